@@ -1,0 +1,259 @@
+mod batch;
+mod cpu;
+mod filter;
+mod table;
+
+use std::fmt;
+
+use self::batch::AddAll;
+use self::cpu::{Cpu, Job, Portable};
+use self::filter::{Filter, with_cells};
+use self::table::Table;
+use crate::error::add_to_total;
+use crate::{Bounds, Entry, Error, Summary, key};
+
+const MIN_BYTES: usize = 256;
+const MAX_BYTES: usize = 1 << 30;
+
+/// Counts keys within a fixed number of bytes: exactly while they fit, and with true bounds after that.
+///
+/// It keeps an exact table of the leading keys, and a small Count-Min filter for all the rest, after Homem
+/// and Carvalho, *Finding top-k elements in data streams* (2010). A key enters the table once its filter
+/// value passes the [floor](Self::floor), and the earlier value is its uncertainty. A full table drops its
+/// lowest quarter back into the filter, which raises the floor.
+///
+/// # Error
+///
+/// No key's `upper - lower` exceeds the floor, and every key counted more than the floor is held. The floor
+/// is 0 until the table first fills. After that it is about the total weight divided by the number of keys
+/// held at worst, and far less on skewed data. Keys are compared in full, so a hash collision can widen a
+/// bound but never break it.
+///
+/// ```
+/// use heyday_sketch::Counter;
+///
+/// let mut counter = Counter::new(16 * 1024);
+/// for n in 0..100_000 {
+///     let key = if n % 10 == 0 { "hot".to_owned() } else { format!("cold-{n}") };
+///     counter.add(key.as_bytes(), 1)?;
+/// }
+/// let summary = counter.summary();
+/// let top = summary.top(1);
+/// assert_eq!((top.entries[0].key, top.entries[0].lower), (&b"hot"[..], 10_000));
+/// assert_eq!(top.proven(), 1);
+/// # Ok::<(), heyday_sketch::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Counter {
+    table: Table,
+    /// Made when the first key is dropped.
+    filter: Option<Filter>,
+    max_bytes: usize,
+    floor: u64,
+    total: u64,
+}
+
+/// The part of a counter's memory that goes to its filter.
+fn filter_bytes(max_bytes: usize) -> usize {
+    max_bytes / 3
+}
+
+impl Counter {
+    /// A counter that starts small and grows to at most `max_bytes`, taken to be from 256 bytes to 1 GiB.
+    ///
+    /// Allow about 45 bytes, plus 1.5 times the key's length, for each key that it should hold.
+    pub fn new(max_bytes: usize) -> Self {
+        let max_bytes = max_bytes.clamp(MIN_BYTES, MAX_BYTES);
+        Self {
+            table: Table::new(max_bytes - filter_bytes(max_bytes)),
+            filter: None,
+            max_bytes,
+            floor: 0,
+            total: 0,
+        }
+    }
+
+    /// Adds `weight` to a key, at a cost that does not depend on the weight.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Overflow`], which changes nothing.
+    #[inline]
+    pub fn add(&mut self, key: &[u8], weight: u64) -> Result<(), Error> {
+        self.total = add_to_total(self.total, weight)?;
+        cpu::dispatch(Add { counter: self, key, weight });
+        Ok(())
+    }
+
+    /// Adds many `(key, weight)` pairs. From a few dozen up, this is much faster than [`add`](Self::add).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Overflow`]. The pairs before the one that overflowed are counted, and no others.
+    pub fn add_all<'k>(&mut self, updates: impl IntoIterator<Item = (&'k [u8], u64)>) -> Result<(), Error> {
+        let mut updates = updates.into_iter();
+        if updates.size_hint().1.is_some_and(|most| most < 16) {
+            return updates.try_for_each(|(key, weight)| self.add(key, weight));
+        }
+        cpu::dispatch(AddAll { counter: self, updates })
+    }
+
+    /// The bounds on any key's count, held or not.
+    pub fn get(&self, key: &[u8]) -> Bounds {
+        let hash = key::hash(key);
+        match self.table.find(Portable, hash, key) {
+            Some(offset) => self.table.entry(offset).bounds(),
+            None => Bounds { lower: 0, upper: self.filter_value(hash) },
+        }
+    }
+
+    /// Changes the memory limit, dropping the smallest keys if they no longer fit.
+    pub fn set_max_bytes(&mut self, max_bytes: usize) {
+        self.max_bytes = max_bytes.clamp(MIN_BYTES, MAX_BYTES);
+        let filter_bytes = filter_bytes(self.max_bytes);
+        self.table.set_limit(self.max_bytes - filter_bytes);
+        // A new filter knows only the floor, so the old one stays while its size is about right.
+        if self
+            .filter
+            .take_if(|old| !(filter_bytes / 2..=filter_bytes).contains(&old.memory_bytes()))
+            .is_some()
+        {
+            self.filter = Some(Filter::new(filter_bytes, self.floor));
+        }
+        while self.table.is_over_limit() {
+            self.drop_lowest_quarter();
+        }
+        self.table.reindex(Portable, self.table.groups());
+    }
+
+    /// The keys held, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> + Clone {
+        self.table.offsets().map(|offset| self.table.entry(offset))
+    }
+
+    /// What has been counted so far, in the form that can be added, ranked and stored.
+    pub fn summary(&self) -> Summary {
+        Summary::collect(self.total, self.floor, self.len(), self.table.offsets(), |offset| {
+            self.table.entry(offset)
+        })
+    }
+
+    /// The exact sum of all weights.
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    /// The most that a key which is not held can have been counted. At 0, every count is exact.
+    pub fn floor(&self) -> u64 {
+        self.floor
+    }
+
+    /// The number of keys held.
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether no key is held.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The heap memory in use.
+    pub fn memory_bytes(&self) -> usize {
+        self.table.memory_bytes() + self.filter.as_ref().map_or(0, Filter::memory_bytes)
+    }
+
+    #[inline(always)]
+    fn filter_value(&self, hash: u64) -> u64 {
+        self.filter.as_ref().map_or(0, |filter| with_cells!(filter, cells => cells.get(hash)))
+    }
+
+    /// One update whose weight is already in the total.
+    #[inline(always)]
+    fn update(&mut self, cpu: impl Cpu, hash: u64, key: &[u8], weight: u64) {
+        if let Some(offset) = self.table.find(cpu, hash, key) {
+            return self.table.raise(offset, weight);
+        }
+        let upper = self.filter_value(hash) + weight;
+        while upper > self.floor {
+            if self.table.has_room_for(key) {
+                return self.table.insert(cpu, hash, Entry { key, lower: weight, upper });
+            }
+            if self.table.could_hold(key) {
+                self.drop_lowest_quarter();
+                self.table.reindex(cpu, self.table.groups());
+            } else {
+                self.raise_floor(upper);
+            }
+        }
+        if let Some(filter) = &mut self.filter {
+            with_cells!(filter, cells => cells.raise_to(hash, upper));
+        }
+    }
+
+    #[cold]
+    fn raise_floor(&mut self, floor: u64) {
+        self.floor = self.floor.max(floor);
+        self.filter.get_or_insert_with(|| Filter::new(filter_bytes(self.max_bytes), 0)).widen_for(self.floor);
+    }
+
+    /// Drops at least one key. The quarter is judged from a sample, which needs no memory to speak of.
+    #[cold]
+    fn drop_lowest_quarter(&mut self) {
+        const SAMPLE: usize = 512;
+        let mut sample: Vec<u64> =
+            self.iter().step_by(self.len().div_ceil(SAMPLE)).map(|e| e.upper).collect();
+        let quarter = sample.len() / 4;
+        self.raise_floor(*sample.select_nth_unstable(quarter).1);
+        let filter = self.filter.as_mut().expect("raising the floor makes the filter");
+        with_cells!(filter, cells => self.table.retain(|entry| {
+            if entry.upper <= self.floor {
+                cells.raise_to(key::hash(entry.key), entry.upper);
+            }
+            entry.upper > self.floor
+        }));
+    }
+}
+
+impl fmt::Debug for Counter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Counter");
+        fields.field("len", &self.len()).field("floor", &self.floor).field("total", &self.total);
+        fields.finish_non_exhaustive()
+    }
+}
+
+struct Add<'a> {
+    counter: &'a mut Counter,
+    key: &'a [u8],
+    weight: u64,
+}
+
+impl Job for Add<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run(self, cpu: impl Cpu) {
+        self.counter.update(cpu, key::hash(self.key), self.key, self.weight);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_vector_and_portable_paths_agree() {
+        let keys: Vec<String> = (1..60_000u64)
+            .map(|n| n * n * 2_654_435_761 % 1_000_003 % (1 + n % 5_000))
+            .map(|id| format!("{id:0width$}", width = id as usize % 40))
+            .collect();
+        for max_bytes in [256, 5_000, 100_000, 10_000_000] {
+            let updates = || keys.iter().zip(0..).map(|(key, n)| (key.as_bytes(), n % 7 << (n / 1_500)));
+            let (mut chosen, mut portable) = (Counter::new(max_bytes), Counter::new(max_bytes));
+            chosen.add_all(updates()).unwrap();
+            AddAll { counter: &mut portable, updates: updates() }.run(Portable).unwrap();
+            assert_eq!(chosen.summary(), portable.summary());
+        }
+    }
+}

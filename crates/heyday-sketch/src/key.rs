@@ -1,0 +1,99 @@
+//! Hashing and comparing keys without branching on their length.
+//!
+//! Lengths vary from key to key, so a general-purpose hash or `memcmp` mispredicts about once a key. Four
+//! overlapping words cover any key of 8 to 32 bytes with the same instructions.
+
+const SHORT: std::ops::RangeInclusive<usize> = 8..=32;
+
+/// What the allocator adds to a boxed key, for memory estimates.
+pub(crate) const BOX_OVERHEAD_BYTES: usize = 24;
+
+#[inline(always)]
+fn words(key: &[u8]) -> [u64; 4] {
+    let last = key.len() - 8;
+    let word = |at: usize| key[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+    [word(0), word(last.min(8)), word(last.min(16)), word(last)]
+}
+
+/// The bytes of a key shorter than a word, each at least once.
+#[inline(always)]
+fn tiny_word(key: &[u8]) -> u64 {
+    match (key.first_chunk(), key.last_chunk(), key) {
+        (Some(head), Some(tail), _) => {
+            u64::from(u32::from_le_bytes(*head)) << 32 | u64::from(u32::from_le_bytes(*tail))
+        }
+        (_, _, []) => 0,
+        _ => u64::from(key[0]) << 16 | u64::from(key[key.len() / 2]) << 8 | u64::from(key[key.len() - 1]),
+    }
+}
+
+#[inline(always)]
+fn fold(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b);
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// A hash for tables in memory. It may change in any release, so it is never stored.
+#[inline(always)]
+pub(crate) fn hash(key: &[u8]) -> u64 {
+    let [a, b, c, d] = if SHORT.contains(&key.len()) {
+        words(key)
+    } else if key.len() < 8 {
+        [tiny_word(key); 4]
+    } else {
+        return xxhash_rust::xxh3::xxh3_64(key);
+    };
+    // The constants are the fraction of pi.
+    let front = fold(a ^ 0x243f_6a88_85a3_08d3, b ^ 0x1319_8a2e_0370_7344);
+    let back = fold(c ^ 0xa409_3822_299f_31d0, d ^ 0x082e_fa98_ec4e_6c89);
+    fold(front ^ back ^ key.len() as u64, 0x4528_21e6_38d0_1377)
+}
+
+#[inline(always)]
+pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
+    if a.len() != b.len() {
+        false
+    } else if SHORT.contains(&a.len()) {
+        let (a, b) = (words(a), words(b));
+        (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) == 0
+    } else if a.len() < 8 {
+        tiny_word(a) == tiny_word(b)
+    } else {
+        a == b
+    }
+}
+
+/// A number that orders keys as their first eight bytes do.
+#[inline]
+pub(crate) fn prefix(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(bytes) => u64::from_be_bytes(*bytes),
+        None => key.iter().zip((0..8).rev()).map(|(&byte, place)| u64::from(byte) << (8 * place)).sum(),
+    }
+}
+
+/// Maps 32 random bits evenly onto `0..len`.
+#[inline(always)]
+pub(crate) fn reduce(bits: u32, len: usize) -> usize {
+    ((u64::from(bits) * len as u64) >> 32) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_of_every_length_matters() {
+        for len in 0..70 {
+            let key = vec![b'a'; len];
+            assert!(equal(&key, &key.clone()));
+            assert_ne!(hash(&key), hash(&vec![b'a'; len + 1]));
+            for at in 0..len {
+                let mut other = key.clone();
+                other[at] = b'b';
+                assert!(!equal(&key, &other), "byte {at} of {len}");
+                assert_ne!(hash(&key), hash(&other), "byte {at} of {len}");
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+use crate::{MAX_BUCKETS, MAX_SCOPES};
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Sketch(#[from] heyday_sketch::Error),
+    #[error("there are more than {MAX_SCOPES} scopes, which is the limit")]
+    TooManyScopes,
+    #[error("the window would have {0} buckets, and the limit is {MAX_BUCKETS}")]
+    TooManyBuckets(u64),
+    #[error("a window and its step must be from 1 second to 1,000 years long")]
+    WindowLength,
+    /// Nothing more can be given up or handed over to make room.
+    #[error("the counts do not fit in memory")]
+    Full,
+    #[error("stored counts are damaged, or from another version")]
+    Damaged,
+}

@@ -1,0 +1,57 @@
+//! Buckets, windows, scopes and lists. Internal to the `heyday` binary: any release may change it.
+//!
+//! A [`Tally`] counts [`Batch`]es within a memory budget, and hands its caller a [`Partial`] whenever it
+//! closes one scope's bucket. A [`Ranker`] takes a scope's partials back in time order, adds them up, and
+//! gives a [`List`] for each window. There is no I/O, clock, thread or randomness here; times are
+//! microseconds since the Unix epoch.
+//!
+//! ```
+//! use heyday_engine::{Batch, Error, Mode, Query, Ranker, Tally, Windows};
+//!
+//! let query = Query { windows: Some(Windows::every(120, 60)?), ..Query::top(1) };
+//! let mut batch = Batch::default();
+//! for (second, item) in [(70, "b"), (5, "a"), (65, "b")] {
+//!     batch.items.push(item.as_bytes());
+//!     batch.times.push(second * 1_000_000);
+//!     batch.end_row();
+//! }
+//!
+//! let (mut tally, mut partials) = (Tally::new(query, Mode::Exact, 1 << 20), Vec::new());
+//! let mut keep = |partial| Ok::<_, Error>(partials.push(partial));
+//! tally.add(&batch, &mut keep)?;
+//! tally.finish(&mut keep)?;
+//!
+//! let (mut ranker, mut leaders) = (Ranker::new(query, b"", 70_000_000, 1 << 20), Vec::new());
+//! for partial in partials {
+//!     while let Some(list) = ranker.next_list_before(partial.bucket) {
+//!         leaders.push(list.items[0].key.to_vec());
+//!     }
+//!     ranker.add(partial)?;
+//! }
+//! leaders.extend(ranker.finish().map(|list| list.items[0].key.to_vec()));
+//! assert_eq!(leaders, [b"a", b"b"]);
+//! # Ok::<(), Error>(())
+//! ```
+
+mod batch;
+mod error;
+mod key_filter;
+mod list;
+mod partial;
+mod query;
+mod rank;
+mod score;
+mod tally;
+mod windows;
+mod wire;
+
+pub use batch::{Batch, Column, Span};
+pub use error::Error;
+pub use key_filter::KeyFilter;
+pub use list::{Item, List};
+pub use partial::Partial;
+pub use query::{Algorithm, Query};
+pub use rank::Ranker;
+pub use score::Score;
+pub use tally::{MAX_SCOPES, Mode, Tally};
+pub use windows::{MAX_BUCKETS, MICROS_PER_SECOND, Windows};

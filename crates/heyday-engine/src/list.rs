@@ -1,0 +1,104 @@
+use crate::wire::{Reader, Writer};
+use crate::{Error, Score};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Item {
+    pub key: Box<[u8]>,
+    /// Also the best estimate: across buckets it ranks better than the midpoint.
+    pub lower: u64,
+    pub upper: u64,
+    /// Zero unless the list is by decayed count.
+    pub score: Score,
+    /// What the list is ordered by: `lower`, or the score's rank.
+    pub(crate) rank: u64,
+}
+
+/// The leading items of one scope and window, best first, ties by key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct List {
+    pub scope: Box<[u8]>,
+    /// See [`Windows::times`](crate::Windows::times).
+    pub end: i64,
+    pub total: u64,
+    /// No key missing from `items` has a true count above this.
+    pub others_at_most: u64,
+    /// Whether any key was dropped on the way, so that decayed scores may be too low.
+    pub lossy: bool,
+    pub items: Vec<Item>,
+}
+
+impl List {
+    /// Whether the item surely belongs in the list.
+    pub fn proves(&self, item: &Item) -> bool {
+        item.lower >= self.others_at_most
+    }
+
+    pub fn proven(&self) -> usize {
+        self.items.iter().filter(|item| self.proves(item)).count()
+    }
+
+    pub fn is_exact(&self, k: usize) -> bool {
+        self.is_proven(k) && self.items.iter().all(|item| item.lower == item.upper)
+    }
+
+    /// Whether these are surely the top `k`.
+    pub fn is_proven(&self, k: usize) -> bool {
+        self.proven() == self.items.len() && (self.items.len() == k || self.others_at_most == 0)
+    }
+
+    pub fn truncate(&mut self, k: usize) {
+        let dropped = self.items.drain(k.min(self.items.len())..);
+        self.others_at_most = dropped.map(|item| item.upper).fold(self.others_at_most, u64::max);
+    }
+
+    /// Takes in the list of another part of the same keys; see [`Partial::split`](crate::Partial::split).
+    pub fn join(&mut self, other: Self, k: usize) {
+        self.total = self.total.max(other.total);
+        self.others_at_most = self.others_at_most.max(other.others_at_most);
+        self.lossy |= other.lossy;
+        self.items.extend(other.items);
+        self.items.sort_by(|a, b| b.rank.cmp(&a.rank).then_with(|| a.key.cmp(&b.key)));
+        self.truncate(k);
+    }
+
+    /// The keys whose exact counts settle the top `k` and the runner-up, if this longer list holds them all.
+    pub fn contenders(&self, k: usize) -> Option<impl Iterator<Item = &[u8]>> {
+        let bar = self.items.get(k).map_or(0, |runner_up| runner_up.lower);
+        let contenders = self.items.iter().filter(move |item| item.upper >= bar);
+        (self.others_at_most <= bar).then(|| contenders.map(|item| &*item.key))
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.items.iter().map(|item| size_of::<Item>() + item.key.len() + 24).sum()
+    }
+
+    pub fn pack(&self, out: &mut Vec<u8>) {
+        let mut out = Writer::new(out);
+        out.bytes(&self.scope);
+        for word in [self.end as u64, self.total, self.others_at_most, self.lossy.into()] {
+            out.word(word);
+        }
+        out.len(self.items.len());
+        for item in &self.items {
+            out.bytes(&item.key);
+            [item.lower, item.upper, item.rank].into_iter().for_each(|word| out.word(word));
+            out.score(item.score);
+        }
+    }
+
+    pub fn unpack(bytes: &[u8]) -> Result<Self, Error> {
+        let mut from = Reader::new(bytes)?;
+        Ok(Self {
+            scope: from.bytes()?.into(),
+            end: from.word()? as i64,
+            total: from.word()?,
+            others_at_most: from.word()?,
+            lossy: from.word()? != 0,
+            items: from.many(|from| {
+                let (key, lower, upper, rank) =
+                    (from.bytes()?.into(), from.word()?, from.word()?, from.word()?);
+                Ok(Item { key, lower, upper, rank, score: from.score()? })
+            })?,
+        })
+    }
+}

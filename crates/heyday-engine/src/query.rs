@@ -1,0 +1,30 @@
+use std::num::NonZeroU64;
+
+use crate::Windows;
+
+/// What to list. Every tally and ranker of one job gets the same query.
+#[derive(Clone, Copy, Debug)]
+pub struct Query {
+    /// The length of a list.
+    pub k: usize,
+    /// Without windows, everything counts in bucket 0.
+    pub windows: Option<Windows>,
+    /// Rank by decayed count. Batches must then have times.
+    pub half_life_micros: Option<NonZeroU64>,
+    /// A classic sketch to count with, in place of heyday's own.
+    pub algorithm: Option<Algorithm>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    CountMin,
+    SpaceSaving,
+    LossyCounting,
+}
+
+impl Query {
+    /// One list of everything, by count.
+    pub fn top(k: usize) -> Self {
+        Self { k, windows: None, half_life_micros: None, algorithm: None }
+    }
+}

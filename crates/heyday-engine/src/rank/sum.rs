@@ -1,0 +1,297 @@
+//! The sum of a window's partials, kept up to date as buckets enter and leave.
+//!
+//! A key's upper bound is what the partials that list it say, plus the floors of all the others. So each
+//! key keeps the sum of the floors that it has *covered*, and a partial's cost is just its own entries.
+
+use std::collections::VecDeque;
+use std::num::NonZeroU64;
+
+use hashbrown::HashTable;
+
+use crate::{Error, KeyFilter, Partial, Score};
+
+/// The most filters to ask about one key.
+const MAX_DROPPED_FILTERS: usize = 1_024;
+
+/// What some partials that list a key add up to.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amount {
+    pub lower: u64,
+    upper: u64,
+    covered: u64,
+}
+
+impl Amount {
+    fn combine(&mut self, other: Self, operation: fn(u64, u64) -> u64) {
+        self.lower = operation(self.lower, other.lower);
+        self.upper = operation(self.upper, other.upper);
+        self.covered = operation(self.covered, other.covered);
+    }
+
+    /// How far the key's upper bound is above the window's floor.
+    pub fn excess(self) -> u64 {
+        self.upper.saturating_sub(self.covered)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    amount: Amount,
+    key_start: usize,
+    key_len: u32,
+    hash: u32,
+    /// How many buckets list the key. At 0 the slot is free.
+    buckets: u32,
+    /// The key's newest share, counted from the first share ever, with wrapping.
+    newest_share: u32,
+}
+
+/// What one bucket gave one key, to be taken back when the bucket leaves.
+struct Share {
+    slot: u32,
+    amount: Amount,
+}
+
+struct Bucket {
+    number: i64,
+    total: u64,
+    floor: u64,
+    shares: usize,
+}
+
+#[derive(Default)]
+pub(super) struct WindowSum {
+    pub total: u64,
+    pub floor: u64,
+    half_life: Option<NonZeroU64>,
+    /// Whether buckets leave one at a time. If not, there is no need for shares.
+    slides: bool,
+    slots: Vec<Slot>,
+    free_slots: Vec<u32>,
+    index: HashTable<u32>,
+    keys: Vec<u8>,
+    dead_key_bytes: usize,
+    buckets: VecDeque<Bucket>,
+    shares: VecDeque<Share>,
+    shares_gone: u32,
+    /// With a half-life, one for each slot and one for each share.
+    slot_scores: Vec<Score>,
+    share_scores: VecDeque<Score>,
+    /// The bucket, floor and dropped keys of partials that know them.
+    dropped: VecDeque<(i64, u64, KeyFilter)>,
+    dropped_bytes: usize,
+}
+
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl WindowSum {
+    pub fn new(slides: bool, half_life: Option<NonZeroU64>) -> Self {
+        Self { slides, half_life, ..Self::default() }
+    }
+
+    pub fn newest_bucket(&self) -> Option<i64> {
+        self.buckets.back().map(|bucket| bucket.number)
+    }
+
+    /// The slots in use.
+    pub fn slots(&self) -> impl Iterator<Item = u32> {
+        (0..self.slots.len() as u32).filter(|&slot| self.is_live(slot))
+    }
+
+    pub fn is_live(&self, slot: u32) -> bool {
+        self.slots[slot as usize].buckets > 0
+    }
+
+    #[inline]
+    pub fn key(&self, slot: u32) -> &[u8] {
+        let Slot { key_start, key_len, .. } = self.slots[slot as usize];
+        &self.keys[key_start..][..key_len as usize]
+    }
+
+    #[inline]
+    pub fn amount(&self, slot: u32) -> Amount {
+        self.slots[slot as usize].amount
+    }
+
+    pub fn score(&self, slot: u32) -> Score {
+        self.slot_scores.get(slot as usize).copied().unwrap_or(Score::ZERO)
+    }
+
+    /// The key's upper bound, less the floors of partials that surely never saw it.
+    pub fn upper(&self, slot: u32) -> u64 {
+        let Amount { upper, covered, .. } = self.amount(slot);
+        if covered == self.floor {
+            return upper;
+        }
+        let hash = KeyFilter::hash(self.key(slot));
+        let strangers = self.dropped.iter().filter(|(_, _, dropped)| !dropped.may_hold(hash));
+        let ruled_out: u64 = strangers.map(|(_, floor, _)| floor).sum();
+        // A partial may be both covered and ruled out, so only the larger sum is safe to take off.
+        upper + (self.floor - covered.max(ruled_out))
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.slots.capacity() * (size_of::<Slot>() + size_of::<u32>())
+            + self.index.allocation_size()
+            + self.keys.capacity()
+            + self.buckets.capacity() * size_of::<Bucket>()
+            + self.shares.capacity() * size_of::<Share>()
+            + (self.slot_scores.capacity() + self.share_scores.capacity()) * size_of::<Score>()
+            + self.dropped_bytes
+    }
+
+    /// Adds a partial of the newest bucket or a later one, and tells `changed` of each slot that it touches.
+    /// After an error the sum is of no further use.
+    pub fn add(
+        &mut self,
+        partial: Partial,
+        max_bytes: usize,
+        mut changed: impl FnMut(&Self, u32),
+    ) -> Result<(), Error> {
+        let (total, floor) = (partial.summary.total(), partial.summary.floor());
+        self.total = self.total.checked_add(total).ok_or(heyday_sketch::Error::Overflow)?;
+        self.floor += floor;
+        let mut bucket = (self.buckets.pop_back_if(|newest| newest.number == partial.bucket || !self.slides))
+            .unwrap_or(Bucket { number: 0, total: 0, floor: 0, shares: 0 });
+        (bucket.number, bucket.total, bucket.floor) =
+            (partial.bucket, bucket.total + total, bucket.floor + floor);
+
+        for (i, entry) in partial.summary.iter().enumerate() {
+            let amount = Amount { lower: entry.lower, upper: entry.upper, covered: floor };
+            let score = partial.scores.get(i).copied().unwrap_or(Score::ZERO);
+            let slot = self.slot_for(entry.key);
+            self.add_share(slot, amount, score, &mut bucket);
+            changed(self, slot);
+            // Splitting the keys cannot make room for a single one.
+            if self.memory_bytes() > max_bytes && self.index.len() > 1 {
+                return Err(Error::Full);
+            }
+        }
+        self.buckets.push_back(bucket);
+
+        if let Some(dropped) = partial.dropped
+            && self.dropped.len() < MAX_DROPPED_FILTERS
+            && self.dropped_bytes + dropped.memory_bytes() <= max_bytes / 4
+        {
+            self.dropped_bytes += dropped.memory_bytes();
+            self.dropped.push_back((partial.bucket, floor, dropped));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn slot_for(&mut self, key: &[u8]) -> u32 {
+        let hash = KeyFilter::hash(key) as u32;
+        if let Some(&slot) = self.index.find(spread(hash), |&slot| self.key(slot) == key) {
+            return slot;
+        }
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            grow_gently(&mut self.slots, 1);
+            self.slots.push(Slot::default());
+            self.slot_scores.extend(self.half_life.map(|_| Score::ZERO));
+            self.slots.len() as u32 - 1
+        });
+        self.slots[slot as usize] =
+            Slot { key_start: self.keys.len(), key_len: key.len() as u32, hash, ..Slot::default() };
+        grow_gently(&mut self.keys, key.len());
+        self.keys.extend_from_slice(key);
+        self.index.insert_unique(spread(hash), slot, |&slot| spread(self.slots[slot as usize].hash));
+        slot
+    }
+
+    #[inline]
+    fn add_share(&mut self, slot: u32, amount: Amount, score: Score, bucket: &mut Bucket) {
+        let held = &mut self.slots[slot as usize];
+        held.amount.combine(amount, |a, b| a + b);
+        if let Some(half_life) = self.half_life {
+            self.slot_scores[slot as usize] = self.slot_scores[slot as usize].plus(score, half_life);
+        }
+        if !self.slides {
+            held.buckets = 1;
+            return;
+        }
+        let newest = held.newest_share.wrapping_sub(self.shares_gone) as usize;
+        if held.buckets > 0 && newest >= self.shares.len() - bucket.shares {
+            self.shares[newest].amount.combine(amount, |a, b| a + b);
+            if let Some(half_life) = self.half_life {
+                self.share_scores[newest] = self.share_scores[newest].plus(score, half_life);
+            }
+            return;
+        }
+        held.buckets += 1;
+        held.newest_share = self.shares_gone.wrapping_add(self.shares.len() as u32);
+        if self.shares.len() == self.shares.capacity() {
+            self.shares.reserve_exact(self.shares.len() / 4 + 16);
+        }
+        self.shares.push_back(Share { slot, amount });
+        self.share_scores.extend(self.half_life.map(|_| score));
+        bucket.shares += 1;
+    }
+
+    /// Takes out the buckets before `oldest`, and tells `changed` of each slot that stays with less.
+    pub fn expire(&mut self, oldest: i64, mut changed: impl FnMut(&Self, u32)) {
+        while let Some(bucket) = self.buckets.pop_front_if(|bucket| bucket.number < oldest) {
+            self.total -= bucket.total;
+            self.floor -= bucket.floor;
+            for _ in 0..bucket.shares {
+                let slot = self.take_oldest_share();
+                if self.is_live(slot) {
+                    changed(self, slot);
+                } else {
+                    self.free(slot);
+                }
+            }
+        }
+        while let Some((_, _, dropped)) = self.dropped.pop_front_if(|(bucket, _, _)| *bucket < oldest) {
+            self.dropped_bytes -= dropped.memory_bytes();
+        }
+        if self.dead_key_bytes > self.keys.len() / 3 + self.slots.len() {
+            self.compact_keys();
+        }
+    }
+
+    fn take_oldest_share(&mut self) -> u32 {
+        let Share { slot, amount } = self.shares.pop_front().expect("a bucket's shares are queued");
+        self.shares_gone = self.shares_gone.wrapping_add(1);
+        self.slots[slot as usize].amount.combine(amount, |a, b| a - b);
+        self.slots[slot as usize].buckets -= 1;
+        if let (Some(half_life), Some(score)) = (self.half_life, self.share_scores.pop_front()) {
+            let left = self.slot_scores[slot as usize].minus(score, half_life);
+            self.slot_scores[slot as usize] = if self.is_live(slot) { left } else { Score::ZERO };
+        }
+        slot
+    }
+
+    fn free(&mut self, slot: u32) {
+        let held = &mut self.slots[slot as usize];
+        self.index.find_entry(spread(held.hash), |&other| other == slot).expect("slots are indexed").remove();
+        self.dead_key_bytes += held.key_len as usize;
+        (held.key_start, held.key_len) = (0, 0);
+        self.free_slots.push(slot);
+    }
+
+    fn compact_keys(&mut self) {
+        let mut live: Vec<(usize, u32)> =
+            self.slots().map(|slot| (self.slots[slot as usize].key_start, slot)).collect();
+        live.sort_unstable();
+        let mut end = 0;
+        for (start, slot) in live {
+            let held = &mut self.slots[slot as usize];
+            self.keys.copy_within(start..start + held.key_len as usize, end);
+            held.key_start = end;
+            end += held.key_len as usize;
+        }
+        self.keys.truncate(end);
+        self.dead_key_bytes = 0;
+    }
+}
+
+/// Doubling would leave half of the budget unused.
+#[inline]
+fn grow_gently<T>(vec: &mut Vec<T>, more: usize) {
+    if vec.len() + more > vec.capacity() {
+        vec.reserve_exact(more + vec.len() / 4 + 16);
+    }
+}

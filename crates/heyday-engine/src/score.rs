@@ -1,0 +1,37 @@
+use std::num::NonZeroU64;
+
+/// A decayed count as it stood at some time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Score {
+    pub(crate) value: f64,
+    pub(crate) time: i64,
+}
+
+impl Score {
+    pub(crate) const ZERO: Self = Self { value: 0.0, time: i64::MIN };
+
+    fn half_lives_after(self, time: i64, half_life: NonZeroU64) -> f64 {
+        self.time.saturating_sub(time) as f64 / half_life.get() as f64
+    }
+
+    /// The decayed count at `time`.
+    pub fn at(self, time: i64, half_life: NonZeroU64) -> f64 {
+        self.value * self.half_lives_after(time, half_life).min(512.0).exp2()
+    }
+
+    pub(crate) fn plus(self, other: Self, half_life: NonZeroU64) -> Self {
+        let time = self.time.max(other.time);
+        Self { value: self.at(time, half_life) + other.at(time, half_life), time }
+    }
+
+    /// Takes out a part that was added before.
+    pub(crate) fn minus(self, part: Self, half_life: NonZeroU64) -> Self {
+        Self { value: (self.value - part.at(self.time, half_life)).max(0.0), ..self }
+    }
+
+    /// A number that orders scores, even those too old for an `f64`. The nearer `now` is, the finer it is.
+    pub(crate) fn rank(self, now: i64, half_life: NonZeroU64) -> u64 {
+        let logarithm = self.value.log2() + self.half_lives_after(now, half_life);
+        if logarithm.is_sign_negative() { !logarithm.to_bits() } else { logarithm.to_bits() | 1 << 63 }
+    }
+}

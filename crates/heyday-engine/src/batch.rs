@@ -97,6 +97,9 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// The time of a row that has none, when no window or half-life needs it.
+    pub const NO_TIME: i64 = i64::MIN;
+
     /// Closes the row whose values were just pushed. If every row has one item and at most one scope, there
     /// is no need to call it.
     #[inline]

@@ -8,6 +8,7 @@
 mod cell;
 mod classic;
 mod distinct;
+mod live;
 mod route;
 
 use std::sync::Arc;
@@ -38,7 +39,7 @@ pub enum Mode {
     Exact,
     /// As `Exact`, but keys outside the filter count only towards the total.
     ExactFor(Arc<KeyFilter>),
-    /// Drop small counts and hand over nothing. The caller reads with [`Tally::snapshot`].
+    /// Drop small counts and hand over nothing. The caller reads with [`Tally::lists_at`].
     Live,
 }
 
@@ -56,6 +57,8 @@ pub struct Tally {
     keys: Distinct,
     scopes: Distinct,
     newest: Option<i64>,
+    /// No window wants anything older.
+    oldest_bucket: i64,
     batches: u64,
     batches_at_relief: u64,
     updates: Vec<Update>,
@@ -83,6 +86,7 @@ impl Tally {
             keys: Distinct::new(EXACT_KEYS),
             scopes: Distinct::new(MAX_SCOPES),
             newest: None,
+            oldest_bucket: i64::MIN,
             batches: 0,
             batches_at_relief: 0,
             updates: Vec::new(),
@@ -101,19 +105,21 @@ impl Tally {
         closed: &mut impl FnMut(Partial) -> Result<(), E>,
     ) -> Result<(), E> {
         self.batches += 1;
-        self.newest = self.newest.max(batch.times.iter().copied().max());
+        self.newest =
+            self.newest.max(batch.times.iter().copied().max().filter(|&time| time != Batch::NO_TIME));
         let is_bare = batch.scopes.is_empty() && batch.weights.is_empty() && batch.times.is_empty();
         if is_bare && !batch.items.is_empty() {
             return self.add_to_cell(&[], 0, batch.items.iter().map(|key| (key, 1, 0)), closed);
         }
 
-        let oldest_bucket = match (self.query.windows, self.newest, &self.mode) {
-            // A live window follows the clock, which may be behind the newest event.
-            (_, _, Mode::Live) | (None, _, _) | (_, None, _) => i64::MIN,
-            (Some(windows), Some(newest), _) => windows.oldest_wanted(newest),
-        };
+        // A live window follows the clock instead, which may be behind the newest event.
+        if let (Some(windows), Some(newest), false) =
+            (self.query.windows, self.newest, matches!(self.mode, Mode::Live))
+        {
+            self.oldest_bucket = windows.oldest_wanted(newest);
+        }
         let mut updates = std::mem::take(&mut self.updates);
-        route::route(batch, self.query.windows, oldest_bucket, &mut updates);
+        route::route(batch, self.query.windows, self.oldest_bucket, &mut updates);
         for run in route::runs(batch, &updates) {
             let events = run.iter().map(|update| {
                 let row = update.row as usize;
@@ -255,20 +261,6 @@ impl Tally {
         closed: &mut impl FnMut(Partial) -> Result<(), E>,
     ) -> Result<(), E> {
         self.close_where(|_| true, if self.has_lost { self.keep } else { usize::MAX }, closed)
-    }
-
-    /// Forgets the buckets that have left the latest window by `now`.
-    pub fn expire(&mut self, now: i64) {
-        let oldest = self.query.windows.map_or(i64::MIN, |windows| windows.oldest_wanted(now));
-        let expired = self.cells.extract_if(|cell| cell.bucket < oldest);
-        self.open_bytes -= expired.map(|cell| cell.memory_bytes()).sum::<usize>();
-    }
-
-    /// A partial of at most `keep` entries for each open cell, in order of scope and bucket.
-    pub fn snapshot(&self, keep: usize) -> impl Iterator<Item = Result<Partial, Error>> {
-        let mut cells: Vec<&Cell> = self.cells.iter().map(|cell| &**cell).collect();
-        cells.sort_unstable_by_key(|cell| (&cell.scope, cell.bucket));
-        cells.into_iter().map(move |cell| Ok(cell.to_partial(keep, self.query.k)?))
     }
 }
 

@@ -1,0 +1,240 @@
+//! Cutting a stream into blocks of whole rows, which threads can then parse in any order.
+
+use std::io::{self, Read};
+use std::sync::{Arc, OnceLock};
+
+use heyday_engine::Span;
+
+use crate::format::json_document::{Document, Scan};
+use crate::layout::{Layout, Shape};
+use crate::{Error, Spec};
+
+/// The longest line, CSV record or JSON element.
+pub const MAX_ROW_BYTES: usize = 1 << 20;
+/// Small enough to be parsed while it is still in the processor's cache.
+const BLOCK_BYTES: usize = 128 << 10;
+
+/// Which input this is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub index: usize,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// Wait for a full block, so that the same bytes always give the same blocks.
+    Full,
+    /// Hand over rows as soon as they arrive.
+    Prompt,
+}
+
+/// Whole rows of one file. Reuse it, to reuse its buffers.
+#[derive(Default)]
+pub struct Block {
+    pub(crate) layout: Option<Arc<Layout>>,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) first_line: u64,
+    /// Whether `records` is filled in. If not, each line is a record.
+    pub(crate) is_framed: bool,
+    pub(crate) records: Vec<Span>,
+    /// Whether the block stands for one row that was too long to keep.
+    pub(crate) is_too_long: bool,
+}
+
+/// The layout of a log's first file, for later ones that start without a header of their own.
+#[derive(Clone, Default)]
+pub struct Precedent(Arc<OnceLock<Arc<Layout>>>);
+
+pub struct Blocks {
+    reader: Box<dyn Read + Send>,
+    origin: Origin,
+    spec: Arc<Spec>,
+    pace: Pace,
+    precedent: Precedent,
+    layout: Option<Arc<Layout>>,
+    /// What was read beyond the last block.
+    carry: Vec<u8>,
+    line: u64,
+    at_end: bool,
+    /// Whether lines end in a bare carriage return, as some spreadsheets still save them.
+    returns_end_lines: bool,
+    document: Document,
+}
+
+fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+impl Blocks {
+    pub fn new(reader: Box<dyn Read + Send>, origin: Origin, spec: Arc<Spec>, pace: Pace) -> Self {
+        let (carry, document) = (Vec::new(), Document::default());
+        Self {
+            reader,
+            origin,
+            spec,
+            pace,
+            precedent: Precedent::default(),
+            layout: None,
+            carry,
+            line: 1,
+            at_end: false,
+            returns_end_lines: false,
+            document,
+        }
+    }
+
+    #[must_use]
+    pub fn with_precedent(self, precedent: Precedent) -> Self {
+        Self { precedent, ..self }
+    }
+
+    /// Fills `block` with the next rows, and says whether there were any.
+    pub fn next(&mut self, block: &mut Block) -> Result<bool, Error> {
+        if self.layout.is_none() {
+            self.layout = self.find_layout()?;
+        }
+        let Some(layout) = self.layout.clone() else { return Ok(false) };
+        // The buffer keeps its length between blocks, so that little of it has to be zeroed.
+        let mut len = self.carry.len();
+        block.bytes.resize(block.bytes.len().max(len), 0);
+        block.bytes[..len].copy_from_slice(&self.carry);
+        (block.first_line, block.is_too_long) = (self.line, false);
+
+        let taken = loop {
+            let may_have_row = self.pace == Pace::Prompt && memchr::memchr(b'\n', &self.carry).is_some();
+            self.carry.clear();
+            if !may_have_row {
+                len = self.read_more(&mut block.bytes, len)?;
+            }
+            match self.frame(&layout, block, len) {
+                0 if len > MAX_ROW_BYTES => {
+                    block.is_too_long = true;
+                    break self.pass_over_row(&layout, &mut block.bytes, &mut len)?;
+                }
+                0 if self.at_end && len == 0 => return Ok(false),
+                0 if self.at_end => return Err(self.endless_value(self.line)),
+                0 => {}
+                taken => break taken,
+            }
+        };
+        self.line += count_lines(&block.bytes[..taken]);
+        self.carry.extend_from_slice(&block.bytes[taken..len]);
+        block.bytes.truncate(if block.is_too_long { 0 } else { taken });
+        block.layout = Some(layout);
+        Ok(true)
+    }
+
+    /// Reads the start of the stream into `carry`. Without any text, there is no layout.
+    fn find_layout(&mut self) -> Result<Option<Arc<Layout>>, Error> {
+        let mut head = Vec::new();
+        loop {
+            let len = head.len();
+            let len = self.read_more(&mut head, len)?;
+            head.truncate(len);
+            let blank = len - head.trim_ascii_start().len();
+            let blank_lines = memchr::memrchr(b'\n', &head[..blank]).map_or(0, |at| at + 1);
+            self.line += count_lines(&head[..blank_lines]);
+            head.drain(..blank_lines);
+            let has_line = memchr::memchr(b'\n', &head).is_some();
+            if !has_line && self.pace == Pace::Full && memchr::memchr(b'\r', head.trim_ascii_end()).is_some()
+            {
+                self.returns_end_lines = true;
+                end_lines_at_returns(&mut head);
+            } else if !(has_line || self.at_end || head.len() > MAX_ROW_BYTES) {
+                continue;
+            }
+            break;
+        }
+        if self.at_end && head.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        let (body_start, layout) =
+            match (Layout::new(self.origin.clone(), &self.spec, &head), self.precedent.0.get()) {
+                (Ok(own), Some(_)) if own.body_start > 0 => (own.body_start, Arc::new(own)),
+                (_, Some(earlier)) => (0, earlier.clone()),
+                (own, None) => own.map(|own| (own.body_start, Arc::new(own)))?,
+            };
+        self.precedent.0.get_or_init(|| layout.clone());
+        self.line += count_lines(&head[..body_start]);
+        self.carry = head.split_off(body_start);
+        Ok(Some(layout))
+    }
+
+    /// Reads on after the first `len` bytes of `buffer`, and returns the new length. It stops one byte past
+    /// the longest row, so a row within a block is never too long.
+    fn read_more(&mut self, buffer: &mut Vec<u8>, mut len: usize) -> Result<usize, Error> {
+        let (start, goal) = (len, (len + BLOCK_BYTES).min(MAX_ROW_BYTES + 1));
+        if buffer.len() < goal {
+            buffer.reserve_exact(goal - buffer.len());
+            buffer.resize(goal, 0);
+        }
+        while len < goal && !self.at_end && (len == start || self.pace == Pace::Full) {
+            match self.reader.read(&mut buffer[len..goal]) {
+                Ok(read) => (len, self.at_end) = (len + read, read == 0),
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => return Err(Error::Read { file: self.origin.name.clone(), cause }),
+            }
+        }
+        if self.returns_end_lines {
+            end_lines_at_returns(&mut buffer[start..len]);
+        }
+        Ok(len)
+    }
+
+    /// How many of the block's first `len` bytes are whole rows.
+    fn frame(&mut self, layout: &Layout, block: &mut Block, len: usize) -> usize {
+        let (bytes, is_full) = (&block.bytes[..len], len > MAX_ROW_BYTES);
+        block.records.clear();
+        block.is_framed = true;
+        match &layout.shape {
+            Shape::Json { is_document: true, .. } => {
+                self.document.frame(bytes, self.at_end, &mut block.records)
+            }
+            Shape::Table { dialect, .. } if memchr::memchr(b'"', bytes).is_some() => {
+                dialect.frame(bytes, is_full, self.at_end, &mut block.records)
+            }
+            _ => {
+                block.is_framed = false;
+                if self.at_end { len } else { memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1) }
+            }
+        }
+    }
+
+    /// Reads to the end of the row that fills `buffer`, and returns how much of what is then in the buffer
+    /// belongs to it.
+    fn pass_over_row(
+        &mut self,
+        layout: &Layout,
+        buffer: &mut Vec<u8>,
+        len: &mut usize,
+    ) -> Result<usize, Error> {
+        let (first_line, mut scan) = (self.line, Scan::default());
+        loop {
+            let bytes = &buffer[..*len];
+            let end = match layout.shape {
+                Shape::Json { is_document: true, .. } => scan.finish(bytes),
+                _ => memchr::memchr(b'\n', bytes).map(|at| at + 1),
+            };
+            match end {
+                Some(end) => return Ok(end),
+                None if self.at_end && scan.is_inside_brackets() => {
+                    return Err(self.endless_value(first_line));
+                }
+                None if self.at_end => return Ok(*len),
+                None => self.line += count_lines(bytes),
+            }
+            *len = self.read_more(buffer, 0)?;
+        }
+    }
+
+    /// Skipping such a value could lose any number of rows inside it.
+    fn endless_value(&self, line: u64) -> Error {
+        let cause = format!("the JSON value that starts on line {line} never ends");
+        Error::Layout { file: self.origin.name.clone(), cause }
+    }
+}
+
+fn end_lines_at_returns(bytes: &mut [u8]) {
+    bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}

@@ -1,0 +1,54 @@
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+#[derive(Clone, Copy)]
+enum Packing {
+    Gzip,
+    Zstd,
+    Unreadable(&'static str),
+}
+
+const MAGIC: [(&[u8], Packing); 8] = [
+    (b"\x1f\x8b", Packing::Gzip),
+    (b"\x28\xb5\x2f\xfd", Packing::Zstd),
+    // The skippable frame that parallel zstd starts with.
+    (b"\x50\x2a\x4d\x18", Packing::Zstd),
+    (b"\xfd7zXZ\0", Packing::Unreadable("this is an xz file; pipe it through xzcat")),
+    (b"BZh91AY&SY", Packing::Unreadable("this is a bzip2 file; pipe it through bzcat")),
+    (b"PK\x03\x04", Packing::Unreadable("this is a zip archive or a workbook; unpack it or save it as CSV")),
+    (b"\xd0\xcf\x11\xe0", Packing::Unreadable("this is a workbook; save it as CSV")),
+    (b"PAR1\x15", Packing::Unreadable("this is a Parquet file, which heyday cannot read")),
+];
+
+/// The text of `raw` as UTF-8, if it is compressed or has a byte-order mark, and otherwise as it is.
+/// A zstd frame may take up to `max_window_bytes` to unpack.
+pub fn decode(
+    mut raw: impl Read + Send + 'static,
+    max_window_bytes: usize,
+) -> io::Result<Box<dyn Read + Send>> {
+    // A live pipe may have only a byte or two to give, so wait for no more than it takes to tell.
+    let mut head = Vec::new();
+    while MAGIC.iter().any(|(magic, _)| magic.len() > head.len() && magic.starts_with(&head))
+        && raw.by_ref().take(1).read_to_end(&mut head)? > 0
+    {}
+    let packing = MAGIC.iter().find(|(magic, _)| *magic == head).map(|&(_, packing)| packing);
+    let raw = Cursor::new(head).chain(raw);
+    let unpacked: Box<dyn Read + Send> = match packing {
+        None => Box::new(raw),
+        Some(Packing::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+        Some(Packing::Zstd) => {
+            let mut decoder = zstd::Decoder::new(raw)?;
+            decoder.window_log_max(max_window_bytes.ilog2().clamp(10, 30))?;
+            Box::new(decoder)
+        }
+        Some(Packing::Unreadable(advice)) => return Err(io::Error::new(io::ErrorKind::InvalidData, advice)),
+    };
+
+    // For the same reason, the decoder, which waits for three bytes, only sees what may be a mark.
+    let mut unpacked = BufReader::with_capacity(1, unpacked);
+    if unpacked.fill_buf()?.first().is_none_or(|&byte| byte < 0xef) {
+        return Ok(Box::new(unpacked));
+    }
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked)))
+}

@@ -1,0 +1,253 @@
+//! Pulling a few paths out of one JSON value.
+//!
+//! Only the structure and the wanted values are checked. A validating parser would refuse a row for a bad
+//! escape or a `NaN` in a field that nobody asked for.
+
+use std::ops::Range;
+
+use super::closing_quote;
+use crate::row::{Row, State};
+
+const MAX_DEPTH: u32 = 64;
+const TOO_DEEP: &str = "the JSON nests deeper than the limit of 64";
+const MALFORMED: &str = "this is not valid JSON";
+const CUT_OFF: &str = "the JSON is cut off";
+/// The text ends inside a value that nobody asked for.
+const CUT_OFF_ELSEWHERE: &str = "the JSON is cut off in another field";
+
+/// One bit for each wanted field.
+type Fields = u64;
+type Step<T> = Result<T, &'static str>;
+
+fn each(mut fields: Fields) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let field = (fields != 0).then(|| fields.trailing_zeros() as usize)?;
+        fields &= fields - 1;
+        Some(field)
+    })
+}
+
+/// Reads the first value of `text` into `row`, and returns its length.
+pub(crate) fn extract(text: &[u8], paths: &[Box<[u8]>], row: &mut Row) -> Step<usize> {
+    let mut scanner = Scanner { text, at: 0, paths, row };
+    let within = (0..paths.len()).fold(0, |fields, field| fields | 1 << field);
+    match scanner.value(Place { here: 0, within, matched: 0, depth: 0 }) {
+        Ok(()) => Ok(scanner.at),
+        Err(CUT_OFF_ELSEWHERE) if scanner.row.slots.iter().all(|slot| slot.state != State::Absent) => {
+            Ok(text.len())
+        }
+        Err(CUT_OFF_ELSEWHERE) => Err(CUT_OFF),
+        Err(cause) => Err(cause),
+    }
+}
+
+/// How the wanted paths relate to the value being read.
+#[derive(Clone, Copy)]
+struct Place {
+    /// The fields whose path ends at this value.
+    here: Fields,
+    /// The fields whose path goes on inside it.
+    within: Fields,
+    /// How many bytes of those paths lead to it.
+    matched: usize,
+    depth: u32,
+}
+
+struct Scanner<'a> {
+    text: &'a [u8],
+    at: usize,
+    paths: &'a [Box<[u8]>],
+    row: &'a mut Row,
+}
+
+impl Scanner<'_> {
+    /// The next byte that is not white space.
+    #[inline(always)]
+    fn peek(&mut self) -> Step<u8> {
+        loop {
+            let byte = *self.text.get(self.at).ok_or(CUT_OFF)?;
+            if byte > b' ' || !byte.is_ascii_whitespace() {
+                return Ok(byte);
+            }
+            self.at += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn take(&mut self) -> Step<u8> {
+        let byte = self.peek()?;
+        self.at += 1;
+        Ok(byte)
+    }
+
+    /// The text of the string that opens at the cursor, and whether it has escapes.
+    #[inline(always)]
+    fn string(&mut self) -> Step<(Range<usize>, bool)> {
+        let start = self.at + 1;
+        let (end, has_escapes) = closing_quote(self.text, start).ok_or(CUT_OFF)?;
+        self.at = end + 1;
+        Ok((start..end, has_escapes))
+    }
+
+    fn unescaped(&self, text: Range<usize>) -> Option<String> {
+        serde_json::from_slice(&self.text[text.start - 1..=text.end]).ok()
+    }
+
+    #[inline(always)]
+    fn value(&mut self, place: Place) -> Step<()> {
+        match self.peek()? {
+            b'"' => {
+                let (text, has_escapes) = self.string()?;
+                for field in each(place.here) {
+                    if !has_escapes {
+                        self.row.push(field, text.clone());
+                    } else if let Some(text) = self.unescaped(text.clone()) {
+                        self.row.push_with(field, |bytes| bytes.extend_from_slice(text.as_bytes()));
+                    } else {
+                        self.row.mark(field, State::Bad("has a bad escape"));
+                    }
+                }
+                Ok(())
+            }
+            b'{' | b'[' if place.depth == MAX_DEPTH => Err(TOO_DEEP),
+            b'{' => self.object(place),
+            b'[' => self.array(place),
+            _ => self.bare_word(place),
+        }
+    }
+
+    #[inline(always)]
+    fn bare_word(&mut self, place: Place) -> Step<()> {
+        let start = self.at;
+        let rest = &self.text[start..];
+        let len = rest.iter().position(|&byte| matches!(byte, b',' | b'}' | b']' | b'"' | 0..=b' '));
+        let word = &rest[..len.unwrap_or(rest.len())];
+        self.at += word.len();
+        if word.is_empty() || (place.depth == 0 && !is_literal(word)) {
+            return Err(MALFORMED);
+        }
+        if len.is_none() && place.depth > 0 {
+            return Err(CUT_OFF);
+        }
+        for field in each(place.here) {
+            match word {
+                b"null" => self.row.mark(field, State::Null),
+                _ if is_literal(word) => self.row.push(field, start..self.at),
+                _ => self.row.mark(field, State::Bad("is not a JSON value")),
+            }
+        }
+        Ok(())
+    }
+
+    /// A name may hold dots itself, so `a.b` finds both `{"a": {"b": 1}}` and `{"a.b": 1}`.
+    #[inline(always)]
+    fn place_of(&self, name: &[u8], parent: Place) -> Place {
+        let mut place =
+            Place { here: 0, within: 0, matched: parent.matched + name.len() + 1, depth: parent.depth + 1 };
+        for field in each(parent.within) {
+            let path = &self.paths[field][parent.matched..];
+            let after = path.get(name.len());
+            if after.map_or(path.len() == name.len(), |&byte| byte == b'.')
+                && path.iter().zip(name).all(|(a, b)| a == b)
+            {
+                *(if after.is_none() { &mut place.here } else { &mut place.within }) |= 1 << field;
+            }
+        }
+        place
+    }
+
+    fn object(&mut self, parent: Place) -> Step<()> {
+        each(parent.here)
+            .for_each(|field| self.row.mark(field, State::Bad("is an object; name a field inside it")));
+        self.at += 1;
+        let mut filled: Fields = 0;
+        while self.peek()? == b'"' {
+            let place = match self.string()? {
+                (name, false) => self.place_of(&self.text[name], parent),
+                (name, true) => self.place_of(self.unescaped(name).unwrap_or_default().as_bytes(), parent),
+            };
+            if self.take()? != b':' {
+                return Err(MALFORMED);
+            }
+            // As in most parsers, the last of a repeated name wins.
+            for field in each(place.here & filled) {
+                self.row.slots[field] = Default::default();
+            }
+            filled |= place.here;
+            match self.value(place) {
+                Err(CUT_OFF) if place.here | place.within == 0 && parent.depth == 0 => {
+                    return Err(CUT_OFF_ELSEWHERE);
+                }
+                outcome => outcome?,
+            }
+            match self.take()? {
+                b',' => {}
+                b'}' => return Ok(()),
+                _ => return Err(MALFORMED),
+            }
+        }
+        if self.take()? == b'}' { Ok(()) } else { Err(MALFORMED) }
+    }
+
+    /// A path goes through every element, unless its next step is a number: from 1 for a row that is an array,
+    /// like any field number, and from 0 further in, like any JSON path.
+    fn array(&mut self, parent: Place) -> Step<()> {
+        let is_indexed = |&field: &usize| {
+            let mut steps = self.paths[field][parent.matched..].split(|&byte| byte == b'.');
+            steps.next().is_some_and(|step| step.iter().all(u8::is_ascii_digit))
+        };
+        let indexed = each(parent.within).filter(is_indexed).fold(0, |fields, field| fields | 1 << field);
+        let through = Place { within: parent.within & !indexed, depth: parent.depth + 1, ..parent };
+        self.at += 1;
+        if self.peek()? == b']' && parent.depth > 0 {
+            each(through.here | through.within).for_each(|field| self.row.mark(field, State::Present));
+        }
+        let mut index = usize::from(parent.depth == 0);
+        while self.peek()? != b']' {
+            let start = self.at;
+            if indexed != 0 {
+                self.value(self.place_of(index.to_string().as_bytes(), Place { within: indexed, ..parent }))?;
+            }
+            if indexed == 0 || through.here | through.within != 0 {
+                self.at = start;
+                self.value(through)?;
+            }
+            index += 1;
+            match self.take()? {
+                b',' => {}
+                b']' => return Ok(()),
+                _ => return Err(MALFORMED),
+            }
+        }
+        self.at += 1;
+        Ok(())
+    }
+}
+
+#[inline]
+fn is_literal(word: &[u8]) -> bool {
+    word.iter().all(u8::is_ascii_digit)
+        || matches!(word, b"true" | b"false" | b"null")
+        || serde_json::from_slice::<f64>(word).is_ok()
+}
+
+/// The paths of the values in a sample, for the message about an unknown field.
+pub(crate) fn paths_in(sample: &[u8]) -> Vec<String> {
+    fn walk(value: &serde_json::Value, path: &str, paths: &mut Vec<String>) {
+        match value {
+            serde_json::Value::Object(object) => object.iter().for_each(|(name, value)| {
+                walk(value, &if path.is_empty() { name.clone() } else { format!("{path}.{name}") }, paths);
+            }),
+            serde_json::Value::Array(array) if !array.is_empty() => {
+                array.iter().for_each(|v| walk(v, path, paths))
+            }
+            _ if path.is_empty() || paths.len() > 100 || paths.iter().any(|known| known == path) => {}
+            _ => paths.push(path.to_owned()),
+        }
+    }
+    let mut paths = Vec::new();
+    if let Some(Ok(value)) = serde_json::Deserializer::from_slice(sample).into_iter().next() {
+        walk(&value, "", &mut paths);
+    }
+    paths
+}

@@ -1,0 +1,161 @@
+//! The cells and records of CSV and TSV.
+//!
+//! A cell is quoted only if its closing quote is followed by a separator or the end of the line. Any other
+//! quote is an ordinary character, so that one stray quote cannot swallow the rows after it.
+
+use std::ops::Range;
+
+use heyday_engine::Span;
+
+use super::{find_either, lines};
+use crate::row::{Row, State};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Dialect {
+    /// A line feed stands for a table of one column.
+    pub separator: u8,
+    /// Whether the header has spaces around its names, so that those around values are padding too.
+    pub padded: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Quoting {
+    Bare,
+    Quoted,
+    /// Quoted, with doubled quotes inside.
+    Doubled,
+    /// It opens a quote that the bytes at hand do not close.
+    Open,
+}
+
+struct Cell {
+    text: Range<usize>,
+    quoting: Quoting,
+    /// The position of the separator or line feed after it, or the end of the bytes.
+    end: usize,
+}
+
+impl Dialect {
+    #[inline(always)]
+    fn cell_at(self, bytes: &[u8], start: usize) -> Cell {
+        let mut quoting = Quoting::Bare;
+        if matches!(bytes.get(start), Some(b'"' | b' ')) {
+            match self.quoted_cell_at(bytes, start) {
+                Ok(cell) => return cell,
+                Err(instead) => quoting = instead,
+            }
+        }
+        let end = find_either(bytes, start, self.separator, b'\n').unwrap_or(bytes.len());
+        Cell { text: start..end, quoting, end }
+    }
+
+    fn quoted_cell_at(self, bytes: &[u8], start: usize) -> Result<Cell, Quoting> {
+        let is_padding = |byte: &&u8| matches!(byte, b' ' | b'\r') && **byte != self.separator;
+        let after_padding = |at: usize| at + bytes[at..].iter().take_while(is_padding).count();
+        let open = after_padding(start);
+        if bytes.get(open) != Some(&b'"') {
+            return Err(Quoting::Bare);
+        }
+        let (mut at, mut quoting) = (open + 1, Quoting::Quoted);
+        loop {
+            let close = find_either(bytes, at, b'"', b'"').ok_or(Quoting::Open)?;
+            if bytes.get(close + 1) == Some(&b'"') {
+                (at, quoting) = (close + 2, Quoting::Doubled);
+                continue;
+            }
+            let end = after_padding(close + 1);
+            let ends_cell = bytes.get(end).is_none_or(|&byte| byte == self.separator || byte == b'\n');
+            return if ends_cell {
+                Ok(Cell { text: open + 1..close, quoting, end })
+            } else {
+                Err(Quoting::Bare)
+            };
+        }
+    }
+
+    /// Where the record that starts at `start` ends, if that can be told yet. With `patient`, an open quote
+    /// waits for more bytes.
+    pub fn record_end(self, bytes: &[u8], start: usize, patient: bool, at_end: bool) -> Option<usize> {
+        let mut end = memchr::memchr2(b'\n', b'"', &bytes[start..]).map_or(bytes.len(), |at| start + at);
+        if bytes.get(end) == Some(&b'"') {
+            let mut at = start;
+            end = loop {
+                let cell = self.cell_at(bytes, at);
+                if cell.quoting == Quoting::Open && patient {
+                    return None;
+                }
+                if bytes.get(cell.end).is_none_or(|&byte| byte == b'\n') {
+                    break cell.end;
+                }
+                at = cell.end + 1;
+            };
+        }
+        (end < bytes.len() || at_end).then_some(end)
+    }
+
+    /// Finds the whole records at the front of `bytes`, and returns how many bytes they take. `is_full` means
+    /// that the first record may not grow any longer.
+    pub fn frame(self, bytes: &[u8], is_full: bool, at_end: bool, records: &mut Vec<Span>) -> usize {
+        let mut start = 0;
+        while start < bytes.len()
+            && let Some(end) = self.record_end(bytes, start, !(at_end || is_full && start == 0), at_end)
+        {
+            records.extend(lines::tidied(bytes, start as u32, end as u32));
+            start = bytes.len().min(end + 1);
+        }
+        start
+    }
+
+    /// A record's cells as text, without quotes.
+    pub fn cells(self, record: &[u8]) -> Vec<String> {
+        let (mut cells, mut at) = (Vec::new(), 0);
+        while at <= record.len() {
+            let cell = self.cell_at(record, at);
+            cells.push(String::from_utf8_lossy(&record[cell.text]).replace("\"\"", "\""));
+            at = cell.end + 1;
+        }
+        cells
+    }
+
+    /// Whether the record is only separators, as spreadsheets save an empty row.
+    #[inline]
+    pub fn is_empty_row(self, record: &[u8]) -> bool {
+        record.iter().all(|&byte| byte == self.separator || byte == b' ' || byte == b'"')
+            && self.cells(record).iter().all(|cell| cell.trim().is_empty())
+    }
+
+    /// `wanted` holds (column, field) pairs in order of column.
+    #[inline]
+    pub fn extract(self, record: &[u8], wanted: &[(usize, usize)], row: &mut Row) {
+        let (mut cell, mut column) = (self.cell_at(record, 0), 0);
+        for &(wanted_column, field) in wanted {
+            while column < wanted_column {
+                if cell.end == record.len() {
+                    return;
+                }
+                (cell, column) = (self.cell_at(record, cell.end + 1), column + 1);
+            }
+            let text = &record[cell.text.clone()];
+            match cell.quoting {
+                Quoting::Doubled => row.push_with(field, |bytes| undouble(text, bytes)),
+                // Many programs that write TSV know nothing of quotes.
+                Quoting::Open if self.separator != b'\t' => {
+                    row.mark(field, State::Bad("has no closing quote"))
+                }
+                Quoting::Bare if self.padded => {
+                    let start = cell.text.end - text.trim_ascii_start().len();
+                    row.push(field, start..start + text.trim_ascii().len());
+                }
+                _ => row.push(field, cell.text.clone()),
+            }
+        }
+    }
+}
+
+fn undouble(text: &[u8], bytes: &mut Vec<u8>) {
+    let mut is_first_of_pair = false;
+    bytes.extend(text.iter().filter(|&&byte| {
+        is_first_of_pair = byte == b'"' && !is_first_of_pair;
+        !is_first_of_pair
+    }));
+}

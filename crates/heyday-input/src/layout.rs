@@ -1,0 +1,223 @@
+//! Working out, once for each file, what format it has and where the wanted fields are.
+
+use crate::format::access_log::{self, PARTS, Part};
+use crate::format::header::{self, Table};
+use crate::format::json;
+use crate::format::table::Dialect;
+use crate::{Error, Field, Format, Origin, Spec};
+
+/// JSON paths are tracked in the bits of a word.
+const MAX_FIELDS: usize = 63;
+const SAMPLE_LINES: usize = 20;
+
+/// Where each wanted field is. A field is known by its place in [`Spec::fields`].
+pub(crate) enum Shape {
+    Lines { words: Vec<(usize, usize)> },
+    Table { dialect: Dialect, columns: Vec<(usize, usize)>, header: Vec<u8> },
+    AccessLog { parts: Vec<(Part, usize)>, words: Vec<(usize, usize)> },
+    Json { paths: Vec<Box<[u8]>>, is_document: bool },
+}
+
+pub(crate) struct Layout {
+    pub origin: Origin,
+    pub shape: Shape,
+    /// The fields of the spec, and then an access log's own time.
+    pub fields: Vec<Field>,
+    pub has_time: bool,
+    /// Where the rows start, after any title and header.
+    pub body_start: usize,
+    /// Something that the user should know about how the file was read.
+    pub note: Option<String>,
+}
+
+fn format_of_name(name: &str) -> Option<Format> {
+    let name = name.to_lowercase();
+    // Compression and rotation add endings of their own: events.csv.1.gz.
+    let is_added = |ending: &&str| matches!(*ending, "gz" | "zst" | "zstd") || ending.parse::<u32>().is_ok();
+    match name.split_once('.')?.1.rsplit('.').find(|ending| !is_added(ending))? {
+        "csv" => Some(Format::Csv),
+        "tsv" | "tab" => Some(Format::Tsv),
+        "jsonl" | "ndjson" => Some(Format::JsonLines),
+        "json" => Some(Format::Json),
+        _ => None,
+    }
+}
+
+fn sample_lines(head: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    head.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty()).take(SAMPLE_LINES)
+}
+
+fn opens_json(line: &[u8]) -> bool {
+    match line.trim_ascii().split_first() {
+        Some((b'{', rest)) => matches!(rest.trim_ascii().first(), None | Some(b'"' | b'}')),
+        Some((b'[', rest)) => {
+            matches!(rest.trim_ascii().first(), None | Some(b'{' | b'[' | b'"'))
+                || serde_json::from_slice::<Vec<serde_json::Value>>(&line[..line.len().min(4_096)]).is_ok()
+        }
+        _ => false,
+    }
+}
+
+/// A damaged or odd first line does not decide: half of the sample may.
+fn format_of_text(head: &[u8]) -> Option<Format> {
+    let lines = sample_lines(head);
+    let mostly = |test: fn(&[u8]) -> bool| {
+        lines.clone().next().is_some_and(test)
+            || lines.clone().filter(|line| test(line)).count() * 2 >= lines.clone().count().max(1)
+    };
+    if mostly(opens_json) {
+        Some(Format::Json)
+    } else {
+        mostly(access_log::is_log_line).then_some(Format::AccessLog)
+    }
+}
+
+/// Whether values may span lines. People give both kinds of JSON either name, so the text decides.
+fn is_json_document(head: &[u8], spec: &Spec, format: Format) -> bool {
+    let mut lines = sample_lines(head).skip_while(|line| !opens_json(line));
+    let (Some(first), second) = (lines.next().map(<[u8]>::trim_ascii), lines.next()) else { return false };
+    if first.starts_with(b"{") {
+        return !first.ends_with(b"}")
+            && second.is_some_and(|line| first == b"{" || line[0].is_ascii_whitespace());
+    }
+    let is_row = first.ends_with(b"]") && !first[1..].trim_ascii().starts_with(b"[");
+    let is_numbered = spec.fields().any(|field| field.position().is_some());
+    !(is_row && (is_numbered || format == Format::JsonLines && spec.fields().next().is_none()))
+}
+
+pub(crate) fn list_of_fields(names: &[impl AsRef<str>]) -> String {
+    let shown = names.iter().map(AsRef::as_ref).filter(|name| !name.is_empty()).take(100);
+    let shown: Vec<String> = shown.map(|name| name.chars().take(60).collect()).collect();
+    if shown.is_empty() {
+        "the rows have no named fields".into()
+    } else {
+        format!("the fields are: {}", shown.join(", "))
+    }
+}
+
+impl Layout {
+    /// `head` is the start of the file.
+    pub fn new(origin: Origin, spec: &Spec, head: &[u8]) -> Result<Self, Error> {
+        let (fields, has_time) = (spec.fields().cloned().collect(), spec.time.is_some());
+        let shape = Shape::Lines { words: Vec::new() };
+        let mut layout = Self { origin, shape, fields, has_time, body_start: 0, note: None };
+        if layout.fields.len() > MAX_FIELDS {
+            return Err(
+                layout.refusal(format!("more than {MAX_FIELDS} fields are asked for, which is the limit"))
+            );
+        }
+        let is_named = spec.fields().any(|field| field.position().is_none());
+        let wants_fields = !layout.fields.is_empty() || spec.needs_time;
+        let format = spec.format.or_else(|| format_of_name(&layout.origin.name));
+        let format =
+            format.or_else(|| (wants_fields && spec.separator.is_none()).then(|| format_of_text(head))?);
+
+        match format {
+            Some(Format::AccessLog) => layout.read_as_access_log()?,
+            Some(format @ (Format::Json | Format::JsonLines)) => {
+                let paths = layout.fields.iter().map(|field| field.name.as_bytes().into()).collect();
+                layout.shape = Shape::Json { paths, is_document: is_json_document(head, spec, format) };
+            }
+            Some(Format::Lines) => layout.read_as_lines()?,
+            None if !wants_fields => {}
+            _ if is_named && !spec.no_header => {
+                layout.read_as_table(header::find_by_names(head, spec, format))?
+            }
+            _ => match header::find_by_shape(head, spec, format) {
+                Some(table) => {
+                    layout.note = (!table.names.is_empty()).then(|| {
+                        format!(
+                            "{}: the first row was read as a header; --no-header counts it",
+                            layout.origin.name
+                        )
+                    });
+                    layout.read_as_table(table)?;
+                }
+                None => layout.read_as_lines()?,
+            },
+        }
+        if spec.needs_time && !layout.has_time && !spec.arrival_time {
+            return Err(layout.refusal("name the field that holds each row's time with --time".into()));
+        }
+        Ok(layout)
+    }
+
+    fn refusal(&self, cause: String) -> Error {
+        Error::Layout { file: self.origin.name.clone(), cause }
+    }
+
+    fn unknown(&self, field: &Field, known: String) -> Error {
+        Error::UnknownField { file: self.origin.name.clone(), field: field.name.clone(), known }
+    }
+
+    fn read_as_lines(&mut self) -> Result<(), Error> {
+        let mut words = Vec::new();
+        for (i, field) in self.fields.iter().enumerate() {
+            let known = "the fields of plain lines are numbered from 1";
+            words.push((field.position().ok_or_else(|| self.unknown(field, known.into()))?, i));
+        }
+        words.sort_unstable();
+        self.shape = Shape::Lines { words };
+        Ok(())
+    }
+
+    fn read_as_access_log(&mut self) -> Result<(), Error> {
+        if !self.has_time {
+            self.fields.push(Field { text: "time".into(), name: "time".into(), network_bits: None });
+            self.has_time = true;
+        }
+        let (mut parts, mut words) = (Vec::new(), Vec::new());
+        for (i, field) in self.fields.iter().enumerate() {
+            match (PARTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(&field.name)), field.position()) {
+                (Some(&(_, part)), _) => parts.push((part, i)),
+                (_, Some(position)) => words.push((position, i)),
+                _ => return Err(self.unknown(field, list_of_fields(&PARTS.map(|(name, _)| name)))),
+            }
+        }
+        parts.sort_unstable();
+        words.sort_unstable();
+        self.shape = Shape::AccessLog { parts, words };
+        Ok(())
+    }
+
+    fn read_as_table(&mut self, table: Table) -> Result<(), Error> {
+        let mut columns = Vec::new();
+        for (i, field) in self.fields.iter().enumerate() {
+            let is_in_table = |&position: &usize| table.names.is_empty() || position < table.names.len();
+            let column =
+                match (&header::columns_named(&table.names, field)[..], field.position().filter(is_in_table))
+                {
+                    (&[column], _) | (_, Some(column)) => column,
+                    ([first, second, ..], _) => {
+                        let (name, first, second) = (&field.name, first + 1, second + 1);
+                        return Err(self.refusal(format!(
+                            "columns {first} and {second} are both `{name}`; give a number"
+                        )));
+                    }
+                    _ => {
+                        let known = list_of_fields(&table.names) + ", or their numbers from 1";
+                        return Err(self.unknown(field, known));
+                    }
+                };
+            columns.push((column, i));
+        }
+        columns.sort_unstable();
+        self.body_start = table.body_start;
+        // In a single column, a value may well be the column's name.
+        let header = if table.names.len() > 1 { table.header } else { Vec::new() };
+        self.shape = Shape::Table { dialect: table.dialect, columns, header };
+        Ok(())
+    }
+
+    /// What to say about the fields there are, if a wanted one never turns up. `record` is a sample.
+    pub fn known_fields(&self, record: &[u8]) -> Option<String> {
+        let paths = matches!(self.shape, Shape::Json { .. })
+            .then(|| json::paths_in(&record[..record.len().min(1 << 16)]));
+        paths.filter(|paths| !paths.is_empty()).map(|paths| list_of_fields(&paths))
+    }
+
+    /// Whether `1,000` and `1.000` may each mean one or a thousand.
+    pub fn may_use_decimal_comma(&self) -> bool {
+        matches!(self.shape, Shape::Table { dialect: Dialect { separator: b';', .. }, .. })
+    }
+}

@@ -1,0 +1,25 @@
+//! Turns bytes into batches of events. Internal to the `heyday` binary: any release may change it.
+//!
+//! [`decode`] undoes compression and UTF-16. [`Blocks`] works out a file's layout and cuts it into blocks of
+//! whole rows, which is the only step that must go in order. A [`Parser`] on each thread turns blocks into
+//! batches as a [`Spec`] asks, and keeps a [`Report`] of the rows that it had to skip.
+
+mod blocks;
+mod decode;
+mod error;
+mod format;
+mod layout;
+mod parser;
+mod postponed;
+mod report;
+mod row;
+mod spec;
+mod value;
+
+pub use blocks::{Block, Blocks, MAX_ROW_BYTES, Origin, Pace, Precedent};
+pub use decode::decode;
+pub use error::Error;
+pub use parser::Parser;
+pub use report::{Report, Skip};
+pub use spec::{Field, Format, Spec};
+pub use value::{DateOrder, Filter, TimeFormat};

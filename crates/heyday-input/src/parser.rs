@@ -1,0 +1,248 @@
+use std::sync::Arc;
+
+use heyday_engine::Batch;
+
+use crate::format::{access_log, json, lines};
+use crate::layout::{Layout, Shape};
+use crate::postponed::{Postponed, PostponedRow};
+use crate::report::FileReport;
+use crate::row::{Row, State};
+use crate::value::event::{Fault, Judge, Verdict};
+use crate::{Block, DateOrder, Error, Report, Skip, Spec};
+
+/// A batch is handed over once it has this many updates or bytes of keys.
+const BATCH_UPDATES: usize = 4_096;
+const BATCH_BYTES: usize = 128 << 10;
+
+/// Turns blocks into batches on one thread.
+pub struct Parser {
+    rows: Rows,
+    report: Report,
+}
+
+/// The part of a parser that works on one file's rows.
+struct Rows {
+    spec: Arc<Spec>,
+    judge: Judge,
+    row: Row,
+    batch: Batch,
+    updates: usize,
+    postponed: Option<Postponed>,
+    first_ambiguous: Option<Skip>,
+}
+
+/// Works out the line of a place in some bytes, which is seldom needed. Places must not go backwards.
+struct Lines<'a> {
+    bytes: &'a [u8],
+    counted: usize,
+    line: u64,
+}
+
+impl Lines<'_> {
+    fn at(&mut self, place: usize) -> u64 {
+        self.line += memchr::memchr_iter(b'\n', &self.bytes[self.counted..place]).count() as u64;
+        self.counted = place;
+        self.line
+    }
+}
+
+impl Parser {
+    pub fn new(spec: Arc<Spec>) -> Self {
+        let (judge, row, batch) = (Judge::new(spec.clone()), Row::default(), Batch::default());
+        let rows = Rows { spec, judge, row, batch, updates: 0, postponed: None, first_ambiguous: None };
+        Self { rows, report: Report::default() }
+    }
+
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    pub fn date_order(&self) -> DateOrder {
+        self.rows.judge.clock.order
+    }
+
+    /// Gives a block's rows to `count`, in one or more batches. `now` is the wall clock.
+    pub fn parse<E: From<Error>>(
+        &mut self,
+        block: &mut Block,
+        now: i64,
+        count: &mut impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some(layout) = &block.layout else { return Ok(()) };
+        let (rows, report) = (&mut self.rows, self.report.file(layout));
+        rows.judge.now = now;
+        if block.is_too_long {
+            report.skip(
+                layout,
+                &[],
+                || block.first_line,
+                || "the row is longer than the limit of 1 MiB".into(),
+            );
+            return Ok(rows.refuse_skips(report)?);
+        }
+        if !block.is_framed {
+            lines::split(&block.bytes, &mut block.records);
+        }
+
+        if matches!(layout.shape, Shape::Lines { .. }) && layout.fields.is_empty() && !rows.spec.arrival_time
+        {
+            // The lines are the keys, so the block itself is lent to the batch.
+            report.usable += block.records.len() as u64;
+            let mut batch = Batch::default();
+            (batch.items.bytes, batch.items.spans) =
+                (std::mem::take(&mut block.bytes), std::mem::take(&mut block.records));
+            let outcome = count(&batch);
+            (block.bytes, block.records) = (batch.items.bytes, batch.items.spans);
+            return outcome;
+        }
+
+        let mut lines = Lines { bytes: &block.bytes, counted: 0, line: block.first_line };
+        for span in &block.records {
+            let record = &block.bytes[span.start as usize..span.end as usize];
+            rows.add_record(layout, report, record, &mut || lines.at(span.start as usize), count)?;
+        }
+        rows.flush(count)
+    }
+
+    /// Counts the rows that were waiting for the date order. `order` is what all parsers have learnt.
+    pub fn settle<E: From<Error>>(
+        &mut self,
+        order: DateOrder,
+        count: &mut impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if let Some(example) = self.rows.first_ambiguous.clone().filter(|_| !order.is_settled()) {
+            let evidence =
+                if order.day_first { "other rows have both orders" } else { "no other row settles it" };
+            return Err(Error::DateOrder { example, evidence }.into());
+        }
+        self.rows.judge.clock.order = order;
+        let Some(postponed) = self.rows.postponed.take() else { return Ok(()) };
+        for row in postponed.into_rows().map_err(Error::Temporary)? {
+            let PostponedRow { layout, line, record } = row.map_err(Error::Temporary)?;
+            self.rows.add_record(&layout, self.report.file(&layout), &record, &mut || line, count)?;
+        }
+        self.rows.flush(count)
+    }
+}
+
+impl Rows {
+    #[inline]
+    fn add_record<E: From<Error>>(
+        &mut self,
+        layout: &Arc<Layout>,
+        report: &mut FileReport,
+        mut record: &[u8],
+        line: &mut impl FnMut() -> u64,
+        count: &mut impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if let Shape::Table { dialect, header, .. } = &layout.shape
+            && (dialect.is_empty_row(record) || record == header)
+        {
+            return Ok(());
+        }
+        self.row.slots.resize_with(layout.fields.len(), Default::default);
+        // A line of JSON may hold several values.
+        while !record.is_empty() {
+            self.row.clear();
+            let extracted = self.extract(layout, record);
+            let (text, rest) = record.split_at(extracted.unwrap_or(record.len()));
+            let (items, scopes) = (self.batch.items.len(), self.batch.scopes.len());
+            let verdict = extracted.map_err(Fault::from).and_then(|_| self.judge_row(layout, text));
+            self.account_for(verdict, layout, report, text, line)?;
+
+            self.updates += (self.batch.items.len() - items) * (self.batch.scopes.len() - scopes).max(1);
+            if self.updates >= BATCH_UPDATES
+                || self.batch.items.bytes.len() + self.batch.scopes.bytes.len() >= BATCH_BYTES
+            {
+                self.flush(count)?;
+            }
+            record =
+                &rest[rest.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b',').count()..];
+        }
+        Ok(())
+    }
+
+    /// Fills the row from the front of a record, and returns how many bytes that took.
+    #[inline]
+    fn extract(&mut self, layout: &Layout, record: &[u8]) -> Result<usize, &'static str> {
+        match &layout.shape {
+            Shape::Json { paths, .. } => return json::extract(record, paths, &mut self.row),
+            Shape::Lines { words } => lines::extract(record, words, &mut self.row),
+            Shape::Table { dialect, columns, .. } => dialect.extract(record, columns, &mut self.row),
+            Shape::AccessLog { parts, words } => {
+                let outcome = access_log::extract(record, parts, &mut self.row);
+                // The only part may be the time that an access log always offers.
+                if parts.len() > 1 || self.spec.time.is_some() {
+                    outcome?;
+                }
+                lines::extract(record, words, &mut self.row);
+            }
+        }
+        Ok(record.len())
+    }
+
+    #[inline]
+    fn judge_row(&mut self, layout: &Layout, text: &[u8]) -> Result<Verdict, Fault> {
+        // In an array of strings, each string is the key.
+        let is_string = self.spec.keys.is_empty()
+            && matches!(layout.shape, Shape::Json { .. })
+            && text.starts_with(b"\"");
+        let string = is_string.then(|| serde_json::from_slice::<String>(text).ok()).flatten();
+        let whole = string.as_ref().map_or(text, String::as_bytes);
+        self.judge.judge(layout, &mut self.row, text, whole, &mut self.batch)
+    }
+
+    #[inline]
+    fn account_for(
+        &mut self,
+        verdict: Result<Verdict, Fault>,
+        layout: &Arc<Layout>,
+        report: &mut FileReport,
+        text: &[u8],
+        line: &mut impl FnMut() -> u64,
+    ) -> Result<(), Error> {
+        if report.fields_seen.trailing_ones() < layout.fields.len() as u32 {
+            let slots = self.row.slots.iter().enumerate();
+            report.fields_seen |=
+                slots.map(|(i, slot)| u64::from(slot.state != State::Absent) << i).sum::<u64>();
+            if report.usable == 0 && report.first_skip().is_none() {
+                report.learn_fields(layout, text, line());
+            }
+        }
+        if let Some(field) = self.judge.ambiguous_field.take()
+            && self.first_ambiguous.is_none()
+        {
+            let fault = Fault { field: Some(field), cause: "could have its day or its month first" };
+            let cause = fault.describe(layout, &self.row, text);
+            self.first_ambiguous = Some(Skip { origin: layout.origin.clone(), line: line(), cause });
+        }
+        match verdict {
+            Ok(Verdict::Used) => report.usable += 1,
+            Ok(Verdict::Postponed) => {
+                self.postponed
+                    .get_or_insert_with(Postponed::new)
+                    .push(layout, line(), text)
+                    .map_err(Error::Temporary)?;
+            }
+            Err(fault) => {
+                report.skip(layout, text, line, || fault.describe(layout, &self.row, text));
+                self.refuse_skips(report)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse_skips(&self, report: &FileReport) -> Result<(), Error> {
+        report
+            .first_skip()
+            .filter(|_| self.spec.strict)
+            .map_or(Ok(()), |skip| Err(Error::Strict(skip.clone())))
+    }
+
+    fn flush<E>(&mut self, count: &mut impl FnMut(&Batch) -> Result<(), E>) -> Result<(), E> {
+        let outcome = if self.batch.items.is_empty() { Ok(()) } else { count(&self.batch) };
+        self.batch.clear();
+        self.updates = 0;
+        outcome
+    }
+}

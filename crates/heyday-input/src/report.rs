@@ -1,0 +1,139 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::layout::Layout;
+use crate::{Error, Origin};
+
+/// How many skipped rows are described.
+const SHOWN: usize = 5;
+
+/// A row that could not be used.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Skip {
+    pub origin: Origin,
+    pub line: u64,
+    pub cause: String,
+}
+
+impl fmt::Display for Skip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: line {}: {}", self.origin.name, self.line, self.cause)
+    }
+}
+
+/// What happened to the rows of one file.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FileReport {
+    /// Rows that were counted, or left out as the user asked.
+    pub usable: u64,
+    skipped: u64,
+    first_skips: Vec<Skip>,
+    /// The wanted fields, and one bit for each that some row had.
+    fields: Vec<String>,
+    pub fields_seen: u64,
+    /// The earliest line that showed which fields there are, and the words for them.
+    known_fields: Option<(u64, String)>,
+    note: Option<String>,
+}
+
+impl FileReport {
+    pub fn skip(
+        &mut self,
+        layout: &Layout,
+        record: &[u8],
+        line: impl FnOnce() -> u64,
+        cause: impl FnOnce() -> String,
+    ) {
+        self.skipped += 1;
+        if self.first_skips.len() < SHOWN {
+            let line = line();
+            self.first_skips.push(Skip { origin: layout.origin.clone(), line, cause: cause() });
+            self.learn_fields(layout, record, line);
+        }
+    }
+
+    pub fn learn_fields(&mut self, layout: &Layout, record: &[u8], line: u64) {
+        if self.known_fields.is_none() {
+            self.known_fields = layout.known_fields(record).map(|known| (line, known));
+        }
+    }
+
+    pub fn first_skip(&self) -> Option<&Skip> {
+        self.first_skips.first()
+    }
+
+    fn add(&mut self, other: Self) {
+        self.usable += other.usable;
+        self.skipped += other.skipped;
+        self.first_skips.extend(other.first_skips);
+        self.first_skips.sort();
+        self.first_skips.truncate(SHOWN);
+        self.fields_seen |= other.fields_seen;
+        self.known_fields = self.known_fields.take().into_iter().chain(other.known_fields).min();
+    }
+}
+
+/// What happened to the rows. Reports add, to the same result however the rows were shared out.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    files: BTreeMap<Origin, FileReport>,
+}
+
+impl Report {
+    pub(crate) fn file(&mut self, layout: &Layout) -> &mut FileReport {
+        self.files.entry(layout.origin.clone()).or_insert_with(|| FileReport {
+            fields: layout.fields.iter().map(|field| field.name.clone()).collect(),
+            note: layout.note.clone(),
+            ..FileReport::default()
+        })
+    }
+
+    pub fn add(&mut self, other: Self) {
+        for (origin, file) in other.files {
+            match self.files.get_mut(&origin) {
+                Some(ours) => ours.add(file),
+                None => drop(self.files.insert(origin, file)),
+            }
+        }
+    }
+
+    pub fn usable(&self) -> u64 {
+        self.files.values().map(|file| file.usable).sum()
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.files.values().map(|file| file.skipped).sum()
+    }
+
+    pub fn first_skips(&self) -> impl Iterator<Item = &Skip> {
+        self.files.values().flat_map(|file| &file.first_skips).take(SHOWN)
+    }
+
+    /// What the user should know about how files were read.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.files.values().filter_map(|file| file.note.as_deref()).take(SHOWN)
+    }
+
+    /// Once everything is read: refuses a field that no row had, and a file whose rows were all skipped.
+    pub fn check(&self) -> Result<(), Error> {
+        let seen = self.files.values().fold(0, |seen, file| seen | file.fields_seen);
+        for (origin, file) in &self.files {
+            let seen = if file.usable == 0 { file.fields_seen } else { seen };
+            let unseen = file.fields.iter().enumerate().find(|(i, _)| seen >> i & 1 == 0);
+            if let (Some((_, field)), Some((_, known))) = (unseen, &file.known_fields) {
+                return Err(Error::UnknownField {
+                    file: origin.name.clone(),
+                    field: field.clone(),
+                    known: known.clone(),
+                });
+            }
+            if file.usable == 0 && file.skipped > 0 {
+                return Err(Error::NoUsableRow {
+                    file: origin.name.clone(),
+                    first: file.first_skip().cloned(),
+                });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+use std::ops::Range;
+use std::str::FromStr;
+
+use crate::{Filter, TimeFormat};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Lines,
+    Csv,
+    Tsv,
+    JsonLines,
+    Json,
+    AccessLog,
+}
+
+/// A column name, a dotted JSON path or a field number, and perhaps a network size: `ip/24`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Field {
+    /// As it was typed.
+    pub text: String,
+    pub(crate) name: String,
+    pub(crate) network_bits: Option<u8>,
+}
+
+impl Field {
+    /// The position that the name stands for, from 0, if it is a number from 1.
+    pub(crate) fn position(&self) -> Option<usize> {
+        self.name.parse::<usize>().ok()?.checked_sub(1)
+    }
+}
+
+impl FromStr for Field {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let network = text.rsplit_once('/').and_then(|(name, bits)| Some((name, bits.parse().ok()?)));
+        let (name, network_bits) = match network {
+            Some((name, bits @ 0..=128)) => (name, Some(bits)),
+            _ => (text, None),
+        };
+        if name.trim().is_empty() {
+            return Err("the field's name is empty".into());
+        }
+        Ok(Self { text: text.into(), name: name.trim().into(), network_bits })
+    }
+}
+
+/// What to read from each row.
+#[derive(Clone, Debug, Default)]
+pub struct Spec {
+    /// By default, from each file's name or first lines.
+    pub format: Option<Format>,
+    pub separator: Option<u8>,
+    pub no_header: bool,
+    /// Without any, the whole row is the key.
+    pub keys: Vec<Field>,
+    pub time: Option<Field>,
+    pub weight: Option<Field>,
+    pub scope: Option<Field>,
+    pub filters: Vec<Filter>,
+    pub time_format: TimeFormat,
+    /// Only rows at these times are kept.
+    pub period: Option<Range<i64>>,
+    /// Whether the result depends on the rows' times.
+    pub needs_time: bool,
+    /// Whether a row without a time takes the clock's.
+    pub arrival_time: bool,
+    /// Whether a row that cannot be used is an error.
+    pub strict: bool,
+}
+
+impl Spec {
+    /// Every field that is asked for. A row's values come in this order.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = &Field> + Clone {
+        let filtered = self.filters.iter().map(|filter| &filter.field);
+        filtered.chain(&self.keys).chain(&self.weight).chain(&self.scope).chain(&self.time)
+    }
+}

@@ -1,0 +1,215 @@
+//! The common spellings of a date and time: ISO, numeric in either order, and with English month names.
+
+use jiff::civil::{Date, Time};
+use jiff::tz::Offset;
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// The names that RFC 2822 fixes, with their hours. Most others mean different things in different places.
+const ZONES: [(&str, i32); 12] = [
+    ("z", 0),
+    ("ut", 0),
+    ("utc", 0),
+    ("gmt", 0),
+    ("est", -5),
+    ("edt", -4),
+    ("cst", -6),
+    ("cdt", -5),
+    ("mst", -7),
+    ("mdt", -6),
+    ("pst", -8),
+    ("pdt", -7),
+];
+
+pub(super) enum Day {
+    Certain(Date),
+    /// Two numbers before the year. Each reading is there if it is a real date.
+    Numeric {
+        day_first: Option<Date>,
+        month_first: Option<Date>,
+    },
+}
+
+pub(super) struct Spelled {
+    pub day: Day,
+    pub time: Time,
+    pub offset: Option<Offset>,
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    fn take_while(&mut self, test: fn(&u8) -> bool) -> &'a [u8] {
+        let (taken, rest) = self.0.split_at(self.0.iter().take_while(|byte| test(byte)).count());
+        self.0 = rest;
+        taken
+    }
+
+    fn digits(&mut self) -> &'a [u8] {
+        self.take_while(u8::is_ascii_digit)
+    }
+
+    /// Takes one of `marks`, if a digit follows.
+    fn mark_before_digit(&mut self, marks: &[u8]) -> bool {
+        let found = matches!(self.0, [mark, b'0'..=b'9', ..] if marks.contains(mark));
+        self.0 = &self.0[usize::from(found)..];
+        found
+    }
+}
+
+fn number<T: TryFrom<u64>>(text: &[u8]) -> Option<T> {
+    super::digits(text)?.try_into().ok()
+}
+
+/// The pieces of a date, in whatever order they come.
+#[derive(Default)]
+struct Pieces<'a> {
+    numbers: Vec<&'a [u8]>,
+    month: Option<i8>,
+    is_dotted: bool,
+    clock: Option<(i8, i8, i8, i32)>,
+    is_afternoon: Option<bool>,
+    offset_seconds: Option<i32>,
+}
+
+impl<'a> Pieces<'a> {
+    fn is_date_whole(&self) -> bool {
+        self.numbers.len() + usize::from(self.month.is_some()) == 3
+    }
+
+    fn take_digits(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
+        let digits = cursor.digits();
+        let starts_clock = self.is_date_whole() || (digits.len() <= 2 && cursor.0.starts_with(b":"));
+        if starts_clock {
+            return self.take_clock(digits, cursor);
+        }
+        if self.numbers.is_empty() && digits.len() == 8 {
+            self.numbers.extend([&digits[..4], &digits[4..6], &digits[6..]]);
+        } else {
+            self.is_dotted |= self.numbers.is_empty() && cursor.0.starts_with(b".");
+            self.numbers.push(digits);
+        }
+        Some(())
+    }
+
+    fn take_clock(&mut self, digits: &[u8], cursor: &mut Cursor<'_>) -> Option<()> {
+        let mut parts = [0; 3];
+        if let 4 | 6 = digits.len() {
+            for (part, pair) in parts.iter_mut().zip(digits.chunks(2)) {
+                *part = number(pair)?;
+            }
+        } else {
+            parts[0] = number(digits)?;
+            for part in &mut parts[1..] {
+                if cursor.mark_before_digit(b":.") {
+                    *part = number(cursor.digits())?;
+                }
+            }
+        }
+        let fraction = if cursor.mark_before_digit(b".,") { cursor.digits() } else { &[] };
+        let nanoseconds =
+            (0..9).fold(0, |sum, i| sum * 10 + fraction.get(i).map_or(0, |digit| i32::from(digit - b'0')));
+        self.clock.replace((parts[0], parts[1], parts[2], nanoseconds)).is_none().then_some(())
+    }
+
+    fn take_offset(&mut self, sign: i32, cursor: &mut Cursor<'_>) -> Option<()> {
+        let digits = cursor.digits();
+        let (hours, minutes): (i32, i32) = match digits.len() {
+            4 => (number(&digits[..2])?, number(&digits[2..])?),
+            1 | 2 if cursor.mark_before_digit(b":") => (number(digits)?, number(cursor.digits())?),
+            1 | 2 => (number(digits)?, 0),
+            _ => return None,
+        };
+        self.offset_seconds = Some(sign * (hours * 3_600 + (minutes < 60).then_some(minutes)? * 60));
+        Some(())
+    }
+
+    fn take_word(&mut self, word: &[u8]) -> Option<()> {
+        let is = |name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+        let abbreviates = |name: &&str| word.len() >= 3 && name.get(..word.len()).is_some_and(is);
+        if is("t")
+            || ["at", "of", "st", "nd", "rd", "th"].into_iter().any(is)
+            || WEEKDAYS.iter().any(abbreviates)
+        {
+        } else if let Some(month) = MONTHS.iter().position(abbreviates) {
+            self.month = Some(month as i8 + 1);
+        } else if is("am") || is("pm") {
+            self.is_afternoon = Some(is("pm"));
+        } else if self.offset_seconds.is_none() {
+            self.offset_seconds = Some(ZONES.iter().find(|(name, _)| is(name))?.1 * 3_600);
+        }
+        Some(())
+    }
+
+    fn day(&self) -> Option<Day> {
+        let date = |year: &[u8], month: i8, day: &[u8]| {
+            let year = match (year.len(), number::<i16>(year)?) {
+                (4, year) => year,
+                (2, year @ ..69) => 2_000 + year,
+                (2, year) => 1_900 + year,
+                _ => return None,
+            };
+            Date::new(year, month, number(day)?).ok()
+        };
+        Some(match (self.month, &self.numbers[..]) {
+            (Some(month), &[year, day]) if year.len() == 4 => Day::Certain(date(year, month, day)?),
+            (Some(month), &[day, year]) => Day::Certain(date(year, month, day)?),
+            (None, &[year, month, day]) if year.len() == 4 => Day::Certain(date(year, number(month)?, day)?),
+            // Nobody who writes dots puts the month first.
+            (None, &[day, month, year]) if self.is_dotted => Day::Certain(date(year, number(month)?, day)?),
+            (None, &[first, second, year]) => Day::Numeric {
+                day_first: date(year, number(second)?, first),
+                month_first: date(year, number(first)?, second),
+            },
+            _ => return None,
+        })
+    }
+
+    fn time(&self) -> Option<Time> {
+        let (hour, minute, second, nanoseconds) = self.clock.unwrap_or_default();
+        let hour = match self.is_afternoon {
+            Some(is_afternoon) => {
+                (1..=12).contains(&hour).then_some(hour % 12 + 12 * i8::from(is_afternoon))?
+            }
+            None => hour,
+        };
+        // A leap second counts in the second before it.
+        Time::new(hour, minute, if second == 60 { 59 } else { second }, nanoseconds).ok()
+    }
+}
+
+pub(super) fn parse(text: &[u8]) -> Option<Spelled> {
+    let (mut cursor, mut pieces) = (Cursor(text), Pieces::default());
+    while let Some((&byte, rest)) = cursor.0.split_first() {
+        match byte {
+            b'0'..=b'9' => pieces.take_digits(&mut cursor)?,
+            b'a'..=b'z' | b'A'..=b'Z' => pieces.take_word(cursor.take_while(u8::is_ascii_alphabetic))?,
+            // What follows only names the offset: `(Central European Time)` or `[Europe/Paris]`.
+            b'(' | b'[' if pieces.offset_seconds.is_some() => break,
+            b'+' | b'-' if pieces.clock.is_some() && (pieces.is_date_whole() || pieces.month.is_some()) => {
+                cursor.0 = rest;
+                pieces.take_offset(if byte == b'-' { -1 } else { 1 }, &mut cursor)?;
+            }
+            b' ' | b'\t' | b',' | b'-' | b'/' | b'.' | b':' | b'_' | b'[' | b']' => cursor.0 = rest,
+            _ => {
+                cursor.0 =
+                    ["\u{a0}", "\u{202f}"].iter().find_map(|space| cursor.0.strip_prefix(space.as_bytes()))?
+            }
+        }
+    }
+    let offset = pieces.offset_seconds.map(Offset::from_seconds).transpose().ok()?;
+    Some(Spelled { day: pieces.day()?, time: pieces.time()?, offset })
+}

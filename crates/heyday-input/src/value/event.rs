@@ -1,0 +1,239 @@
+//! Judging a row's values, and adding it to a batch if they are all good.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use heyday_engine::{Batch, Column, MICROS_PER_SECOND};
+
+use super::{Clock, network, weight};
+use crate::layout::Layout;
+use crate::row::{Row, State};
+use crate::{MAX_ROW_BYTES, Spec};
+
+const MAX_AHEAD_MICROS: i64 = 60 * MICROS_PER_SECOND;
+const MAX_SCOPE_BYTES: usize = 1_024;
+/// The most keys times scopes of one row.
+const MAX_UPDATES: usize = 10_000;
+
+/// Why a row is skipped.
+#[derive(Clone, Copy)]
+pub(crate) struct Fault {
+    pub field: Option<usize>,
+    /// With a field, this completes the sentence that starts with its name.
+    pub cause: &'static str,
+}
+
+impl Fault {
+    pub fn describe(self, layout: &Layout, row: &Row, record: &[u8]) -> String {
+        let Some(field) = self.field else { return self.cause.to_owned() };
+        let text = row.texts(record, field).next().unwrap_or_default();
+        let shown = String::from_utf8_lossy(&text[..text.len().min(60)]);
+        let shown = if text.is_empty() { String::new() } else { format!(" (\"{shown}\")") };
+        format!("`{}`{shown} {}", layout.fields[field].name, self.cause)
+    }
+}
+
+impl From<&'static str> for Fault {
+    fn from(cause: &'static str) -> Self {
+        Self { field: None, cause }
+    }
+}
+
+fn fault(field: usize, cause: &'static str) -> Fault {
+    Fault { field: Some(field), cause }
+}
+
+pub(crate) enum Verdict {
+    /// Counted, or left out as the user asked.
+    Used,
+    /// Its date cannot be read until the date order is settled.
+    Postponed,
+}
+
+pub(crate) struct Judge {
+    spec: Arc<Spec>,
+    pub clock: Clock,
+    /// The wall clock.
+    pub now: i64,
+    /// The field of the last row's time, if it depended on the date order.
+    pub ambiguous_field: Option<usize>,
+}
+
+impl Judge {
+    pub fn new(spec: Arc<Spec>) -> Self {
+        Self { clock: Clock::new(spec.time_format.clone()), spec, now: 0, ambiguous_field: None }
+    }
+
+    /// `whole` is the key if the spec names none.
+    #[inline]
+    pub fn judge(
+        &mut self,
+        layout: &Layout,
+        row: &mut Row,
+        record: &[u8],
+        whole: &[u8],
+        batch: &mut Batch,
+    ) -> Result<Verdict, Fault> {
+        let spec = &*self.spec;
+        for (i, field) in layout.fields.iter().enumerate() {
+            // A filter may ask for an empty value. To anything else, it is no value.
+            if i >= spec.filters.len() {
+                row.drop_empty_values(i);
+            }
+            if let Some(bits) = field.network_bits {
+                to_networks(row, record, i, bits);
+            }
+        }
+        let row = &*row;
+        if !spec.filters.is_empty() && !passes_filters(spec, row, record)? {
+            return Ok(Verdict::Used);
+        }
+        let keys = spec.filters.len()..spec.filters.len() + spec.keys.len();
+        let weight_field = spec.weight.as_ref().map(|_| keys.end);
+        let scope_field = spec.scope.as_ref().map(|_| keys.end + usize::from(weight_field.is_some()));
+
+        let Some(time) = self.time(layout, row, record)? else { return Ok(Verdict::Postponed) };
+        let spec = &*self.spec;
+        if spec.period.as_ref().is_some_and(|period| !period.contains(&time)) {
+            return Ok(Verdict::Used);
+        }
+        let mut updates = 1usize;
+        for field in keys.clone().chain(scope_field) {
+            present(row, field)?;
+            updates = updates.saturating_mul(row.slots[field].values.len());
+        }
+        let weight = weight_field.map(|field| {
+            weight::parse(single(row, record, field)?, layout.may_use_decimal_comma())
+                .map_err(|cause| fault(field, cause))
+        });
+        let weight = weight.transpose()?;
+        match updates {
+            0 => return Ok(Verdict::Used),
+            1..=MAX_UPDATES => {}
+            _ => return Err("the row has more than 10,000 keys, which is the limit".into()),
+        }
+        if updates > 1 && keys.len() > 1 {
+            let longest = |field| row.texts(record, field).map(<[u8]>::len).max().unwrap_or(0);
+            if keys.clone().map(longest).sum::<usize>() * updates > MAX_ROW_BYTES {
+                return Err("the row's composite keys take more than the limit of 1 MiB".into());
+            }
+        }
+        if let Some(field) = scope_field {
+            if row.texts(record, field).any(|scope| scope.len() > MAX_SCOPE_BYTES) {
+                return Err(fault(field, "is longer than a scope's limit of 1,024 bytes"));
+            }
+            push_scopes(row, record, field, &mut batch.scopes);
+        }
+
+        match keys.len() {
+            0 => batch.items.push(whole),
+            1 => row.texts(record, keys.start).for_each(|key| batch.items.push(key)),
+            _ => push_composites(row, record, keys, &mut batch.items),
+        }
+        batch.weights.extend(weight);
+        if layout.has_time || spec.arrival_time {
+            batch.times.push(time);
+        }
+        batch.end_row();
+        Ok(Verdict::Used)
+    }
+
+    /// The row's time, or `None` if it must wait for the date order.
+    #[inline]
+    fn time(&mut self, layout: &Layout, row: &Row, record: &[u8]) -> Result<Option<i64>, Fault> {
+        let fallback = if self.spec.arrival_time { self.now } else { Batch::NO_TIME };
+        if !layout.has_time {
+            return Ok(Some(fallback));
+        }
+        let field = layout.fields.len() - 1;
+        let outcome = single(row, record, field).and_then(|text| {
+            let (time, is_ambiguous) = self.clock.read(text).map_err(|cause| fault(field, cause))?;
+            self.ambiguous_field = is_ambiguous.then_some(field);
+            if time.is_some_and(|time| time > self.now + MAX_AHEAD_MICROS) {
+                return Err(fault(field, "is more than a minute ahead of the clock"));
+            }
+            Ok(time)
+        });
+        match outcome {
+            Err(Fault { cause: MISSING, .. }) if self.spec.arrival_time => Ok(Some(fallback)),
+            Err(_) if self.spec.time.is_none() && !self.spec.needs_time => Ok(Some(fallback)),
+            outcome => outcome,
+        }
+    }
+}
+
+const MISSING: &str = "is missing or empty";
+
+#[inline]
+fn present(row: &Row, field: usize) -> Result<(), Fault> {
+    match row.slots[field].state {
+        State::Present => Ok(()),
+        State::Absent | State::Null => Err(fault(field, MISSING)),
+        State::Bad(cause) => Err(fault(field, cause)),
+    }
+}
+
+#[inline]
+fn single<'a>(row: &'a Row, record: &'a [u8], field: usize) -> Result<&'a [u8], Fault> {
+    present(row, field)?;
+    match row.slots[field].values[..] {
+        [value] => Ok(row.text(record, value)),
+        _ => Err(fault(field, "is an array, not one value")),
+    }
+}
+
+/// A row that one filter leaves out is not also skipped for lacking another filter's field.
+fn passes_filters(spec: &Spec, row: &Row, record: &[u8]) -> Result<bool, Fault> {
+    let mut outcome = Ok(true);
+    for (field, filter) in spec.filters.iter().enumerate() {
+        let passes = match row.slots[field].state {
+            State::Null => Ok(filter.accepts_null()),
+            _ => present(row, field)
+                .and_then(|()| filter.accepts(row.texts(record, field)).map_err(|cause| fault(field, cause))),
+        };
+        if matches!(passes, Ok(false)) {
+            return passes;
+        }
+        outcome = outcome.and(passes);
+    }
+    outcome
+}
+
+fn to_networks(row: &mut Row, record: &[u8], field: usize, bits: u8) {
+    let networks: Option<Vec<String>> =
+        row.texts(record, field).map(|text| network::network(text, bits)).collect();
+    match networks {
+        None => row.mark(field, State::Bad("is not an IP address")),
+        Some(networks) => {
+            row.slots[field].values.clear();
+            networks
+                .iter()
+                .for_each(|text| row.push_with(field, |bytes| bytes.extend_from_slice(text.as_bytes())));
+        }
+    }
+}
+
+/// Pushes every combination of the fields' values, joined by tabs.
+fn push_composites(row: &Row, record: &[u8], fields: Range<usize>, items: &mut Column) {
+    let count = |field: usize| row.slots[field].values.len();
+    for mut combination in 0..fields.clone().map(count).product() {
+        items.push_with(|key| {
+            for field in fields.clone() {
+                key.extend_from_slice(row.text(record, row.slots[field].values[combination % count(field)]));
+                key.push(b'\t');
+                combination /= count(field);
+            }
+            key.pop();
+        });
+    }
+}
+
+/// A row counts once in a scope, however often it names it.
+#[inline]
+fn push_scopes(row: &Row, record: &[u8], field: usize, scopes: &mut Column) {
+    if let [only] = row.slots[field].values[..] {
+        return scopes.push(row.text(record, only));
+    }
+    row.texts(record, field).collect::<BTreeSet<_>>().into_iter().for_each(|scope| scopes.push(scope));
+}

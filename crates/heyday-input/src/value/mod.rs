@@ -1,0 +1,39 @@
+//! What a field's text means: a time, a weight, a network, or a match for a filter.
+
+mod date;
+pub(crate) mod event;
+mod filter;
+mod network;
+mod time;
+mod weight;
+
+pub use filter::Filter;
+pub(crate) use time::Clock;
+pub use time::{DateOrder, TimeFormat};
+
+/// The value of up to 19 ASCII digits.
+#[inline]
+fn digits(text: &[u8]) -> Option<u64> {
+    if !(1..=19).contains(&text.len()) {
+        return None;
+    }
+    text.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
+}
+
+/// A decimal number times ten to the power `shift`, exactly: its floor, and whether nothing was lost.
+fn decimal(text: &str, shift: i32) -> Option<(i128, bool)> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let figures = whole.bytes().chain(fraction.bytes());
+    if figures.clone().next().is_none() || !figures.clone().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let point = whole.len() as i64 + i64::from(exponent.parse::<i8>().ok()?) + i64::from(shift);
+    let point = point.max(0) as usize;
+    let mut kept = figures.clone().chain(std::iter::repeat(b'0')).take(point);
+    let value =
+        kept.try_fold(0i128, |value, byte| value.checked_mul(10)?.checked_add(i128::from(byte - b'0')))?;
+    let is_whole = figures.skip(point).all(|byte| byte == b'0');
+    Some((if mantissa.starts_with('-') { -value - i128::from(!is_whole) } else { value }, is_whole))
+}

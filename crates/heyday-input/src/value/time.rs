@@ -1,0 +1,195 @@
+//! Times, as microseconds since the Unix epoch.
+
+use heyday_engine::MICROS_PER_SECOND;
+use jiff::Timestamp;
+use jiff::civil::{self, Date, DateTime};
+use jiff::fmt::strtime;
+use jiff::tz::{Offset, TimeZone};
+
+use super::date::{self, Day};
+use super::{decimal, digits};
+
+/// The start of the year 1.
+const EARLIEST: i64 = -62_135_596_800 * MICROS_PER_SECOND;
+
+/// How times are written.
+#[derive(Clone, Debug)]
+pub struct TimeFormat {
+    /// A `strptime` pattern, or `spreadsheet` for days since 1899-12-30. By default, any common spelling.
+    pub pattern: Option<String>,
+    /// The zone of times that do not give their own.
+    pub zone: TimeZone,
+}
+
+impl Default for TimeFormat {
+    fn default() -> Self {
+        Self { pattern: None, zone: TimeZone::UTC }
+    }
+}
+
+/// What rows have shown about whether `03/04/2026` has its day or its month first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DateOrder {
+    pub(crate) day_first: bool,
+    pub(crate) month_first: bool,
+}
+
+impl DateOrder {
+    #[must_use]
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            day_first: self.day_first || other.day_first,
+            month_first: self.month_first || other.month_first,
+        }
+    }
+
+    pub fn is_settled(self) -> bool {
+        self.day_first != self.month_first
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Reading {
+    Certain(i64),
+    /// It can only be read in this order.
+    Showing(i64, DateOrder),
+    Ambiguous {
+        day_first: i64,
+        month_first: i64,
+    },
+}
+
+impl TimeFormat {
+    /// A time that a person typed, in any common spelling that is not ambiguous, or in the pattern.
+    pub fn parse(&self, text: &str) -> Option<i64> {
+        let by_pattern = self.pattern.as_ref().and_then(|_| self.read(text.as_bytes()));
+        match by_pattern.or_else(|| self.read_any(text.trim().as_bytes()))? {
+            Reading::Certain(time) | Reading::Showing(time, _) => Some(time),
+            Reading::Ambiguous { .. } => None,
+        }
+    }
+
+    fn read(&self, text: &[u8]) -> Option<Reading> {
+        let text = text.trim_ascii();
+        let time = match self.pattern.as_deref() {
+            None => return self.read_any(text),
+            Some("spreadsheet") => {
+                // Rounded to a second, because days are stored with few decimals.
+                let seconds =
+                    (str::from_utf8(text).ok()?.replace(',', ".").parse::<f64>().ok()? * 86_400.0).round();
+                let since = jiff::SignedDuration::try_from_secs_f64(seconds).ok()?;
+                instant(civil::date(1899, 12, 30).at(0, 0, 0, 0).checked_add(since).ok()?, None, &self.zone)?
+            }
+            Some(pattern) => {
+                let parts = strtime::parse(pattern, text).ok()?;
+                match (parts.timestamp(), parts.iana_time_zone()) {
+                    (Some(timestamp), _) => timestamp.as_microsecond(),
+                    (_, Some(zone)) => {
+                        instant(parts.to_datetime().ok()?, parts.offset(), &TimeZone::get(zone).ok()?)?
+                    }
+                    _ => instant(parts.to_datetime().ok()?, parts.offset(), &self.zone)?,
+                }
+            }
+        };
+        (time >= EARLIEST).then_some(Reading::Certain(time))
+    }
+
+    fn read_any(&self, text: &[u8]) -> Option<Reading> {
+        if let Some(time) = epoch(text) {
+            return (time >= EARLIEST).then_some(Reading::Certain(time));
+        }
+        let spelled = date::parse(text)?;
+        let at = |date: Date| instant(date.to_datetime(spelled.time), spelled.offset, &self.zone);
+        let order = |day_first: bool| DateOrder { day_first, month_first: !day_first };
+        Some(match spelled.day {
+            Day::Certain(date) => Reading::Certain(at(date)?),
+            Day::Numeric { day_first, month_first } => match (day_first, month_first) {
+                (Some(a), Some(b)) if a == b => Reading::Certain(at(a)?),
+                (Some(a), Some(b)) => Reading::Ambiguous { day_first: at(a)?, month_first: at(b)? },
+                _ => Reading::Showing(at(day_first.or(month_first)?)?, order(day_first.is_some())),
+            },
+        })
+    }
+}
+
+fn instant(local: DateTime, offset: Option<Offset>, zone: &TimeZone) -> Option<i64> {
+    let instant: Timestamp =
+        offset.map_or_else(|| zone.to_timestamp(local), |o| o.to_timestamp(local)).ok()?;
+    Some(instant.as_nanosecond().div_euclid(1_000) as i64).filter(|&time| time >= EARLIEST)
+}
+
+/// The power of ten that turns an epoch number into microseconds. As seconds, 10^11 would be the year 5138.
+#[inline]
+fn shift_for(magnitude: u128) -> i32 {
+    match magnitude {
+        ..100_000_000_000 => 6,
+        100_000_000_000..100_000_000_000_000 => 3,
+        100_000_000_000_000..100_000_000_000_000_000 => 0,
+        _ => -3,
+    }
+}
+
+#[inline]
+fn whole_epoch(text: &[u8]) -> Option<i64> {
+    let number = digits(text)?;
+    Some(match shift_for(number.into()) {
+        6 => number * 1_000_000,
+        3 => number * 1_000,
+        0 => number,
+        _ => number / 1_000,
+    } as i64)
+}
+
+fn epoch(text: &[u8]) -> Option<i64> {
+    if text.iter().any(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b',' | b'-' | b'+' | b'e' | b'E')) {
+        return None;
+    }
+    let text = str::from_utf8(text).ok()?;
+    // A comma before three digits may group thousands, which would make this no epoch at all.
+    let with_point =
+        text.split_once(',').filter(|(whole, _)| whole.len() > 3).map(|(a, b)| format!("{a}.{b}"));
+    let text = with_point.as_deref().unwrap_or(text);
+    decimal(text, shift_for(decimal(text, 0)?.0.unsigned_abs()))?.0.try_into().ok()
+}
+
+/// Reads the times of many rows, and learns their date order.
+pub(crate) struct Clock {
+    format: TimeFormat,
+    pub order: DateOrder,
+    /// Logs repeat a time from line to line.
+    last_text: Vec<u8>,
+    last_reading: Option<Reading>,
+}
+
+impl Clock {
+    pub fn new(format: TimeFormat) -> Self {
+        Self { format, order: DateOrder::default(), last_text: Vec::new(), last_reading: None }
+    }
+
+    /// The time if it can be told yet, and whether it depends on the date order.
+    #[inline]
+    pub fn read(&mut self, text: &[u8]) -> Result<(Option<i64>, bool), &'static str> {
+        if self.format.pattern.is_none()
+            && let Some(time) = whole_epoch(text)
+        {
+            return Ok((Some(time), false));
+        }
+        if text != self.last_text {
+            text.clone_into(&mut self.last_text);
+            self.last_reading = self.format.read(text);
+        }
+        match self.last_reading {
+            Some(Reading::Certain(time)) => Ok((Some(time), false)),
+            Some(Reading::Showing(time, order)) => {
+                self.order = self.order.with(order);
+                Ok((Some(time), false))
+            }
+            Some(Reading::Ambiguous { day_first, month_first }) => {
+                let time = if self.order.day_first { day_first } else { month_first };
+                Ok((self.order.is_settled().then_some(time), true))
+            }
+            None if self.format.pattern.is_some() => Err("does not fit --time-format"),
+            None => Err("is not a time that heyday knows; --time-format can describe it"),
+        }
+    }
+}

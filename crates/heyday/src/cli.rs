@@ -1,0 +1,227 @@
+//! The flags. This one definition feeds the help, the man pages and the completions.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
+use heyday_engine::Algorithm;
+use heyday_input::{Field, Filter, Format};
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo};
+
+/// What is hot right now? Top-K lists of large streams, with bounds that are always true.
+#[derive(Parser)]
+#[command(name = "heyday", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the most frequent items of files or standard input
+    ///
+    /// Counts in fixed memory. With up to 100,000 distinct keys, summed over buckets and scopes, every count
+    /// is exact. Beyond that each count has a lower and an upper bound that are always true, and an item is
+    /// proven if no unlisted key can have more.
+    #[command(after_long_help = EXAMPLES)]
+    Top(Box<TopFlags>),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print a man page
+    Man {
+        /// The command to describe; by default, heyday itself
+        command: Option<String>,
+    },
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  heyday top words.txt
+  heyday top access.log.gz --key ip/24 --window 1h --every 1h
+  heyday top access.log --key path --weight bytes --where 'status=200'
+  heyday top sales.csv --key product --scope shop --time date --since 30d --exact
+  heyday top events.jsonl --key video.id --time ts --half-life 10m
+  heyday top --follow /var/log/nginx/access.log --key ip --window 5m";
+
+#[derive(Args)]
+pub struct TopFlags {
+    /// The files to read, plain, gzip or zstd; `-` or none for standard input
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+
+    /// The length of each list
+    #[arg(short, value_name = "N", default_value = "10")]
+    pub k: NonZeroUsize,
+
+    /// How to print [default: table on a terminal, tsv in a pipe]
+    #[arg(long, value_name = "FORMAT")]
+    pub output: Option<Output>,
+
+    /// Keep reading, on the wall clock and across log rotation; rows without a time take their arrival's
+    #[arg(long, conflicts_with_all = ["exact", "algorithm"])]
+    pub follow: bool,
+
+    #[command(flatten)]
+    pub input: InputFlags,
+
+    /// One list, for the window that ends with the newest event's bucket
+    #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = "Time")]
+    pub window: Option<u64>,
+
+    /// A list for each window that ends on a multiple of this step; the window is one step by default.
+    /// With --follow in a pipe, how often to print [default there: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = "Time")]
+    pub every: Option<u64>,
+
+    /// Rank by a count in which each event's weight halves in this time
+    #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = "Time")]
+    pub half_life: Option<u64>,
+
+    /// Make every list exact in the same memory, by a second read or through temporary files
+    #[arg(long, help_heading = "Counting")]
+    pub exact: bool,
+
+    /// A cap on the whole process's resident memory, from 16MB
+    #[arg(long, value_name = "SIZE", default_value = "100MB", help_heading = "Counting")]
+    pub memory: bytesize::ByteSize,
+
+    /// The most threads to count on [default: all cores, as far as --memory allows]
+    #[arg(long, value_name = "N", help_heading = "Counting")]
+    pub threads: Option<NonZeroUsize>,
+
+    /// Count with a classic sketch of the same size instead, to compare; its bounds are still true
+    #[arg(long, value_name = "NAME", value_parser = one_of(ALGORITHMS), help_heading = "Counting")]
+    #[arg(conflicts_with_all = ["window", "every", "half_life", "scope", "exact"])]
+    pub algorithm: Option<Algorithm>,
+}
+
+/// What to read from each row.
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputFlags {
+    /// What to count: a column name, a dotted JSON path, or a field number from 1. Repeat it for a composite
+    /// key. `ip/24` groups addresses by network [default: the whole line]
+    #[arg(long, value_name = "FIELD")]
+    pub key: Vec<Field>,
+
+    /// The field with each row's weight, a whole number from 0
+    #[arg(long, value_name = "FIELD")]
+    pub weight: Option<Field>,
+
+    /// Make one list for each value of this field
+    #[arg(long, value_name = "FIELD")]
+    pub scope: Option<Field>,
+
+    /// Keep only rows where FIELD=VALUE; also !=, <, <=, >, >= and ~REGEX. When repeated, all must hold
+    #[arg(long = "where", value_name = "CONDITION")]
+    pub filters: Vec<Filter>,
+
+    /// The input's format [default: from the file's name or first lines]
+    #[arg(long, value_parser = one_of(FORMATS))]
+    pub format: Option<Format>,
+
+    /// A table's separator: one character, or `tab` [default: whichever of , tab ; | fits]
+    #[arg(long, value_name = "CHARACTER", value_parser = separator)]
+    pub separator: Option<u8>,
+
+    /// A table's first row is data
+    #[arg(long)]
+    pub no_header: bool,
+
+    /// Fail on a row that cannot be used, instead of skipping it
+    #[arg(long)]
+    pub strict: bool,
+
+    /// The field with each row's time; an access log needs none
+    #[arg(long, value_name = "FIELD", help_heading = "Time")]
+    pub time: Option<Field>,
+
+    /// Keep only rows from this time, or this long ago
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Time")]
+    pub since: Option<String>,
+
+    /// Keep only rows before this time, or this long ago
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, help_heading = "Time")]
+    pub until: Option<String>,
+
+    /// How times are written: a strptime pattern such as '%d/%m/%Y %H:%M', or `spreadsheet` for day numbers
+    /// [default: epoch numbers, RFC 3339 or a common spelling]
+    #[arg(long, value_name = "PATTERN", help_heading = "Time")]
+    pub time_format: Option<String>,
+
+    /// The zone of times that give none: a name such as Europe/Paris, an offset, or `local`
+    #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = zone, help_heading = "Time")]
+    #[arg(allow_hyphen_values = true)]
+    pub timezone: TimeZone,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Table,
+    Tsv,
+    Csv,
+    Json,
+}
+
+const FORMATS: &[(&str, Format)] = &[
+    ("lines", Format::Lines),
+    ("csv", Format::Csv),
+    ("tsv", Format::Tsv),
+    ("jsonl", Format::JsonLines),
+    ("json", Format::Json),
+    ("access-log", Format::AccessLog),
+];
+
+const ALGORITHMS: &[(&str, Algorithm)] = &[
+    ("count-min", Algorithm::CountMin),
+    ("space-saving", Algorithm::SpaceSaving),
+    ("lossy-counting", Algorithm::LossyCounting),
+];
+
+/// Names for an enum of a crate that does not know clap.
+fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name))
+        .map(|chosen| choices.iter().find(|(name, _)| *name == chosen).expect("clap checked the name").1)
+}
+
+/// A length of time. A day is always 24 hours.
+pub fn seconds(text: &str) -> Result<u64, String> {
+    let span: Option<Span> = text.parse().ok();
+    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+    duration
+        .filter(|duration| duration.is_positive() && duration.subsec_nanos() == 0)
+        .map(|duration| duration.as_secs().unsigned_abs())
+        .ok_or_else(|| {
+            "write a whole number of seconds or more with its unit: 30s, 5m, 1h30m, 7d or 2w".into()
+        })
+}
+
+fn separator(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("give one ASCII character other than a quote, or `tab`"),
+    }
+}
+
+fn zone(text: &str) -> Result<TimeZone, jiff::Error> {
+    match text {
+        "local" => TimeZone::try_system(),
+        _ => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text),
+    }
+}
+
+pub fn write_man_page(name: Option<&str>, out: &mut Vec<u8>) -> Result<()> {
+    let mut root = Cli::command().disable_help_subcommand(true);
+    root.build();
+    let command = match name {
+        Some(name) => root.find_subcommand(name).with_context(|| format!("there is no command `{name}`"))?,
+        None => &root,
+    };
+    Ok(clap_mangen::Man::new(command.clone())
+        .source(concat!("heyday ", env!("CARGO_PKG_VERSION")))
+        .render(out)?)
+}

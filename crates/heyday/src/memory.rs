@@ -1,0 +1,47 @@
+//! How `--memory` is divided.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, ensure};
+
+const MIN_BYTES: u64 = 16_000_000;
+/// The program itself, its stacks and its output buffer.
+const PROGRAM_BYTES: usize = 6_000_000;
+/// A thread's blocks, batch and buffers, beside its tally.
+const THREAD_BUFFER_BYTES: usize = 2_500_000;
+const MIN_THREAD_BYTES: usize = 8_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub threads: usize,
+    /// For each thread's tally.
+    pub tally_bytes: usize,
+    /// For adding up a window, once the tallies are gone.
+    pub rank_bytes: usize,
+    pub list_bytes: usize,
+    /// How much of the temporary data stays in memory, and the unit in which it moves.
+    pub spill_bytes: usize,
+    pub page_bytes: usize,
+    pub zstd_window_bytes: usize,
+}
+
+impl Budget {
+    pub fn new(cap_bytes: u64, threads: Option<NonZeroUsize>) -> Result<Self> {
+        ensure!(cap_bytes >= MIN_BYTES, "--memory must be at least 16MB");
+        let cap = usize::try_from(cap_bytes.min(1 << 40)).unwrap_or(usize::MAX / 2);
+        let (spill_bytes, zstd_window_bytes) = (cap / 12, 1 << (cap / 7).ilog2().min(30));
+        // A tenth is left for what the allocator holds on to.
+        let working = (cap - PROGRAM_BYTES - spill_bytes - zstd_window_bytes) / 10 * 9;
+        let wanted = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let threads = wanted.min(working / MIN_THREAD_BYTES).clamp(1, 256);
+        Ok(Self {
+            threads,
+            tally_bytes: working / threads - THREAD_BUFFER_BYTES,
+            rank_bytes: (working / 2).min(1 << 30),
+            list_bytes: (working / 4).min(1 << 29),
+            spill_bytes,
+            page_bytes: (cap / 2_048).min(1 << 20),
+            zstd_window_bytes,
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! Dealing blocks to threads in strict rotation, so that the result never depends on their timing.
+//!
+//! No thread is set aside for reading. Whichever runs out of blocks reads on, for the others too.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use heyday_input::{Block, Error};
+
+/// How far one thread may fall behind before the others wait for it.
+const QUEUE_BLOCKS: usize = 2;
+
+/// Fills a block, and says whether there was anything to fill it with.
+pub trait Deck: FnMut(&mut Block) -> Result<bool, Error> {}
+impl<F: FnMut(&mut Block) -> Result<bool, Error>> Deck for F {}
+
+pub struct Dealer<D> {
+    state: Mutex<State<D>>,
+    changed: Condvar,
+}
+
+struct State<D> {
+    /// Away while a thread is reading.
+    deck: Option<D>,
+    dealt: u64,
+    queues: Vec<VecDeque<(u64, Block)>>,
+    /// The most recently used is last, and is likeliest to be in a cache.
+    spares: Vec<Block>,
+    is_over: bool,
+}
+
+impl<D: Deck> Dealer<D> {
+    pub fn new(deck: D, threads: usize) -> Self {
+        let queues = (0..threads).map(|_| VecDeque::new()).collect();
+        let state = State { deck: Some(deck), dealt: 0, queues, spares: Vec::new(), is_over: false };
+        Self { state: Mutex::new(state), changed: Condvar::new() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State<D>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives each of a thread's blocks to `work`. An error comes with its block's number and stops the
+    /// reading, but blocks already dealt are still worked, so the earliest error is always found.
+    pub fn play<E: From<Error>>(
+        &self,
+        thread: usize,
+        mut work: impl FnMut(&mut Block) -> Result<(), E>,
+    ) -> Result<(), (u64, E)> {
+        let _end = EndOnDrop(self);
+        let mut state = self.state();
+        loop {
+            let turn = state.dealt as usize % state.queues.len();
+            if let Some((number, mut block)) = state.queues[thread].pop_front() {
+                drop(state);
+                self.changed.notify_all();
+                work(&mut block).map_err(|error| (number, error))?;
+                state = self.state();
+                state.spares.push(block);
+            } else if state.is_over {
+                return Ok(());
+            } else if state.queues[turn].len() < QUEUE_BLOCKS
+                && let Some(mut deck) = state.deck.take()
+            {
+                let (number, mut block) = (state.dealt, state.spares.pop().unwrap_or_default());
+                drop(state);
+                if !deck(&mut block).map_err(|error| (number, error.into()))? {
+                    // Only the reader adds to queues, so this thread's is still empty.
+                    return Ok(());
+                }
+                state = self.state();
+                state.queues[turn].push_back((number, block));
+                (state.deck, state.dealt) = (Some(deck), number + 1);
+                if turn != thread {
+                    self.changed.notify_all();
+                }
+            } else {
+                state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            }
+        }
+    }
+}
+
+/// However a thread leaves, even by a panic, the others must not wait for it.
+struct EndOnDrop<'a, D: Deck>(&'a Dealer<D>);
+
+impl<D: Deck> Drop for EndOnDrop<'_, D> {
+    fn drop(&mut self) {
+        self.0.state().is_over = true;
+        self.0.changed.notify_all();
+    }
+}

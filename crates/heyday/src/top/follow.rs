@@ -1,0 +1,179 @@
+//! `--follow`: counting as rows arrive, and listing on the wall clock.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use heyday_engine::{List, MICROS_PER_SECOND, Mode, Tally};
+use heyday_input::{Block, Blocks, Error, Origin, Pace, Parser, Precedent, Spec, decode};
+
+use super::job::{Job, wall_clock};
+use super::notes::{self, Doubts};
+use crate::cli::Output;
+use crate::output::{self, Printer};
+use crate::tail::Tail;
+
+const DEFAULT_EVERY_SECONDS: u64 = 5;
+
+/// Sends one source's blocks to the counting thread.
+#[derive(Clone)]
+struct Feed {
+    origin: Origin,
+    spec: Arc<Spec>,
+    precedent: Precedent,
+    zstd_window_bytes: usize,
+    blocks: SyncSender<Result<Block, Error>>,
+}
+
+impl Feed {
+    /// Each file of a rotated log gets a thread of its own, since the old one may still be written to.
+    fn tail(self, file: File, path: PathBuf) {
+        let (next, next_path) = (self.clone(), path.clone());
+        self.start(Tail::new(file, path, move |file| next.tail(file, next_path)));
+    }
+
+    fn start(self, raw: io::Result<impl Read + Send + 'static>) {
+        thread::spawn(move || {
+            if let Err(error) = self.send_all(raw) {
+                // If nobody is listening, the command is ending anyway.
+                let _ = self.blocks.send(Err(error));
+            }
+        });
+    }
+
+    fn send_all(&self, raw: io::Result<impl Read + Send + 'static>) -> Result<(), Error> {
+        let reader = raw.and_then(|raw| decode(raw, self.zstd_window_bytes));
+        let reader = reader.map_err(|cause| Error::Read { file: self.origin.name.clone(), cause })?;
+        let blocks = Blocks::new(reader, self.origin.clone(), self.spec.clone(), Pace::Prompt);
+        let (mut blocks, mut block) = (blocks.with_precedent(self.precedent.clone()), Block::default());
+        while blocks.next(&mut block)? && self.blocks.send(Ok(std::mem::take(&mut block))).is_ok() {}
+        Ok(())
+    }
+}
+
+pub fn run(job: &Job, every_seconds: Option<u64>) -> Result<()> {
+    let (sender, blocks) = mpsc::sync_channel(1);
+    for source in &job.sources {
+        let feed = Feed {
+            origin: source.origin.clone(),
+            spec: job.spec.clone(),
+            precedent: Precedent::default(),
+            zstd_window_bytes: job.budget.zstd_window_bytes,
+            blocks: sender.clone(),
+        };
+        match source.path.clone().filter(|_| source.size.is_some()) {
+            Some(path) => feed.tail(File::open(&path).context(source.origin.name.clone())?, path),
+            None => feed.start(source.open(false)),
+        }
+    }
+    drop(sender);
+
+    let mut view = View::new(job);
+    let every_seconds = if view.redraws { 1 } else { every_seconds.unwrap_or(DEFAULT_EVERY_SECONDS) };
+    let every = (every_seconds as i64).saturating_mul(MICROS_PER_SECOND);
+    let tick_after = |now: i64| (now / every + 1).saturating_mul(every);
+    let mut tick = tick_after(job.started);
+    loop {
+        let now = wall_clock();
+        if now >= tick {
+            // A step that ends a window shows that window whole, not the next one empty.
+            view.show(tick - 1, now)?;
+            tick = if now - tick > 60 * every { tick_after(now) } else { tick + every };
+            continue;
+        }
+        match blocks.recv_timeout(Duration::from_micros((tick - now) as u64)) {
+            Ok(block) => view.count(&mut block?)?,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return view.finish(tick),
+        }
+    }
+}
+
+struct View<'a> {
+    job: &'a Job,
+    parser: Parser,
+    tally: Tally,
+    printer: Printer<'a>,
+    redraws: bool,
+    /// What standard error has been told already.
+    told_skipped: u64,
+    told_unproven: bool,
+}
+
+impl<'a> View<'a> {
+    fn new(job: &'a Job) -> Self {
+        // The tally and the ranker are alive together here.
+        let mut tally = Tally::new(job.query, Mode::Live, job.budget.tally_bytes / 4 * 3);
+        tally.advance_to(job.started);
+        let redraws = job.style.output == Output::Table && io::stdout().is_terminal();
+        let (parser, printer) = (Parser::new(job.spec.clone()), Printer::new(&job.style, job.query));
+        Self { job, parser, tally, printer, redraws, told_skipped: 0, told_unproven: false }
+    }
+
+    fn count(&mut self, block: &mut Block) -> Result<()> {
+        self.parser.parse(block, wall_clock(), &mut |batch| self.tally.add(batch, &mut |_| Ok(())))
+    }
+
+    /// Shows the last lists, once every source has ended.
+    fn finish(mut self, tick: i64) -> Result<()> {
+        self.parser.report().check()?;
+        let now = wall_clock();
+        if now >= tick {
+            self.show(tick - 1, now)?;
+        }
+        self.show(now, now)
+    }
+
+    /// Shows the window that holds `moment`.
+    fn show(&mut self, moment: i64, now: i64) -> Result<()> {
+        let order = self.parser.date_order();
+        self.parser.settle(order, &mut |batch| self.tally.add::<anyhow::Error>(batch, &mut |_| Ok(())))?;
+        self.tally.advance_to(moment);
+        let as_of = now - now % MICROS_PER_SECOND;
+        if self.redraws {
+            let (mut frame, rows) = (Vec::new(), output::screen_rows());
+            self.printer = Printer::new(&self.job.style, self.job.query);
+            self.print(&mut frame, moment, as_of, rows)?;
+            return Ok(output::redraw(&frame, &notes::skips(self.parser.report()))?);
+        }
+
+        let mut out = BufWriter::new(io::stdout().lock());
+        let doubts = self.print(&mut out, moment, as_of, usize::MAX)?;
+        out.flush()?;
+        // Doubling keeps a steady trickle of bad rows from flooding standard error.
+        if self.parser.report().skipped() > self.told_skipped * 2
+            || moment == now && self.parser.report().skipped() > self.told_skipped
+        {
+            self.told_skipped = self.parser.report().skipped();
+            notes::skips(self.parser.report()).into_iter().for_each(output::note);
+        }
+        if let Some(unproven) = doubts.unproven().filter(|_| !self.told_unproven) {
+            self.told_unproven = true;
+            output::note(format_args!(
+                "{unproven}; more --memory narrows the bounds, and --exact works without --follow"
+            ));
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, out: &mut impl Write, moment: i64, as_of: i64, max_lists: usize) -> Result<Doubts> {
+        let mut doubts = Doubts::default();
+        let mut lists =
+            self.tally.lists_at(moment, self.job.budget.tally_bytes / 3).take(max_lists).peekable();
+        if lists.peek().is_none() && (self.job.style.scope_field.is_none() || self.redraws) {
+            let end = self.job.query.windows.map_or(1, |windows| windows.bucket_of(moment) + 1);
+            self.printer.print(out, &List { end, ..List::default() }, Some(as_of))?;
+        }
+        for list in lists {
+            let list = list?;
+            doubts.add(&list, &self.job.query);
+            self.printer.print(out, &list, Some(as_of))?;
+        }
+        Ok(doubts)
+    }
+}

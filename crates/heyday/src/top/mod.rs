@@ -1,0 +1,118 @@
+//! `heyday top`.
+
+mod count;
+mod dealer;
+mod follow;
+mod job;
+mod notes;
+mod progress;
+mod rank;
+
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use heyday_engine::{Error, KeyFilter, List, Mode, Query};
+use heyday_input::Report;
+
+use self::job::Job;
+use self::notes::Doubts;
+use self::rank::{Lists, Ranking};
+use crate::cli::TopFlags;
+use crate::output::Printer;
+use crate::spill::Scratch;
+
+/// What one read of the input found.
+struct Answer {
+    lists: Lists,
+    newest: Option<i64>,
+    report: Report,
+}
+
+pub fn run(flags: TopFlags) -> Result<()> {
+    let (follows, every, exact) = (flags.follow, flags.every, flags.exact);
+    let job = Job::new(flags)?;
+    let outcome = if follows {
+        follow::run(&job, every)
+    } else {
+        answer(&job, exact).and_then(|found| print(&job, found))
+    };
+    outcome.map_err(|error| match error.downcast_ref() {
+        Some(Error::TooManyScopes) => {
+            anyhow!("{error}; narrow the rows with --where, or add the field to --key instead")
+        }
+        Some(Error::Full) => anyhow!("{error}; raise --memory, or use fewer scopes or a longer --every"),
+        _ => error,
+    })
+}
+
+fn answer(job: &Job, exact: bool) -> Result<Answer> {
+    let scratch = Scratch::new(job.budget.spill_bytes, job.budget.page_bytes);
+    let read = |query: Query, mode: Mode, is_second_read: bool| -> Result<Answer> {
+        let counted = count::count(job, query, &mode, &scratch, is_second_read)?;
+        let ranking =
+            Ranking { query, newest: counted.newest.unwrap_or(0), budget: job.budget, scratch: &scratch };
+        Ok(Answer { lists: ranking.lists(counted.partials)?, newest: counted.newest, report: counted.report })
+    };
+    if !exact {
+        return read(job.query, Mode::Bounded, false);
+    }
+    // Bounds on counts say nothing about which keys have the highest scores.
+    let k = job.query.k;
+    if job.sources.iter().any(|source| source.size.is_none())
+        || job.query.half_life_micros.is_some()
+        || k > MAX_CONTENDERS
+    {
+        return read(job.query, Mode::Exact, false);
+    }
+
+    let first = read(Query { k: 2 * k + 64, ..job.query }, Mode::Bounded, false)?;
+    let Some(mode) = second_read_mode(first.lists.clone(), k)? else { return Ok(first) };
+    let Answer { report, newest, .. } = { first };
+    let second = read(job.query, mode, true)?;
+    let is_same = (report.usable(), newest) == (second.report.usable(), second.newest);
+    ensure!(is_same, "the input changed between the two reads of --exact; pipe it in to have it read once");
+    Ok(second)
+}
+
+/// For a longer list, a first read with bounds would seldom narrow the keys down.
+const MAX_CONTENDERS: usize = 10_000;
+
+/// How to read again so that the top `k` of these longer lists become exact, unless they already are.
+fn second_read_mode(lists: Lists, k: usize) -> Result<Option<Mode>> {
+    // Small enough for the processor's cache. Overfull, it lets more keys through, which only costs time.
+    let (mut contenders, mut is_exact, mut is_narrowed) = (KeyFilter::with_bits(1 << 21), true, true);
+    for list in lists {
+        let mut list = list?;
+        match list.contenders(k) {
+            Some(keys) => keys.for_each(|key| contenders.insert(key)),
+            None => is_narrowed = false,
+        }
+        list.truncate(k);
+        is_exact &= list.is_exact(k);
+    }
+    Ok((!is_exact).then(|| if is_narrowed { Mode::ExactFor(Arc::new(contenders)) } else { Mode::Exact }))
+}
+
+fn print(job: &Job, answer: Answer) -> Result<()> {
+    ensure!(answer.report.usable() > 0, "the input has no rows");
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let (mut printer, mut doubts) = (Printer::new(&job.style, job.query), Doubts::default());
+    let mut lists = answer.lists.peekable();
+    if lists.peek().is_none() && job.query.windows.is_none() && job.style.scope_field.is_none() {
+        printer.print(&mut out, &List::default(), answer.newest)?;
+    }
+    let mut print_all = || -> Result<()> {
+        for list in &mut lists {
+            let mut list = list?;
+            list.truncate(job.query.k);
+            doubts.add(&list, &job.query);
+            printer.print(&mut out, &list, answer.newest)?;
+        }
+        Ok(out.flush()?)
+    };
+    // A reader that leaves early, as `head` does, should still hear of skipped rows.
+    let outcome = print_all();
+    notes::after_files(job, &answer.report, &doubts, answer.newest);
+    outcome
+}

@@ -1,0 +1,71 @@
+//! What standard error says beside the lists.
+
+use heyday_engine::{List, MICROS_PER_SECOND, Query};
+use heyday_input::Report;
+
+use super::job::Job;
+use crate::cli::Output;
+use crate::output::{grouped, note};
+
+/// How far some lists fall short of exact.
+#[derive(Default)]
+pub struct Doubts {
+    lists: u64,
+    unproven: u64,
+    inexact: u64,
+}
+
+impl Doubts {
+    pub fn add(&mut self, list: &List, query: &Query) {
+        let by_count = query.half_life_micros.is_none();
+        self.lists += 1;
+        self.unproven += u64::from(if by_count { !list.is_proven(query.k) } else { list.lossy });
+        self.inexact += u64::from(by_count && !list.is_exact(query.k));
+    }
+
+    pub fn unproven(&self) -> Option<String> {
+        match (self.unproven, self.lists) {
+            (0, _) => None,
+            (_, 1) => Some("the list is not fully proven".into()),
+            (1, lists) => Some(format!("1 of {} lists is not fully proven", grouped(lists))),
+            (unproven, lists) => {
+                Some(format!("{} of {} lists are not fully proven", grouped(unproven), grouped(lists)))
+            }
+        }
+    }
+}
+
+/// The number of rows skipped, then the first few.
+pub fn skips(report: &Report) -> Vec<String> {
+    let count = match report.skipped() {
+        0 => return Vec::new(),
+        1 => "skipped 1 row:".into(),
+        rows if report.first_skips().count() as u64 == rows => format!("skipped {rows} rows:"),
+        rows => format!("skipped {rows} rows, starting with:"),
+    };
+    std::iter::once(count).chain(report.first_skips().map(|skip| format!("  {skip}"))).collect()
+}
+
+pub fn after_files(job: &Job, report: &Report, doubts: &Doubts, newest: Option<i64>) {
+    report.notes().for_each(note);
+    skips(report).into_iter().for_each(note);
+    if doubts.lists == 0 {
+        note("no row was left to count");
+    }
+    if let Some(unproven) = doubts.unproven() {
+        note(format_args!("{unproven}; --exact settles it, and more --memory narrows the bounds"));
+    } else if doubts.inexact > 0 && job.style.output == Output::Tsv {
+        note("the items are proven, but some counts are lower bounds; other outputs show the upper ones");
+    }
+
+    // Both kinds of number are also epoch seconds, of 1970.
+    match newest.filter(|_| job.spec.time_format.pattern.is_none()).map(|newest| newest / MICROS_PER_SECOND) {
+        Some(36_000..55_000) => {
+            note("the times were read as epoch seconds; if they are days, use --time-format spreadsheet")
+        }
+        Some(19_700_101..21_000_101) => {
+            note("the times were read as epoch seconds; if they are dates, use --time-format %Y%m%d")
+        }
+        _ => {}
+    }
+}

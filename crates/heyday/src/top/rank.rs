@@ -1,0 +1,123 @@
+//! From sorted partials to sorted lists, one scope at a time.
+//!
+//! A window with too many keys for memory is split by the hash of the key, as often as it takes. The parts
+//! have no key in common, so their lists join without loss.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use heyday_engine::{Error, List, MAX_SCOPES, Partial, Query, Ranker};
+
+use super::count::push_partial;
+use crate::memory::Budget;
+use crate::spill::{Merge, Scratch, SortKey, Sorter};
+
+const WAYS: usize = 32;
+
+pub struct Ranking<'a> {
+    pub query: Query,
+    pub newest: i64,
+    pub budget: Budget,
+    pub scratch: &'a Arc<Scratch>,
+}
+
+/// Lists in order of their windows' ends, then of scope. A clone reads on from the same place.
+#[derive(Clone)]
+pub struct Lists(Merge);
+
+impl Lists {
+    fn next_if(&mut self, is_wanted: impl FnOnce(&SortKey) -> bool) -> Result<Option<List>> {
+        Ok(self.0.next_if(is_wanted)?.map(|body| List::unpack(&body)).transpose()?)
+    }
+}
+
+impl Iterator for Lists {
+    type Item = Result<List>;
+
+    fn next(&mut self) -> Option<Result<List>> {
+        self.next_if(|_| true).transpose()
+    }
+}
+
+fn next_partial(partials: &mut Merge, scope: &[u8]) -> Result<Option<Partial>> {
+    Ok(partials.next_if(|key| key.scope == scope)?.map(|body| Partial::unpack(&body)).transpose()?)
+}
+
+impl Ranking<'_> {
+    pub fn lists(&self, mut partials: Merge) -> Result<Lists> {
+        let (mut lists, mut scopes) = (Sorter::new(self.scratch), 0);
+        while let Some(scope) = partials.peek().map(|key| key.scope.clone()) {
+            scopes += 1;
+            ensure!(scopes <= MAX_SCOPES, Error::TooManyScopes);
+            self.rank(&mut partials, &scope, 0, &mut lists)?;
+        }
+        drop(partials);
+        Ok(Lists(lists.finish()?))
+    }
+
+    fn check_length(&self, list: &List) -> Result<()> {
+        ensure!(
+            list.memory_bytes() <= self.budget.list_bytes,
+            "the list is too long for memory; lower -k or raise --memory"
+        );
+        Ok(())
+    }
+
+    fn push(&self, lists: &mut Sorter, list: List) -> Result<()> {
+        self.check_length(&list)?;
+        let mut body = Vec::new();
+        list.pack(&mut body);
+        Ok(lists.push(SortKey { end: list.end, scope: list.scope.into(), bucket: 0 }, &body)?)
+    }
+
+    /// Consumes one scope's partials, whose keys have been split `splits` times.
+    fn rank(&self, partials: &mut Merge, scope: &[u8], splits: u64, lists: &mut Sorter) -> Result<()> {
+        let (start, mut done_until) = (partials.clone(), i64::MIN);
+        let mut ranker = Ranker::new(self.query, scope, self.newest, self.budget.rank_bytes);
+        while let Some(partial) = next_partial(partials, scope)? {
+            while let Some(list) = ranker.next_list_before(partial.bucket) {
+                done_until = list.end;
+                self.push(lists, list)?;
+            }
+            match ranker.add(partial) {
+                Err(Error::Full) => {
+                    drop(ranker);
+                    *partials = start;
+                    return self.rank_in_parts(partials, scope, splits, done_until, lists);
+                }
+                outcome => outcome?,
+            }
+        }
+        ranker.finish().try_for_each(|list| self.push(lists, list))
+    }
+
+    fn rank_in_parts(
+        &self,
+        partials: &mut Merge,
+        scope: &[u8],
+        splits: u64,
+        done_until: i64,
+        lists: &mut Sorter,
+    ) -> Result<()> {
+        let mut parts: Vec<Sorter> = (0..WAYS).map(|_| Sorter::new(self.scratch)).collect();
+        while let Some(partial) = next_partial(partials, scope)? {
+            partial.split(WAYS, splits).try_for_each(|(way, part)| push_partial(&mut parts[way], part))?;
+        }
+        let mut part_lists = Sorter::new(self.scratch);
+        for part in parts {
+            self.rank(&mut part.finish()?, scope, splits + 1, &mut part_lists)?;
+        }
+
+        let mut part_lists = Lists(part_lists.finish()?);
+        while let Some(mut list) = part_lists.next().transpose()? {
+            while let Some(other) = part_lists.next_if(|key| key.end == list.end)? {
+                list.join(other, self.query.k);
+                self.check_length(&list)?;
+            }
+            if list.end > done_until {
+                self.push(lists, list)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -6,7 +6,7 @@ use crate::format::{access_log, json, lines};
 use crate::layout::{Layout, Shape};
 use crate::postponed::{Postponed, PostponedRow};
 use crate::report::FileReport;
-use crate::row::{Row, State};
+use crate::row::Row;
 use crate::value::event::{Fault, Judge, Verdict};
 use crate::{Block, DateOrder, Error, Report, Skip, Spec};
 
@@ -25,6 +25,7 @@ struct Rows {
     spec: Arc<Spec>,
     judge: Judge,
     row: Row,
+    json_hints: json::Hints,
     batch: Batch,
     updates: usize,
     postponed: Option<Postponed>,
@@ -49,7 +50,16 @@ impl Lines<'_> {
 impl Parser {
     pub fn new(spec: Arc<Spec>) -> Self {
         let (judge, row, batch) = (Judge::new(spec.clone()), Row::default(), Batch::default());
-        let rows = Rows { spec, judge, row, batch, updates: 0, postponed: None, first_ambiguous: None };
+        let rows = Rows {
+            spec,
+            judge,
+            row,
+            json_hints: json::Hints::default(),
+            batch,
+            updates: 0,
+            postponed: None,
+            first_ambiguous: None,
+        };
         Self { rows, report: Report::default() }
     }
 
@@ -71,6 +81,7 @@ impl Parser {
         let Some(layout) = &block.layout else { return Ok(()) };
         let (rows, report) = (&mut self.rows, self.report.file(layout));
         rows.judge.now = now;
+        rows.row.set_fields(layout.fields.len());
         if block.is_too_long {
             report.skip(
                 layout,
@@ -119,6 +130,7 @@ impl Parser {
         let Some(postponed) = self.rows.postponed.take() else { return Ok(()) };
         for row in postponed.into_rows().map_err(Error::Temporary)? {
             let PostponedRow { layout, line, record } = row.map_err(Error::Temporary)?;
+            self.rows.row.set_fields(layout.fields.len());
             self.rows.add_record(&layout, self.report.file(&layout), &record, &mut || line, count)?;
         }
         self.rows.flush(count)
@@ -140,33 +152,39 @@ impl Rows {
         {
             return Ok(());
         }
-        self.row.slots.resize_with(layout.fields.len(), Default::default);
-        // A line of JSON may hold several values.
-        while !record.is_empty() {
+        loop {
             self.row.clear();
-            let extracted = self.extract(layout, record);
-            let (text, rest) = record.split_at(extracted.unwrap_or(record.len()));
-            let (items, scopes) = (self.batch.items.len(), self.batch.scopes.len());
-            let verdict = extracted.map_err(Fault::from).and_then(|_| self.judge_row(layout, text));
-            self.account_for(verdict, layout, report, text, line)?;
-
-            self.updates += (self.batch.items.len() - items) * (self.batch.scopes.len() - scopes).max(1);
+            let (len, verdict) = match self.extract(layout, record) {
+                Ok(len) => (len, self.judge.judge(layout, &mut self.row, &record[..len], &mut self.batch)),
+                Err(cause) => (record.len(), Err(cause.into())),
+            };
+            match verdict {
+                Ok(Verdict::Counted { updates }) if self.judge.ambiguous_field.is_none() => {
+                    report.fields_seen |= self.row.fields_found();
+                    (report.usable, self.updates) = (report.usable + 1, self.updates + updates);
+                }
+                _ => self.account_for(verdict, layout, report, &record[..len], line)?,
+            }
             if self.updates >= BATCH_UPDATES
                 || self.batch.items.bytes.len() + self.batch.scopes.bytes.len() >= BATCH_BYTES
             {
                 self.flush(count)?;
             }
-            record =
-                &rest[rest.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b',').count()..];
+            // A line of JSON may hold several values.
+            match record[len..].iter().position(|&byte| !byte.is_ascii_whitespace() && byte != b',') {
+                Some(gap) => record = &record[len + gap..],
+                None => return Ok(()),
+            }
         }
-        Ok(())
     }
 
     /// Fills the row from the front of a record, and returns how many bytes that took.
-    #[inline]
+    #[inline(always)]
     fn extract(&mut self, layout: &Layout, record: &[u8]) -> Result<usize, &'static str> {
         match &layout.shape {
-            Shape::Json { paths, .. } => return json::extract(record, paths, &mut self.row),
+            Shape::Json { paths, .. } => {
+                return json::extract(record, paths, &mut self.json_hints, &mut self.row);
+            }
             Shape::Lines { words } => lines::extract(record, words, &mut self.row),
             Shape::Table { dialect, columns, .. } => dialect.extract(record, columns, &mut self.row),
             Shape::AccessLog { parts, words } => {
@@ -181,18 +199,8 @@ impl Rows {
         Ok(record.len())
     }
 
-    #[inline]
-    fn judge_row(&mut self, layout: &Layout, text: &[u8]) -> Result<Verdict, Fault> {
-        // In an array of strings, each string is the key.
-        let is_string = self.spec.keys.is_empty()
-            && matches!(layout.shape, Shape::Json { .. })
-            && text.starts_with(b"\"");
-        let string = is_string.then(|| serde_json::from_slice::<String>(text).ok()).flatten();
-        let whole = string.as_ref().map_or(text, String::as_bytes);
-        self.judge.judge(layout, &mut self.row, text, whole, &mut self.batch)
-    }
-
-    #[inline]
+    /// Everything about a row that is not routine.
+    #[inline(never)]
     fn account_for(
         &mut self,
         verdict: Result<Verdict, Fault>,
@@ -201,13 +209,9 @@ impl Rows {
         text: &[u8],
         line: &mut impl FnMut() -> u64,
     ) -> Result<(), Error> {
-        if report.fields_seen.trailing_ones() < layout.fields.len() as u32 {
-            let slots = self.row.slots.iter().enumerate();
-            report.fields_seen |=
-                slots.map(|(i, slot)| u64::from(slot.state != State::Absent) << i).sum::<u64>();
-            if report.usable == 0 && report.first_skip().is_none() {
-                report.learn_fields(layout, text, line());
-            }
+        report.fields_seen |= self.row.fields_found();
+        if report.usable == 0 && report.first_skip().is_none() && !self.row.is_complete() {
+            report.learn_fields(layout, text, line());
         }
         if let Some(field) = self.judge.ambiguous_field.take()
             && self.first_ambiguous.is_none()
@@ -217,7 +221,10 @@ impl Rows {
             self.first_ambiguous = Some(Skip { origin: layout.origin.clone(), line: line(), cause });
         }
         match verdict {
-            Ok(Verdict::Used) => report.usable += 1,
+            Ok(Verdict::Counted { updates }) => {
+                (report.usable, self.updates) = (report.usable + 1, self.updates + updates)
+            }
+            Ok(Verdict::LeftOut) => report.usable += 1,
             Ok(Verdict::Postponed) => {
                 self.postponed
                     .get_or_insert_with(Postponed::new)

@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 /// One value of a field: bytes of the record, or of the row's own buffer if they had to be rewritten.
-#[derive(Clone, Copy)]
-pub(crate) struct Value {
+#[derive(Clone, Copy, Default)]
+struct Value {
     start: u32,
     end: u32,
     rewritten: bool,
@@ -20,60 +20,125 @@ pub(crate) enum State {
 }
 
 #[derive(Default)]
-pub(crate) struct Slot {
-    pub state: State,
-    pub values: Vec<Value>,
+struct Slot {
+    state: State,
+    values: Vec<Value>,
 }
 
 /// What a record holds for each wanted field. It is reused from record to record.
+///
+/// Nearly every field is *plain*: one value that is not empty. That takes one bit and one store, and only
+/// the other fields need a slot.
 #[derive(Default)]
 pub(crate) struct Row {
-    pub slots: Vec<Slot>,
+    /// One bit for each field that is plain, and one for each that has a slot.
+    plain: u64,
+    slotted: u64,
+    plain_values: Vec<Value>,
+    slots: Vec<Slot>,
     buffer: Vec<u8>,
 }
 
 impl Row {
+    pub fn set_fields(&mut self, fields: usize) {
+        self.plain_values.resize(fields, Value::default());
+        self.slots.resize_with(fields, Slot::default);
+    }
+
     #[inline]
     pub fn clear(&mut self) {
-        for slot in &mut self.slots {
-            slot.state = State::Absent;
-            slot.values.clear();
-        }
+        (self.plain, self.slotted) = (0, 0);
         self.buffer.clear();
     }
 
-    /// A field that is bad stays so, and one that is present does not become null.
     #[inline]
+    pub fn forget(&mut self, field: usize) {
+        self.plain &= !(1 << field);
+        self.slotted &= !(1 << field);
+    }
+
+    /// One bit for each field that is not absent.
+    #[inline]
+    pub fn fields_found(&self) -> u64 {
+        self.plain | self.slotted
+    }
+
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        self.fields_found().trailing_ones() as usize == self.slots.len()
+    }
+
+    #[inline]
+    pub fn is_all_plain(&self) -> bool {
+        self.plain.trailing_ones() as usize == self.slots.len()
+    }
+
+    #[inline]
+    pub fn state(&self, field: usize) -> State {
+        match (self.plain >> field & 1, self.slotted >> field & 1) {
+            (1, _) => State::Present,
+            (_, 1) => self.slots[field].state,
+            _ => State::Absent,
+        }
+    }
+
+    #[inline]
+    fn values(&self, field: usize) -> &[Value] {
+        match (self.plain >> field & 1, self.slotted >> field & 1) {
+            (1, _) => std::slice::from_ref(&self.plain_values[field]),
+            (_, 1) => &self.slots[field].values,
+            _ => &[],
+        }
+    }
+
+    fn slot(&mut self, field: usize) -> &mut Slot {
+        if self.slotted >> field & 1 == 0 {
+            let (state, value) = (self.state(field), self.values(field).first().copied());
+            self.forget(field);
+            self.slotted |= 1 << field;
+            self.slots[field].state = state;
+            self.slots[field].values.clear();
+            self.slots[field].values.extend(value);
+        }
+        &mut self.slots[field]
+    }
+
+    /// A field that is bad stays so, and one that is present does not become null.
     pub fn mark(&mut self, field: usize, state: State) {
-        let held = &mut self.slots[field].state;
+        let held = &mut self.slot(field).state;
         if !matches!((*held, state), (State::Bad(_), _) | (State::Present, State::Null)) {
             *held = state;
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn push_value(&mut self, field: usize, range: Range<usize>, rewritten: bool) {
+        let value = Value { start: range.start as u32, end: range.end as u32, rewritten };
+        if self.fields_found() >> field & 1 == 0 && !range.is_empty() {
+            self.plain |= 1 << field;
+            self.plain_values[field] = value;
+        } else {
+            self.mark(field, State::Present);
+            self.slots[field].values.push(value);
+        }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, field: usize, range: Range<usize>) {
-        self.mark(field, State::Present);
-        self.slots[field].values.push(Value {
-            start: range.start as u32,
-            end: range.end as u32,
-            rewritten: false,
-        });
+        self.push_value(field, range, false);
     }
 
     /// Adds the value that `write` appends to the buffer.
     pub fn push_with(&mut self, field: usize, write: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.buffer.len() as u32;
+        let start = self.buffer.len();
         write(&mut self.buffer);
-        self.mark(field, State::Present);
-        self.slots[field].values.push(Value { start, end: self.buffer.len() as u32, rewritten: true });
+        self.push_value(field, start..self.buffer.len(), true);
     }
 
     /// A field whose values were all empty becomes null. An empty array stays as it is.
-    #[inline]
     pub fn drop_empty_values(&mut self, field: usize) {
-        let slot = &mut self.slots[field];
-        if slot.values.iter().any(|value| value.start == value.end) {
+        if self.values(field).iter().any(|value| value.start == value.end) {
+            let slot = self.slot(field);
             slot.values.retain(|value| value.start < value.end);
             if slot.values.is_empty() && slot.state == State::Present {
                 slot.state = State::Null;
@@ -81,14 +146,30 @@ impl Row {
         }
     }
 
-    #[inline]
-    pub fn text<'a>(&'a self, record: &'a [u8], value: Value) -> &'a [u8] {
+    #[inline(always)]
+    fn text<'a>(&'a self, record: &'a [u8], value: Value) -> &'a [u8] {
         let source = if value.rewritten { &self.buffer } else { record };
         &source[value.start as usize..value.end as usize]
     }
 
+    /// The field's value, if it is plain.
+    #[inline(always)]
+    pub fn plain_text<'a>(&'a self, record: &'a [u8], field: usize) -> Option<&'a [u8]> {
+        (self.plain >> field & 1 == 1).then(|| self.text(record, self.plain_values[field]))
+    }
+
     #[inline]
-    pub fn texts<'a>(&'a self, record: &'a [u8], field: usize) -> impl Iterator<Item = &'a [u8]> + Clone {
-        self.slots[field].values.iter().map(move |&value| self.text(record, value))
+    pub fn len(&self, field: usize) -> usize {
+        self.values(field).len()
+    }
+
+    #[inline]
+    pub fn nth_text<'a>(&'a self, record: &'a [u8], field: usize, n: usize) -> &'a [u8] {
+        self.text(record, self.values(field)[n])
+    }
+
+    #[inline]
+    pub fn texts<'a>(&'a self, record: &'a [u8], field: usize) -> impl Iterator<Item = &'a [u8]> {
+        self.values(field).iter().map(move |&value| self.text(record, value))
     }
 }

@@ -10,9 +10,9 @@ pub(crate) const BOX_OVERHEAD_BYTES: usize = 24;
 
 #[inline(always)]
 fn words(key: &[u8]) -> [u64; 4] {
-    let last = key.len() - 8;
-    let word = |at: usize| key[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
-    [word(0), word(last.min(8)), word(last.min(16)), word(last)]
+    let ending_at =
+        |end: usize| key[..key.len().min(end)].last_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+    [ending_at(8), ending_at(16), ending_at(24), ending_at(usize::MAX)]
 }
 
 /// The bytes of a key shorter than a word, each at least once.

@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use super::{closing_quote, find_either};
+use super::scan::{closing_quote, find_either};
 use crate::row::{Row, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 
-use super::closing_quote;
+use super::scan::{bare_word_end, closing_quote, find_non_digit, starts_with};
 use crate::row::{Row, State};
 
 const MAX_DEPTH: u32 = 64;
+const MAX_HINTS: usize = 256;
+const MAX_HINT_BYTES: usize = 64;
 const TOO_DEEP: &str = "the JSON nests deeper than the limit of 64";
 const MALFORMED: &str = "this is not valid JSON";
 const CUT_OFF: &str = "the JSON is cut off";
@@ -28,21 +30,67 @@ fn each(mut fields: Fields) -> impl Iterator<Item = usize> {
 }
 
 /// Reads the first value of `text` into `row`, and returns its length.
-pub(crate) fn extract(text: &[u8], paths: &[Box<[u8]>], row: &mut Row) -> Step<usize> {
-    let mut scanner = Scanner { text, at: 0, paths, row };
+#[inline]
+pub(crate) fn extract(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Row) -> Step<usize> {
+    extract_as_hinted(text, hints, row).map_or_else(|| extract_any(text, paths, hints, row), Ok)
+}
+
+/// The short way through a flat object that has the hinted members and no escapes in wanted values.
+#[inline]
+fn extract_as_hinted(text: &[u8], hints: &Hints, row: &mut Row) -> Option<usize> {
+    let mut at = text.starts_with(b"{").then_some(1)?;
+    for hint in hints.0.iter().take_while(|hint| hint.parent.depth == 0) {
+        starts_with(text.get(at..)?, &hint.text).then_some(())?;
+        at += hint.text.len();
+        let value = match *text.get(at)? {
+            b'"' => {
+                let (end, has_escapes) = closing_quote(text, at + 1)?;
+                (!has_escapes || hint.place.here == 0).then_some(())?;
+                std::mem::replace(&mut at, end + 1) + 1..end
+            }
+            b'{' | b'[' => return None,
+            first => {
+                let end = if first.is_ascii_digit() && hint.place.here != 0 {
+                    find_non_digit(text, at)?
+                } else {
+                    bare_word_end(text, at)?
+                };
+                (end > at
+                    && (hint.place.here == 0
+                        || first.is_ascii_digit()
+                        || matches!(&text[at..end], b"true" | b"false")))
+                .then_some(())?;
+                std::mem::replace(&mut at, end)..end
+            }
+        };
+        for field in each(hint.place.here) {
+            row.forget(field);
+            row.push(field, value.clone());
+        }
+        match *text.get(at)? {
+            b',' => at += 1,
+            b'}' => return Some(at + 1),
+            _ => return None,
+        }
+    }
+    None
+}
+
+#[inline(never)]
+fn extract_any(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Row) -> Step<usize> {
+    row.clear();
+    let mut scanner = Scanner { text, at: 0, paths, hints: &mut hints.0, members: 0, row };
     let within = (0..paths.len()).fold(0, |fields, field| fields | 1 << field);
     match scanner.value(Place { here: 0, within, matched: 0, depth: 0 }) {
         Ok(()) => Ok(scanner.at),
-        Err(CUT_OFF_ELSEWHERE) if scanner.row.slots.iter().all(|slot| slot.state != State::Absent) => {
-            Ok(text.len())
-        }
+        Err(CUT_OFF_ELSEWHERE) if scanner.row.is_complete() => Ok(text.len()),
         Err(CUT_OFF_ELSEWHERE) => Err(CUT_OFF),
         Err(cause) => Err(cause),
     }
 }
 
 /// How the wanted paths relate to the value being read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Place {
     /// The fields whose path ends at this value.
     here: Fields,
@@ -53,10 +101,25 @@ struct Place {
     depth: u32,
 }
 
+/// The members of the last value, in order. Rows mostly repeat them, and one comparison with a known name
+/// is much quicker than finding its end and matching it to the paths.
+#[derive(Default)]
+pub(crate) struct Hints(Vec<Hint>);
+
+struct Hint {
+    parent: Place,
+    /// Everything between the brace or comma and the value.
+    text: Vec<u8>,
+    place: Place,
+}
+
 struct Scanner<'a> {
     text: &'a [u8],
     at: usize,
     paths: &'a [Box<[u8]>],
+    hints: &'a mut Vec<Hint>,
+    /// How many members have been read, at any depth.
+    members: usize,
     row: &'a mut Row,
 }
 
@@ -116,17 +179,15 @@ impl Scanner<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn bare_word(&mut self, place: Place) -> Step<()> {
-        let start = self.at;
-        let rest = &self.text[start..];
-        let len = rest.iter().position(|&byte| matches!(byte, b',' | b'}' | b']' | b'"' | 0..=b' '));
-        let word = &rest[..len.unwrap_or(rest.len())];
-        self.at += word.len();
+        let (start, end) = (self.at, bare_word_end(self.text, self.at));
+        self.at = end.unwrap_or(self.text.len());
+        let word = &self.text[start..self.at];
         if word.is_empty() || (place.depth == 0 && !is_literal(word)) {
             return Err(MALFORMED);
         }
-        if len.is_none() && place.depth > 0 {
+        if end.is_none() && place.depth > 0 {
             return Err(CUT_OFF);
         }
         for field in each(place.here) {
@@ -156,22 +217,53 @@ impl Scanner<'_> {
         place
     }
 
+    /// Reads a member's name and colon, and keeps the text from `start` as a hint.
+    #[inline(never)]
+    fn name(&mut self, start: usize, parent: Place) -> Step<Place> {
+        let place = match self.string()? {
+            (name, false) => self.place_of(&self.text[name], parent),
+            (name, true) => self.place_of(self.unescaped(name).unwrap_or_default().as_bytes(), parent),
+        };
+        if self.take()? != b':' {
+            return Err(MALFORMED);
+        }
+        // If the text ends here, reading the value says so.
+        self.peek().ok();
+        let text = &self.text[start..self.at];
+        if self.members < MAX_HINTS && text.len() <= MAX_HINT_BYTES {
+            match self.hints.get_mut(self.members) {
+                Some(hint) => {
+                    (hint.parent, hint.place) = (parent, place);
+                    text.clone_into(&mut hint.text);
+                }
+                None => self.hints.push(Hint { parent, text: text.to_vec(), place }),
+            }
+        }
+        Ok(place)
+    }
+
     fn object(&mut self, parent: Place) -> Step<()> {
         each(parent.here)
             .for_each(|field| self.row.mark(field, State::Bad("is an object; name a field inside it")));
         self.at += 1;
         let mut filled: Fields = 0;
-        while self.peek()? == b'"' {
-            let place = match self.string()? {
-                (name, false) => self.place_of(&self.text[name], parent),
-                (name, true) => self.place_of(self.unescaped(name).unwrap_or_default().as_bytes(), parent),
+        loop {
+            let start = self.at;
+            let place = if let Some(hint) = self.hints.get(self.members)
+                && hint.parent == parent
+                && starts_with(&self.text[start..], &hint.text)
+            {
+                self.at += hint.text.len();
+                hint.place
+            } else if self.peek()? == b'"' {
+                self.name(start, parent)?
+            } else {
+                break;
             };
-            if self.take()? != b':' {
-                return Err(MALFORMED);
-            }
+            self.members += 1;
             // As in most parsers, the last of a repeated name wins.
             for field in each(place.here & filled) {
-                self.row.slots[field] = Default::default();
+                self.row.forget(field);
             }
             filled |= place.here;
             match self.value(place) {
@@ -228,7 +320,8 @@ impl Scanner<'_> {
 fn is_literal(word: &[u8]) -> bool {
     word.iter().all(u8::is_ascii_digit)
         || matches!(word, b"true" | b"false" | b"null")
-        || serde_json::from_slice::<f64>(word).is_ok()
+        || (word.iter().all(|byte| b"0123456789+-.eE".contains(byte))
+            && str::from_utf8(word).is_ok_and(|word| word.parse::<f64>().is_ok()))
 }
 
 /// The paths of the values in a sample, for the message about an unknown field.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use heyday_engine::Span;
 
-use super::{equal_bytes, find_either};
+use super::scan::{find_either, newline_bits};
 use crate::row::Row;
 
 /// Replaces `lines` with those of `bytes` that are not blank, without their line ends.
@@ -46,13 +46,6 @@ pub(crate) fn split(bytes: &[u8], lines: &mut Vec<Span>) {
     }
     memchr::memchr_iter(b'\n', tail).for_each(|at| push(base + at as u32));
     push(bytes.len() as u32);
-}
-
-#[inline(always)]
-fn newline_bits(chunk: &[u8; 64]) -> u64 {
-    // The product gathers each byte's top bit into the top byte.
-    let gather = |&word: &[u8; 8]| equal_bytes(word, b'\n').wrapping_mul(0x0002_0408_1020_4081) >> 56;
-    chunk.as_chunks().0.iter().enumerate().fold(0, |bits, (i, word)| bits | gather(word) << (8 * i))
 }
 
 /// The line without its carriage return, unless it is blank.

@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use heyday_engine::Span;
 
-use super::{find_either, lines};
+use super::lines;
+use super::scan::find_either;
 use crate::row::{Row, State};
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use heyday_engine::{Batch, Column, MICROS_PER_SECOND};
 
 use super::{Clock, network, weight};
-use crate::layout::Layout;
+use crate::layout::{Layout, Shape};
 use crate::row::{Row, State};
 use crate::{MAX_ROW_BYTES, Spec};
 
@@ -45,14 +45,22 @@ fn fault(field: usize, cause: &'static str) -> Fault {
 }
 
 pub(crate) enum Verdict {
-    /// Counted, or left out as the user asked.
-    Used,
+    Counted {
+        updates: usize,
+    },
+    /// As the user asked, or because it has nothing to count.
+    LeftOut,
     /// Its date cannot be read until the date order is settled.
     Postponed,
 }
 
 pub(crate) struct Judge {
     spec: Arc<Spec>,
+    /// Where the spec's fields are in a row.
+    keys: Range<usize>,
+    weight: Option<usize>,
+    scope: Option<usize>,
+    networks: Vec<(usize, u8)>,
     pub clock: Clock,
     /// The wall clock.
     pub now: i64,
@@ -62,85 +70,88 @@ pub(crate) struct Judge {
 
 impl Judge {
     pub fn new(spec: Arc<Spec>) -> Self {
-        Self { clock: Clock::new(spec.time_format.clone()), spec, now: 0, ambiguous_field: None }
+        let keys = spec.filters.len()..spec.filters.len() + spec.keys.len();
+        let weight = spec.weight.as_ref().map(|_| keys.end);
+        let scope = spec.scope.as_ref().map(|_| keys.end + usize::from(weight.is_some()));
+        let networks =
+            spec.fields().enumerate().filter_map(|(i, field)| Some((i, field.network_bits?))).collect();
+        let clock = Clock::new(spec.time_format.clone());
+        Self { spec, keys, weight, scope, networks, clock, now: 0, ambiguous_field: None }
     }
 
-    /// `whole` is the key if the spec names none.
-    #[inline]
+    #[inline(always)]
     pub fn judge(
         &mut self,
         layout: &Layout,
         row: &mut Row,
         record: &[u8],
-        whole: &[u8],
         batch: &mut Batch,
     ) -> Result<Verdict, Fault> {
-        let spec = &*self.spec;
-        for (i, field) in layout.fields.iter().enumerate() {
+        let is_plain = row.is_all_plain() && self.networks.is_empty();
+        if !is_plain {
             // A filter may ask for an empty value. To anything else, it is no value.
-            if i >= spec.filters.len() {
-                row.drop_empty_values(i);
-            }
-            if let Some(bits) = field.network_bits {
-                to_networks(row, record, i, bits);
-            }
+            (self.keys.start..layout.fields.len()).for_each(|field| row.drop_empty_values(field));
+            self.networks.iter().for_each(|&(field, bits)| to_networks(row, record, field, bits));
         }
         let row = &*row;
-        if !spec.filters.is_empty() && !passes_filters(spec, row, record)? {
-            return Ok(Verdict::Used);
+        if self.keys.start > 0 && !passes_filters(&self.spec, row, record)? {
+            return Ok(Verdict::LeftOut);
         }
-        let keys = spec.filters.len()..spec.filters.len() + spec.keys.len();
-        let weight_field = spec.weight.as_ref().map(|_| keys.end);
-        let scope_field = spec.scope.as_ref().map(|_| keys.end + usize::from(weight_field.is_some()));
-
         let Some(time) = self.time(layout, row, record)? else { return Ok(Verdict::Postponed) };
-        let spec = &*self.spec;
-        if spec.period.as_ref().is_some_and(|period| !period.contains(&time)) {
-            return Ok(Verdict::Used);
+        if self.spec.period.as_ref().is_some_and(|period| !period.contains(&time)) {
+            return Ok(Verdict::LeftOut);
         }
-        let mut updates = 1usize;
-        for field in keys.clone().chain(scope_field) {
-            present(row, field)?;
-            updates = updates.saturating_mul(row.slots[field].values.len());
+        let updates = if is_plain { 1 } else { self.count_updates(row, record)? };
+        if updates == 0 {
+            return Ok(Verdict::LeftOut);
         }
-        let weight = weight_field.map(|field| {
-            weight::parse(single(row, record, field)?, layout.may_use_decimal_comma())
-                .map_err(|cause| fault(field, cause))
-        });
-        let weight = weight.transpose()?;
-        match updates {
-            0 => return Ok(Verdict::Used),
-            1..=MAX_UPDATES => {}
-            _ => return Err("the row has more than 10,000 keys, which is the limit".into()),
+        if let Some(field) = self.scope
+            && row.texts(record, field).any(|scope| scope.len() > MAX_SCOPE_BYTES)
+        {
+            return Err(fault(field, "is longer than a scope's limit of 1,024 bytes"));
         }
-        if updates > 1 && keys.len() > 1 {
-            let longest = |field| row.texts(record, field).map(<[u8]>::len).max().unwrap_or(0);
-            if keys.clone().map(longest).sum::<usize>() * updates > MAX_ROW_BYTES {
-                return Err("the row's composite keys take more than the limit of 1 MiB".into());
-            }
+
+        // This is the last check, so a bad row leaves nothing in the batch.
+        if let Some(field) = self.weight {
+            let weight = weight::parse(single(row, record, field)?, layout.may_use_decimal_comma());
+            batch.weights.push(weight.map_err(|cause| fault(field, cause))?);
         }
-        if let Some(field) = scope_field {
-            if row.texts(record, field).any(|scope| scope.len() > MAX_SCOPE_BYTES) {
-                return Err(fault(field, "is longer than a scope's limit of 1,024 bytes"));
-            }
+        if let Some(field) = self.scope {
             push_scopes(row, record, field, &mut batch.scopes);
         }
-
-        match keys.len() {
-            0 => batch.items.push(whole),
-            1 => row.texts(record, keys.start).for_each(|key| batch.items.push(key)),
-            _ => push_composites(row, record, keys, &mut batch.items),
+        match self.keys.len() {
+            0 => push_whole(layout, record, &mut batch.items),
+            1 if let Some(key) = row.plain_text(record, self.keys.start) => batch.items.push(key),
+            _ => push_combinations(row, record, self.keys.clone(), &mut batch.items),
         }
-        batch.weights.extend(weight);
-        if layout.has_time || spec.arrival_time {
+        if layout.has_time || self.spec.arrival_time {
             batch.times.push(time);
         }
         batch.end_row();
-        Ok(Verdict::Used)
+        Ok(Verdict::Counted { updates })
+    }
+
+    /// The row's keys times its scopes.
+    fn count_updates(&self, row: &Row, record: &[u8]) -> Result<usize, Fault> {
+        let mut updates = 1usize;
+        for field in self.keys.clone().chain(self.scope) {
+            present(row, field)?;
+            updates = updates.saturating_mul(row.len(field));
+        }
+        if updates > MAX_UPDATES {
+            return Err("the row has more than 10,000 keys, which is the limit".into());
+        }
+        let longest = |field| row.texts(record, field).map(<[u8]>::len).max().unwrap_or(0);
+        if self.keys.len() > 1
+            && self.keys.clone().map(longest).sum::<usize>().saturating_mul(updates) > MAX_ROW_BYTES
+        {
+            return Err("the row's composite keys take more than the limit of 1 MiB".into());
+        }
+        Ok(updates)
     }
 
     /// The row's time, or `None` if it must wait for the date order.
-    #[inline]
+    #[inline(always)]
     fn time(&mut self, layout: &Layout, row: &Row, record: &[u8]) -> Result<Option<i64>, Fault> {
         let fallback = if self.spec.arrival_time { self.now } else { Batch::NO_TIME };
         if !layout.has_time {
@@ -167,19 +178,23 @@ const MISSING: &str = "is missing or empty";
 
 #[inline]
 fn present(row: &Row, field: usize) -> Result<(), Fault> {
-    match row.slots[field].state {
+    match row.state(field) {
         State::Present => Ok(()),
         State::Absent | State::Null => Err(fault(field, MISSING)),
         State::Bad(cause) => Err(fault(field, cause)),
     }
 }
 
-#[inline]
+#[inline(always)]
 fn single<'a>(row: &'a Row, record: &'a [u8], field: usize) -> Result<&'a [u8], Fault> {
+    if let Some(text) = row.plain_text(record, field) {
+        return Ok(text);
+    }
     present(row, field)?;
-    match row.slots[field].values[..] {
-        [value] => Ok(row.text(record, value)),
-        _ => Err(fault(field, "is an array, not one value")),
+    if row.len(field) == 1 {
+        Ok(row.nth_text(record, field, 0))
+    } else {
+        Err(fault(field, "is an array, not one value"))
     }
 }
 
@@ -187,7 +202,7 @@ fn single<'a>(row: &'a Row, record: &'a [u8], field: usize) -> Result<&'a [u8], 
 fn passes_filters(spec: &Spec, row: &Row, record: &[u8]) -> Result<bool, Fault> {
     let mut outcome = Ok(true);
     for (field, filter) in spec.filters.iter().enumerate() {
-        let passes = match row.slots[field].state {
+        let passes = match row.state(field) {
             State::Null => Ok(filter.accepts_null()),
             _ => present(row, field)
                 .and_then(|()| filter.accepts(row.texts(record, field)).map_err(|cause| fault(field, cause))),
@@ -205,8 +220,9 @@ fn to_networks(row: &mut Row, record: &[u8], field: usize, bits: u8) {
         row.texts(record, field).map(|text| network::network(text, bits)).collect();
     match networks {
         None => row.mark(field, State::Bad("is not an IP address")),
+        Some(networks) if networks.is_empty() || row.state(field) != State::Present => {}
         Some(networks) => {
-            row.slots[field].values.clear();
+            row.forget(field);
             networks
                 .iter()
                 .for_each(|text| row.push_with(field, |bytes| bytes.extend_from_slice(text.as_bytes())));
@@ -215,12 +231,12 @@ fn to_networks(row: &mut Row, record: &[u8], field: usize, bits: u8) {
 }
 
 /// Pushes every combination of the fields' values, joined by tabs.
-fn push_composites(row: &Row, record: &[u8], fields: Range<usize>, items: &mut Column) {
-    let count = |field: usize| row.slots[field].values.len();
+fn push_combinations(row: &Row, record: &[u8], fields: Range<usize>, items: &mut Column) {
+    let count = |field: usize| row.len(field);
     for mut combination in 0..fields.clone().map(count).product() {
         items.push_with(|key| {
             for field in fields.clone() {
-                key.extend_from_slice(row.text(record, row.slots[field].values[combination % count(field)]));
+                key.extend_from_slice(row.nth_text(record, field, combination % count(field)));
                 key.push(b'\t');
                 combination /= count(field);
             }
@@ -232,8 +248,16 @@ fn push_composites(row: &Row, record: &[u8], fields: Range<usize>, items: &mut C
 /// A row counts once in a scope, however often it names it.
 #[inline]
 fn push_scopes(row: &Row, record: &[u8], field: usize, scopes: &mut Column) {
-    if let [only] = row.slots[field].values[..] {
-        return scopes.push(row.text(record, only));
+    if let Some(only) = row.plain_text(record, field) {
+        return scopes.push(only);
     }
     row.texts(record, field).collect::<BTreeSet<_>>().into_iter().for_each(|scope| scopes.push(scope));
+}
+
+/// In a JSON array of strings, the key is the string's text.
+#[inline]
+fn push_whole(layout: &Layout, record: &[u8], items: &mut Column) {
+    let is_string = matches!(layout.shape, Shape::Json { .. }) && record.starts_with(b"\"");
+    let string = is_string.then(|| serde_json::from_slice::<String>(record).ok()).flatten();
+    items.push(string.as_ref().map_or(record, String::as_bytes));
 }

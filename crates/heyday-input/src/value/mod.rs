@@ -14,10 +14,30 @@ pub use time::{DateOrder, TimeFormat};
 /// The value of up to 19 ASCII digits.
 #[inline]
 fn digits(text: &[u8]) -> Option<u64> {
+    if let (Some(&front), Some(&back), 9..=16) = (text.first_chunk(), text.last_chunk(), text.len()) {
+        // Epoch times. The two halves overlap, so the front is shifted and filled up with zeros.
+        let overlap_bits = 8 * (16 - text.len() as u32);
+        let zeros = u64::from_ne_bytes([b'0'; 8]).unbounded_shr(64 - overlap_bits);
+        let front = (u64::from_le_bytes(front) << overlap_bits | zeros).to_le_bytes();
+        return Some(eight_digits(front)? * 100_000_000 + eight_digits(back)?);
+    }
     if !(1..=19).contains(&text.len()) {
         return None;
     }
     text.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
+}
+
+/// Joins neighbouring digits, then pairs, then fours, which takes three multiplications instead of eight.
+#[inline]
+fn eight_digits(text: [u8; 8]) -> Option<u64> {
+    let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
+    let ones = u64::from_le_bytes(text) ^ each(b'0');
+    if (ones | ones.wrapping_add(each(0x7f - 9))) & each(0x80) != 0 {
+        return None;
+    }
+    let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours & 0xffff) * 10_000 + (fours >> 32))
 }
 
 /// A decimal number times ten to the power `shift`, exactly: its floor, and whether nothing was lost.

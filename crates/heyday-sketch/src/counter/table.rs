@@ -72,7 +72,7 @@ impl Table {
 
     pub fn set_limit(&mut self, max_bytes: usize) {
         self.max_groups = (max_bytes / 5 / size_of::<Group>()).max(1);
-        self.max_record_bytes = max_bytes.saturating_sub(self.max_groups * size_of::<Group>());
+        self.max_record_bytes = max_bytes.saturating_sub(self.max_groups * size_of::<Group>() + ALIGN);
     }
 
     pub fn len(&self) -> usize {
@@ -125,8 +125,10 @@ impl Table {
 
     #[inline(always)]
     pub fn prefetch_record(&self, cpu: impl Cpu, offset: usize) {
-        if let Some(byte) = self.records.get(offset + LENGTH_AT) {
-            cpu.prefetch(byte);
+        // A record with a short key often lies across two cache lines.
+        if let Some(record) = self.records.get(offset..offset + KEY_AT + 24) {
+            cpu.prefetch(&record[0]);
+            cpu.prefetch(&record[record.len() - 1]);
         }
     }
 
@@ -195,8 +197,8 @@ impl Table {
     pub fn insert(&mut self, cpu: impl Cpu, hash: u64, entry: Entry<'_>) {
         let offset = self.records.len();
         let end = offset + record_bytes(entry.key.len());
-        if end > self.records.capacity() {
-            self.grow_records(end);
+        if end + ALIGN > self.records.capacity() {
+            self.grow_records(end + ALIGN);
         }
         if self.len == self.groups.len() * KEYS_PER_GROUP || (offset / ALIGN) as u32 & self.tag_mask != 0 {
             let crowded = self.len * 2 > self.groups.len() * KEYS_PER_GROUP;
@@ -208,14 +210,16 @@ impl Table {
         header[LENGTH_AT..].copy_from_slice(&(entry.key.len() as u32).to_le_bytes());
         self.records.extend_from_slice(&header);
         self.records.extend_from_slice(entry.key);
-        self.records.resize(end, 0);
+        // Padding of a fixed length is one store, where `resize` would call `memset`.
+        self.records.extend_from_slice(&[0; ALIGN]);
+        self.records.truncate(end);
         self.len += 1;
         self.link(cpu, hash, offset);
     }
 
     #[cold]
     fn grow_records(&mut self, needed: usize) {
-        let capacity = (needed + needed / 2).min(self.max_record_bytes);
+        let capacity = (needed + needed / 2).min(self.max_record_bytes + ALIGN);
         self.records.reserve_exact(capacity - self.records.len());
     }
 
@@ -244,7 +248,7 @@ impl Table {
             self.groups = Vec::new();
             self.groups = vec![Group::default(); groups];
         }
-        self.records.shrink_to(self.max_record_bytes);
+        self.records.shrink_to(self.max_record_bytes + ALIGN);
         let reach = self.records.capacity().saturating_mul(4).min(self.max_record_bytes) / ALIGN;
         self.tag_mask = !((reach as u32 + 1).next_power_of_two() - 1);
         let mut offset = 0;

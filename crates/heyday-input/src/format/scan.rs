@@ -1,0 +1,88 @@
+//! Finding bytes a short way ahead.
+//!
+//! Fields are too short to repay a call to `memchr`. One look covers most of them whole, so the loops here
+//! seldom go round, and their branches are predictable.
+
+use wide::u8x16;
+
+const LOOK: usize = 32;
+
+#[inline(always)]
+fn bits_where<const N: usize>(bytes: &[u8; N], test: impl Fn(u8x16) -> u8x16) -> u64 {
+    let lanes = bytes.as_chunks().0.iter().enumerate();
+    lanes.fold(0, |bits, (i, &lane)| bits | u64::from(test(u8x16::from_array(lane)).to_bitmask()) << (16 * i))
+}
+
+/// One bit for each line feed.
+#[inline(always)]
+pub(super) fn newline_bits(chunk: &[u8; 64]) -> u64 {
+    bits_where(chunk, |lane| lane.simd_eq(u8x16::splat(b'\n')))
+}
+
+/// The position of the first byte from `at` on that passes `test`, which must fail for `filler`.
+#[inline(always)]
+fn find(bytes: &[u8], mut at: usize, filler: u8, test: impl Fn(u8x16) -> u8x16) -> Option<usize> {
+    while let Some(look) = bytes.get(at..)?.first_chunk::<LOOK>() {
+        match bits_where(look, &test) {
+            0 => at += LOOK,
+            bits => return Some(at + bits.trailing_zeros() as usize),
+        }
+    }
+    let left = bytes.len() - at;
+    let bits = match bytes.last_chunk::<LOOK>() {
+        Some(look) => bits_where(look, &test) >> (LOOK - left),
+        None => {
+            let mut look = [filler; LOOK];
+            look[..left].copy_from_slice(&bytes[at..]);
+            bits_where(&look, &test)
+        }
+    };
+    (bits != 0).then(|| at + bits.trailing_zeros() as usize)
+}
+
+/// The position of the first `a` or `b` from `at` on. Both must be ASCII.
+#[inline(always)]
+pub(super) fn find_either(bytes: &[u8], at: usize, a: u8, b: u8) -> Option<usize> {
+    find(bytes, at, 0xff, |lane| lane.simd_eq(u8x16::splat(a)) | lane.simd_eq(u8x16::splat(b)))
+}
+
+#[inline(always)]
+pub(super) fn find_non_digit(bytes: &[u8], at: usize) -> Option<usize> {
+    find(bytes, at, b'0', |lane| !lane.max(u8x16::splat(b'0')).min(u8x16::splat(b'9')).simd_eq(lane))
+}
+
+/// The end of a JSON number or keyword: the next comma, closing bracket, quote, space or control character.
+#[inline(always)]
+pub(super) fn bare_word_end(bytes: &[u8], at: usize) -> Option<usize> {
+    find(bytes, at, b'0', |lane| {
+        let is = |byte: u8| lane.simd_eq(u8x16::splat(byte));
+        is(b',') | is(b'}') | is(b']') | is(b'"') | lane.min(u8x16::splat(b' ')).simd_eq(lane)
+    })
+}
+
+/// The position of the quote that closes a string with backslash escapes, whose text starts at `at`, and
+/// whether it has any.
+#[inline(always)]
+pub(super) fn closing_quote(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
+    let mut has_escapes = false;
+    loop {
+        at = find_either(bytes, at, b'"', b'\\')?;
+        if bytes[at] == b'"' {
+            return Some((at, has_escapes));
+        }
+        (at, has_escapes) = (at + 2, true);
+    }
+}
+
+/// As the standard one, but without a call to `memcmp` for 4 to 16 bytes.
+#[inline(always)]
+pub(super) fn starts_with(bytes: &[u8], prefix: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> [[u8; N]; 2] {
+        [bytes.first_chunk(), bytes.last_chunk()].map(|end| end.copied().unwrap_or([0; N]))
+    }
+    bytes.get(..prefix.len()).is_some_and(|front| match prefix.len() {
+        4..8 => ends::<4>(front) == ends(prefix),
+        8..=16 => ends::<8>(front) == ends(prefix),
+        _ => front == prefix,
+    })
+}

@@ -4,33 +4,29 @@ use std::ops::Range;
 
 use heyday_engine::Span;
 
-use super::scan::{find_either, newline_bits};
+use super::scan::{find_either, newline_and_blank_bits};
 use crate::row::Row;
 
 /// Replaces `lines` with those of `bytes` that are not blank, without their line ends.
 pub(crate) fn split(bytes: &[u8], lines: &mut Vec<Span>) {
-    const STRETCH: usize = 2_048;
     /// How many line ends are written per 64 bytes whether they exist or not, to save a mispredicted branch.
     const EAGER: usize = 6;
+    const STRETCH_CHUNKS: usize = 32;
 
     lines.clear();
-    let mut start = 0;
-    let mut push = |end: u32| {
-        // Most lines end in a visible character, so they are neither blank nor from Windows.
-        if end > start && bytes[end as usize - 1] > b' ' {
-            lines.push(Span { start, end });
-        } else {
-            lines.extend(tidied(bytes, start, end));
-        }
-        start = end + 1;
-    };
-
     let (chunks, tail) = bytes.as_chunks::<64>();
-    let (mut ends, mut base) = ([0; STRETCH + EAGER], 0);
-    for stretch in chunks.chunks(STRETCH / 64) {
-        let mut len = 0;
+    let mut last_chunk = [0xff; 64];
+    last_chunk[..tail.len()].copy_from_slice(tail);
+    // `ends[0]` is where the line before this stretch ended, or just before the first byte.
+    let (mut ends, mut base) = ([u32::MAX; 1 + STRETCH_CHUNKS * 64 + EAGER], 0);
+    // Only a line feed that follows a blank byte can end a blank line or one from Windows.
+    let (mut after_blank, mut untidy) = (1, 0);
+    for stretch in chunks.chunks(STRETCH_CHUNKS).chain([&[last_chunk][..]]) {
+        let mut len = 1;
         for chunk in stretch {
-            let mut newlines = newline_bits(chunk);
+            let (mut newlines, blanks) = newline_and_blank_bits(chunk);
+            untidy |= newlines & (blanks << 1 | after_blank);
+            after_blank = blanks >> 63;
             let count = newlines.count_ones() as usize;
             let mut take = |end: &mut u32| {
                 *end = base + newlines.trailing_zeros();
@@ -42,13 +38,19 @@ pub(crate) fn split(bytes: &[u8], lines: &mut Vec<Span>) {
             }
             (len, base) = (len + count, base + 64);
         }
-        ends[..len].iter().for_each(|&end| push(end));
+        lines.extend(
+            ends.iter().zip(&ends[1..len]).map(|(before, &end)| Span { start: before.wrapping_add(1), end }),
+        );
+        ends[0] = ends[len - 1];
     }
-    memchr::memchr_iter(b'\n', tail).for_each(|at| push(base + at as u32));
-    push(bytes.len() as u32);
+    if untidy != 0 {
+        lines.retain_mut(|line| tidied(bytes, line.start, line.end).map(|tidy| *line = tidy).is_some());
+    }
+    lines.extend(tidied(bytes, ends[0].wrapping_add(1), bytes.len() as u32));
 }
 
 /// The line without its carriage return, unless it is blank.
+#[inline]
 pub(crate) fn tidied(bytes: &[u8], start: u32, end: u32) -> Option<Span> {
     let line = &bytes[start as usize..end as usize];
     (!line.trim_ascii_end().is_empty()).then(|| Span { start, end: end - u32::from(line.ends_with(b"\r")) })

@@ -13,10 +13,15 @@ fn bits_where<const N: usize>(bytes: &[u8; N], test: impl Fn(u8x16) -> u8x16) ->
     lanes.fold(0, |bits, (i, &lane)| bits | u64::from(test(u8x16::from_array(lane)).to_bitmask()) << (16 * i))
 }
 
-/// One bit for each line feed.
+/// One bit for each line feed, and one for each byte that is a space or a control character.
 #[inline(always)]
-pub(super) fn newline_bits(chunk: &[u8; 64]) -> u64 {
-    bits_where(chunk, |lane| lane.simd_eq(u8x16::splat(b'\n')))
+pub(super) fn newline_and_blank_bits(chunk: &[u8; 64]) -> (u64, u64) {
+    (bits_where(chunk, |lane| lane.simd_eq(u8x16::splat(b'\n'))), bits_where(chunk, is_blank))
+}
+
+#[inline(always)]
+fn is_blank(lane: u8x16) -> u8x16 {
+    lane.min(u8x16::splat(b' ')).simd_eq(lane)
 }
 
 /// The position of the first byte from `at` on that passes `test`, which must fail for `filler`.
@@ -56,7 +61,7 @@ pub(super) fn find_non_digit(bytes: &[u8], at: usize) -> Option<usize> {
 pub(super) fn bare_word_end(bytes: &[u8], at: usize) -> Option<usize> {
     find(bytes, at, b'0', |lane| {
         let is = |byte: u8| lane.simd_eq(u8x16::splat(byte));
-        is(b',') | is(b'}') | is(b']') | is(b'"') | lane.min(u8x16::splat(b' ')).simd_eq(lane)
+        is(b',') | is(b'}') | is(b']') | is(b'"') | is_blank(lane)
     })
 }
 

@@ -5,7 +5,7 @@
 
 use super::Counter;
 use super::cpu::{Cpu, Job};
-use super::filter::{Filter, with_cells};
+use super::filter::{self, Filter, with_cells};
 use crate::{Error, key};
 
 /// A `u8` indexes a chunk, so the loops need no bounds checks.
@@ -56,6 +56,7 @@ impl<'k, I: Iterator<Item = (&'k [u8], u64)>> Job for AddAll<'_, I> {
         };
         loop {
             let (mut len, mut total, mut outcome) = (0, counter.total, Ok(()));
+            let index = counter.table.index();
             while len < CHUNK
                 && let Some((key, weight)) = self.updates.next()
             {
@@ -64,7 +65,7 @@ impl<'k, I: Iterator<Item = (&'k [u8], u64)>> Job for AddAll<'_, I> {
                     break;
                 };
                 let hash = key::hash(key);
-                counter.table.prefetch_group(cpu, hash);
+                index.prefetch(cpu, hash);
                 (chunk.keys[len], chunk.weights[len], chunk.hashes[len]) = (key, weight, hash);
                 (len, total) = (len + 1, sum);
             }
@@ -82,35 +83,37 @@ impl Chunk<'_> {
     fn add_to(&mut self, counter: &mut Counter, cpu: impl Cpu) {
         let [mut hits, mut misses, mut rest] = [const { Picks([0; CHUNK]) }; 3];
         let (mut hit_count, mut miss_count, mut rest_count) = (0, 0, 0);
+        let index = counter.table.index();
         for i in 0..self.len.min(CHUNK) {
-            let glance = counter.table.glance(cpu, self.hashes[i]);
-            self.offsets[i] = glance.offset as u32;
-            hits.push_if(&mut hit_count, i, glance.likely);
-            misses.push_if(&mut miss_count, i, glance.surely_absent);
-            rest.push_if(&mut rest_count, i, !(glance.likely | glance.surely_absent));
+            let (may_hit, offset) = index.glance(cpu, self.hashes[i]);
+            self.offsets[i] = offset as u32;
+            hits.push_if(&mut hit_count, i, may_hit);
+            misses.push_if(&mut miss_count, i, !may_hit);
         }
 
+        let mut records = counter.table.records();
         for i in hits.iter(hit_count) {
-            counter.table.prefetch_record(cpu, self.offsets[i] as usize);
+            records.prefetch(cpu, self.offsets[i] as usize);
         }
         if let Some(filter) = &counter.filter {
             with_cells!(filter, cells => for i in misses.iter(miss_count) {
-                cells.prefetch(cpu, self.hashes[i]);
+                filter::prefetch(cells, cpu, self.hashes[i]);
             });
         }
 
         for i in hits.iter(hit_count) {
-            let offset = self.offsets[i] as usize;
-            if counter.table.holds(offset, self.keys[i]) {
-                counter.table.raise(offset, self.weights[i]);
-            } else {
+            if !records.raise(self.offsets[i] as usize, self.keys[i], self.weights[i]) {
                 rest.push_if(&mut rest_count, i, true);
             }
         }
+        let floor = counter.floor;
         match &mut counter.filter {
-            Some(filter) => with_cells!(filter, cells => for i in misses.iter(miss_count) {
-                let absorbed = cells.absorb(self.hashes[i], self.weights[i], counter.floor);
-                rest.push_if(&mut rest_count, i, !absorbed);
+            Some(filter) => with_cells!(filter, cells => {
+                let cells = &mut cells[..];
+                for i in misses.iter(miss_count) {
+                    let absorbed = filter::absorb(cells, self.hashes[i], self.weights[i], floor);
+                    rest.push_if(&mut rest_count, i, !absorbed);
+                }
             }),
             None => misses.iter(miss_count).for_each(|i| rest.push_if(&mut rest_count, i, true)),
         }

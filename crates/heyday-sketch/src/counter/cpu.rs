@@ -9,8 +9,8 @@ pub(super) trait Cpu: Copy {
     /// Bit `i` is set where `group[i] & mask == tag`.
     fn matches(self, group: &Group, mask: u32, tag: u32) -> u32;
 
-    /// Hints that `value` will be used soon.
-    fn prefetch<T>(self, value: &T);
+    /// Hints that `slice[index]` will be used soon. The index need not be in bounds.
+    fn prefetch<T>(self, slice: &[T], index: usize);
 }
 
 /// Safe code for any processor.
@@ -24,7 +24,7 @@ impl Cpu for Portable {
     }
 
     #[inline(always)]
-    fn prefetch<T>(self, _: &T) {}
+    fn prefetch<T>(self, _: &[T], _: usize) {}
 }
 
 /// Work that is compiled once for each kind of processor. `run` must be `#[inline(always)]`.
@@ -77,9 +77,9 @@ mod avx2 {
         }
 
         #[inline(always)]
-        fn prefetch<T>(self, value: &T) {
-            // SAFETY: every x86-64 processor has SSE, and a prefetch has no visible effect.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
+        fn prefetch<T>(self, slice: &[T], index: usize) {
+            // SAFETY: every x86-64 processor has SSE, and a prefetch of any address has no visible effect.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(slice.as_ptr().wrapping_add(index).cast()) }
         }
     }
 }

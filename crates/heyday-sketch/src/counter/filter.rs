@@ -28,58 +28,51 @@ macro_rules! impl_cell {
 }
 impl_cell!(u16, u32, u64);
 
-#[derive(Clone)]
-pub(super) struct Cells<C>(Vec<C>);
+/// Places are worked out for 16-bit cells and then scaled, so that they survive widening.
+#[inline(always)]
+fn places<C: Cell>(cells: &[C], hash: u64) -> (usize, usize) {
+    let first = key::reduce(hash as u32, cells.len() << C::SPAN_BITS);
+    let second = first ^ (((hash >> 32) as usize % BLOCK) | 4);
+    (first >> C::SPAN_BITS, second >> C::SPAN_BITS)
+}
 
-impl<C: Cell> Cells<C> {
-    /// Places are worked out for 16-bit cells and then scaled, so that they survive widening.
-    #[inline(always)]
-    fn places(&self, hash: u64) -> (usize, usize) {
-        let first = key::reduce(hash as u32, self.0.len() << C::SPAN_BITS);
-        let second = first ^ (((hash >> 32) as usize % BLOCK) | 4);
-        (first >> C::SPAN_BITS, second >> C::SPAN_BITS)
-    }
+#[inline(always)]
+pub(super) fn prefetch<C: Cell>(cells: &[C], cpu: impl Cpu, hash: u64) {
+    let (first, second) = places(cells, hash);
+    cpu.prefetch(cells, first);
+    cpu.prefetch(cells, second);
+}
 
-    #[inline(always)]
-    pub fn prefetch(&self, cpu: impl Cpu, hash: u64) {
-        let (first, second) = self.places(hash);
-        cpu.prefetch(&self.0[first]);
-        cpu.prefetch(&self.0[second]);
-    }
+#[inline(always)]
+pub(super) fn get<C: Cell>(cells: &[C], hash: u64) -> u64 {
+    let (first, second) = places(cells, hash);
+    cells[first].min(cells[second]).into()
+}
 
-    #[inline(always)]
-    pub fn get(&self, hash: u64) -> u64 {
-        let (first, second) = self.places(hash);
-        self.0[first].min(self.0[second]).into()
-    }
+#[inline(always)]
+pub(super) fn raise_to<C: Cell>(cells: &mut [C], hash: u64, value: u64) {
+    let (first, second) = places(cells, hash);
+    (cells[first], cells[second]) = (cells[first].max(C::narrow(value)), cells[second].max(C::narrow(value)));
+}
 
-    #[inline(always)]
-    pub fn raise_to(&mut self, hash: u64, value: u64) {
-        let (first, second) = self.places(hash);
-        self.0[first] = self.0[first].max(C::narrow(value));
-        self.0[second] = self.0[second].max(C::narrow(value));
-    }
+/// Counts the weight unless that would pass the floor, and says whether it did. It does not branch.
+#[inline(always)]
+pub(super) fn absorb<C: Cell>(cells: &mut [C], hash: u64, weight: u64, floor: u64) -> bool {
+    let raised = get(cells, hash) + weight;
+    let fits = raised <= floor;
+    raise_to(cells, hash, std::hint::select_unpredictable(fits, raised, 0));
+    fits
+}
 
-    /// Counts the weight unless that would pass the floor, and says whether it did. It does not branch.
-    #[inline(always)]
-    pub fn absorb(&mut self, hash: u64, weight: u64, floor: u64) -> bool {
-        let raised = self.get(hash) + weight;
-        let fits = raised <= floor;
-        self.raise_to(hash, std::hint::select_unpredictable(fits, raised, 0));
-        fits
-    }
-
-    fn widened<W: Cell>(&self) -> Cells<W> {
-        let (pairs, _) = self.0.as_chunks();
-        Cells(pairs.iter().map(|&[a, b]| W::narrow(C::max(a, b).into())).collect())
-    }
+fn widened<C: Cell, W: Cell>(cells: &[C]) -> Box<[W]> {
+    cells.as_chunks().0.iter().map(|&[a, b]| W::narrow(C::max(a, b).into())).collect()
 }
 
 #[derive(Clone)]
 pub(super) enum Filter {
-    Narrow(Cells<u16>),
-    Medium(Cells<u32>),
-    Wide(Cells<u64>),
+    Narrow(Box<[u16]>),
+    Medium(Box<[u32]>),
+    Wide(Box<[u64]>),
 }
 
 /// Runs `$body` on the cells, compiled once for each width.
@@ -97,9 +90,9 @@ pub(super) use with_cells;
 impl Filter {
     /// A filter that bounds every key by `floor`.
     pub fn new(bytes: usize, floor: u64) -> Self {
-        let mut filter = Self::Narrow(Cells(vec![0; (bytes / 2 / BLOCK).max(1) * BLOCK]));
+        let mut filter = Self::Narrow(vec![0; (bytes / 2 / BLOCK).max(1) * BLOCK].into());
         filter.widen_for(floor);
-        with_cells!(&mut filter, cells => cells.0.fill(Cell::narrow(floor)));
+        with_cells!(&mut filter, cells => cells.fill(Cell::narrow(floor)));
         filter
     }
 
@@ -107,14 +100,14 @@ impl Filter {
     pub fn widen_for(&mut self, floor: u64) {
         loop {
             *self = match self {
-                Self::Narrow(cells) if floor > u16::MAX.into() => Self::Medium(cells.widened()),
-                Self::Medium(cells) if floor > u32::MAX.into() => Self::Wide(cells.widened()),
+                Self::Narrow(cells) if floor > u16::MAX.into() => Self::Medium(widened(cells)),
+                Self::Medium(cells) if floor > u32::MAX.into() => Self::Wide(widened(cells)),
                 _ => return,
             }
         }
     }
 
     pub fn memory_bytes(&self) -> usize {
-        with_cells!(self, cells => size_of_val(&cells.0[..]))
+        with_cells!(self, cells => size_of_val(&cells[..]))
     }
 }

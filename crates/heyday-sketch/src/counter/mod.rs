@@ -165,7 +165,7 @@ impl Counter {
 
     #[inline(always)]
     fn filter_value(&self, hash: u64) -> u64 {
-        self.filter.as_ref().map_or(0, |filter| with_cells!(filter, cells => cells.get(hash)))
+        self.filter.as_ref().map_or(0, |filter| with_cells!(filter, cells => filter::get(cells, hash)))
     }
 
     /// One update whose weight is already in the total.
@@ -187,7 +187,7 @@ impl Counter {
             }
         }
         if let Some(filter) = &mut self.filter {
-            with_cells!(filter, cells => cells.raise_to(hash, upper));
+            with_cells!(filter, cells => filter::raise_to(cells, hash, upper));
         }
     }
 
@@ -208,7 +208,7 @@ impl Counter {
         let filter = self.filter.as_mut().expect("raising the floor makes the filter");
         with_cells!(filter, cells => self.table.retain(|entry| {
             if entry.upper <= self.floor {
-                cells.raise_to(key::hash(entry.key), entry.upper);
+                filter::raise_to(cells, key::hash(entry.key), entry.upper);
             }
             entry.upper > self.floor
         }));

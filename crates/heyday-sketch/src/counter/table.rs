@@ -23,12 +23,75 @@ const OCCUPIED: u32 = 1 << 31;
 #[repr(align(64))]
 pub(super) struct Group(pub [u32; SLOTS]);
 
-/// What a key's first group says about it.
-pub(super) struct Glance {
-    /// Whether the record at `offset` is likely to be the key's.
-    pub likely: bool,
-    pub surely_absent: bool,
-    pub offset: usize,
+/// The index, borrowed so that a loop can keep it in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Index<'a> {
+    groups: &'a [Group],
+    tag_mask: u32,
+}
+
+impl Index<'_> {
+    #[inline(always)]
+    fn home(self, hash: u64) -> usize {
+        key::reduce((hash >> 32) as u32, self.groups.len())
+    }
+
+    #[inline(always)]
+    fn after(self, group: usize) -> usize {
+        if group + 1 == self.groups.len() { 0 } else { group + 1 }
+    }
+
+    #[inline(always)]
+    fn tag(self, hash: u64) -> u32 {
+        (hash as u32 | OCCUPIED) & self.tag_mask
+    }
+
+    /// The offset in the first of the slots marked in `matches`, or in slot 0 if there is none.
+    #[inline(always)]
+    fn offset(self, group: &Group, matches: u32) -> usize {
+        (group.0[matches.trailing_zeros() as usize % SLOTS] & !self.tag_mask) as usize * ALIGN
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, cpu: impl Cpu, hash: u64) {
+        cpu.prefetch(self.groups, self.home(hash));
+    }
+
+    /// Whether the key may be in the table, and if so the offset of the likeliest record. It does not branch.
+    #[inline(always)]
+    pub fn glance(self, cpu: impl Cpu, hash: u64) -> (bool, usize) {
+        let group = &self.groups[self.home(hash)];
+        let matches = cpu.matches(group, self.tag_mask, self.tag(hash));
+        (matches | group.0[SLOTS - 1] != 0, self.offset(group, matches))
+    }
+}
+
+/// The records, borrowed for the same reason.
+pub(super) struct Records<'a>(&'a mut [u8]);
+
+impl Records<'_> {
+    /// A record with a short key often lies across two cache lines.
+    #[inline(always)]
+    pub fn prefetch(&self, cpu: impl Cpu, offset: usize) {
+        cpu.prefetch(self.0, offset);
+        cpu.prefetch(self.0, offset + KEY_AT + 20);
+    }
+
+    /// Adds to the record at `offset` if it is the key's, and says whether it was.
+    #[inline(always)]
+    pub fn raise(&mut self, offset: usize, key: &[u8], weight: u64) -> bool {
+        let Some(record) = self.0.get_mut(offset..).and_then(<[u8]>::split_first_chunk_mut::<KEY_AT>) else {
+            return false;
+        };
+        let (header, rest) = record;
+        let is_it =
+            key_len(header) == key.len() && rest.get(..key.len()).is_some_and(|held| key::equal(held, key));
+        if is_it {
+            let upper = u64::from_le_bytes(read(header, 0)) + weight;
+            header[..UNCERTAINTY_AT].copy_from_slice(&upper.to_le_bytes());
+        }
+        is_it
+    }
 }
 
 #[derive(Clone)]
@@ -99,61 +162,26 @@ impl Table {
     }
 
     #[inline(always)]
-    fn home(&self, hash: u64) -> usize {
-        key::reduce((hash >> 32) as u32, self.groups.len())
+    pub fn index(&self) -> Index<'_> {
+        Index { groups: &self.groups, tag_mask: self.tag_mask }
     }
 
     #[inline(always)]
-    fn tag(&self, hash: u64) -> u32 {
-        (hash as u32 | OCCUPIED) & self.tag_mask
-    }
-
-    #[inline(always)]
-    fn offset_in(&self, slot: u32) -> usize {
-        (slot & !self.tag_mask) as usize * ALIGN
-    }
-
-    #[inline(always)]
-    fn after(&self, group: usize) -> usize {
-        if group + 1 == self.groups.len() { 0 } else { group + 1 }
-    }
-
-    #[inline(always)]
-    pub fn prefetch_group(&self, cpu: impl Cpu, hash: u64) {
-        cpu.prefetch(&self.groups[self.home(hash)]);
-    }
-
-    #[inline(always)]
-    pub fn prefetch_record(&self, cpu: impl Cpu, offset: usize) {
-        // A record with a short key often lies across two cache lines.
-        if let Some(record) = self.records.get(offset..offset + KEY_AT + 24) {
-            cpu.prefetch(&record[0]);
-            cpu.prefetch(&record[record.len() - 1]);
-        }
-    }
-
-    /// Looks at one group without branching.
-    #[inline(always)]
-    pub fn glance(&self, cpu: impl Cpu, hash: u64) -> Glance {
-        let group = &self.groups[self.home(hash)];
-        let matches = cpu.matches(group, self.tag_mask, self.tag(hash));
-        Glance {
-            likely: matches != 0,
-            surely_absent: matches | group.0[SLOTS - 1] == 0,
-            offset: self.offset_in(group.0[matches.trailing_zeros() as usize % SLOTS]),
-        }
+    pub fn records(&mut self) -> Records<'_> {
+        Records(&mut self.records)
     }
 
     /// The offset of the key's record.
     #[inline(always)]
     pub fn find(&self, cpu: impl Cpu, hash: u64, key: &[u8]) -> Option<usize> {
-        let mut at = self.home(hash);
+        let index = self.index();
+        let mut at = index.home(hash);
         loop {
             let group = &self.groups[at];
-            let mut matches = cpu.matches(group, self.tag_mask, self.tag(hash));
+            let mut matches = cpu.matches(group, self.tag_mask, index.tag(hash));
             while matches != 0 {
-                let offset = self.offset_in(group.0[matches.trailing_zeros() as usize % SLOTS]);
-                if self.holds(offset, key) {
+                let offset = index.offset(group, matches);
+                if key::equal(self.entry(offset).key, key) {
                     return Some(offset);
                 }
                 matches &= matches - 1;
@@ -161,14 +189,8 @@ impl Table {
             if group.0[SLOTS - 1] == 0 {
                 return None;
             }
-            at = self.after(at);
+            at = index.after(at);
         }
-    }
-
-    #[inline(always)]
-    pub fn holds(&self, offset: usize, key: &[u8]) -> bool {
-        let record = &self.records[offset..];
-        key::equal(&record[KEY_AT..][..key_len(record)], key)
     }
 
     #[inline(always)]
@@ -177,7 +199,7 @@ impl Table {
         *upper = (u64::from_le_bytes(*upper) + weight).to_le_bytes();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, offset: usize) -> Entry<'_> {
         let record = &self.records[offset..];
         let upper = u64::from_le_bytes(read(record, 0));
@@ -225,15 +247,15 @@ impl Table {
 
     #[inline(always)]
     fn link(&mut self, cpu: impl Cpu, hash: u64, offset: usize) {
-        let slot = self.tag(hash) | (offset / ALIGN) as u32;
-        let mut at = self.home(hash);
+        let slot = self.index().tag(hash) | (offset / ALIGN) as u32;
+        let mut at = self.index().home(hash);
         loop {
             let empty = cpu.matches(&self.groups[at], u32::MAX, 0);
             if empty != 0 {
                 self.groups[at].0[empty.trailing_zeros() as usize % SLOTS] = slot;
                 return;
             }
-            at = self.after(at);
+            at = self.index().after(at);
         }
     }
 

@@ -1,3 +1,6 @@
+use crate::Error;
+use crate::wire::{Reader, Writer};
+
 /// Where one value lies in a column's buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
@@ -88,7 +91,7 @@ impl Column {
 #[derive(Debug, Default)]
 pub struct Batch {
     pub items: Column,
-    /// Without scopes, rows count in the scope with the empty name.
+    /// Without scopes, rows count in the scope of everything.
     pub scopes: Column,
     pub times: Vec<i64>,
     /// Without weights, each row weighs 1.
@@ -127,5 +130,40 @@ impl Batch {
         self.times.clear();
         self.weights.clear();
         self.rows_ended = 0;
+    }
+
+    /// About what [`to_bytes`](Self::to_bytes) will take.
+    #[inline]
+    pub fn packed_bytes(&self) -> usize {
+        let lengths = 4 * (self.items.len() + self.scopes.len());
+        self.items.bytes.len()
+            + self.scopes.bytes.len()
+            + lengths
+            + 8 * (self.times.len() + self.weights.len())
+    }
+
+    /// Packs a batch whose rows have one item and at most one scope.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        assert!(self.items.row_ends.is_empty() && self.scopes.row_ends.is_empty());
+        let mut out = Writer::new(self.packed_bytes());
+        for column in [&self.items, &self.scopes] {
+            out.len(column.len());
+            column.iter().for_each(|value| out.bytes(value));
+        }
+        out.len(self.times.len());
+        self.times.iter().for_each(|&time| out.word(time as u64));
+        out.len(self.weights.len());
+        self.weights.iter().for_each(|&weight| out.word(weight));
+        out.finish()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let (mut from, mut batch) = (Reader::new(bytes)?, Self::default());
+        for column in [&mut batch.items, &mut batch.scopes] {
+            from.many(|from| from.bytes().map(|value| column.push(value)))?;
+        }
+        batch.times = from.many(|from| Ok(from.word()? as i64))?;
+        batch.weights = from.many(Reader::word)?;
+        Ok(batch)
     }
 }

@@ -1,12 +1,10 @@
-use crate::{MAX_BUCKETS, MAX_SCOPES};
-
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Sketch(#[from] heyday_sketch::Error),
-    #[error("there are more than {MAX_SCOPES} scopes, which is the limit")]
+    #[error("there are more than 100,000 scopes, which is the limit")]
     TooManyScopes,
-    #[error("the window would have {0} buckets, and the limit is {MAX_BUCKETS}")]
+    #[error("the window would have {0} buckets, and the limit is 100,000")]
     TooManyBuckets(u64),
     #[error("a window and its step must be from 1 second to 1,000 years long")]
     WindowLength,

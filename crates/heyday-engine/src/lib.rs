@@ -19,9 +19,9 @@
 //! let (mut tally, mut partials) = (Tally::new(query, Mode::Exact, 1 << 20), Vec::new());
 //! let mut keep = |partial| Ok::<_, Error>(partials.push(partial));
 //! tally.add(&batch, &mut keep)?;
-//! tally.finish(&mut keep)?;
+//! tally.close_all(&mut keep)?;
 //!
-//! let (mut ranker, mut leaders) = (Ranker::new(query, b"", 70_000_000, 1 << 20), Vec::new());
+//! let (mut ranker, mut leaders) = (Ranker::new(query, None, 70_000_000, 1 << 20), Vec::new());
 //! for partial in partials {
 //!     while let Some(list) = ranker.next_list_before(partial.bucket) {
 //!         leaders.push(list.items[0].key.to_vec());
@@ -50,8 +50,8 @@ pub use error::Error;
 pub use key_filter::KeyFilter;
 pub use list::{Item, List};
 pub use partial::Partial;
-pub use query::{Algorithm, Query};
+pub use query::{Algorithm, Query, Scope};
 pub use rank::Ranker;
 pub use score::Score;
 pub use tally::{MAX_SCOPES, Mode, Tally};
-pub use windows::{MAX_BUCKETS, MICROS_PER_SECOND, Windows};
+pub use windows::{MICROS_PER_SECOND, Windows};

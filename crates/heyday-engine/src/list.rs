@@ -1,5 +1,5 @@
 use crate::wire::{Reader, Writer};
-use crate::{Error, Score};
+use crate::{Error, Scope, Score};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
@@ -16,7 +16,7 @@ pub struct Item {
 /// The leading items of one scope and window, best first, ties by key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct List {
-    pub scope: Box<[u8]>,
+    pub scope: Scope,
     /// See [`Windows::times`](crate::Windows::times).
     pub end: i64,
     pub total: u64,
@@ -72,9 +72,9 @@ impl List {
         self.items.iter().map(|item| size_of::<Item>() + item.key.len() + 24).sum()
     }
 
-    pub fn pack(&self, out: &mut Vec<u8>) {
-        let mut out = Writer::new(out);
-        out.bytes(&self.scope);
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Writer::new(self.memory_bytes());
+        out.scope(&self.scope);
         for word in [self.end as u64, self.total, self.others_at_most, self.lossy.into()] {
             out.word(word);
         }
@@ -84,12 +84,13 @@ impl List {
             [item.lower, item.upper, item.rank].into_iter().for_each(|word| out.word(word));
             out.score(item.score);
         }
+        out.finish()
     }
 
-    pub fn unpack(bytes: &[u8]) -> Result<Self, Error> {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let mut from = Reader::new(bytes)?;
         Ok(Self {
-            scope: from.bytes()?.into(),
+            scope: from.scope()?,
             end: from.word()? as i64,
             total: from.word()?,
             others_at_most: from.word()?,

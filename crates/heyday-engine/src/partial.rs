@@ -2,12 +2,12 @@ use heyday_sketch::Summary;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::wire::{Reader, Writer};
-use crate::{Error, KeyFilter, Score};
+use crate::{Error, KeyFilter, Scope, Score};
 
 /// Some of the events of one scope and bucket. Any number of partials add up to the bucket.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Partial {
-    pub scope: Box<[u8]>,
+    pub scope: Scope,
     pub bucket: i64,
     pub summary: Summary,
     /// When ranking by decayed count, one for each of the summary's entries.
@@ -40,21 +40,25 @@ impl Partial {
         )
     }
 
-    pub fn pack(&self, out: &mut Vec<u8>) {
-        let mut out = Writer::new(out);
-        out.bytes(&self.scope);
+    /// Consumes the partial, so that a large one is never in memory three times.
+    pub fn into_bytes(self) -> Vec<u8> {
+        let summary = { self.summary }.to_bytes();
+        let extras = size_of_val(&self.scores[..]) + self.dropped.as_ref().map_or(0, KeyFilter::memory_bytes);
+        let mut out = Writer::new(summary.len() + extras + self.scope.as_ref().map_or(0, |name| name.len()));
+        out.scope(&self.scope);
         out.word(self.bucket as u64);
-        out.bytes(&self.summary.to_bytes());
+        out.bytes(&summary);
         out.len(self.scores.len());
         self.scores.iter().for_each(|&score| out.score(score));
         let words = self.dropped.as_ref().map_or(&[][..], |filter| &filter.words);
         out.len(words.len());
         words.iter().for_each(|&word| out.word(word));
+        out.finish()
     }
 
-    pub fn unpack(bytes: &[u8]) -> Result<Self, Error> {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let mut from = Reader::new(bytes)?;
-        let (scope, bucket) = (from.bytes()?.into(), from.word()? as i64);
+        let (scope, bucket) = (from.scope()?, from.word()? as i64);
         let summary = Summary::from_bytes(from.bytes()?)?;
         let scores = from.many(Reader::score)?;
         let words = from.many(Reader::word)?;

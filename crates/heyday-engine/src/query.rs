@@ -28,3 +28,7 @@ impl Query {
         Self { k, windows: None, half_life_micros: None, algorithm: None }
     }
 }
+
+/// A scope's name, or `None` for the scope of everything. An empty name would do, but comparing empty
+/// slices is very slow with some versions of `memcmp`.
+pub type Scope = Option<Box<[u8]>>;

@@ -9,7 +9,7 @@ use crate::Error;
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 /// The most buckets in one window.
-pub const MAX_BUCKETS: u64 = 100_000;
+const MAX_BUCKETS: u64 = 100_000;
 const MAX_SECONDS: u64 = 1_000 * 366 * 86_400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,15 +1,21 @@
-//! The pieces that partials and lists are packed from. Numbers are little-endian.
+//! The pieces that batches, partials and lists are packed from. Numbers are little-endian.
 
-use crate::{Error, Score};
+use crate::{Error, Scope, Score};
 
 const VERSION: u8 = 1;
 
-pub(crate) struct Writer<'a>(&'a mut Vec<u8>);
+pub(crate) struct Writer(Vec<u8>);
 
-impl<'a> Writer<'a> {
-    pub fn new(out: &'a mut Vec<u8>) -> Self {
+impl Writer {
+    /// Has room for `bytes` and a few fields more.
+    pub fn new(bytes: usize) -> Self {
+        let mut out = Vec::with_capacity(bytes + 64);
         out.push(VERSION);
         Self(out)
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.0
     }
 
     pub fn word(&mut self, word: u64) {
@@ -23,6 +29,10 @@ impl<'a> Writer<'a> {
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.len(bytes.len());
         self.0.extend_from_slice(bytes);
+    }
+
+    pub fn scope(&mut self, scope: &Scope) {
+        self.bytes(scope.as_deref().unwrap_or_default());
     }
 
     pub fn score(&mut self, score: Score) {
@@ -51,6 +61,10 @@ impl<'a> Reader<'a> {
     pub fn bytes(&mut self) -> Result<&'a [u8], Error> {
         let len = u32::from_le_bytes(self.array()?) as usize;
         self.0.split_off(..len).ok_or(Error::Damaged)
+    }
+
+    pub fn scope(&mut self) -> Result<Scope, Error> {
+        self.bytes().map(|name| (!name.is_empty()).then(|| name.into()))
     }
 
     pub fn score(&mut self) -> Result<Score, Error> {

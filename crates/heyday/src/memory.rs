@@ -26,9 +26,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// Call it before starting any thread.
     pub fn new(cap_bytes: u64, threads: Option<NonZeroUsize>) -> Result<Self> {
         ensure!(cap_bytes >= MIN_BYTES, "--memory must be at least 16MB");
         let cap = usize::try_from(cap_bytes.min(1 << 40)).unwrap_or(usize::MAX / 2);
+        limit_what_is_kept(cap);
         let (spill_bytes, zstd_window_bytes) = (cap / 12, 1 << (cap / 7).ilog2().min(30));
         // A tenth is left for what the allocator holds on to.
         let working = (cap - PROGRAM_BYTES - spill_bytes - zstd_window_bytes) / 10 * 9;
@@ -45,3 +47,21 @@ impl Budget {
         })
     }
 }
+
+/// Makes the allocator give large freed buffers back to the system.
+///
+/// By default glibc learns to keep ever larger ones, up to 32 MB each, and a thread cannot reuse what another
+/// has kept. `--exact` on flat data then peaks at twice what is in use.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code)]
+fn limit_what_is_kept(cap_bytes: usize) {
+    let bytes = (cap_bytes / 48).min(32 << 20) as libc::c_int;
+    // SAFETY: `mallopt` only sets a number, and no other thread has been started yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, bytes);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, bytes * 2);
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn limit_what_is_kept(_: usize) {}

@@ -3,7 +3,7 @@ mod sum;
 
 use self::leaders::Leaders;
 use self::sum::WindowSum;
-use crate::{Error, List, Partial, Query};
+use crate::{Error, List, Partial, Query, Scope};
 
 /// Turns one scope's partials, in order of bucket, into the list of each window that has any.
 ///
@@ -11,7 +11,7 @@ use crate::{Error, List, Partial, Query};
 /// proportional to the entries added and the items listed, however many buckets a window has.
 pub struct Ranker {
     query: Query,
-    scope: Box<[u8]>,
+    scope: Scope,
     now: i64,
     budget_bytes: usize,
     sum: WindowSum,
@@ -22,10 +22,10 @@ pub struct Ranker {
 
 impl Ranker {
     /// The last window is the first that ends after `now`.
-    pub fn new(query: Query, scope: &[u8], now: i64, budget_bytes: usize) -> Self {
+    pub fn new(query: Query, scope: Scope, now: i64, budget_bytes: usize) -> Self {
         let last_end = query.windows.map_or(1, |windows| windows.end_after(windows.bucket_of(now)));
         let (sum, leaders) = Self::empty(&query, now);
-        Self { query, scope: scope.into(), now, budget_bytes, sum, leaders, next_end: last_end, last_end }
+        Self { query, scope, now, budget_bytes, sum, leaders, next_end: last_end, last_end }
     }
 
     fn empty(query: &Query, now: i64) -> (WindowSum, Leaders) {

@@ -5,15 +5,16 @@ use std::num::NonZeroU64;
 
 use heyday_sketch::{Counter, Decayed, Entry, Error, Summary};
 
+use super::cell_hash;
 use super::classic::Classic;
-use crate::{KeyFilter, Partial, Query, Score};
+use crate::{KeyFilter, Partial, Query, Scope, Score};
 
 /// The allocator's share of a cell's small allocations, and its slot in the tally's table.
 const OVERHEAD_BYTES: usize = 192;
 const DROPPED_BITS_PER_KEY: usize = 10;
 
 pub(super) struct Cell {
-    pub scope: Box<[u8]>,
+    pub scope: Scope,
     pub bucket: i64,
     /// Updates so far, whatever their weights.
     pub traffic: u64,
@@ -46,14 +47,19 @@ impl Decay {
 }
 
 impl Cell {
-    pub fn new(scope: &[u8], bucket: i64, query: &Query, classic_bytes: usize) -> Result<Self, Error> {
+    pub fn new(
+        scope: Option<&[u8]>,
+        bucket: i64,
+        query: &Query,
+        classic_bytes: usize,
+    ) -> Result<Self, Error> {
         let classic = query.algorithm.map(|algorithm| Classic::new(algorithm, classic_bytes)).transpose()?;
         let decay = query.half_life_micros.map(|half_life| {
             let scores = Decayed::new(half_life.get(), usize::MAX)?;
             Ok(Box::new(Decay { scores, half_life, max_bytes: usize::MAX, newest: i64::MIN, lossy: false }))
         });
         Ok(Self {
-            scope: scope.into(),
+            scope: scope.map(Into::into),
             bucket,
             traffic: 0,
             last_batch: 0,
@@ -115,6 +121,10 @@ impl Cell {
         self.counter.set_max_bytes(bytes);
     }
 
+    pub fn hash(&self) -> u64 {
+        cell_hash(self.scope.as_deref(), self.bucket)
+    }
+
     pub fn is_limited(&self) -> bool {
         self.limited
     }
@@ -130,7 +140,7 @@ impl Cell {
 
     fn fixed_bytes(&self) -> usize {
         let decay = self.decay.as_ref().map_or(0, |_| size_of::<Decay>());
-        size_of::<Self>() + OVERHEAD_BYTES + self.scope.len() + decay
+        size_of::<Self>() + OVERHEAD_BYTES + self.scope.as_ref().map_or(0, |name| name.len()) + decay
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -30,7 +30,7 @@ impl Tally {
     fn list_of(&self, cells: &[&Cell], now: i64, budget_bytes: usize) -> Result<Option<List>, Error> {
         let mut keep = usize::MAX;
         loop {
-            let mut ranker = Ranker::new(self.query, &cells[0].scope, now, budget_bytes);
+            let mut ranker = Ranker::new(self.query, cells[0].scope.clone(), now, budget_bytes);
             match cells.iter().try_for_each(|cell| ranker.add(cell.to_partial(keep, self.query.k)?)) {
                 Err(Error::Full) => {
                     keep = cells.iter().map(|cell| cell.len().min(keep)).max().unwrap_or(0) / 2

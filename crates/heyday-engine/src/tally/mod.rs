@@ -9,6 +9,7 @@ mod cell;
 mod classic;
 mod distinct;
 mod live;
+mod piles;
 mod route;
 
 use std::sync::Arc;
@@ -59,13 +60,14 @@ pub struct Tally {
     newest: Option<i64>,
     /// No window wants anything older.
     oldest_bucket: i64,
+    is_scattered: bool,
     batches: u64,
     batches_at_relief: u64,
     updates: Vec<Update>,
 }
 
-fn cell_hash(scope: &[u8], bucket: i64) -> u64 {
-    xxh3_64_with_seed(scope, bucket as u64)
+fn cell_hash(scope: Option<&[u8]>, bucket: i64) -> u64 {
+    xxh3_64_with_seed(scope.unwrap_or_default(), bucket as u64)
 }
 
 impl Tally {
@@ -87,6 +89,7 @@ impl Tally {
             scopes: Distinct::new(MAX_SCOPES),
             newest: None,
             oldest_bucket: i64::MIN,
+            is_scattered: false,
             batches: 0,
             batches_at_relief: 0,
             updates: Vec::new(),
@@ -105,22 +108,15 @@ impl Tally {
         closed: &mut impl FnMut(Partial) -> Result<(), E>,
     ) -> Result<(), E> {
         self.batches += 1;
-        self.newest =
-            self.newest.max(batch.times.iter().copied().max().filter(|&time| time != Batch::NO_TIME));
-        let is_bare = batch.scopes.is_empty() && batch.weights.is_empty() && batch.times.is_empty();
-        if is_bare && !batch.items.is_empty() {
-            return self.add_to_cell(&[], 0, batch.items.iter().map(|key| (key, 1, 0)), closed);
-        }
-
-        // A live window follows the clock instead, which may be behind the newest event.
-        if let (Some(windows), Some(newest), false) =
-            (self.query.windows, self.newest, matches!(self.mode, Mode::Live))
+        if batch.scopes.is_empty()
+            && batch.weights.is_empty()
+            && batch.times.is_empty()
+            && !batch.items.is_empty()
         {
-            self.oldest_bucket = windows.oldest_wanted(newest);
+            return self.add_to_cell(None, 0, batch.items.iter().map(|key| (key, 1, 0)), closed);
         }
-        let mut updates = std::mem::take(&mut self.updates);
-        route::route(batch, self.query.windows, self.oldest_bucket, &mut updates);
-        for run in route::runs(batch, &updates) {
+        let mut updates = self.route(batch);
+        for run in route::runs(batch, &mut updates) {
             let events = run.iter().map(|update| {
                 let row = update.row as usize;
                 (
@@ -135,15 +131,30 @@ impl Tally {
         Ok(())
     }
 
+    /// The batch's updates that some window wants, in the buffer taken from `self.updates`.
+    fn route(&mut self, batch: &Batch) -> Vec<Update> {
+        self.newest =
+            self.newest.max(batch.times.iter().copied().max().filter(|&time| time != Batch::NO_TIME));
+        // A live window follows the clock instead, which may be behind the newest event.
+        if let (Some(windows), Some(newest), false) =
+            (self.query.windows, self.newest, matches!(self.mode, Mode::Live))
+        {
+            self.oldest_bucket = windows.oldest_wanted(newest);
+        }
+        let mut updates = std::mem::take(&mut self.updates);
+        route::route(batch, self.query.windows, self.oldest_bucket, &mut updates);
+        updates
+    }
+
     #[inline]
     fn add_to_cell<'k, E: From<Error>>(
         &mut self,
-        scope: &[u8],
+        scope: Option<&[u8]>,
         bucket: i64,
         events: impl ExactSizeIterator<Item = (&'k [u8], u64, i64)> + Clone,
         closed: &mut impl FnMut(Partial) -> Result<(), E>,
     ) -> Result<(), E> {
-        let is_it = |cell: &Cell| cell.bucket == bucket && *cell.scope == *scope;
+        let is_it = |cell: &Cell| cell.bucket == bucket && cell.scope.as_deref() == scope;
         let mut slot = match self.cells.find_entry(cell_hash(scope, bucket), |cell| is_it(cell)) {
             Ok(slot) => slot,
             Err(absent) => {
@@ -157,8 +168,7 @@ impl Tally {
                 let cell =
                     Cell::new(scope, bucket, &self.query, self.max_cell_bytes / 2).map_err(Error::from)?;
                 self.open_bytes += cell.memory_bytes();
-                let rehash = |cell: &Cell| cell_hash(&cell.scope, cell.bucket);
-                absent.into_table().insert_unique(rehash(&cell), Box::new(cell), |cell| rehash(cell))
+                absent.into_table().insert_unique(cell.hash(), Box::new(cell), |cell| cell.hash())
             }
         };
         let cell = slot.get_mut();
@@ -206,6 +216,8 @@ impl Tally {
 
         let useful_bytes = self.query.k.max(64).saturating_mul(1_024);
         if self.open_bytes > target_bytes && !(may_lose && self.share(target_bytes, useful_bytes)) {
+            let traffic: u64 = self.cells.iter().map(|cell| cell.traffic).sum();
+            self.is_scattered = self.cells.len() >= 256 && traffic < 256 * self.cells.len() as u64;
             self.close_where(|_| true, keep, closed)?;
         }
         Ok(())
@@ -256,10 +268,11 @@ impl Tally {
     }
 
     /// Closes every cell, in order of scope and bucket.
-    pub fn finish<E: From<Error>>(
-        mut self,
+    pub fn close_all<E: From<Error>>(
+        &mut self,
         closed: &mut impl FnMut(Partial) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.is_scattered = false;
         self.close_where(|_| true, if self.has_lost { self.keep } else { usize::MAX }, closed)
     }
 }
@@ -272,7 +285,7 @@ impl Mode {
             Self::Exact | Self::ExactFor(_) => false,
             Self::Bounded => {
                 keys.extend(cells.into_iter().flat_map(|cell| {
-                    let seed = cell_hash(&cell.scope, cell.bucket);
+                    let seed = cell.hash();
                     cell.keys().map(move |key| xxh3_64_with_seed(key, seed))
                 }));
                 keys.is_past_limit()

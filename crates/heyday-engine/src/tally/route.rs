@@ -15,8 +15,8 @@ pub(super) struct Update {
 }
 
 impl Update {
-    pub fn scope(self, batch: &Batch) -> &[u8] {
-        if batch.scopes.is_empty() { &[] } else { batch.scopes.get(self.scope as usize) }
+    pub fn scope(self, batch: &Batch) -> Option<&[u8]> {
+        (!batch.scopes.is_empty()).then(|| batch.scopes.get(self.scope as usize))
     }
 }
 
@@ -52,12 +52,10 @@ pub(super) fn route(batch: &Batch, windows: Option<Windows>, oldest_bucket: i64,
             batch.scopes.row(row).for_each(|scope| push(scope, xxh3_64(batch.scopes.get(scope)) as u32));
         }
     }
-    updates.sort_unstable_by_key(|update| (update.bucket, update.scope_hash));
 }
 
 /// Runs of updates for one cell. Scopes whose hashes collide only make for shorter runs.
-pub(super) fn runs<'a>(batch: &Batch, updates: &'a [Update]) -> impl Iterator<Item = &'a [Update]> {
-    updates.chunk_by(|a, b| {
-        a.bucket == b.bucket && (batch.scopes.is_empty() || a.scope(batch) == b.scope(batch))
-    })
+pub(super) fn runs<'a>(batch: &Batch, updates: &'a mut [Update]) -> impl Iterator<Item = &'a [Update]> {
+    updates.sort_unstable_by_key(|update| (update.bucket, update.scope_hash));
+    updates.chunk_by(|a, b| a.bucket == b.bucket && a.scope(batch) == b.scope(batch))
 }

@@ -86,13 +86,13 @@ impl<'a> Printer<'a> {
         for i in 1..rows.len() {
             rows[i].score = rows[i].score.min(rows[i - 1].score);
         }
-        let scope_field = self.style.scope_field.as_ref().filter(|_| !list.scope.is_empty());
+        let scope = self.style.scope_field.as_ref().zip(list.scope.as_ref());
         Report {
             list,
             rows,
             as_of: as_of.map(timestamp),
             window: times.map(|times| (timestamp(times.start), timestamp(times.end))),
-            scope: scope_field.map(|field| [field.as_bytes(), b"=", &list.scope].concat()),
+            scope: scope.map(|(field, name)| [field.as_bytes(), b"=", name].concat()),
             is_exact: list.is_exact(self.query.k),
             is_decayed: half_life.is_some(),
             is_composite: self.style.is_composite,

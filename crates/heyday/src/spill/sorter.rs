@@ -5,6 +5,8 @@ use std::collections::BinaryHeap;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use heyday_engine::Scope;
+
 use super::tape::{Scratch, TapeReader, TapeWriter};
 
 /// The most runs that are read at once. Each holds a page.
@@ -14,25 +16,25 @@ const FAN_IN: usize = 32;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortKey {
     pub end: i64,
-    pub scope: Vec<u8>,
+    pub scope: Scope,
     pub bucket: i64,
 }
 
 fn write_head(tape: &mut TapeWriter, key: &SortKey, body_len: usize) -> io::Result<()> {
-    let lengths = (key.scope.len() as i64) << 32 | body_len as i64;
+    let scope = key.scope.as_deref().unwrap_or_default();
+    let lengths = (scope.len() as i64) << 32 | body_len as i64;
     tape.write_all([key.end, key.bucket, lengths].map(i64::to_le_bytes).as_flattened())?;
-    tape.write_all(&key.scope)
+    tape.write_all(scope)
 }
 
-/// Reads into `key`, and returns the length of the body that follows.
-fn read_head(tape: &mut TapeReader, key: &mut SortKey) -> io::Result<usize> {
+/// A key, and the length of the body that follows.
+fn read_head(tape: &mut TapeReader) -> io::Result<(SortKey, usize)> {
     let mut words = [[0; 8]; 3];
     tape.read_exact(words.as_flattened_mut())?;
     let [end, bucket, lengths] = words.map(i64::from_le_bytes);
-    (key.end, key.bucket) = (end, bucket);
-    key.scope.resize((lengths >> 32) as usize, 0);
-    tape.read_exact(&mut key.scope)?;
-    Ok(lengths as u32 as usize)
+    let mut scope = vec![0; (lengths >> 32) as usize];
+    tape.read_exact(&mut scope)?;
+    Ok((SortKey { end, scope: (!scope.is_empty()).then(|| scope.into()), bucket }, lengths as u32 as usize))
 }
 
 pub struct Sorter {
@@ -113,13 +115,13 @@ pub struct Merge {
 impl Merge {
     fn new(runs: Vec<TapeReader>) -> io::Result<Self> {
         let mut merge = Self { runs, heads: BinaryHeap::new() };
-        (0..merge.runs.len()).try_for_each(|run| merge.load_head(run, SortKey::default()))?;
+        (0..merge.runs.len()).try_for_each(|run| merge.load_head(run))?;
         Ok(merge)
     }
 
-    fn load_head(&mut self, run: usize, mut key: SortKey) -> io::Result<()> {
+    fn load_head(&mut self, run: usize) -> io::Result<()> {
         if !self.runs[run].is_at_end() {
-            let len = read_head(&mut self.runs[run], &mut key)?;
+            let (key, len) = read_head(&mut self.runs[run])?;
             self.heads.push(Reverse((key, run, len)));
         }
         Ok(())
@@ -136,7 +138,7 @@ impl Merge {
     ) -> io::Result<T> {
         let Reverse((key, run, len)) = self.heads.pop().ok_or(io::ErrorKind::UnexpectedEof)?;
         let value = read(&key, len, &mut self.runs[run])?;
-        self.load_head(run, key)?;
+        self.load_head(run)?;
         Ok(value)
     }
 
@@ -162,7 +164,7 @@ mod tests {
         let (mut sorter, mut other) = (Sorter::new(&scratch), Sorter::new(&scratch));
         let key = |n: u32| SortKey {
             end: -1,
-            scope: vec![b'a'; n as usize * 7 % 5],
+            scope: (n % 5 > 0).then(|| vec![b'a'; n as usize % 5].into()),
             bucket: i64::from(n * n % 101) - 50,
         };
         for n in 0..6_000 {

@@ -4,50 +4,20 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::Result;
-use heyday_engine::{Batch, Mode, Partial, Query, Tally};
-use heyday_input::{Block, Blocks, DateOrder, Error, Pace, Parser, Report, decode};
+use heyday_engine::{Mode, Query};
+use heyday_input::{Block, Blocks, DateOrder, Error, Pace, Report, decode};
 
 use super::dealer::{Dealer, Deck};
 use super::job::{Job, wall_clock};
 use super::progress::Progress;
-use crate::spill::{Merge, Scratch, SortKey, Sorter};
+use super::worker::Worker;
+use crate::spill::{Merge, Scratch, Sorter};
 
 pub struct Counted {
     /// In order of scope and bucket.
     pub partials: Merge,
     pub newest: Option<i64>,
     pub report: Report,
-}
-
-struct Worker {
-    parser: Parser,
-    tally: Tally,
-    sorter: Sorter,
-}
-
-pub fn push_partial(sorter: &mut Sorter, partial: Partial) -> Result<()> {
-    let mut body = Vec::new();
-    partial.pack(&mut body);
-    Ok(sorter.push(SortKey { end: 0, scope: partial.scope.into(), bucket: partial.bucket }, &body)?)
-}
-
-impl Worker {
-    /// Runs a step of the parser with its batches going to the tally, and closed buckets to the sorter.
-    fn feed(
-        &mut self,
-        step: impl FnOnce(&mut Parser, &mut dyn FnMut(&Batch) -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
-        step(&mut self.parser, &mut |batch| {
-            self.tally.add(batch, &mut |partial| push_partial(&mut self.sorter, partial))
-        })
-    }
-
-    fn finish(mut self, order: DateOrder) -> Result<(Sorter, Option<i64>, Report)> {
-        self.feed(|parser, mut count| parser.settle(order, &mut count))?;
-        let newest = self.tally.newest();
-        self.tally.finish(&mut |partial| push_partial(&mut self.sorter, partial))?;
-        Ok((self.sorter, newest, self.parser.report().clone()))
-    }
 }
 
 /// The blocks of every source in turn.
@@ -106,13 +76,9 @@ pub fn count(
     // A file may be read twice and must give the same rows, but a pipe may deliver rows for hours.
     let is_stored = job.sources.iter().all(|source| source.size.is_some());
     let outcomes = in_parallel(0..threads, |thread| {
-        let tally = Tally::new(query, mode.clone(), job.budget.tally_bytes);
-        let mut worker =
-            Worker { parser: Parser::new(job.spec.clone()), tally, sorter: Sorter::new(scratch) };
-        let outcome = dealer.play(thread, |block| {
-            let now = if is_stored { job.started } else { wall_clock() };
-            worker.feed(|parser, mut count| parser.parse(block, now, &mut count))
-        });
+        let mut worker = Worker::new(job, query, mode.clone(), scratch);
+        let outcome = dealer
+            .play(thread, |block| worker.add(block, if is_stored { job.started } else { wall_clock() }));
         outcome.map(|()| worker)
     });
     drop(dealer);
@@ -128,8 +94,7 @@ pub fn count(
         return Err(earliest);
     }
 
-    let order =
-        workers.iter().map(|worker| worker.parser.date_order()).fold(DateOrder::default(), DateOrder::with);
+    let order = workers.iter().map(|worker| worker.date_order()).fold(DateOrder::default(), DateOrder::with);
     let (mut sorter, mut newest, mut report) = (Sorter::new(scratch), None, Report::default());
     for finished in in_parallel(workers, |worker| worker.finish(order)) {
         let (partials, its_newest, its_report) = finished?;

@@ -152,7 +152,7 @@ impl<'a> View<'a> {
             self.told_skipped = self.parser.report().skipped();
             notes::skips(self.parser.report()).into_iter().for_each(output::note);
         }
-        if let Some(unproven) = doubts.unproven().filter(|_| !self.told_unproven) {
+        if let Some(unproven) = doubts.unproven(&self.job.query).filter(|_| !self.told_unproven) {
             self.told_unproven = true;
             output::note(format_args!(
                 "{unproven}; more --memory narrows the bounds, and --exact works without --follow"

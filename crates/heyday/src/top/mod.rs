@@ -7,6 +7,7 @@ mod job;
 mod notes;
 mod progress;
 mod rank;
+mod worker;
 
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;

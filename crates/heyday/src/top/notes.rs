@@ -23,15 +23,15 @@ impl Doubts {
         self.inexact += u64::from(by_count && !list.is_exact(query.k));
     }
 
-    pub fn unproven(&self) -> Option<String> {
-        match (self.unproven, self.lists) {
-            (0, _) => None,
-            (_, 1) => Some("the list is not fully proven".into()),
-            (1, lists) => Some(format!("1 of {} lists is not fully proven", grouped(lists))),
-            (unproven, lists) => {
-                Some(format!("{} of {} lists are not fully proven", grouped(unproven), grouped(lists)))
-            }
-        }
+    pub fn unproven(&self, query: &Query) -> Option<String> {
+        let which = match (self.unproven, self.lists) {
+            (0, _) => return None,
+            (_, 1) => "the list is".into(),
+            (1, lists) => format!("1 of {} lists is", grouped(lists)),
+            (unproven, lists) => format!("{} of {} lists are", grouped(unproven), grouped(lists)),
+        };
+        let cause = query.half_life_micros.map_or("", |_| ": rare keys were dropped, so scores may be low");
+        Some(format!("{which} not fully proven{cause}"))
     }
 }
 
@@ -52,7 +52,7 @@ pub fn after_files(job: &Job, report: &Report, doubts: &Doubts, newest: Option<i
     if doubts.lists == 0 {
         note("no row was left to count");
     }
-    if let Some(unproven) = doubts.unproven() {
+    if let Some(unproven) = doubts.unproven(&job.query) {
         note(format_args!("{unproven}; --exact settles it, and more --memory narrows the bounds"));
     } else if doubts.inexact > 0 && job.style.output == Output::Tsv {
         note("the items are proven, but some counts are lower bounds; other outputs show the upper ones");

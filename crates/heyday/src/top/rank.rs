@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use heyday_engine::{Error, List, MAX_SCOPES, Partial, Query, Ranker};
+use heyday_engine::{Error, List, MAX_SCOPES, Partial, Query, Ranker, Scope};
 
-use super::count::push_partial;
+use super::worker::push_partial;
 use crate::memory::Budget;
 use crate::spill::{Merge, Scratch, SortKey, Sorter};
 
@@ -27,7 +27,7 @@ pub struct Lists(Merge);
 
 impl Lists {
     fn next_if(&mut self, is_wanted: impl FnOnce(&SortKey) -> bool) -> Result<Option<List>> {
-        Ok(self.0.next_if(is_wanted)?.map(|body| List::unpack(&body)).transpose()?)
+        Ok(self.0.next_if(is_wanted)?.map(|body| List::from_bytes(&body)).transpose()?)
     }
 }
 
@@ -39,8 +39,8 @@ impl Iterator for Lists {
     }
 }
 
-fn next_partial(partials: &mut Merge, scope: &[u8]) -> Result<Option<Partial>> {
-    Ok(partials.next_if(|key| key.scope == scope)?.map(|body| Partial::unpack(&body)).transpose()?)
+fn next_partial(partials: &mut Merge, scope: &Scope) -> Result<Option<Partial>> {
+    Ok(partials.next_if(|key| key.scope == *scope)?.map(|body| Partial::from_bytes(&body)).transpose()?)
 }
 
 impl Ranking<'_> {
@@ -65,15 +65,14 @@ impl Ranking<'_> {
 
     fn push(&self, lists: &mut Sorter, list: List) -> Result<()> {
         self.check_length(&list)?;
-        let mut body = Vec::new();
-        list.pack(&mut body);
-        Ok(lists.push(SortKey { end: list.end, scope: list.scope.into(), bucket: 0 }, &body)?)
+        let body = list.to_bytes();
+        Ok(lists.push(SortKey { end: list.end, scope: list.scope, bucket: 0 }, &body)?)
     }
 
     /// Consumes one scope's partials, whose keys have been split `splits` times.
-    fn rank(&self, partials: &mut Merge, scope: &[u8], splits: u64, lists: &mut Sorter) -> Result<()> {
+    fn rank(&self, partials: &mut Merge, scope: &Scope, splits: u64, lists: &mut Sorter) -> Result<()> {
         let (start, mut done_until) = (partials.clone(), i64::MIN);
-        let mut ranker = Ranker::new(self.query, scope, self.newest, self.budget.rank_bytes);
+        let mut ranker = Ranker::new(self.query, scope.clone(), self.newest, self.budget.rank_bytes);
         while let Some(partial) = next_partial(partials, scope)? {
             while let Some(list) = ranker.next_list_before(partial.bucket) {
                 done_until = list.end;
@@ -94,7 +93,7 @@ impl Ranking<'_> {
     fn rank_in_parts(
         &self,
         partials: &mut Merge,
-        scope: &[u8],
+        scope: &Scope,
         splits: u64,
         done_until: i64,
         lists: &mut Sorter,

@@ -28,6 +28,8 @@ const EXACT_KEYS: usize = 100_000;
 /// What an entry takes in a ranker, with a short key.
 const RANKED_ENTRY_BYTES: usize = 160;
 const MAX_CELL_BYTES: usize = 256 << 20;
+/// Memory that fills with more cells than this, of fewer rows than this each, is scattered.
+const SCATTERED: usize = 256;
 /// The least that a live cell can shrink to.
 const MIN_LIVE_CELL_BYTES: usize = 1_024;
 
@@ -209,6 +211,8 @@ impl Tally {
             };
         }
         let may_lose = self.mode.may_limit(&mut self.keys, self.cells.iter().map(|cell| &**cell));
+        let traffic: u64 = self.cells.iter().map(|cell| cell.traffic).sum();
+        self.is_scattered = self.cells.len() >= SCATTERED && traffic < (SCATTERED * self.cells.len()) as u64;
         let keep = if may_lose { self.keep } else { usize::MAX };
         let quiet_before = self.batches.midpoint(self.batches_at_relief);
         self.batches_at_relief = self.batches;
@@ -216,8 +220,6 @@ impl Tally {
 
         let useful_bytes = self.query.k.max(64).saturating_mul(1_024);
         if self.open_bytes > target_bytes && !(may_lose && self.share(target_bytes, useful_bytes)) {
-            let traffic: u64 = self.cells.iter().map(|cell| cell.traffic).sum();
-            self.is_scattered = self.cells.len() >= 256 && traffic < 256 * self.cells.len() as u64;
             self.close_where(|_| true, keep, closed)?;
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Cutting a stream into blocks of whole rows, which threads can then parse in any order.
 
 use std::io::{self, Read};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use heyday_engine::Span;
 
@@ -42,9 +42,9 @@ pub struct Block {
     pub(crate) is_too_long: bool,
 }
 
-/// The layout of a log's first file, for later ones that start without a header of their own.
+/// The layout of a log's latest file, for a next one that starts without a header of its own.
 #[derive(Clone, Default)]
-pub struct Precedent(Arc<OnceLock<Arc<Layout>>>);
+pub struct Precedent(Arc<Mutex<Option<Arc<Layout>>>>);
 
 pub struct Blocks {
     reader: Box<dyn Read + Send>,
@@ -149,13 +149,13 @@ impl Blocks {
         if self.at_end && head.trim_ascii().is_empty() {
             return Ok(None);
         }
-        let (body_start, layout) =
-            match (Layout::new(self.origin.clone(), &self.spec, &head), self.precedent.0.get()) {
-                (Ok(own), Some(_)) if own.body_start > 0 => (own.body_start, Arc::new(own)),
-                (_, Some(earlier)) => (0, earlier.clone()),
-                (own, None) => own.map(|own| (own.body_start, Arc::new(own)))?,
-            };
-        self.precedent.0.get_or_init(|| layout.clone());
+        let mut precedent = self.precedent.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (body_start, layout) = match (Layout::new(self.origin.clone(), &self.spec, &head), &*precedent) {
+            (Ok(own), Some(_)) if own.body_start > 0 => (own.body_start, Arc::new(own)),
+            (_, Some(earlier)) => (0, earlier.clone()),
+            (own, None) => own.map(|own| (own.body_start, Arc::new(own)))?,
+        };
+        *precedent = Some(layout.clone());
         self.line += count_lines(&head[..body_start]);
         self.carry = head.split_off(body_start);
         Ok(Some(layout))

@@ -216,8 +216,8 @@ impl Layout {
         paths.filter(|paths| !paths.is_empty()).map(|paths| list_of_fields(&paths))
     }
 
-    /// Whether `1,000` and `1.000` may each mean one or a thousand.
-    pub fn may_use_decimal_comma(&self) -> bool {
-        matches!(self.shape, Shape::Table { dialect: Dialect { separator: b';', .. }, .. })
+    #[inline]
+    pub fn separator(&self) -> Option<u8> {
+        if let Shape::Table { dialect, .. } = self.shape { Some(dialect.separator) } else { None }
     }
 }

@@ -51,7 +51,7 @@ impl Budget {
 /// Makes the allocator give large freed buffers back to the system.
 ///
 /// By default glibc learns to keep ever larger ones, up to 32 MB each, and a thread cannot reuse what another
-/// has kept. `--exact` on flat data then peaks at twice what is in use.
+/// has kept. That passed the cap by a tenth where this stays a third under it.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
 fn limit_what_is_kept(cap_bytes: usize) {

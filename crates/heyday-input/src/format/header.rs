@@ -166,6 +166,11 @@ pub(crate) fn find_by_shape(head: &[u8], spec: &Spec, format: Option<Format>) ->
     let heads_figures = |at: usize| column(at).count() > 0 && column(at).all(|cell| is_figure(cell));
     let mut columns = 0..row.cells.len();
     let looks_like_data = row.has_figures() || columns.clone().any(recurs);
-    let has_header = !spec.no_header && !looks_like_data && (format.is_some() || columns.any(heads_figures));
+    // A number past the last column can only be a name, such as a year.
+    let is_name = |field: &Field| {
+        field.position() >= Some(row.cells.len()) && !columns_named(&row.cells, field).is_empty()
+    };
+    let looks_like_header = !looks_like_data && (format.is_some() || columns.any(heads_figures));
+    let has_header = !spec.no_header && (looks_like_header || spec.fields().any(is_name));
     Some(sample.table(has_header.then_some(first)))
 }

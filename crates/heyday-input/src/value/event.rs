@@ -113,7 +113,7 @@ impl Judge {
 
         // This is the last check, so a bad row leaves nothing in the batch.
         if let Some(field) = self.weight {
-            let weight = weight::parse(single(row, record, field)?, layout.may_use_decimal_comma());
+            let weight = weight::parse(single(row, record, field)?, layout.separator());
             batch.weights.push(weight.map_err(|cause| fault(field, cause))?);
         }
         if let Some(field) = self.scope {

@@ -1,0 +1,105 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use crate::{check, check_refused, read, seeded};
+
+const CLEAN: &str = "sold at,item,n\n2026-03-01 10:00,café,2\n2026-03-01 10:01,\"tea; \"\"green\"\"\",1200\n";
+
+#[test]
+fn as_people_save_it() {
+    let utf16 = |to_bytes: fn(u16) -> [u8; 2]| {
+        Vec::from_iter(format!("\u{feff}{CLEAN}").encode_utf16().flat_map(to_bytes))
+    };
+    let (header, body) = CLEAN.split_once('\n').unwrap();
+    let texts = [
+        CLEAN.to_owned(),
+        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', " \n"),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace(',', ", "),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "|"),
+        format!("sep=;\n{}", CLEAN.replace(',', ";").replace("1200", "1.200,00")),
+        format!("\n\nSales, March\nby item,,\n\n{CLEAN},,\n \n\"\",\"\",\"\"\n"),
+        format!("Exported,2026-03-02\nBy,item\n{CLEAN}"),
+        format!("Sold At, ITEM ,\"N\"\n{body}"),
+        format!("{CLEAN}{header}"),
+        CLEAN.replace("1200", "\"1,200\"").trim_end().to_owned(),
+    ];
+    for text in
+        texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)])
+    {
+        for name in ["-", "sales.csv"] {
+            let expected = ["café *2 @2026-03-01T10:00:00Z", "tea; \"green\" *1200 @2026-03-01T10:01:00Z"];
+            check(name, "--key item --weight n --time sold_at", &text, &expected);
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn cells_match_the_csv_crate(
+        rows in vec(vec("[a-cé,;\"\n\t ]{0,9}x[\"\n ]?", 3), 1..40),
+        separator in prop::sample::select(&b",;\t"[..]),
+        repeats in prop_oneof![9 => Just(1), 1 => Just(900)],
+        from_windows: bool,
+    ) {
+        let terminator = if from_windows { csv::Terminator::CRLF } else { csv::Terminator::Any(b'\n') };
+        let mut writer = csv::WriterBuilder::new().delimiter(separator).terminator(terminator).from_writer(Vec::new());
+        writer.write_record(["one", "two", "three"]).unwrap();
+        let rows = Vec::from_iter(rows.iter().cycle().take(rows.len() * repeats));
+        rows.iter().for_each(|row| writer.write_record(*row).unwrap());
+        let found = read("-", "--key three --key one", writer.into_inner().unwrap()).unwrap();
+        assert_eq!(found, Vec::from_iter(rows.iter().map(|row| format!("{}\t{}", row[2], row[0]))));
+    }
+}
+
+#[test]
+fn a_stray_quote_spoils_one_cell_at_most() {
+    let text = "k,note\n5\" disk,ok\nb,\"never closed\nc,\"two\nlines\"\n\"d,x\ne\n";
+    check("t.csv", "--key k", text, &["5\" disk", "b", "c", "e", "!6: `k` has no closing quote"]);
+    check("t.tsv", "--key k", "n\tk\n1\t\"a\n2\tb\n", &["\"a", "b"]);
+}
+
+#[test]
+fn keys_keep_their_spaces_unless_the_header_is_padded() {
+    check("t.csv", "--key k", "k,n\n a,1\na ,1\n", &[" a", "a "]);
+    check("t.csv", "--key k", "k, n\n a,1\n\" a\",1\n", &["a", " a"]);
+}
+
+#[test]
+fn numbered_fields_tell_a_header_from_data() {
+    check("t.csv", "--key 1", "item,n\nnew york,1\n", &["new york"]);
+    check("-", "--key 1", "item,n\na,1\nb,2\n", &["a", "b"]);
+    check("t.csv", "--key 1", "a,1\nb,2\n", &["a", "b"]);
+    check("-", "--key 2", "a\tnew york\nb\trome\n", &["new york", "rome"]);
+    check("t.csv", "--key 1 --no-header", "a,x\nb,y\n", &["a", "b"]);
+    check("t.csv", "--key 2025", "item,2025\na,x\n", &["x"]);
+}
+
+#[test]
+fn one_column_is_never_split() {
+    check("-", "--key tag", "tag\na,b\ntag\n", &["a,b", "tag"]);
+}
+
+#[test]
+fn a_wrong_name_lists_the_right_ones() {
+    check_refused(
+        "t.csv",
+        "--key itme",
+        format!("Sales\n\n{CLEAN}"),
+        "no field `itme`; the fields are: sold at, item, n",
+    );
+    check_refused("t.csv", "--key café", CLEAN, "no field `café`");
+    check_refused("t.csv", "--key 4", CLEAN, "no field `4`");
+    check_refused("t.csv", "--key a", "a,b,a\n1,2,3\n", "columns 1 and 3 are both `a`");
+    check_refused(
+        "t.csv",
+        "--key item --weight item",
+        CLEAN,
+        "no usable row; line 2: `item` (\"café\") is not a whole number",
+    );
+}

@@ -1,0 +1,164 @@
+use crate::{check, check_refused, read};
+
+/// What one value becomes, or `None` if its row is skipped.
+fn one(flags: &str, separator: char, value: &str) -> Option<String> {
+    let found = read("t.csv", flags, format!("k{separator}v\nk{separator}\"{value}\"\n")).ok()?;
+    Some(found[0].trim_start_matches(['k', ' ', '*', '@']).to_owned())
+}
+
+#[test]
+fn spellings_of_a_time() {
+    let time = |flags: &str, text: &str| one(&format!("--key k --time v {flags}"), ',', text);
+    for text in [
+        "1773583507",
+        " 1773583507.0 ",
+        "1.773583507e9",
+        "1773583507000",
+        "1773583507000000",
+        "1773583507000000999",
+        "2026-03-15T14:05:07Z",
+        "2026-03-15t14:05:07.000z",
+        "2026-03-15 19:35:07+05:30",
+        "2026-03-15T09:05:07-0500",
+        "2026-03-15T15:05:07+01:00[Europe/Paris]",
+        "2026-03-15 14:05:07,000 UTC",
+        "2026/3/15 14:05:07",
+        "20260315T140507Z",
+        "15/03/2026 14:05:07",
+        "3/15/26 2:05:07\u{202f}PM",
+        "15.03.2026, 14:05:07",
+        "15-Mar-2026 14:05:07",
+        "15/Mar/2026:14:05:07 +0000",
+        "March 15th, 2026 at 2:05:07 pm",
+        "Sun, 15 Mar 2026 10:05:07 EDT",
+        "Sun Mar 15 14:05:07 +0000 2026",
+        "Sun Mar 15 2026 15:05:07 GMT+0100 (Central European Standard Time)",
+    ] {
+        assert_eq!(time("", text).as_deref(), Some("2026-03-15T14:05:07Z"), "{text}");
+    }
+    for (flags, text, expected) in [
+        ("", "-0.5", "1969-12-31T23:59:59.5Z"),
+        ("", "1969-12-31T23:59:59.9999999Z", "1969-12-31T23:59:59.999999Z"),
+        ("", "1773583507.25", "2026-03-15T14:05:07.25Z"),
+        ("", "2016-12-31 23:59:60", "2016-12-31T23:59:59Z"),
+        ("", "1/1/2026 12:00 AM", "2026-01-01T00:00:00Z"),
+        ("--timezone America/New_York", "2026-07-01", "2026-07-01T04:00:00Z"),
+        ("--timezone America/New_York", "2026-01-01T00:00Z", "2026-01-01T00:00:00Z"),
+        ("--time-format %d/%m/%Y", "03/04/2026", "2026-04-03T00:00:00Z"),
+        ("--time-format %Y%m%d", "20260301", "2026-03-01T00:00:00Z"),
+        ("--time-format spreadsheet", "46082.5", "2026-03-01T12:00:00Z"),
+    ] {
+        assert_eq!(time(flags, text).as_deref(), Some(expected), "{text}");
+    }
+    for text in [
+        "soon",
+        "2026-02-30",
+        "2026-03-15 25:00",
+        "13/13/2026",
+        "Mar 15 14:05:07",
+        "2026-03-15 14:05 IST",
+        "1e99",
+        "-",
+        "-99999999999",
+    ] {
+        assert_eq!(time("", text), None, "{text}");
+    }
+}
+
+#[test]
+fn an_event_far_ahead_is_rejected_and_later_ones_count() {
+    let ahead = "!1: `2` (\"1800000061\") is more than a minute ahead of the clock";
+    check("-", "--key 1 --time 2", "a 1800000061\nb 1800000060\n", &["b @2027-01-15T08:01:00Z", ahead]);
+}
+
+#[test]
+fn any_row_settles_day_against_month() {
+    let flags = "--key 1 --time 2";
+    let found = read("-", flags, "a 03/04/2026\n".repeat(40_000) + "b 13/04/2026\n").unwrap();
+    assert_eq!(found.iter().filter(|row| *row == "a @2026-04-03T00:00:00Z").count(), 40_000);
+    check(
+        "-",
+        flags,
+        "a 04/13/2026\nb 03/04/2026\n",
+        &["a @2026-04-13T00:00:00Z", "b @2026-03-04T00:00:00Z"],
+    );
+    check_refused("-", flags, "a 03/04/2026\n", "no other row settles it; say which with --time-format");
+    check_refused(
+        "-",
+        flags,
+        "a 13/04/2026\nb 03/04/2026\nc 04/13/2026\n",
+        "line 2: `2` (\"03/04/2026\") could have",
+    );
+}
+
+#[test]
+fn spellings_of_a_weight() {
+    let weight = |separator, text| one("--key k --weight v", separator, text);
+    for text in
+        ["1200", " +1200 ", "1200.00", "1.2e3", "1,200", "1,200.0", "1\u{a0}200,0", "1'200", "0000001200"]
+    {
+        assert_eq!(weight(',', text).as_deref(), Some("1200"), "{text}");
+    }
+    for digits in 1..=20 {
+        let text = &"12345678909876543210"[..digits];
+        assert_eq!(weight(',', text).as_deref(), Some(text));
+    }
+    assert_eq!(
+        [weight(',', "1.000"), weight(';', "1.200,0"), weight(';', "12,0")],
+        ["1", "1200", "12"].map(|n| Some(n.into()))
+    );
+    for text in [
+        "-1",
+        "1.5",
+        "1.234",
+        "18446744073709551616",
+        "1e30",
+        "NaN",
+        "12 kg",
+        "1,23,4",
+        "12345678:",
+        "123456/890",
+    ] {
+        assert_eq!(weight(',', text), None, "{text}");
+    }
+    assert_eq!([weight(';', "1,000"), weight('\t', "20.000"), weight(';', "1,234")], [None, None, None]);
+}
+
+#[test]
+fn networks() {
+    for (bits, address, expected) in [
+        (0, "192.0.2.7", Some("0.0.0.0/0")),
+        (25, "192.0.2.200:443", Some("192.0.2.128/25")),
+        (24, "::ffff:192.0.2.7", Some("192.0.2.0/24")),
+        (64, "192.0.2.7", Some("192.0.2.7/32")),
+        (64, "[2001:DB8:0:1::5]:80", Some("2001:db8:0:1::/64")),
+        (24, "example.org", None),
+    ] {
+        assert_eq!(one(&format!("--key v/{bits}"), ',', address).as_deref(), expected);
+    }
+}
+
+#[test]
+fn filters() {
+    let text = r#"
+        {"k": "a", "n": 9, "ok": true, "tags": ["x", "y"], "city": null, "id": 9007199254740993}
+        {"k": "b", "n": 10.5, "ok": false, "tags": [], "city": "", "id": 9007199254740992}
+        {"k": "c", "n": "100", "ok": "TRUE", "tags": ["y"], "city": "Oslo", "id": 1}"#;
+    for (filters, expected) in [
+        ("ok=true", &["a", "c"][..]),
+        ("n>=10", &["b", "c"]),
+        ("n>=10 --where n<=10.5", &["b"]),
+        ("n<9", &[]),
+        ("id>9007199254740992", &["a"]),
+        ("k>=b", &["b", "c"]),
+        ("tags=y", &["a", "c"]),
+        ("tags!=x", &["b", "c"]),
+        ("city=null", &["a"]),
+        ("city=", &["b"]),
+        ("city!=Oslo", &["a", "b"]),
+        ("city~^O.*o$", &["c"]),
+    ] {
+        check("-", &format!("--key k --where {filters}"), text, expected);
+    }
+    check("-", "--key 1 --where 2>=1", "a 1\nb x\n", &["a", "!2: `2` (\"x\") is not a number"]);
+}

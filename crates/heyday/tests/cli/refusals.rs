@@ -1,0 +1,87 @@
+use crate::{file, lists, run, top};
+
+#[track_caller]
+fn refused(flags: &str, input: &str, cause: &str) {
+    let ran = run(&format!("top {flags}"), input);
+    assert!(!ran.succeeded && ran.stdout.is_empty() && ran.stderr.contains(cause), "{flags}: {}", ran.stderr);
+}
+
+#[test]
+fn flags_that_cannot_work() {
+    for (flags, cause) in [
+        ("-k 0", "-k"),
+        ("--memory 1MB", "at least 16MB"),
+        ("--window 1h", "--time"),
+        ("--window 60", "with its unit"),
+        ("--window 0s", "with its unit"),
+        ("--window 999999d", "1,000 years"),
+        ("--window 30d --every 1s", "the limit is 100,000"),
+        ("--since someday", "--since someday"),
+        ("--since 1h --until 2h", "before --until"),
+        ("--where status", "FIELD=VALUE"),
+        ("--where a~(", "regex"),
+        ("--timezone Mars/Olympus", "Mars/Olympus"),
+        ("--algorithm count-min --scope 1", "cannot be used with"),
+        ("--follow --exact", "cannot be used with"),
+        ("no-such-file", "no-such-file"),
+        (".", "this is a folder"),
+    ] {
+        refused(flags, "a\n", cause);
+    }
+}
+
+#[test]
+fn scopes_have_a_limit() {
+    let rows = |scopes: u32| String::from_iter((0..scopes).map(|n| format!("a {n}\n")));
+    assert_eq!(top("--key 1 --scope 2", rows(100_000)).stdout.lines().count(), 100_000);
+    refused("--key 1 --scope 2", &rows(100_001), "more than 100,000 scopes");
+}
+
+#[test]
+fn a_list_too_long_for_memory() {
+    refused(
+        "-k 1000000 --memory 16MB",
+        &String::from_iter((0..90_000).map(|n| format!("{n}\n"))),
+        "lower -k or raise --memory",
+    );
+    assert_eq!(top(&format!("-k {} --exact", usize::MAX), "a\n").stdout, "1\ta\n");
+}
+
+#[test]
+fn counts_pass_32_bits_and_never_wrap() {
+    assert_eq!(
+        top("--key 1 --weight 2", format!("a {}\na 1\n", u64::MAX - 1)).stdout,
+        format!("{}\ta\n", u64::MAX)
+    );
+    for flags in ["", "--time 3 --window 2m --every 1m"] {
+        refused(
+            &format!("--key 1 --weight 2 {flags}"),
+            &format!("a {} 0\nb 1 60\n", u64::MAX),
+            "add up to more than",
+        );
+    }
+}
+
+#[test]
+fn skipped_rows_are_counted_and_the_first_few_named() {
+    let rows =
+        String::from_iter((1..=200_000).map(|line| if line % 25_000 == 0 { "a x\n" } else { "a 1\n" }));
+    let ran = top("--key 1 --weight 2", &rows);
+    assert_eq!(ran.stdout, "199992\ta\n");
+    assert!(
+        ran.stderr.contains("skipped 8 rows") && ran.stderr.contains("line 125000: `2` (\"x\")"),
+        "{}",
+        ran.stderr
+    );
+    refused("--key 1 --weight 2 --strict", &rows, "line 25000: ");
+}
+
+#[test]
+fn input_without_a_usable_row() {
+    refused("", "\n", "no rows");
+    refused("--key a", "a,b\n", "no rows");
+    let (empty, useless) = (file(".log", ""), file(".log", "short\n"));
+    assert_eq!(top(&format!("- {}", empty.path().display()), "a\n").stdout, "1\ta\n");
+    refused(&format!("--key 2 - {}", useless.path().display()), "a b\n", "no usable row; line 1");
+    assert_eq!(lists("--where 1=b", "a\n")[0]["total"], 0);
+}

@@ -1,0 +1,49 @@
+//! The figures of `docs/benchmarks.md`. Each speed is a ratio against a peer, taken in alternating runs.
+
+mod files;
+mod heap;
+mod library;
+mod plot;
+mod streams;
+
+use anyhow::{Result, ensure};
+
+use self::plot::Panel;
+
+const PARTS: [&str; 4] = ["files", "scale", "cpu", "library"];
+const ROUNDS: usize = 5;
+const K: usize = 1_000;
+/// Generated input and the peers' installation.
+const FOLDER: &str = "target/bench";
+
+pub fn run(parts: &[&str]) -> Result<()> {
+    ensure!(parts.iter().all(|part| PARTS.contains(part)), "choose from {}", PARTS.join(", "));
+    std::fs::create_dir_all(FOLDER)?;
+    let mut panels: Vec<Panel> = Vec::new();
+    for part in PARTS.into_iter().filter(|part| parts.is_empty() || parts.contains(part)) {
+        println!("\n## {part}\n");
+        match part {
+            "files" => panels.push(files::against_clickhouse()?),
+            "scale" => files::scale()?,
+            "cpu" => files::against_portable()?,
+            _ => panels.push(library::against_crates()?),
+        }
+    }
+    if parts.is_empty() {
+        std::fs::write("docs/speed-and-precision.svg", plot::svg(&panels)?)?;
+    }
+    Ok(())
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Runs both in turn, and returns the median seconds of each and the median ratio of the peer's to ours.
+fn race(mut ours: impl FnMut() -> Result<f64>, mut peer: impl FnMut() -> Result<f64>) -> Result<[f64; 3]> {
+    let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(|_| Ok([ours()?, peer()?])).collect::<Result<_>>()?;
+    let of = |figure: fn(&[f64; 2]) -> f64| median(rounds.iter().map(figure));
+    Ok([of(|round| round[0]), of(|round| round[1]), of(|round| round[1] / round[0])])
+}

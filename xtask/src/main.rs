@@ -1,0 +1,51 @@
+//! Chores that are too slow or too rare for the tests.
+
+mod bench;
+mod random;
+mod sample;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+const USAGE: &str = "\
+usage: cargo xtask bench [files|scale|cpu|library]...   measure; all of them also redraws the plot
+       cargo xtask fuzz [SECONDS]                       run each fuzz target, for 600 s by default
+       cargo xtask sample                               write samples/access.log";
+
+fn main() -> Result<()> {
+    std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["bench", ref parts @ ..] => bench::run(parts),
+        ["fuzz"] => fuzz("600"),
+        ["fuzz", seconds] => fuzz(seconds),
+        ["sample"] => Ok(std::fs::write("samples/access.log", sample::access_log()?)?),
+        _ => bail!(USAGE),
+    }
+}
+
+/// Runs a command to its end, and returns what it printed.
+fn output_of(command: &mut Command) -> Result<String> {
+    let output =
+        command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Needs `cargo install cargo-fuzz`. Without a sanitizer it runs on stable Rust.
+fn fuzz(seconds: &str) -> Result<()> {
+    for target in output_of(Command::new("cargo").args(["fuzz", "list"]))?.lines() {
+        let [corpus, seeds] = ["corpus", "seeds"].map(|kind| PathBuf::from_iter(["fuzz", kind, target]));
+        std::fs::create_dir_all(&corpus)?;
+        let mut command = Command::new("cargo");
+        command.args(["fuzz", "run", "--sanitizer", "none", "--release", "--debug-assertions", target]);
+        output_of(command.args([corpus, seeds]).args([
+            "--",
+            "-max_len=1024",
+            &format!("-max_total_time={seconds}"),
+        ]))?;
+    }
+    Ok(())
+}

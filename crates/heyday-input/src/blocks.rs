@@ -42,6 +42,12 @@ pub struct Block {
     pub(crate) is_too_long: bool,
 }
 
+impl Block {
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.capacity() + self.records.capacity() * size_of::<Span>()
+    }
+}
+
 /// The layout of a log's latest file, for a next one that starts without a header of its own.
 #[derive(Clone, Default)]
 pub struct Precedent(Arc<Mutex<Option<Arc<Layout>>>>);

@@ -14,6 +14,11 @@ impl Tally {
         }
     }
 
+    /// How many rows were already older than the window when they came.
+    pub fn late_rows(&self) -> u64 {
+        self.late_rows
+    }
+
     /// Each scope's list for the window that ends with the bucket of `now`, in order of scope.
     pub fn lists_at(&self, now: i64, budget_bytes: usize) -> impl Iterator<Item = Result<List, Error>> {
         let mut cells: Vec<&Cell> = self.cells.iter().map(|cell| &**cell).collect();

@@ -62,6 +62,7 @@ pub struct Tally {
     newest: Option<i64>,
     /// No window wants anything older.
     oldest_bucket: i64,
+    late_rows: u64,
     is_scattered: bool,
     batches: u64,
     batches_at_relief: u64,
@@ -91,6 +92,7 @@ impl Tally {
             scopes: Distinct::new(MAX_SCOPES),
             newest: None,
             oldest_bucket: i64::MIN,
+            late_rows: 0,
             is_scattered: false,
             batches: 0,
             batches_at_relief: 0,
@@ -144,7 +146,7 @@ impl Tally {
             self.oldest_bucket = windows.oldest_wanted(newest);
         }
         let mut updates = std::mem::take(&mut self.updates);
-        route::route(batch, self.query.windows, self.oldest_bucket, &mut updates);
+        self.late_rows += route::route(batch, self.query.windows, self.oldest_bucket, &mut updates);
         updates
     }
 

@@ -20,9 +20,16 @@ impl Update {
     }
 }
 
-/// Replaces `updates` with those of the batch that are in `oldest_bucket` or later.
-pub(super) fn route(batch: &Batch, windows: Option<Windows>, oldest_bucket: i64, updates: &mut Vec<Update>) {
+/// Replaces `updates` with those of the batch that are in `oldest_bucket` or later, and returns the number of
+/// older rows.
+pub(super) fn route(
+    batch: &Batch,
+    windows: Option<Windows>,
+    oldest_bucket: i64,
+    updates: &mut Vec<Update>,
+) -> u64 {
     updates.clear();
+    let mut late_rows = 0;
     // Neighbouring rows mostly share a bucket, which saves a division.
     let (mut bucket, mut bucket_times) = (0, 0..0);
     for row in 0..batch.rows() {
@@ -33,6 +40,7 @@ pub(super) fn route(batch: &Batch, windows: Option<Windows>, oldest_bucket: i64,
             bucket_times = windows.bucket_times(bucket);
         }
         if bucket < oldest_bucket {
+            late_rows += 1;
             continue;
         }
         let mut push = |scope: usize, scope_hash: u32| {
@@ -52,6 +60,7 @@ pub(super) fn route(batch: &Batch, windows: Option<Windows>, oldest_bucket: i64,
             batch.scopes.row(row).for_each(|scope| push(scope, xxh3_64(batch.scopes.get(scope)) as u32));
         }
     }
+    late_rows
 }
 
 /// Runs of updates for one cell. Scopes whose hashes collide only make for shorter runs.

@@ -17,7 +17,7 @@ pub fn screen_rows() -> usize {
 /// Replaces the screen with as much of `frame` as fits above `notes`.
 pub fn redraw(frame: &[u8], notes: &[String]) -> io::Result<()> {
     let (rows, columns) = Term::stdout().size();
-    let notes = notes.iter().take(2).map(|note| plain(note.as_bytes(), false).to_string());
+    let notes = notes.iter().take(3).map(|note| plain(note.as_bytes(), false).to_string());
     let room = usize::from(rows).saturating_sub(notes.len() + 1).max(2);
     let mut lines: Vec<String> =
         String::from_utf8_lossy(frame).lines().take(room + 1).map(str::to_owned).collect();

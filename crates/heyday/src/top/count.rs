@@ -73,12 +73,9 @@ pub fn count(
 ) -> Result<Counted> {
     let threads = job.budget.threads;
     let dealer = Dealer::new(deck(job, is_second_read), threads);
-    // A file may be read twice and must give the same rows, but a pipe may deliver rows for hours.
-    let is_stored = job.sources.iter().all(|source| source.size.is_some());
     let outcomes = in_parallel(0..threads, |thread| {
         let mut worker = Worker::new(job, query, mode.clone(), scratch);
-        let outcome = dealer
-            .play(thread, |block| worker.add(block, if is_stored { job.started } else { wall_clock() }));
+        let outcome = dealer.play(thread, |block| worker.add(block, wall_clock()));
         outcome.map(|()| worker)
     });
     drop(dealer);

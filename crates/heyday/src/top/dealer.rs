@@ -8,7 +8,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use heyday_input::{Block, Error};
 
 /// How far one thread may fall behind before the others wait for it.
-const QUEUE_BLOCKS: usize = 2;
+const QUEUE_BYTES: usize = 800 << 10;
 
 /// Fills a block, and says whether there was anything to fill it with.
 pub trait Deck: FnMut(&mut Block) -> Result<bool, Error> {}
@@ -56,10 +56,14 @@ impl<D: Deck> Dealer<D> {
                 self.changed.notify_all();
                 work(&mut block).map_err(|error| (number, error))?;
                 state = self.state();
-                state.spares.push(block);
+                // One that has grown for a long row is let go.
+                if block.memory_bytes() < QUEUE_BYTES {
+                    state.spares.push(block);
+                }
             } else if state.is_over {
                 return Ok(());
-            } else if state.queues[turn].len() < QUEUE_BLOCKS
+            } else if state.queues[turn].iter().map(|(_, block)| block.memory_bytes()).sum::<usize>()
+                < QUEUE_BYTES
                 && let Some(mut deck) = state.deck.take()
             {
                 let (number, mut block) = (state.dealt, state.spares.pop().unwrap_or_default());

@@ -101,7 +101,7 @@ struct View<'a> {
     printer: Printer<'a>,
     redraws: bool,
     /// What standard error has been told already.
-    told_skipped: u64,
+    told_left_out: u64,
     told_unproven: bool,
 }
 
@@ -112,7 +112,7 @@ impl<'a> View<'a> {
         tally.advance_to(job.started);
         let redraws = job.style.output == Output::Table && io::stdout().is_terminal();
         let (parser, printer) = (Parser::new(job.spec.clone()), Printer::new(&job.style, job.query));
-        Self { job, parser, tally, printer, redraws, told_skipped: 0, told_unproven: false }
+        Self { job, parser, tally, printer, redraws, told_left_out: 0, told_unproven: false }
     }
 
     fn count(&mut self, block: &mut Block) -> Result<()> {
@@ -139,18 +139,17 @@ impl<'a> View<'a> {
             let (mut frame, rows) = (Vec::new(), output::screen_rows());
             self.printer = Printer::new(&self.job.style, self.job.query);
             self.print(&mut frame, moment, as_of, rows)?;
-            return Ok(output::redraw(&frame, &notes::skips(self.parser.report()))?);
+            return Ok(output::redraw(&frame, &self.notes())?);
         }
 
         let mut out = BufWriter::new(io::stdout().lock());
         let doubts = self.print(&mut out, moment, as_of, usize::MAX)?;
         out.flush()?;
         // Doubling keeps a steady trickle of bad rows from flooding standard error.
-        if self.parser.report().skipped() > self.told_skipped * 2
-            || moment == now && self.parser.report().skipped() > self.told_skipped
-        {
-            self.told_skipped = self.parser.report().skipped();
-            notes::skips(self.parser.report()).into_iter().for_each(output::note);
+        let (left_out, is_last) = (self.parser.report().skipped() + self.tally.late_rows(), moment == now);
+        if left_out > self.told_left_out * if is_last { 1 } else { 2 } {
+            self.told_left_out = left_out;
+            self.notes().into_iter().for_each(output::note);
         }
         if let Some(unproven) = doubts.unproven(&self.job.query).filter(|_| !self.told_unproven) {
             self.told_unproven = true;
@@ -159,6 +158,12 @@ impl<'a> View<'a> {
             ));
         }
         Ok(())
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let late = (self.tally.late_rows() > 0)
+            .then(|| format!("late rows, older than the window: {}", self.tally.late_rows()));
+        late.into_iter().chain(notes::skips(self.parser.report())).collect()
     }
 
     fn print(&mut self, out: &mut impl Write, moment: i64, as_of: i64, max_lists: usize) -> Result<Doubts> {

@@ -18,7 +18,7 @@ use heyday_input::Report;
 
 use self::job::Job;
 use self::notes::Doubts;
-use self::rank::{Lists, Ranking};
+use self::rank::{ListTooLong, Lists, Ranking};
 use crate::cli::TopFlags;
 use crate::output::Printer;
 use crate::spill::Scratch;
@@ -67,13 +67,19 @@ fn answer(job: &Job, exact: bool) -> Result<Answer> {
         return read(job.query, Mode::Exact, false);
     }
 
-    let first = read(Query { k: 2 * k + 64, ..job.query }, Mode::Bounded, false)?;
+    let first = match read(Query { k: 2 * k + 64, ..job.query }, Mode::Bounded, false) {
+        Err(error) if error.is::<ListTooLong>() => return read(job.query, Mode::Exact, false),
+        first => first?,
+    };
     let Some(mode) = second_read_mode(first.lists.clone(), k)? else { return Ok(first) };
     let Answer { report, newest, .. } = { first };
     let second = read(job.query, mode, true)?;
-    let is_same = (report.usable(), newest) == (second.report.usable(), second.newest);
-    ensure!(is_same, "the input changed between the two reads of --exact; pipe it in to have it read once");
-    Ok(second)
+    // If a file was replaced between the reads, the contenders were another file's.
+    if (report.usable(), newest) == (second.report.usable(), second.newest) {
+        return Ok(second);
+    }
+    drop(second);
+    read(job.query, Mode::Exact, false)
 }
 
 /// For a longer list, a first read with bounds would seldom narrow the keys down.

@@ -14,6 +14,10 @@ use crate::spill::{Merge, Scratch, SortKey, Sorter};
 
 const WAYS: usize = 32;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the list is too long for memory; lower -k or raise --memory")]
+pub struct ListTooLong;
+
 pub struct Ranking<'a> {
     pub query: Query,
     pub newest: i64,
@@ -56,10 +60,7 @@ impl Ranking<'_> {
     }
 
     fn check_length(&self, list: &List) -> Result<()> {
-        ensure!(
-            list.memory_bytes() <= self.budget.list_bytes,
-            "the list is too long for memory; lower -k or raise --memory"
-        );
+        ensure!(list.memory_bytes() <= self.budget.list_bytes, ListTooLong);
         Ok(())
     }
 

@@ -79,5 +79,5 @@ fn old_and_future_rows_leave_the_live_window_alone() {
         "{}",
         ran.stdout
     );
-    assert!(ran.stderr.contains("ahead of the clock"));
+    assert!(ran.stderr.contains("ahead of the clock") && ran.stderr.contains("older than the window: 1"));
 }

@@ -24,14 +24,43 @@ impl Score {
         Self { value: self.at(time, half_life) + other.at(time, half_life), time }
     }
 
-    /// Takes out a part that was added before.
-    pub(crate) fn minus(self, part: Self, half_life: NonZeroU64) -> Self {
-        Self { value: (self.value - part.at(self.time, half_life)).max(0.0), ..self }
-    }
-
     /// A number that orders scores, even those too old for an `f64`. The nearer `now` is, the finer it is.
     pub(crate) fn rank(self, now: i64, half_life: NonZeroU64) -> u64 {
         let logarithm = self.value.log2() + self.half_lives_after(now, half_life);
         if logarithm.is_sign_negative() { !logarithm.to_bits() } else { logarithm.to_bits() | 1 << 63 }
+    }
+}
+
+/// A sum of scores that parts can be taken out of again.
+#[derive(Clone, Copy)]
+pub(crate) struct RunningScore {
+    net: Score,
+    /// Everything added since the sum was last made afresh. Rounding errors are in proportion to it.
+    gross: Score,
+}
+
+impl RunningScore {
+    pub const ZERO: Self = Self { net: Score::ZERO, gross: Score::ZERO };
+
+    pub fn get(&self) -> Score {
+        self.net
+    }
+
+    pub fn add(&mut self, part: Score, half_life: NonZeroU64) {
+        (self.net, self.gross) = (self.net.plus(part, half_life), self.gross.plus(part, half_life));
+    }
+
+    /// If subtracting leaves too few good digits, it adds up the `remaining` parts instead.
+    pub fn remove(
+        &mut self,
+        part: Score,
+        remaining: impl ExactSizeIterator<Item = Score>,
+        half_life: NonZeroU64,
+    ) {
+        self.net.value -= part.at(self.net.time, half_life);
+        if remaining.len() == 0 || self.net.value < self.gross.value * 1e-4 {
+            *self = Self::ZERO;
+            remaining.for_each(|part| self.add(part, half_life));
+        }
     }
 }

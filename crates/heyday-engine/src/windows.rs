@@ -80,7 +80,7 @@ impl Windows {
         self.buckets
     }
 
-    pub(crate) fn step(self) -> Option<i64> {
+    pub fn step(self) -> Option<i64> {
         self.step
     }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use heyday_engine::Span;
 
 use crate::format::json_document::{Document, Scan};
+use crate::format::table::Patience;
 use crate::layout::{Layout, Shape};
 use crate::{Error, Spec};
 
@@ -38,8 +39,8 @@ pub struct Block {
     /// Whether `records` is filled in. If not, each line is a record.
     pub(crate) is_framed: bool,
     pub(crate) records: Vec<Span>,
-    /// Whether the block stands for one row that was too long to keep.
-    pub(crate) is_too_long: bool,
+    /// If the block stands for one row that could not be kept, why.
+    pub(crate) fault: Option<&'static str>,
 }
 
 impl Block {
@@ -63,6 +64,8 @@ pub struct Blocks {
     carry: Vec<u8>,
     line: u64,
     at_end: bool,
+    /// Whether the last read gave less than was asked for.
+    has_caught_up: bool,
     /// Whether lines end in a bare carriage return, as some spreadsheets still save them.
     returns_end_lines: bool,
     document: Document,
@@ -85,6 +88,7 @@ impl Blocks {
             carry,
             line: 1,
             at_end: false,
+            has_caught_up: false,
             returns_end_lines: false,
             document,
         }
@@ -105,7 +109,7 @@ impl Blocks {
         let mut len = self.carry.len();
         block.bytes.resize(block.bytes.len().max(len), 0);
         block.bytes[..len].copy_from_slice(&self.carry);
-        (block.first_line, block.is_too_long) = (self.line, false);
+        (block.first_line, block.fault) = (self.line, None);
 
         let taken = loop {
             let may_have_row = self.pace == Pace::Prompt && memchr::memchr(b'\n', &self.carry).is_some();
@@ -113,20 +117,28 @@ impl Blocks {
             if !may_have_row {
                 len = self.read_more(&mut block.bytes, len)?;
             }
-            match self.frame(&layout, block, len) {
+            let patience = match self.pace {
+                _ if len > MAX_ROW_BYTES => Patience::None,
+                Pace::Prompt if self.has_caught_up => Patience::Some,
+                _ => Patience::Full,
+            };
+            match self.frame(&layout, block, len, patience)? {
                 0 if len > MAX_ROW_BYTES => {
-                    block.is_too_long = true;
+                    block.fault = Some("the row is longer than the limit of 1 MiB");
                     break self.pass_over_row(&layout, &mut block.bytes, &mut len)?;
                 }
-                0 if self.at_end && len == 0 => return Ok(false),
-                0 if self.at_end => return Err(self.endless_value(self.line)),
+                0 if self.at_end && std::mem::take(&mut self.document.in_array) => {
+                    block.fault = Some("the JSON array is cut off");
+                    break 0;
+                }
+                0 if self.at_end => return Ok(false),
                 0 => {}
                 taken => break taken,
             }
         };
         self.line += count_lines(&block.bytes[..taken]);
         self.carry.extend_from_slice(&block.bytes[taken..len]);
-        block.bytes.truncate(if block.is_too_long { 0 } else { taken });
+        block.bytes.truncate(if block.fault.is_some() { 0 } else { taken });
         block.layout = Some(layout);
         Ok(true)
     }
@@ -135,36 +147,51 @@ impl Blocks {
     fn find_layout(&mut self) -> Result<Option<Arc<Layout>>, Error> {
         let mut head = Vec::new();
         loop {
-            let len = head.len();
-            let len = self.read_more(&mut head, len)?;
+            self.read_head(&mut head)?;
+            if self.at_end && head.trim_ascii().is_empty() {
+                return Ok(None);
+            }
+            let mut precedent = self.precedent.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let (body_start, layout) =
+                match (Layout::new(self.origin.clone(), &self.spec, &head), &*precedent) {
+                    (Ok(own), Some(earlier))
+                        if own.is_header_named || own.body_start > 0 && own.header == earlier.header =>
+                    {
+                        (own.body_start, Arc::new(own))
+                    }
+                    (_, Some(earlier)) => (0, earlier.clone()),
+                    // So far, a live stream may have given only a title or a greeting.
+                    (Err(Error::UnknownField { .. }), _)
+                        if count_lines(&head) < 2 && !self.at_end && head.len() < BLOCK_BYTES =>
+                    {
+                        continue;
+                    }
+                    (own, None) => own.map(|own| (own.body_start, Arc::new(own)))?,
+                };
+            *precedent = Some(layout.clone());
+            self.line += count_lines(&head[..body_start]);
+            self.carry = head.split_off(body_start);
+            return Ok(Some(layout));
+        }
+    }
+
+    /// Reads on until `head` has a whole line, dropping blank ones at its start.
+    fn read_head(&mut self, head: &mut Vec<u8>) -> Result<(), Error> {
+        loop {
+            let len = self.read_more(head, head.len())?;
             head.truncate(len);
             let blank = len - head.trim_ascii_start().len();
             let blank_lines = memchr::memrchr(b'\n', &head[..blank]).map_or(0, |at| at + 1);
             self.line += count_lines(&head[..blank_lines]);
             head.drain(..blank_lines);
-            let has_line = memchr::memchr(b'\n', &head).is_some();
-            if !has_line && self.pace == Pace::Full && memchr::memchr(b'\r', head.trim_ascii_end()).is_some()
-            {
+            if self.pace == Pace::Full && !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') {
                 self.returns_end_lines = true;
-                end_lines_at_returns(&mut head);
-            } else if !(has_line || self.at_end || head.len() > MAX_ROW_BYTES) {
-                continue;
+                end_lines_at_returns(head);
             }
-            break;
+            if head.contains(&b'\n') || self.at_end || head.len() > MAX_ROW_BYTES {
+                return Ok(());
+            }
         }
-        if self.at_end && head.trim_ascii().is_empty() {
-            return Ok(None);
-        }
-        let mut precedent = self.precedent.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (body_start, layout) = match (Layout::new(self.origin.clone(), &self.spec, &head), &*precedent) {
-            (Ok(own), Some(_)) if own.body_start > 0 => (own.body_start, Arc::new(own)),
-            (_, Some(earlier)) => (0, earlier.clone()),
-            (own, None) => own.map(|own| (own.body_start, Arc::new(own)))?,
-        };
-        *precedent = Some(layout.clone());
-        self.line += count_lines(&head[..body_start]);
-        self.carry = head.split_off(body_start);
-        Ok(Some(layout))
     }
 
     /// Reads on after the first `len` bytes of `buffer`, and returns the new length. It stops one byte past
@@ -182,6 +209,7 @@ impl Blocks {
                 Err(cause) => return Err(Error::Read { file: self.origin.name.clone(), cause }),
             }
         }
+        self.has_caught_up = len < goal;
         if self.returns_end_lines {
             end_lines_at_returns(&mut buffer[start..len]);
         }
@@ -189,22 +217,30 @@ impl Blocks {
     }
 
     /// How many of the block's first `len` bytes are whole rows.
-    fn frame(&mut self, layout: &Layout, block: &mut Block, len: usize) -> usize {
-        let (bytes, is_full) = (&block.bytes[..len], len > MAX_ROW_BYTES);
+    fn frame(
+        &mut self,
+        layout: &Layout,
+        block: &mut Block,
+        len: usize,
+        patience: Patience,
+    ) -> Result<usize, Error> {
+        let bytes = &block.bytes[..len];
         block.records.clear();
         block.is_framed = true;
-        match &layout.shape {
+        Ok(match &layout.shape {
             Shape::Json { is_document: true, .. } => {
-                self.document.frame(bytes, self.at_end, &mut block.records)
+                let taken =
+                    self.document.frame(bytes, patience == Patience::None, self.at_end, &mut block.records);
+                taken.map_err(|_| self.endless_value(self.line))?
             }
-            Shape::Table { dialect, .. } if memchr::memchr(b'"', bytes).is_some() => {
-                dialect.frame(bytes, is_full, self.at_end, &mut block.records)
+            Shape::Table { dialect, .. } if !dialect.no_quotes && memchr::memchr(b'"', bytes).is_some() => {
+                dialect.frame(bytes, patience, self.at_end, &mut block.records)
             }
             _ => {
                 block.is_framed = false;
                 if self.at_end { len } else { memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1) }
             }
-        }
+        })
     }
 
     /// Reads to the end of the row that fills `buffer`, and returns how much of what is then in the buffer
@@ -223,6 +259,7 @@ impl Blocks {
                 _ => memchr::memchr(b'\n', bytes).map(|at| at + 1),
             };
             match end {
+                Some(_) if scan.is_unbalanced => return Err(self.endless_value(first_line)),
                 Some(end) => return Ok(end),
                 None if self.at_end && scan.is_inside_brackets() => {
                     return Err(self.endless_value(first_line));

@@ -21,6 +21,20 @@ const MAGIC: [(&[u8], Packing); 8] = [
     (b"PAR1\x15", Packing::Unreadable("this is a Parquet file, which heyday cannot read")),
 ];
 
+/// Says what to do about a frame that needs too large a window.
+struct Zstd<R>(R);
+
+impl<R: Read> Read for Zstd<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| match error.to_string() {
+            cause if cause.contains("too much memory") => {
+                io::Error::other(cause + "; raise --memory, or pipe it through zstdcat")
+            }
+            _ => error,
+        })
+    }
+}
+
 /// The text of `raw` as UTF-8, if it is compressed or has a byte-order mark, and otherwise as it is.
 /// A zstd frame may take up to `max_window_bytes` to unpack.
 pub fn decode(
@@ -40,7 +54,7 @@ pub fn decode(
         Some(Packing::Zstd) => {
             let mut decoder = zstd::Decoder::new(raw)?;
             decoder.window_log_max(max_window_bytes.ilog2().clamp(10, 30))?;
-            Box::new(decoder)
+            Box::new(Zstd(decoder))
         }
         Some(Packing::Unreadable(advice)) => return Err(io::Error::new(io::ErrorKind::InvalidData, advice)),
     };

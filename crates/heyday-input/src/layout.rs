@@ -13,7 +13,7 @@ const SAMPLE_LINES: usize = 20;
 /// Where each wanted field is. A field is known by its place in [`Spec::fields`].
 pub(crate) enum Shape {
     Lines { words: Vec<(usize, usize)> },
-    Table { dialect: Dialect, columns: Vec<(usize, usize)>, header: Vec<u8> },
+    Table { dialect: Dialect, columns: Vec<(usize, usize)>, repeats_header: bool },
     AccessLog { parts: Vec<(Part, usize)>, words: Vec<(usize, usize)> },
     Json { paths: Vec<Box<[u8]>>, is_document: bool },
 }
@@ -26,6 +26,10 @@ pub(crate) struct Layout {
     pub has_time: bool,
     /// Where the rows start, after any title and header.
     pub body_start: usize,
+    /// A table's header as it was written.
+    pub header: Vec<u8>,
+    /// Whether the header was found by the names asked for, not guessed.
+    pub is_header_named: bool,
     /// Something that the user should know about how the file was read.
     pub note: Option<String>,
 }
@@ -77,6 +81,10 @@ fn is_json_document(head: &[u8], spec: &Spec, format: Format) -> bool {
     let mut lines = sample_lines(head).skip_while(|line| !opens_json(line));
     let (Some(first), second) = (lines.next().map(<[u8]>::trim_ascii), lines.next()) else { return false };
     if first.starts_with(b"{") {
+        // Values joined end to end may make one endless line.
+        if !head.contains(&b'\n') {
+            return true;
+        }
         return !first.ends_with(b"}")
             && second.is_some_and(|line| first == b"{" || line[0].is_ascii_whitespace());
     }
@@ -100,7 +108,16 @@ impl Layout {
     pub fn new(origin: Origin, spec: &Spec, head: &[u8]) -> Result<Self, Error> {
         let (fields, has_time) = (spec.fields().cloned().collect(), spec.time.is_some());
         let shape = Shape::Lines { words: Vec::new() };
-        let mut layout = Self { origin, shape, fields, has_time, body_start: 0, note: None };
+        let mut layout = Self {
+            origin,
+            shape,
+            fields,
+            has_time,
+            body_start: 0,
+            header: Vec::new(),
+            is_header_named: false,
+            note: None,
+        };
         if layout.fields.len() > MAX_FIELDS {
             return Err(
                 layout.refusal(format!("more than {MAX_FIELDS} fields are asked for, which is the limit"))
@@ -121,16 +138,15 @@ impl Layout {
             Some(Format::Lines) => layout.read_as_lines()?,
             None if !wants_fields => {}
             _ if is_named && !spec.no_header => {
+                layout.is_header_named = true;
                 layout.read_as_table(header::find_by_names(head, spec, format))?
             }
             _ => match header::find_by_shape(head, spec, format) {
                 Some(table) => {
-                    layout.note = (!table.names.is_empty()).then(|| {
-                        format!(
-                            "{}: the first row was read as a header; --no-header counts it",
-                            layout.origin.name
-                        )
-                    });
+                    let rows =
+                        if table.has_title { "rows were read as a title and" } else { "row was read as" };
+                    let note = format!("the first {rows} a header; with --no-header, every row counts");
+                    layout.note = (!table.names.is_empty()).then_some(note);
                     layout.read_as_table(table)?;
                 }
                 None => layout.read_as_lines()?,
@@ -195,7 +211,11 @@ impl Layout {
                         )));
                     }
                     _ => {
-                        let known = list_of_fields(&table.names) + ", or their numbers from 1";
+                        let known = if table.names.is_empty() {
+                            "without a header, columns are numbered from 1".into()
+                        } else {
+                            list_of_fields(&table.names) + ", or their numbers from 1"
+                        };
                         return Err(self.unknown(field, known));
                     }
                 };
@@ -203,9 +223,10 @@ impl Layout {
         }
         columns.sort_unstable();
         self.body_start = table.body_start;
-        // In a single column, a value may well be the column's name.
-        let header = if table.names.len() > 1 { table.header } else { Vec::new() };
-        self.shape = Shape::Table { dialect: table.dialect, columns, header };
+        // Joined files repeat a header. But a guessed one may be data, and so may a single column's name.
+        let repeats_header = self.is_header_named && table.names.len() > 1;
+        self.shape = Shape::Table { dialect: table.dialect, columns, repeats_header };
+        self.header = table.header;
         Ok(())
     }
 

@@ -82,13 +82,8 @@ impl Parser {
         let (rows, report) = (&mut self.rows, self.report.file(layout));
         rows.judge.now = now;
         rows.row.set_fields(layout.fields.len());
-        if block.is_too_long {
-            report.skip(
-                layout,
-                &[],
-                || block.first_line,
-                || "the row is longer than the limit of 1 MiB".into(),
-            );
+        if let Some(cause) = block.fault {
+            report.skip(layout, &[], || block.first_line, || cause.into());
             return Ok(rows.refuse_skips(report)?);
         }
         if !block.is_framed {
@@ -110,6 +105,13 @@ impl Parser {
         let mut lines = Lines { bytes: &block.bytes, counted: 0, line: block.first_line };
         for span in &block.records {
             let record = &block.bytes[span.start as usize..span.end as usize];
+            if let Shape::Table { dialect, .. } = layout.shape
+                && block.is_framed
+                && memchr::memchr(b'\n', record).is_some()
+                && let swallowed @ 4.. = dialect.lines_like_rows(record)
+            {
+                report.doubt_quotes(lines.at(span.start as usize), swallowed);
+            }
             rows.add_record(layout, report, record, &mut || lines.at(span.start as usize), count)?;
         }
         rows.flush(count)
@@ -147,8 +149,8 @@ impl Rows {
         line: &mut impl FnMut() -> u64,
         count: &mut impl FnMut(&Batch) -> Result<(), E>,
     ) -> Result<(), E> {
-        if let Shape::Table { dialect, header, .. } = &layout.shape
-            && (dialect.is_empty_row(record) || record == header)
+        if let Shape::Table { dialect, repeats_header, .. } = &layout.shape
+            && (dialect.is_empty_row(record) || *repeats_header && record == layout.header)
         {
             return Ok(());
         }

@@ -34,6 +34,8 @@ pub(crate) struct FileReport {
     /// The earliest line that showed which fields there are, and the words for them.
     known_fields: Option<(u64, String)>,
     note: Option<String>,
+    /// The first line of the first record that may be many rows between stray quotes, and how many.
+    doubtful_quotes: Option<(u64, usize)>,
 }
 
 impl FileReport {
@@ -58,6 +60,10 @@ impl FileReport {
         }
     }
 
+    pub fn doubt_quotes(&mut self, line: u64, lines: usize) {
+        self.doubtful_quotes.get_or_insert((line, lines));
+    }
+
     pub fn first_skip(&self) -> Option<&Skip> {
         self.first_skips.first()
     }
@@ -69,6 +75,7 @@ impl FileReport {
         self.first_skips.sort();
         self.first_skips.truncate(SHOWN);
         self.fields_seen |= other.fields_seen;
+        self.doubtful_quotes = self.doubtful_quotes.into_iter().chain(other.doubtful_quotes).min();
         self.known_fields = self.known_fields.take().into_iter().chain(other.known_fields).min();
     }
 }
@@ -110,8 +117,14 @@ impl Report {
     }
 
     /// What the user should know about how files were read.
-    pub fn notes(&self) -> impl Iterator<Item = &str> {
-        self.files.values().filter_map(|file| file.note.as_deref()).take(SHOWN)
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let notes = self.files.iter().flat_map(|(origin, file)| {
+            let quotes = file.doubtful_quotes.map(|(line, lines)| {
+                format!("line {line}: quotes join {lines} lines that look like rows; if they are rows, use --no-quotes")
+            });
+            file.note.clone().into_iter().chain(quotes).map(|note| format!("{}: {note}", origin.name))
+        });
+        notes.take(SHOWN)
     }
 
     /// Once everything is read: refuses a field that no row had, and a file whose rows were all skipped.

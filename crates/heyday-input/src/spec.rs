@@ -52,6 +52,7 @@ pub struct Spec {
     pub format: Option<Format>,
     pub separator: Option<u8>,
     pub no_header: bool,
+    pub no_quotes: bool,
     /// Without any, the whole row is the key.
     pub keys: Vec<Field>,
     pub time: Option<Field>,

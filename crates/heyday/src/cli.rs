@@ -53,7 +53,7 @@ pub struct TopFlags {
     pub files: Vec<PathBuf>,
 
     /// The length of each list
-    #[arg(short, value_name = "N", default_value = "10")]
+    #[arg(short, value_name = "N", default_value = "10", value_parser = from_one)]
     pub k: NonZeroUsize,
 
     /// How to print [default: table on a terminal, tsv in a pipe]
@@ -89,7 +89,7 @@ pub struct TopFlags {
     pub memory: bytesize::ByteSize,
 
     /// The most threads to count on [default: all cores, as far as --memory allows]
-    #[arg(long, value_name = "N", help_heading = "Counting")]
+    #[arg(long, value_name = "N", value_parser = from_one, help_heading = "Counting")]
     pub threads: Option<NonZeroUsize>,
 
     /// Count with a classic sketch of the same size instead, to compare; its bounds are still true
@@ -130,6 +130,10 @@ pub struct InputFlags {
     /// A table's first row is data
     #[arg(long)]
     pub no_header: bool,
+
+    /// A quote in a table is an ordinary character
+    #[arg(long)]
+    pub no_quotes: bool,
 
     /// Fail on a row that cannot be used, instead of skipping it
     #[arg(long)]
@@ -197,6 +201,10 @@ pub fn seconds(text: &str) -> Result<u64, String> {
         .ok_or_else(|| {
             "write a whole number of seconds or more with its unit: 30s, 5m, 1h30m, 7d or 2w".into()
         })
+}
+
+fn from_one(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "give a whole number from 1")
 }
 
 fn separator(text: &str) -> Result<u8, &'static str> {

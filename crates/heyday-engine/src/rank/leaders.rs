@@ -1,12 +1,13 @@
 //! Finding a window's top keys without looking at all of them.
 //!
 //! A few keys are *hot*. Every other key ranks below a bar, and one figure bounds them all. A list needs only
-//! the hot keys, until too few of them are left above the bar.
+//! the hot keys, until too few of them are left above the bar; a tournament then finds the next ones.
 
 use std::cmp::Reverse;
 use std::num::NonZeroU64;
 
 use super::sum::WindowSum;
+use super::tournament::Tournament;
 use crate::{Item, List};
 
 /// Sorts first if better.
@@ -22,6 +23,7 @@ pub(super) struct Leaders {
     bar: Option<(u64, Box<[u8]>)>,
     /// The most that a cold key's upper bound is above the floor.
     cold_excess: u64,
+    tournament: Tournament,
 }
 
 impl Leaders {
@@ -48,13 +50,14 @@ impl Leaders {
         })
     }
 
-    /// Must hear of every change to a slot in use.
+    /// Must hear of every change to a slot.
     #[inline]
     pub fn note(&mut self, sum: &WindowSum, slot: u32) {
         if slot as usize == self.is_hot.len() {
             self.is_hot.push(false);
         }
-        if self.is_hot[slot as usize] {
+        self.tournament.mark_stale(slot);
+        if self.is_hot[slot as usize] || !sum.is_live(slot) {
             return;
         }
         if self.clears_bar(sum, slot) {
@@ -109,11 +112,13 @@ impl Leaders {
             }
             stays
         });
-        if hot.len() <= k && self.bar.take().is_some() {
-            (hot, self.cold_excess) = (sum.slots().collect(), 0);
-        }
         let enough = k.saturating_mul(2).saturating_add(64);
-        if hot.len() / 2 > enough {
+        if hot.len() <= k && self.bar.is_some() {
+            let mut tournament = std::mem::take(&mut self.tournament);
+            (hot, self.cold_excess) = tournament.best(sum, enough + 1, |slot| self.standing(sum, slot));
+            (self.tournament, self.bar) = (tournament, None);
+        }
+        if hot.len() / 2 > enough || (self.bar.is_none() && hot.len() > enough) {
             let (_, &mut best_cold, _) =
                 hot.select_nth_unstable_by_key(enough, |&slot| self.standing(sum, slot));
             self.bar = Some((self.rank(sum, best_cold), sum.key(best_cold).into()));

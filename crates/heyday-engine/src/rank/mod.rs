@@ -1,5 +1,6 @@
 mod leaders;
 mod sum;
+mod tournament;
 
 use self::leaders::Leaders;
 use self::sum::WindowSum;

@@ -8,8 +8,11 @@ use std::num::NonZeroU64;
 
 use hashbrown::HashTable;
 
+use crate::score::RunningScore;
 use crate::{Error, KeyFilter, Partial, Score};
 
+/// What a slot takes in the free list and among the leaders.
+const BOOKKEEPING_BYTES: usize = 12;
 /// The most filters to ask about one key.
 const MAX_DROPPED_FILTERS: usize = 1_024;
 
@@ -49,6 +52,8 @@ struct Slot {
 /// What one bucket gave one key, to be taken back when the bucket leaves.
 struct Share {
     slot: u32,
+    /// The same key's next share, counted like `Slot::newest_share`.
+    next: u32,
     amount: Amount,
 }
 
@@ -75,7 +80,7 @@ pub(super) struct WindowSum {
     shares: VecDeque<Share>,
     shares_gone: u32,
     /// With a half-life, one for each slot and one for each share.
-    slot_scores: Vec<Score>,
+    slot_scores: Vec<RunningScore>,
     share_scores: VecDeque<Score>,
     /// The bucket, floor and dropped keys of partials that know them.
     dropped: VecDeque<(i64, u64, KeyFilter)>,
@@ -95,13 +100,8 @@ impl WindowSum {
         self.buckets.back().map(|bucket| bucket.number)
     }
 
-    /// The slots in use.
-    pub fn slots(&self) -> impl Iterator<Item = u32> {
-        (0..self.slots.len() as u32).filter(|&slot| self.is_live(slot))
-    }
-
     pub fn is_live(&self, slot: u32) -> bool {
-        self.slots[slot as usize].buckets > 0
+        self.slots.get(slot as usize).is_some_and(|slot| slot.buckets > 0)
     }
 
     #[inline]
@@ -116,7 +116,7 @@ impl WindowSum {
     }
 
     pub fn score(&self, slot: u32) -> Score {
-        self.slot_scores.get(slot as usize).copied().unwrap_or(Score::ZERO)
+        self.slot_scores.get(slot as usize).map_or(Score::ZERO, RunningScore::get)
     }
 
     /// The key's upper bound, less the floors of partials that surely never saw it.
@@ -133,12 +133,13 @@ impl WindowSum {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.slots.capacity() * (size_of::<Slot>() + size_of::<u32>())
+        self.slots.capacity() * (size_of::<Slot>() + BOOKKEEPING_BYTES)
             + self.index.allocation_size()
             + self.keys.capacity()
             + self.buckets.capacity() * size_of::<Bucket>()
             + self.shares.capacity() * size_of::<Share>()
-            + (self.slot_scores.capacity() + self.share_scores.capacity()) * size_of::<Score>()
+            + self.slot_scores.capacity() * size_of::<RunningScore>()
+            + self.share_scores.capacity() * size_of::<Score>()
             + self.dropped_bytes
     }
 
@@ -190,7 +191,7 @@ impl WindowSum {
         let slot = self.free_slots.pop().unwrap_or_else(|| {
             grow_gently(&mut self.slots, 1);
             self.slots.push(Slot::default());
-            self.slot_scores.extend(self.half_life.map(|_| Score::ZERO));
+            self.slot_scores.extend(self.half_life.map(|_| RunningScore::ZERO));
             self.slots.len() as u32 - 1
         });
         self.slots[slot as usize] =
@@ -206,7 +207,7 @@ impl WindowSum {
         let held = &mut self.slots[slot as usize];
         held.amount.combine(amount, |a, b| a + b);
         if let Some(half_life) = self.half_life {
-            self.slot_scores[slot as usize] = self.slot_scores[slot as usize].plus(score, half_life);
+            self.slot_scores[slot as usize].add(score, half_life);
         }
         if !self.slides {
             held.buckets = 1;
@@ -220,26 +221,28 @@ impl WindowSum {
             }
             return;
         }
-        held.buckets += 1;
         held.newest_share = self.shares_gone.wrapping_add(self.shares.len() as u32);
+        if held.buckets > 0 {
+            self.shares[newest].next = held.newest_share;
+        }
+        held.buckets += 1;
         if self.shares.len() == self.shares.capacity() {
             self.shares.reserve_exact(self.shares.len() / 4 + 16);
         }
-        self.shares.push_back(Share { slot, amount });
+        self.shares.push_back(Share { slot, next: 0, amount });
         self.share_scores.extend(self.half_life.map(|_| score));
         bucket.shares += 1;
     }
 
-    /// Takes out the buckets before `oldest`, and tells `changed` of each slot that stays with less.
+    /// Takes out the buckets before `oldest`, and tells `changed` of each slot that they had.
     pub fn expire(&mut self, oldest: i64, mut changed: impl FnMut(&Self, u32)) {
         while let Some(bucket) = self.buckets.pop_front_if(|bucket| bucket.number < oldest) {
             self.total -= bucket.total;
             self.floor -= bucket.floor;
             for _ in 0..bucket.shares {
                 let slot = self.take_oldest_share();
-                if self.is_live(slot) {
-                    changed(self, slot);
-                } else {
+                changed(self, slot);
+                if !self.is_live(slot) {
                     self.free(slot);
                 }
             }
@@ -253,13 +256,17 @@ impl WindowSum {
     }
 
     fn take_oldest_share(&mut self) -> u32 {
-        let Share { slot, amount } = self.shares.pop_front().expect("a bucket's shares are queued");
+        let Share { slot, mut next, amount } = self.shares.pop_front().expect("a bucket's shares are queued");
         self.shares_gone = self.shares_gone.wrapping_add(1);
         self.slots[slot as usize].amount.combine(amount, |a, b| a - b);
         self.slots[slot as usize].buckets -= 1;
         if let (Some(half_life), Some(score)) = (self.half_life, self.share_scores.pop_front()) {
-            let left = self.slot_scores[slot as usize].minus(score, half_life);
-            self.slot_scores[slot as usize] = if self.is_live(slot) { left } else { Score::ZERO };
+            let remaining = (0..self.slots[slot as usize].buckets).map(|_| {
+                let share = next.wrapping_sub(self.shares_gone) as usize;
+                next = self.shares[share].next;
+                self.share_scores[share]
+            });
+            self.slot_scores[slot as usize].remove(score, remaining, half_life);
         }
         slot
     }
@@ -274,7 +281,7 @@ impl WindowSum {
 
     fn compact_keys(&mut self) {
         let mut live: Vec<(usize, u32)> =
-            self.slots().map(|slot| (self.slots[slot as usize].key_start, slot)).collect();
+            self.index.iter().map(|&slot| (self.slots[slot as usize].key_start, slot)).collect();
         live.sort_unstable();
         let mut end = 0;
         for (start, slot) in live {

@@ -119,3 +119,29 @@ fn window_lengths_round_up_to_their_buckets_and_have_limits() {
     assert_eq!(Windows::every(100_001, 1), Err(Error::TooManyBuckets(100_001)));
     assert_eq!([seconds(0), seconds(u64::MAX)], [Err(Error::WindowLength), Err(Error::WindowLength)]);
 }
+
+/// The leaders leave at every step, so each list needs the tournament.
+#[test]
+fn leaders_that_always_expire_are_replaced() {
+    let events = Vec::from_iter((0..400_000).map(|n| event(n / 100, format!("order-{n:09}"), 1)));
+    let query = Query { windows: Windows::every(2_000, 1).ok(), ..Query::top(2) };
+    let lists = lists(query, &Mode::Exact, 1 << 30, &events);
+    assert_eq!(lists.len(), 4_000);
+    for list in lists {
+        let oldest = (list.end - 2_000).max(0) * 100;
+        assert_eq!(
+            counts(&list),
+            [(&*format!("order-{oldest:09}"), 1), (&*format!("order-{:09}", oldest + 1), 1)]
+        );
+    }
+}
+
+#[test]
+fn an_enormous_weight_leaves_no_trace_in_later_scores() {
+    let half_life = std::num::NonZeroU64::new(3_600_000_000).unwrap();
+    let query =
+        Query { windows: Windows::every(120, 60).ok(), half_life_micros: Some(half_life), ..Query::top(1) };
+    let events = [event(0, "a", 1 << 60), event(70, "a", 5), event(130, "b", 1)];
+    let last = lists(query, &Mode::Exact, 1 << 20, &events).pop().unwrap();
+    assert_eq!(last.items[0].score.at(70 * MICROS_PER_SECOND, half_life), 5.0);
+}

@@ -6,6 +6,7 @@
 //!
 //! A line is read only as far as the last wanted field, and values keep the server's own escapes.
 
+use std::net::IpAddr;
 use std::ops::Range;
 
 use super::scan::{closing_quote, find_either};
@@ -72,8 +73,7 @@ pub(crate) fn extract(line: &[u8], wanted: &[(Part, usize)], row: &mut Row) -> R
 /// Reads up to `last`. `None` means that it stopped at damage.
 fn find_parts(line: &[u8], last: Part, found: &mut Found) -> Option<()> {
     let mut set = |part: Part, range: Range<usize>| found[part as usize] = Some(range);
-    let ip = word(line, 0)?;
-    let ident = word(line, ip.end)?;
+    let (ip, ident) = client(line)?;
     // A user's name may hold spaces and brackets, but a quote in it is escaped.
     let bracket = ident.end + memchr::memchr(b'[', &line[ident.end..])?;
     let time_end = memchr::memchr_iter(b']', &line[bracket..])
@@ -127,6 +127,29 @@ fn find_parts(line: &[u8], last: Part, found: &mut Found) -> Option<()> {
         set(part, text);
     }
     Some(())
+}
+
+/// The client's address and the ident field. Apache's `vhost_combined` puts a host before them, and a
+/// forwarded list puts proxies between them.
+#[inline]
+fn client(line: &[u8]) -> Option<(Range<usize>, Range<usize>)> {
+    let mut ip = word(line, 0)?;
+    let mut ident = word(line, ip.end)?;
+    if line[ident.clone()] == *b"-" {
+        return Some((ip, ident));
+    }
+    let is_listed = |word: &Range<usize>| line[word.end - 1] == b',';
+    let is_address = |word: &Range<usize>| {
+        str::from_utf8(&line[word.clone()]).is_ok_and(|text| text.parse::<IpAddr>().is_ok())
+    };
+    if !is_listed(&ip) && (is_address(&ident) || is_listed(&ident)) {
+        (ip, ident) = (ident.clone(), word(line, ident.end)?);
+    }
+    let mut last = ip.clone();
+    while is_listed(&last) {
+        (last, ident) = (ident.clone(), word(line, ident.end)?);
+    }
+    Some((ip.start..ip.end - usize::from(is_listed(&ip)), ident))
 }
 
 #[inline]

@@ -4,7 +4,7 @@
 //! them, under the separator that shows them.
 
 use super::lines;
-use super::table::Dialect;
+use super::table::{Dialect, Patience};
 use crate::{Field, Format, Spec};
 
 const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
@@ -16,10 +16,11 @@ pub(crate) struct Table {
     pub dialect: Dialect,
     /// The header's names, or empty.
     pub names: Vec<String>,
-    /// The header as it was written, which joined files repeat.
+    /// The header as it was written.
     pub header: Vec<u8>,
     /// Where the data starts.
     pub body_start: usize,
+    pub has_title: bool,
 }
 
 struct SampleRow<'a> {
@@ -47,22 +48,22 @@ fn is_figure(cell: &str) -> bool {
 
 /// The first rows, read with one separator.
 struct Sample<'a> {
-    separator: u8,
+    dialect: Dialect,
     rows: Vec<SampleRow<'a>>,
 }
 
 impl<'a> Sample<'a> {
-    fn new(head: &'a [u8], separator: u8) -> Self {
-        let (dialect, mut rows, mut start) = (Dialect { separator, padded: false }, Vec::new(), 0);
+    fn new(head: &'a [u8], dialect: Dialect) -> Self {
+        let (mut rows, mut start) = (Vec::new(), 0);
         while start < head.len().min(SAMPLE_BYTES) && rows.len() < SAMPLE_ROWS {
-            let end = dialect.record_end(head, start, false, true).unwrap_or(head.len());
+            let end = dialect.record_end(head, start, Patience::None, true).unwrap_or(head.len());
             let text = head[start..end].strip_suffix(b"\r").unwrap_or(&head[start..end]);
             start = head.len().min(end + 1);
             let row =
                 SampleRow { text, cells: dialect.cells(&text[..text.len().min(SAMPLE_BYTES)]), end: start };
             rows.extend((row.filled() > 0).then_some(row));
         }
-        Self { separator, rows }
+        Self { dialect, rows }
     }
 
     /// The most common number of cells, and how many rows have it. A table beats a column of titles.
@@ -87,16 +88,17 @@ impl<'a> Sample<'a> {
     }
 
     fn table(&self, header: Option<usize>) -> Table {
-        let mut dialect = Dialect { separator: self.separator, padded: false };
+        let mut dialect = Dialect { width: self.shape().0, ..self.dialect };
         let Some(row) = header.and_then(|at| self.rows.get(at)) else {
-            return Table { dialect, names: Vec::new(), header: Vec::new(), body_start: 0 };
+            return Table { dialect, names: Vec::new(), header: Vec::new(), body_start: 0, has_title: false };
         };
         dialect.padded = row.cells.iter().any(|cell| cell.trim() != cell);
-        if row.cells.len() == 1 {
+        dialect.width = row.cells.len();
+        if dialect.width == 1 {
             dialect.separator = b'\n';
         }
         let names = row.cells.iter().map(|cell| cell.trim().to_owned()).collect();
-        Table { dialect, names, header: row.text.to_vec(), body_start: row.end }
+        Table { dialect, names, header: row.text.to_vec(), body_start: row.end, has_title: header > Some(0) }
     }
 }
 
@@ -106,7 +108,12 @@ fn samples<'a>(head: &'a [u8], spec: &Spec, format: Option<Format>) -> Vec<Sampl
     if format == Some(Format::Tsv) {
         separators.sort_by_key(|&separator| separator != b'\t');
     }
-    let mut samples: Vec<_> = separators.into_iter().map(|separator| Sample::new(head, separator)).collect();
+    let mut samples: Vec<_> = separators
+        .into_iter()
+        .map(|separator| {
+            Sample::new(head, Dialect { separator, no_quotes: spec.no_quotes, ..Dialect::default() })
+        })
+        .collect();
     samples.sort_by_cached_key(|sample| {
         let (width, rows) = sample.shape();
         std::cmp::Reverse(if width > 1 { rows } else { 0 })
@@ -156,8 +163,9 @@ pub(crate) fn find_by_shape(head: &[u8], spec: &Spec, format: Option<Format>) ->
         let (width, rows) = sample.shape();
         let gaps: usize =
             row.cells.iter().map(|cell| lines::words(cell.as_bytes()).count().saturating_sub(1)).sum();
-        let is_regular =
-            first == 0 && rows * 10 >= sample.rows.len() * 9 && (sample.separator == b'\t' || gaps < width);
+        let is_regular = first == 0
+            && rows * 10 >= sample.rows.len() * 9
+            && (sample.dialect.separator == b'\t' || gaps < width);
         if width < 2 || !is_regular {
             return None;
         }

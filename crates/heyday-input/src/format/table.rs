@@ -1,7 +1,8 @@
 //! The cells and records of CSV and TSV.
 //!
 //! A cell is quoted only if its closing quote is followed by a separator or the end of the line. Any other
-//! quote is an ordinary character, so that one stray quote cannot swallow the rows after it.
+//! quote is an ordinary character, so a stray quote seldom swallows the rows after it. Where two strays
+//! pair up, the lines between them still look like rows.
 
 use std::ops::Range;
 
@@ -17,6 +18,18 @@ pub(crate) struct Dialect {
     pub separator: u8,
     /// Whether the header has spaces around its names, so that those around values are padding too.
     pub padded: bool,
+    /// The number of columns, or 0 while that is unknown.
+    pub width: usize,
+    pub no_quotes: bool,
+}
+
+/// How long an open quote may wait for its closing one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Patience {
+    None,
+    /// Until the lines after it look like rows.
+    Some,
+    Full,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +53,7 @@ impl Dialect {
     #[inline(always)]
     fn cell_at(self, bytes: &[u8], start: usize) -> Cell {
         let mut quoting = Quoting::Bare;
-        if matches!(bytes.get(start), Some(b'"' | b' ')) {
+        if matches!(bytes.get(start), Some(b'"' | b' ')) && !self.no_quotes {
             match self.quoted_cell_at(bytes, start) {
                 Ok(cell) => return cell,
                 Err(instead) => quoting = instead,
@@ -74,16 +87,34 @@ impl Dialect {
         }
     }
 
-    /// Where the record that starts at `start` ends, if that can be told yet. With `patient`, an open quote
-    /// waits for more bytes.
-    pub fn record_end(self, bytes: &[u8], start: usize, patient: bool, at_end: bool) -> Option<usize> {
+    /// The number of lines, if the first and most others have a separator for each column.
+    pub fn lines_like_rows(self, text: &[u8]) -> usize {
+        let is_row = |line: &&[u8]| memchr::memchr_iter(self.separator, line).count() + 1 >= self.width;
+        let lines = text.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+        let (all, rows) = (lines.clone().count(), lines.clone().filter(is_row).count());
+        let starts_as_row = self.width > 1 && lines.take(1).any(|line| is_row(&line));
+        if starts_as_row && rows * 4 > all * 3 { all } else { 0 }
+    }
+
+    /// Where the record that starts at `start` ends, if that can be told yet.
+    pub fn record_end(self, bytes: &[u8], start: usize, patience: Patience, at_end: bool) -> Option<usize> {
+        let line_end = |from: usize| memchr::memchr(b'\n', &bytes[from..]).map(|at| from + at);
         let mut end = memchr::memchr2(b'\n', b'"', &bytes[start..]).map_or(bytes.len(), |at| start + at);
         if bytes.get(end) == Some(&b'"') {
             let mut at = start;
             end = loop {
                 let cell = self.cell_at(bytes, at);
-                if cell.quoting == Quoting::Open && patient {
-                    return None;
+                if cell.quoting == Quoting::Open && patience != Patience::None {
+                    let gives_up = patience == Patience::Some && self.lines_like_rows(&bytes[start..]) > 2;
+                    return line_end(start).filter(|_| gives_up);
+                }
+                // Much TSV knows nothing of quotes, and hardly any has both tabs and line breaks in a cell.
+                if self.separator == b'\t'
+                    && cell.quoting != Quoting::Bare
+                    && [b'\n', b'\t'].iter().all(|byte| bytes[cell.text.clone()].contains(byte))
+                    && self.lines_like_rows(&bytes[start..line_end(cell.end).unwrap_or(bytes.len())]) > 0
+                {
+                    return line_end(start);
                 }
                 if bytes.get(cell.end).is_none_or(|&byte| byte == b'\n') {
                     break cell.end;
@@ -94,15 +125,16 @@ impl Dialect {
         (end < bytes.len() || at_end).then_some(end)
     }
 
-    /// Finds the whole records at the front of `bytes`, and returns how many bytes they take. `is_full` means
-    /// that the first record may not grow any longer.
-    pub fn frame(self, bytes: &[u8], is_full: bool, at_end: bool, records: &mut Vec<Span>) -> usize {
-        let mut start = 0;
+    /// Finds the whole records at the front of `bytes`, and returns how many bytes they take. Only the first
+    /// record can have run out of patience.
+    pub fn frame(self, bytes: &[u8], patience: Patience, at_end: bool, records: &mut Vec<Span>) -> usize {
+        let (mut start, mut patience) = (0, patience);
         while start < bytes.len()
-            && let Some(end) = self.record_end(bytes, start, !(at_end || is_full && start == 0), at_end)
+            && let Some(end) =
+                self.record_end(bytes, start, if at_end { Patience::None } else { patience }, at_end)
         {
             records.extend(lines::tidied(bytes, start as u32, end as u32));
-            start = bytes.len().min(end + 1);
+            (start, patience) = (bytes.len().min(end + 1), Patience::Full);
         }
         start
     }

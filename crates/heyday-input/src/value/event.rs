@@ -95,6 +95,11 @@ impl Judge {
         }
         let row = &*row;
         if self.keys.start > 0 && !passes_filters(&self.spec, row, record)? {
+            if self.spec.time.is_some()
+                && let Some(text) = row.plain_text(record, layout.fields.len() - 1)
+            {
+                self.clock.learn_order(text);
+            }
             return Ok(Verdict::LeftOut);
         }
         let Some(time) = self.time(layout, row, record)? else { return Ok(Verdict::Postponed) };

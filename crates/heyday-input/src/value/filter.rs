@@ -1,9 +1,11 @@
 use std::cmp::Ordering;
 use std::str::FromStr;
 
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
 use crate::Field;
+
+const MAX_REGEX_BYTES: usize = 1 << 20;
 
 /// A condition on a field: `FIELD=VALUE`, or the same with `!=`, `<`, `<=`, `>`, `>=` or `~REGEX`.
 #[derive(Clone, Debug)]
@@ -66,7 +68,13 @@ impl FromStr for Filter {
             ">=" => order(Ordering::is_ge),
             "<" => order(Ordering::is_lt),
             ">" => order(Ordering::is_gt),
-            "~" => Test::Matches(Regex::new(&value).map_err(|error| error.to_string())?),
+            "~" => Test::Matches(
+                RegexBuilder::new(&value)
+                    .size_limit(MAX_REGEX_BYTES)
+                    .dfa_size_limit(MAX_REGEX_BYTES / 4)
+                    .build()
+                    .map_err(|error| error.to_string())?,
+            ),
             _ => Test::Equal(value),
         };
         Ok(Self { field: field.trim().parse()?, test })

@@ -166,6 +166,13 @@ impl Clock {
         Self { format, order: DateOrder::default(), last_text: Vec::new(), last_reading: None }
     }
 
+    /// Reads the time of a row that is not counted, only if it could settle the date order.
+    pub fn learn_order(&mut self, text: &[u8]) {
+        if self.order == DateOrder::default() && text.iter().take(3).any(|byte| b"/-".contains(byte)) {
+            self.read(text).ok();
+        }
+    }
+
     /// The time if it can be told yet, and whether it depends on the date order.
     #[inline]
     pub fn read(&mut self, text: &[u8]) -> Result<(Option<i64>, bool), &'static str> {

@@ -46,3 +46,11 @@ fn damage_skips_only_the_rows_that_need_the_field() {
     ];
     check("-", "--key agent", &text, &expected);
 }
+
+#[test]
+fn a_virtual_host_or_proxies_are_not_the_client() {
+    let forwarded = COMBINED.replacen(' ', ", 10.0.0.1, 10.0.0.2 ", 1);
+    for line in [format!("example.org:443 {COMBINED}"), format!("example.org {forwarded}"), forwarded] {
+        check("-", "--key ip --key user", line, &["192.0.2.7\tann lee"]);
+    }
+}

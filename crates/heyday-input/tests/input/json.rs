@@ -98,12 +98,23 @@ fn damage_to_the_row_is_reported() {
     let expected =
         ["a".into(), "e".into()].into_iter().chain(skips.map(|(line, cause)| format!("!{line}: {cause}")));
     assert_eq!(read("-", "--key k", text).unwrap(), Vec::from_iter(expected));
-    check_refused(
-        "-",
-        "--key k",
-        "[\n{\"k\": 1},\n{\"k\": 2, \"x\": {\n{\"k\": 3}\n]",
-        "starts on line 3 never ends",
-    );
+}
+
+#[test]
+fn a_missing_bracket_in_an_array_loses_one_element_or_is_an_error() {
+    for more in [1, 200_000] {
+        let text =
+            format!("[\n {{\"k\": 1}},\n {{\"k\": 2,\n{} {{\"k\": 3}}\n]", " {\"k\": 3},\n".repeat(more));
+        let found = read("-", "--key k", &text).unwrap();
+        assert_eq!((found.len(), &found[more + 2][..]), (more + 3, "!3: the JSON is cut off"));
+        check_refused("-", "--key k", text.replace('\n', ""), "starts on line 1 never ends");
+    }
+    check("-", "--key k", "[{\"k\": 1},\n{\"k\": 2},", &["1", "2", "!2: the JSON array is cut off"]);
+}
+
+#[test]
+fn values_joined_end_to_end_are_not_one_long_line() {
+    assert_eq!(read("-", "--key k", r#"{"k":"x"}"#.repeat(200_000)).unwrap().len(), 200_000);
 }
 
 #[test]

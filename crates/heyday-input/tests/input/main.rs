@@ -31,6 +31,7 @@ fn spec(flags: &str) -> Spec {
             ["--where", filter] => spec.filters.push(filter.parse().unwrap()),
             ["--timezone", zone] => spec.time_format.zone = jiff::tz::TimeZone::get(zone).unwrap(),
             ["--time-format", pattern] => spec.time_format.pattern = Some(pattern.into()),
+            ["--no-quotes"] => spec.no_quotes = true,
             ["--no-header"] => spec.no_header = true,
             _ => panic!("{pair:?}"),
         }
@@ -86,6 +87,7 @@ fn read_paced(
     parser.settle(parser.date_order(), &mut count)?;
     parser.report().check()?;
     found.extend(parser.report().first_skips().map(|skip| format!("!{}: {}", skip.line, skip.cause)));
+    found.extend(parser.report().notes().filter(|note| note.contains("quotes")));
     Ok(found)
 }
 

@@ -47,12 +47,16 @@ proptest! {
         repeats in prop_oneof![9 => Just(1), 1 => Just(900)],
         from_windows: bool,
     ) {
+        // With tabs, cells that hold both them and line breaks are taken for rows between stray quotes.
+        let plain = |cell: &String| if separator == b'\t' && cell.contains('\n') { cell.replace('\t', "") } else { cell.clone() };
+        let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(plain).collect()).collect();
         let terminator = if from_windows { csv::Terminator::CRLF } else { csv::Terminator::Any(b'\n') };
         let mut writer = csv::WriterBuilder::new().delimiter(separator).terminator(terminator).from_writer(Vec::new());
         writer.write_record(["one", "two", "three"]).unwrap();
         let rows = Vec::from_iter(rows.iter().cycle().take(rows.len() * repeats));
         rows.iter().for_each(|row| writer.write_record(*row).unwrap());
-        let found = read("-", "--key three --key one", writer.into_inner().unwrap()).unwrap();
+        let mut found = read("-", "--key three --key one", writer.into_inner().unwrap()).unwrap();
+        found.retain(|row| !row.starts_with("-: line"));
         assert_eq!(found, Vec::from_iter(rows.iter().map(|row| format!("{}\t{}", row[2], row[0]))));
     }
 }
@@ -102,4 +106,20 @@ fn a_wrong_name_lists_the_right_ones() {
         CLEAN,
         "no usable row; line 2: `item` (\"café\") is not a whole number",
     );
+}
+
+#[test]
+fn rows_between_two_stray_quotes_are_never_lost_in_silence() {
+    let text = "user,text\nann,\"so it begins\nbob,hi\nbob,hi\ncy,it ends\"\n";
+    check("t.tsv", "--key user", text.replace(',', "\t"), &["ann", "bob", "bob", "cy"]);
+    let doubt = "t.csv: line 2: quotes join 4 lines that look like rows; if they are rows, use --no-quotes";
+    check("t.csv", "--key user", text, &["ann", doubt]);
+    check("t.csv", "--key user --no-quotes", text, &["ann", "bob", "bob", "cy"]);
+    check("t.tsv", "--key text", "user\ttext\nann\t\"two\nlines\"\n", &["two\nlines"]);
+}
+
+#[test]
+fn rows_equal_to_a_guessed_header_count() {
+    let text = format!("ann,login\n{}ann,login\n", "bob,logout\n".repeat(60));
+    assert_eq!(read("t.csv", "--key 1", text).unwrap().last().unwrap(), "ann");
 }

@@ -82,6 +82,7 @@ fn any_row_settles_day_against_month() {
         "a 04/13/2026\nb 03/04/2026\n",
         &["a @2026-04-13T00:00:00Z", "b @2026-03-04T00:00:00Z"],
     );
+    check("-", "--key 1 --time 2 --where 1=a", "a 03/04/2026\nb 25/04/2026\n", &["a @2026-04-03T00:00:00Z"]);
     check_refused("-", flags, "a 03/04/2026\n", "no other row settles it; say which with --time-format");
     check_refused(
         "-",

@@ -249,7 +249,7 @@ mod tests {
             .map(|id| format!("{id:0width$}", width = id as usize % 40))
             .collect();
         for max_bytes in [256, 5_000, 100_000, 10_000_000] {
-            let updates = || keys.iter().zip(0..).map(|(key, n)| (key.as_bytes(), n % 7 << (n / 1_500)));
+            let updates = || keys.iter().zip(0..).map(|(key, n)| (key.as_bytes(), (n % 7) << (n / 1_500)));
             let (mut chosen, mut portable) = (Counter::new(max_bytes), Counter::new(max_bytes));
             chosen.add_all(updates()).unwrap();
             AddAll { counter: &mut portable, updates: updates() }.run(Portable).unwrap();

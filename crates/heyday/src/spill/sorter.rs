@@ -164,7 +164,7 @@ mod tests {
         let (mut sorter, mut other) = (Sorter::new(&scratch), Sorter::new(&scratch));
         let key = |n: u32| SortKey {
             end: -1,
-            scope: (n % 5 > 0).then(|| vec![b'a'; n as usize % 5].into()),
+            scope: (!n.is_multiple_of(5)).then(|| vec![b'a'; n as usize % 5].into()),
             bucket: i64::from(n * n % 101) - 50,
         };
         for n in 0..6_000 {

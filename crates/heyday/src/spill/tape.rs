@@ -17,13 +17,22 @@ struct State {
     spare_memory_bytes: usize,
     file: Option<File>,
     file_bytes: u64,
-    free_offsets: Vec<u64>,
+    /// The offsets of free small extents, and of free large ones.
+    free: [Vec<u64>; 2],
 }
 
-enum Page {
+/// A stretch of a tape: one page in memory, or pages that lie together in the file.
+enum Extent {
     InMemory(Arc<Vec<u8>>),
-    OnDisk { offset: u64, len: u32 },
+    OnDisk { offset: u64, len: usize, is_large: bool },
 }
+
+/// An extent, and an offset in it.
+type Place = (usize, usize);
+
+/// A long tape takes the file in large extents, or the list of them would itself outgrow the budget.
+const SMALL_EXTENTS: usize = 16;
+const PAGES_PER_LARGE_EXTENT: usize = 256;
 
 fn explained(error: io::Error) -> io::Error {
     io::Error::other(format!("cannot use a temporary file (TMPDIR says where they go): {error}"))
@@ -53,45 +62,61 @@ impl Scratch {
         self.state.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
-    fn store(&self, bytes: &[u8]) -> io::Result<Page> {
-        let mut state = self.state();
-        if let Some(left) = state.spare_memory_bytes.checked_sub(bytes.len()) {
-            state.spare_memory_bytes = left;
-            return Ok(Page::InMemory(Arc::new(bytes.to_vec())));
-        }
-        let offset = state.free_offsets.pop().unwrap_or(state.file_bytes);
-        state.file_bytes = state.file_bytes.max(offset + self.page_bytes as u64);
-        state.file_at(offset).and_then(|file| file.write_all(bytes)).map_err(explained)?;
-        Ok(Page::OnDisk { offset, len: bytes.len() as u32 })
-    }
-
-    fn load(&self, page: &Page) -> io::Result<Arc<Vec<u8>>> {
-        match *page {
-            Page::InMemory(ref bytes) => Ok(bytes.clone()),
-            Page::OnDisk { offset, len } => {
-                let mut bytes = vec![0; len as usize];
-                self.state()
-                    .file_at(offset)
-                    .and_then(|file| file.read_exact(&mut bytes))
-                    .map_err(explained)?;
-                Ok(Arc::new(bytes))
-            }
-        }
+    fn extent_bytes(&self, is_large: bool) -> usize {
+        self.page_bytes * if is_large { PAGES_PER_LARGE_EXTENT } else { 1 }
     }
 }
 
 struct Tape {
     scratch: Arc<Scratch>,
-    pages: Vec<Page>,
+    extents: Vec<Extent>,
+}
+
+impl Tape {
+    fn push_page(&mut self, page: &[u8]) -> io::Result<()> {
+        let mut state = self.scratch.state();
+        let is_large = self.extents.len() >= SMALL_EXTENTS;
+        let at = if let Some(Extent::OnDisk { offset, len, is_large }) = self.extents.last_mut()
+            && *len + page.len() <= self.scratch.extent_bytes(*is_large)
+        {
+            *offset + std::mem::replace(len, *len + page.len()) as u64
+        } else if let Some(left) = state.spare_memory_bytes.checked_sub(page.len()) {
+            state.spare_memory_bytes = left;
+            self.extents.push(Extent::InMemory(Arc::new(page.to_vec())));
+            return Ok(());
+        } else {
+            let offset = state.free[usize::from(is_large)].pop().unwrap_or(state.file_bytes);
+            state.file_bytes = state.file_bytes.max(offset + self.scratch.extent_bytes(is_large) as u64);
+            self.extents.push(Extent::OnDisk { offset, len: page.len(), is_large });
+            offset
+        };
+        state.file_at(at).and_then(|file| file.write_all(page)).map_err(explained)
+    }
+
+    /// The page at a place, and the place after it.
+    fn page(&self, (extent, start): Place) -> io::Result<(Arc<Vec<u8>>, Place)> {
+        match self.extents[extent] {
+            Extent::InMemory(ref page) => Ok((page.clone(), (extent + 1, 0))),
+            Extent::OnDisk { offset, len, .. } => {
+                let end = len.min(start + self.scratch.page_bytes);
+                let (mut page, mut state) = (vec![0; end - start], self.scratch.state());
+                state
+                    .file_at(offset + start as u64)
+                    .and_then(|file| file.read_exact(&mut page))
+                    .map_err(explained)?;
+                Ok((Arc::new(page), if end == len { (extent + 1, 0) } else { (extent, end) }))
+            }
+        }
+    }
 }
 
 impl Drop for Tape {
     fn drop(&mut self) {
         let mut state = self.scratch.state();
-        for page in self.pages.drain(..) {
-            match page {
-                Page::InMemory(bytes) => state.spare_memory_bytes += bytes.len(),
-                Page::OnDisk { offset, .. } => state.free_offsets.push(offset),
+        for extent in self.extents.drain(..) {
+            match extent {
+                Extent::InMemory(page) => state.spare_memory_bytes += page.len(),
+                Extent::OnDisk { offset, is_large, .. } => state.free[usize::from(is_large)].push(offset),
             }
         }
     }
@@ -104,12 +129,12 @@ pub struct TapeWriter {
 
 impl TapeWriter {
     pub fn new(scratch: &Arc<Scratch>) -> Self {
-        Self { tape: Tape { scratch: scratch.clone(), pages: Vec::new() }, page: Vec::new() }
+        Self { tape: Tape { scratch: scratch.clone(), extents: Vec::new() }, page: Vec::new() }
     }
 
     pub fn finish(mut self) -> io::Result<TapeReader> {
         self.flush()?;
-        Ok(TapeReader { tape: Arc::new(self.tape), next_page: 0, page: Arc::default(), at: 0 })
+        Ok(TapeReader { tape: Arc::new(self.tape), next: (0, 0), page: Arc::default(), at: 0 })
     }
 }
 
@@ -126,7 +151,7 @@ impl Write for TapeWriter {
 
     fn flush(&mut self) -> io::Result<()> {
         if !self.page.is_empty() {
-            self.tape.pages.push(self.tape.scratch.store(&self.page)?);
+            self.tape.push_page(&self.page)?;
             self.page.clear();
         }
         Ok(())
@@ -137,23 +162,21 @@ impl Write for TapeWriter {
 #[derive(Clone)]
 pub struct TapeReader {
     tape: Arc<Tape>,
-    next_page: usize,
+    next: Place,
     page: Arc<Vec<u8>>,
     at: usize,
 }
 
 impl TapeReader {
     pub fn is_at_end(&self) -> bool {
-        self.at == self.page.len() && self.next_page == self.tape.pages.len()
+        self.at == self.page.len() && self.next.0 == self.tape.extents.len()
     }
 }
 
 impl Read for TapeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.at == self.page.len()
-            && let Some(page) = self.tape.pages.get(self.next_page)
-        {
-            (self.page, self.at, self.next_page) = (self.tape.scratch.load(page)?, 0, self.next_page + 1);
+        if self.at == self.page.len() && !self.is_at_end() {
+            ((self.page, self.next), self.at) = (self.tape.page(self.next)?, 0);
         }
         let read = (&self.page[self.at..]).read(buffer)?;
         self.at += read;

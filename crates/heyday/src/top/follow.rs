@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use heyday_engine::{List, MICROS_PER_SECOND, Mode, Tally};
 use heyday_input::{Block, Blocks, Error, Origin, Pace, Parser, Precedent, Spec, decode};
 
@@ -18,6 +18,8 @@ use crate::cli::Output;
 use crate::output::{self, Printer};
 use crate::tail::Tail;
 
+/// A reader's stack and buffers.
+const FEED_BYTES: usize = 500_000;
 const DEFAULT_EVERY_SECONDS: u64 = 5;
 
 /// Sends one source's blocks to the counting thread.
@@ -57,6 +59,12 @@ impl Feed {
 }
 
 pub fn run(job: &Job, every_seconds: Option<u64>) -> Result<()> {
+    // The tally and the ranker are alive together here, beside a reader for each file.
+    let bytes = job.budget.tally_bytes.saturating_sub(job.sources.len() * FEED_BYTES);
+    ensure!(
+        bytes >= job.budget.tally_bytes / 4,
+        "there are too many files to follow; raise --memory by 1MB for each"
+    );
     let (sender, blocks) = mpsc::sync_channel(1);
     for source in &job.sources {
         let feed = Feed {
@@ -73,7 +81,7 @@ pub fn run(job: &Job, every_seconds: Option<u64>) -> Result<()> {
     }
     drop(sender);
 
-    let mut view = View::new(job);
+    let mut view = View::new(job, bytes);
     let every_seconds = if view.redraws { 1 } else { every_seconds.unwrap_or(DEFAULT_EVERY_SECONDS) };
     let every = (every_seconds as i64).saturating_mul(MICROS_PER_SECOND);
     let tick_after = |now: i64| (now / every + 1).saturating_mul(every);
@@ -83,7 +91,9 @@ pub fn run(job: &Job, every_seconds: Option<u64>) -> Result<()> {
         if now >= tick {
             // A step that ends a window shows that window whole, not the next one empty.
             view.show(tick - 1, now)?;
-            tick = if now - tick > 60 * every { tick_after(now) } else { tick + every };
+            // Counting gets at least as long as showing took, even if that means missing steps.
+            let shown = wall_clock();
+            tick = tick_after(shown + (shown - now).max(0));
             continue;
         }
         match blocks.recv_timeout(Duration::from_micros((tick - now) as u64)) {
@@ -99,20 +109,31 @@ struct View<'a> {
     parser: Parser,
     tally: Tally,
     printer: Printer<'a>,
+    rank_bytes: usize,
     redraws: bool,
     /// What standard error has been told already.
     told_left_out: u64,
+    told_notes: usize,
     told_unproven: bool,
 }
 
 impl<'a> View<'a> {
-    fn new(job: &'a Job) -> Self {
-        // The tally and the ranker are alive together here.
-        let mut tally = Tally::new(job.query, Mode::Live, job.budget.tally_bytes / 4 * 3);
+    fn new(job: &'a Job, bytes: usize) -> Self {
+        let mut tally = Tally::new(job.query, Mode::Live, bytes / 4 * 3);
         tally.advance_to(job.started);
         let redraws = job.style.output == Output::Table && io::stdout().is_terminal();
         let (parser, printer) = (Parser::new(job.spec.clone()), Printer::new(&job.style, job.query));
-        Self { job, parser, tally, printer, redraws, told_left_out: 0, told_unproven: false }
+        Self {
+            job,
+            parser,
+            tally,
+            printer,
+            rank_bytes: bytes / 3,
+            redraws,
+            told_notes: 0,
+            told_left_out: 0,
+            told_unproven: false,
+        }
     }
 
     fn count(&mut self, block: &mut Block) -> Result<()> {
@@ -139,17 +160,24 @@ impl<'a> View<'a> {
             let (mut frame, rows) = (Vec::new(), output::screen_rows());
             self.printer = Printer::new(&self.job.style, self.job.query);
             self.print(&mut frame, moment, as_of, rows)?;
-            return Ok(output::redraw(&frame, &self.notes())?);
+            return Ok(output::redraw(
+                &frame,
+                &Vec::from_iter(self.left_out().into_iter().chain(self.parser.report().notes())),
+            )?);
         }
 
         let mut out = BufWriter::new(io::stdout().lock());
         let doubts = self.print(&mut out, moment, as_of, usize::MAX)?;
         out.flush()?;
+        for note in self.parser.report().notes().skip(self.told_notes) {
+            self.told_notes += 1;
+            output::note(note);
+        }
         // Doubling keeps a steady trickle of bad rows from flooding standard error.
         let (left_out, is_last) = (self.parser.report().skipped() + self.tally.late_rows(), moment == now);
         if left_out > self.told_left_out * if is_last { 1 } else { 2 } {
             self.told_left_out = left_out;
-            self.notes().into_iter().for_each(output::note);
+            self.left_out().into_iter().for_each(output::note);
         }
         if let Some(unproven) = doubts.unproven(&self.job.query).filter(|_| !self.told_unproven) {
             self.told_unproven = true;
@@ -160,16 +188,17 @@ impl<'a> View<'a> {
         Ok(())
     }
 
-    fn notes(&self) -> Vec<String> {
+    fn left_out(&self) -> Vec<String> {
         let late = (self.tally.late_rows() > 0)
             .then(|| format!("late rows, older than the window: {}", self.tally.late_rows()));
-        late.into_iter().chain(notes::skips(self.parser.report())).collect()
+        // A field that no row has had yet may still come.
+        let unknown = self.parser.report().check().err().map(|error| error.to_string());
+        unknown.into_iter().chain(late).chain(notes::skips(self.parser.report())).collect()
     }
 
     fn print(&mut self, out: &mut impl Write, moment: i64, as_of: i64, max_lists: usize) -> Result<Doubts> {
         let mut doubts = Doubts::default();
-        let mut lists =
-            self.tally.lists_at(moment, self.job.budget.tally_bytes / 3).take(max_lists).peekable();
+        let mut lists = self.tally.lists_at(moment, self.rank_bytes).take(max_lists).peekable();
         if lists.peek().is_none() && (self.job.style.scope_field.is_none() || self.redraws) {
             let end = self.job.query.windows.map_or(1, |windows| windows.bucket_of(moment) + 1);
             self.printer.print(out, &List { end, ..List::default() }, Some(as_of))?;

@@ -80,21 +80,15 @@ fn windows(flags: &TopFlags) -> Result<Option<Windows>> {
 
 fn spec(flags: InputFlags, now: i64) -> Result<Spec> {
     let time_format = TimeFormat { pattern: flags.time_format, zone: flags.timezone };
-    let moment = |flag: &str, text: &str| {
-        let ago = cli::seconds(text.trim_start_matches('-').trim_end_matches(" ago")).ok();
-        let ago = ago.map(|seconds| now.saturating_sub((seconds as i64).saturating_mul(MICROS_PER_SECOND)));
-        ago.or((text == "now").then_some(now)).or_else(|| time_format.parse(text)).with_context(|| {
-            format!("{flag} {text}: write a time such as 2026-03-01T14:00, or a duration such as 2h")
-        })
-    };
-    let since = flags.since.map(|text| moment("--since", &text)).transpose()?;
-    let until = flags.until.map(|text| moment("--until", &text)).transpose()?;
+    let since = flags.since.map(|text| moment("--since", &text, &time_format, now)).transpose()?;
+    let until = flags.until.map(|text| moment("--until", &text, &time_format, now)).transpose()?;
     let period = since.or(until).map(|_| since.unwrap_or(i64::MIN)..until.unwrap_or(i64::MAX));
     ensure!(period.as_ref().is_none_or(|period| !period.is_empty()), "--since must be before --until");
     Ok(Spec {
         format: flags.format,
         separator: flags.separator,
         no_header: flags.no_header,
+        no_quotes: flags.no_quotes,
         keys: flags.key,
         time: flags.time,
         weight: flags.weight,
@@ -105,5 +99,27 @@ fn spec(flags: InputFlags, now: i64) -> Result<Spec> {
         period,
         arrival_time: false,
         strict: flags.strict,
+    })
+}
+
+/// A time, or a duration before `now`.
+fn moment(flag: &str, text: &str, format: &TimeFormat, now: i64) -> Result<i64> {
+    if let Ok(seconds) = cli::seconds(text.trim_start_matches('-').trim_end_matches(" ago")) {
+        return Ok(now.saturating_sub((seconds as i64).saturating_mul(MICROS_PER_SECOND)));
+    }
+    let time = match text.parse() {
+        _ if text == "now" => Some(now),
+        // Nobody types these to mean August 1970.
+        Ok(19_000_101..21_000_101) => format.parse(&format!("{text}T00:00")),
+        Ok(1_900..2_100) => {
+            output::note(format_args!(
+                "{flag} {text} is read as epoch seconds; for the year, write {text}-01-01"
+            ));
+            format.parse(text)
+        }
+        _ => format.parse(text),
+    };
+    time.with_context(|| {
+        format!("{flag} {text}: write a time such as 2026-03-01T14:00, or a duration such as 2h")
     })
 }

@@ -42,7 +42,7 @@ pub fn run(flags: TopFlags) -> Result<()> {
         Some(Error::TooManyScopes) => {
             anyhow!("{error}; narrow the rows with --where, or add the field to --key instead")
         }
-        Some(Error::Full) => anyhow!("{error}; raise --memory, or use fewer scopes or a longer --every"),
+        Some(Error::Full) => anyhow!("{error}; raise --memory, or use fewer scopes or buckets"),
         _ => error,
     })
 }

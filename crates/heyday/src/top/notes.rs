@@ -58,14 +58,14 @@ pub fn after_files(job: &Job, report: &Report, doubts: &Doubts, newest: Option<i
         note("the items are proven, but some counts are lower bounds; other outputs show the upper ones");
     }
 
-    // Both kinds of number are also epoch seconds, of 1970.
+    // These numbers are also epoch times, of the 1970s.
     match newest.filter(|_| job.spec.time_format.pattern.is_none()).map(|newest| newest / MICROS_PER_SECOND) {
         Some(36_000..55_000) => {
             note("the times were read as epoch seconds; if they are days, use --time-format spreadsheet")
         }
-        Some(19_700_101..21_000_101) => {
-            note("the times were read as epoch seconds; if they are dates, use --time-format %Y%m%d")
-        }
+        Some(19_700_101..21_000_101 | 197_001_010..210_001_010) => note(
+            "the times were read as epoch numbers; if they are dates, give a --time-format such as %Y%m%d",
+        ),
         _ => {}
     }
 }

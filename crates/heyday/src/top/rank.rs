@@ -13,6 +13,8 @@ use crate::memory::Budget;
 use crate::spill::{Merge, Scratch, SortKey, Sorter};
 
 const WAYS: usize = 32;
+/// Each part makes its own list of every window, so a series of windows is split sparingly.
+const WAYS_FOR_A_SERIES: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the list is too long for memory; lower -k or raise --memory")]
@@ -99,9 +101,11 @@ impl Ranking<'_> {
         done_until: i64,
         lists: &mut Sorter,
     ) -> Result<()> {
-        let mut parts: Vec<Sorter> = (0..WAYS).map(|_| Sorter::new(self.scratch)).collect();
+        let is_series = self.query.windows.is_some_and(|windows| windows.step().is_some());
+        let ways = if is_series { WAYS_FOR_A_SERIES } else { WAYS };
+        let mut parts: Vec<Sorter> = (0..ways).map(|_| Sorter::new(self.scratch)).collect();
         while let Some(partial) = next_partial(partials, scope)? {
-            partial.split(WAYS, splits).try_for_each(|(way, part)| push_partial(&mut parts[way], part))?;
+            partial.split(ways, splits).try_for_each(|(way, part)| push_partial(&mut parts[way], part))?;
         }
         let mut part_lists = Sorter::new(self.scratch);
         for part in parts {

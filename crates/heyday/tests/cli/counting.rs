@@ -72,6 +72,7 @@ fn verify(list: &Value, rows: &[Row], k: usize) -> bool {
 fn bounds_hold_for_every_algorithm_and_repeat() {
     let rows = skewed(700_000, 1.0);
     let text = text(&rows);
+    let input = file("", &text);
     for choice in [
         "--threads 1",
         "--threads 2",
@@ -82,7 +83,7 @@ fn bounds_hold_for_every_algorithm_and_repeat() {
         let flags = format!("{FIELDS} -k 300 --memory 32MB {choice}");
         let found = lists(&flags, &text);
         assert!(!verify(&found[0], &rows, 300), "{choice} should have had to lose something");
-        assert_eq!(found, lists(&format!("{flags} {}", file("", &text).path().display()), ""));
+        assert_eq!(found, lists(&format!("{flags} {}", input.path().display()), ""));
     }
 }
 
@@ -161,6 +162,7 @@ fn the_latest_window_ends_with_the_newest_events_bucket() {
         "1\tedge\n"
     );
     assert_eq!(top("--key 2 --time 1 --since 2026-03-01T15:00 --timezone +01:00", text).stdout, "1\tnew\n");
+    assert_eq!(top("--key 2 --time 1 --since 20260302", text).stdout, "");
     let now = jiff::Timestamp::now().as_second();
     assert_eq!(
         top("--key 2 --time 1 --since 2h", format!("{now} new\n{} old\n", now - 9_000)).stdout,

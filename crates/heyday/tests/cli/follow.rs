@@ -81,3 +81,25 @@ fn old_and_future_rows_leave_the_live_window_alone() {
     );
     assert!(ran.stderr.contains("ahead of the clock") && ran.stderr.contains("older than the window: 1"));
 }
+
+#[test]
+fn a_title_or_an_open_quote_holds_nothing_back() {
+    let mut following = Following::start("--key k");
+    for (text, expected) in
+        [("Export\n", json!({})), ("k,note\na,\"oops\nb,x\nb,y\n", json!({"a": 1, "b": 2}))]
+    {
+        following.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+        following.wait_for(expected);
+    }
+}
+
+#[test]
+fn a_rotated_table_without_a_header_loses_no_row() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("app.csv");
+    fs::write(&path, "user,act\nann,login\n").unwrap();
+    let mut following = Following::start(&format!("--key 1 {}", path.display()));
+    following.wait_for(json!({"ann": 1}));
+    fs::write(&path, "bob,login\n").unwrap();
+    following.wait_for(json!({"ann": 1, "bob": 1}));
+}

@@ -85,3 +85,21 @@ fn input_without_a_usable_row() {
     refused(&format!("--key 2 - {}", useless.path().display()), "a b\n", "no usable row; line 1");
     assert_eq!(lists("--where 1=b", "a\n")[0]["total"], 0);
 }
+
+#[test]
+fn exact_needs_no_more_room_for_its_list() {
+    let input = file("", String::from_iter((0..300).map(|n| format!("{n:040000}\n"))));
+    assert_eq!(lists(&format!("--exact --memory 16MB {}", input.path().display()), "")[0]["exact"], true);
+}
+
+#[test]
+fn what_memory_cannot_hold_names_the_flag() {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.window_log(24).unwrap();
+    std::io::Write::write_all(&mut encoder, b"a\n").unwrap();
+    let input = file(".zst", encoder.finish().unwrap());
+    let path = format!(" {}", input.path().display());
+    refused(&path, "", "raise --memory");
+    assert_eq!(top(&format!("--memory 200MB {path}"), "").stdout, "1\ta\n");
+    refused(&format!("--follow --memory 16MB {}", path.repeat(100)), "", "too many files to follow");
+}

@@ -10,6 +10,9 @@ use heyday_input::{Block, Error};
 /// How far one thread may fall behind before the others wait for it.
 const QUEUE_BYTES: usize = 800 << 10;
 
+/// Another thread's read of a cached file is usually over sooner than a sleeping thread could wake.
+const MAX_SPINS: u32 = 64;
+
 /// Fills a block, and says whether there was anything to fill it with.
 pub trait Deck: FnMut(&mut Block) -> Result<bool, Error> {}
 impl<F: FnMut(&mut Block) -> Result<bool, Error>> Deck for F {}
@@ -48,12 +51,13 @@ impl<D: Deck> Dealer<D> {
         mut work: impl FnMut(&mut Block) -> Result<(), E>,
     ) -> Result<(), (u64, E)> {
         let _end = EndOnDrop(self);
-        let mut state = self.state();
+        let (mut state, mut spins) = (self.state(), 0);
         loop {
             let turn = state.dealt as usize % state.queues.len();
             if let Some((number, mut block)) = state.queues[thread].pop_front() {
                 drop(state);
                 self.changed.notify_all();
+                spins = 0;
                 work(&mut block).map_err(|error| (number, error))?;
                 state = self.state();
                 // One that has grown for a long row is let go.
@@ -78,6 +82,11 @@ impl<D: Deck> Dealer<D> {
                 if turn != thread {
                     self.changed.notify_all();
                 }
+            } else if spins < MAX_SPINS {
+                drop(state);
+                spins += 1;
+                std::thread::yield_now();
+                state = self.state();
             } else {
                 state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
             }

@@ -2,8 +2,21 @@
 
 use heyday_input::{Format, Spec};
 
-const FIELDS: [&str; 13] =
-    ["ip", "ip/24", "user", "time", "method", "url", "path", "status", "bytes", "referer", "agent", "forwarded_for", "7"];
+const FIELDS: [&str; 13] = [
+    "ip",
+    "ip/24",
+    "user",
+    "time",
+    "method",
+    "url",
+    "path",
+    "status",
+    "bytes",
+    "referer",
+    "agent",
+    "forwarded_for",
+    "7",
+];
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((&[key, scope], text)) = data.split_first_chunk() else { return };

@@ -9,7 +9,7 @@ pub struct Span {
 }
 
 /// Byte strings in one buffer, any number of them to a row.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Column {
     /// A reader may put a whole block of input here and point `spans` into it, which copies nothing.
     pub bytes: Vec<u8>,

@@ -3,7 +3,7 @@
 //! A [`Tally`] counts [`Batch`]es within a memory budget, and hands its caller a [`Partial`] whenever it
 //! closes one scope's bucket. A [`Ranker`] takes a scope's partials back in time order, adds them up, and
 //! gives a [`List`] for each window. There is no I/O, clock, thread or randomness here; times are
-//! microseconds since the Unix epoch.
+//! microseconds since the Unix epoch. A server, which must answer for any window at any time, uses [`live`].
 //!
 //! ```
 //! use heyday_engine::{Batch, Error, Mode, Query, Ranker, Tally, Windows};
@@ -37,6 +37,7 @@ mod batch;
 mod error;
 mod key_filter;
 mod list;
+pub mod live;
 mod partial;
 mod query;
 mod rank;
@@ -55,3 +56,6 @@ pub use rank::Ranker;
 pub use score::Score;
 pub use tally::{MAX_SCOPES, Mode, Tally};
 pub use windows::{MICROS_PER_SECOND, Windows};
+
+/// Up to this many distinct keys, summed over buckets and scopes, counts are exact.
+pub const EXACT_KEYS: usize = 100_000;

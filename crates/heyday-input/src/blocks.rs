@@ -44,6 +44,10 @@ pub struct Block {
 }
 
 impl Block {
+    pub fn is_json(&self) -> bool {
+        self.layout.as_ref().is_some_and(|layout| matches!(layout.shape, Shape::Json { .. }))
+    }
+
     pub fn memory_bytes(&self) -> usize {
         self.bytes.capacity() + self.records.capacity() * size_of::<Span>()
     }

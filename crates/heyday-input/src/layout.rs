@@ -128,6 +128,9 @@ impl Layout {
         let format = spec.format.or_else(|| format_of_name(&layout.origin.name));
         let format =
             format.or_else(|| (wants_fields && spec.separator.is_none()).then(|| format_of_text(head))?);
+        let format = format.or_else(|| {
+            spec.may_be_json.then(|| format_of_text(head))?.filter(|&format| format == Format::Json)
+        });
 
         match format {
             Some(Format::AccessLog) => layout.read_as_access_log()?,

@@ -3,13 +3,17 @@
 //! [`decode`] undoes compression and UTF-16. [`Blocks`] works out a file's layout and cuts it into blocks of
 //! whole rows, which is the only step that must go in order. A [`Parser`] on each thread turns blocks into
 //! batches as a [`Spec`] asks, and keeps a [`Report`] of the rows that it had to skip.
+//!
+//! A server's request is read whole instead, by its stream's [`Schema`].
 
 mod blocks;
+mod body;
 mod decode;
 mod error;
 mod format;
 mod layout;
 mod parser;
+mod places;
 mod postponed;
 mod report;
 mod row;
@@ -17,9 +21,16 @@ mod spec;
 mod value;
 
 pub use blocks::{Block, Blocks, MAX_ROW_BYTES, Origin, Pace, Precedent};
+pub use body::{Limits, Parsed, Schema};
 pub use decode::decode;
 pub use error::Error;
 pub use parser::Parser;
+pub use places::Places;
 pub use report::{Report, Skip};
 pub use spec::{Field, Format, Spec};
-pub use value::{DateOrder, Filter, TimeFormat};
+pub use value::{DateOrder, Filter, TimeFormat, seconds};
+
+/// Whether a terminal would act on the character, or reorder the text around it.
+pub fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

@@ -158,6 +158,14 @@ impl Row {
         (self.plain >> field & 1 == 1).then(|| self.text(record, self.plain_values[field]))
     }
 
+    /// Whether the field's first value was a JSON string.
+    #[inline]
+    pub fn is_quoted(&self, record: &[u8], field: usize) -> bool {
+        self.values(field)
+            .first()
+            .is_some_and(|value| value.rewritten || record[..value.start as usize].ends_with(b"\""))
+    }
+
     #[inline]
     pub fn len(&self, field: usize) -> usize {
         self.values(field).len()

@@ -66,6 +66,8 @@ pub struct Spec {
     pub needs_time: bool,
     /// Whether a row without a time takes the clock's.
     pub arrival_time: bool,
+    /// Whether text that looks like JSON is read as JSON, even if no field is asked for.
+    pub may_be_json: bool,
     /// Whether a row that cannot be used is an error.
     pub strict: bool,
 }

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 use heyday_engine::Algorithm;
-use heyday_input::{Field, Filter, Format};
+use heyday_input::{Field, Filter, Format, seconds};
 use jiff::tz::TimeZone;
-use jiff::{Span, SpanRelativeTo};
+
+use crate::send::SendFlags;
+use crate::serve::{ConfigFile, FolderFlags, ServeFlags};
 
 /// What is hot right now? Top-K lists of large streams, with bounds that are always true.
 #[derive(Parser)]
@@ -17,6 +19,21 @@ use jiff::{Span, SpanRelativeTo};
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Cli {
+    /// Reads the command line, and the configuration file if it names one.
+    pub fn read() -> Result<(Command, ConfigFile)> {
+        let matches = Self::command().get_matches();
+        let (name, flags) = matches.subcommand().expect("a command is required");
+        let path = flags.try_get_one::<PathBuf>("config").ok().flatten();
+        let file = path.map(|path| ConfigFile::read(path)).transpose()?.unwrap_or_default();
+        let matches = match path {
+            Some(_) => Self::command().mut_subcommand(name, |command| file.apply(command)).get_matches(),
+            None => matches,
+        };
+        Ok((Self::from_arg_matches(&matches)?.command, file))
+    }
 }
 
 #[derive(Subcommand)]
@@ -28,6 +45,34 @@ pub enum Command {
     /// proven if no unlisted key can have more.
     #[command(after_long_help = EXAMPLES)]
     Top(Box<TopFlags>),
+    /// Serve live lists over HTTP, and lose nothing
+    ///
+    /// Counts the events that are posted to /v1/events, and lists the leading items of any window from 5
+    /// seconds to 7 days at /v1/trending. A write is answered only once it is on disk. A flag overrides its
+    /// variable, and that overrides its key in the file of --config.
+    Serve(Box<ServeFlags>),
+    /// Feed files or standard input to a server
+    ///
+    /// Rows are read as by `heyday top`, and sent in batches. A batch is tried again with the same
+    /// idempotency key until the server has it, so each row counts once. Without --key, --time, --weight or
+    /// --scope, JSON objects are sent as they are.
+    Send(Box<SendFlags>),
+    /// Copy a server's data folder, even while it runs
+    Backup {
+        /// The new folder
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        to: PathBuf,
+        #[command(flatten)]
+        folder: FolderFlags,
+    },
+    /// Check a stopped server's data folder, and say what a repair would lose
+    Repair {
+        /// Make the repair
+        #[arg(long)]
+        apply: bool,
+        #[command(flatten)]
+        folder: FolderFlags,
+    },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print a man page
@@ -186,21 +231,11 @@ const ALGORITHMS: &[(&str, Algorithm)] = &[
 ];
 
 /// Names for an enum of a crate that does not know clap.
-fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+pub fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.iter().map(|&(name, _)| name))
         .map(|chosen| choices.iter().find(|(name, _)| *name == chosen).expect("clap checked the name").1)
-}
-
-/// A length of time. A day is always 24 hours.
-pub fn seconds(text: &str) -> Result<u64, String> {
-    let span: Option<Span> = text.parse().ok();
-    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    duration
-        .filter(|duration| duration.is_positive() && duration.subsec_nanos() == 0)
-        .map(|duration| duration.as_secs().unsigned_abs())
-        .ok_or_else(|| {
-            "write a whole number of seconds or more with its unit: 30s, 5m, 1h30m, 7d or 2w".into()
-        })
 }
 
 fn from_one(text: &str) -> Result<NonZeroUsize, &'static str> {

@@ -1,8 +1,13 @@
 //! The `heyday` command: flags, threads, files and output around the engine.
 
 mod cli;
+mod folder;
+mod input;
 mod memory;
 mod output;
+mod progress;
+mod send;
+mod serve;
 mod source;
 mod spill;
 mod tail;
@@ -12,12 +17,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use crate::cli::{Cli, Command};
 
 fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -31,11 +36,16 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-fn run(command: Command) -> Result<()> {
+fn run() -> Result<()> {
+    let (command, file) = Cli::read()?;
     // Written to memory first, because the completion generator panics on a closed pipe.
     let mut text = Vec::new();
     match command {
         Command::Top(flags) => return top::run(*flags),
+        Command::Serve(flags) => return serve::run(*flags, &file),
+        Command::Send(flags) => return send::run(*flags),
+        Command::Backup { to, folder } => return folder::back_up(&folder.data, &to),
+        Command::Repair { apply, folder } => return folder::repair(&folder.data, apply),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "heyday", &mut text)
         }

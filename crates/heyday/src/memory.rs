@@ -48,13 +48,13 @@ impl Budget {
     }
 }
 
-/// Makes the allocator give large freed buffers back to the system.
+/// Makes the allocator give large freed buffers back to the system. Call it before starting any thread.
 ///
 /// By default glibc learns to keep ever larger ones, up to 32 MB each, and a thread cannot reuse what another
 /// has kept. That passed the cap by a tenth where this stays a third under it.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
-fn limit_what_is_kept(cap_bytes: usize) {
+pub fn limit_what_is_kept(cap_bytes: usize) {
     let bytes = (cap_bytes / 48).min(32 << 20) as libc::c_int;
     // SAFETY: `mallopt` only sets a number, and no other thread has been started yet.
     unsafe {
@@ -64,4 +64,4 @@ fn limit_what_is_kept(cap_bytes: usize) {
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn limit_what_is_kept(_: usize) {}
+pub fn limit_what_is_kept(_: usize) {}

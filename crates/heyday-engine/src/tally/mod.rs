@@ -20,11 +20,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::cell::Cell;
 use self::distinct::Distinct;
 use self::route::Update;
-use crate::{Batch, Error, KeyFilter, Partial, Query};
+use crate::{Batch, EXACT_KEYS, Error, KeyFilter, Partial, Query};
 
 pub const MAX_SCOPES: usize = 100_000;
-/// Up to this many distinct keys, summed over buckets and scopes, counts are exact.
-const EXACT_KEYS: usize = 100_000;
 /// What an entry takes in a ranker, with a short key.
 const RANKED_ENTRY_BYTES: usize = 160;
 const MAX_CELL_BYTES: usize = 256 << 20;

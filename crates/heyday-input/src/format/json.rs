@@ -11,7 +11,7 @@ use crate::row::{Row, State};
 const MAX_DEPTH: u32 = 64;
 const MAX_HINTS: usize = 256;
 const MAX_HINT_BYTES: usize = 64;
-const TOO_DEEP: &str = "the JSON nests deeper than the limit of 64";
+pub(crate) const TOO_DEEP: &str = "the JSON nests deeper than the limit of 64";
 const MALFORMED: &str = "this is not valid JSON";
 const CUT_OFF: &str = "the JSON is cut off";
 /// The text ends inside a value that nobody asked for.
@@ -21,7 +21,7 @@ const CUT_OFF_ELSEWHERE: &str = "the JSON is cut off in another field";
 type Fields = u64;
 type Step<T> = Result<T, &'static str>;
 
-fn each(mut fields: Fields) -> impl Iterator<Item = usize> {
+pub(crate) fn each(mut fields: Fields) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let field = (fields != 0).then(|| fields.trailing_zeros() as usize)?;
         fields &= fields - 1;
@@ -39,7 +39,7 @@ pub(crate) fn extract(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: 
 #[inline]
 fn extract_as_hinted(text: &[u8], hints: &Hints, row: &mut Row) -> Option<usize> {
     let mut at = text.starts_with(b"{").then_some(1)?;
-    for hint in hints.0.iter().take_while(|hint| hint.parent.depth == 0) {
+    for hint in hints.members.iter().take_while(|hint| hint.parent.depth == 0) {
         starts_with(text.get(at..)?, &hint.text).then_some(())?;
         at += hint.text.len();
         let value = match *text.get(at)? {
@@ -79,7 +79,15 @@ fn extract_as_hinted(text: &[u8], hints: &Hints, row: &mut Row) -> Option<usize>
 #[inline(never)]
 fn extract_any(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Row) -> Step<usize> {
     row.clear();
-    let mut scanner = Scanner { text, at: 0, paths, hints: &mut hints.0, members: 0, row };
+    let mut scanner = Scanner {
+        text,
+        at: 0,
+        paths,
+        hints: &mut hints.members,
+        max_depth: hints.max_depth,
+        members: 0,
+        row,
+    };
     let within = (0..paths.len()).fold(0, |fields, field| fields | 1 << field);
     match scanner.value(Place { here: 0, within, matched: 0, depth: 0 }) {
         Ok(()) => Ok(scanner.at),
@@ -103,8 +111,22 @@ struct Place {
 
 /// The members of the last value, in order. Rows mostly repeat them, and one comparison with a known name
 /// is much quicker than finding its end and matching it to the paths.
-#[derive(Default)]
-pub(crate) struct Hints(Vec<Hint>);
+pub(crate) struct Hints {
+    members: Vec<Hint>,
+    max_depth: u32,
+}
+
+impl Hints {
+    pub fn new(max_depth: u32) -> Self {
+        Self { members: Vec::new(), max_depth }
+    }
+}
+
+impl Default for Hints {
+    fn default() -> Self {
+        Self::new(MAX_DEPTH)
+    }
+}
 
 struct Hint {
     parent: Place,
@@ -118,6 +140,7 @@ struct Scanner<'a> {
     at: usize,
     paths: &'a [Box<[u8]>],
     hints: &'a mut Vec<Hint>,
+    max_depth: u32,
     /// How many members have been read, at any depth.
     members: usize,
     row: &'a mut Row,
@@ -172,7 +195,7 @@ impl Scanner<'_> {
                 }
                 Ok(())
             }
-            b'{' | b'[' if place.depth == MAX_DEPTH => Err(TOO_DEEP),
+            b'{' | b'[' if place.depth == self.max_depth => Err(TOO_DEEP),
             b'{' => self.object(place),
             b'[' => self.array(place),
             _ => self.bare_word(place),

@@ -11,7 +11,8 @@ use crate::layout::{Layout, Shape};
 use crate::row::{Row, State};
 use crate::{MAX_ROW_BYTES, Spec};
 
-const MAX_AHEAD_MICROS: i64 = 60 * MICROS_PER_SECOND;
+pub(crate) const MAX_AHEAD_MICROS: i64 = 60 * MICROS_PER_SECOND;
+pub(crate) const TOO_FAR_AHEAD: &str = "is more than a minute ahead of the clock";
 const MAX_SCOPE_BYTES: usize = 1_024;
 /// The most keys times scopes of one row.
 const MAX_UPDATES: usize = 10_000;
@@ -40,7 +41,7 @@ impl From<&'static str> for Fault {
     }
 }
 
-fn fault(field: usize, cause: &'static str) -> Fault {
+pub(crate) fn fault(field: usize, cause: &'static str) -> Fault {
     Fault { field: Some(field), cause }
 }
 
@@ -167,7 +168,7 @@ impl Judge {
             let (time, is_ambiguous) = self.clock.read(text).map_err(|cause| fault(field, cause))?;
             self.ambiguous_field = is_ambiguous.then_some(field);
             if time.is_some_and(|time| time > self.now + MAX_AHEAD_MICROS) {
-                return Err(fault(field, "is more than a minute ahead of the clock"));
+                return Err(fault(field, TOO_FAR_AHEAD));
             }
             Ok(time)
         });
@@ -179,7 +180,7 @@ impl Judge {
     }
 }
 
-const MISSING: &str = "is missing or empty";
+pub(crate) const MISSING: &str = "is missing or empty";
 
 #[inline]
 fn present(row: &Row, field: usize) -> Result<(), Fault> {

@@ -5,11 +5,11 @@ pub(crate) mod event;
 mod filter;
 mod network;
 mod time;
-mod weight;
+pub(crate) mod weight;
 
 pub use filter::Filter;
 pub(crate) use time::Clock;
-pub use time::{DateOrder, TimeFormat};
+pub use time::{DateOrder, TimeFormat, seconds};
 
 /// The value of up to 19 ASCII digits.
 #[inline]

@@ -1,10 +1,10 @@
 //! Times, as microseconds since the Unix epoch.
 
 use heyday_engine::MICROS_PER_SECOND;
-use jiff::Timestamp;
 use jiff::civil::{self, Date, DateTime};
 use jiff::fmt::strtime;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use super::date::{self, Day};
 use super::{decimal, digits};
@@ -199,4 +199,16 @@ impl Clock {
             None => Err("is not a time that heyday knows; --time-format can describe it"),
         }
     }
+}
+
+/// A length of time. A day is always 24 hours.
+pub fn seconds(text: &str) -> Result<u64, String> {
+    let span: Option<Span> = text.parse().ok();
+    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+    duration
+        .filter(|duration| duration.is_positive() && duration.subsec_nanos() == 0)
+        .map(|duration| duration.as_secs().unsigned_abs())
+        .ok_or_else(|| {
+            "write a whole number of seconds or more with its unit: 30s, 5m, 1h30m, 7d or 2w".into()
+        })
 }

@@ -12,7 +12,7 @@ use heyday_engine::{Item, List, Query};
 use jiff::Timestamp;
 
 pub use self::screen::{redraw, screen_rows};
-pub use self::text::grouped;
+pub use self::text::{grouped, json_string, plain};
 use crate::cli::Output;
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.

@@ -2,10 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-/// Whether a terminal would act on the character, or reorder the text around it.
-fn is_active(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
+use heyday_input::is_active;
 
 /// Writes each character through `write`, and each byte that is not UTF-8 as `backslash`, `x` and its hex.
 fn write_chars(

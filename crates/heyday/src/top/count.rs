@@ -6,11 +6,12 @@ use std::thread;
 use anyhow::Result;
 use heyday_engine::{Mode, Query};
 use heyday_input::{Block, Blocks, DateOrder, Error, Pace, Report, decode};
+use heyday_store::wall_clock;
 
 use super::dealer::{Dealer, Deck};
-use super::job::{Job, wall_clock};
-use super::progress::Progress;
+use super::job::Job;
 use super::worker::Worker;
+use crate::progress::Progress;
 use crate::spill::{Merge, Scratch, Sorter};
 
 pub struct Counted {

@@ -11,10 +11,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use heyday_engine::{List, MICROS_PER_SECOND, Mode, Tally};
 use heyday_input::{Block, Blocks, Error, Origin, Pace, Parser, Precedent, Spec, decode};
+use heyday_store::wall_clock;
 
-use super::job::{Job, wall_clock};
-use super::notes::{self, Doubts};
+use super::job::Job;
+use super::notes::Doubts;
 use crate::cli::Output;
+use crate::input;
 use crate::output::{self, Printer};
 use crate::tail::Tail;
 
@@ -193,7 +195,7 @@ impl<'a> View<'a> {
             .then(|| format!("late rows, older than the window: {}", self.tally.late_rows()));
         // A field that no row has had yet may still come.
         let unknown = self.parser.report().check().err().map(|error| error.to_string());
-        unknown.into_iter().chain(late).chain(notes::skips(self.parser.report())).collect()
+        unknown.into_iter().chain(late).chain(input::skips(self.parser.report())).collect()
     }
 
     fn print(&mut self, out: &mut impl Write, moment: i64, as_of: i64, max_lists: usize) -> Result<Doubts> {

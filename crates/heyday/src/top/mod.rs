@@ -5,7 +5,6 @@ mod dealer;
 mod follow;
 mod job;
 mod notes;
-mod progress;
 mod rank;
 mod worker;
 

@@ -5,6 +5,7 @@ use heyday_input::Report;
 
 use super::job::Job;
 use crate::cli::Output;
+use crate::input::skips;
 use crate::output::{grouped, note};
 
 /// How far some lists fall short of exact.
@@ -33,17 +34,6 @@ impl Doubts {
         let cause = query.half_life_micros.map_or("", |_| ": rare keys were dropped, so scores may be low");
         Some(format!("{which} not fully proven{cause}"))
     }
-}
-
-/// The number of rows skipped, then the first few.
-pub fn skips(report: &Report) -> Vec<String> {
-    let count = match report.skipped() {
-        0 => return Vec::new(),
-        1 => "skipped 1 row:".into(),
-        rows if report.first_skips().count() as u64 == rows => format!("skipped {rows} rows:"),
-        rows => format!("skipped {rows} rows, starting with:"),
-    };
-    std::iter::once(count).chain(report.first_skips().map(|skip| format!("  {skip}"))).collect()
 }
 
 pub fn after_files(job: &Job, report: &Report, doubts: &Doubts, newest: Option<i64>) {

@@ -1,0 +1,64 @@
+use std::cmp::Reverse;
+
+use heyday_sketch::Entry;
+
+use super::Bucket;
+use super::keys::KeyMap;
+
+/// Decayed counts for a half-life that is chosen only when reading. A bucket's events are all taken to have
+/// happened at its middle.
+#[derive(Clone)]
+pub struct Scores {
+    scores: KeyMap<f64>,
+    half_life_micros: i64,
+    now: i64,
+    max_bytes: usize,
+}
+
+impl Scores {
+    pub fn new(half_life_micros: i64, now: i64, max_bytes: usize) -> Self {
+        Self { scores: KeyMap::default(), half_life_micros, now, max_bytes }
+    }
+
+    fn factor_since(&self, time: i64) -> f64 {
+        ((time - self.now).min(0) as f64 / self.half_life_micros as f64).exp2()
+    }
+
+    pub fn add<'a>(&mut self, bucket: Bucket, entries: impl Iterator<Item = Entry<'a>>) {
+        let factor = self.factor_since(bucket.times().start.midpoint(bucket.times().end));
+        entries.for_each(|entry| *self.scores.entry(entry.key) += entry.lower as f64 * factor);
+        while self.memory_bytes() > self.max_bytes {
+            self.cut(self.scores.len() / 2);
+        }
+    }
+
+    /// The same scores at a later time.
+    #[must_use]
+    pub fn at(&self, now: i64) -> Self {
+        let mut later = Self { now, ..self.clone() };
+        let factor = later.factor_since(self.now);
+        later.scores.values_mut().for_each(|score| *score *= factor);
+        later
+    }
+
+    pub fn cut(&mut self, len: usize) {
+        // No score is negative, so their bits are in the same order.
+        self.scores.cut(len, f64::to_bits);
+        self.scores.shrink();
+    }
+
+    /// By falling score, ties by key.
+    pub fn top(&self, k: usize) -> Vec<(&[u8], f64)> {
+        let mut top: Vec<(&[u8], f64)> = self.scores.iter().collect();
+        if k < top.len() {
+            top.select_nth_unstable_by_key(k, |&(key, score)| (Reverse(score.to_bits()), key));
+            top.truncate(k);
+        }
+        top.sort_unstable_by_key(|&(key, score)| (Reverse(score.to_bits()), key));
+        top
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.scores.memory_bytes()
+    }
+}

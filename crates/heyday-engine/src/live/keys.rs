@@ -1,0 +1,110 @@
+use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// What a key takes in the index.
+const INDEX_BYTES: usize = 8;
+
+#[derive(Clone)]
+struct Slot<V> {
+    value: V,
+    key_start: usize,
+    key_len: u32,
+    hash: u32,
+}
+
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+/// A map from keys, which lie end to end in one buffer, that can be cut down to its best entries.
+#[derive(Clone, Default)]
+pub(super) struct KeyMap<V> {
+    index: HashTable<u32>,
+    slots: Vec<Slot<V>>,
+    keys: Vec<u8>,
+}
+
+impl<V: Copy + Default> KeyMap<V> {
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.len() * (size_of::<Slot<V>>() + INDEX_BYTES) + self.keys.len()
+    }
+
+    pub fn clear(&mut self) {
+        // Clearing a large index for each of many small sums would cost more than making a new one.
+        self.index = HashTable::new();
+        self.slots.clear();
+        self.keys.clear();
+    }
+
+    #[inline]
+    fn key(&self, slot: &Slot<V>) -> &[u8] {
+        &self.keys[slot.key_start..][..slot.key_len as usize]
+    }
+
+    /// Makes room for `len` keys in all.
+    pub fn reserve(&mut self, len: usize) {
+        let more = len.saturating_sub(self.len());
+        self.index.reserve(more, |&at| spread(self.slots[at as usize].hash));
+    }
+
+    #[inline]
+    pub fn entry(&mut self, key: &[u8]) -> &mut V {
+        let hash = xxh3_64(key) as u32;
+        let found = self.index.find(spread(hash), |&at| self.key(&self.slots[at as usize]) == key).copied();
+        let at = found.unwrap_or_else(|| {
+            let at = self.slots.len() as u32;
+            let (key_start, key_len) = (self.keys.len(), key.len() as u32);
+            self.slots.push(Slot { value: V::default(), key_start, key_len, hash });
+            self.keys.extend_from_slice(key);
+            self.index.insert_unique(spread(hash), at, |&at| spread(self.slots[at as usize].hash));
+            at
+        });
+        &mut self.slots[at as usize].value
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], V)> {
+        self.slots.iter().map(|slot| (self.key(slot), slot.value))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.slots.iter_mut().map(|slot| &mut slot.value)
+    }
+
+    /// Keeps the `len` keys of the highest rank, and returns the highest rank dropped. Of tied keys, those
+    /// that came first stay.
+    pub fn cut<R: Ord + Copy>(&mut self, len: usize, rank: impl Fn(V) -> R) -> Option<R> {
+        if len >= self.len() {
+            return None;
+        }
+        let mut ranks: Vec<R> = self.slots.iter().map(|slot| rank(slot.value)).collect();
+        let (kept, &mut bar, _) = ranks.select_nth_unstable_by(len, |a, b| b.cmp(a));
+        let (mut ties, mut end) = (kept.iter().filter(|&&rank| rank == bar).count(), 0);
+        self.slots.retain_mut(|slot| {
+            let is_wanted_tie = ties > 0 && rank(slot.value) == bar;
+            ties -= usize::from(is_wanted_tie);
+            let stays = is_wanted_tie || rank(slot.value) > bar;
+            if stays {
+                self.keys.copy_within(slot.key_start..slot.key_start + slot.key_len as usize, end);
+                (slot.key_start, end) = (end, end + slot.key_len as usize);
+            }
+            stays
+        });
+        self.keys.truncate(end);
+        self.index.clear();
+        for (slot, at) in self.slots.iter().zip(0..) {
+            self.index.insert_unique(spread(slot.hash), at, |&at| spread(self.slots[at as usize].hash));
+        }
+        Some(bar)
+    }
+
+    /// Gives back the room that cuts have freed.
+    pub fn shrink(&mut self) {
+        self.slots.shrink_to_fit();
+        self.keys.shrink_to_fit();
+        self.index.shrink_to_fit(|&at| spread(self.slots[at as usize].hash));
+    }
+}

@@ -1,0 +1,85 @@
+//! Cutting one bucket's scopes to a size that can be stored.
+
+use heyday_sketch::Summary;
+
+use super::shares::Shares;
+use super::{Bucket, Grain, Sum};
+use crate::EXACT_KEYS;
+
+/// What even the quietest scope may keep, unless there are very many.
+const LEAST_ENTRIES: usize = 256;
+
+/// How much of a bucket is kept. One with up to 100,000 keys over all its scopes is kept whole, so that a
+/// window of no more than that is exact.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub entries: usize,
+    /// Enough to prove most of a top 1,000, and few enough to add up quickly.
+    scope_entries: usize,
+    /// For one scope's sum.
+    bytes: usize,
+}
+
+impl Room {
+    pub fn new(bucket: Bucket, now: i64, bytes: usize) -> Self {
+        let is_live = bucket.times().end > bucket.grain.longest_window(now).times().start;
+        let (entries, scope_entries) = match bucket.grain {
+            // A middling city's 30th item comes about once a minute, so its minutes must be nearly whole.
+            Grain::Minute => (3 * EXACT_KEYS, 16_384),
+            Grain::Hour if is_live => (6 * EXACT_KEYS, 32_768),
+            _ => (EXACT_KEYS, 8_192),
+        };
+        Self { entries, scope_entries, bytes }
+    }
+}
+
+/// What a scope's parts come to, before they are added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    pub entries: usize,
+    pub total: u64,
+}
+
+impl Claim {
+    pub fn add(&mut self, other: Self) {
+        self.entries = self.entries.saturating_add(other.entries);
+        self.total = self.total.saturating_add(other.total);
+    }
+
+    /// The square root of the traffic. A few huge weights are not traffic.
+    fn strength(self) -> f64 {
+        (self.total as f64).min(16.0 * self.entries as f64).max(1.0).sqrt()
+    }
+}
+
+/// Has `fill` add up each scope, and gives `keep` its summary, cut to its share of the room.
+pub fn pack<S: Copy, E>(
+    mut scopes: Vec<(S, Claim)>,
+    room: Room,
+    mut fill: impl FnMut(S, &mut Sum) -> Result<(), E>,
+    mut keep: impl FnMut(S, Summary) -> Result<(), E>,
+) -> Result<(), E> {
+    let neediness = |claim: Claim| claim.entries.min(room.scope_entries) as f64 / claim.strength();
+    scopes.sort_by(|a, b| neediness(a.1).total_cmp(&neediness(b.1)));
+    let mut shares =
+        Shares::new(room.entries, LEAST_ENTRIES, scopes.iter().map(|(_, claim)| claim.strength()));
+    // Scopes stay whole for as long as the bucket may turn out small enough to be exact.
+    let (mut whole, mut keys, mut bytes) = (Vec::new(), 0, 0);
+    let mut sum = Sum::new(room.bytes);
+    for (scope, claim) in scopes {
+        sum.clear();
+        fill(scope, &mut sum)?;
+        let share = shares.take(claim.strength(), sum.len().min(room.scope_entries));
+        keys += sum.len();
+        if keys <= EXACT_KEYS && bytes <= room.bytes {
+            let summary = sum.summary();
+            bytes += summary.memory_bytes();
+            whole.push((scope, summary, share));
+            continue;
+        }
+        whole.drain(..).try_for_each(|(scope, summary, share)| keep(scope, summary.cut(share)))?;
+        sum.cut(share);
+        keep(scope, sum.summary())?;
+    }
+    whole.into_iter().try_for_each(|(scope, summary, _)| keep(scope, summary))
+}

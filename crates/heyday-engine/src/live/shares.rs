@@ -1,0 +1,23 @@
+/// Divides room among scopes by their claims. Taken in rising order of need over claim, what one scope
+/// leaves goes to those after it.
+pub(super) struct Shares {
+    least: usize,
+    spare: usize,
+    claims: f64,
+}
+
+impl Shares {
+    /// Each scope is sure of `least`, or of what half of the room allows.
+    pub fn new(room: usize, least: usize, claims: impl ExactSizeIterator<Item = f64>) -> Self {
+        let least = least.min(room / 2 / claims.len().max(1));
+        Self { least, spare: room - least * claims.len(), claims: claims.sum() }
+    }
+
+    /// The next scope's share, which is at most its need.
+    pub fn take(&mut self, claim: f64, need: usize) -> usize {
+        let extra = ((self.spare as f64 * claim / self.claims) as usize).min(self.spare);
+        let share = need.min(self.least + extra);
+        (self.spare, self.claims) = (self.spare + self.least - share, self.claims - claim);
+        share
+    }
+}

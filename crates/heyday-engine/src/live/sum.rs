@@ -1,0 +1,114 @@
+//! Adding many summaries at a cost of just their entries.
+//!
+//! A key's upper bound is kept as its *excess* over the sum's floor, so a part that lacks the key raises its
+//! bound by raising the floor.
+
+use std::cmp::Reverse;
+
+use heyday_sketch::{Counter, Entry, Summary};
+
+use super::keys::KeyMap;
+use crate::{Error, Item, List, Score};
+
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    lower: u64,
+    excess: u64,
+}
+
+pub struct Sum {
+    amounts: KeyMap<Amount>,
+    total: u64,
+    floor: u64,
+    max_bytes: usize,
+}
+
+impl Sum {
+    /// Past `max_bytes` it drops its smallest keys, within bounds.
+    pub fn new(max_bytes: usize) -> Self {
+        Self { amounts: KeyMap::default(), total: 0, floor: 0, max_bytes }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.amounts.clear();
+        (self.total, self.floor) = (0, 0);
+    }
+
+    pub fn len(&self) -> usize {
+        self.amounts.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn floor(&self) -> u64 {
+        self.floor
+    }
+
+    pub fn add_summary(&mut self, part: &Summary) -> Result<(), Error> {
+        self.add(part.total(), part.floor(), part.len(), part.iter())
+    }
+
+    pub fn add_counter(&mut self, part: &Counter) -> Result<(), Error> {
+        self.add(part.total(), part.floor(), part.len(), part.iter())
+    }
+
+    fn add<'a>(
+        &mut self,
+        total: u64,
+        floor: u64,
+        len: usize,
+        entries: impl Iterator<Item = Entry<'a>>,
+    ) -> Result<(), Error> {
+        self.total = self.total.checked_add(total).ok_or(heyday_sketch::Error::Overflow)?;
+        self.floor += floor;
+        self.amounts.reserve(len);
+        for entry in entries {
+            let amount = self.amounts.entry(entry.key);
+            amount.lower += entry.lower;
+            amount.excess += entry.upper.saturating_sub(floor);
+        }
+        while self.amounts.memory_bytes() > self.max_bytes {
+            self.cut(self.len() / 2);
+        }
+        Ok(())
+    }
+
+    /// Keeps the `len` keys with the highest upper bounds, and raises the floor to cover the rest.
+    pub fn cut(&mut self, len: usize) {
+        if let Some((excess, _)) = self.amounts.cut(len, |amount| (amount.excess, amount.lower)) {
+            self.floor += excess;
+            self.amounts.values_mut().for_each(|amount| amount.excess -= excess);
+        }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let entries = self.amounts.iter();
+        entries.map(|(key, amount)| Entry { key, lower: amount.lower, upper: amount.excess + self.floor })
+    }
+
+    pub fn summary(&self) -> Summary {
+        Summary::from_entries(self.total, self.floor, self.entries()).expect("sound parts have a sound sum")
+    }
+
+    /// A list without its scope and end.
+    pub fn list(&self, k: usize) -> List {
+        let mut entries: Vec<Entry<'_>> = self.entries().collect();
+        let mut others_at_most = self.floor;
+        if k < entries.len() {
+            entries.select_nth_unstable_by_key(k, |entry| (Reverse(entry.lower), entry.key));
+            others_at_most = entries.drain(k..).map(|entry| entry.upper).fold(self.floor, u64::max);
+        }
+        entries.sort_unstable_by_key(|entry| (Reverse(entry.lower), entry.key));
+        let items = entries.into_iter().map(|Entry { key, lower, upper }| Item {
+            key: key.into(),
+            lower,
+            upper,
+            score: Score::ZERO,
+            rank: lower,
+        });
+        let (total, lossy) = (self.total, self.floor > 0);
+        List { total, others_at_most, lossy, items: items.collect(), ..List::default() }
+    }
+}

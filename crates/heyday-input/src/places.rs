@@ -1,0 +1,112 @@
+//! Regions, and the wider places that they lie in.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+const WORLD: u64 = 1;
+const MAX_DEPTH: usize = 8;
+
+/// One place of Twitter's `trends/available`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed {
+    woeid: u64,
+    #[serde(rename = "parentid")]
+    parent: Option<u64>,
+    place_type: Option<Kind>,
+    country_code: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    name: String,
+}
+
+/// A region as its scope spells it: a country by its code in capitals, and anything smaller by its WOEID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Region<'a> {
+    pub name: &'a str,
+    pub parent: Option<&'a str>,
+}
+
+/// Each WOEID's name and parent. The world has neither.
+#[derive(Debug)]
+pub struct Places(HashMap<String, Option<(String, Option<String>)>>);
+
+impl Default for Places {
+    /// Countries need no entry to be known by their codes.
+    fn default() -> Self {
+        let place = |woeid, parent, kind: &str| Listed {
+            woeid,
+            parent: Some(parent),
+            place_type: Some(Kind { name: kind.into() }),
+            country_code: Some("US".into()),
+        };
+        Self::new(&[place(23_424_977, WORLD, "Country"), place(2_459_115, 23_424_977, "Town")])
+            .expect("the built-in places are a tree")
+    }
+}
+
+fn country(code: &str) -> Option<&'static str> {
+    let is_short = code.len() == 2;
+    is_short.then(|| rust_iso3166::from_alpha2(&code.to_ascii_uppercase()))?.map(|country| country.alpha2)
+}
+
+impl Places {
+    /// Reads a file in the form of Twitter's `trends/available`.
+    pub fn from_json(json: impl std::io::Read) -> Result<Self, String> {
+        let listed: Vec<Listed> = serde_json::from_reader(json).map_err(|error| {
+            format!("{error}; it must be a JSON array of places, each with a `woeid` and a `parentid`")
+        })?;
+        Self::new(&listed)
+    }
+
+    fn new(listed: &[Listed]) -> Result<Self, String> {
+        let (mut by_woeid, mut names) = (HashMap::new(), HashMap::new());
+        let name_of = |place: &Listed| {
+            let is_country =
+                place.place_type.as_ref().is_some_and(|kind| kind.name.eq_ignore_ascii_case("Country"));
+            let code = place.country_code.as_deref().filter(|_| is_country).and_then(country);
+            code.map_or(place.woeid.to_string(), str::to_owned)
+        };
+        for place in listed.iter().filter(|place| place.woeid != WORLD) {
+            if by_woeid.insert(place.woeid, place).is_some() || names.insert(name_of(place), place).is_some()
+            {
+                return Err(format!("the place {} is listed twice", name_of(place)));
+            }
+        }
+        let parent_of = |place: &Listed| match place.parent {
+            None | Some(0 | WORLD) => Ok(None),
+            Some(parent) => (by_woeid.get(&parent).copied().map(Some))
+                .ok_or_else(|| format!("the parent of the place {}, {parent}, is not listed", place.woeid)),
+        };
+
+        let mut places = HashMap::from([(WORLD.to_string(), None)]);
+        for place in listed.iter().filter(|place| place.woeid != WORLD) {
+            let (mut above, mut depth) = (parent_of(place)?, 1);
+            let entry = Some((name_of(place), above.map(name_of)));
+            while let Some(wider) = above {
+                (above, depth) = (parent_of(wider)?, depth + 1);
+                if depth > MAX_DEPTH {
+                    let woeid = place.woeid;
+                    return Err(format!(
+                        "the place {woeid} lies within itself, or deeper than the limit of 8 places"
+                    ));
+                }
+            }
+            places.extend([(name_of(place), entry.clone()), (place.woeid.to_string(), entry)]);
+        }
+        Ok(Self(places))
+    }
+
+    /// `None` for the world.
+    pub(crate) fn region<'a>(&'a self, text: &'a str) -> Option<Region<'a>> {
+        let text = text.trim();
+        let name = country(text).unwrap_or(text);
+        match self.0.get(name) {
+            Some(place) => place.as_ref().map(|(name, parent)| Region { name, parent: parent.as_deref() }),
+            None => (!name.is_empty()).then_some(Region { name, parent: None }),
+        }
+    }
+}

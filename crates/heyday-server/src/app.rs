@@ -1,0 +1,50 @@
+use std::sync::{Arc, OnceLock};
+
+use axum::http::StatusCode;
+use heyday_store::{Disk, Pipeline};
+use tokio::sync::watch;
+
+use crate::Config;
+use crate::metrics::Metrics;
+use crate::problem::Problem;
+use crate::read::Answers;
+use crate::write::Backlog;
+
+/// What every request can reach.
+pub(crate) struct App {
+    pub config: Config,
+    pub disk: Arc<dyn Disk>,
+    pub metrics: Metrics,
+    pub backlog: Arc<Backlog>,
+    pub is_stopping: watch::Receiver<bool>,
+    store: OnceLock<Store>,
+}
+
+pub(crate) struct Store {
+    pub pipeline: Arc<Pipeline>,
+    pub answers: Arc<Answers>,
+}
+
+impl App {
+    pub fn new(config: Config, disk: Arc<dyn Disk>, is_stopping: watch::Receiver<bool>) -> Self {
+        let backlog = Arc::new(Backlog::new(config.store.backlog_bytes()));
+        Self { config, disk, metrics: Metrics::default(), backlog, is_stopping, store: OnceLock::new() }
+    }
+
+    pub fn become_ready(&self, pipeline: Pipeline) {
+        let pipeline = Arc::new(pipeline);
+        let answers = Arc::new(Answers::new(pipeline.clone(), self.disk.clone(), &self.config.store));
+        self.store.get_or_init(|| Store { pipeline, answers });
+    }
+
+    pub fn store(&self) -> Result<&Store, Problem> {
+        self.store
+            .get()
+            .ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the log is still being replayed"))
+    }
+
+    /// Ends once the server is stopping.
+    pub async fn stopping(&self) {
+        self.is_stopping.clone().wait_for(|&is_stopping| is_stopping).await.ok();
+    }
+}

@@ -1,0 +1,197 @@
+//! Prometheus metrics. No label holds an item or a scope, so the number of series is fixed by the streams.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::WORLD;
+use heyday_store::Written;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::app::{App, Store};
+use crate::read::{Question, Subject};
+
+const MAIN_WINDOWS: [(&str, i64); 3] = [("1m", 60), ("1h", 3_600), ("1d", 86_400)];
+/// A scrape leaves out the lists that are not made by then. They are made in the background for the next.
+const SCRAPE_PATIENCE: Duration = Duration::from_secs(3);
+
+type Labels<const N: usize, T = String> = [(&'static str, T); N];
+type Gauges<const N: usize> = Family<Labels<N>, Gauge<f64, AtomicU64>>;
+
+fn seconds_histogram() -> Histogram {
+    Histogram::new([0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 90.0, 180.0])
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, prometheus_client::encoding::EncodeLabelSet)]
+struct RequestLabels {
+    route: &'static str,
+    status: u16,
+}
+
+pub(crate) struct Metrics {
+    pub connections: Gauge,
+    pub refused_connections: Counter,
+    requests: Family<RequestLabels, Counter>,
+    request_seconds: Family<Labels<1, &'static str>, Histogram>,
+    answer_age_seconds: Histogram,
+    events: Family<Labels<2>, Counter>,
+    unscoped_events: Family<Labels<1>, Counter>,
+    repeats: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            connections: Gauge::default(),
+            refused_connections: Counter::default(),
+            requests: Family::default(),
+            request_seconds: Family::new_with_constructor(seconds_histogram),
+            answer_age_seconds: seconds_histogram(),
+            events: Family::default(),
+            unscoped_events: Family::default(),
+            repeats: Counter::default(),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn observe_request(&self, route: &'static str, status: StatusCode, took: Duration) {
+        self.requests.get_or_create(&RequestLabels { route, status: status.as_u16() }).inc();
+        self.request_seconds.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+    }
+
+    pub fn observe_age(&self, age: Duration) {
+        self.answer_age_seconds.observe(age.as_secs_f64());
+    }
+
+    /// `stream` is `None` if no such stream was made.
+    pub fn observe_write(&self, stream: Option<&str>, Written { reply, is_repeat }: &Written) {
+        if *is_repeat {
+            self.repeats.inc();
+            return;
+        }
+        let stream = || ("stream", stream.unwrap_or_default().to_owned());
+        let outcomes = [
+            ("accepted", reply.accepted),
+            ("rejected", reply.rejected),
+            ("late", reply.late),
+            ("filtered", reply.filtered),
+        ];
+        for (outcome, events) in outcomes {
+            self.events.get_or_create(&[stream(), ("outcome", outcome.into())]).inc_by(events.into());
+        }
+        self.unscoped_events.get_or_create(&[stream()]).inc_by(reply.unscoped.into());
+    }
+
+    fn register(&self, registry: &mut Registry) {
+        registry.register("events", "Events received, by what became of them", self.events.clone());
+        let help = "Events counted only in wider scopes, because of --max-scopes";
+        registry.register("unscoped_events", help, self.unscoped_events.clone());
+        registry.register("repeated_writes", "Writes whose idempotency key was known", self.repeats.clone());
+        registry.register("requests", "Requests answered", self.requests.clone());
+        registry.register("request_seconds", "The time to the head of a reply", self.request_seconds.clone());
+        registry.register(
+            "answer_age_seconds",
+            "The age of lists and items when served",
+            self.answer_age_seconds.clone(),
+        );
+        registry.register("connections", "Open connections", self.connections.clone());
+        let help = "Connections turned away, because of --max-connections";
+        registry.register("refused_connections", help, self.refused_connections.clone());
+    }
+}
+
+pub(crate) async fn scrape(app: &App) -> String {
+    let (mut registry, settings) = (Registry::with_prefix("heyday"), &app.config.store);
+    app.metrics.register(&mut registry);
+    let resident = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
+    for (name, help, bytes) in [
+        ("memory_bytes", "Resident memory", resident),
+        ("memory_limit_bytes", "What --memory allows", settings.memory_bytes),
+        ("backlog_bytes", "Memory for writes that are under way", app.backlog.bytes()),
+    ] {
+        registry.register(name, help, ConstGauge::new(bytes as f64));
+    }
+
+    let (used, limits) = (Gauges::<1>::default(), Gauges::<1>::default());
+    let files = app.disk.list().unwrap_or_default();
+    for (part, mark, limit) in
+        [("log", ".log", settings.log_bytes), ("history", ".sqlite", settings.history_bytes)]
+    {
+        let bytes: u64 = files.iter().filter(|(name, _)| name.contains(mark)).map(|(_, len)| len).sum();
+        used.get_or_create(&[("part", part.into())]).set(bytes as f64);
+        limits.get_or_create(&[("part", part.into())]).set(limit as f64);
+    }
+    registry.register("disk_bytes", "The size of the data folder's files", used);
+    registry.register("disk_limit_bytes", "What --log-size and --history-size allow", limits);
+    if let Ok(bytes) = fs4::available_space(&app.config.data) {
+        registry.register("disk_free_bytes", "Room on the data folder's disk", ConstGauge::new(bytes as f64));
+    }
+
+    if let Ok(store) = app.store() {
+        register_stats(store, &mut registry);
+        register_streams(store, &mut registry).await;
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string has room");
+    text
+}
+
+fn register_stats(store: &Store, registry: &mut Registry) {
+    let stats = store.pipeline.stats();
+    let (lag, is_writable) = (
+        stats.uncounted_since.map(|since| since.elapsed()),
+        stats.log_fault.or(stats.checkpoint_fault).is_none(),
+    );
+    for (name, help, value) in [
+        (
+            "counting_lag_seconds",
+            "The age of the oldest acknowledged event not yet counted",
+            lag.unwrap_or_default().as_secs_f64(),
+        ),
+        ("writable", "0 while the log or checkpoints cannot be written", u8::from(is_writable).into()),
+        ("open_counts_bytes", "Memory for counts since the last checkpoint", stats.open_bytes as f64),
+        ("last_checkpoint_seconds", "How long the last checkpoint took", stats.last_checkpoint.as_secs_f64()),
+        ("idempotency_keys", "Idempotency keys held", stats.idempotency_keys as f64),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    for (name, help, value) in [
+        ("log_syncs", "Groups of writes synced to the log", stats.fsyncs),
+        ("checkpoints", "Checkpoints written", stats.checkpoints),
+        ("checkpoint_failures", "Attempts at a checkpoint that failed", stats.checkpoint_failures),
+        (
+            "forgotten_idempotency_keys",
+            "Keys forgotten early, because of --max-idempotency-keys",
+            stats.forgotten_keys,
+        ),
+    ] {
+        registry.register(name, help, ConstCounter::new(value));
+    }
+}
+
+async fn register_streams(store: &Store, registry: &mut Registry) {
+    let (scopes, proven, totals) = (Gauges::<1>::default(), Gauges::<2>::default(), Gauges::<2>::default());
+    let deadline = tokio::time::Instant::now() + SCRAPE_PATIENCE;
+    for (stream, len) in store.pipeline.counts.streams() {
+        scopes.get_or_create(&[("stream", stream.clone())]).set(len as f64);
+        for (window, seconds) in MAIN_WINDOWS {
+            let (window_micros, subject) = (seconds * MICROS_PER_SECOND, Subject::ByCount { k: 10 });
+            let question =
+                Question { stream: stream.clone(), scope: WORLD.into(), window_micros, at: None, subject };
+            if let Ok(Ok(answer)) = tokio::time::timeout_at(deadline, store.answers.get(&question)).await {
+                let labels = [("stream", stream.clone()), ("window", window.into())];
+                proven.get_or_create(&labels).set(answer.figures.0);
+                totals.get_or_create(&labels).set(answer.figures.1 as f64);
+            }
+        }
+    }
+    registry.register("scopes", "Scopes with events in the last week", scopes);
+    registry.register("list_proven_ratio", "How much of the overall top 10 is proven", proven);
+    registry.register("list_weight", "The overall total of the window", totals);
+}

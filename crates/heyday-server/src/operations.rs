@@ -1,0 +1,76 @@
+//! The routes for those who run the server.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use tokio::sync::oneshot;
+use utoipa::OpenApi;
+
+use crate::app::App;
+use crate::problem::{Problem, uncached};
+use crate::routes::Api;
+
+pub(crate) async fn welcome() -> &'static str {
+    "heyday is running.\n\nPOST /v1/events      {\"item_id\": \"tea\"}\nGET  /v1/trending?window=1h\nGET  /openapi.json\n"
+}
+
+/// Say that the process is alive
+#[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = 200, description = "It is", body = String)))]
+pub(crate) async fn healthz() -> impl IntoResponse {
+    ([(CACHE_CONTROL, "no-store")], "ok\n")
+}
+
+/// Say whether lists can be served
+///
+/// A server whose disk is full is still ready, since it can be read.
+#[utoipa::path(
+    get, path = "/readyz", tag = "operations", security(()),
+    responses(
+        (status = 200, description = "They can", body = String),
+        (status = 503, description = "The server is starting or stopping", body = Problem),
+    ),
+)]
+pub(crate) async fn readyz(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Problem> {
+    app.store()?;
+    if *app.is_stopping.borrow() {
+        Err(Problem::stopping())
+    } else {
+        Ok(([(CACHE_CONTROL, "no-store")], "ready\n"))
+    }
+}
+
+/// Give the metrics, for Prometheus
+#[utoipa::path(
+    get, path = "/metrics", tag = "operations",
+    responses((status = 200, description = "The metrics", content_type = "application/openmetrics-text", body = String)),
+)]
+pub(crate) async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
+    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], crate::metrics::scrape(&app).await)
+}
+
+/// Give this description
+#[utoipa::path(get, path = "/openapi.json", tag = "operations", security(()), responses((status = 200, description = "OpenAPI", body = Object)))]
+pub(crate) async fn openapi() -> Response {
+    uncached(StatusCode::OK, &Api::openapi())
+}
+
+/// Write a checkpoint now
+///
+/// It also trims the log and the history. It needs the admin token.
+#[utoipa::path(
+    post, path = "/v1/admin/checkpoint", tag = "operations",
+    responses(
+        (status = 204, description = "Everything acknowledged so far is in the history"),
+        (status = "default", description = "No checkpoint was written", body = Problem),
+    ),
+)]
+pub(crate) async fn checkpoint(State(app): State<Arc<App>>) -> Result<StatusCode, Problem> {
+    let (sender, outcome) = oneshot::channel();
+    app.store()?.pipeline.checkpoint(|outcome| drop(sender.send(outcome)));
+    outcome.await.map_err(|_| Problem::stopping())??;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,91 @@
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use heyday_store::Refusal;
+use serde::Serialize;
+use serde_json::ser::Formatter;
+use utoipa::ToSchema;
+
+/// Why a request was not served.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub(crate) struct Problem {
+    #[serde(skip)]
+    status: StatusCode,
+    /// The cause, and the setting to change if a limit was hit.
+    error: String,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, error: impl Into<String>) -> Self {
+        Self { status, error: error.into() }
+    }
+
+    pub fn bad_request(error: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, error)
+    }
+
+    pub fn stopping() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        let status = match refusal {
+            Refusal::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
+            Refusal::TooManyStreams(_) => StatusCode::BAD_REQUEST,
+            Refusal::NoStream(_) | Refusal::BeyondHistory | Refusal::ScopeNotCounted(_) => {
+                StatusCode::NOT_FOUND
+            }
+            Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, refusal.to_string())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let mut response = uncached(self.status, &self);
+        let extra = match self.status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+            _ => None,
+        };
+        response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}
+
+pub(crate) fn uncached(status: StatusCode, value: &impl Serialize) -> Response {
+    let headers = [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "no-store")];
+    (status, headers.map(|(name, value)| (name, HeaderValue::from_static(value))), to_json(value))
+        .into_response()
+}
+
+/// Escapes more than JSON demands, because replies get printed to terminals too.
+struct Inert;
+
+impl Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + std::io::Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> std::io::Result<()> {
+        text.split_inclusive(heyday_input::is_active).try_for_each(|part| match part.chars().next_back() {
+            Some(c) if heyday_input::is_active(c) => {
+                write!(out, "{}\\u{:04x}", &part[..part.len() - c.len_utf8()], u32::from(c))
+            }
+            _ => out.write_all(part.as_bytes()),
+        })
+    }
+}
+
+/// One line of JSON.
+pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {
+    let mut out = Vec::new();
+    value
+        .serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))
+        .expect("replies are plain data");
+    out.push(b'\n');
+    out
+}

@@ -1,0 +1,151 @@
+//! What a read asks for, in one spelling, so that it can be a key of the cache.
+
+use axum::http::Uri;
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::{Grain, WORLD};
+use heyday_input::{Schema, TimeFormat};
+use heyday_store::{Ask, wall_clock};
+use utoipa::IntoParams;
+
+use crate::Config;
+use crate::parameters::Parameters;
+use crate::problem::Problem;
+
+const MAX_K: usize = 1_000;
+const HOUR_MICROS: i64 = Grain::Hour.micros();
+const MAX_HALF_LIFE_MICROS: i64 = 366 * 24 * HOUR_MICROS;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes what `Question` reads")]
+pub(crate) struct WindowParameters {
+    /// By default `events`.
+    stream: Option<String>,
+    /// From `5s` to `7d`, rounded up to whole buckets; by default `1h`.
+    window: Option<String>,
+    /// A country code, a WOEID or any label.
+    region: Option<String>,
+    category: Option<String>,
+    lang: Option<String>,
+    /// `FIELD=VALUE` for any kind of scope that the stream has, or a region. Give one scope at most.
+    scope: Option<String>,
+    /// A past time. The window is the first that ends at or after it.
+    at: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes what `Question` reads")]
+pub(crate) struct ListParameters {
+    /// The list's length; by default 10.
+    #[param(minimum = 1, maximum = 1000)]
+    k: Option<u32>,
+    /// `count`, the default, or `decayed`.
+    by: Option<String>,
+    /// With `by=decayed`; by default a quarter of the window.
+    half_life: Option<String>,
+}
+
+const LIST_PARAMETERS: [&str; 10] =
+    ["stream", "window", "region", "category", "lang", "scope", "at", "k", "by", "half_life"];
+const WINDOW_PARAMETERS: &[&str] = LIST_PARAMETERS.split_at(7).0;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Subject {
+    ByCount { k: usize },
+    Decayed { k: usize, half_life_micros: i64 },
+    Item(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Question {
+    pub stream: String,
+    pub scope: String,
+    pub window_micros: i64,
+    pub at: Option<i64>,
+    pub subject: Subject,
+}
+
+pub(crate) fn scope_of(schema: &Schema, field: &str, value: &str) -> Result<String, Problem> {
+    schema.scope(field, value).ok_or_else(|| {
+        let known = Vec::from_iter(schema.scope_fields()).join(", ");
+        Problem::bad_request(format!(
+            "this stream has no scope `{field}`, only {known}; declare it in the stream's `scopes`"
+        ))
+    })
+}
+
+fn micros(text: &str, most: i64) -> Option<i64> {
+    let seconds = i64::try_from(heyday_input::seconds(text).ok()?).ok()?;
+    seconds.checked_mul(MICROS_PER_SECOND).filter(|&micros| micros <= most)
+}
+
+fn past_time(text: &str) -> Option<i64> {
+    // In a query string, the plus of an offset stands for a space unless it was escaped.
+    let with_plus =
+        text.rsplit_once(' ').filter(|_| text.contains('T')).map(|(time, offset)| format!("{time}+{offset}"));
+    let time = [with_plus.as_deref(), Some(text)]
+        .into_iter()
+        .flatten()
+        .find_map(|text| TimeFormat::default().parse(text));
+    time.filter(|&time| time <= wall_clock() + 60 * MICROS_PER_SECOND)
+}
+
+impl Question {
+    pub fn of_list(uri: &Uri, config: &Config) -> Result<Self, Problem> {
+        let parameters = Parameters::of(uri, &LIST_PARAMETERS)?;
+        let k = parameters.read("k", "a whole number from 1 to 1,000", |k| {
+            k.parse().ok().filter(|k| (1..=MAX_K).contains(k))
+        })?;
+        let half_life = parameters
+            .read("half_life", "from 1s to 366d, such as 10m", |text| micros(text, MAX_HALF_LIFE_MICROS))?;
+        let k = k.unwrap_or(10);
+        let mut question = Self::new(&parameters, config, Subject::ByCount { k })?;
+        match (parameters.get("by"), half_life) {
+            (None | Some("count"), None) => {}
+            (None | Some("decayed"), _) => {
+                let half_life_micros = half_life.unwrap_or(question.window_micros / 4);
+                question.subject = Subject::Decayed { k, half_life_micros };
+            }
+            (Some("count"), Some(_)) => {
+                return Err(Problem::bad_request("`half_life` goes with `by=decayed`"));
+            }
+            _ => return Err(Problem::bad_request("`by` must be `count` or `decayed`")),
+        }
+        Ok(question)
+    }
+
+    pub fn of_item(uri: &Uri, config: &Config, item: String) -> Result<Self, Problem> {
+        Self::new(&Parameters::of(uri, WINDOW_PARAMETERS)?, config, Subject::Item(item))
+    }
+
+    fn new(parameters: &Parameters<'_>, config: &Config, subject: Subject) -> Result<Self, Problem> {
+        let stream = parameters.stream()?;
+        let longest = Grain::Hour.longest_window_micros();
+        let window = parameters.read("window", "from 5s to 7d, such as 15m", |text| micros(text, longest))?;
+        let at = parameters.read(
+            "at",
+            "a time that is not in the future, such as 2026-03-01T14:00:00Z",
+            past_time,
+        )?;
+
+        let named = parameters.get("scope").map(|scope| scope.split_once('=').unwrap_or(("region", scope)));
+        let short = ["region", "category", "lang"]
+            .into_iter()
+            .filter_map(|field| Some((field, parameters.get(field)?)));
+        let mut scopes = short.chain(named);
+        let scope = match (scopes.next(), scopes.next()) {
+            (None, _) => WORLD.into(),
+            (Some((field, "")), None) => {
+                return Err(Problem::bad_request(format!("`scope={field}=` lacks a value")));
+            }
+            (Some((field, value)), None) => scope_of(config.schema(stream), field, value)?,
+            _ => return Err(Problem::bad_request("give one scope at most: each is counted by itself")),
+        };
+        Ok(Self { stream: stream.into(), scope, window_micros: window.unwrap_or(HOUR_MICROS), at, subject })
+    }
+
+    pub fn ask(&self) -> Ask<'_> {
+        Ask { stream: &self.stream, scope: &self.scope, window_micros: self.window_micros, at: self.at }
+    }
+}

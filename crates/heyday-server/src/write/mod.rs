@@ -1,0 +1,131 @@
+//! `POST /v1/events`.
+
+mod backlog;
+mod body;
+mod shapes;
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::response::Response;
+use heyday_store::{Ending, Key, Rejection, Submission, Written, wall_clock};
+use tokio::sync::{Semaphore, oneshot};
+
+pub(crate) use self::backlog::Backlog;
+use self::backlog::Ticket;
+use self::body::Encoding;
+pub(crate) use self::body::refuse;
+use self::shapes::{Event, Receipt};
+use crate::app::App;
+use crate::parameters::Parameters;
+use crate::problem::{Problem, uncached};
+
+/// A body up to this size is parsed in about a millisecond, which is too little to change threads for.
+const QUICK_BYTES: usize = 1 << 20;
+/// Events in columns, and their copy in the log's frame, against the JSON that they came from.
+const PARSED_BYTES_PER_BYTE: usize = 2;
+const MAX_KEY_BYTES: usize = 1_024;
+/// Each may hold a decompression window beside its body.
+static SLOW_PARSERS: Semaphore = Semaphore::const_new(2);
+
+/// What a request's head says.
+struct Head {
+    stream: String,
+    key: Option<Vec<u8>>,
+    encoding: Encoding,
+}
+
+impl Head {
+    fn of(parts: &Parts, app: &App) -> Result<Self, Problem> {
+        app.store()?;
+        let parameters = Parameters::of(&parts.uri, &["stream", "needs_scope"])?;
+        let stream = parameters.stream()?;
+        if let Some(field) = parameters.get("needs_scope") {
+            crate::read::scope_of(app.config.schema(stream), field, "any")?;
+        }
+        let key = parts.headers.get("idempotency-key").map(|key| key.as_bytes().to_vec());
+        if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
+            return Err(Problem::bad_request("an Idempotency-Key must be 1 to 1,024 bytes long"));
+        }
+        Ok(Self { stream: stream.into(), key, encoding: Encoding::of(&parts.headers)? })
+    }
+
+    fn parse(self, body: Vec<u8>, app: &App, mut ticket: Ticket) -> Result<(Submission, Ticket), Problem> {
+        let text = body::unpack(body, self.encoding, &app.config, &mut ticket)?;
+        ticket.grow(text.len() * PARSED_BYTES_PER_BYTE)?;
+        let (key, arrival) = (self.key.map(|key| Key::new(&self.stream, &key, &text)), wall_clock());
+        let parsed = app.config.schema(&self.stream).parse(&text, arrival, Rejection::SHOWN);
+        ticket.shrink_to(text.len() * PARSED_BYTES_PER_BYTE);
+        let errors = parsed.errors.into_iter().map(|(index, error)| Rejection { index, error }).collect();
+        let ending = Ending { key, rejected: parsed.rejected, errors };
+        Ok((Submission { stream: self.stream, arrival, pieces: parsed.pieces, ending }, ticket))
+    }
+}
+
+/// Count events
+///
+/// The body is a JSON array, one object, JSON Lines or objects joined end to end, whatever its content type,
+/// and may be packed with gzip, zstd or deflate. The reply comes once the events are on disk. A bad event is
+/// rejected alone.
+#[utoipa::path(
+    post, path = "/v1/events", tag = "write",
+    params(
+        ("stream" = Option<String>, Query, description = "By default `events`. A stream is made by its first write."),
+        ("needs_scope" = Option<String>, Query, description = "Refuse the request unless the stream has this kind of scope."),
+        ("Idempotency-Key" = Option<String>, Header, description = "For an hour, a repeat gets the first reply and counts nothing."),
+    ),
+    request_body = Vec<Event>,
+    responses(
+        (status = 200, description = "The events are on disk", body = Receipt),
+        (status = 400, description = "Every event was rejected, or the request is wrong", body = Problem),
+        (status = 413, description = "The body is too large", body = Problem),
+        (status = 422, description = "The key was used with another body", body = Problem),
+        (status = 429, description = "Too many writes are under way; try again", body = Problem),
+        (status = "default", description = "Nothing was counted", body = Problem),
+    ),
+)]
+pub(crate) async fn events(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
+    let (parts, body) = request.into_parts();
+    let head = match Head::of(&parts, &app) {
+        Ok(head) => head,
+        Err(problem) => return Err(refuse(body, &app.config, problem).await),
+    };
+    let mut ticket = Ticket::new(app.backlog.clone());
+    let body = body::receive(body, &app.config, &mut ticket).await?;
+    let (submission, ticket) = if body.len() <= QUICK_BYTES && head.encoding.is_plain(&body) {
+        head.parse(body, &app, ticket)?
+    } else {
+        let (app, turn) = (app.clone(), SLOW_PARSERS.acquire().await);
+        let parsing = tokio::task::spawn_blocking(move || (head.parse(body, &app, ticket), turn).0);
+        parsing.await.map_err(|_| Problem::stopping())??
+    };
+
+    // The client may hang up, so the ticket and the metrics go with the write itself.
+    let ((sender, outcome), stream, observer) = (oneshot::channel(), submission.stream.clone(), app.clone());
+    app.store()?.pipeline.write(submission, move |outcome| {
+        if let (Ok(written), Ok(store)) = (&outcome, observer.store()) {
+            observer
+                .metrics
+                .observe_write(store.pipeline.counts.has_stream(&stream).then_some(&stream), written);
+        }
+        drop(ticket);
+        sender.send(outcome).ok();
+    });
+    let Written { reply, .. } = outcome.await.map_err(|_| Problem::stopping())??;
+
+    let is_all_rejected = reply.rejected > 0 && reply.accepted + reply.late + reply.filtered == 0;
+    let error = is_all_rejected.then(|| match parts.headers.get(CONTENT_TYPE) {
+        Some(kind) if kind == "application/msgpack" => {
+            "the body must be JSON; in Fluent Bit, set `format json`".into()
+        }
+        _ => format!(
+            "every event was rejected{}",
+            reply.errors.first().map_or(String::new(), |first| format!(": {}", first.error))
+        ),
+    });
+    let receipt = Receipt::new(reply, error);
+    Ok(uncached(if is_all_rejected { StatusCode::BAD_REQUEST } else { StatusCode::OK }, &receipt))
+}

@@ -1,0 +1,60 @@
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use crate::history::FILE;
+use crate::log::{self, Segment, Step};
+use crate::{Disk, Error, Folder, History};
+
+/// Copies a data folder, whose server may be running, to a new one. The copy holds every event that was
+/// acknowledged before the call. Returns its size.
+pub fn back_up(from: &Path, to: &Path) -> Result<u64, Error> {
+    let refuse = |path: &Path, cause: &str| Error::Io {
+        file: path.display().to_string(),
+        cause: io::Error::other(cause),
+    };
+    if !from.join(FILE).is_file() {
+        return Err(refuse(from, "this is not a data folder of heyday's; name one with --data"));
+    }
+    if fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(refuse(to, "the folder is not empty"));
+    }
+    let (source, target) = (Folder::shared(from), Folder::lock(to)?);
+    let (source, target): (&dyn Disk, &dyn Disk) = (&source, &target);
+    // Until the history gets its name, this is in its place, and no server starts on half a backup.
+    let (unfinished, copy) = (b"an unfinished backup", format!("{FILE}.new"));
+    fs::write(to.join(FILE), unfinished).map_err(target.blame(FILE))?;
+
+    // The log is copied before the history and again after it, since the server goes on adding and trimming.
+    let copy_log = || {
+        let copied = Segment::all(target)?;
+        for segment in Segment::all(source)?.iter().filter(|segment| !copied.contains(segment)) {
+            let name = segment.name();
+            let mut original = match File::open(from.join(&name)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                opened => opened.map_err(source.blame(&name))?,
+            };
+            let copied = File::create(to.join(&name));
+            let copied =
+                copied.and_then(|mut file| io::copy(&mut original, &mut file).and_then(|_| file.sync_all()));
+            copied.map_err(target.blame(&name))?;
+        }
+        Ok::<_, Error>(())
+    };
+    copy_log()?;
+    History::open(source)?.copy_to(&Path::new(".").join(target.path(&copy)).to_string_lossy())?;
+    copy_log()?;
+
+    let mark = History::open_named(target, &copy)?.checkpoint()?.mark;
+    log::walk(target, mark.position, mark.least_end(), |step| match step {
+        Step::Damage(damage) => Err(refuse(
+            to,
+            &format!("the copy is not whole, so remove it and try again: {}", damage.error(target)),
+        )),
+        Step::Frame(..) => Ok(()),
+    })?;
+    let finish =
+        target.open(&copy).and_then(|mut file| file.sync()).and_then(|()| target.rename(&copy, FILE));
+    finish.and_then(|()| target.sync()).map_err(target.blame(FILE))?;
+    Ok(target.files()?.iter().map(|(_, len)| len).sum())
+}

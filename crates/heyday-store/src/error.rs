@@ -1,0 +1,58 @@
+use std::io;
+
+/// The operator has to act.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{file}: {cause}")]
+    Io { file: String, cause: io::Error },
+    #[error("{file} is damaged: {cause}")]
+    Damaged { file: String, cause: String },
+    #[error("{file} was written by a newer heyday, in format version {version}")]
+    Newer { file: String, version: u64 },
+    #[error("{0} is in use by another heyday; stop that one, or give another --data")]
+    InUse(String),
+    #[error("counting failed: {0}")]
+    Engine(#[from] heyday_engine::Error),
+}
+
+impl Error {
+    pub(crate) fn of_sqlite(file: &str, error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
+        let file = file.to_owned();
+        match error.sqlite_error_code() {
+            // The last two are a table or a value that is not what was written.
+            Some(DatabaseCorrupt | NotADatabase | Unknown) | None => {
+                Self::Damaged { file, cause: error.to_string() }
+            }
+            Some(_) => Self::Io { file, cause: io::Error::other(error) },
+        }
+    }
+}
+
+/// Why a request was not served.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("this Idempotency-Key was already used with another body")]
+    KeyReused,
+    #[error("there are already {0} streams, which is the limit; raise --max-streams")]
+    TooManyStreams(usize),
+    #[error("there is no stream `{0}`; a stream is made by its first write")]
+    NoStream(String),
+    #[error("that window is older than the history, which --history and --history-size limit")]
+    BeyondHistory,
+    #[error(
+        "this scope may have had events in that window that were counted only in wider scopes, because the \
+         stream had its limit of {0} scopes; raise --max-scopes"
+    )]
+    ScopeNotCounted(usize),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let is_damage = matches!(error, Error::Damaged { .. });
+        let advice = if is_damage { "; stop the server and run `heyday repair`" } else { "" };
+        Self::Unavailable(format!("{error}{advice}"))
+    }
+}

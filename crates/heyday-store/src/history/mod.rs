@@ -1,0 +1,220 @@
+//! The SQLite file: packs, receipts and the latest checkpoint.
+//!
+//! SQLite has no checksums, so every row has a *seal*. The checkpoint vouches for the packs, and each pack's
+//! directory for its summaries; a row that is changed or missing can then never pass for a smaller count.
+
+mod catalog;
+mod verify;
+mod writing;
+
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::{Bucket, Claim};
+use heyday_sketch::Summary;
+use rusqlite::{Connection, OptionalExtension, Row};
+use xxhash_rust::xxh3::Xxh3;
+
+pub(crate) use self::catalog::{Catalog, Pack, SavedReceipts, Shelf};
+pub(crate) use self::writing::Writing;
+use crate::wire::Take;
+use crate::{Checkpoint, Disk, Error};
+
+pub(crate) const FILE: &str = "history.sqlite";
+const VERSION: i64 = 1;
+/// `HDAY`.
+const APPLICATION_ID: i64 = 0x4844_4159;
+
+const SCHEMA: &str = "
+CREATE TABLE checkpoint (id INTEGER PRIMARY KEY CHECK (id = 0), bytes BLOB NOT NULL) STRICT;
+CREATE TABLE receipts (
+  id INTEGER PRIMARY KEY, time INTEGER NOT NULL, keys INTEGER NOT NULL, bytes BLOB NOT NULL) STRICT;
+CREATE TABLE packs (
+  id INTEGER PRIMARY KEY, stream TEXT NOT NULL, start INTEGER NOT NULL, seconds INTEGER NOT NULL,
+  entries INTEGER NOT NULL, bytes INTEGER NOT NULL, seal INTEGER NOT NULL, directory BLOB NOT NULL) STRICT;
+CREATE TABLE summaries (
+  pack INTEGER NOT NULL, scope TEXT NOT NULL, seal INTEGER NOT NULL, bytes BLOB NOT NULL,
+  UNIQUE (pack, scope)) STRICT;";
+
+fn seal(id: i64, numbers: &[i64], texts: &[&[u8]]) -> i64 {
+    let mut hash = Xxh3::new();
+    [id].iter().chain(numbers).for_each(|number| hash.update(&number.to_le_bytes()));
+    texts.iter().for_each(|text| hash.update(text));
+    hash.digest() as i64
+}
+
+/// A summary's own checksum, its last four bytes, covers the rest.
+fn summary_seal(pack: i64, scope: &str, bytes: &[u8]) -> i64 {
+    seal(pack, &[], &[scope.as_bytes(), &bytes[bytes.len().saturating_sub(4)..]])
+}
+
+/// A bucket's start and length, in seconds.
+fn columns_of(bucket: Bucket) -> [i64; 2] {
+    [bucket.times().start, bucket.grain.micros()].map(|micros| micros / MICROS_PER_SECOND)
+}
+
+/// What a pack adds to the checkpoint's digest. It takes in the seal of the directory.
+fn pack_seal(stream: &str, pack: &Pack, directory_seal: i64) -> i64 {
+    let [start, seconds] = columns_of(pack.bucket);
+    seal(
+        pack.id,
+        &[start, seconds, pack.entries as i64, pack.bytes as i64, directory_seal],
+        &[stream.as_bytes()],
+    )
+}
+
+fn blob<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a [u8]> {
+    Ok(row.get_ref(column)?.as_blob()?)
+}
+
+/// A connection, for one thread at a time.
+pub struct History {
+    connection: Connection,
+    file: String,
+}
+
+impl History {
+    /// For reading beside the connection that [`open`](crate::open) makes.
+    pub fn open(disk: &dyn Disk) -> Result<Self, Error> {
+        Self::open_named(disk, FILE)
+    }
+
+    pub(crate) fn open_named(disk: &dyn Disk, name: &str) -> Result<Self, Error> {
+        let file = disk.path(name);
+        let connection = disk.database(name).map_err(|error| Error::of_sqlite(&file, error))?;
+        let history = Self { connection, file };
+        history.run("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 0")?;
+        Ok(history)
+    }
+
+    /// Opens the history for writing, and makes it if there is none.
+    pub(crate) fn create(disk: &dyn Disk) -> Result<Self, Error> {
+        let history = Self::open(disk)?;
+        history.set_up(disk)?;
+        Ok(history)
+    }
+
+    pub(crate) fn set_up(&self, disk: &dyn Disk) -> Result<(), Error> {
+        match (self.number("PRAGMA application_id")?, self.number("PRAGMA user_version")?) {
+            (APPLICATION_ID, VERSION) => return self.run("PRAGMA journal_mode = WAL"),
+            (APPLICATION_ID, version @ 2..1_000) => {
+                return Err(Error::Newer { file: self.file.clone(), version: version as u64 });
+            }
+            (0, 0) if self.number("SELECT count(*) FROM sqlite_schema")? == 0 => {}
+            _ => return Err(self.damaged("it is not a history of heyday's")),
+        }
+        self.run("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+        let writing = self.begin(0)?;
+        self.run(&format!(
+            "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; {SCHEMA}"
+        ))?;
+        writing.commit(&Checkpoint::default())?;
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        disk.sync().map_err(disk.blame(""))
+    }
+
+    fn blame(&self) -> impl Fn(rusqlite::Error) -> Error {
+        |error| Error::of_sqlite(&self.file, error)
+    }
+
+    pub(crate) fn damaged(&self, cause: impl Into<String>) -> Error {
+        Error::Damaged { file: self.file.clone(), cause: cause.into() }
+    }
+
+    fn run(&self, sql: &str) -> Result<(), Error> {
+        let mut statements = sql.split(';').filter(|statement| !statement.trim().is_empty());
+        statements.try_for_each(|sql| self.each_row(sql, (), |_| Ok(())))
+    }
+
+    fn each_row(
+        &self,
+        sql: &str,
+        parameters: impl rusqlite::Params,
+        mut visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
+    ) -> Result<(), Error> {
+        let mut statement = self.connection.prepare_cached(sql).map_err(self.blame())?;
+        let mut rows = statement.query(parameters).map_err(self.blame())?;
+        while let Some(row) = rows.next().map_err(self.blame())? {
+            visit(row).map_err(self.blame())?;
+        }
+        Ok(())
+    }
+
+    fn first_row<T>(
+        &self,
+        sql: &str,
+        parameters: impl rusqlite::Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>, Error> {
+        let mut statement = self.connection.prepare_cached(sql).map_err(self.blame())?;
+        statement.query_row(parameters, read).optional().map_err(self.blame())
+    }
+
+    fn number(&self, sql: &str) -> Result<i64, Error> {
+        Ok(self.first_row(sql, (), |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// A pack's scopes, or `None` if a checkpoint has dropped it.
+    pub(crate) fn directory(&self, pack: &Pack) -> Result<Option<Vec<(String, Claim)>>, Error> {
+        self.with_directory(pack, |scopes| scopes.map(|(scope, claim)| (scope.to_owned(), claim)).collect())
+    }
+
+    fn with_directory<T>(
+        &self,
+        pack: &Pack,
+        read: impl FnOnce(&mut dyn Iterator<Item = (&str, Claim)>) -> T,
+    ) -> Result<Option<T>, Error> {
+        let found = self.first_row("SELECT stream, directory FROM packs WHERE id = ?", [pack.id], |row| {
+            let (stream, mut from) = (row.get_ref(0)?.as_str()?, Take(blob(row, 1)?));
+            let is_sound = pack_seal(stream, pack, seal(pack.id, &[], &[from.0])) == pack.seal;
+            let mut next =
+                || Some((from.text()?, Claim { entries: from.small()? as usize, total: from.number()? }));
+            Ok(is_sound.then(|| read(&mut std::iter::from_fn(&mut next))))
+        })?;
+        found.map(|read| read.ok_or_else(|| self.damaged_pack(pack))).transpose()
+    }
+
+    fn damaged_pack(&self, pack: &Pack) -> Error {
+        self.damaged(format!("pack {} is not what was written", pack.id))
+    }
+
+    /// Visits a scope's summary in each pack that has one. It stops and returns `false` at a pack that a
+    /// checkpoint has dropped.
+    pub(crate) fn each_summary(
+        &self,
+        packs: &[Pack],
+        scope: &str,
+        mut visit: impl FnMut(&Pack, &Summary) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        for pack in packs {
+            let sql = "SELECT seal, bytes FROM summaries WHERE pack = ? AND scope = ?";
+            let found = self.first_row(sql, (pack.id, scope), |row| {
+                let is_sealed = row.get::<_, i64>(0)? == summary_seal(pack.id, scope, blob(row, 1)?);
+                Ok(Summary::from_bytes(blob(row, 1)?).ok().filter(|_| is_sealed))
+            })?;
+            match found {
+                Some(summary) => visit(pack, &summary.ok_or_else(|| self.damaged_pack(pack))?)?,
+                None => match self
+                    .with_directory(pack, |scopes| scopes.filter(|(name, _)| *name == scope).count())?
+                {
+                    None => return Ok(false),
+                    Some(0) => {}
+                    Some(_) => return Err(self.damaged_pack(pack)),
+                },
+            }
+        }
+        Ok(true)
+    }
+
+    /// Folds SQLite's own log into the file, and shrinks the file if it is over its cap.
+    pub(crate) fn clean_up(&self, max_bytes: u64) -> Result<(), Error> {
+        if (self.number("PRAGMA page_count")? * self.number("PRAGMA page_size")?) as u64 > max_bytes {
+            self.run("PRAGMA incremental_vacuum")?;
+        }
+        // A backup may be reading for minutes, and is not waited for.
+        self.run("PRAGMA busy_timeout = 100; PRAGMA journal_size_limit = 67108864; PRAGMA wal_checkpoint(RESTART); PRAGMA busy_timeout = 5000")
+    }
+
+    /// Writes the history as it stands now to a new file.
+    pub(crate) fn copy_to(&self, path: &str) -> Result<(), Error> {
+        self.each_row("VACUUM INTO ?", [path], |_| Ok(()))
+    }
+}

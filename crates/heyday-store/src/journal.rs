@@ -1,0 +1,262 @@
+//! The first stage of a write: the log, the ledger and the reply.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use heyday_engine::live::{Admitted, Events};
+use parking_lot::Mutex;
+
+use crate::checkpoint::Mark;
+use crate::ledger::Ledger;
+use crate::log::{self, HEADER_BYTES, Log, Step};
+use crate::{
+    Checkpointer, Clock, Counts, Cut, Disk, Ending, Error, History, Receipts, Record, Refusal, Rejection,
+    Reply, Settings,
+};
+
+/// A checkpoint starts after this many events, so that a restart has only seconds of log to replay.
+const MAX_EVENTS_BETWEEN_CHECKPOINTS: u64 = 16_000_000;
+
+/// One request's valid events. There may be none.
+#[derive(Clone, Debug)]
+pub struct Submission {
+    pub stream: String,
+    pub arrival: i64,
+    /// A checkpoint may fall between any two, so no request is too large to count.
+    pub pieces: Vec<Events>,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Written {
+    pub reply: Reply,
+    /// Whether its key was known, so that nothing was counted.
+    pub is_repeat: bool,
+}
+
+pub type Outcome = Result<Written, Refusal>;
+
+/// The stages after the journal. They get everything in the order of the log.
+pub trait Downstream {
+    fn count(&mut self, stream: &str, admitted: Admitted);
+    /// Freezes what has been counted, and has it written.
+    fn checkpoint(&mut self, cut: Cut);
+    /// Whether the open cells are full. If so, it first waits until a checkpoint could start.
+    fn is_full(&mut self) -> bool;
+    /// Whether the last checkpoint is written. `true` for `waits` waits until it is, or has failed.
+    fn may_checkpoint(&mut self, waits: bool) -> bool;
+}
+
+/// The part of a journal that a replay drives too.
+struct Clerk {
+    settings: Arc<Settings>,
+    ledger: Arc<Mutex<Ledger>>,
+    receipts: Receipts,
+    /// Where the last checkpoint was cut, and the events since.
+    cut_at: Mark,
+    events_since_cut: u64,
+}
+
+pub struct Journal {
+    log: Log,
+    clerk: Clerk,
+    frame: Vec<u8>,
+}
+
+/// Opens a data folder. `connect` joins the later stages, and the log is then replayed into them.
+pub fn open<D: Downstream>(
+    disk: Arc<dyn Disk>,
+    settings: Arc<Settings>,
+    now: i64,
+    connect: impl FnOnce(Arc<Counts>, Checkpointer) -> D,
+) -> Result<(Journal, D), Error> {
+    let mut receipts = Receipts::new(settings.max_idempotency_keys, settings.rejection_bytes());
+    let history = History::create(&*disk)?;
+    let (checkpoint, catalog) = history.load(&mut receipts)?;
+    history.check_newest(&catalog)?;
+    let (from, mut ledger) = (checkpoint.mark, checkpoint.ledger);
+    for stream in &settings.streams {
+        ledger.streams.entry(stream.clone()).or_default();
+    }
+    let ledger = Arc::new(Mutex::new(ledger));
+    let counts = Arc::new(Counts::new(settings.clone(), ledger.clone(), &catalog));
+    let mut downstream = connect(counts, Checkpointer::new(disk.clone(), settings.clone(), history, catalog));
+
+    let mut clerk = Clerk { settings, ledger, receipts, cut_at: from, events_since_cut: 0 };
+    let end = log::walk(&*disk, from.position, from.least_end(), |step| match step {
+        Step::Damage(damage) => Err(damage.error(&*disk)),
+        Step::Frame(_, header, _) if header.position < from.position => Ok(()),
+        Step::Frame(segment, header, payload) => {
+            let cause = format!("the frame at byte {} has a bad record", header.position - segment.start);
+            let records = Record::read_all(payload)
+                .ok_or(Error::Damaged { file: disk.path(&segment.name()), cause })?;
+            let done = if header.position == from.position { from.records } else { 0 };
+            for (record, records) in records.into_iter().zip(0..).skip(done as usize) {
+                clerk.apply(record, Mark { position: header.position, records }, &mut downstream);
+            }
+            Ok(())
+        }
+    })?;
+    // A repair may have taken out the rest of a request.
+    clerk.ledger.lock().reply = Reply::default();
+    clerk.receipts.forgotten = 0;
+    if let Some(last) = end.segment.as_ref().filter(|last| last.start + last.len > end.position) {
+        let (file, bytes) = (disk.path(&last.name()), last.start + last.len - end.position);
+        tracing::warn!(file, bytes, "cutting off a torn write at the end of the log");
+    }
+    let mut log = Log::new(disk, end, &clerk.settings, now);
+    // On a full disk, reads can still be served. The next write tries again.
+    log.prepare(now).ok();
+    Ok((Journal { log, clerk, frame: Vec::new() }, downstream))
+}
+
+impl Clerk {
+    /// Applies the record at `mark`, and returns its request's reply if it is the last.
+    fn apply(&mut self, record: Record, mark: Mark, downstream: &mut impl Downstream) -> Option<Reply> {
+        let Record { stream, arrival, events, ending } = record;
+        let has_long_replay = self.events_since_cut >= MAX_EVENTS_BETWEEN_CHECKPOINTS
+            || mark.position - self.cut_at.position >= self.settings.log_bytes / 4;
+        if downstream.is_full() || (has_long_replay && downstream.may_checkpoint(true)) {
+            downstream.checkpoint(self.cut(mark, arrival));
+        }
+        if events.rows() > 0 {
+            self.events_since_cut += events.rows() as u64;
+            let admitted = self.ledger.lock().admit(&stream, events, arrival, &self.settings);
+            downstream.count(&stream, admitted);
+        }
+
+        let Ending { key, rejected, errors } = ending?;
+        let mut reply = std::mem::take(&mut self.ledger.lock().reply);
+        reply.rejected = reply.rejected.saturating_add(rejected);
+        reply.errors.extend(errors);
+        reply.errors.sort_by_key(|rejection| rejection.index);
+        reply.errors.truncate(Rejection::SHOWN);
+        key.into_iter().for_each(|key| self.receipts.insert(key, arrival, &reply));
+        Some(reply)
+    }
+
+    fn cut(&mut self, mark: Mark, now: i64) -> Cut {
+        (self.cut_at, self.events_since_cut) = (mark, 0);
+        let mut ledger = self.ledger.lock();
+        for account in ledger.streams.values_mut() {
+            let stream_now =
+                if self.settings.clock == Clock::Wall { Some(now) } else { account.newest_event };
+            stream_now.into_iter().for_each(|now| account.tidy(now, &self.settings));
+        }
+        self.receipts.expire(now);
+        Cut { mark, now, ledger: ledger.clone(), receipts: self.receipts.save() }
+    }
+}
+
+/// What is to become of one submission of a group.
+enum Fate {
+    Settled(Outcome),
+    /// The reply with this number among those of the frame.
+    Logged {
+        reply: usize,
+        is_repeat: bool,
+    },
+}
+
+impl Journal {
+    /// Logs a group of requests with one fsync, and only then counts them.
+    pub fn write(
+        &mut self,
+        group: Vec<Submission>,
+        now: i64,
+        downstream: &mut impl Downstream,
+    ) -> Vec<Outcome> {
+        let (fates, records) = self.sort_out(group);
+        let replies = self.log_and_apply(records, now, downstream).map_err(Refusal::from);
+        let outcome = |fate| match fate {
+            Fate::Settled(outcome) => outcome,
+            Fate::Logged { reply, is_repeat } => {
+                Ok(Written { reply: replies.as_ref().map_err(Refusal::clone)?[reply].clone(), is_repeat })
+            }
+        };
+        fates.into_iter().map(outcome).collect()
+    }
+
+    /// Picks out repeats and refusals, and turns the rest into records.
+    fn sort_out(&self, group: Vec<Submission>) -> (Vec<Fate>, Vec<Record>) {
+        let (ledger, max_streams) = (self.clerk.ledger.lock(), self.clerk.settings.max_streams);
+        let (mut records, mut replies) = (Vec::new(), 0);
+        let (mut keys, mut new_streams) = (HashMap::new(), BTreeSet::new());
+        let fate = |Submission { stream, arrival, pieces, ending }| {
+            if let Some(key) = ending.key {
+                let repeat = |reply| Fate::Settled(Ok(Written { reply, is_repeat: true }));
+                let earlier = self.clerk.receipts.get(key).map(|(first, reply)| (first.body, repeat(reply)));
+                let in_group =
+                    keys.get(&key.name).map(|&(body, reply)| (body, Fate::Logged { reply, is_repeat: true }));
+                if let Some((body, fate)) = earlier.or(in_group) {
+                    return if body == key.body { fate } else { Fate::Settled(Err(Refusal::KeyReused)) };
+                }
+            } else if pieces.is_empty() {
+                let reply = Reply { rejected: ending.rejected, errors: ending.errors, ..Reply::default() };
+                return Fate::Settled(Ok(Written { reply, is_repeat: false }));
+            }
+            if !pieces.is_empty() && !ledger.streams.contains_key(&stream) && !new_streams.contains(&stream) {
+                if ledger.streams.len() + new_streams.len() >= max_streams {
+                    return Fate::Settled(Err(Refusal::TooManyStreams(max_streams)));
+                }
+                new_streams.insert(stream.clone());
+            }
+            keys.extend(ending.key.map(|key| (key.name, (key.body, replies))));
+            let pieces = if pieces.is_empty() { vec![Events::default()] } else { pieces };
+            records.extend(pieces.into_iter().map(|events| Record {
+                stream: stream.clone(),
+                arrival,
+                events,
+                ending: None,
+            }));
+            records.last_mut().expect("there is a piece").ending = Some(ending);
+            replies += 1;
+            Fate::Logged { reply: replies - 1, is_repeat: false }
+        };
+        (group.into_iter().map(fate).collect(), records)
+    }
+
+    fn log_and_apply(
+        &mut self,
+        records: Vec<Record>,
+        now: i64,
+        downstream: &mut impl Downstream,
+    ) -> Result<Vec<Reply>, Error> {
+        if records.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.frame.clear();
+        self.frame.resize(HEADER_BYTES, 0);
+        records.iter().for_each(|record| record.write(&mut self.frame));
+        let (position, events) =
+            (self.log.position(), records.iter().map(|record| record.events.rows() as u32).sum());
+        self.log.append(&mut self.frame, events, now)?;
+        self.frame.clear();
+        self.frame.shrink_to(1 << 20);
+        let marked = records.into_iter().zip((0..).map(|records| Mark { position, records }));
+        Ok(marked.filter_map(|(record, mark)| self.clerk.apply(record, mark, downstream)).collect())
+    }
+
+    /// Where the next frame goes.
+    pub fn position(&self) -> u64 {
+        self.log.position()
+    }
+
+    /// Whether anything was logged after the last checkpoint.
+    pub fn has_news(&self) -> bool {
+        self.clerk.cut_at != Mark { position: self.log.position(), records: 0 }
+    }
+
+    /// The last checkpoint must have been written.
+    pub fn checkpoint(&mut self, now: i64, downstream: &mut impl Downstream) {
+        // An idle segment must end too, or it would never be trimmed. If that fails, the next write says so.
+        self.log.prepare(now).ok();
+        downstream.checkpoint(self.clerk.cut(Mark { position: self.log.position(), records: 0 }, now));
+    }
+
+    /// How many idempotency keys are held, and how many were forgotten within their hour.
+    pub fn keys(&self) -> (usize, u64) {
+        (self.clerk.receipts.len(), self.clerk.receipts.forgotten)
+    }
+}

@@ -1,0 +1,47 @@
+//! What a server keeps: its log, its checkpoints and its history. Internal to the `heyday` binary: any release
+//! may change it. `docs/storage.md` lays out the formats.
+//!
+//! ```text
+//! requests -> Journal: log, fsync, reply -> Counts: open cells -> Checkpointer: packs in SQLite
+//!                                                  \-> Reader: lists <-/
+//! ```
+//!
+//! The three stages have no threads or clocks of their own. A [`Pipeline`] gives each of them a thread, and
+//! the tests' simulation runs them in turn on a fake [`Disk`].
+
+mod backup;
+mod checkpoint;
+mod counts;
+mod disk;
+mod error;
+mod history;
+mod journal;
+mod ledger;
+mod log;
+mod pipeline;
+mod read;
+mod receipts;
+mod record;
+mod repair;
+mod settings;
+mod wire;
+
+pub use backup::back_up;
+pub use checkpoint::{Checkpoint, Checkpointer, Cut};
+pub use counts::{Counts, Frozen};
+pub use disk::{Disk, File, Folder};
+pub use error::{Error, Refusal};
+pub use history::History;
+pub use journal::{Downstream, Journal, Outcome, Submission, Written, open};
+pub use log::{Found, scan};
+pub use pipeline::{Pipeline, Stats};
+pub use read::{Ask, Decayed, Frame, Reader};
+pub use receipts::{Key, Receipts, Rejection, Reply};
+pub use record::{Ending, Record};
+pub use repair::{Finding, repair};
+pub use settings::{Clock, Settings};
+
+/// Microseconds since the Unix epoch.
+pub fn wall_clock() -> i64 {
+    jiff::Timestamp::now().as_microsecond()
+}

@@ -1,0 +1,65 @@
+//! The write-ahead log: segments of frames of records.
+
+mod frame;
+mod walk;
+mod writer;
+
+pub use self::frame::{Found, scan};
+pub(crate) use self::frame::{HEADER_BYTES, Header};
+pub(crate) use self::walk::{Damage, Step, walk};
+pub(crate) use self::writer::Log;
+use heyday_engine::MICROS_PER_SECOND;
+
+use crate::{Disk, Error, Settings};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Segment {
+    /// The position of its first byte.
+    pub start: u64,
+    /// When it was begun, which is after the last write to the one before.
+    pub begun_seconds: u64,
+    pub len: u64,
+}
+
+impl Segment {
+    pub fn new(start: u64, now: i64) -> Self {
+        Self { start, begun_seconds: (now / MICROS_PER_SECOND).max(0) as u64, len: 0 }
+    }
+
+    pub fn name(&self) -> String {
+        format!("{:020}-{}.log", self.start, self.begun_seconds)
+    }
+
+    pub fn age_micros(&self, now: i64) -> i64 {
+        now - self.begun_seconds as i64 * MICROS_PER_SECOND
+    }
+
+    /// Oldest first.
+    pub fn all(disk: &dyn Disk) -> Result<Vec<Self>, Error> {
+        let of_file = |(name, len): (String, u64)| {
+            let (start, begun) = name.strip_suffix(".log")?.split_once('-')?;
+            let segment = Self { start: start.parse().ok()?, begun_seconds: begun.parse().ok()?, len };
+            (segment.name() == name && segment.start < 1 << 62 && segment.begun_seconds < 1 << 40)
+                .then_some(segment)
+        };
+        let mut segments = Vec::from_iter(disk.files()?.into_iter().filter_map(of_file));
+        segments.sort();
+        Ok(segments)
+    }
+}
+
+/// Removes the segments that are past the log's age or size, unless they end after `needed_from`.
+pub(crate) fn trim(disk: &dyn Disk, settings: &Settings, needed_from: u64, now: i64) -> Result<(), Error> {
+    let segments = Segment::all(disk)?;
+    let mut bytes: u64 = segments.iter().map(|segment| segment.len).sum();
+    // The rest of the cap is for what is logged before the next trim.
+    let max_bytes = settings.log_bytes / 2;
+    for [old, next] in segments.array_windows() {
+        if next.start > needed_from || (bytes <= max_bytes && next.age_micros(now) < settings.log_micros) {
+            break;
+        }
+        disk.remove(&old.name()).and_then(|()| disk.sync()).map_err(disk.blame(&old.name()))?;
+        bytes -= old.len;
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! A thread for each stage of a write, so that parsing, fsync, counting and checkpoints overlap.
+
+mod scribe;
+mod stages;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use self::scribe::Scribe;
+use self::stages::{Shared, Threads};
+use crate::{Counts, Disk, Error, Outcome, Refusal, Settings, Submission, wall_clock};
+
+type Answer<T> = Box<dyn FnOnce(T) + Send>;
+
+enum Request {
+    Write(Submission, Answer<Outcome>),
+    Checkpoint(Answer<Result<(), Refusal>>),
+    Stop,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stats {
+    pub open_bytes: usize,
+    /// When the oldest event that is acknowledged but not yet counted was logged.
+    pub uncounted_since: Option<Instant>,
+    pub checkpoints: u64,
+    pub checkpoint_failures: u64,
+    pub last_checkpoint: Duration,
+    pub fsyncs: u64,
+    pub idempotency_keys: usize,
+    pub forgotten_keys: u64,
+    /// Why checkpoints are failing, and why the last write to the log did.
+    pub checkpoint_fault: Option<Refusal>,
+    pub log_fault: Option<Refusal>,
+}
+
+/// A stage that has panicked would leave acknowledged events uncounted, so the process ends. The log has them.
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    let work = || {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| std::process::abort())
+    };
+    thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")
+}
+
+/// A running store.
+pub struct Pipeline {
+    pub counts: Arc<Counts>,
+    shared: Arc<Shared>,
+    requests: Sender<Request>,
+    scribe: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Pipeline {
+    /// Returns once the log is replayed and counted.
+    pub fn start(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Self, Error> {
+        let (journal, threads) = crate::open(disk, settings, wall_clock(), Threads::start)?;
+        threads.catch_up();
+        threads.shared.stats().idempotency_keys = journal.keys().0;
+        let (counts, shared, (requests, receiver)) =
+            (threads.counts.clone(), threads.shared.clone(), mpsc::channel());
+        let scribe = Scribe { journal, threads, last_checkpoint: Instant::now() };
+        let scribe = Mutex::new(Some(spawn("log", move || scribe.run(&receiver))));
+        Ok(Self { counts, shared, requests, scribe })
+    }
+
+    /// `answer` is called once the events are on disk. After a stop it is dropped instead.
+    pub fn write(&self, submission: Submission, answer: impl FnOnce(Outcome) + Send + 'static) {
+        self.requests.send(Request::Write(submission, Box::new(answer))).ok();
+    }
+
+    pub fn checkpoint(&self, answer: impl FnOnce(Result<(), Refusal>) + Send + 'static) {
+        self.requests.send(Request::Checkpoint(Box::new(answer))).ok();
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.shared.stats().clone()
+    }
+
+    /// Finishes the writes that were asked for, and then a last checkpoint.
+    pub fn stop(&self) {
+        self.requests.send(Request::Stop).ok();
+        self.scribe.lock().take().into_iter().for_each(|scribe| scribe.join().expect("a panic aborts"));
+    }
+}

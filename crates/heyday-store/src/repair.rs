@@ -1,0 +1,245 @@
+//! Checking all of a data folder, and giving up just what is damaged.
+
+use std::sync::Arc;
+
+use heyday_engine::MICROS_PER_SECOND;
+use jiff::Timestamp;
+
+use crate::checkpoint::Mark;
+use crate::history::{Catalog, FILE, Pack};
+use crate::log::{self, Damage, HEADER_BYTES, Header, Segment, Step};
+use crate::{Checkpoint, Disk, Error, History, Receipts, Record};
+
+const NEW: &str = "history.sqlite.new";
+const SET_ASIDE: &str = "history.sqlite.damaged";
+
+/// A fault, and what repairing it loses.
+#[derive(Debug)]
+pub struct Finding {
+    pub fault: String,
+    pub loss: String,
+}
+
+fn time(micros: i64) -> String {
+    let second = Timestamp::from_second(micros.div_euclid(MICROS_PER_SECOND));
+    second.map_or_else(|_| "an unknown time".into(), |time| time.to_string())
+}
+
+/// Separates damage, which a repair can get past, from any other failure.
+fn damage_of<T>(outcome: Result<T, Error>) -> Result<Result<T, Error>, Error> {
+    match outcome {
+        Err(error) if !matches!(error, Error::Damaged { .. }) => Err(error),
+        outcome => Ok(outcome),
+    }
+}
+
+/// Changes nothing unless it `applies`. The folder must be locked.
+pub fn repair(disk: &dyn Disk, applies: bool) -> Result<Vec<Finding>, Error> {
+    let mut findings = Vec::new();
+    let mark = match damage_of(check_history(disk))? {
+        Ok(mark) => mark,
+        Err(fault) => {
+            let (mark, loss) = replace_history(disk, applies)?;
+            findings.push(Finding { fault: fault.to_string(), loss });
+            mark
+        }
+    };
+    for hole in holes(disk, mark)? {
+        findings.push(Finding { fault: hole.damage.error(disk).to_string(), loss: hole.loss(mark) });
+        if applies {
+            hole.bridge(disk)?;
+        }
+    }
+    Ok(findings)
+}
+
+fn has_history(disk: &dyn Disk) -> Result<bool, Error> {
+    Ok(disk.files()?.iter().any(|(name, len)| name == FILE && *len > 0))
+}
+
+fn check_history(disk: &dyn Disk) -> Result<Mark, Error> {
+    if !has_history(disk)? {
+        return Ok(Mark::default());
+    }
+    let history = History::create(disk)?;
+    let (checkpoint, catalog) = history.load(&mut Receipts::new(1, 0))?;
+    catalog.packs().try_for_each(|(_, pack)| history.read_pack(pack, |_, _| Ok(())))?;
+    history.check_pages()?;
+    Ok(checkpoint.mark)
+}
+
+/// Sets the history aside. In its place comes what can be read of it, or nothing if the log can rebuild it.
+fn replace_history(disk: &dyn Disk, applies: bool) -> Result<(Mark, String), Error> {
+    let starts_whole = Segment::all(disk)?.first().is_some_and(|first| first.start == 0);
+    let is_log_whole = starts_whole && holes(disk, Mark::default())?.is_empty();
+    let old = damage_of(History::open(disk).and_then(|old| Ok((old.checkpoint()?, old))))?
+        .ok()
+        .filter(|_| !is_log_whole);
+    let has_salvage = old.is_some();
+    let (mark, loss) = match old {
+        Some((checkpoint, old)) => (checkpoint.mark, salvage(disk, &old, checkpoint, applies)?),
+        None if is_log_whole => {
+            (Mark::default(), "nothing: the log is whole, and the next start rebuilds the history".into())
+        }
+        None => (
+            Mark::default(),
+            "whatever the log no longer holds: the next start rebuilds the history from it".into(),
+        ),
+    };
+    if applies {
+        let files = disk.files()?;
+        let rename =
+            |from: &str, to: &str| disk.rename(from, to).and_then(|()| disk.sync()).map_err(disk.blame(from));
+        // SQLite's own files go first, so that they can never be taken for those of the new history.
+        for ending in ["-shm", "-wal", ""]
+            .into_iter()
+            .filter(|ending| files.iter().any(|file| file.0 == [FILE, ending].concat()))
+        {
+            rename(&[FILE, ending].concat(), &[SET_ASIDE, ending].concat())?;
+        }
+        if has_salvage {
+            rename(NEW, FILE)?;
+        }
+    }
+    Ok((mark, loss))
+}
+
+/// Copies every sound pack to a new file, and says what was left behind.
+fn salvage(disk: &dyn Disk, old: &History, checkpoint: Checkpoint, applies: bool) -> Result<String, Error> {
+    let (mut found, mut receipts) = (Catalog::of(&checkpoint), Vec::new());
+    let are_packs_listed = damage_of(old.load_packs(&mut found))?.is_ok();
+    let listed = old.each_receipts(|saved, bytes| {
+        found.receipts.push_back(saved);
+        receipts.extend(Receipts::new(1, 0).load(bytes).map(|()| (saved, bytes.to_vec())));
+    });
+    let is_all_listed = damage_of(listed)?.is_ok() && are_packs_listed && found.digest() == checkpoint.digest;
+    let (mut sound, mut losses): (Vec<(&str, &Pack)>, Vec<String>) = Default::default();
+    for (stream, pack) in found.packs() {
+        match damage_of(old.read_pack(pack, |_, _| Ok(())))? {
+            Ok(()) => sound.push((stream, pack)),
+            Err(_) => {
+                let (start, seconds) =
+                    (time(pack.bucket.times().start), pack.bucket.grain.micros() / MICROS_PER_SECOND);
+                losses.push(format!("counts of `{stream}` in the {seconds} s from {start}"));
+            }
+        }
+    }
+    if !is_all_listed {
+        losses.push("counts or idempotency keys that can no longer be named".into());
+    }
+
+    if applies {
+        for (name, _) in disk.files()?.iter().filter(|(name, _)| name.starts_with(NEW)) {
+            disk.remove(name).map_err(disk.blame(name))?;
+        }
+        let (new, mut catalog) = (History::open_named(disk, NEW)?, Catalog::of(&checkpoint));
+        new.set_up(disk)?;
+        let mut writing = new.begin(catalog.next_id)?;
+        for (stream, pack) in sound {
+            let mut copy = writing.new_pack();
+            old.read_pack(pack, |scope, summary| copy.add(scope, summary))?;
+            let shelf = Arc::make_mut(catalog.shelves.entry(stream.into()).or_default());
+            shelf.buckets.entry(pack.bucket).or_default().push(copy.finish(stream, pack.bucket)?);
+        }
+        for (saved, bytes) in receipts {
+            catalog.receipts.push_back(writing.add_receipts(saved.time, saved.keys, &bytes)?);
+        }
+        catalog.next_id = writing.next_id;
+        writing.commit(&Checkpoint::new(checkpoint.mark, checkpoint.ledger, &catalog))?;
+        new.clean_up(u64::MAX)?;
+    }
+    Ok(if losses.is_empty() {
+        "nothing: every pack can be copied to a new file".into()
+    } else {
+        losses.join("; ")
+    })
+}
+
+/// Damage in the log, with the sound frames on either side of it.
+struct Hole {
+    damage: Damage,
+    before: Option<Header>,
+    after: Option<Header>,
+}
+
+fn holes(disk: &dyn Disk, mark: Mark) -> Result<Vec<Hole>, Error> {
+    let from = Segment::all(disk)?.first().map_or(0, |first| first.start).min(mark.position);
+    let (mut holes, mut before) = (Vec::<Hole>::new(), None);
+    log::walk(disk, from, mark.least_end(), |step| {
+        match step {
+            Step::Frame(_, header, _) if header.is_gap => before = None,
+            Step::Frame(segment, header, payload) if Record::read_all(payload).is_none() => {
+                let damage = Damage { span: header.position..header.end(), segment: Some(segment.clone()) };
+                holes.push(Hole { damage, before, after: None });
+            }
+            Step::Frame(_, header, _) => {
+                holes
+                    .iter_mut()
+                    .rev()
+                    .take_while(|hole| hole.after.is_none())
+                    .for_each(|hole| hole.after = Some(header));
+                before = Some(header);
+            }
+            Step::Damage(damage) => match holes
+                .last_mut()
+                .filter(|last| last.after.is_none() && last.damage.segment == damage.segment)
+            {
+                Some(last) => last.damage.span.end = damage.span.end,
+                None => holes.push(Hole { damage, before, after: None }),
+            },
+        }
+        Ok(())
+    })?;
+    Ok(holes)
+}
+
+impl Hole {
+    fn loss(&self, mark: Mark) -> String {
+        let span = &self.damage.span;
+        if span.end <= mark.position && (self.after.is_some() || span.end < mark.position) {
+            return "no counts: a checkpoint holds them".into();
+        }
+        let events_before = self.before.map(Header::events_after).or((span.start == 0).then_some(0));
+        let events =
+            events_before.zip(self.after).and_then(|(before, after)| after.events_before.checked_sub(before));
+        let how_many = match events {
+            Some(events) if span.start < mark.least_end() => format!("up to {events} events"),
+            Some(events) => format!("{events} events"),
+            None if span.start < mark.position => "any events since the last checkpoint that were".into(),
+            None => "any events".into(),
+        };
+        match (self.before, self.after) {
+            (Some(before), Some(after)) => {
+                format!("{how_many} acknowledged from {} to {}", time(before.time), time(after.time))
+            }
+            (Some(before), None) => format!("{how_many} acknowledged from {} on", time(before.time)),
+            (None, Some(after)) => format!("{how_many} acknowledged up to {}", time(after.time)),
+            (None, None) => format!("{how_many} in it"),
+        }
+    }
+
+    /// Writes a frame that tells readers to go on after the hole. The damaged bytes stay behind it.
+    fn bridge(&self, disk: &dyn Disk) -> Result<(), Error> {
+        let (position, time) = (self.damage.span.start, self.before.map_or(0, |before| before.time));
+        let len = (self.damage.span.end - position).max(HEADER_BYTES as u64);
+        let events_before =
+            self.after.map(|after| after.events_before).or(self.before.map(Header::events_after));
+        let gap = Header {
+            is_gap: true,
+            position,
+            len,
+            time,
+            events_before: events_before.unwrap_or(0),
+            ..Header::default()
+        };
+        // An empty file may be where a missing one was.
+        let empty = Segment::all(disk)?.into_iter().find(|segment| segment.start == position);
+        let segment = self.damage.segment.clone().or(empty).unwrap_or(Segment::new(position, time));
+        let written = disk.open(&segment.name()).and_then(|mut file| {
+            file.write_at(position - segment.start, &gap.to_bytes())
+                .and_then(|()| file.sync())
+                .and_then(|()| disk.sync())
+        });
+        written.map_err(disk.blame(&segment.name()))
+    }
+}

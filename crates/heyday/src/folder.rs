@@ -1,0 +1,58 @@
+//! `heyday backup` and `heyday repair`.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use heyday_store::{Error, Folder};
+
+use crate::output::{note, plain};
+
+/// The repair command for a folder, as a shell needs it.
+fn repair_command(data: &Path) -> String {
+    let path = data.display().to_string();
+    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        true => format!("heyday repair --data {path}"),
+        false => format!("heyday repair --data '{}'", path.replace('\'', r"'\''")),
+    }
+}
+
+/// Says what to do if the error is damage.
+pub fn with_advice(error: anyhow::Error, data: &Path) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(Error::Damaged { .. }) => {
+            anyhow!("{error}; `{}` says what a repair would lose", repair_command(data))
+        }
+        _ => error,
+    }
+}
+
+pub fn back_up(data: &Path, to: &Path) -> Result<()> {
+    let bytes = heyday_store::back_up(data, to)?;
+    note(format_args!(
+        "copied {} to {}; to restore it, serve it with --data",
+        bytesize::ByteSize(bytes).display().si(),
+        to.display()
+    ));
+    Ok(())
+}
+
+pub fn repair(data: &Path, applies: bool) -> Result<()> {
+    ensure!(data.is_dir(), "{}: there is no such folder; name it with --data", data.display());
+    let (findings, mut out) = (heyday_store::repair(&Folder::lock(data)?, applies)?, io::stdout().lock());
+    for finding in &findings {
+        let loses = if applies { "The repair lost" } else { "A repair would lose" };
+        writeln!(
+            out,
+            "{}.\n  {loses} {}.",
+            plain(finding.fault.as_bytes(), false),
+            plain(finding.loss.as_bytes(), false)
+        )?;
+    }
+    if findings.is_empty() {
+        writeln!(out, "Nothing is damaged.")?;
+    } else if !applies {
+        bail!("nothing was changed; restore a backup, or run `{} --apply`", repair_command(data));
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! What every command that reads files shares: the meaning of its flags, and what it says of skipped rows.
+
+use anyhow::{Context, Result, ensure};
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_input::{Report, Spec, TimeFormat};
+
+use crate::cli::InputFlags;
+use crate::output;
+
+pub fn spec(flags: InputFlags, now: i64) -> Result<Spec> {
+    let time_format = TimeFormat { pattern: flags.time_format, zone: flags.timezone };
+    let since = flags.since.map(|text| moment("--since", &text, &time_format, now)).transpose()?;
+    let until = flags.until.map(|text| moment("--until", &text, &time_format, now)).transpose()?;
+    let period = since.or(until).map(|_| since.unwrap_or(i64::MIN)..until.unwrap_or(i64::MAX));
+    ensure!(period.as_ref().is_none_or(|period| !period.is_empty()), "--since must be before --until");
+    Ok(Spec {
+        format: flags.format,
+        separator: flags.separator,
+        no_header: flags.no_header,
+        no_quotes: flags.no_quotes,
+        keys: flags.key,
+        time: flags.time,
+        weight: flags.weight,
+        scope: flags.scope,
+        filters: flags.filters,
+        time_format,
+        needs_time: period.is_some(),
+        period,
+        arrival_time: false,
+        may_be_json: false,
+        strict: flags.strict,
+    })
+}
+
+/// A time, or a duration before `now`.
+fn moment(flag: &str, text: &str, format: &TimeFormat, now: i64) -> Result<i64> {
+    if let Ok(seconds) = heyday_input::seconds(text.trim_start_matches('-').trim_end_matches(" ago")) {
+        return Ok(now.saturating_sub((seconds as i64).saturating_mul(MICROS_PER_SECOND)));
+    }
+    let time = match text.parse() {
+        _ if text == "now" => Some(now),
+        // Nobody types these to mean August 1970.
+        Ok(19_000_101..21_000_101) => format.parse(&format!("{text}T00:00")),
+        Ok(1_900..2_100) => {
+            output::note(format_args!(
+                "{flag} {text} is read as epoch seconds; for the year, write {text}-01-01"
+            ));
+            format.parse(text)
+        }
+        _ => format.parse(text),
+    };
+    time.with_context(|| {
+        format!("{flag} {text}: write a time such as 2026-03-01T14:00, or a duration such as 2h")
+    })
+}
+
+/// The number of rows skipped, then the first few.
+pub fn skips(report: &Report) -> Vec<String> {
+    let count = match report.skipped() {
+        0 => return Vec::new(),
+        1 => "skipped 1 row:".into(),
+        rows if report.first_skips().count() as u64 == rows => format!("skipped {rows} rows:"),
+        rows => format!("skipped {rows} rows, starting with:"),
+    };
+    std::iter::once(count).chain(report.first_skips().map(|skip| format!("  {skip}"))).collect()
+}

@@ -1,0 +1,76 @@
+//! Rows as the JSON of events.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use heyday_engine::Batch;
+use jiff::Timestamp;
+
+use crate::output::json_string;
+
+/// Below this, a number of microseconds would be taken for a coarser unit.
+const LEAST_EVIDENT_MICROS: i64 = 100_000_000_000_000;
+
+/// Some events, each on a line of its own.
+#[derive(Default)]
+pub struct Lines {
+    pub bytes: Vec<u8>,
+    pub ends: Vec<usize>,
+}
+
+impl Lines {
+    fn end_event(&mut self) {
+        self.bytes.push(b'\n');
+        self.ends.push(self.bytes.len());
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        self.ends.extend(other.ends.iter().map(|end| self.bytes.len() + end));
+        self.bytes.extend_from_slice(&other.bytes);
+    }
+
+    /// The bytes of some of the events.
+    pub fn slice(&self, events: std::ops::Range<usize>) -> &[u8] {
+        &self.bytes
+            [events.start.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[events.end - 1]]
+    }
+
+    /// If `are_events`, an item that is a JSON object goes as it is.
+    pub fn add(&mut self, batch: &Batch, scope_name: &str, are_events: bool) -> Result<()> {
+        for row in 0..batch.rows() {
+            let scopes = (!batch.scopes.is_empty()).then(|| batch.scopes.row(row));
+            ensure!(
+                scopes.as_ref().is_none_or(|scopes| scopes.len() == 1),
+                "a row has several values of --scope, and an event can have one"
+            );
+            for item in batch.items.row(row).map(|item| batch.items.get(item)) {
+                let out = &mut self.bytes;
+                if are_events && item.starts_with(b"{") {
+                    out.extend_from_slice(item);
+                    self.end_event();
+                    continue;
+                }
+                write!(out, r#"{{"item_id":{}"#, json_string(item))?;
+                match batch.times.get(row) {
+                    None | Some(&Batch::NO_TIME) => {}
+                    Some(time @ LEAST_EVIDENT_MICROS..) => write!(out, r#","ts":{time}"#)?,
+                    Some(&time) => write!(out, r#","ts":"{}""#, Timestamp::from_microsecond(time)?)?,
+                }
+                if let Some(weight) = batch.weights.get(row) {
+                    write!(out, r#","weight":{weight}"#)?;
+                }
+                if let Some(scopes) = &scopes {
+                    write!(
+                        out,
+                        ",{}:{}",
+                        json_string(scope_name.as_bytes()),
+                        json_string(batch.scopes.get(scopes.start))
+                    )?;
+                }
+                out.push(b'}');
+                self.end_event();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! `heyday send`: one thread reads rows while the other posts them.
+
+mod client;
+mod events;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args, ValueHint};
+use heyday_input::{Block, Blocks, Pace, Parser, Report, Spec, decode, seconds};
+use heyday_store::wall_clock;
+
+use self::client::{Client, Totals};
+use self::events::Lines;
+use crate::cli::InputFlags;
+use crate::input;
+use crate::output::{grouped, note};
+use crate::progress::Progress;
+use crate::source::Source;
+
+/// A request takes in whatever has been read, up to about this.
+const BODY_BYTES: usize = 800_000;
+const ZSTD_WINDOW_BYTES: usize = 128 << 20;
+
+#[derive(Args)]
+pub struct SendFlags {
+    /// The files to read, plain, gzip or zstd; `-` or none for standard input
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    files: Vec<PathBuf>,
+
+    /// The server's URL
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7400", value_hint = ValueHint::Url)]
+    to: String,
+
+    /// The stream to count in
+    #[arg(long, value_name = "NAME", default_value = "events")]
+    stream: String,
+
+    /// The server's write token
+    #[arg(long, env = "HEYDAY_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+
+    /// The kind of scope that --scope is: region, category, lang, or one that the stream declares
+    /// [default: the field's name if that is category or lang, and otherwise region]
+    #[arg(long, value_name = "NAME", requires = "scope")]
+    scope_as: Option<String>,
+
+    /// How long to go on trying one request [default: 5m, or 10s until the server is first reached]
+    #[arg(long, value_name = "DURATION", value_parser = seconds)]
+    retry_for: Option<u64>,
+
+    #[command(flatten)]
+    input: InputFlags,
+}
+
+pub fn run(flags: SendFlags) -> Result<()> {
+    let field = flags.input.scope.as_ref().map(|field| field.text.trim().to_lowercase());
+    let by_name =
+        field.map(|field| if matches!(&*field, "category" | "lang") { field } else { "region".into() });
+    let scope_name = flags.scope_as.clone().or(by_name);
+    let mut client = Client::new(&flags, scope_name.as_deref())?;
+    let mut spec = input::spec(flags.input, wall_clock())?;
+    spec.may_be_json =
+        spec.keys.is_empty() && [&spec.time, &spec.weight, &spec.scope].iter().all(|field| field.is_none());
+    let (sources, is_strict, needs_key) =
+        (Arc::new(Source::all(flags.files)?), spec.strict, spec.may_be_json);
+
+    // The reader is not waited for after an error, since a pipe may never end.
+    let ((sender, chunks), to_read) = (mpsc::sync_channel(8), sources.clone());
+    let reader = std::thread::spawn(move || read(&to_read, spec, &scope_name.unwrap_or_default(), &sender));
+    let mut progress = Progress::new(&sources, "Sending");
+    let sent = chunks.iter().try_for_each(|mut lines: Lines| {
+        while lines.bytes.len() < BODY_BYTES
+            && let Ok(more) = chunks.try_recv()
+        {
+            lines.append(&more);
+        }
+        client.send(&lines, 0..lines.ends.len())?;
+        progress.show(sources.iter().map(Source::read_bytes).sum());
+        ensure!(!is_strict || client.totals.rejected == 0, "the server rejected an event (--strict)");
+        Ok(())
+    });
+    drop(progress);
+
+    let report = sent.and_then(|()| reader.join().map_err(|_| anyhow!("the reader failed"))?);
+    if let Ok(report) = &report {
+        report.notes().chain(input::skips(report)).for_each(note);
+    }
+    let totals = &client.totals;
+    let counted = totals.accepted + totals.late + totals.filtered;
+    if report.is_ok() || counted + totals.rejected > 0 {
+        tell(totals);
+    }
+    report?.check()?;
+    let advice = if needs_key { "; without --key, JSON objects are sent as they are" } else { "" };
+    ensure!(counted > 0 || totals.rejected == 0, "the server rejected every event{advice}");
+    Ok(())
+}
+
+fn read(sources: &[Source], spec: Spec, scope_name: &str, chunks: &SyncSender<Lines>) -> Result<Report> {
+    let spec = Arc::new(spec);
+    let (mut parser, mut block) = (Parser::new(spec.clone()), Block::default());
+    let hand_over = |batch: &_, are_events| {
+        let mut lines = Lines::default();
+        lines.add(batch, scope_name, are_events)?;
+        if lines.ends.is_empty() { Ok(()) } else { chunks.send(lines).ok().context("the sender stopped") }
+    };
+    for source in sources {
+        let reader = source
+            .open(false)
+            .and_then(|raw| decode(raw, ZSTD_WINDOW_BYTES))
+            .context(source.origin.name.clone())?;
+        let pace = if source.size.is_some() { Pace::Full } else { Pace::Prompt };
+        let mut blocks = Blocks::new(reader, source.origin.clone(), spec.clone(), pace);
+        while blocks.next(&mut block)? {
+            let are_events = spec.may_be_json && block.is_json();
+            parser.parse(&mut block, wall_clock(), &mut |batch| hand_over(batch, are_events))?;
+        }
+    }
+    parser.settle(parser.date_order(), &mut |batch| hand_over(batch, false))?;
+    Ok(parser.report().clone())
+}
+
+fn tell(totals: &Totals) {
+    let others = [(totals.late, "late"), (totals.filtered, "filtered"), (totals.rejected, "rejected")];
+    let others = others
+        .iter()
+        .filter(|(events, _)| *events > 0)
+        .map(|&(events, what)| format!(", {} {what}", grouped(events)));
+    note(format_args!("{} accepted{}", grouped(totals.accepted), String::from_iter(others)));
+    totals.first_rejections.iter().for_each(|rejection| note(format_args!("  {rejection}")));
+    if totals.late > 0 {
+        note(
+            "late events are over a week old, so they count only in the history, as far as the server's --history reaches",
+        );
+    }
+    if totals.unscoped > 0 {
+        note(format_args!(
+            "{} counted only in wider scopes; raise the server's --max-scopes",
+            grouped(totals.unscoped)
+        ));
+    }
+}

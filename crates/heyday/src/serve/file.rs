@@ -1,0 +1,121 @@
+//! The configuration file. Its settings become the flags' defaults, so that one parser checks them all, and a
+//! flag or a variable overrides them.
+
+use std::collections::BTreeMap;
+use std::io::read_to_string;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::error::{ContextKind, ContextValue};
+use clap::{Arg, Args, Command};
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::ServeFlags;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct StreamConfig {
+    pub scopes: Vec<String>,
+    pub fields: BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+pub struct ConfigFile {
+    settings: Vec<(String, String)>,
+    pub streams: BTreeMap<String, StreamConfig>,
+}
+
+fn serve_command() -> Command {
+    ServeFlags::augment_args(Command::new("serve"))
+}
+
+/// Opens a file of the user's as UTF-8, whatever it was saved as.
+pub fn open_text(path: &Path) -> std::io::Result<impl std::io::Read> {
+    heyday_input::decode(std::fs::File::open(path)?, 8 << 20)
+}
+
+/// A value as it would be typed after its flag.
+fn typed(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Integer(_) | Value::Boolean(_) => Some(value.to_string()),
+        Value::Array(values) if values.is_empty() => Some("none".into()),
+        Value::Array(values) => Some(values.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(",")),
+        _ => None,
+    }
+}
+
+fn check(flag: &Arg, value: &Value) -> Result<String> {
+    let is_list = flag.get_value_delimiter().is_some();
+    let text = typed(value).filter(|_| is_list || !value.is_array());
+    let text = text.context("give a string, a whole number or a boolean")?;
+    let alone = Arg::new("value").value_parser(flag.get_value_parser().clone());
+    let parsed = Command::new("").arg(alone).try_get_matches_from(["", "--", &text]);
+    parsed.map_err(|error| {
+        match (std::error::Error::source(&error), error.get(ContextKind::ValidValue)) {
+            (Some(cause), _) => anyhow!("{cause}"),
+            (_, Some(ContextValue::Strings(choices))) if !choices.is_empty() => {
+                anyhow!("give one of {}", choices.join(", "))
+            }
+            _ => anyhow!("it cannot be `{text}`"),
+        }
+    })?;
+    Ok(text)
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let parse = || Self::parse(&read_to_string(open_text(path)?)?);
+        parse().with_context(|| path.display().to_string())
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // The library's own message quotes the line, which may hold a token.
+        let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
+            let line = text[..error.span().map_or(0, |span| span.start)].split('\n').count();
+            anyhow!("line {line}: {}", error.message())
+        })?;
+        let streams = table.remove("streams").map(Value::try_into).transpose();
+        let streams =
+            streams.map_err(|error| anyhow!("`streams`: {}", error.to_string().trim().replace('\n', " ")))?;
+
+        let command = serve_command();
+        let flags = || command.get_arguments().filter(|flag| flag.get_id() != "config");
+        let mut settings = Vec::new();
+        for (key, value) in table {
+            let name = key.replace('-', "_");
+            let Some(flag) = flags().find(|flag| flag.get_id() == &name) else {
+                let known = Vec::from_iter(flags().map(|flag| flag.get_id().as_str())).join(", ");
+                bail!("there is no setting `{key}`; the settings are: {known}, streams");
+            };
+            ensure!(settings.iter().all(|(earlier, _)| *earlier != name), "`{key}` is given twice");
+            settings.push((name, check(flag, &value).with_context(|| format!("`{key}`"))?));
+        }
+        Ok(Self { settings, streams: streams.unwrap_or_default() })
+    }
+
+    /// Makes the file's settings the defaults of those flags that the command has.
+    pub fn apply(&self, command: Command) -> Command {
+        command.mut_args(|flag| match self.settings.iter().find(|(name, _)| flag.get_id() == name) {
+            Some((_, text)) => flag.default_value(text.clone()),
+            None => flag,
+        })
+    }
+}
+
+/// A mistyped variable would be ignored without a word, and it may be the one with the token.
+pub fn check_variables() -> Result<()> {
+    let command = serve_command();
+    for (name, _) in std::env::vars_os() {
+        let Some(rest) = name.to_str().and_then(|name| name.strip_prefix("HEYDAY_")) else { continue };
+        // `heyday send` has the first, and Kubernetes sets the others for services that are named after heyday.
+        let is_anothers = rest == "TOKEN" || rest.split('_').any(|word| word == "SERVICE" || word == "PORT");
+        let is_known = command.get_arguments().any(|flag| flag.get_env() == Some(&name));
+        ensure!(
+            is_known || is_anothers,
+            "there is no setting HEYDAY_{rest}; `heyday serve --help` lists them"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,196 @@
+//! The server's settings. Each flag is also a variable and a key of the configuration file.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser, RangedU64ValueParser};
+use clap::{Args, ValueEnum, ValueHint};
+use heyday_store::Clock;
+
+use crate::cli::one_of;
+
+#[derive(Args)]
+pub struct FolderFlags {
+    /// The folder for the log and the history
+    #[arg(long, env = "HEYDAY_DATA", value_name = "DIR", default_value = "heyday-data", value_hint = ValueHint::DirPath)]
+    pub data: PathBuf,
+
+    /// A TOML file with any of these settings, and with streams' fields and scopes
+    #[arg(long, env = "HEYDAY_CONFIG", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ServeFlags {
+    /// The address and port to listen on
+    #[arg(long, env = "HEYDAY_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7400", value_parser = address)]
+    pub listen: SocketAddr,
+
+    #[command(flatten)]
+    pub folder: FolderFlags,
+
+    /// A cap on the whole process's resident memory, from 64MB
+    #[arg(long, env = "HEYDAY_MEMORY", value_name = "SIZE", default_value = "512MB")]
+    pub memory: ByteSize,
+
+    /// What windows end with: the wall clock, or each stream's newest event
+    #[arg(long, env = "HEYDAY_CLOCK", default_value = "wall", value_parser = one_of(CLOCKS))]
+    pub clock: Clock,
+
+    /// A tree of places in the form of Twitter's trends/available, in place of the built-in ones
+    #[arg(long, env = "HEYDAY_PLACES", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub places: Option<PathBuf>,
+
+    /// How to write messages to standard error [default: text on a terminal, json otherwise]
+    #[arg(long, env = "HEYDAY_MESSAGE_FORMAT", value_name = "FORMAT")]
+    pub message_format: Option<MessageFormat>,
+
+    /// The least that a message must matter
+    #[arg(long, env = "HEYDAY_MESSAGE_LEVEL", value_name = "LEVEL", default_value = "info", value_parser = one_of(LEVELS))]
+    pub message_level: tracing::Level,
+
+    /// The bearer token for lists and metrics [default: anyone may read]
+    #[arg(
+        long,
+        env = "HEYDAY_READ_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true,
+        help_heading = "Access"
+    )]
+    pub read_token: Option<String>,
+
+    /// The bearer token for events [default: anyone may write]
+    #[arg(
+        long,
+        env = "HEYDAY_WRITE_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true,
+        help_heading = "Access"
+    )]
+    pub write_token: Option<String>,
+
+    /// The bearer token for everything [default: anyone may administer a loopback server without tokens]
+    #[arg(
+        long,
+        env = "HEYDAY_ADMIN_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true,
+        help_heading = "Access"
+    )]
+    pub admin_token: Option<String>,
+
+    /// Listen beyond loopback even without a write token
+    #[arg(long, env = "HEYDAY_ALLOW_ANONYMOUS_WRITES", value_parser = BoolishValueParser::new(), help_heading = "Access")]
+    pub allow_anonymous_writes: bool,
+
+    /// The origins whose pages may read lists, with commas between them; `*` for any, or `none`
+    #[arg(
+        long,
+        env = "HEYDAY_CORS_ORIGINS",
+        value_name = "ORIGINS",
+        default_value = "*",
+        help_heading = "Access"
+    )]
+    #[arg(value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    pub cors_origins: Vec<String>,
+
+    /// How long a connection may be idle or stalled
+    #[arg(long, env = "HEYDAY_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = micros, help_heading = "Access")]
+    pub timeout: i64,
+
+    /// How far back `at=` reaches
+    #[arg(long, env = "HEYDAY_HISTORY", value_name = "DURATION", default_value = "90d", value_parser = micros, help_heading = "Storage")]
+    pub history: i64,
+
+    /// How far back it reaches by the minute, rather than by the hour
+    #[arg(long, env = "HEYDAY_MINUTE_HISTORY", value_name = "DURATION", default_value = "24h", value_parser = micros, help_heading = "Storage")]
+    pub minute_history: i64,
+
+    /// Past this size the oldest history goes early; what live windows need always stays
+    #[arg(
+        long,
+        env = "HEYDAY_HISTORY_SIZE",
+        value_name = "SIZE",
+        default_value = "16GB",
+        help_heading = "Storage"
+    )]
+    pub history_size: ByteSize,
+
+    /// How long the log keeps events
+    #[arg(long, env = "HEYDAY_LOG_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = micros, help_heading = "Storage")]
+    pub log_retention: i64,
+
+    /// A cap on the log, which then keeps less
+    #[arg(
+        long,
+        env = "HEYDAY_LOG_SIZE",
+        value_name = "SIZE",
+        default_value = "4GB",
+        help_heading = "Storage"
+    )]
+    pub log_size: ByteSize,
+
+    /// The longest time between checkpoints
+    #[arg(long, env = "HEYDAY_CHECKPOINT_EVERY", value_name = "DURATION", default_value = "30s", value_parser = micros, help_heading = "Storage")]
+    pub checkpoint_every: i64,
+
+    /// A request's body, unpacked [default: 16MB, or a sixteenth of --memory if that is less]
+    #[arg(long, env = "HEYDAY_MAX_BODY", value_name = "SIZE", help_heading = "Limits")]
+    pub max_body: Option<ByteSize>,
+
+    /// The bytes of an item, an id or a scope's value
+    #[arg(long, env = "HEYDAY_MAX_KEY", value_name = "BYTES", default_value = "1024", value_parser = up_to(65_536), help_heading = "Limits")]
+    pub max_key: usize,
+
+    /// How deep an event's JSON may nest
+    #[arg(long, env = "HEYDAY_MAX_JSON_DEPTH", value_name = "N", default_value = "64", value_parser = up_to(256), help_heading = "Limits")]
+    pub max_json_depth: usize,
+
+    /// Scopes in a stream, beside countries
+    #[arg(long, env = "HEYDAY_MAX_SCOPES", value_name = "N", default_value = "2000", value_parser = up_to(100_000), help_heading = "Limits")]
+    pub max_scopes: usize,
+
+    /// Streams, with `events` and `posts`
+    #[arg(long, env = "HEYDAY_MAX_STREAMS", value_name = "N", default_value = "64", value_parser = up_to(10_000), help_heading = "Limits")]
+    pub max_streams: usize,
+
+    /// Idempotency keys to hold for their hour [default: 1000000, or one for each 512 bytes of --memory if fewer]
+    #[arg(long, env = "HEYDAY_MAX_IDEMPOTENCY_KEYS", value_name = "N", value_parser = up_to(1 << 30), help_heading = "Limits")]
+    pub max_idempotency_keys: Option<usize>,
+
+    /// Open connections [default: one for each 128KB of --memory]
+    #[arg(long, env = "HEYDAY_MAX_CONNECTIONS", value_name = "N", value_parser = up_to(1_000_000), help_heading = "Limits")]
+    pub max_connections: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum MessageFormat {
+    Text,
+    Json,
+}
+
+const CLOCKS: &[(&str, Clock)] = &[("wall", Clock::Wall), ("event", Clock::Event)];
+
+const LEVELS: &[(&str, tracing::Level)] = &[
+    ("error", tracing::Level::ERROR),
+    ("warn", tracing::Level::WARN),
+    ("info", tracing::Level::INFO),
+    ("debug", tracing::Level::DEBUG),
+];
+
+fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}
+
+fn micros(text: &str) -> Result<i64, String> {
+    match heyday_input::seconds(text)? {
+        seconds @ ..=3_155_760_000 => Ok(seconds as i64 * heyday_engine::MICROS_PER_SECOND),
+        _ => Err("the limit is 100 years".into()),
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("give an address and a port, such as 127.0.0.1:7400")
+}

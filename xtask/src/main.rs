@@ -10,9 +10,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 
 const USAGE: &str = "\
-usage: cargo xtask bench [files|scale|cpu|library]...   measure; all of them also redraws the plot
-       cargo xtask fuzz [SECONDS]                       run each fuzz target, for 600 s by default
-       cargo xtask sample                               write samples/access.log";
+usage: cargo xtask bench [PART]...   measure files, scale, cpu, library, serve, day or tenfold;
+                                     files and library together also redraw the plot
+       cargo xtask fuzz [SECONDS]    run each fuzz target, for 600 s by default
+       cargo xtask sample            write samples/access.log";
 
 fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;

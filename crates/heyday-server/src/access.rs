@@ -97,34 +97,22 @@ fn check_page(headers: &HeaderMap, needs_token: bool) -> Result<(), Problem> {
     }
 }
 
-/// The headers that let another origin's page read a reply.
-pub(crate) struct Sharing {
-    origin: Option<HeaderValue>,
-    varies: bool,
-}
-
-impl Sharing {
-    pub fn new(config: &Config, headers: &HeaderMap) -> Self {
-        if config.cors_origins.iter().any(|origin| origin == "*") {
-            return Self { origin: Some(HeaderValue::from_static("*")), varies: false };
-        }
-        let origin =
-            headers.get(ORIGIN).filter(|&origin| config.cors_origins.iter().any(|allowed| origin == allowed));
-        Self { origin: origin.cloned(), varies: true }
+/// Adds the headers that let another origin's page read a reply.
+pub(crate) fn share(config: &Config, request: &HeaderMap, reply: &mut HeaderMap, is_preflight: bool) {
+    let mut add = |name: HeaderName, value| reply.insert(name, HeaderValue::from_static(value));
+    if is_preflight {
+        add(ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD");
+        add(ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, Cache-Control, If-None-Match, Last-Event-ID");
+        add(ACCESS_CONTROL_MAX_AGE, "86400");
+    } else {
+        add(ACCESS_CONTROL_EXPOSE_HEADERS, "ETag");
     }
-
-    pub fn add_to(self, headers: &mut HeaderMap, is_preflight: bool) {
-        let mut add = |name: HeaderName, value| headers.insert(name, HeaderValue::from_static(value));
-        if self.varies {
-            add(VARY, "Origin");
-        }
-        if is_preflight {
-            add(ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD");
-            add(ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, Cache-Control, If-None-Match, Last-Event-ID");
-            add(ACCESS_CONTROL_MAX_AGE, "86400");
-        } else {
-            add(ACCESS_CONTROL_EXPOSE_HEADERS, "ETag");
-        }
-        headers.extend(self.origin.map(|origin| (ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+    if config.cors_origins.iter().any(|origin| origin == "*") {
+        add(ACCESS_CONTROL_ALLOW_ORIGIN, "*");
+        return;
     }
+    add(VARY, "Origin");
+    let origin =
+        request.get(ORIGIN).filter(|&origin| config.cors_origins.iter().any(|allowed| origin == allowed));
+    reply.extend(origin.map(|origin| (ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone())));
 }

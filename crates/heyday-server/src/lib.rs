@@ -29,7 +29,13 @@ pub use crate::parameters::check_stream_name;
 /// Serves until SIGTERM or Ctrl-C.
 pub fn serve(config: Config) -> Result<()> {
     let (started, folder) = (Instant::now(), Arc::new(Folder::lock(&config.data)?));
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_name("http").build()?;
+    // One core is left to the log, the counter and the making of lists.
+    let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).clamp(1, 16));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .thread_name("http")
+        .build()?;
     let (stop, is_stopping) = watch::channel(false);
     let app = Arc::new(App::new(config, folder, is_stopping));
     let outcome = runtime.block_on(async {

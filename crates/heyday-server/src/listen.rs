@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::body::Body;
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -17,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
 use crate::app::App;
-use crate::routes::Routes;
+use crate::routes;
 
 /// The most that a connection buffers, and so the limit on a request's head.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -44,7 +45,7 @@ pub(crate) async fn accept_all(listener: TcpListener, app: Arc<App>) {
     if files < wanted {
         tracing::warn!(max_connections, "the limit on open files is below --max-connections");
     }
-    let (places, routes) = (Arc::new(Semaphore::new(max_connections as usize)), Routes::new(app.clone()));
+    let places = Arc::new(Semaphore::new(max_connections as usize));
     let mut stopping = std::pin::pin!(app.stopping());
     loop {
         let accepted = tokio::select! {
@@ -53,10 +54,10 @@ pub(crate) async fn accept_all(listener: TcpListener, app: Arc<App>) {
         };
         match (accepted, places.clone().try_acquire_owned()) {
             (Ok((stream, _)), Ok(place)) => {
-                let (app, routes) = (app.clone(), routes.clone());
+                let app = app.clone();
                 tokio::spawn(async move {
                     app.metrics.connections.inc();
-                    serve(stream, &app, routes).await;
+                    serve(stream, &app).await;
                     app.metrics.connections.dec();
                     drop(place);
                 });
@@ -82,17 +83,19 @@ async fn turn_away(mut stream: TcpStream, app: &App) {
     stream.try_read(&mut [0; 8_192]).ok();
 }
 
-async fn serve(stream: TcpStream, app: &App, routes: Routes) {
+async fn serve(stream: TcpStream, app: &Arc<App>) {
     stream.set_nodelay(true).ok();
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(app.config.timeout));
     let service = service_fn(|request: hyper::Request<_>| {
-        let routes = routes.clone();
-        async move { Ok::<_, Infallible>(routes.serve(request.map(Body::new)).await) }
+        let (head, body) = request.into_parts();
+        routes::serve(app, head, Body::new(body)).map(Ok::<_, Infallible>)
     });
     let mut builder = http1::Builder::new();
     // The timer for a head starts when the last reply ends, so it covers idle connections too.
     builder.timer(TokioTimer::new()).header_read_timeout(app.config.timeout).max_buf_size(BUFFER_BYTES);
+    // Replies are small, and one buffer goes through the kernel quicker than two.
+    builder.writev(false);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
     tokio::select! {
         biased;

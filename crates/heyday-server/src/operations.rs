@@ -1,8 +1,5 @@
 //! The routes for those who run the server.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
@@ -13,14 +10,14 @@ use crate::app::App;
 use crate::problem::{Problem, uncached};
 use crate::routes::Api;
 
-pub(crate) async fn welcome() -> &'static str {
-    "heyday is running.\n\nPOST /v1/events      {\"item_id\": \"tea\"}\nGET  /v1/trending?window=1h\nGET  /openapi.json\n"
+pub(crate) fn welcome() -> Response {
+    "heyday is running.\n\nPOST /v1/events      {\"item_id\": \"tea\"}\nGET  /v1/trending?window=1h\nGET  /openapi.json\n".into_response()
 }
 
 /// Say that the process is alive
 #[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = 200, description = "It is", body = String)))]
-pub(crate) async fn healthz() -> impl IntoResponse {
-    ([(CACHE_CONTROL, "no-store")], "ok\n")
+pub(crate) fn healthz() -> Response {
+    ([(CACHE_CONTROL, "no-store")], "ok\n").into_response()
 }
 
 /// Say whether lists can be served
@@ -33,12 +30,12 @@ pub(crate) async fn healthz() -> impl IntoResponse {
         (status = 503, description = "The server is starting or stopping", body = Problem),
     ),
 )]
-pub(crate) async fn readyz(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Problem> {
+pub(crate) fn readyz(app: &App) -> Result<Response, Problem> {
     app.store()?;
     if *app.is_stopping.borrow() {
         Err(Problem::stopping())
     } else {
-        Ok(([(CACHE_CONTROL, "no-store")], "ready\n"))
+        Ok(([(CACHE_CONTROL, "no-store")], "ready\n").into_response())
     }
 }
 
@@ -47,14 +44,14 @@ pub(crate) async fn readyz(State(app): State<Arc<App>>) -> Result<impl IntoRespo
     get, path = "/metrics", tag = "operations",
     responses((status = 200, description = "The metrics", content_type = "application/openmetrics-text", body = String)),
 )]
-pub(crate) async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
+pub(crate) async fn metrics(app: &App) -> Response {
     let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], crate::metrics::scrape(&app).await)
+    ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], crate::metrics::scrape(app).await).into_response()
 }
 
 /// Give this description
 #[utoipa::path(get, path = "/openapi.json", tag = "operations", security(()), responses((status = 200, description = "OpenAPI", body = Object)))]
-pub(crate) async fn openapi() -> Response {
+pub(crate) fn openapi() -> Response {
     uncached(StatusCode::OK, &Api::openapi())
 }
 
@@ -68,9 +65,9 @@ pub(crate) async fn openapi() -> Response {
         (status = "default", description = "No checkpoint was written", body = Problem),
     ),
 )]
-pub(crate) async fn checkpoint(State(app): State<Arc<App>>) -> Result<StatusCode, Problem> {
+pub(crate) async fn checkpoint(app: &App) -> Result<Response, Problem> {
     let (sender, outcome) = oneshot::channel();
     app.store()?.pipeline.checkpoint(|outcome| drop(sender.send(outcome)));
     outcome.await.map_err(|_| Problem::stopping())??;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(StatusCode::NO_CONTENT.into_response())
 }

@@ -1,5 +1,5 @@
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use heyday_store::Refusal;
 use serde::Serialize;
@@ -11,13 +11,26 @@ use utoipa::ToSchema;
 pub(crate) struct Problem {
     #[serde(skip)]
     status: StatusCode,
+    /// A header that the status calls for.
+    #[serde(skip)]
+    header: Option<(HeaderName, &'static str)>,
     /// The cause, and the setting to change if a limit was hit.
     error: String,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, error: impl Into<String>) -> Self {
-        Self { status, error: error.into() }
+        let header = match status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+            _ => None,
+        };
+        Self { status, header, error: error.into() }
+    }
+
+    pub fn wrong_method(methods: &'static str) -> Self {
+        let problem = Self::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {methods}"));
+        Self { header: Some((ALLOW, methods)), ..problem }
     }
 
     pub fn bad_request(error: impl Into<String>) -> Self {
@@ -46,12 +59,9 @@ impl From<Refusal> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let mut response = uncached(self.status, &self);
-        let extra = match self.status {
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
-            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
-            _ => None,
-        };
-        response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(self.header.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 }

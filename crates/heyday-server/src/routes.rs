@@ -3,17 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
-use axum::extract::Request;
+use axum::body::Body;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
+use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use tower_service::Service;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{Modify, OpenApi};
 
-use crate::access::{self, Right, Sharing};
+use crate::access::{self, Right};
 use crate::app::App;
 use crate::problem::Problem;
 use crate::{operations, read, write};
@@ -37,70 +35,96 @@ impl Modify for Api {
     }
 }
 
-/// A request's label in metrics, and the right that it needs. Anything unknown is guarded too.
-fn classify(method: &Method, path: &str) -> (&'static str, Right) {
-    let (label, right) = match path {
-        "/v1/trending" | "/trending" => ("trending", Right::Read),
-        "/v1/trending/live" => ("live", Right::Read),
-        "/v1/events" => ("events", Right::Write),
-        "/metrics" => ("metrics", Right::Read),
-        "/" | "/healthz" | "/readyz" | "/openapi.json" => ("other", Right::Public),
-        _ if path.starts_with("/v1/items/") => ("items", Right::Read),
-        _ if path.starts_with("/v1/admin/") => ("admin", Right::Admin),
-        _ => ("other", Right::Read),
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Events,
+    Trending,
+    Live,
+    Item,
+    Checkpoint,
+    Metrics,
+    Health,
+    Readiness,
+    Description,
+    Welcome,
+    Unknown,
+}
+
+impl Route {
+    fn of(path: &str) -> Self {
+        match path {
+            "/v1/trending" | "/trending" => Self::Trending,
+            "/v1/events" => Self::Events,
+            "/v1/trending/live" => Self::Live,
+            "/v1/admin/checkpoint" => Self::Checkpoint,
+            "/metrics" => Self::Metrics,
+            "/healthz" => Self::Health,
+            "/readyz" => Self::Readiness,
+            "/openapi.json" => Self::Description,
+            "/" => Self::Welcome,
+            _ if path.len() > read::ITEMS.len() && path.starts_with(read::ITEMS) => Self::Item,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// Its label in metrics, and the right that it needs.
+    fn terms(self) -> (&'static str, Right) {
+        match self {
+            Self::Events => ("events", Right::Write),
+            Self::Trending => ("trending", Right::Read),
+            Self::Live => ("live", Right::Read),
+            Self::Item => ("items", Right::Read),
+            Self::Checkpoint => ("admin", Right::Admin),
+            Self::Metrics => ("metrics", Right::Read),
+            Self::Health | Self::Readiness | Self::Description | Self::Welcome | Self::Unknown => {
+                ("other", Right::Public)
+            }
+        }
+    }
+
+    /// The rarer routes are boxed, which keeps this future small and a cached list quick.
+    async fn serve(self, app: &Arc<App>, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
+        let methods =
+            if matches!(self.terms().1, Right::Write | Right::Admin) { "POST" } else { "GET, HEAD" };
+        match self {
+            Self::Unknown => {
+                Err(Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"))
+            }
+            _ if !methods.split(", ").any(|method| head.method == method) => {
+                Err(Problem::wrong_method(methods))
+            }
+            Self::Trending => read::trending(app, head).await,
+            Self::Events => Box::pin(write::events(app, head, body)).await,
+            Self::Live => Box::pin(read::live(app, head)).await,
+            Self::Item => Box::pin(read::item(app, head)).await,
+            Self::Checkpoint => Box::pin(operations::checkpoint(app)).await,
+            Self::Metrics => Ok(Box::pin(operations::metrics(app)).await),
+            Self::Health => Ok(operations::healthz()),
+            Self::Readiness => operations::readyz(app),
+            Self::Description => Ok(operations::openapi()),
+            Self::Welcome => Ok(operations::welcome()),
+        }
+    }
+}
+
+pub(crate) async fn serve(app: &Arc<App>, head: Parts, mut body: Body) -> Response {
+    let (config, started, route) = (&app.config, Instant::now(), Route::of(head.uri.path()));
+    let ((label, right), is_shared) =
+        (route.terms(), matches!(route, Route::Trending | Route::Live | Route::Item));
+    let is_preflight = is_shared && head.method == Method::OPTIONS;
+    let outcome = match access::check(config, right, &head.headers) {
+        _ if is_preflight => Ok(StatusCode::NO_CONTENT.into_response()),
+        Ok(()) => route.serve(app, &head, &mut body).await,
+        Err(problem) => Err(problem),
     };
-    let changes = !matches!(*method, Method::GET | Method::HEAD);
-    (label, if changes && right != Right::Admin { Right::Write } else { right })
-}
-
-#[derive(Clone)]
-pub(crate) struct Routes {
-    app: Arc<App>,
-    router: Router,
-}
-
-impl Routes {
-    pub fn new(app: Arc<App>) -> Self {
-        let router = Router::new()
-            .route("/v1/events", post(write::events))
-            .route("/v1/trending", get(read::trending))
-            .route("/trending", get(read::trending))
-            .route("/v1/trending/live", get(read::live))
-            .route("/v1/items/{*item}", get(read::item))
-            .route("/v1/admin/checkpoint", post(operations::checkpoint))
-            .route("/", get(operations::welcome))
-            .route("/healthz", get(operations::healthz))
-            .route("/readyz", get(operations::readyz))
-            .route("/metrics", get(operations::metrics))
-            .route("/openapi.json", get(operations::openapi))
-            .fallback(async || {
-                Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
-            })
-            .method_not_allowed_fallback(async || {
-                Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
-            })
-            .with_state(app.clone());
-        Self { app, router }
+    let mut response = match outcome {
+        Ok(response) => response,
+        Err(problem) => Box::pin(write::refuse(body, config, problem)).await.into_response(),
+    };
+    if is_shared {
+        access::share(config, &head.headers, response.headers_mut(), is_preflight);
     }
-
-    pub async fn serve(mut self, request: Request) -> Response {
-        let (config, started) = (&self.app.config, Instant::now());
-        let (label, right) = classify(request.method(), request.uri().path());
-        let is_shared = matches!(label, "trending" | "live" | "items");
-        let sharing = is_shared.then(|| Sharing::new(config, request.headers()));
-        let is_preflight = is_shared && request.method() == Method::OPTIONS;
-        let mut response = match access::check(
-            config,
-            if is_preflight { Right::Public } else { right },
-            request.headers(),
-        ) {
-            Ok(()) if is_preflight => StatusCode::NO_CONTENT.into_response(),
-            Ok(()) => self.router.call(request).await.into_response(),
-            Err(problem) => write::refuse(request.into_body(), config, problem).await.into_response(),
-        };
-        sharing.into_iter().for_each(|sharing| sharing.add_to(response.headers_mut(), is_preflight));
-        response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        self.app.metrics.observe_request(label, response.status(), started.elapsed());
-        response
-    }
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    app.metrics.observe_request(label, response.status(), started.elapsed());
+    response
 }

@@ -4,13 +4,14 @@ mod files;
 mod heap;
 mod library;
 mod plot;
+mod serve;
 mod streams;
 
 use anyhow::{Result, ensure};
 
 use self::plot::Panel;
 
-const PARTS: [&str; 4] = ["files", "scale", "cpu", "library"];
+const PARTS: [&str; 7] = ["files", "scale", "cpu", "library", "serve", "day", "tenfold"];
 const ROUNDS: usize = 5;
 const K: usize = 1_000;
 /// Generated input and the peers' installation.
@@ -26,10 +27,13 @@ pub fn run(parts: &[&str]) -> Result<()> {
             "files" => panels.push(files::against_clickhouse()?),
             "scale" => files::scale()?,
             "cpu" => files::against_portable()?,
+            "serve" => serve::against_peers()?,
+            "day" => serve::day()?,
+            "tenfold" => serve::tenfold()?,
             _ => panels.push(library::against_crates()?),
         }
     }
-    if parts.is_empty() {
+    if panels.len() == 2 {
         std::fs::write("docs/speed-and-precision.svg", plot::svg(&panels)?)?;
     }
     Ok(())

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::rejection::PathRejection;
-use axum::extract::{Path, Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, sleep};
 
 use self::answers::Answer;
@@ -24,6 +24,7 @@ use self::replies::{ItemReply, ListReply};
 use crate::app::App;
 use crate::problem::{Problem, to_json};
 
+pub(crate) const ITEMS: &str = "/v1/items/";
 /// How often a subscriber looks for a new list, and how long it goes without one at most.
 const POLL: Duration = Duration::from_millis(150);
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -66,9 +67,8 @@ async fn respond(app: &App, question: &Question, headers: &HeaderMap) -> Result<
         (status = "default", description = "There is no list", body = Problem),
     ),
 )]
-pub(crate) async fn trending(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
-    let (parts, _) = request.into_parts();
-    respond(&app, &Question::of_list(&parts.uri, &app.config)?, &parts.headers).await
+pub(crate) async fn trending(app: &App, head: &Parts) -> Result<Response, Problem> {
+    respond(app, &Question::of_list(&head.uri, &app.config)?, &head.headers).await
 }
 
 /// Look up any item, listed or not
@@ -81,14 +81,10 @@ pub(crate) async fn trending(State(app): State<Arc<App>>, request: Request) -> R
         (status = "default", description = "There is no answer", body = Problem),
     ),
 )]
-pub(crate) async fn item(
-    State(app): State<Arc<App>>,
-    item: Result<Path<String>, PathRejection>,
-    request: Request,
-) -> Result<Response, Problem> {
-    let (Path(item), (parts, _)) =
-        (item.map_err(|_| Problem::bad_request("an item must be UTF-8"))?, request.into_parts());
-    respond(&app, &Question::of_item(&parts.uri, &app.config, item)?, &parts.headers).await
+pub(crate) async fn item(app: &App, head: &Parts) -> Result<Response, Problem> {
+    let item = percent_decode_str(&head.uri.path()[ITEMS.len()..]).decode_utf8();
+    let item = item.map_err(|_| Problem::bad_request("an item must be UTF-8"))?.into_owned();
+    respond(app, &Question::of_item(&head.uri, &app.config, item)?, &head.headers).await
 }
 
 /// Follow a list
@@ -103,10 +99,10 @@ pub(crate) async fn item(
         (status = "default", description = "There is no list", body = Problem),
     ),
 )]
-pub(crate) async fn live(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
-    let question = Question::of_list(request.uri(), &app.config)?;
+pub(crate) async fn live(app: &Arc<App>, head: &Parts) -> Result<Response, Problem> {
+    let question = Question::of_list(&head.uri, &app.config)?;
     app.store()?.answers.get(&question).await?;
-    let subscriber = Subscriber { app, question, last: None, is_over: false };
+    let subscriber = Subscriber { app: app.clone(), question, last: None, is_over: false };
     // The stream is polled only when the connection has room, so nothing queues up for a slow reader.
     let events = futures_util::stream::unfold(subscriber, async |mut subscriber| {
         subscriber.next_event().await.map(|event| (Ok::<_, Infallible>(event), subscriber))

@@ -6,7 +6,7 @@ mod shapes;
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
@@ -87,16 +87,12 @@ impl Head {
         (status = "default", description = "Nothing was counted", body = Problem),
     ),
 )]
-pub(crate) async fn events(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
-    let (parts, body) = request.into_parts();
-    let head = match Head::of(&parts, &app) {
-        Ok(head) => head,
-        Err(problem) => return Err(refuse(body, &app.config, problem).await),
-    };
+pub(crate) async fn events(app: &Arc<App>, parts: &Parts, body: &mut Body) -> Result<Response, Problem> {
+    let head = Head::of(parts, app)?;
     let mut ticket = Ticket::new(app.backlog.clone());
-    let body = body::receive(body, &app.config, &mut ticket).await?;
+    let body = body::receive(std::mem::take(body), &app.config, &mut ticket).await?;
     let (submission, ticket) = if body.len() <= QUICK_BYTES && head.encoding.is_plain(&body) {
-        head.parse(body, &app, ticket)?
+        head.parse(body, app, ticket)?
     } else {
         let (app, turn) = (app.clone(), SLOW_PARSERS.acquire().await);
         let parsing = tokio::task::spawn_blocking(move || (head.parse(body, &app, ticket), turn).0);

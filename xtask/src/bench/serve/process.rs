@@ -1,0 +1,150 @@
+//! Servers to measure, each on loopback and in a folder of its own. They are read through Linux's `/proc`.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+use ureq::Agent;
+
+use super::traffic;
+use crate::bench::FOLDER;
+use crate::output_of;
+
+/// Killed when dropped.
+pub struct Process(Child);
+
+impl Process {
+    /// Returns once it listens.
+    pub fn start(command: &mut Command, port: u16) -> Result<Self> {
+        let child =
+            command.stdout(Stdio::null()).spawn().with_context(|| format!("cannot run {command:?}"))?;
+        let mut process = Self(child);
+        while TcpStream::connect(("127.0.0.1", port)).is_err() {
+            ensure!(process.0.try_wait()?.is_none(), "{command:?} ended");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(process)
+    }
+
+    fn kill(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+pub fn agent() -> Agent {
+    Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+}
+
+pub struct Server {
+    process: Process,
+    command: Command,
+    port: u16,
+    folder: TempDir,
+}
+
+impl Server {
+    pub fn start(clock: &str) -> Result<Self> {
+        output_of(Command::new("cargo").args([
+            "build",
+            "--quiet",
+            "--release",
+            "-p",
+            "heyday",
+            "--target-dir",
+            "target",
+        ]))?;
+        let (folder, port) = (TempDir::new_in(FOLDER)?, free_port()?);
+        let (places, mut command) =
+            (folder.path().join("places.json"), Command::new("target/release/heyday"));
+        std::fs::write(&places, traffic::places())?;
+        command.args([
+            "serve",
+            "--clock",
+            clock,
+            "--message-level",
+            "warn",
+            "--listen",
+            &format!("127.0.0.1:{port}"),
+        ]);
+        command.arg("--data").arg(folder.path()).arg("--places").arg(places);
+        let server = Self { process: Process::start(&mut command, port)?, command, port, folder };
+        server.wait_until_ready()?;
+        Ok(server)
+    }
+
+    fn wait_until_ready(&self) -> Result<()> {
+        while agent().get(self.url("/readyz")).call()?.status() != 200 {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+
+    /// Kills it, and returns the seconds until it is ready again.
+    pub fn restart(&mut self) -> Result<f64> {
+        self.process.kill();
+        let started = Instant::now();
+        self.process = Process::start(&mut self.command, self.port)?;
+        self.wait_until_ready()?;
+        Ok(started.elapsed().as_secs_f64())
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}{path}", self.port)
+    }
+
+    pub fn post(&self, agent: &Agent, path: &str, body: &[u8]) -> Result<()> {
+        loop {
+            let mut response = agent.post(self.url(path)).send(body)?;
+            let text = response.body_mut().read_to_string()?;
+            if response.status() != 429 {
+                ensure!(response.status().is_success(), "{path}: {text}");
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    pub fn get(&self, agent: &Agent, path: &str) -> Result<Vec<u8>> {
+        let mut response = agent.get(self.url(path)).call()?;
+        ensure!(response.status() == 200, "{path}: {}", response.body_mut().read_to_string()?);
+        Ok(response.body_mut().read_to_vec()?)
+    }
+
+    pub fn list(&self, query: &str) -> Result<Value> {
+        Ok(serde_json::from_slice(&self.get(&agent(), &format!("/v1/trending?{query}"))?)?)
+    }
+
+    fn figures(&self, file: &str) -> Result<String> {
+        Ok(std::fs::read_to_string(format!("/proc/{}/{file}", self.process.0.id()))?)
+    }
+
+    pub fn peak_megabytes(&self) -> Result<f64> {
+        let status = self.figures("status")?;
+        let kibibytes =
+            status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).context("no VmHWM")?;
+        Ok(kibibytes.parse::<f64>()? * 1_024.0 / 1e6)
+    }
+
+    /// In user and in kernel mode.
+    pub fn processor_seconds(&self) -> Result<f64> {
+        let stat = self.figures("stat")?;
+        stat.split_whitespace().skip(13).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / 100.0)).sum()
+    }
+
+    pub fn history_gigabytes(&self) -> Result<f64> {
+        Ok(self.folder.path().join("history.sqlite").metadata()?.len() as f64 / 1e9)
+    }
+}

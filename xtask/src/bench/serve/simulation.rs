@@ -1,0 +1,166 @@
+//! Days of traffic, fed as fast as the server takes them, with the checkpoints that real time would bring.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::mixed;
+use super::process::{Server, agent};
+use super::traffic::{self, COUNTRIES, Drift, TOWNS, country_of, country_woeid, town_woeid};
+use crate::bench::streams::FIRST_MINUTE;
+
+const DAY_MILLIS: u64 = 86_400_000;
+const HOUR_MILLIS: u64 = 3_600_000;
+const BATCH: u64 = 10_000;
+/// What 30 s hold, at 500 million events a day.
+const EVENTS_BETWEEN_CHECKPOINTS: u64 = 173_611;
+const K: usize = 30;
+
+/// Gives `see` each event's hour, town and item. The last events are left to the log.
+fn feed(
+    server: &Server,
+    drift: &mut Drift,
+    millis: u64,
+    events: u64,
+    mut see: impl FnMut(u64, u64, u64) + Send,
+) -> Result<()> {
+    let (sender, bodies) = mpsc::sync_channel(20);
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            (0..events).step_by(BATCH as usize).try_for_each(|first| {
+                let mut body = Vec::with_capacity(100 * BATCH as usize);
+                for n in first..events.min(first + BATCH) {
+                    let time = (u128::from(n) * u128::from(millis) / u128::from(events)) as u64;
+                    let (item, town) = (drift.item(time / HOUR_MILLIS), traffic::town(&mut drift.random));
+                    traffic::write_event(
+                        &mut body,
+                        item,
+                        town,
+                        n % 3_000_000,
+                        Some(FIRST_MINUTE * 60_000 + time),
+                    );
+                    see(time / HOUR_MILLIS, town, item);
+                }
+                sender.send((first, body))
+            })
+        });
+        let agent = agent();
+        for (first, body) in bodies {
+            if first % EVENTS_BETWEEN_CHECKPOINTS < BATCH {
+                server.post(&agent, "/v1/admin/checkpoint", b"")?;
+            }
+            server.post(&agent, "/v1/events", &body)?;
+        }
+        Ok(())
+    })
+}
+
+/// Holds a list to its promises, and returns its precision and how many items it proves.
+fn judge(list: &Value, truth: &[u32]) -> Result<(f64, f64)> {
+    let mut counts = truth.to_vec();
+    let (_, &mut least, _) = counts.select_nth_unstable_by(K - 1, |a, b| b.cmp(a));
+    ensure!(list["total"] == truth.iter().map(|&count| u64::from(count)).sum::<u64>(), "a total is wrong");
+    let (mut right, mut unlisted) = (0, truth.to_vec());
+    for item in list["items"].as_array().context("no items")? {
+        let id: usize =
+            item["item_id"].as_str().and_then(|id| id.strip_prefix("item-")).context("no id")?.parse()?;
+        let count = Some(u64::from(truth[id]));
+        ensure!(
+            (item["lower"].as_u64()..=item["upper"].as_u64()).contains(&count),
+            "{item} is truly {count:?}"
+        );
+        (right, unlisted[id]) = (right + usize::from(truth[id] >= least), 0);
+    }
+    ensure!(
+        unlisted.into_iter().max().map(u64::from) <= list["others_at_most"].as_u64(),
+        "others_at_most is wrong"
+    );
+    Ok((right as f64 / K as f64, list["proven"].as_f64().context("no proven")?))
+}
+
+/// The precision and the proven items of each place, from each town's true counts.
+fn judge_places(server: &Server, window: &str, towns: &[Vec<u32>]) -> Result<Vec<(f64, f64)>> {
+    let sum_of = |is_in: &dyn Fn(u64) -> bool| {
+        let mut sum = vec![0; towns[0].len()];
+        for town in (0..TOWNS).filter(|&town| is_in(town)) {
+            sum.iter_mut().zip(&towns[town as usize]).for_each(|(sum, count)| *sum += count);
+        }
+        sum
+    };
+    let places = (0..TOWNS).map(|town| (town_woeid(town), sum_of(&|other| other == town)));
+    let places =
+        places.chain((0..COUNTRIES).map(|n| (country_woeid(n), sum_of(&|town| country_of(town) == n))));
+    let judge_place = |(woeid, truth): (u64, Vec<u32>)| {
+        judge(&server.list(&format!("{window}&k={K}&region={woeid}"))?, &truth)
+    };
+    places.chain([(1, sum_of(&|_| true))]).map(judge_place).collect()
+}
+
+/// Each place's mean over the windows, in a row of the table.
+fn print_row(name: &str, windows: &[Vec<(f64, f64)>]) {
+    let mean = |place: usize, figure: fn(&(f64, f64)) -> f64| {
+        windows.iter().map(|places| figure(&places[place])).sum::<f64>() / windows.len() as f64
+    };
+    let [precisions, proven] = [|f: &(f64, f64)| f.0, |f: &(f64, f64)| f.1]
+        .map(|figure| Vec::from_iter((0..windows[0].len()).map(|place| mean(place, figure))));
+    let [precision, proven] = [&precisions, &proven].map(|all| all.iter().sum::<f64>() / all.len() as f64);
+    let worst = precisions.iter().copied().fold(1.0, f64::min);
+    println!("| {name} | {precision:.4} | {worst:.4} | {proven:.1} |");
+}
+
+pub fn day() -> Result<()> {
+    let hours: u64 = std::env::var("HOURS").map_or(24, |hours| hours.parse().unwrap());
+    const KEYS: u32 = 200_000;
+    const JUDGED_HOURS: u64 = 8;
+    let (mut server, mut drift, events) =
+        (Server::start("event")?, Drift::new(KEYS), 500_000_000 / 24 * hours + 8);
+    let blank = || vec![vec![0u32; 4 * KEYS as usize]; TOWNS as usize];
+    let (mut whole_day, mut last_hours) = (blank(), vec![Vec::<(u16, u32)>::new(); JUDGED_HOURS as usize]);
+    feed(&server, &mut drift, hours * HOUR_MILLIS, events, |hour, town, item| {
+        whole_day[town as usize][item as usize] += 1;
+        last_hours
+            .get_mut((hours - 1 - hour) as usize)
+            .into_iter()
+            .for_each(|events| events.push((town as u16, item as u32)));
+    })?;
+    let (cost, megabytes) = (server.processor_seconds()? / events as f64, server.peak_megabytes()?);
+    let restart = server.restart()?;
+
+    println!("| Window | Mean precision | The worst place's | Mean proven, of {K} |\n|{}", "---|".repeat(4));
+    let mut judged = Vec::new();
+    for (back, events) in (0..hours).zip(last_hours) {
+        let mut towns = blank();
+        events.into_iter().for_each(|(town, item)| towns[usize::from(town)][item as usize] += 1);
+        let end = FIRST_MINUTE * 60 + (hours - back) * 3_600;
+        judged.push(judge_places(&server, &format!("window=1h&at={end}"), &towns)?);
+    }
+    print_row("Hour", &judged);
+    print_row("Day", &[judge_places(&server, "window=1d", &whole_day)?]);
+    drop(whole_day);
+    println!(
+        "\n{:.2} µs of processor time an event, {megabytes:.0} MB, {:.1} GB of history; ready {restart:.1} s after a kill.\n",
+        cost * 1e6,
+        server.history_gigabytes()?
+    );
+    mixed::run(&server, &mut drift, FIRST_MINUTE * 60_000 + hours * HOUR_MILLIS, Duration::from_secs(70))
+}
+
+pub fn tenfold() -> Result<()> {
+    println!(
+        "| Days | Keys an hour | Events | Processor time an event | Memory | History |\n|{}",
+        "---|".repeat(6)
+    );
+    for (days, keys) in [(1, 200_000), (1, 2_000_000), (10, 200_000)] {
+        let (server, events) = (Server::start("event")?, days * 25_000_000);
+        feed(&server, &mut Drift::new(keys), days * DAY_MILLIS, events, |_, _, _| ())?;
+        server.list("window=7d&k=1000")?;
+        let (cost, megabytes) = (server.processor_seconds()? / events as f64 * 1e6, server.peak_megabytes()?);
+        let (millions, gigabytes) = (events / 1_000_000, server.history_gigabytes()?);
+        println!(
+            "| {days} | {keys} | {millions} million | {cost:.2} µs | {megabytes:.0} MB | {gigabytes:.1} GB |"
+        );
+    }
+    Ok(())
+}

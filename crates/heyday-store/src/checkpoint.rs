@@ -108,7 +108,9 @@ impl Checkpointer {
             let touched = shelving.add(cells)?;
             shelving.merge(&touched)?;
         }
-        for (name, horizon) in catalog.horizons_to_fit(settings.history_bytes / 8 * 7, &clocks) {
+        // The rest of the cap is for what the next checkpoint adds.
+        let excess = self.history.used_bytes()?.saturating_sub(settings.history_bytes / 8 * 7);
+        for (name, horizon) in catalog.horizons_to_free(excess, &clocks) {
             let shelf = Arc::make_mut(catalog.shelves.get_mut(name).expect("the catalog named it"));
             Shelving { writing: &mut writing, name, shelf, now: clocks[name], sum_bytes: 0 }
                 .drop_before(horizon)?;

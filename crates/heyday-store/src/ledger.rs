@@ -61,9 +61,11 @@ impl Account {
     }
 
     /// Whether every event of the scope within the window was counted in it.
-    pub fn has_all_of(&self, scope: &str, window: Window) -> bool {
+    pub fn has_all_of(&self, scope: &str, window: Option<Window>) -> bool {
         let doubt = self.scopes.get(scope).map_or(self.refusals, |entry| entry.may_have_missed);
-        let is_outside = |(first, last)| last < window.times().start || first >= window.times().end;
+        let is_outside = |(first, last)| {
+            window.is_none_or(|window| last < window.times().start || first >= window.times().end)
+        };
         scope == WORLD || is_country(scope) || doubt.is_none_or(is_outside)
     }
 

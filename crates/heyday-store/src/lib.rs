@@ -35,7 +35,7 @@ pub use history::History;
 pub use journal::{Downstream, Journal, Outcome, Submission, Written, open};
 pub use log::{Found, scan};
 pub use pipeline::{Pipeline, Stats};
-pub use read::{Ask, Decayed, Frame, Reader};
+pub use read::{Ask, Decayed, Frame, Halt, Reader};
 pub use receipts::{Key, Receipts, Rejection, Reply};
 pub use record::{Ending, Record};
 pub use repair::{Finding, repair};

@@ -68,7 +68,7 @@ fn check_history(disk: &dyn Disk) -> Result<Mark, Error> {
     Ok(checkpoint.mark)
 }
 
-/// Sets the history aside. In its place comes what can be read of it, or nothing if the log can rebuild it.
+/// Puts what can be read of the history in its place, or sets it aside for the log to rebuild.
 fn replace_history(disk: &dyn Disk, applies: bool) -> Result<(Mark, String), Error> {
     let starts_whole = Segment::all(disk)?.first().is_some_and(|first| first.start == 0);
     let is_log_whole = starts_whole && holes(disk, Mark::default())?.is_empty();
@@ -88,18 +88,16 @@ fn replace_history(disk: &dyn Disk, applies: bool) -> Result<(Mark, String), Err
     };
     if applies {
         let files = disk.files()?;
-        let rename =
-            |from: &str, to: &str| disk.rename(from, to).and_then(|()| disk.sync()).map_err(disk.blame(from));
         // SQLite's own files go first, so that they can never be taken for those of the new history.
-        for ending in ["-shm", "-wal", ""]
-            .into_iter()
-            .filter(|ending| files.iter().any(|file| file.0 == [FILE, ending].concat()))
-        {
-            rename(&[FILE, ending].concat(), &[SET_ASIDE, ending].concat())?;
+        for name in ["-shm", "-wal"].map(|ending| [FILE, ending].concat()) {
+            if files.iter().any(|(there, _)| *there == name) {
+                disk.remove(&name).map_err(disk.blame(&name))?;
+            }
         }
-        if has_salvage {
-            rename(NEW, FILE)?;
-        }
+        // One rename, so that a repair which is cut short leaves the old history or the new.
+        let (from, to) = if has_salvage { (NEW, FILE) } else { (FILE, SET_ASIDE) };
+        let renamed = disk.sync().and_then(|()| disk.rename(from, to)).and_then(|()| disk.sync());
+        renamed.map_err(disk.blame(from))?;
     }
     Ok((mark, loss))
 }

@@ -45,9 +45,12 @@ impl Settings {
         self.memory_bytes / 16
     }
 
-    /// For each of the caches of sums and of replies.
-    pub fn cache_bytes(&self) -> usize {
-        self.memory_bytes / 24
+    pub(crate) fn sum_cache_bytes(&self) -> usize {
+        self.memory_bytes / 12
+    }
+
+    pub fn reply_cache_bytes(&self) -> usize {
+        self.memory_bytes / 32
     }
 
     /// For requests that are being received, parsed or logged.

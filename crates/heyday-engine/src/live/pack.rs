@@ -22,10 +22,13 @@ pub struct Room {
 
 impl Room {
     pub fn new(bucket: Bucket, now: i64, bytes: usize) -> Self {
+        let is_filling = bucket.times().end > now;
         let is_live = bucket.times().end > bucket.grain.longest_window(now).times().start;
         let (entries, scope_entries) = match bucket.grain {
             // A middling city's 30th item comes about once a minute, so its minutes must be nearly whole.
             Grain::Minute => (3 * EXACT_KEYS, 16_384),
+            // An hour is cut again and again while it fills, and each cut may cost a leader its first counts.
+            Grain::Hour if is_live && is_filling => (15 * EXACT_KEYS, 32_768),
             Grain::Hour if is_live => (6 * EXACT_KEYS, 32_768),
             _ => (EXACT_KEYS, 8_192),
         };
@@ -67,7 +70,7 @@ pub fn pack<S: Copy, E>(
     let (mut whole, mut keys, mut bytes) = (Vec::new(), 0, 0);
     let mut sum = Sum::new(room.bytes);
     for (scope, claim) in scopes {
-        sum.clear();
+        sum.clear(claim.entries);
         fill(scope, &mut sum)?;
         let share = shares.take(claim.strength(), sum.len().min(room.scope_entries));
         keys += sum.len();

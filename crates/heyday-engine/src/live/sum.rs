@@ -29,8 +29,10 @@ impl Sum {
         Self { amounts: KeyMap::default(), total: 0, floor: 0, max_bytes }
     }
 
-    pub(super) fn clear(&mut self) {
+    /// Starts again, for parts with about `entries` in all.
+    pub(super) fn clear(&mut self, entries: usize) {
         self.amounts.clear();
+        self.amounts.reserve(entries.min(self.max_bytes / 64));
         (self.total, self.floor) = (0, 0);
     }
 
@@ -92,23 +94,56 @@ impl Sum {
         Summary::from_entries(self.total, self.floor, self.entries()).expect("sound parts have a sound sum")
     }
 
-    /// A list without its scope and end.
-    pub fn list(&self, k: usize) -> List {
+    /// The list of this sum and some open cells, without its scope and end. Only the `depth` leading keys of a
+    /// larger cell are put forward, which spares adding up its long tail.
+    pub fn list<'a>(
+        mut self,
+        cells: impl Iterator<Item = &'a Counter>,
+        depth: usize,
+        k: usize,
+    ) -> Result<List, Error> {
+        let (large, small): (Vec<&Counter>, Vec<&Counter>) = cells.partition(|cell| cell.len() > depth);
+        small.into_iter().try_for_each(|cell| self.add_counter(cell))?;
+        let (mut total, mut others_at_most) = (self.total, self.floor);
+        let mut entries: Vec<Entry<'_>> = Vec::new();
+        for cell in &large {
+            total = total.checked_add(cell.total()).ok_or(heyday_sketch::Error::Overflow)?;
+            entries.clear();
+            entries.extend(cell.iter());
+            let (leaders, best_other, _) =
+                entries.select_nth_unstable_by_key(depth, |entry| Reverse(entry.upper));
+            others_at_most += best_other.upper.max(cell.floor());
+            for leader in leaders {
+                self.amounts.entry(leader.key);
+            }
+        }
+
         let mut entries: Vec<Entry<'_>> = self.entries().collect();
-        let mut others_at_most = self.floor;
+        for cell in large {
+            for entry in &mut entries {
+                let bounds = cell.get(entry.key);
+                (entry.lower, entry.upper) = (entry.lower + bounds.lower, entry.upper + bounds.upper);
+            }
+        }
+        let lossy = others_at_most > 0;
         if k < entries.len() {
             entries.select_nth_unstable_by_key(k, |entry| (Reverse(entry.lower), entry.key));
-            others_at_most = entries.drain(k..).map(|entry| entry.upper).fold(self.floor, u64::max);
+            others_at_most = entries.drain(k..).map(|entry| entry.upper).fold(others_at_most, u64::max);
         }
         entries.sort_unstable_by_key(|entry| (Reverse(entry.lower), entry.key));
-        let items = entries.into_iter().map(|Entry { key, lower, upper }| Item {
+        let item = |Entry { key, lower, upper }| Item {
             key: key.into(),
             lower,
             upper,
             score: Score::ZERO,
             rank: lower,
-        });
-        let (total, lossy) = (self.total, self.floor > 0);
-        List { total, others_at_most, lossy, items: items.collect(), ..List::default() }
+        };
+        Ok(List {
+            total,
+            others_at_most,
+            lossy,
+            items: entries.into_iter().map(item).collect(),
+            ..List::default()
+        })
     }
 }

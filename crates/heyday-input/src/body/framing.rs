@@ -15,6 +15,7 @@ fn bracketed_len(text: &[u8], may_span_lines: bool) -> Option<usize> {
     for (at, &byte) in text.iter().enumerate() {
         match byte {
             b'\n' if in_string || !may_span_lines => return None,
+            b'\n' if depth == 0 => return Some(at),
             _ if std::mem::take(&mut is_escaped) => {}
             b'"' => in_string = !in_string,
             _ if in_string => is_escaped = byte == b'\\',

@@ -1,4 +1,5 @@
 mod access_log;
+mod body;
 mod json;
 mod lines;
 mod tables;

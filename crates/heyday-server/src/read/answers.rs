@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use axum::http::HeaderValue;
-use heyday_store::{Clock, Disk, Frame, History, Pipeline, Reader, Refusal, Settings, wall_clock};
+use heyday_store::{Clock, Disk, Frame, Halt, History, Pipeline, Reader, Refusal, Settings, wall_clock};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::question::{Question, Subject};
@@ -20,12 +21,19 @@ use crate::problem::{Problem, to_json};
 /// An answer is served as it is until the first age, and while it is being made anew until the second.
 const FRESH: Duration = Duration::from_millis(450);
 const USABLE: Duration = Duration::from_millis(800);
-/// How long a reader waits for a new answer when there is an older one to give.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// How long a reader waits for a new answer when there is an older one to give: briefly if a crowd of others
+/// is under way too, and otherwise for longer.
+const BRIEFLY: Duration = Duration::from_millis(20);
+const CROWD: usize = 64;
+const PATIENCE: Duration = Duration::from_millis(700);
+/// An answer this old was left lying because nobody asked, not because the server is behind.
+const FORGOTTEN: Duration = Duration::from_secs(60);
 /// Counting is always a moment behind. Only a longer delay shows in `as_of`.
 const NOTABLE_LAG: Duration = Duration::from_millis(200);
-/// Each has a connection to the history, and may hold a large sum.
-const MAKERS: usize = 3;
+/// How many answers are made at once from cached sums, and how many from the history, which takes far longer
+/// and may need a large sum.
+const QUICK_MAKERS: usize = 2;
+const SLOW_MAKERS: usize = 2;
 
 pub(crate) struct Answer {
     pub json: Bytes,
@@ -56,7 +64,8 @@ pub(crate) struct Answers {
     disk: Arc<dyn Disk>,
     cache: Cache<Question, Arc<Answer>, ByBytes>,
     under_way: Mutex<HashMap<Question, watch::Receiver<Option<Outcome>>>>,
-    makers: Semaphore,
+    quick_makers: Semaphore,
+    slow_makers: Semaphore,
     idle_histories: Mutex<Vec<History>>,
 }
 
@@ -67,27 +76,35 @@ impl Answers {
             pipeline,
             clock: settings.clock,
             disk,
-            cache: Cache::with_weighter(4_096, settings.cache_bytes() as u64, ByBytes),
+            cache: Cache::with_weighter(4_096, settings.reply_cache_bytes() as u64, ByBytes),
             under_way: Mutex::default(),
-            makers: Semaphore::new(MAKERS),
+            quick_makers: Semaphore::new(QUICK_MAKERS),
+            slow_makers: Semaphore::new(SLOW_MAKERS),
             idle_histories: Mutex::default(),
         }
     }
 
     pub async fn get(self: &Arc<Self>, question: &Question) -> Outcome {
-        let last = self.cache.get(question);
-        let age = last.as_ref().map_or(Duration::MAX, |last| last.started.elapsed());
-        let making = (age >= FRESH).then(|| self.make_anew(question));
-        match (last, making) {
-            (Some(last), Some(making)) if age >= USABLE => {
-                tokio::time::timeout(PATIENCE, made(making)).await.unwrap_or(Ok(last))
+        let last = self.cache.get(question).map(|last| (last.started.elapsed(), last));
+        match last.filter(|&(age, _)| age < FORGOTTEN) {
+            Some((age, last)) if age < USABLE => {
+                (age >= FRESH).then(|| self.make_anew(question));
+                Ok(last)
             }
-            (Some(last), _) => Ok(last),
-            (None, making) => made(making.expect("no answer is as old as can be")).await,
+            Some((_, last)) => Box::pin(self.wait_a_while(question)).await.unwrap_or(Ok(last)),
+            None => Box::pin(made(self.make_anew(question))).await,
         }
     }
 
-    /// Starts on an answer, unless that is under way. It goes on even if nobody waits for it.
+    async fn wait_a_while(self: &Arc<Self>, question: &Question) -> Option<Outcome> {
+        let mut making = std::pin::pin!(made(self.make_anew(question)));
+        match timeout(BRIEFLY, &mut making).await {
+            Err(_) if self.under_way.lock().len() <= CROWD => timeout(PATIENCE, making).await.ok(),
+            outcome => outcome.ok(),
+        }
+    }
+
+    /// Starts on an answer, unless that is under way. It goes on if nobody waits.
     fn make_anew(self: &Arc<Self>, question: &Question) -> watch::Receiver<Option<Outcome>> {
         let mut under_way = self.under_way.lock();
         if let Some(making) = under_way.get(question) {
@@ -95,16 +112,16 @@ impl Answers {
         }
         let (sender, making) = watch::channel(None);
         under_way.insert(question.clone(), making.clone());
-        let (answers, question) = (self.clone(), question.clone());
+        let (answers, question) = (self.clone(), Arc::new(question.clone()));
         tokio::spawn(async move {
-            let turn = answers.makers.acquire().await;
-            let (maker, asked) = (answers.clone(), question.clone());
-            let made = tokio::task::spawn_blocking(move || maker.make(&asked)).await;
-            drop(turn);
-            let outcome = made.map_err(|_| Problem::stopping()).and_then(|made| Ok(Arc::new(made?)));
+            let outcome = match answers.make_in_turn(&question, false).await {
+                Err(Halt::NeedsHistory) => answers.make_in_turn(&question, true).await,
+                made => made,
+            };
+            let outcome = outcome.map(Arc::new).map_err(|halt| Refusal::from(halt).into());
             match &outcome {
-                Ok(answer) => answers.cache.insert(question.clone(), answer.clone()),
-                Err(_) => drop(answers.cache.remove(&question)),
+                Ok(answer) => answers.cache.insert(Question::clone(&question), answer.clone()),
+                Err(_) => drop(answers.cache.remove(&*question)),
             }
             answers.under_way.lock().remove(&question);
             sender.send_replace(Some(outcome));
@@ -112,15 +129,23 @@ impl Answers {
         making
     }
 
-    fn make(&self, question: &Question) -> Result<Answer, Refusal> {
-        let idle = self.idle_histories.lock().pop();
-        let history = idle.map_or_else(|| History::open(&*self.disk), Ok)?;
-        let answer = self.make_from(&history, question);
-        self.idle_histories.lock().push(history);
-        answer
+    async fn make_in_turn(self: &Arc<Self>, question: &Arc<Question>, is_slow: bool) -> Result<Answer, Halt> {
+        let _turn = if is_slow { &self.slow_makers } else { &self.quick_makers }.acquire().await;
+        let (answers, question) = (self.clone(), question.clone());
+        let making = tokio::task::spawn_blocking(move || {
+            if !is_slow {
+                return answers.make_from(None, &question);
+            }
+            let idle = answers.idle_histories.lock().pop();
+            let history = idle.map_or_else(|| History::open(&*answers.disk), Ok)?;
+            let answer = answers.make_from(Some(&history), &question);
+            answers.idle_histories.lock().push(history);
+            answer
+        });
+        making.await.map_err(|error| Halt::Refused(Refusal::Unavailable(error.to_string())))?
     }
 
-    fn make_from(&self, history: &History, question: &Question) -> Result<Answer, Refusal> {
+    fn make_from(&self, history: Option<&History>, question: &Question) -> Result<Answer, Halt> {
         let (started, now, ask) = (Instant::now(), wall_clock(), question.ask());
         let lag = self
             .pipeline

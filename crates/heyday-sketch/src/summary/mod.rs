@@ -118,10 +118,7 @@ impl Summary {
             order.push((key::prefix(entry.key), place));
             bytes += format::packed_len(entry);
         }
-        order.sort_unstable_by_key(|&(prefix, _)| prefix);
-        for alike in order.chunk_by_mut(|a, b| a.0 == b.0) {
-            alike.sort_unstable_by_key(|&(_, place)| entry_at(place).key);
-        }
+        sort_by_words(&mut order, 0, &|place| entry_at(place).key);
         let mut summary =
             Self { total, floor, packed: Vec::with_capacity(bytes), offsets: Vec::with_capacity(len) };
         order.into_iter().for_each(|(_, place)| summary.push(entry_at(place)));
@@ -229,6 +226,22 @@ impl Summary {
         }
         entries.sort_unstable_by_key(|entry| (Reverse(entry.lower), entry.key));
         Top { entries, others_at_most }
+    }
+}
+
+/// Sorts places whose keys agree before byte `depth`, and which come with the word that starts there. Ids and
+/// URLs share long beginnings, and comparing words is much quicker than comparing keys.
+fn sort_by_words<'a>(order: &mut [(u64, usize)], depth: usize, key_at: &impl Fn(usize) -> &'a [u8]) {
+    order.sort_unstable_by_key(|&(word, _)| word);
+    for alike in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
+        if alike.len() == 2 || depth >= 64 {
+            alike.sort_unstable_by_key(|&(_, place)| key_at(place));
+            continue;
+        }
+        for (word, place) in &mut *alike {
+            *word = key::prefix(key_at(*place).get(depth + 8..).unwrap_or_default());
+        }
+        sort_by_words(alike, depth + 8, key_at);
     }
 }
 

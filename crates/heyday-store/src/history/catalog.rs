@@ -62,14 +62,13 @@ impl Catalog {
         self.packs().map(|(_, pack)| pack.seal).chain(receipts).fold(0, i64::wrapping_add)
     }
 
-    /// The horizons that bring the packs within `max_bytes`, as far as that spares live windows. Minutes go
+    /// The horizons that free `excess` bytes, as far as that spares live windows. Minutes go
     /// before hours, which say the same more coarsely, and the stream with the most of them gives first.
-    pub fn horizons_to_fit<'a>(
+    pub fn horizons_to_free<'a>(
         &self,
-        max_bytes: u64,
+        mut excess: u64,
         clocks: &BTreeMap<&'a str, i64>,
     ) -> BTreeMap<&'a str, Horizon> {
-        let mut excess = self.packs().map(|(_, pack)| pack.bytes).sum::<u64>().saturating_sub(max_bytes);
         let mut horizons = BTreeMap::new();
         for grain in [Grain::Minute, Grain::Hour] {
             if excess == 0 {

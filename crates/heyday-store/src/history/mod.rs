@@ -204,6 +204,12 @@ impl History {
         Ok(true)
     }
 
+    /// Without the pages that are free for reuse.
+    pub(crate) fn used_bytes(&self) -> Result<u64, Error> {
+        let pages = self.number("PRAGMA page_count")? - self.number("PRAGMA freelist_count")?;
+        Ok((pages * self.number("PRAGMA page_size")?) as u64)
+    }
+
     /// Folds SQLite's own log into the file, and shrinks the file if it is over its cap.
     pub(crate) fn clean_up(&self, max_bytes: u64) -> Result<(), Error> {
         if (self.number("PRAGMA page_count")? * self.number("PRAGMA page_size")?) as u64 > max_bytes {

@@ -4,6 +4,8 @@ mod counting;
 mod follow;
 mod output;
 mod refusals;
+#[cfg(unix)]
+mod serve;
 
 use std::io::Write;
 use std::process::{Child, Command, Stdio};

@@ -3,7 +3,7 @@
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::process::{Server, agent};
 use super::traffic::{self, COUNTRIES, Drift, country_woeid, town_woeid};
@@ -89,7 +89,13 @@ pub fn run(server: &Server, drift: &mut Drift, millis: u64, len: Duration) -> Re
             percentiles(readers)?,
             percentiles(vec![writer])?
         );
-        println!("\nMemory then peaked at {:.0} MB.", server.peak_megabytes()?);
+        let metrics = String::from_utf8(server.get(&agent(), "/metrics")?)?;
+        let served = |age: &str| {
+            let name = format!("heyday_answer_age_seconds_bucket{{le=\"{age}\"}} ");
+            metrics.lines().find_map(|line| line.strip_prefix(&name)?.parse::<f64>().ok()).context("no ages")
+        };
+        let (fresh, megabytes) = (100.0 * served("1.0")? / served("+Inf")?, server.peak_megabytes()?);
+        println!("\n{fresh:.1}% of the lists were at most a second old. Memory peaked at {megabytes:.0} MB.");
         Ok(())
     })
 }

@@ -129,15 +129,19 @@ pub fn day() -> Result<()> {
     let restart = server.restart()?;
 
     println!("| Window | Mean precision | The worst place's | Mean proven, of {K} |\n|{}", "---|".repeat(4));
-    let mut judged = Vec::new();
+    let (mut judged_hours, mut days) = (Vec::new(), Vec::new());
     for (back, events) in (0..hours).zip(last_hours) {
-        let mut towns = blank();
-        events.into_iter().for_each(|(town, item)| towns[usize::from(town)][item as usize] += 1);
         let end = FIRST_MINUTE * 60 + (hours - back) * 3_600;
-        judged.push(judge_places(&server, &format!("window=1h&at={end}"), &towns)?);
+        days.push(judge_places(&server, &format!("window=1d&at={end}"), &whole_day)?);
+        let mut towns = blank();
+        for (town, item) in events {
+            towns[usize::from(town)][item as usize] += 1;
+            whole_day[usize::from(town)][item as usize] -= 1;
+        }
+        judged_hours.push(judge_places(&server, &format!("window=1h&at={end}"), &towns)?);
     }
-    print_row("Hour", &judged);
-    print_row("Day", &[judge_places(&server, "window=1d", &whole_day)?]);
+    print_row("Hour", &judged_hours);
+    print_row("Day", &days);
     drop(whole_day);
     println!(
         "\n{:.2} µs of processor time an event, {megabytes:.0} MB, {:.1} GB of history; ready {restart:.1} s after a kill.\n",

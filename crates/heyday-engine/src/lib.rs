@@ -42,6 +42,7 @@ mod partial;
 mod query;
 mod rank;
 mod score;
+mod table;
 mod tally;
 mod windows;
 mod wire;

@@ -1,6 +1,8 @@
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::table::{grow_gently, spread};
+
 /// What a key takes in the index.
 const INDEX_BYTES: usize = 8;
 
@@ -10,10 +12,6 @@ struct Slot<V> {
     key_start: usize,
     key_len: u32,
     hash: u32,
-}
-
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 /// A map from keys, which lie end to end in one buffer, that can be cut down to its best entries.
@@ -58,6 +56,8 @@ impl<V: Copy + Default> KeyMap<V> {
         let at = found.unwrap_or_else(|| {
             let at = self.slots.len() as u32;
             let (key_start, key_len) = (self.keys.len(), key.len() as u32);
+            grow_gently(&mut self.slots, 1);
+            grow_gently(&mut self.keys, key.len());
             self.slots.push(Slot { value: V::default(), key_start, key_len, hash });
             self.keys.extend_from_slice(key);
             self.index.insert_unique(spread(hash), at, |&at| spread(self.slots[at as usize].hash));

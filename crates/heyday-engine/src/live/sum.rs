@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use heyday_sketch::{Counter, Entry, Summary};
 
 use super::keys::KeyMap;
-use crate::{Error, Item, List, Score};
+use crate::{EXACT_KEYS, Error, Item, List, Score};
 
 #[derive(Clone, Copy, Default)]
 struct Amount {
@@ -32,7 +32,7 @@ impl Sum {
     /// Starts again, for parts with about `entries` in all.
     pub(super) fn clear(&mut self, entries: usize) {
         self.amounts.clear();
-        self.amounts.reserve(entries.min(self.max_bytes / 64));
+        self.amounts.reserve(entries.min(self.max_bytes / 192));
         (self.total, self.floor) = (0, 0);
     }
 
@@ -71,10 +71,15 @@ impl Sum {
             amount.lower += entry.lower;
             amount.excess += entry.upper.saturating_sub(floor);
         }
-        while self.amounts.memory_bytes() > self.max_bytes {
+        while self.amounts.memory_bytes() > self.room() {
             self.cut(self.len() / 2);
         }
         Ok(())
+    }
+
+    /// Only a sum that may still have to be exact gets all of its bytes.
+    fn room(&self) -> usize {
+        if self.floor == 0 && self.len() <= EXACT_KEYS { self.max_bytes } else { self.max_bytes / 3 }
     }
 
     /// Keeps the `len` keys with the highest upper bounds, and raises the floor to cover the rest.

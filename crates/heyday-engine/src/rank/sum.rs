@@ -9,6 +9,7 @@ use std::num::NonZeroU64;
 use hashbrown::HashTable;
 
 use crate::score::RunningScore;
+use crate::table::{grow_gently, spread};
 use crate::{Error, KeyFilter, Partial, Score};
 
 /// What a slot takes in the free list and among the leaders.
@@ -85,10 +86,6 @@ pub(super) struct WindowSum {
     /// The bucket, floor and dropped keys of partials that know them.
     dropped: VecDeque<(i64, u64, KeyFilter)>,
     dropped_bytes: usize,
-}
-
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl WindowSum {
@@ -292,13 +289,5 @@ impl WindowSum {
         }
         self.keys.truncate(end);
         self.dead_key_bytes = 0;
-    }
-}
-
-/// Doubling would leave half of the budget unused.
-#[inline]
-fn grow_gently<T>(vec: &mut Vec<T>, more: usize) {
-    if vec.len() + more > vec.capacity() {
-        vec.reserve_exact(more + vec.len() / 4 + 16);
     }
 }

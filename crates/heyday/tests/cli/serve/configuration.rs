@@ -34,7 +34,8 @@ fn anything_unknown_or_out_of_range_is_an_error_that_names_it() {
         ("[streams.a.fields]\nitem = 'x'", "the stream `a`: `fields.item`"),
         ("[streams.'a b']", "a stream's name"),
     ] {
-        let message = refusal(&format!("--config {}", crate::file(".toml", toml).path().display()));
+        let file = crate::file(".toml", toml);
+        let message = refusal(&format!("--config {}", file.path().display()));
         assert!(message.contains(cause) && !message.contains("secret"), "{message}");
     }
     let mut command = Command::new(env!("CARGO_BIN_EXE_heyday"));

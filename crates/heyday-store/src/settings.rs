@@ -25,10 +25,17 @@ pub struct Settings {
     pub memory_bytes: usize,
 }
 
+/// The program itself, its stacks and SQLite's caches.
+const PROGRAM_BYTES: usize = 24_000_000;
+
 impl Settings {
+    fn working_bytes(&self) -> usize {
+        self.memory_bytes - PROGRAM_BYTES.min(self.memory_bytes / 4)
+    }
+
     /// For open cells. As much again may be frozen for a checkpoint.
     pub(crate) fn open_bytes(&self) -> usize {
-        self.memory_bytes / 8
+        self.working_bytes() / 9
     }
 
     pub(crate) fn bucket_bytes(&self) -> usize {
@@ -42,11 +49,11 @@ impl Settings {
 
     /// For adding up one scope.
     pub(crate) fn sum_bytes(&self) -> usize {
-        self.memory_bytes / 16
+        self.working_bytes() / 20
     }
 
     pub(crate) fn sum_cache_bytes(&self) -> usize {
-        self.memory_bytes / 12
+        self.working_bytes() / 12
     }
 
     pub fn reply_cache_bytes(&self) -> usize {

@@ -30,7 +30,7 @@ impl Budget {
     pub fn new(cap_bytes: u64, threads: Option<NonZeroUsize>) -> Result<Self> {
         ensure!(cap_bytes >= MIN_BYTES, "--memory must be at least 16MB");
         let cap = usize::try_from(cap_bytes.min(1 << 40)).unwrap_or(usize::MAX / 2);
-        limit_what_is_kept(cap);
+        limit_what_is_kept(cap / 48, None);
         let (spill_bytes, zstd_window_bytes) = (cap / 12, 1 << (cap / 7).ilog2().min(30));
         // A tenth is left for what the allocator holds on to.
         let working = (cap - PROGRAM_BYTES - spill_bytes - zstd_window_bytes) / 10 * 9;
@@ -48,20 +48,24 @@ impl Budget {
     }
 }
 
-/// Makes the allocator give large freed buffers back to the system. Call it before starting any thread.
+/// Makes the allocator give freed buffers of `large_bytes` or more back to the system, and share `arenas` among
+/// all threads. Call it before starting any thread.
 ///
 /// By default glibc learns to keep ever larger ones, up to 32 MB each, and a thread cannot reuse what another
 /// has kept. That passed the cap by a tenth where this stays a third under it.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
-pub fn limit_what_is_kept(cap_bytes: usize) {
-    let bytes = (cap_bytes / 48).min(32 << 20) as libc::c_int;
+pub fn limit_what_is_kept(large_bytes: usize, arenas: Option<usize>) {
+    let bytes = large_bytes.min(32 << 20) as libc::c_int;
     // SAFETY: `mallopt` only sets a number, and no other thread has been started yet.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, bytes);
         libc::mallopt(libc::M_TRIM_THRESHOLD, bytes * 2);
+        if let Some(arenas) = arenas {
+            libc::mallopt(libc::M_ARENA_MAX, arenas as libc::c_int);
+        }
     }
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub fn limit_what_is_kept(_: usize) {}
+pub fn limit_what_is_kept(_: usize, _: Option<usize>) {}

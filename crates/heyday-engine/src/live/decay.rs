@@ -26,9 +26,11 @@ impl Scores {
 
     pub fn add<'a>(&mut self, bucket: Bucket, entries: impl Iterator<Item = Entry<'a>>) {
         let factor = self.factor_since(bucket.times().start.midpoint(bucket.times().end));
-        entries.for_each(|entry| *self.scores.entry(entry.key) += entry.lower as f64 * factor);
-        while self.memory_bytes() > self.max_bytes {
-            self.cut(self.scores.len() / 2);
+        for entry in entries {
+            *self.scores.entry(entry.key) += entry.lower as f64 * factor;
+            if self.memory_bytes() > self.max_bytes {
+                self.cut(self.scores.len() / 2);
+            }
         }
     }
 

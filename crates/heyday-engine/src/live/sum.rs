@@ -65,14 +65,15 @@ impl Sum {
     ) -> Result<(), Error> {
         self.total = self.total.checked_add(total).ok_or(heyday_sketch::Error::Overflow)?;
         self.floor += floor;
-        self.amounts.reserve(len);
+        self.amounts.reserve(len.min(self.max_bytes / 192));
         for entry in entries {
             let amount = self.amounts.entry(entry.key);
             amount.lower += entry.lower;
             amount.excess += entry.upper.saturating_sub(floor);
-        }
-        while self.amounts.memory_bytes() > self.room() {
-            self.cut(self.len() / 2);
+            if self.amounts.memory_bytes() > self.room() {
+                self.cut(self.len() / 2);
+                self.amounts.shrink();
+            }
         }
         Ok(())
     }
@@ -85,14 +86,15 @@ impl Sum {
     /// Keeps the `len` keys with the highest upper bounds, and raises the floor to cover the rest.
     pub fn cut(&mut self, len: usize) {
         if let Some((excess, _)) = self.amounts.cut(len, |amount| (amount.excess, amount.lower)) {
-            self.floor += excess;
+            // Cuts in the middle of a part may cover the same events twice.
+            self.floor = self.floor.saturating_add(excess).min(self.total);
             self.amounts.values_mut().for_each(|amount| amount.excess -= excess);
         }
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let entries = self.amounts.iter();
-        entries.map(|(key, amount)| Entry { key, lower: amount.lower, upper: amount.excess + self.floor })
+        let upper = |amount: Amount| amount.excess.saturating_add(self.floor).min(self.total);
+        self.amounts.iter().map(move |(key, amount)| Entry { key, lower: amount.lower, upper: upper(amount) })
     }
 
     pub fn summary(&self) -> Summary {

@@ -125,9 +125,18 @@ impl Reader {
         wall_clock: i64,
         make: impl Fn(&Reading<'_>) -> Result<T, Halt>,
     ) -> Result<(Frame, T), Halt> {
-        for _ in 0..TRIES {
+        let begin = || {
             let snapshot = Snapshot::take(&self.counts, ask, wall_clock).map_err(Halt::Refused)?;
-            let reading = Reading { reader: self, history, ask, snapshot };
+            Ok::<_, Halt>(Reading { reader: self, history, ask, snapshot })
+        };
+        // Cells that a reader holds cannot be freed, so the slow sums are first made and cached without them.
+        if history.is_some() {
+            let mut rehearsal = begin()?;
+            rehearsal.snapshot.cells.clear();
+            make(&rehearsal).ok();
+        }
+        for _ in 0..TRIES {
+            let reading = begin()?;
             match make(&reading) {
                 Err(Halt::Outdated) => std::thread::yield_now(),
                 made => return Ok((reading.snapshot.frame, made?)),
@@ -253,8 +262,8 @@ impl Reading<'_> {
 
     fn scores(&self, half_life_micros: i64) -> Result<Arc<Scores>, Halt> {
         let scores = self.cached(Role::Scores { half_life_micros }, &self.snapshot.tiles, || {
-            let mut scores =
-                Scores::new(half_life_micros, self.snapshot.last, self.reader.counts.settings.sum_bytes());
+            let max_bytes = self.reader.counts.settings.sum_bytes() / 3;
+            let mut scores = Scores::new(half_life_micros, self.snapshot.last, max_bytes);
             self.each_summary(&self.snapshot.tiles, |pack, part| {
                 scores.add(pack.bucket, part.iter());
                 Ok(())

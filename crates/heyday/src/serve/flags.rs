@@ -30,7 +30,7 @@ pub struct ServeFlags {
     #[command(flatten)]
     pub folder: FolderFlags,
 
-    /// A cap on the whole process's resident memory, from 64MB
+    /// A cap on the whole process's resident memory, from 128MB
     #[arg(long, env = "HEYDAY_MEMORY", value_name = "SIZE", default_value = "512MB")]
     pub memory: ByteSize,
 

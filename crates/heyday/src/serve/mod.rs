@@ -20,13 +20,14 @@ use self::flags::MessageFormat;
 pub use self::flags::{FolderFlags, ServeFlags};
 use crate::{folder, memory};
 
-const MIN_MEMORY_BYTES: u64 = 64_000_000;
+const MIN_MEMORY_BYTES: u64 = 128_000_000;
 const MIN_DISK_BYTES: u64 = 1_000_000;
 
 pub fn run(flags: ServeFlags, file: &ConfigFile) -> Result<()> {
     file::check_variables()?;
     let config = configure(&flags, file)?;
-    memory::limit_what_is_kept(config.store.memory_bytes);
+    let cap = config.store.memory_bytes;
+    memory::limit_what_is_kept(cap / 128, Some(cap / 256_000_000 + 1));
 
     let messages = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(flags.message_level);
     let messages = messages.with_target(false).log_internal_errors(false);
@@ -73,7 +74,7 @@ fn configure(flags: &ServeFlags, file: &ConfigFile) -> Result<Config> {
 }
 
 fn store_settings(flags: &ServeFlags, file: &ConfigFile) -> Result<Settings> {
-    ensure!(flags.memory.as_u64() >= MIN_MEMORY_BYTES, "--memory must be at least 64MB");
+    ensure!(flags.memory.as_u64() >= MIN_MEMORY_BYTES, "--memory must be at least 128MB");
     let memory_bytes = usize::try_from(flags.memory.as_u64().min(1 << 40)).unwrap_or(usize::MAX / 2);
     ensure!(flags.log_size.as_u64() >= MIN_DISK_BYTES, "--log-size must be at least 1MB");
     ensure!(flags.history_size.as_u64() >= MIN_DISK_BYTES, "--history-size must be at least 1MB");

@@ -111,17 +111,16 @@ fn print_row(name: &str, windows: &[Vec<(f64, f64)>]) {
 }
 
 pub fn day() -> Result<()> {
-    let hours: u64 = std::env::var("HOURS").map_or(24, |hours| hours.parse().unwrap());
+    const HOURS: u64 = 24;
     const KEYS: u32 = 200_000;
     const JUDGED_HOURS: u64 = 8;
-    let (mut server, mut drift, events) =
-        (Server::start("event")?, Drift::new(KEYS), 500_000_000 / 24 * hours + 8);
+    let (mut server, mut drift, events) = (Server::start("event")?, Drift::new(KEYS), 500_000_000);
     let blank = || vec![vec![0u32; 4 * KEYS as usize]; TOWNS as usize];
     let (mut whole_day, mut last_hours) = (blank(), vec![Vec::<(u16, u32)>::new(); JUDGED_HOURS as usize]);
-    feed(&server, &mut drift, hours * HOUR_MILLIS, events, |hour, town, item| {
+    feed(&server, &mut drift, DAY_MILLIS, events, |hour, town, item| {
         whole_day[town as usize][item as usize] += 1;
         last_hours
-            .get_mut((hours - 1 - hour) as usize)
+            .get_mut((HOURS - 1 - hour) as usize)
             .into_iter()
             .for_each(|events| events.push((town as u16, item as u32)));
     })?;
@@ -130,8 +129,8 @@ pub fn day() -> Result<()> {
 
     println!("| Window | Mean precision | The worst place's | Mean proven, of {K} |\n|{}", "---|".repeat(4));
     let (mut judged_hours, mut days) = (Vec::new(), Vec::new());
-    for (back, events) in (0..hours).zip(last_hours) {
-        let end = FIRST_MINUTE * 60 + (hours - back) * 3_600;
+    for (back, events) in (0..HOURS).zip(last_hours) {
+        let end = FIRST_MINUTE * 60 + (HOURS - back) * 3_600;
         days.push(judge_places(&server, &format!("window=1d&at={end}"), &whole_day)?);
         let mut towns = blank();
         for (town, item) in events {
@@ -148,7 +147,7 @@ pub fn day() -> Result<()> {
         cost * 1e6,
         server.history_gigabytes()?
     );
-    mixed::run(&server, &mut drift, FIRST_MINUTE * 60_000 + hours * HOUR_MILLIS, Duration::from_secs(70))
+    mixed::run(&server, &mut drift, FIRST_MINUTE * 60_000 + DAY_MILLIS, Duration::from_secs(70))
 }
 
 pub fn tenfold() -> Result<()> {

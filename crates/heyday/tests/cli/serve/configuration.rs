@@ -2,9 +2,9 @@ use super::*;
 
 #[test]
 fn a_flag_overrides_its_variable_and_that_overrides_the_file() {
-    let file = r"printf '\357\273\277memory = \042100MB\042\r\nlog-size = 2000000\r\n' >heyday.toml; export HEYDAY_CONFIG=heyday.toml";
+    let file = r"printf '\357\273\277memory = \042150MB\042\r\nlog-size = 2000000\r\n' >heyday.toml; export HEYDAY_CONFIG=heyday.toml";
     for (variable, flag, bytes) in [
-        ("", "", 100e6),
+        ("", "", 150e6),
         ("HEYDAY_MEMORY=200MB", "", 200e6),
         ("HEYDAY_MEMORY=200MB", "--memory 300MB", 300e6),
     ] {
@@ -21,7 +21,7 @@ fn anything_unknown_or_out_of_range_is_an_error_that_names_it() {
     for (toml, cause) in [
         ("memroy = '1GB'", "no setting `memroy`; the settings are: listen"),
         ("memory = 'lots'", "`memory`"),
-        ("memory = '1MB'", "at least 64MB"),
+        ("memory = '1MB'", "at least 128MB"),
         ("clock = 'sun'", "`clock`: give one of wall, event"),
         ("history = 90", "`history`: write a whole number of seconds or more with its unit"),
         ("max_key = 0", "`max_key`"),

@@ -67,11 +67,11 @@ fn a_key_repeats_its_reply_until_it_is_pushed_out_which_is_reported() {
 
 #[test]
 fn a_full_backlog_says_when_to_try_again() {
-    let server = Server::start("--memory 64MB");
+    let server = Server::start("--memory 128MB");
     let unfinished =
-        format!("POST /v1/events HTTP/1.1\r\ncontent-length: 4000000\r\n\r\n{}", " ".repeat(3_999_000));
+        format!("POST /v1/events HTTP/1.1\r\ncontent-length: 8000000\r\n\r\n{}", " ".repeat(7_999_000));
     let hogs = [server.connect(&unfinished), server.connect(&unfinished)];
-    eventually(|| server.metric("backlog_bytes") == 7_998_000.0);
+    eventually(|| server.metric("backlog_bytes") == 15_998_000.0);
     let reply = server.post("", events("a", 1_000));
     reply.refuses(429, "--memory");
     assert_eq!(reply.header("retry-after"), "1");
@@ -92,7 +92,7 @@ fn a_connection_too_many_is_turned_away() {
 #[test]
 #[cfg(target_os = "linux")]
 fn distinct_keys_scattered_over_a_month_stay_within_the_memory_cap() {
-    let (server, now) = (Server::start("--memory 64MB"), now());
+    let (server, now) = (Server::start("--memory 128MB"), now());
     for round in 0..8 {
         let event = |n: i64| json!({"item_id": format!("{round}-{n:0>30}"), "category": n % 300, "ts": now - n * 7_919 % 2_592_000 * (round % 2)});
         assert_eq!(
@@ -104,5 +104,5 @@ fn distinct_keys_scattered_over_a_month_stay_within_the_memory_cap() {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
     let kibibytes: u64 =
         status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).unwrap().parse().unwrap();
-    assert!(kibibytes * 1_024 < 64_000_000, "{kibibytes} KiB");
+    assert!(kibibytes * 1_024 < 128_000_000, "{kibibytes} KiB");
 }

@@ -3,30 +3,34 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use heyday_input::{Limits, Schema};
+use heyday_input::{Kind, Limits, Schema};
 use heyday_store::Record;
 
 const ARRIVAL: i64 = 1_772_373_600_000_000;
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
-    let limits = Limits { key_bytes: 32, json_depth: 4, piece_bytes: 4_000 };
+    let limits = Limits { key_bytes: 32, json_depth: 4, piece_bytes: 4_000, term_bytes: 1 << 20 };
     let paths = BTreeMap::from([("shop".into(), "at.shop".into())]);
     Schema::new(&["shop".into()], &paths, Default::default(), limits).unwrap()
 });
 
 // An event that was acknowledged and cannot be read back from the log would stop the next start.
-libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    let parsed = SCHEMA.parse(body, ARRIVAL, 100);
+fn check(kind: Kind, body: &[u8]) {
+    let parsed = SCHEMA.parse(kind, body, ARRIVAL, 100);
     assert_eq!(parsed.errors.len(), parsed.rejected.min(100) as usize);
     for events in parsed.pieces {
-        let record = Record { stream: "events".into(), arrival: ARRIVAL, events, ending: None };
+        let record = Record { stream: "events".into(), arrival: ARRIVAL, events, ..Record::default() };
         let mut bytes = Vec::new();
         record.write(&mut bytes);
-        let read = Record::read_all(&bytes).expect("it can be read back").remove(0).events;
-        assert!(
-            read.items.iter().eq(record.events.items.iter())
-                && read.users.iter().eq(record.events.users.iter())
-        );
-        assert_eq!((read.times, read.scope_columns), (record.events.times, record.events.scope_columns));
+        let (read, events) =
+            (Record::read_all(&bytes).expect("it can be read back").remove(0).events, record.events);
+        assert!(read.items.iter().eq(events.items.iter()) && read.users.iter().eq(events.users.iter()));
+        assert!((0..events.rows()).all(|row| read.items.row(row) == events.items.row(row)));
+        assert_eq!((read.times, read.scope_columns), (events.times, events.scope_columns));
     }
+}
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    check(Kind::Events, body);
+    check(Kind::Posts, body);
 });

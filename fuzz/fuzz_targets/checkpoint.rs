@@ -1,6 +1,7 @@
 #![no_main]
 
-use heyday_store::{Checkpoint, Receipts};
+use heyday_store::{Checkpoint, Recall, Receipts};
+use heyday_trend::Cap;
 
 fn check(bytes: &[u8]) {
     if let Some(checkpoint) = Checkpoint::from_bytes(bytes) {
@@ -14,4 +15,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     check(&[data, &crc32fast::hash(data).to_le_bytes()].concat());
     // The receipts that a checkpoint saves, under limits that they soon pass.
     Receipts::new(4, 100).load(data);
+    Recall::new(2_000).read(data, &mut Cap::new(200));
 });

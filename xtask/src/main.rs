@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 
 const USAGE: &str = "\
-usage: cargo xtask bench [PART]...   measure files, scale, cpu, library, serve, day or tenfold;
+usage: cargo xtask bench [PART]...   measure the parts that docs/benchmarks.md names, or all of them;
                                      files and library together also redraw the plot
        cargo xtask fuzz [SECONDS]    run each fuzz target, for 600 s by default
        cargo xtask sample            write samples/access.log";

@@ -1,5 +1,5 @@
 use crate::Error;
-use crate::wire::{Reader, Writer};
+use crate::packing::{Reader, Writer};
 
 /// Where one value lies in a column's buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,16 +71,28 @@ impl Column {
         row.checked_sub(1).map_or(0, |before| self.row_ends[before] as usize)..self.row_ends[row] as usize
     }
 
+    /// Closes this row, which is the one after the last that was closed.
     #[inline]
-    fn end_row(&mut self, row: usize) {
+    pub fn end_row(&mut self, row: usize) {
         if !self.row_ends.is_empty() || self.spans.len() != row + 1 {
             self.row_ends.extend(self.row_ends.len() as u32 + 1..=row as u32);
             self.row_ends.push(self.spans.len() as u32);
         }
     }
 
+    /// Divides its values into rows of these lengths, unless they add up to something else.
+    pub fn group(&mut self, lengths: impl Iterator<Item = usize>) -> Option<()> {
+        let mut end = 0u32;
+        let mut next_end = |len: usize| {
+            end = end.checked_add(len.try_into().ok()?)?;
+            Some(end)
+        };
+        self.row_ends = lengths.map(&mut next_end).collect::<Option<_>>()?;
+        (end as usize == self.len()).then_some(())
+    }
+
     #[inline]
-    fn rows(&self) -> usize {
+    pub fn rows(&self) -> usize {
         if self.row_ends.is_empty() { self.spans.len() } else { self.row_ends.len() }
     }
 }
@@ -96,6 +108,9 @@ pub struct Batch {
     pub times: Vec<i64>,
     /// Without weights, each row weighs 1.
     pub weights: Vec<u64>,
+    /// For what is applied before counting, and for samples. A tally does not look at them.
+    pub users: Column,
+    pub ids: Column,
     rows_ended: usize,
 }
 
@@ -129,6 +144,8 @@ impl Batch {
         self.scopes.clear();
         self.times.clear();
         self.weights.clear();
+        self.users.clear();
+        self.ids.clear();
         self.rows_ended = 0;
     }
 

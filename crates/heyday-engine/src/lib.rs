@@ -38,6 +38,7 @@ mod error;
 mod key_filter;
 mod list;
 pub mod live;
+mod packing;
 mod partial;
 mod query;
 mod rank;
@@ -45,7 +46,7 @@ mod score;
 mod table;
 mod tally;
 mod windows;
-mod wire;
+pub mod wire;
 
 pub use batch::{Batch, Column, Span};
 pub use error::Error;

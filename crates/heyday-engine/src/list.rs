@@ -1,4 +1,4 @@
-use crate::wire::{Reader, Writer};
+use crate::packing::{Reader, Writer};
 use crate::{Error, Scope, Score};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +11,12 @@ pub struct Item {
     pub score: Score,
     /// What the list is ordered by: `lower`, or the score's rank.
     pub(crate) rank: u64,
+}
+
+impl Item {
+    pub fn by_count(key: &[u8], lower: u64, upper: u64) -> Self {
+        Self { key: key.into(), lower, upper, score: Score::ZERO, rank: lower }
+    }
 }
 
 /// The leading items of one scope and window, best first, ties by key.

@@ -1,7 +1,7 @@
 use heyday_sketch::Summary;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::wire::{Reader, Writer};
+use crate::packing::{Reader, Writer};
 use crate::{Error, KeyFilter, Scope, Score};
 
 /// Some of the events of one scope and bucket. Any number of partials add up to the bucket.

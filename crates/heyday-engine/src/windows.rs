@@ -67,7 +67,7 @@ impl Windows {
     }
 
     /// The times that a bucket holds.
-    pub(crate) fn bucket_times(self, bucket: i64) -> Range<i64> {
+    pub fn bucket_times(self, bucket: i64) -> Range<i64> {
         bucket * self.bucket_micros..(bucket + 1) * self.bucket_micros
     }
 
@@ -76,7 +76,7 @@ impl Windows {
         (end - self.buckets) * self.bucket_micros..end * self.bucket_micros
     }
 
-    pub(crate) fn buckets(self) -> i64 {
+    pub fn buckets(self) -> i64 {
         self.buckets
     }
 
@@ -85,7 +85,7 @@ impl Windows {
     }
 
     /// The first end that comes after a bucket.
-    pub(crate) fn end_after(self, bucket: i64) -> i64 {
+    pub fn end_after(self, bucket: i64) -> i64 {
         let step = self.step.unwrap_or(1);
         (bucket.div_euclid(step) + 1) * step
     }

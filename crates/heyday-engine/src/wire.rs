@@ -1,86 +1,106 @@
-//! The pieces that batches, partials and lists are packed from. Numbers are little-endian.
+//! The pieces that stored formats are made of. A number is an unsigned LEB128.
 
-use crate::{Error, Scope, Score};
+pub trait Put {
+    fn number(&mut self, number: u64);
+    fn signed(&mut self, number: i64);
+    /// A length, then the bytes.
+    fn bytes(&mut self, bytes: &[u8]);
+    fn text(&mut self, text: &str);
+    /// A number, then that many elements.
+    fn list<T>(&mut self, elements: &[T], put: impl FnMut(&mut Self, &T));
+}
 
-const VERSION: u8 = 1;
-
-pub(crate) struct Writer(Vec<u8>);
-
-impl Writer {
-    /// Has room for `bytes` and a few fields more.
-    pub fn new(bytes: usize) -> Self {
-        let mut out = Vec::with_capacity(bytes + 64);
-        out.push(VERSION);
-        Self(out)
+impl Put for Vec<u8> {
+    #[inline]
+    fn number(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.push(number as u8);
     }
 
-    pub fn finish(self) -> Vec<u8> {
-        self.0
+    /// Zigzag, so that small negative numbers are short too.
+    #[inline]
+    fn signed(&mut self, number: i64) {
+        self.number((number << 1 ^ number >> 63) as u64);
     }
 
-    pub fn word(&mut self, word: u64) {
-        self.0.extend_from_slice(&word.to_le_bytes());
+    #[inline]
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as u64);
+        self.extend_from_slice(bytes);
     }
 
-    pub fn len(&mut self, len: usize) {
-        self.0.extend_from_slice(&u32::try_from(len).expect("budgets keep lengths small").to_le_bytes());
+    fn text(&mut self, text: &str) {
+        self.bytes(text.as_bytes());
     }
 
-    pub fn bytes(&mut self, bytes: &[u8]) {
-        self.len(bytes.len());
-        self.0.extend_from_slice(bytes);
-    }
-
-    pub fn scope(&mut self, scope: &Scope) {
-        self.bytes(scope.as_deref().unwrap_or_default());
-    }
-
-    pub fn score(&mut self, score: Score) {
-        self.word(score.value.to_bits());
-        self.word(score.time as u64);
+    fn list<T>(&mut self, elements: &[T], mut put: impl FnMut(&mut Self, &T)) {
+        self.number(elements.len() as u64);
+        elements.iter().for_each(|element| put(self, element));
     }
 }
 
-pub(crate) struct Reader<'a>(&'a [u8]);
+/// Every method gives `None` for bytes that could not have been written.
+pub struct Take<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
-    pub fn new(bytes: &'a [u8]) -> Result<Self, Error> {
-        bytes.strip_prefix(&[VERSION]).map(Self).ok_or(Error::Damaged)
+impl<'a> Take<'a> {
+    #[inline]
+    pub fn number(&mut self) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = *self.0.split_off_first()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
     }
 
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
-        let (array, rest) = self.0.split_first_chunk().ok_or(Error::Damaged)?;
-        self.0 = rest;
-        Ok(*array)
+    #[inline]
+    pub fn small(&mut self) -> Option<u32> {
+        self.number()?.try_into().ok()
     }
 
-    pub fn word(&mut self) -> Result<u64, Error> {
-        self.array().map(u64::from_le_bytes)
+    #[inline]
+    pub fn signed(&mut self) -> Option<i64> {
+        self.number().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
     }
 
-    pub fn bytes(&mut self) -> Result<&'a [u8], Error> {
-        let len = u32::from_le_bytes(self.array()?) as usize;
-        self.0.split_off(..len).ok_or(Error::Damaged)
+    pub fn bytes(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
     }
 
-    pub fn scope(&mut self) -> Result<Scope, Error> {
-        self.bytes().map(|name| (!name.is_empty()).then(|| name.into()))
+    pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.bytes(N)?.try_into().ok()
     }
 
-    pub fn score(&mut self) -> Result<Score, Error> {
-        Ok(Score { value: f64::from_bits(self.word()?), time: self.word()? as i64 })
+    /// A length, then the bytes.
+    #[inline]
+    pub fn sized(&mut self) -> Option<&'a [u8]> {
+        let len = self.small()?;
+        self.bytes(len as usize)
     }
 
-    /// A length, then that many elements.
-    pub fn many<T>(
-        &mut self,
-        mut element: impl FnMut(&mut Self) -> Result<T, Error>,
-    ) -> Result<Vec<T>, Error> {
-        let len = u32::from_le_bytes(self.array()?) as usize;
-        let mut elements = Vec::with_capacity(len.min(self.0.len() / 8));
+    pub fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.sized()?).ok()
+    }
+
+    /// A number, then that many elements. Each takes a byte at least, which bounds what is allocated.
+    #[inline]
+    pub fn many<T>(&mut self, mut element: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let len = Some(self.small()? as usize).filter(|&len| len <= self.0.len())?;
+        let mut elements = Vec::with_capacity(len);
         for _ in 0..len {
             elements.push(element(self)?);
         }
-        Ok(elements)
+        Some(elements)
     }
+}
+
+/// The times that anything stored can have: the years 1 to 9999.
+pub fn is_time(micros: i64) -> bool {
+    (-62_135_596_800_000_000..253_402_000_000_000_000).contains(&micros)
 }

@@ -21,11 +21,11 @@ mod spec;
 mod value;
 
 pub use blocks::{Block, Blocks, MAX_ROW_BYTES, Origin, Pace, Precedent};
-pub use body::{Limits, Parsed, Schema};
+pub use body::{Kind, Limits, Parsed, Schema};
 pub use decode::decode;
 pub use error::Error;
 pub use parser::Parser;
-pub use places::Places;
+pub use places::{Place, Places};
 pub use report::{Report, Skip};
 pub use spec::{Field, Format, Spec};
 pub use value::{DateOrder, Filter, TimeFormat, seconds};

@@ -12,6 +12,7 @@ const MAX_DEPTH: usize = 8;
 #[serde(rename_all = "camelCase")]
 struct Listed {
     woeid: u64,
+    name: Option<String>,
     #[serde(rename = "parentid")]
     parent: Option<u64>,
     place_type: Option<Kind>,
@@ -30,21 +31,39 @@ pub(crate) struct Region<'a> {
     pub parent: Option<&'a str>,
 }
 
-/// Each WOEID's name and parent. The world has neither.
+/// A place as people know it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// A country that is known only by its code has none, and nor has a label.
+    pub woeid: Option<u64>,
+    pub name: String,
+    /// `Supername`, `Country` or `Town`.
+    pub kind: &'static str,
+}
+
 #[derive(Debug)]
-pub struct Places(HashMap<String, Option<(String, Option<String>)>>);
+pub struct Places {
+    /// Each WOEID's region and parent. The world has neither.
+    regions: HashMap<String, Option<(String, Option<String>)>>,
+    /// In the order of the file, each with its region.
+    listed: Vec<(Option<String>, Place)>,
+}
 
 impl Default for Places {
     /// Countries need no entry to be known by their codes.
     fn default() -> Self {
-        let place = |woeid, parent, kind: &str| Listed {
+        let place = |woeid, name: &str, parent, kind: &str| Listed {
             woeid,
+            name: Some(name.into()),
             parent: Some(parent),
             place_type: Some(Kind { name: kind.into() }),
             country_code: Some("US".into()),
         };
-        Self::new(&[place(23_424_977, WORLD, "Country"), place(2_459_115, 23_424_977, "Town")])
-            .expect("the built-in places are a tree")
+        Self::new(&[
+            place(23_424_977, "United States", WORLD, "Country"),
+            place(2_459_115, "New York", 23_424_977, "Town"),
+        ])
+        .expect("the built-in places are a tree")
     }
 }
 
@@ -64,10 +83,12 @@ impl Places {
 
     fn new(listed: &[Listed]) -> Result<Self, String> {
         let (mut by_woeid, mut names) = (HashMap::new(), HashMap::new());
+        let is_country = |place: &Listed| {
+            place.place_type.as_ref().is_some_and(|kind| kind.name.eq_ignore_ascii_case("Country"))
+        };
         let name_of = |place: &Listed| {
-            let is_country =
-                place.place_type.as_ref().is_some_and(|kind| kind.name.eq_ignore_ascii_case("Country"));
-            let code = place.country_code.as_deref().filter(|_| is_country).and_then(country);
+            let code =
+                place.country_code.as_deref().filter(|_| is_country(place)).map(str::trim).and_then(country);
             code.map_or(place.woeid.to_string(), str::to_owned)
         };
         for place in listed.iter().filter(|place| place.woeid != WORLD) {
@@ -97,14 +118,44 @@ impl Places {
             }
             places.extend([(name_of(place), entry.clone()), (place.woeid.to_string(), entry)]);
         }
-        Ok(Self(places))
+        let world = listed.iter().find(|place| place.woeid == WORLD).and_then(|world| world.name.clone());
+        let world =
+            Place { woeid: Some(WORLD), name: world.unwrap_or("Worldwide".into()), kind: "Supername" };
+        let others = listed.iter().filter(|place| place.woeid != WORLD).map(|place| {
+            let (name, kind) = (
+                place.name.clone().unwrap_or(name_of(place)),
+                if is_country(place) { "Country" } else { "Town" },
+            );
+            (Some(name_of(place)), Place { woeid: Some(place.woeid), name, kind })
+        });
+        Ok(Self { regions: places, listed: [(None, world)].into_iter().chain(others).collect() })
+    }
+
+    /// Those with a WOEID, the world first.
+    pub fn iter(&self) -> impl Iterator<Item = &Place> {
+        self.listed.iter().map(|(_, place)| place)
+    }
+
+    /// The place with this WOEID or country code.
+    pub fn find(&self, text: &str) -> Option<Place> {
+        let region = self.region(text).map(|region| region.name);
+        let listed =
+            self.listed.iter().find(|(name, _)| name.as_deref() == region).map(|(_, place)| place.clone());
+        let of_code = || {
+            Some(Place {
+                woeid: None,
+                name: rust_iso3166::from_alpha2(region?)?.name.into(),
+                kind: "Country",
+            })
+        };
+        listed.or_else(of_code)
     }
 
     /// `None` for the world.
     pub(crate) fn region<'a>(&'a self, text: &'a str) -> Option<Region<'a>> {
         let text = text.trim();
         let name = country(text).unwrap_or(text);
-        match self.0.get(name) {
+        match self.regions.get(name) {
             Some(place) => place.as_ref().map(|(name, parent)| Region { name, parent: parent.as_deref() }),
             None => (!name.is_empty()).then_some(Region { name, parent: None }),
         }

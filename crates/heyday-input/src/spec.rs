@@ -58,6 +58,8 @@ pub struct Spec {
     pub time: Option<Field>,
     pub weight: Option<Field>,
     pub scope: Option<Field>,
+    pub user: Option<Field>,
+    pub id: Option<Field>,
     pub filters: Vec<Filter>,
     pub time_format: TimeFormat,
     /// Only rows at these times are kept.
@@ -76,6 +78,12 @@ impl Spec {
     /// Every field that is asked for. A row's values come in this order.
     pub(crate) fn fields(&self) -> impl Iterator<Item = &Field> + Clone {
         let filtered = self.filters.iter().map(|filter| &filter.field);
-        filtered.chain(&self.keys).chain(&self.weight).chain(&self.scope).chain(&self.time)
+        filtered
+            .chain(&self.keys)
+            .chain(&self.weight)
+            .chain(&self.scope)
+            .chain(&self.user)
+            .chain(&self.id)
+            .chain(&self.time)
     }
 }

@@ -11,18 +11,32 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use subtle::ConstantTimeEq;
 
 use crate::problem::Problem;
-use crate::{Config, Tokens};
+use crate::{Config, Tokens, people};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Right {
     Public,
     Read,
+    /// To read, a signed-in user needs no read token.
+    ReadOrUser,
     Write,
     Admin,
 }
 
 fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = text(headers, AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("Bearer").then(|| token.trim())
+}
+
+pub(crate) fn is_token(headers: &HeaderMap, token: &Option<String>) -> bool {
+    token
+        .as_ref()
+        .zip(bearer(headers))
+        .is_some_and(|(token, given)| token.as_bytes().ct_eq(given.as_bytes()).into())
 }
 
 fn forbidden(why: &str) -> Result<(), Problem> {
@@ -33,11 +47,16 @@ pub(crate) fn check(config: &Config, right: Right, headers: &HeaderMap) -> Resul
     let Tokens { read, write, admin } = &config.tokens;
     let (name, wanted) = match right {
         Right::Public => return Ok(()),
-        Right::Read => ("read", read),
+        Right::ReadOrUser
+            if read.is_some() && people::user(config, headers).is_ok_and(|user| user.is_some()) =>
+        {
+            return Ok(());
+        }
+        Right::Read | Right::ReadOrUser => ("read", read),
         Right::Write => ("write", write),
         Right::Admin => ("admin", admin),
     };
-    if right != Right::Read {
+    if matches!(right, Right::Write | Right::Admin) {
         check_page(headers, wanted.is_some())?;
     }
     if wanted.is_none() {
@@ -48,16 +67,7 @@ pub(crate) fn check(config: &Config, right: Right, headers: &HeaderMap) -> Resul
         };
     }
 
-    let scheme_and_token = text(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
-    let given = scheme_and_token
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"))
-        .map(|(_, token)| token.trim());
-    let is_given = |token: &Option<String>| {
-        token
-            .as_ref()
-            .zip(given)
-            .is_some_and(|(token, given)| token.as_bytes().ct_eq(given.as_bytes()).into())
-    };
+    let is_given = |token| is_token(headers, token);
     if is_given(wanted) || is_given(admin) {
         Ok(())
     } else if is_given(read) || is_given(write) {
@@ -97,12 +107,20 @@ fn check_page(headers: &HeaderMap, needs_token: bool) -> Result<(), Problem> {
     }
 }
 
-/// Adds the headers that let another origin's page read a reply.
-pub(crate) fn share(config: &Config, request: &HeaderMap, reply: &mut HeaderMap, is_preflight: bool) {
-    let mut add = |name: HeaderName, value| reply.insert(name, HeaderValue::from_static(value));
-    if is_preflight {
-        add(ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD");
-        add(ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, Cache-Control, If-None-Match, Last-Event-ID");
+/// Adds the headers that let another origin's page read a reply. `preflight` has the methods that it may use.
+pub(crate) fn share(
+    config: &Config,
+    request: &HeaderMap,
+    reply: &mut HeaderMap,
+    preflight: Option<&'static str>,
+) {
+    let mut add = |name: HeaderName, value| reply.append(name, HeaderValue::from_static(value));
+    if let Some(methods) = preflight {
+        add(ACCESS_CONTROL_ALLOW_METHODS, methods);
+        add(
+            ACCESS_CONTROL_ALLOW_HEADERS,
+            "Authorization, Cache-Control, Content-Type, If-None-Match, Last-Event-ID",
+        );
         add(ACCESS_CONTROL_MAX_AGE, "86400");
     } else {
         add(ACCESS_CONTROL_EXPOSE_HEADERS, "ETag");

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heyday_input::Schema;
+use heyday_input::{Places, Schema};
 use heyday_store::Settings;
+
+use crate::Verifier;
 
 /// Everything here has been checked.
 pub struct Config {
@@ -15,7 +17,10 @@ pub struct Config {
     /// The streams that are configured, and the schema of any other.
     pub schemas: BTreeMap<String, Schema>,
     pub default_schema: Schema,
+    pub places: Arc<Places>,
     pub tokens: Tokens,
+    /// Without it, there are no personal lists.
+    pub verifier: Option<Verifier>,
     /// The origins whose pages may read, or `*`.
     pub cors_origins: Vec<String>,
     pub max_body_bytes: usize,

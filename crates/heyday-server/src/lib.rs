@@ -1,18 +1,21 @@
 //! The HTTP service around a store. Internal to the `heyday` binary: any release may change it.
 //!
 //! `listen` accepts connections, `access` decides who may do what, and `routes` hands a request to `write`,
-//! `read` or `operations`.
+//! `read`, `trends`, `people`, `moderation` or `operations`.
 
 mod access;
 mod app;
 mod config;
 mod listen;
 mod metrics;
+mod moderation;
 mod operations;
 mod parameters;
+mod people;
 mod problem;
 mod read;
 mod routes;
+mod trends;
 mod write;
 
 use std::sync::Arc;
@@ -25,6 +28,7 @@ use tokio::sync::watch;
 use crate::app::App;
 pub use crate::config::{Config, Tokens};
 pub use crate::parameters::check_stream_name;
+pub use crate::people::{JwtKeys, Verifier};
 
 /// Serves until SIGTERM or Ctrl-C.
 pub fn serve(config: Config) -> Result<()> {
@@ -37,7 +41,7 @@ pub fn serve(config: Config) -> Result<()> {
         .thread_name("http")
         .build()?;
     let (stop, is_stopping) = watch::channel(false);
-    let app = Arc::new(App::new(config, folder, is_stopping));
+    let app = Arc::new(App::new(config, folder, is_stopping)?);
     let outcome = runtime.block_on(async {
         let mut signal = std::pin::pin!(stop_signal().context("cannot listen for signals")?);
         let listener = listen::bind(app.config.listen)?;
@@ -49,6 +53,7 @@ pub fn serve(config: Config) -> Result<()> {
             pipeline = tokio::task::spawn_blocking(|| Pipeline::start(disk, settings)) => app.become_ready(pipeline??),
             () = &mut signal => return Ok(()),
         }
+        tokio::spawn(moderation::watch(app.clone()));
         let (data, seconds) = (app.config.data.display().to_string(), started.elapsed().as_secs_f32());
         tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
 

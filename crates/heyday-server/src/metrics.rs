@@ -5,16 +5,19 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::WORLD;
+use heyday_engine::live::Verdict;
 use heyday_store::Written;
+use heyday_trend::{Omission, Signal};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
+use tokio::time::timeout_at;
 
 use crate::app::{App, Store};
-use crate::read::{Question, Subject};
+use crate::moderation;
+use crate::read::{Content, Question, Subject};
 
 const MAIN_WINDOWS: [(&str, i64); 3] = [("1m", 60), ("1h", 3_600), ("1d", 86_400)];
 /// A scrape leaves out the lists that are not made by then. They are made in the background for the next.
@@ -136,6 +139,7 @@ pub(crate) async fn scrape(app: &App) -> String {
     if let Ok(store) = app.store() {
         register_stats(store, &mut registry);
         register_streams(store, &mut registry).await;
+        register_rules(store, &mut registry);
     }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string has room");
@@ -175,22 +179,65 @@ fn register_stats(store: &Store, registry: &mut Registry) {
     }
 }
 
+fn register_rules(store: &Store, registry: &mut Registry) {
+    let (held_back, counts) = (store.pipeline.stats().held_back, &store.pipeline.counts);
+    let [items, holds] = [(); 2].map(|()| Family::<Labels<2>, Counter>::default());
+    let totals = store.answers.maker.queue.totals();
+    for (stream, _) in counts.streams() {
+        for (rule, verdict) in [("bot", Verdict::Bot), ("ban", Verdict::Banned), ("cap", Verdict::Capped)] {
+            let total = held_back.items.get(&stream).map_or(0, |items| items[verdict as usize]);
+            items.get_or_create(&[("stream", stream.clone()), ("rule", rule.into())]).inc_by(total);
+        }
+        for signal in Signal::ALL {
+            let total = totals.get(&stream).map_or(0, |totals| totals[signal as usize]);
+            holds
+                .get_or_create(&[("stream", stream.clone()), ("signal", signal.name().into())])
+                .inc_by(total);
+        }
+    }
+    registry.register("held_back", "Events, or terms of posts, that a rule kept from counting", items);
+    registry.register("holds", "Terms held for review", holds);
+    let help = "About how many pairs of a user and an item the cap forgot within their hour";
+    registry.register("cap_forgotten_pairs", help, ConstCounter::new(held_back.forgotten_pairs));
+    let help = "Memory for spellings, samples and signs of abuse";
+    registry.register("evidence_bytes", help, ConstGauge::new(counts.recall.memory_bytes() as f64));
+}
+
 async fn register_streams(store: &Store, registry: &mut Registry) {
     let (scopes, proven, totals) = (Gauges::<1>::default(), Gauges::<2>::default(), Gauges::<2>::default());
+    let rising = Gauges::<2>::default();
     let deadline = tokio::time::Instant::now() + SCRAPE_PATIENCE;
     for (stream, len) in store.pipeline.counts.streams() {
         scopes.get_or_create(&[("stream", stream.clone())]).set(len as f64);
         for (window, seconds) in MAIN_WINDOWS {
             let (window_micros, subject) = (seconds * MICROS_PER_SECOND, Subject::ByCount { k: 10 });
-            let question =
-                Question { stream: stream.clone(), scope: WORLD.into(), window_micros, at: None, subject };
-            if let Ok(Ok(answer)) = tokio::time::timeout_at(deadline, store.answers.get(&question)).await {
+            let mut question = Question::overall(&stream, window_micros, subject);
+            if let Ok(Ok(answer)) = timeout_at(deadline, store.answers.get(&mut question)).await
+                && let Content::ByCount(_, share, total) = answer.content
+            {
                 let labels = [("stream", stream.clone()), ("window", window.into())];
-                proven.get_or_create(&labels).set(answer.figures.0);
-                totals.get_or_create(&labels).set(answer.figures.1 as f64);
+                proven.get_or_create(&labels).set(share);
+                totals.get_or_create(&labels).set(total as f64);
+            }
+        }
+        if store.pipeline.counts.recall.has_evidence(&stream)
+            && let Ok(Ok(answer)) =
+                timeout_at(deadline, store.answers.get(&mut moderation::overall(&stream))).await
+            && let Some((_, board)) = answer.board()
+        {
+            let omitted =
+                |is_it: fn(&Omission) -> bool| board.omitted.values().filter(|why| is_it(why)).count();
+            for (state, len) in [
+                ("listed", board.rising.len()),
+                ("held", board.held.len()),
+                ("blocked", omitted(|why| *why == Omission::Blocked)),
+                ("few_users", omitted(|why| matches!(why, Omission::FewUsers(_)))),
+            ] {
+                rising.get_or_create(&[("stream", stream.clone()), ("state", state.into())]).set(len as f64);
             }
         }
     }
+    registry.register("rising_items", "What became of the overall hour's rising items", rising);
     registry.register("scopes", "Scopes with events in the last week", scopes);
     registry.register("list_proven_ratio", "How much of the overall top 10 is proven", proven);
     registry.register("list_weight", "The overall total of the window", totals);

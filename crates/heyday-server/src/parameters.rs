@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use axum::http::Uri;
+use percent_encoding::percent_decode_str;
 
 use crate::problem::Problem;
 
-pub(crate) const DEFAULT_STREAM: &str = "events";
+pub(crate) const EVENTS: &str = "events";
 
 /// A name is safe in a URL, a file name and a metric's label.
 pub fn check_stream_name(name: &str) -> Result<(), String> {
@@ -57,8 +58,16 @@ impl<'a> Parameters<'a> {
         self.get(name).map(|text| read(text).ok_or_else(refusal)).transpose()
     }
 
-    pub fn stream(&self) -> Result<&str, Problem> {
-        let name = self.get("stream").unwrap_or(DEFAULT_STREAM);
+    pub fn stream(&self, default: &'static str) -> Result<&str, Problem> {
+        let name = self.get("stream").unwrap_or(default);
         check_stream_name(name).map(|()| name).map_err(Problem::bad_request)
     }
+}
+
+/// The percent-encoded part of a path between these.
+pub(crate) fn path_part(uri: &Uri, before: &str, after: &str) -> Result<String, Problem> {
+    let part = &uri.path()[before.len()..uri.path().len() - after.len()];
+    let part =
+        percent_decode_str(part).decode_utf8().map_err(|_| Problem::bad_request("the path must be UTF-8"))?;
+    Ok(part.into_owned())
 }

@@ -46,13 +46,21 @@ impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
             Refusal::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
-            Refusal::TooManyStreams(_) => StatusCode::BAD_REQUEST,
-            Refusal::NoStream(_) | Refusal::BeyondHistory | Refusal::ScopeNotCounted(_) => {
-                StatusCode::NOT_FOUND
-            }
+            Refusal::TooManyStreams(_) | Refusal::TooManyRules(..) => StatusCode::BAD_REQUEST,
+            Refusal::NoStream(_)
+            | Refusal::BeyondHistory
+            | Refusal::BeyondMinutes
+            | Refusal::Blocked
+            | Refusal::ScopeNotCounted(_) => StatusCode::NOT_FOUND,
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, refusal.to_string())
+    }
+}
+
+impl From<heyday_store::Error> for Problem {
+    fn from(error: heyday_store::Error) -> Self {
+        Refusal::from(error).into()
     }
 }
 

@@ -14,13 +14,16 @@ use utoipa::{Modify, OpenApi};
 use crate::access::{self, Right};
 use crate::app::App;
 use crate::problem::Problem;
-use crate::{operations, read, write};
+use crate::{moderation, operations, people, read, trends, write};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "heyday", description = "Live top-K lists, with bounds that are always true.", license(name = "MIT OR Apache-2.0")),
     paths(
-        write::events, read::trending, read::live, read::item, operations::checkpoint, operations::healthz,
+        write::events, write::posts, read::trending, read::live, read::item, trends::list, trends::available,
+        trends::history, trends::refresh, people::get, people::put, people::delete, moderation::delete_post,
+        moderation::act, moderation::queue, moderation::rules, moderation::audit, operations::checkpoint,
+        operations::healthz,
         operations::readyz, operations::metrics, operations::openapi
     ),
     security((), ("token" = [])),
@@ -38,9 +41,20 @@ impl Modify for Api {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
     Events,
+    Posts,
+    Post,
     Trending,
     Live,
     Item,
+    Trends,
+    Available,
+    History,
+    Refresh,
+    Interests,
+    Action,
+    Queue,
+    Rules,
+    Audit,
     Checkpoint,
     Metrics,
     Health,
@@ -50,42 +64,72 @@ enum Route {
     Unknown,
 }
 
+const GET: &str = "GET, HEAD";
+const POST: &str = "POST";
+
 impl Route {
     fn of(path: &str) -> Self {
+        let has_part = |before: &str, after: &str| {
+            path.strip_prefix(before)
+                .and_then(|rest| rest.strip_suffix(after))
+                .is_some_and(|part| !part.is_empty())
+        };
         match path {
             "/v1/trending" | "/trending" => Self::Trending,
             "/v1/events" => Self::Events,
+            "/v1/posts" => Self::Posts,
             "/v1/trending/live" => Self::Live,
+            "/v1/trends" => Self::Trends,
+            "/v1/trends/available" => Self::Available,
+            "/v1/internal/trends/refresh" => Self::Refresh,
+            "/v1/users/me/interests" => Self::Interests,
+            "/v1/moderation/queue" => Self::Queue,
+            "/v1/moderation/rules" => Self::Rules,
+            "/v1/moderation/audit" => Self::Audit,
             "/v1/admin/checkpoint" => Self::Checkpoint,
             "/metrics" => Self::Metrics,
             "/healthz" => Self::Health,
             "/readyz" => Self::Readiness,
             "/openapi.json" => Self::Description,
             "/" => Self::Welcome,
-            _ if path.len() > read::ITEMS.len() && path.starts_with(read::ITEMS) => Self::Item,
+            _ if has_part(read::ITEMS, "") => Self::Item,
+            _ if has_part(trends::HISTORY[0], trends::HISTORY[1]) => Self::History,
+            _ if has_part(moderation::POSTS_PATH, "") => Self::Post,
+            _ if has_part(moderation::PATH, "") => Self::Action,
             _ => Self::Unknown,
         }
     }
 
-    /// Its label in metrics, and the right that it needs.
-    fn terms(self) -> (&'static str, Right) {
+    /// Its label in metrics, the right that it needs, and its methods.
+    fn terms(self) -> (&'static str, Right, &'static str) {
         match self {
-            Self::Events => ("events", Right::Write),
-            Self::Trending => ("trending", Right::Read),
-            Self::Live => ("live", Right::Read),
-            Self::Item => ("items", Right::Read),
-            Self::Checkpoint => ("admin", Right::Admin),
-            Self::Metrics => ("metrics", Right::Read),
+            Self::Events => ("events", Right::Write, POST),
+            Self::Posts => ("posts", Right::Write, POST),
+            Self::Post => ("posts", Right::Write, "DELETE"),
+            Self::Trending => ("trending", Right::Read, GET),
+            Self::Live => ("live", Right::Read, GET),
+            Self::Item => ("items", Right::Read, GET),
+            Self::Trends | Self::Available => ("trends", Right::ReadOrUser, GET),
+            Self::History => ("history", Right::ReadOrUser, GET),
+            // Its handlers ask who the user is.
+            Self::Interests => ("interests", Right::Public, "GET, HEAD, PUT, DELETE"),
+            Self::Action | Self::Refresh | Self::Checkpoint => ("admin", Right::Admin, POST),
+            Self::Queue | Self::Rules | Self::Audit => ("admin", Right::Admin, GET),
+            Self::Metrics => ("metrics", Right::Read, GET),
             Self::Health | Self::Readiness | Self::Description | Self::Welcome | Self::Unknown => {
-                ("other", Right::Public)
+                ("other", Right::Public, GET)
             }
         }
     }
 
-    /// The rarer routes are boxed, which keeps this future small and a cached list quick.
+    /// Whether pages of other origins may use it.
+    fn is_shared(self) -> bool {
+        matches!(self, Self::Trending | Self::Live | Self::Item | Self::Interests)
+            || self.terms().1 == Right::ReadOrUser
+    }
+
     async fn serve(self, app: &Arc<App>, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
-        let methods =
-            if matches!(self.terms().1, Right::Write | Right::Admin) { "POST" } else { "GET, HEAD" };
+        let methods = self.terms().2;
         match self {
             Self::Unknown => {
                 Err(Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"))
@@ -94,23 +138,43 @@ impl Route {
                 Err(Problem::wrong_method(methods))
             }
             Self::Trending => read::trending(app, head).await,
-            Self::Events => Box::pin(write::events(app, head, body)).await,
-            Self::Live => Box::pin(read::live(app, head)).await,
-            Self::Item => Box::pin(read::item(app, head)).await,
-            Self::Checkpoint => Box::pin(operations::checkpoint(app)).await,
-            Self::Metrics => Ok(Box::pin(operations::metrics(app)).await),
+            // Boxed, which keeps this future small and a cached list quick.
+            _ => Box::pin(self.serve_other(app, head, body)).await,
+        }
+    }
+
+    async fn serve_other(self, app: &Arc<App>, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
+        match self {
+            Self::Events => write::events(app, head, body).await,
+            Self::Posts => write::posts(app, head, body).await,
+            Self::Post => moderation::delete_post(app, head).await,
+            Self::Live => read::live(app, head).await,
+            Self::Item => read::item(app, head).await,
+            Self::Trends => trends::list(app, head).await,
+            Self::Available => trends::available(app, head),
+            Self::History => trends::history(app, head).await,
+            Self::Refresh => trends::refresh(app, head, body).await,
+            Self::Interests if head.method == Method::PUT => people::put(app, head, body).await,
+            Self::Interests if head.method == Method::DELETE => people::delete(app, head).await,
+            Self::Interests => people::get(app, head).await,
+            Self::Action => moderation::act(app, head, body).await,
+            Self::Queue => moderation::queue(app, head).await,
+            Self::Rules => moderation::rules(app, head),
+            Self::Audit => moderation::audit(app, head),
+            Self::Checkpoint => operations::checkpoint(app).await,
+            Self::Metrics => Ok(operations::metrics(app).await),
             Self::Health => Ok(operations::healthz()),
             Self::Readiness => operations::readyz(app),
             Self::Description => Ok(operations::openapi()),
             Self::Welcome => Ok(operations::welcome()),
+            Self::Trending | Self::Unknown => unreachable!("these were served"),
         }
     }
 }
 
 pub(crate) async fn serve(app: &Arc<App>, head: Parts, mut body: Body) -> Response {
     let (config, started, route) = (&app.config, Instant::now(), Route::of(head.uri.path()));
-    let ((label, right), is_shared) =
-        (route.terms(), matches!(route, Route::Trending | Route::Live | Route::Item));
+    let ((label, right, methods), is_shared) = (route.terms(), route.is_shared());
     let is_preflight = is_shared && head.method == Method::OPTIONS;
     let outcome = match access::check(config, right, &head.headers) {
         _ if is_preflight => Ok(StatusCode::NO_CONTENT.into_response()),
@@ -122,7 +186,7 @@ pub(crate) async fn serve(app: &Arc<App>, head: Parts, mut body: Body) -> Respon
         Err(problem) => Box::pin(write::refuse(body, config, problem)).await.into_response(),
     };
     if is_shared {
-        access::share(config, &head.headers, response.headers_mut(), is_preflight);
+        access::share(config, &head.headers, response.headers_mut(), is_preflight.then_some(methods));
     }
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     app.metrics.observe_request(label, response.status(), started.elapsed());

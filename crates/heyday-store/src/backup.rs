@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::history::FILE;
 use crate::log::{self, Segment, Step};
-use crate::{Disk, Error, Folder, History};
+use crate::{Disk, Error, Folder, History, Profiles, profiles, recall};
 
 /// Copies a data folder, whose server may be running, to a new one. The copy holds every event that was
 /// acknowledged before the call. Returns its size.
@@ -41,8 +41,17 @@ pub fn back_up(from: &Path, to: &Path) -> Result<u64, Error> {
         }
         Ok::<_, Error>(())
     };
+    let in_target = |name: &str| Path::new(".").join(target.path(name)).to_string_lossy().into_owned();
+    let sync = |name: &str| target.open(name).and_then(|mut file| file.sync()).map_err(target.blame(name));
+    if from.join(profiles::FILE).is_file() {
+        Profiles::copy(source, &in_target(profiles::FILE)).and_then(|()| sync(profiles::FILE))?;
+    }
+    if from.join(recall::FILE).is_file() {
+        fs::copy(from.join(recall::FILE), to.join(recall::FILE)).map_err(target.blame(recall::FILE))?;
+        sync(recall::FILE)?;
+    }
     copy_log()?;
-    History::open(source)?.copy_to(&Path::new(".").join(target.path(&copy)).to_string_lossy())?;
+    History::open(source)?.copy_to(&in_target(&copy))?;
     copy_log()?;
 
     let mark = History::open_named(target, &copy)?.checkpoint()?.mark;

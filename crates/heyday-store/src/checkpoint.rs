@@ -4,12 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use heyday_engine::live::{Bucket, Claim, Grain, Horizon, Open, Room, pack};
+use heyday_engine::live::{Bucket, Claim, Grain, Horizon, Open, Room, Sum, pack};
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Catalog, Shelf, Writing};
 use crate::ledger::Ledger;
+use crate::moderation::Debts;
 use crate::receipts::KEEP_MICROS;
+use crate::take_back::TakeBack;
 use crate::{Clock, Counts, Disk, Error, Frozen, History, Settings, log};
 
 const HEADER: &[u8; 4] = b"HDC\x01";
@@ -35,6 +37,8 @@ pub struct Cut {
     pub(crate) ledger: Ledger,
     /// How many receipts are new, and their bytes.
     pub(crate) receipts: (usize, Vec<u8>),
+    /// For each stream with new bans.
+    pub(crate) debts: BTreeMap<String, Debts>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +78,13 @@ pub struct Checkpointer {
     settings: Arc<Settings>,
     history: History,
     catalog: Catalog,
+    committed: Mark,
+}
+
+impl Drop for Checkpointer {
+    fn drop(&mut self) {
+        self.history.close().ok();
+    }
 }
 
 impl Checkpointer {
@@ -82,8 +93,9 @@ impl Checkpointer {
         settings: Arc<Settings>,
         history: History,
         catalog: Catalog,
+        committed: Mark,
     ) -> Self {
-        Self { disk, settings, history, catalog }
+        Self { disk, settings, history, catalog, committed }
     }
 
     pub fn history(&self) -> &History {
@@ -106,6 +118,12 @@ impl Checkpointer {
             // Dropping comes first, so that a full disk can reuse the pages.
             shelving.drop_before(horizon.later(settings.retention.horizon(now)))?;
             let touched = shelving.add(cells)?;
+            if let Some(debts) = cut.debts.get(name) {
+                let (account, horizon) = (&cut.ledger.streams[name], shelving.shelf.horizon);
+                let take_back =
+                    TakeBack { stream: name, account, debts, horizon, max_bytes: settings.sum_bytes() };
+                take_back.run(&*self.disk, |cells| shelving.debit(cells))?;
+            }
             shelving.merge(&touched)?;
         }
         // The rest of the cap is for what the next checkpoint adds.
@@ -129,15 +147,19 @@ impl Checkpointer {
 
         catalog.next_id = writing.next_id;
         writing.commit(&Checkpoint::new(cut.mark, cut.ledger.clone(), &catalog))?;
-        counts.settle(&catalog);
-        self.catalog = catalog;
+        counts.settle(&catalog, cut);
+        (self.catalog, self.committed) = (catalog, cut.mark);
         Ok(())
     }
 
     /// Gives back the room that the last checkpoint freed. Nothing is lost if this fails.
     pub fn clean_up(&mut self, cut: &Cut) -> Result<(), Error> {
-        log::trim(&*self.disk, &self.settings, cut.mark.position, cut.now)?;
+        self.trim_log(cut.now)?;
         self.history.clean_up(self.settings.history_bytes)
+    }
+
+    pub(crate) fn trim_log(&self, now: i64) -> Result<(), Error> {
+        log::trim(&*self.disk, &self.settings, self.committed.position, now)
     }
 }
 
@@ -181,10 +203,24 @@ impl Shelving<'_, '_> {
                 |scope, sum| Ok(scopes[scope].iter().try_for_each(|part| sum.add_counter(part))?),
                 |scope, summary| new.add(scope, &summary),
             )?;
-            self.shelf.buckets.entry(bucket).or_default().push(new.finish(self.name, bucket)?);
+            self.shelf.buckets.entry(bucket).or_default().push(new.finish(self.name, bucket, false)?);
             touched.insert(bucket);
         }
         Ok(touched)
+    }
+
+    /// Takes exact counts out of their buckets. Rewriting a week of packs for that would take minutes.
+    fn debit(&mut self, cells: &Open) -> Result<(), Error> {
+        for (bucket, scopes) in cells.roll_up(self.shelf.horizon) {
+            let mut new = self.writing.new_pack();
+            for (scope, parts) in scopes {
+                let mut sum = Sum::new(usize::MAX);
+                parts.iter().try_for_each(|part| sum.add_counter(part))?;
+                new.add(scope, &sum.summary())?;
+            }
+            self.shelf.buckets.entry(bucket).or_default().push(new.finish(self.name, bucket, true)?);
+        }
+        Ok(())
     }
 
     /// Makes one pack of each bucket's packs, where that is worth reading and writing them all.
@@ -214,13 +250,13 @@ impl Shelving<'_, '_> {
                 claims.iter().map(|(scope, &claim)| (scope.as_str(), claim)).collect(),
                 room,
                 |scope, sum| {
-                    let are_there =
-                        history.each_summary(packs, scope, |_, part| Ok(sum.add_summary(part)?))?;
+                    let are_there = history
+                        .each_summary(packs, scope, self.sum_bytes, |_, part| Ok(sum.add_summary(part)?))?;
                     if are_there { Ok(()) } else { Err(history.damaged("a pack is missing")) }
                 },
                 |scope, summary| new.add(scope, &summary),
             )?;
-            let merged = new.finish(self.name, bucket)?;
+            let merged = new.finish(self.name, bucket, false)?;
             std::mem::replace(packs, vec![merged])
                 .iter()
                 .try_for_each(|old| self.writing.drop_pack(old.id))?;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use heyday_engine::live::{Admitted, Horizon, Open};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::history::{Catalog, Shelf};
-use crate::ledger::Ledger;
-use crate::{Cut, Error, Settings};
+use crate::ledger::{Account, Ledger};
+use crate::{Cut, Error, Moderation, Recall, Refusal, Settings};
 
 /// Each of a stream's counted events is in exactly one of its shelf, its frozen cells and its open cells.
 #[derive(Default)]
@@ -33,6 +34,10 @@ pub struct Counts {
     pub(crate) ledger: Arc<Mutex<Ledger>>,
     /// Readers hold this only to clone a few pointers.
     pub(crate) streams: Mutex<BTreeMap<String, Stream>>,
+    pub recall: Recall,
+    revision: AtomicU64,
+    /// The position in the log that the last checkpoint reaches.
+    checkpointed: AtomicU64,
 }
 
 /// All that a checkpoint has to write.
@@ -48,7 +53,8 @@ impl Counts {
             let shelf = catalog.shelves.get(name).cloned().unwrap_or_default();
             streams.insert(name.clone(), Stream { shelf, newest: account.newest_event, ..Stream::default() });
         }
-        Self { settings, ledger, streams: Mutex::new(streams) }
+        let (recall, [revision, checkpointed]) = (Recall::new(settings.evidence_bytes()), Default::default());
+        Self { settings, ledger, streams: Mutex::new(streams), recall, revision, checkpointed }
     }
 
     /// Counts some batches of one stream, and returns the bytes of all open cells.
@@ -78,10 +84,49 @@ impl Counts {
     }
 
     /// Puts the packs that a checkpoint wrote in the place of the frozen cells.
-    pub(crate) fn settle(&self, catalog: &Catalog) {
+    pub(crate) fn settle(&self, catalog: &Catalog, cut: &Cut) {
         for (name, stream) in self.streams.lock().iter_mut() {
             (stream.shelf, stream.frozen) = (catalog.shelves.get(name).cloned().unwrap_or_default(), None);
         }
+        if !cut.debts.is_empty() {
+            self.revise();
+        }
+        self.checkpointed.store(cut.mark.position, Ordering::SeqCst);
+    }
+
+    /// It changes whenever a moderator's order takes effect. No answer from before that may be served.
+    pub fn revision(&self) -> u64 {
+        self.revision.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn revise(&self) {
+        self.revision.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Whether the counts that a ban at this position of the log takes back are gone.
+    pub fn has_taken_back(&self, position: u64) -> bool {
+        self.checkpointed.load(Ordering::SeqCst) > position
+    }
+
+    pub(crate) fn with_account<T>(
+        &self,
+        stream: &str,
+        read: impl FnOnce(&Account) -> T,
+    ) -> Result<T, Refusal> {
+        self.ledger.lock().streams.get(stream).map(read).ok_or_else(|| Refusal::NoStream(stream.into()))
+    }
+
+    pub fn moderation(&self, stream: &str) -> Result<Moderation, Refusal> {
+        self.with_account(stream, |account| account.moderation.clone())
+    }
+
+    /// Whether the stream's items are terms of text, and when it was last written to.
+    pub fn nature(&self, stream: &str) -> Result<(bool, Option<i64>), Refusal> {
+        self.with_account(stream, |account| (account.is_text(stream), account.latest_arrival))
+    }
+
+    pub fn has_scope(&self, stream: &str, scope: &str) -> bool {
+        self.with_account(stream, |account| account.scopes.contains(scope)).unwrap_or(false)
     }
 
     pub fn has_stream(&self, name: &str) -> bool {
@@ -90,6 +135,11 @@ impl Counts {
 
     /// Each stream's name and how many scopes it has.
     pub fn streams(&self) -> Vec<(String, usize)> {
-        self.ledger.lock().streams.iter().map(|(name, account)| (name.clone(), account.scopes())).collect()
+        self.ledger
+            .lock()
+            .streams
+            .iter()
+            .map(|(name, account)| (name.clone(), account.scopes.len()))
+            .collect()
     }
 }

@@ -11,18 +11,26 @@ pub enum Error {
     Newer { file: String, version: u64 },
     #[error("{0} is in use by another heyday; stop that one, or give another --data")]
     InUse(String),
+    #[error(
+        "the stream `{0}` was counted with --clock event, and by the wall clock all of it is older than --history \
+         and would be dropped; give --clock event, a longer --history or another --data"
+    )]
+    OtherClock(String),
     #[error("counting failed: {0}")]
     Engine(#[from] heyday_engine::Error),
 }
 
 impl Error {
     pub(crate) fn of_sqlite(file: &str, error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, SystemIoFailure, Unknown};
         let file = file.to_owned();
         match error.sqlite_error_code() {
             // The last two are a table or a value that is not what was written.
             Some(DatabaseCorrupt | NotADatabase | Unknown) | None => {
                 Self::Damaged { file, cause: error.to_string() }
+            }
+            Some(SystemIoFailure) => {
+                Self::Io { file, cause: io::Error::other(format!("{error}; the disk may be full")) }
             }
             Some(_) => Self::Io { file, cause: io::Error::other(error) },
         }
@@ -42,9 +50,15 @@ pub enum Refusal {
     BeyondHistory,
     #[error(
         "this scope may have had events in that window that were counted only in wider scopes, because the \
-         stream had its limit of {0} scopes; raise --max-scopes"
+         stream had its limit of {0} scopes, or their names filled their memory; raise --max-scopes or --memory"
     )]
     ScopeNotCounted(usize),
+    #[error("minutes are kept only as far back as --minute-history; ask for a resolution of whole hours")]
+    BeyondMinutes,
+    #[error("this item is blocked by a moderator")]
+    Blocked,
+    #[error("a stream may have {0} {1}, which is the limit")]
+    TooManyRules(usize, &'static str),
     #[error("{0}")]
     Unavailable(String),
 }

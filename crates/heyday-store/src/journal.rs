@@ -8,15 +8,13 @@ use heyday_engine::live::{Admitted, Events};
 use parking_lot::Mutex;
 
 use crate::checkpoint::Mark;
-use crate::ledger::Ledger;
+use crate::clerk::Clerk;
 use crate::log::{self, HEADER_BYTES, Log, Step};
+use crate::warden::{HeldBack, Warden};
 use crate::{
-    Checkpointer, Clock, Counts, Cut, Disk, Ending, Error, History, Receipts, Record, Refusal, Rejection,
-    Reply, Settings,
+    Checkpointer, Counts, Cut, Disk, Ending, Error, History, Order, Receipts, Record, Refusal, Reply,
+    Settings,
 };
-
-/// A checkpoint starts after this many events, so that a restart has only seconds of log to replay.
-const MAX_EVENTS_BETWEEN_CHECKPOINTS: u64 = 16_000_000;
 
 /// One request's valid events. There may be none.
 #[derive(Clone, Debug)]
@@ -48,19 +46,10 @@ pub trait Downstream {
     fn may_checkpoint(&mut self, waits: bool) -> bool;
 }
 
-/// The part of a journal that a replay drives too.
-struct Clerk {
-    settings: Arc<Settings>,
-    ledger: Arc<Mutex<Ledger>>,
-    receipts: Receipts,
-    /// Where the last checkpoint was cut, and the events since.
-    cut_at: Mark,
-    events_since_cut: u64,
-}
-
 pub struct Journal {
     log: Log,
     clerk: Clerk,
+    warden: Warden,
     frame: Vec<u8>,
 }
 
@@ -76,14 +65,19 @@ pub fn open<D: Downstream>(
     let (checkpoint, catalog) = history.load(&mut receipts)?;
     history.check_newest(&catalog)?;
     let (from, mut ledger) = (checkpoint.mark, checkpoint.ledger);
+    ledger.set_clock(&settings, now)?;
     for stream in &settings.streams {
         ledger.streams.entry(stream.clone()).or_default();
     }
     let ledger = Arc::new(Mutex::new(ledger));
-    let counts = Arc::new(Counts::new(settings.clone(), ledger.clone(), &catalog));
-    let mut downstream = connect(counts, Checkpointer::new(disk.clone(), settings.clone(), history, catalog));
+    let counts = Arc::new(Counts::new(settings.clone(), ledger, &catalog));
+    let mut warden = Warden::open(disk.clone(), counts.clone(), from.position, now)?;
+    let checkpointer = Checkpointer::new(disk.clone(), settings.clone(), history, catalog, from);
+    // On a full disk, a lower --log-size is the way to make room.
+    checkpointer.trim_log(now).ok();
+    let mut downstream = connect(counts.clone(), checkpointer);
 
-    let mut clerk = Clerk { settings, ledger, receipts, cut_at: from, events_since_cut: 0 };
+    let mut clerk = Clerk { settings, counts, receipts, cut_at: from, events_since_cut: 0, has_debts: false };
     let end = log::walk(&*disk, from.position, from.least_end(), |step| match step {
         Step::Damage(damage) => Err(damage.error(&*disk)),
         Step::Frame(_, header, _) if header.position < from.position => Ok(()),
@@ -91,6 +85,7 @@ pub fn open<D: Downstream>(
             let cause = format!("the frame at byte {} has a bad record", header.position - segment.start);
             let records = Record::read_all(payload)
                 .ok_or(Error::Damaged { file: disk.path(&segment.name()), cause })?;
+            records.iter().for_each(|record| warden.replay(record, header.position));
             let done = if header.position == from.position { from.records } else { 0 };
             for (record, records) in records.into_iter().zip(0..).skip(done as usize) {
                 clerk.apply(record, Mark { position: header.position, records }, &mut downstream);
@@ -99,54 +94,17 @@ pub fn open<D: Downstream>(
         }
     })?;
     // A repair may have taken out the rest of a request.
-    clerk.ledger.lock().reply = Reply::default();
+    clerk.counts.ledger.lock().reply = Reply::default();
     clerk.receipts.forgotten = 0;
     if let Some(last) = end.segment.as_ref().filter(|last| last.start + last.len > end.position) {
         let (file, bytes) = (disk.path(&last.name()), last.start + last.len - end.position);
         tracing::warn!(file, bytes, "cutting off a torn write at the end of the log");
     }
+    warden.go_on_from(end.position, now);
     let mut log = Log::new(disk, end, &clerk.settings, now);
     // On a full disk, reads can still be served. The next write tries again.
     log.prepare(now).ok();
-    Ok((Journal { log, clerk, frame: Vec::new() }, downstream))
-}
-
-impl Clerk {
-    /// Applies the record at `mark`, and returns its request's reply if it is the last.
-    fn apply(&mut self, record: Record, mark: Mark, downstream: &mut impl Downstream) -> Option<Reply> {
-        let Record { stream, arrival, events, ending } = record;
-        let has_long_replay = self.events_since_cut >= MAX_EVENTS_BETWEEN_CHECKPOINTS
-            || mark.position - self.cut_at.position >= self.settings.log_bytes / 4;
-        if downstream.is_full() || (has_long_replay && downstream.may_checkpoint(true)) {
-            downstream.checkpoint(self.cut(mark, arrival));
-        }
-        if events.rows() > 0 {
-            self.events_since_cut += events.rows() as u64;
-            let admitted = self.ledger.lock().admit(&stream, events, arrival, &self.settings);
-            downstream.count(&stream, admitted);
-        }
-
-        let Ending { key, rejected, errors } = ending?;
-        let mut reply = std::mem::take(&mut self.ledger.lock().reply);
-        reply.rejected = reply.rejected.saturating_add(rejected);
-        reply.errors.extend(errors);
-        reply.errors.sort_by_key(|rejection| rejection.index);
-        reply.errors.truncate(Rejection::SHOWN);
-        key.into_iter().for_each(|key| self.receipts.insert(key, arrival, &reply));
-        Some(reply)
-    }
-
-    fn cut(&mut self, mark: Mark, now: i64) -> Cut {
-        (self.cut_at, self.events_since_cut) = (mark, 0);
-        let mut ledger = self.ledger.lock();
-        for account in ledger.streams.values_mut() {
-            let stream_now =
-                if self.settings.clock == Clock::Wall { Some(now) } else { account.newest_event };
-            stream_now.into_iter().for_each(|now| account.tidy(now, &self.settings));
-        }
-        self.receipts.expire(now);
-        Cut { mark, now, ledger: ledger.clone(), receipts: self.receipts.save() }
-    }
+    Ok((Journal { log, clerk, warden, frame: Vec::new() }, downstream))
 }
 
 /// What is to become of one submission of a group.
@@ -167,7 +125,8 @@ impl Journal {
         now: i64,
         downstream: &mut impl Downstream,
     ) -> Vec<Outcome> {
-        let (fates, records) = self.sort_out(group);
+        let (fates, mut records) = self.sort_out(group);
+        records.iter_mut().for_each(|record| self.warden.judge(record));
         let replies = self.log_and_apply(records, now, downstream).map_err(Refusal::from);
         let outcome = |fate| match fate {
             Fate::Settled(outcome) => outcome,
@@ -178,9 +137,43 @@ impl Journal {
         fates.into_iter().map(outcome).collect()
     }
 
+    /// Logs an order in a frame of its own, so that it lies plainly before or after any event. Returns its
+    /// position. What a ban takes back is gone after the next checkpoint.
+    pub fn order(
+        &mut self,
+        stream: &str,
+        order: Order,
+        now: i64,
+        downstream: &mut impl Downstream,
+    ) -> Result<u64, Refusal> {
+        self.clerk.counts.moderation(stream)?.check_room(&order)?;
+        let (position, order) = (self.position(), Some(order));
+        self.log_and_apply(
+            vec![Record { stream: stream.into(), arrival: now, order, ..Record::default() }],
+            now,
+            downstream,
+        )?;
+        Ok(position)
+    }
+
+    /// Whether a ban is waiting for a checkpoint.
+    pub fn has_debts(&self) -> bool {
+        self.clerk.has_debts
+    }
+
+    /// Saves the evidence and the cap, if that is due or `is_stopping`.
+    pub fn save_recall(&mut self, now: i64, is_stopping: bool) {
+        self.warden.save(self.log.position(), now, is_stopping);
+    }
+
+    /// What the rules have held back since the start.
+    pub fn held_back(&self) -> HeldBack {
+        self.warden.held_back()
+    }
+
     /// Picks out repeats and refusals, and turns the rest into records.
     fn sort_out(&self, group: Vec<Submission>) -> (Vec<Fate>, Vec<Record>) {
-        let (ledger, max_streams) = (self.clerk.ledger.lock(), self.clerk.settings.max_streams);
+        let (ledger, max_streams) = (self.clerk.counts.ledger.lock(), self.clerk.settings.max_streams);
         let (mut records, mut replies) = (Vec::new(), 0);
         let (mut keys, mut new_streams) = (HashMap::new(), BTreeSet::new());
         let fate = |Submission { stream, arrival, pieces, ending }| {
@@ -208,7 +201,7 @@ impl Journal {
                 stream: stream.clone(),
                 arrival,
                 events,
-                ending: None,
+                ..Record::default()
             }));
             records.last_mut().expect("there is a piece").ending = Some(ending);
             replies += 1;
@@ -231,7 +224,10 @@ impl Journal {
         records.iter().for_each(|record| record.write(&mut self.frame));
         let (position, events) =
             (self.log.position(), records.iter().map(|record| record.events.rows() as u32).sum());
-        self.log.append(&mut self.frame, events, now)?;
+        self.log
+            .append(&mut self.frame, events, now)
+            .inspect_err(|_| records.iter().for_each(|record| self.warden.pardon(record)))?;
+        records.iter().for_each(|record| self.warden.witness(record));
         self.frame.clear();
         self.frame.shrink_to(1 << 20);
         let marked = records.into_iter().zip((0..).map(|records| Mark { position, records }));

@@ -11,6 +11,7 @@
 
 mod backup;
 mod checkpoint;
+mod clerk;
 mod counts;
 mod disk;
 mod error;
@@ -18,13 +19,18 @@ mod history;
 mod journal;
 mod ledger;
 mod log;
+mod moderation;
 mod pipeline;
+mod profiles;
 mod read;
+mod recall;
 mod receipts;
 mod record;
 mod repair;
+mod scopes;
 mod settings;
-mod wire;
+mod take_back;
+mod warden;
 
 pub use backup::back_up;
 pub use checkpoint::{Checkpoint, Checkpointer, Cut};
@@ -34,12 +40,16 @@ pub use error::{Error, Refusal};
 pub use history::History;
 pub use journal::{Downstream, Journal, Outcome, Submission, Written, open};
 pub use log::{Found, scan};
+pub use moderation::{Action, Decision, Moderation, Order};
 pub use pipeline::{Pipeline, Stats};
-pub use read::{Ask, Decayed, Frame, Halt, Reader};
+pub use profiles::Profiles;
+pub use read::{Ask, Decayed, Frame, Halt, Looked, Point, Reader};
+pub use recall::Recall;
 pub use receipts::{Key, Receipts, Rejection, Reply};
 pub use record::{Ending, Record};
 pub use repair::{Finding, repair};
-pub use settings::{Clock, Settings};
+pub use settings::{Clock, POSTS, Policy, Settings};
+pub use warden::HeldBack;
 
 /// Microseconds since the Unix epoch.
 pub fn wall_clock() -> i64 {

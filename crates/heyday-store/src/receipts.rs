@@ -7,7 +7,7 @@ use heyday_engine::MICROS_PER_SECOND;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use crate::wire::{Put, Take, is_time};
+use heyday_engine::wire::{Put, Take, is_time};
 
 const VERSION: u8 = 1;
 /// An hour, and a margin for the time between a request's arrival and its reply.

@@ -1,20 +1,23 @@
 //! What the log holds: each request's valid events, in one or more records.
 
-use heyday_engine::live::{Events, MAX_WEIGHT, NO_SCOPE};
+use heyday_engine::live::{Events, MAX_WEIGHT, NO_SCOPE, Verdict};
 use heyday_engine::{Column, Span};
 
-use crate::wire::{Put, Take, is_time};
-use crate::{Key, Rejection};
+use crate::{Key, Order, Rejection};
+use heyday_engine::wire::{Put, Take, is_time};
 
 const EVENTS: u8 = 1;
+/// The same, followed by what only posts, verdicts and orders need.
+const EXTENDED: u8 = 2;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     pub stream: String,
     pub arrival: i64,
     pub events: Events,
     /// On a request's last record.
     pub ending: Option<Ending>,
+    pub order: Option<Order>,
 }
 
 /// What a request's reply needs beside its events.
@@ -25,15 +28,10 @@ pub struct Ending {
     pub errors: Vec<Rejection>,
 }
 
-fn put_all<T>(out: &mut Vec<u8>, elements: &[T], mut put: impl FnMut(&mut Vec<u8>, &T)) {
-    out.number(elements.len() as u64);
-    elements.iter().for_each(|element| put(out, element));
-}
-
 /// The values must fill the column's buffer in order.
 fn put_column(out: &mut Vec<u8>, column: &Column) {
     debug_assert_eq!(column.iter().map(<[u8]>::len).sum::<usize>(), column.bytes.len());
-    put_all(out, &column.spans, |out, span| out.number((span.end - span.start).into()));
+    out.list(&column.spans, |out, span| out.number((span.end - span.start).into()));
     out.extend_from_slice(&column.bytes);
 }
 
@@ -59,30 +57,41 @@ fn take_scope(from: &mut Take<'_>, scopes: usize) -> Option<u32> {
 impl Record {
     pub fn write(&self, out: &mut Vec<u8>) {
         let events = &self.events;
-        out.push(EVENTS);
+        let is_extended = events.are_posts() || !events.verdicts.is_empty() || self.order.is_some();
+        out.push(if is_extended { EXTENDED } else { EVENTS });
         out.text(&self.stream);
         out.signed(self.arrival);
         [&events.items, &events.users, &events.ids].into_iter().for_each(|column| put_column(out, column));
         let mut last = self.arrival;
-        put_all(out, &events.times, |out, &time| out.signed(time - std::mem::replace(&mut last, time)));
-        put_all(out, &events.weights, |out, &weight| out.number(weight));
+        out.list(&events.times, |out, &time| out.signed(time - std::mem::replace(&mut last, time)));
+        out.list(&events.weights, |out, &weight| out.number(weight));
         let mut last = 0;
-        put_all(out, &events.indexes, |out, &index| {
+        out.list(&events.indexes, |out, &index| {
             out.number((index - std::mem::replace(&mut last, index)).into())
         });
-        put_all(out, &events.bot_scores, |out, score| out.extend(score.to_le_bytes()));
-        put_all(out, &events.scopes, |out, (name, parent)| {
+        out.list(&events.bot_scores, |out, score| out.extend(score.to_le_bytes()));
+        out.list(&events.scopes, |out, (name, parent)| {
             out.text(name);
             put_scope(out, *parent);
         });
-        put_all(out, &events.scope_columns, |out, column| {
-            put_all(out, column, |out, &scope| put_scope(out, scope))
-        });
-        put_all(out, self.ending.as_slice(), |out, ending| {
-            put_all(out, ending.key.as_slice(), |out, key| key.write(out));
+        out.list(&events.scope_columns, |out, column| out.list(column, |out, &scope| put_scope(out, scope)));
+        out.list(self.ending.as_slice(), |out, ending| {
+            out.list(ending.key.as_slice(), |out, key| key.write(out));
             out.number(ending.rejected.into());
             Rejection::write_all(&ending.errors, out);
         });
+        if is_extended {
+            out.number(events.prints.len() as u64);
+            for (row, print) in events.prints.iter().enumerate() {
+                out.number(events.items.row(row).len() as u64);
+                out.extend(print.to_le_bytes());
+            }
+            put_column(out, &events.spellings);
+            out.list(&events.verdicts, |out, &verdict| out.push(verdict as u8));
+            out.list(self.order.as_slice(), |out, order| {
+                out.text(&serde_json::to_string(order).expect("it is plain data"))
+            });
+        }
     }
 
     /// The records of a frame, unless they could not have been written.
@@ -95,19 +104,31 @@ impl Record {
     }
 
     fn read(from: &mut Take<'_>) -> Option<Self> {
-        (from.array()? == [EVENTS]).then_some(())?;
+        let [kind @ (EVENTS | EXTENDED)] = from.array()? else { return None };
         let (stream, arrival) = (from.text()?.to_owned(), from.signed().filter(|&time| is_time(time))?);
-        let events = Self::read_events(from, arrival)?;
+        let mut events = Self::read_events(from, arrival)?;
         let mut endings = from.many(|from| {
             let key = from.many(Key::read)?.pop();
             Some(Ending { key, rejected: from.small()?, errors: Rejection::read_all(from)? })
         })?;
-        Some(Self { stream, arrival, events, ending: endings.pop() })
+        let mut order = None;
+        if kind == EXTENDED {
+            let posts =
+                from.many(|from| Some((from.small()? as usize, u64::from_le_bytes(from.array()?))))?;
+            if !posts.is_empty() {
+                events.items.group(posts.iter().map(|&(terms, _)| terms))?;
+            }
+            events.prints = posts.into_iter().map(|(_, print)| print).collect();
+            events.spellings = take_column(from)?;
+            events.verdicts = from.many(|from| Verdict::ALL.get(from.small()? as usize).copied())?;
+            order = from.many(|from| serde_json::from_str(from.text()?).ok())?.pop();
+        }
+        Self::is_square(&events).then(|| Self { stream, arrival, events, ending: endings.pop(), order })
     }
 
     fn read_events(from: &mut Take<'_>, arrival: i64) -> Option<Events> {
         let (mut time, mut index, mut scopes) = (arrival, 0u32, 0);
-        let events = Events {
+        Some(Events {
             items: take_column(from)?,
             users: take_column(from)?,
             ids: take_column(from)?,
@@ -127,17 +148,23 @@ impl Record {
                 Some((from.text()?.to_owned(), take_scope(from, scopes - 1)?))
             })?,
             scope_columns: from.many(|from| from.many(|from| take_scope(from, scopes)))?,
-        };
-        let optional = [
+            ..Events::default()
+        })
+    }
+
+    fn is_square(events: &Events) -> bool {
+        let of_rows = [
             events.users.len(),
             events.ids.len(),
             events.times.len(),
             events.weights.len(),
             events.bot_scores.len(),
         ];
-        let is_square = optional.into_iter().all(|len| len == 0 || len == events.rows())
+        of_rows.into_iter().all(|len| len == 0 || len == events.rows())
+            && [events.spellings.len(), events.verdicts.len()]
+                .into_iter()
+                .all(|len| len == 0 || len == events.items.len())
             && events.indexes.len() == events.weights.len()
-            && events.scope_columns.iter().all(|column| column.len() == events.rows());
-        is_square.then_some(events)
+            && events.scope_columns.iter().all(|column| column.len() == events.rows())
     }
 }

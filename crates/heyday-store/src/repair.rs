@@ -68,10 +68,20 @@ fn check_history(disk: &dyn Disk) -> Result<Mark, Error> {
     Ok(checkpoint.mark)
 }
 
+/// Whether an earlier repair has skipped some of the log, which only the history may still hold.
+fn has_gaps(disk: &dyn Disk) -> Result<bool, Error> {
+    let mut has_gaps = false;
+    log::walk(disk, 0, 0, |step| {
+        has_gaps |= matches!(step, Step::Frame(_, header, _) if header.is_gap);
+        Ok(())
+    })?;
+    Ok(has_gaps)
+}
+
 /// Puts what can be read of the history in its place, or sets it aside for the log to rebuild.
 fn replace_history(disk: &dyn Disk, applies: bool) -> Result<(Mark, String), Error> {
     let starts_whole = Segment::all(disk)?.first().is_some_and(|first| first.start == 0);
-    let is_log_whole = starts_whole && holes(disk, Mark::default())?.is_empty();
+    let is_log_whole = starts_whole && !has_gaps(disk)? && holes(disk, Mark::default())?.is_empty();
     let old = damage_of(History::open(disk).and_then(|old| Ok((old.checkpoint()?, old))))?
         .ok()
         .filter(|_| !is_log_whole);
@@ -103,7 +113,12 @@ fn replace_history(disk: &dyn Disk, applies: bool) -> Result<(Mark, String), Err
 }
 
 /// Copies every sound pack to a new file, and says what was left behind.
-fn salvage(disk: &dyn Disk, old: &History, checkpoint: Checkpoint, applies: bool) -> Result<String, Error> {
+fn salvage(
+    disk: &dyn Disk,
+    old: &History,
+    mut checkpoint: Checkpoint,
+    applies: bool,
+) -> Result<String, Error> {
     let (mut found, mut receipts) = (Catalog::of(&checkpoint), Vec::new());
     let are_packs_listed = damage_of(old.load_packs(&mut found))?.is_ok();
     let listed = old.each_receipts(|saved, bytes| {
@@ -126,6 +141,20 @@ fn salvage(disk: &dyn Disk, old: &History, checkpoint: Checkpoint, applies: bool
         losses.push("counts or idempotency keys that can no longer be named".into());
     }
 
+    if !losses.is_empty() {
+        checkpoint.ledger.ban_reach = checkpoint.mark.least_end();
+        let is_whole = |stream, bucket| {
+            found.shelves[stream].buckets[&bucket]
+                .iter()
+                .all(|pack| sound.iter().any(|(_, kept)| kept.id == pack.id))
+        };
+        sound = sound
+            .iter()
+            .copied()
+            .filter(|(stream, pack)| !pack.is_debit || is_whole(*stream, pack.bucket))
+            .collect();
+    }
+
     if applies {
         for (name, _) in disk.files()?.iter().filter(|(name, _)| name.starts_with(NEW)) {
             disk.remove(name).map_err(disk.blame(name))?;
@@ -137,7 +166,11 @@ fn salvage(disk: &dyn Disk, old: &History, checkpoint: Checkpoint, applies: bool
             let mut copy = writing.new_pack();
             old.read_pack(pack, |scope, summary| copy.add(scope, summary))?;
             let shelf = Arc::make_mut(catalog.shelves.entry(stream.into()).or_default());
-            shelf.buckets.entry(pack.bucket).or_default().push(copy.finish(stream, pack.bucket)?);
+            shelf.buckets.entry(pack.bucket).or_default().push(copy.finish(
+                stream,
+                pack.bucket,
+                pack.is_debit,
+            )?);
         }
         for (saved, bytes) in receipts {
             catalog.receipts.push_back(writing.add_receipts(saved.time, saved.keys, &bytes)?);

@@ -1,4 +1,33 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use heyday_engine::live::Retention;
+use heyday_trend::Signal;
+
+/// The stream that is for posts from the start.
+pub const POSTS: &str = "posts";
+
+/// A stream's rules against abuse.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub max_bot_score: f32,
+    /// How often a user counts for an item in a clock hour; 0 for no cap. By default it goes by what is sent.
+    pub per_user: Option<u16>,
+    pub min_users: usize,
+    /// The signals that hold a trend for review. By default, all for text and none for plain items.
+    pub holds: Option<Vec<Signal>>,
+}
+
+impl Policy {
+    pub const USUAL: &Self = &Self { max_bot_score: 0.7, per_user: None, min_users: 3, holds: None };
+
+    pub(crate) fn cap(&self, is_text: bool) -> Option<u16> {
+        self.per_user.or(is_text.then_some(3)).filter(|&cap| cap > 0)
+    }
+
+    pub fn signals(&self, is_text: bool) -> &[Signal] {
+        self.holds.as_deref().unwrap_or(if is_text { &Signal::ALL } else { &[] })
+    }
+}
 
 /// What "now" is for a stream's windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,8 +42,11 @@ pub struct Settings {
     pub clock: Clock,
     /// The streams that exist without a write.
     pub streams: Vec<String>,
+    pub policies: BTreeMap<String, Policy>,
     pub max_streams: usize,
     pub max_scopes: usize,
+    /// The scopes of the known places, which are outside that limit.
+    pub places: BTreeSet<String>,
     pub max_idempotency_keys: usize,
     pub checkpoint_micros: i64,
     pub retention: Retention,
@@ -26,9 +58,13 @@ pub struct Settings {
 }
 
 /// The program itself, its stacks and SQLite's caches.
-const PROGRAM_BYTES: usize = 24_000_000;
+const PROGRAM_BYTES: usize = 32_000_000;
 
 impl Settings {
+    pub fn policy(&self, stream: &str) -> &Policy {
+        self.policies.get(stream).unwrap_or(Policy::USUAL)
+    }
+
     fn working_bytes(&self) -> usize {
         self.memory_bytes - PROGRAM_BYTES.min(self.memory_bytes / 4)
     }
@@ -52,8 +88,22 @@ impl Settings {
         self.working_bytes() / 20
     }
 
+    /// For sums of packs, and baselines.
     pub(crate) fn sum_cache_bytes(&self) -> usize {
-        self.working_bytes() / 12
+        self.working_bytes() / 10
+    }
+
+    pub(crate) fn cap_bytes(&self) -> usize {
+        self.working_bytes() / 20
+    }
+
+    pub(crate) fn evidence_bytes(&self) -> usize {
+        self.working_bytes() / 10
+    }
+
+    /// For the scopes of all streams. A checkpoint needs two more copies.
+    pub(crate) fn scope_bytes(&self) -> usize {
+        self.memory_bytes / 48
     }
 
     pub fn reply_cache_bytes(&self) -> usize {
@@ -63,6 +113,16 @@ impl Settings {
     /// For requests that are being received, parsed or logged.
     pub fn backlog_bytes(&self) -> usize {
         self.memory_bytes / 8
+    }
+
+    /// For lists that were computed elsewhere.
+    pub fn published_bytes(&self) -> usize {
+        self.memory_bytes / 16
+    }
+
+    /// For the terms of one request's posts.
+    pub fn term_bytes(&self) -> usize {
+        self.memory_bytes / 16
     }
 
     /// For the errors in replies that may have to be given again.

@@ -1,6 +1,6 @@
 //! The flags. This one definition feeds the help, the man pages and the completions.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 use heyday_engine::Algorithm;
 use heyday_input::{Field, Filter, Format, seconds};
+use heyday_trend::{Formula, Kinds};
 use jiff::tz::TimeZone;
 
 use crate::send::SendFlags;
@@ -45,6 +46,13 @@ pub enum Command {
     /// proven if no unlisted key can have more.
     #[command(after_long_help = EXAMPLES)]
     Top(Box<TopFlags>),
+    /// List the fastest-rising items of files or standard input
+    ///
+    /// Each item is held against its own past: the last week, and the same hours on earlier days and in
+    /// earlier weeks, scaled by the traffic of everything else. Only those that are significantly above it are
+    /// listed. The window is an hour by default, and rows may come in any order.
+    #[command(after_long_help = RISING_EXAMPLES)]
+    Rising(Box<RisingFlags>),
     /// Serve live lists over HTTP, and lose nothing
     ///
     /// Counts the events that are posted to /v1/events, and lists the leading items of any window from 5
@@ -54,8 +62,8 @@ pub enum Command {
     /// Feed files or standard input to a server
     ///
     /// Rows are read as by `heyday top`, and sent in batches. A batch is tried again with the same
-    /// idempotency key until the server has it, so each row counts once. Without --key, --time, --weight or
-    /// --scope, JSON objects are sent as they are.
+    /// idempotency key until the server has it, so each row counts once. If no field is named, JSON objects
+    /// are sent as they are.
     Send(Box<SendFlags>),
     /// Copy a server's data folder, even while it runs
     Backup {
@@ -89,10 +97,57 @@ Examples:
   heyday top access.log --key path --weight bytes --where 'status=200'
   heyday top sales.csv --key product --scope shop --time date --since 30d --exact
   heyday top events.jsonl --key video.id --time ts --half-life 10m
-  heyday top --follow /var/log/nginx/access.log --key ip --window 5m";
+  heyday top --follow /var/log/nginx/access.log --key ip --window 5m
+  heyday top posts.jsonl --text text --terms hashtags --user user_id --per-user 3";
+
+const RISING_EXAMPLES: &str = "\
+Examples:
+  heyday rising access.log --key path
+  heyday rising titles.csv --text title --time created --window 1d --every 1d
+  heyday rising posts.jsonl --text text --time created_at --scope lang --user user_id --per-user 3";
+
+#[derive(Args)]
+pub struct RisingFlags {
+    #[command(flatten)]
+    pub list: ListFlags,
+
+    /// What to order by: statistical surprise, the count over the week's mean, or count times velocity
+    #[arg(long, value_name = "FORMULA", default_value = "surprise", value_parser = one_of(Formula::NAMES), help_heading = "Counting")]
+    pub score: Formula,
+
+    /// With --user, how many different ones an item needs
+    #[arg(long, value_name = "N", default_value = "3", requires = "user", help_heading = "Counting")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=heyday_trend::MAX_MIN_USERS as i64))]
+    pub min_users: u8,
+}
 
 #[derive(Args)]
 pub struct TopFlags {
+    /// Keep reading, on the wall clock and across log rotation; rows without a time take their arrival's.
+    /// In a pipe it prints each --every, by default 5s
+    #[arg(long, conflicts_with_all = ["exact", "algorithm"])]
+    pub follow: bool,
+
+    #[command(flatten)]
+    pub list: ListFlags,
+
+    /// Rank by a count in which each event's weight halves in this time
+    #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = "Time")]
+    pub half_life: Option<u64>,
+
+    /// Make every list exact in the same memory, by a second read or through temporary files
+    #[arg(long, help_heading = "Counting")]
+    pub exact: bool,
+
+    /// Count with a classic sketch of the same size instead, to compare; its bounds are still true
+    #[arg(long, value_name = "NAME", value_parser = one_of(ALGORITHMS), help_heading = "Counting")]
+    #[arg(conflicts_with_all = ["window", "every", "half_life", "scope", "exact"])]
+    pub algorithm: Option<Algorithm>,
+}
+
+/// What every command that makes lists of files has.
+#[derive(Args)]
+pub struct ListFlags {
     /// The files to read, plain, gzip or zstd; `-` or none for standard input
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
@@ -105,10 +160,6 @@ pub struct TopFlags {
     #[arg(long, value_name = "FORMAT")]
     pub output: Option<Output>,
 
-    /// Keep reading, on the wall clock and across log rotation; rows without a time take their arrival's
-    #[arg(long, conflicts_with_all = ["exact", "algorithm"])]
-    pub follow: bool,
-
     #[command(flatten)]
     pub input: InputFlags,
 
@@ -116,18 +167,13 @@ pub struct TopFlags {
     #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = "Time")]
     pub window: Option<u64>,
 
-    /// A list for each window that ends on a multiple of this step; the window is one step by default.
-    /// With --follow in a pipe, how often to print [default there: 5s]
+    /// A list for each window that ends on a multiple of this step; the window is one step by default
     #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = "Time")]
     pub every: Option<u64>,
 
-    /// Rank by a count in which each event's weight halves in this time
-    #[arg(long, value_name = "DURATION", value_parser = seconds, help_heading = "Time")]
-    pub half_life: Option<u64>,
-
-    /// Make every list exact in the same memory, by a second read or through temporary files
-    #[arg(long, help_heading = "Counting")]
-    pub exact: bool,
+    /// Count a user at most this often for each item and clock hour
+    #[arg(long, value_name = "N", requires = "user", help_heading = "Counting")]
+    pub per_user: Option<NonZeroU16>,
 
     /// A cap on the whole process's resident memory, from 16MB
     #[arg(long, value_name = "SIZE", default_value = "100MB", help_heading = "Counting")]
@@ -136,11 +182,6 @@ pub struct TopFlags {
     /// The most threads to count on [default: all cores, as far as --memory allows]
     #[arg(long, value_name = "N", value_parser = from_one, help_heading = "Counting")]
     pub threads: Option<NonZeroUsize>,
-
-    /// Count with a classic sketch of the same size instead, to compare; its bounds are still true
-    #[arg(long, value_name = "NAME", value_parser = one_of(ALGORITHMS), help_heading = "Counting")]
-    #[arg(conflicts_with_all = ["window", "every", "half_life", "scope", "exact"])]
-    pub algorithm: Option<Algorithm>,
 }
 
 /// What to read from each row.
@@ -151,6 +192,18 @@ pub struct InputFlags {
     /// key. `ip/24` groups addresses by network [default: the whole line]
     #[arg(long, value_name = "FIELD")]
     pub key: Vec<Field>,
+
+    /// Instead of a key, count the terms of this field's text, each once for a row
+    #[arg(long, value_name = "FIELD", conflicts_with = "key")]
+    pub text: Option<Field>,
+
+    /// The kinds of term, with commas between them [default: all three]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', requires = "text")]
+    terms: Vec<Term>,
+
+    /// The field that says who sent each row
+    #[arg(long, value_name = "FIELD")]
+    pub user: Option<Field>,
 
     /// The field with each row's weight, a whole number from 0
     #[arg(long, value_name = "FIELD")]
@@ -205,6 +258,25 @@ pub struct InputFlags {
     #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = zone, help_heading = "Time")]
     #[arg(allow_hyphen_values = true)]
     pub timezone: TimeZone,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Term {
+    Hashtags,
+    Words,
+    Phrases,
+}
+
+impl InputFlags {
+    /// Unless there is no text.
+    pub fn kinds(&self) -> Option<Kinds> {
+        let has = |kind| self.terms.is_empty() || self.terms.contains(&kind);
+        self.text.as_ref().map(|_| Kinds {
+            hashtags: has(Term::Hashtags),
+            words: has(Term::Words),
+            phrases: has(Term::Phrases),
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

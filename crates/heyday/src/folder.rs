@@ -38,7 +38,8 @@ pub fn back_up(data: &Path, to: &Path) -> Result<()> {
 }
 
 pub fn repair(data: &Path, applies: bool) -> Result<()> {
-    ensure!(data.is_dir(), "{}: there is no such folder; name it with --data", data.display());
+    let is_data = ["lock", "history.sqlite"].iter().any(|name| data.join(name).exists());
+    ensure!(is_data, "{}: there is no such data folder; name it with --data", data.display());
     let (findings, mut out) = (heyday_store::repair(&Folder::lock(data)?, applies)?, io::stdout().lock());
     for finding in &findings {
         let loses = if applies { "The repair lost" } else { "A repair would lose" };

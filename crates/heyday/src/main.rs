@@ -5,7 +5,9 @@ mod folder;
 mod input;
 mod memory;
 mod output;
+mod posts;
 mod progress;
+mod rising;
 mod send;
 mod serve;
 mod source;
@@ -42,6 +44,7 @@ fn run() -> Result<()> {
     let mut text = Vec::new();
     match command {
         Command::Top(flags) => return top::run(*flags),
+        Command::Rising(flags) => return rising::run(*flags),
         Command::Serve(flags) => return serve::run(*flags, &file),
         Command::Send(flags) => return send::run(*flags),
         Command::Backup { to, folder } => return folder::back_up(&folder.data, &to),

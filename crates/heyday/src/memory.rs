@@ -19,6 +19,8 @@ pub struct Budget {
     /// For adding up a window, once the tallies are gone.
     pub rank_bytes: usize,
     pub list_bytes: usize,
+    /// For the cap, for spellings and evidence, and for rows that are being put in order.
+    pub post_bytes: usize,
     /// How much of the temporary data stays in memory, and the unit in which it moves.
     pub spill_bytes: usize,
     pub page_bytes: usize,
@@ -27,13 +29,15 @@ pub struct Budget {
 
 impl Budget {
     /// Call it before starting any thread.
-    pub fn new(cap_bytes: u64, threads: Option<NonZeroUsize>) -> Result<Self> {
+    pub fn new(cap_bytes: u64, threads: Option<NonZeroUsize>, has_posts: bool) -> Result<Self> {
         ensure!(cap_bytes >= MIN_BYTES, "--memory must be at least 16MB");
         let cap = usize::try_from(cap_bytes.min(1 << 40)).unwrap_or(usize::MAX / 2);
         limit_what_is_kept(cap / 48, None);
         let (spill_bytes, zstd_window_bytes) = (cap / 12, 1 << (cap / 7).ilog2().min(30));
         // A tenth is left for what the allocator holds on to.
         let working = (cap - PROGRAM_BYTES - spill_bytes - zstd_window_bytes) / 10 * 9;
+        let post_bytes = if has_posts { working / 3 } else { 0 };
+        let working = working - post_bytes;
         let wanted = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let threads = wanted.min(working / MIN_THREAD_BYTES).clamp(1, 256);
         Ok(Self {
@@ -41,6 +45,7 @@ impl Budget {
             tally_bytes: working / threads - THREAD_BUFFER_BYTES,
             rank_bytes: (working / 2).min(1 << 30),
             list_bytes: (working / 4).min(1 << 29),
+            post_bytes,
             spill_bytes,
             page_bytes: (cap / 2_048).min(1 << 20),
             zstd_window_bytes,

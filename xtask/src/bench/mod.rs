@@ -11,7 +11,8 @@ use anyhow::{Result, ensure};
 
 use self::plot::Panel;
 
-const PARTS: [&str; 7] = ["files", "scale", "cpu", "library", "serve", "day", "tenfold"];
+const PARTS: [&str; 11] =
+    ["files", "scale", "cpu", "library", "serve", "day", "mixed", "tenfold", "posts", "bursts", "campaigns"];
 const ROUNDS: usize = 5;
 const K: usize = 1_000;
 /// Generated input and the peers' installation.
@@ -29,6 +30,10 @@ pub fn run(parts: &[&str]) -> Result<()> {
             "cpu" => files::against_portable()?,
             "serve" => serve::against_peers()?,
             "day" => serve::day()?,
+            "mixed" => serve::reads_under_writes()?,
+            "posts" => serve::posts()?,
+            "bursts" => serve::bursts()?,
+            "campaigns" => serve::campaigns()?,
             "tenfold" => serve::tenfold()?,
             _ => panels.push(library::against_crates()?),
         }

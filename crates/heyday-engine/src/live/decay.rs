@@ -13,11 +13,14 @@ pub struct Scores {
     half_life_micros: i64,
     now: i64,
     max_bytes: usize,
+    /// The most that cuts can have taken from any key, and how many keys outlived the last.
+    floor: f64,
+    survivors: usize,
 }
 
 impl Scores {
     pub fn new(half_life_micros: i64, now: i64, max_bytes: usize) -> Self {
-        Self { scores: KeyMap::default(), half_life_micros, now, max_bytes }
+        Self { scores: KeyMap::default(), half_life_micros, now, max_bytes, floor: 0.0, survivors: 0 }
     }
 
     fn factor_since(&self, time: i64) -> f64 {
@@ -40,18 +43,31 @@ impl Scores {
         let mut later = Self { now, ..self.clone() };
         let factor = later.factor_since(self.now);
         later.scores.values_mut().for_each(|score| *score *= factor);
+        later.floor *= factor;
         later
     }
 
     pub fn cut(&mut self, len: usize) {
         // No score is negative, so their bits are in the same order.
-        self.scores.cut(len, f64::to_bits);
+        self.floor += self.scores.cut(len, f64::to_bits).map_or(0.0, f64::from_bits);
+        self.survivors = self.scores.len();
         self.scores.shrink();
     }
 
+    /// Whether a key that was cut could have had more than this score.
+    pub fn may_hide_above(&self, score: f64) -> bool {
+        let newcomers = self.scores.iter().skip(self.survivors).map(|(_, score)| score);
+        self.floor > 0.0 && newcomers.fold(0.0, f64::max) + self.floor > score
+    }
+
+    /// Gives one key's score to another.
+    pub fn hand_over(&mut self, from: &[u8], to: &[u8]) {
+        *self.scores.entry(to) += std::mem::take(self.scores.entry(from));
+    }
+
     /// By falling score, ties by key.
-    pub fn top(&self, k: usize) -> Vec<(&[u8], f64)> {
-        let mut top: Vec<(&[u8], f64)> = self.scores.iter().collect();
+    pub fn top(&self, k: usize, is_hidden: impl Fn(&[u8]) -> bool) -> Vec<(&[u8], f64)> {
+        let mut top: Vec<(&[u8], f64)> = self.scores.iter().filter(|&(key, _)| !is_hidden(key)).collect();
         if k < top.len() {
             top.select_nth_unstable_by_key(k, |&(key, score)| (Reverse(score.to_bits()), key));
             top.truncate(k);

@@ -11,7 +11,21 @@ pub const MAX_WEIGHT: u64 = 1 << 53;
 const KEY_OVERHEAD_BYTES: usize = 48;
 pub(super) const CELL_OVERHEAD_BYTES: usize = 384;
 
-/// A batch for a server: one item to a row. Any other column is empty or has a value for every row.
+/// What the rules decided about one item of one row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Counted,
+    Bot,
+    Banned,
+    Capped,
+}
+
+impl Verdict {
+    pub const ALL: [Self; 4] = [Self::Counted, Self::Bot, Self::Banned, Self::Capped];
+}
+
+/// A batch for a server. An event has one item, and a post any number. Any other column is empty, or has a
+/// value for every row or every item.
 ///
 /// A row counts in the world, in the scopes that it names, and in their parents.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,12 +45,45 @@ pub struct Events {
     pub scope_columns: Vec<Vec<u32>>,
     /// With weights: each row's place in its request, in case it has to be rejected after all.
     pub indexes: Vec<u32>,
+    /// Only posts have these: one for each row's text, which may be 0.
+    pub prints: Vec<u64>,
+    /// For each item of a post. Empty where it was spelled as it is folded.
+    pub spellings: Column,
+    /// For each item. Without them, all count.
+    pub verdicts: Vec<Verdict>,
 }
 
 impl Events {
     #[inline]
     pub fn rows(&self) -> usize {
-        self.items.len()
+        self.items.rows()
+    }
+
+    pub fn are_posts(&self) -> bool {
+        !self.prints.is_empty()
+    }
+
+    #[inline]
+    pub fn verdict(&self, item: usize) -> Verdict {
+        self.verdicts.get(item).copied().unwrap_or(Verdict::Counted)
+    }
+
+    /// Whether the rules held back all of its items.
+    #[inline]
+    pub fn is_filtered(&self, row: usize) -> bool {
+        let verdicts = self.verdicts.get(self.items.row(row)).unwrap_or_default();
+        !verdicts.is_empty() && !verdicts.contains(&Verdict::Counted)
+    }
+
+    /// Empty if it has none.
+    #[inline]
+    pub fn user(&self, row: usize) -> &[u8] {
+        if self.users.is_empty() { &[] } else { self.users.get(row) }
+    }
+
+    #[inline]
+    pub fn time(&self, row: usize, arrival: i64) -> i64 {
+        self.times.get(row).copied().unwrap_or(arrival)
     }
 
     #[inline]
@@ -71,7 +118,8 @@ impl Events {
         let buckets = (span / super::Grain::FiveSeconds.micros()) as usize + 2;
         let scopes = self.most_scopes();
         let cells = buckets.saturating_mul(self.scopes.len() + 1).min(self.rows() * scopes);
-        (self.items.bytes.len() + self.rows() * KEY_OVERHEAD_BYTES) * scopes + cells * CELL_OVERHEAD_BYTES
+        (self.items.bytes.len() + self.items.len() * KEY_OVERHEAD_BYTES) * scopes
+            + cells * CELL_OVERHEAD_BYTES
     }
 }
 

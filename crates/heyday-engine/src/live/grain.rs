@@ -44,6 +44,11 @@ pub struct Bucket {
 }
 
 impl Bucket {
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self { number: self.number + 1, ..self }
+    }
+
     #[inline]
     pub fn times(self) -> Range<i64> {
         self.number * self.grain.micros()..(self.number + 1) * self.grain.micros()
@@ -63,6 +68,12 @@ impl Window {
     pub fn ending_with(last: Bucket, micros: i64) -> Self {
         let (grain, end) = (last.grain, last.number + 1);
         Self { grain, first: end - (micros + grain.micros() - 1) / grain.micros(), end }
+    }
+
+    /// The whole buckets within some times.
+    pub fn within(grain: Grain, times: Range<i64>) -> Self {
+        let first = grain.bucket_of(times.start - 1).number + 1;
+        Self { grain, first, end: grain.bucket_of(times.end).number.max(first) }
     }
 
     pub fn times(self) -> Range<i64> {

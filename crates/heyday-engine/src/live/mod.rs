@@ -15,7 +15,7 @@ mod shares;
 mod sum;
 
 pub use decay::Scores;
-pub use events::{Admitted, Events, MAX_WEIGHT, NO_SCOPE, WORLD};
+pub use events::{Admitted, Events, MAX_WEIGHT, NO_SCOPE, Verdict, WORLD};
 pub use grain::{Bucket, Grain, Horizon, Retention, Window};
 pub use open::Open;
 pub use pack::{Claim, Room, pack};

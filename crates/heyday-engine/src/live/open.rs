@@ -138,6 +138,11 @@ impl Open {
         grains.flat_map(move |grain| self.layers.range(window.buckets(grain)))
     }
 
+    /// The buckets within a window that have counts in any scope.
+    pub fn buckets(&self, window: Window) -> impl Iterator<Item = Bucket> {
+        self.layers_in(window).map(|(&bucket, _)| bucket)
+    }
+
     /// A scope's counts within a window, as they stand now.
     pub fn counters(&self, scope: &str, window: Window) -> impl Iterator<Item = (Bucket, Arc<Counter>)> {
         let layers = self.layers_in(window);

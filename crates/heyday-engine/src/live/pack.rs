@@ -8,6 +8,8 @@ use crate::EXACT_KEYS;
 
 /// What even the quietest scope may keep, unless there are very many.
 const LEAST_ENTRIES: usize = 256;
+/// Hours are kept fuller while windows and baselines need them, since their floors would hide small rises.
+const BASELINE_HOURS: i64 = 29 * 24;
 
 /// How much of a bucket is kept. One with up to 100,000 keys over all its scopes is kept whole, so that a
 /// window of no more than that is exact.
@@ -23,7 +25,7 @@ pub struct Room {
 impl Room {
     pub fn new(bucket: Bucket, now: i64, bytes: usize) -> Self {
         let is_filling = bucket.times().end > now;
-        let is_live = bucket.times().end > bucket.grain.longest_window(now).times().start;
+        let is_live = bucket.times().end > now - BASELINE_HOURS * Grain::Hour.micros();
         let (entries, scope_entries) = match bucket.grain {
             // A middling city's 30th item comes about once a minute, so its minutes must be nearly whole.
             Grain::Minute => (3 * EXACT_KEYS, 16_384),

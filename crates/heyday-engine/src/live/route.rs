@@ -3,7 +3,7 @@
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Admitted, Bucket, WORLD};
+use super::{Admitted, Bucket, Verdict, WORLD};
 
 /// How many recent rows a repeat is looked for among. They fit the processor's nearest cache.
 const RECENT: usize = 2_048;
@@ -85,12 +85,12 @@ impl<'a> Routes<'a> {
             names.map(|name| (self.scope_number(name), None, 0)).collect();
         batch.refused.iter().for_each(|&scope| scopes[scope].0 = REFUSED);
 
-        let time_of = |row: usize| events.times.get(row).copied().unwrap_or(batch.arrival);
-        let mut recent = vec![Recent::default(); events.rows().next_power_of_two().min(RECENT)];
+        let time_of = |row: usize| events.time(row, batch.arrival);
+        let mut recent = vec![Recent::default(); events.items.len().next_power_of_two().min(RECENT)];
         // Neighbouring rows mostly share their five seconds, and so their bucket.
         let (mut bucket, mut times) = (None, 0..0);
-        self.rows.reserve(events.rows());
-        for (row, key) in events.items.iter().enumerate() {
+        self.rows.reserve(events.items.len());
+        for row in 0..events.rows() {
             let (time, weight) = (time_of(row), events.weight(row));
             if !times.contains(&time) {
                 (bucket, times) =
@@ -98,23 +98,30 @@ impl<'a> Routes<'a> {
             }
             let Some(bucket) = bucket.filter(|_| weight > 0) else { continue };
 
-            let columns = &events.scope_columns;
-            let hash = mix(xxh3_64(key), bucket.number as u64);
-            let hash = columns.iter().fold(hash, |hash, column| mix(hash, column[row].into())) | 1 << 63;
-            let slot = hash as usize & (recent.len() - 1);
-            let (earlier, combined) = (recent[slot].row as usize, recent[slot].combined as usize);
-            if recent[slot].hash == hash
-                && self.rows[combined].0 == key
-                && columns.iter().all(|column| column[earlier] == column[row])
-                && (times.contains(&time_of(earlier))
-                    || batch.horizon.bucket_of(time_of(earlier)) == Some(bucket))
-            {
-                self.rows[combined].1 += weight;
+            let (columns, first_new) = (&events.scope_columns, self.rows.len() as u32);
+            let place =
+                columns.iter().fold(bucket.number as u64, |hash, column| mix(hash, column[row].into()));
+            for item in events.items.row(row).filter(|&item| events.verdict(item) == Verdict::Counted) {
+                let key = events.items.get(item);
+                let hash = mix(xxh3_64(key), place) | 1 << 63;
+                let slot = hash as usize & (recent.len() - 1);
+                let (earlier, combined) = (recent[slot].row as usize, recent[slot].combined as usize);
+                if recent[slot].hash == hash
+                    && self.rows[combined].0 == key
+                    && columns.iter().all(|column| column[earlier] == column[row])
+                    && (times.contains(&time_of(earlier))
+                        || batch.horizon.bucket_of(time_of(earlier)) == Some(bucket))
+                {
+                    self.rows[combined].1 += weight;
+                } else {
+                    recent[slot] = Recent { hash, row: row as u32, combined: self.rows.len() as u32 };
+                    self.rows.push((key, weight));
+                }
+            }
+            let new = first_new..self.rows.len() as u32;
+            if new.is_empty() {
                 continue;
             }
-            let combined = self.rows.len() as u32;
-            recent[slot] = Recent { hash, row: row as u32, combined };
-            self.rows.push((key, weight));
 
             let mut send = |scope: usize| {
                 let (number, latest, route) = &mut scopes[scope];
@@ -124,7 +131,8 @@ impl<'a> Routes<'a> {
                     }
                     (*latest, *route) = (Some(bucket), self.route_number(bucket, *number));
                 }
-                self.routes[*route as usize].rows.push(combined);
+                let rows = &mut self.routes[*route as usize].rows;
+                new.clone().for_each(|combined| rows.push(combined));
             };
             events.each_scope(row, &mut send);
             send(events.scopes.len());

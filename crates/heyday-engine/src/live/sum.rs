@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use heyday_sketch::{Counter, Entry, Summary};
 
 use super::keys::KeyMap;
-use crate::{EXACT_KEYS, Error, Item, List, Score};
+use crate::{EXACT_KEYS, Error, Item, List};
 
 #[derive(Clone, Copy, Default)]
 struct Amount {
@@ -42,6 +42,10 @@ impl Sum {
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
     }
 
     pub fn floor(&self) -> u64 {
@@ -92,7 +96,7 @@ impl Sum {
         }
     }
 
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let upper = |amount: Amount| amount.excess.saturating_add(self.floor).min(self.total);
         self.amounts.iter().map(move |(key, amount)| Entry { key, lower: amount.lower, upper: upper(amount) })
     }
@@ -101,13 +105,32 @@ impl Sum {
         Summary::from_entries(self.total, self.floor, self.entries()).expect("sound parts have a sound sum")
     }
 
+    /// The summary without some events that are exactly known to be in it.
+    pub fn summary_without(&self, taken: &Summary) -> Summary {
+        let less = |entry: Entry<'_>| {
+            let count = taken.get(entry.key).lower;
+            (entry.lower.saturating_sub(count), entry.upper.saturating_sub(count))
+        };
+        // In a scope that missed events more may be taken than it has, and the result must still be a summary.
+        let total =
+            self.total.saturating_sub(taken.total()).max(self.entries().map(|entry| less(entry).0).sum());
+        let entries = self.entries().map(|entry| Entry {
+            lower: less(entry).0,
+            upper: less(entry).1.min(total),
+            ..entry
+        });
+        Summary::from_entries(total, self.floor.min(total), entries.filter(|entry| entry.upper > 0))
+            .expect("it was made sound")
+    }
+
     /// The list of this sum and some open cells, without its scope and end. Only the `depth` leading keys of a
-    /// larger cell are put forward, which spares adding up its long tail.
+    /// larger cell are put forward, which spares adding up its long tail. It says nothing of hidden keys.
     pub fn list<'a>(
         mut self,
         cells: impl Iterator<Item = &'a Counter>,
         depth: usize,
         k: usize,
+        is_hidden: impl Fn(&[u8]) -> bool,
     ) -> Result<List, Error> {
         let (large, small): (Vec<&Counter>, Vec<&Counter>) = cells.partition(|cell| cell.len() > depth);
         small.into_iter().try_for_each(|cell| self.add_counter(cell))?;
@@ -125,7 +148,7 @@ impl Sum {
             }
         }
 
-        let mut entries: Vec<Entry<'_>> = self.entries().collect();
+        let mut entries: Vec<Entry<'_>> = self.entries().filter(|entry| !is_hidden(entry.key)).collect();
         for cell in large {
             for entry in &mut entries {
                 let bounds = cell.get(entry.key);
@@ -138,13 +161,7 @@ impl Sum {
             others_at_most = entries.drain(k..).map(|entry| entry.upper).fold(others_at_most, u64::max);
         }
         entries.sort_unstable_by_key(|entry| (Reverse(entry.lower), entry.key));
-        let item = |Entry { key, lower, upper }| Item {
-            key: key.into(),
-            lower,
-            upper,
-            score: Score::ZERO,
-            rank: lower,
-        };
+        let item = |Entry { key, lower, upper }| Item::by_count(key, lower, upper);
         Ok(List {
             total,
             others_at_most,

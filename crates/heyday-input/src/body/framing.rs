@@ -7,6 +7,8 @@ pub(super) struct Framing<'a> {
     in_array: bool,
     /// Once brackets have failed to match, only lines are trusted.
     has_lost_track: bool,
+    /// The end of the line where they last did.
+    broken_until: usize,
 }
 
 /// The length of the value at the front of `text`, going only by its brackets and quotes.
@@ -20,6 +22,7 @@ fn bracketed_len(text: &[u8], may_span_lines: bool) -> Option<usize> {
             b'"' => in_string = !in_string,
             _ if in_string => is_escaped = byte == b'\\',
             b'{' | b'[' => depth += 1,
+            b']' if depth == 1 && text[0] == b'{' => return None,
             b'}' | b']' if depth == 1 => return Some(at + 1),
             b',' | b']' if depth == 0 && may_span_lines => return Some(at),
             b'}' | b']' => depth = depth.saturating_sub(1),
@@ -29,13 +32,22 @@ fn bracketed_len(text: &[u8], may_span_lines: bool) -> Option<usize> {
     None
 }
 
+/// Where the next object is that starts with the same key, and is not the value of a field.
+fn next_alike(line: &[u8]) -> Option<usize> {
+    let key_end = memchr::memchr_iter(b'"', line).nth(1).filter(|_| line[0] == b'{')?;
+    let before = |at: usize| line[..at].trim_ascii_end().last().copied();
+    let mut starts = memchr::memmem::find_iter(line, &line[..=key_end]).skip(1);
+    // After the start of a list, its later elements would pass for events.
+    starts.find(|&at| before(at) != Some(b':')).filter(|&at| before(at) != Some(b'['))
+}
+
 fn indent(line: &[u8]) -> usize {
     line.iter().take_while(|&&byte| byte == b' ' || byte == b'\t').count()
 }
 
 impl<'a> Framing<'a> {
     pub fn new(body: &'a [u8]) -> Self {
-        Self { body, at: 0, in_array: false, has_lost_track: false }
+        Self { body, at: 0, in_array: false, has_lost_track: false, broken_until: 0 }
     }
 
     /// The rest of the body, from the start of the next event.
@@ -62,10 +74,16 @@ impl<'a> Framing<'a> {
     #[cold]
     pub fn pass_bad(&mut self) {
         let (rest, may_span_lines) = (&self.body[self.at..], self.in_array && !self.has_lost_track);
-        if let Some(len) = bracketed_len(rest, may_span_lines) {
-            return self.pass(len.max(1));
+        if self.at >= self.broken_until {
+            if let Some(len) = bracketed_len(rest, may_span_lines) {
+                return self.pass(len.max(1));
+            }
+            self.has_lost_track |= may_span_lines;
+            self.broken_until = self.at + memchr::memchr(b'\n', rest).unwrap_or(rest.len());
         }
-        self.has_lost_track |= may_span_lines;
+        if let Some(len) = next_alike(&self.body[self.at..self.broken_until]) {
+            return self.pass(len);
+        }
         // The lines of an indented object belong to it, and what they hold must not pass for events.
         let own_indent =
             indent(&self.body[memchr::memrchr(b'\n', &self.body[..self.at]).map_or(0, |at| at + 1)..]);

@@ -5,8 +5,8 @@ use heyday_engine::live::{Events, NO_SCOPE};
 use heyday_engine::{Column, Span};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Event;
 use super::schema::{REGION, Schema};
+use super::values::{Event, Items};
 
 const MAX_ROWS: usize = 8_192;
 /// What a row may add to one scope's counts, beside its key.
@@ -53,7 +53,7 @@ fn fill<T: Clone>(column: &mut Vec<T>, rows: usize, absent: T) {
 impl<'s> Piece<'s> {
     pub fn new(schema: &'s Schema, arrival: i64) -> Self {
         let events =
-            Events { scope_columns: vec![Vec::new(); schema.fields.len() - REGION], ..Events::default() };
+            Events { scope_columns: vec![Vec::new(); schema.scope_names.len()], ..Events::default() };
         Self { schema, arrival, events, spellings: HashTable::new(), texts: Vec::new() }
     }
 
@@ -61,7 +61,19 @@ impl<'s> Piece<'s> {
     #[inline]
     pub fn push(&mut self, event: &Event<'_>, index: u32, scopes: &[(usize, &[u8])]) -> bool {
         let (row, events) = (self.events.rows(), &mut self.events);
-        events.items.push(event.item);
+        match event.items {
+            Items::One(item) => events.items.push(item),
+            Items::Terms(terms) => {
+                for (term, spelling) in
+                    terms.iter().filter(|(term, _)| term.len() <= self.schema.limits.key_bytes)
+                {
+                    events.items.push(term);
+                    events.spellings.push(spelling);
+                }
+                events.items.end_row(row);
+                events.prints.push(terms.print().0);
+            }
+        }
         events.indexes.push(index);
         event.time.into_iter().for_each(|time| push_at(&mut events.times, row, time, self.arrival));
         event.weight.into_iter().for_each(|weight| push_at(&mut events.weights, row, weight, 1));
@@ -72,7 +84,8 @@ impl<'s> Piece<'s> {
             let scope = self.scope(field, text);
             push_at(&mut self.events.scope_columns[field - REGION], row, scope, NO_SCOPE);
         }
-        let bytes = (self.events.items.bytes.len() + row * ROW_BYTES) * (scopes.len() + 2);
+        let bytes =
+            (self.events.items.bytes.len() + self.events.items.len() * ROW_BYTES) * (scopes.len() + 2);
         row + 1 == MAX_ROWS || bytes > self.schema.limits.piece_bytes
     }
 
@@ -97,7 +110,9 @@ impl<'s> Piece<'s> {
             Some((value, _)) if value.as_bytes() != text => self.scope(field, value.as_bytes()),
             Some((value, parent)) => {
                 let parent = parent.map_or(NO_SCOPE, |parent| self.scope(field, parent.as_bytes()));
-                self.events.scopes.push(([&schema.fields[field].0, "=", &value].concat(), parent));
+                self.events
+                    .scopes
+                    .push(([&schema.scope_names[field - REGION], "=", &value].concat(), parent));
                 self.events.scopes.len() as u32 - 1
             }
         };

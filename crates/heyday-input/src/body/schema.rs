@@ -10,28 +10,40 @@ use crate::Places;
 
 const MAX_DECLARED_SCOPES: usize = 16;
 
-/// The fields that every stream has, each with its other spellings.
-pub(super) const FIELDS: [(&str, &[&str]); 9] = [
-    ("item_id", &["itemId"]),
-    ("ts", &[]),
-    ("weight", &[]),
-    ("user_id", &[]),
-    ("event_id", &[]),
-    ("bot_score", &[]),
-    ("region", &["scope", "woeid"]),
-    ("category", &[]),
-    ("lang", &[]),
+/// The fields that every stream has, each with its spellings in an event and in a post.
+const FIELDS: [[&[&str]; 2]; 12] = [
+    [&["item_id", "itemId"], &[]],
+    [&[], &["text"]],
+    [&[], &["hashtags"]],
+    [&[], &["phrases"]],
+    [&["ts"], &["created_at", "ts"]],
+    [&["weight"], &[]],
+    [&["user_id"], &["user_id"]],
+    [&["event_id"], &["tweet_id", "post_id"]],
+    [&["bot_score"], &["bot_score"]],
+    [&["region", "scope", "woeid"], &["woeid", "region", "scope"]],
+    [&["category"], &["category"]],
+    [&["lang"], &["lang"]],
 ];
 pub(super) const ITEM: usize = 0;
-pub(super) const TIME: usize = 1;
-pub(super) const WEIGHT: usize = 2;
-pub(super) const USER: usize = 3;
-pub(super) const ID: usize = 4;
-pub(super) const BOT_SCORE: usize = 5;
+pub(super) const TEXT: usize = 1;
+pub(super) const HASHTAGS: usize = 2;
+pub(super) const PHRASES: usize = 3;
+pub(super) const TIME: usize = 4;
+pub(super) const WEIGHT: usize = 5;
+pub(super) const USER: usize = 6;
+pub(super) const ID: usize = 7;
+pub(super) const BOT_SCORE: usize = 8;
 /// From here on, every field is a kind of scope.
-pub(super) const REGION: usize = 6;
-const LANG: usize = 8;
+pub(super) const REGION: usize = 9;
+pub(super) const LANG: usize = 11;
 pub(super) const MAX_SCOPE_FIELDS: usize = FIELDS.len() - REGION + MAX_DECLARED_SCOPES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Events,
+    Posts,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -39,75 +51,89 @@ pub struct Limits {
     pub json_depth: u32,
     /// The most that counting one piece of a request may take.
     pub piece_bytes: usize,
+    /// The most that the terms of one request may take.
+    pub term_bytes: usize,
+}
+
+/// Where the fields of one kind are.
+#[derive(Debug, Default)]
+pub(super) struct Paths {
+    /// For each field, one bit for each of its paths. The lowest that an event has is used.
+    pub fields: Vec<u64>,
+    pub paths: Vec<Box<[u8]>>,
 }
 
 #[derive(Debug)]
 pub struct Schema {
-    /// Each field's name, and one bit for each of its paths. The lowest that an event has is used.
-    pub(super) fields: Vec<(String, u64)>,
-    pub(super) paths: Vec<Box<[u8]>>,
+    /// By [`Kind`].
+    pub(super) paths: [Paths; 2],
+    pub(super) scope_names: Vec<String>,
     pub(super) limits: Limits,
     places: Arc<Places>,
 }
 
 impl Schema {
-    /// `scopes` are further kinds of scope. `paths` says where to look first for any field.
+    /// `scopes` are further kinds of scope. `paths` says where to look first for any field, and an empty
+    /// one turns it off.
     pub fn new(
         scopes: &[String],
         paths: &BTreeMap<String, String>,
         places: Arc<Places>,
         limits: Limits,
     ) -> Result<Self, String> {
-        let mut spellings = Vec::from_iter(FIELDS.iter().map(|&(name, others)| (name, others)));
-        for name in scopes.iter().filter(|name| !FIELDS[REGION..].iter().any(|(known, _)| known == name)) {
+        let mut fields = Vec::from_iter(FIELDS.map(|kinds| kinds.map(<[&str]>::to_vec)));
+        for name in scopes.iter().filter(|name| !FIELDS[REGION..].iter().any(|[known, _]| known[0] == *name))
+        {
             if name.is_empty() || name.len() > 64 || name.contains('=') {
                 return Err(format!("the scope `{name}` needs a name of 1 to 64 bytes, without `=`"));
             }
-            if spellings.iter().any(|&(known, others)| known == name || others.contains(&name.as_str())) {
+            if fields.iter().flatten().flatten().any(|known| known == name) {
                 return Err(format!(
                     "the scope `{name}` has the name of another field; give it a new name, and its path in `fields`"
                 ));
             }
-            spellings.push((name, &[]));
+            fields.push([vec![name], vec![name]]);
         }
-        if spellings.len() > FIELDS.len() + MAX_DECLARED_SCOPES {
+        if fields.len() > FIELDS.len() + MAX_DECLARED_SCOPES {
             return Err(format!("more than {MAX_DECLARED_SCOPES} scopes are declared, which is the limit"));
         }
-        if let Some((name, _)) = paths
-            .iter()
-            .find(|(name, path)| path.is_empty() || !spellings.iter().any(|(known, _)| known == name))
-        {
-            let known = Vec::from_iter(spellings.iter().map(|&(name, _)| name)).join(", ");
-            return Err(format!("`fields.{name}` must be a path for one of these: {known}"));
+        let mut known =
+            Vec::from_iter(fields.iter().flatten().filter_map(|spellings| spellings.first().copied()));
+        known.dedup();
+        if let Some((name, _)) = paths.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            return Err(format!("`fields.{name}` must be a path for one of these: {}", known.join(", ")));
         }
 
-        let mut schema = Self { fields: Vec::new(), paths: Vec::new(), limits, places };
-        for (name, others) in spellings {
-            // A path that is given for one field is no longer the usual spelling of another.
-            let usual = [name]
-                .into_iter()
-                .chain(others.iter().copied())
-                .filter(|usual| paths.values().all(|path| path != usual));
-            let first = schema.paths.len();
-            schema.paths.extend(
-                paths
-                    .get(name)
-                    .map(String::as_str)
-                    .into_iter()
-                    .chain(usual)
-                    .map(|path| path.as_bytes().into()),
-            );
-            schema.fields.push((name.into(), (1 << schema.paths.len()) - (1 << first)));
-        }
-        if schema.fields[ITEM].1 == 0 {
+        let paths = [Kind::Events, Kind::Posts].map(|kind| {
+            let mut all = Paths::default();
+            for field in &fields {
+                // Either kind's name for a field moves it in both.
+                let mut names = [kind as usize, 0, 1].into_iter().filter_map(|kind| field[kind].first());
+                let given =
+                    names.find_map(|&name| paths.get(name)).filter(|_| !field[kind as usize].is_empty());
+                // A path that is given for one field is no longer the usual spelling of another.
+                let usual = field[kind as usize]
+                    .iter()
+                    .copied()
+                    .filter(|usual| paths.values().all(|path| path != usual));
+                let first = all.paths.len();
+                let tried =
+                    given.map(String::as_str).into_iter().chain(usual).take_while(|path| !path.is_empty());
+                all.paths.extend(tried.map(|path| path.as_bytes().into()));
+                all.fields.push((1 << all.paths.len()) - (1 << first));
+            }
+            all
+        });
+        if paths[Kind::Events as usize].fields[ITEM] == 0 {
             return Err("`fields` leaves no path for `item_id`".into());
         }
-        Ok(schema)
+        let scope_names = fields[REGION..].iter().map(|[names, _]| names[0].into()).collect();
+        Ok(Self { paths, scope_names, limits, places })
     }
 
     /// The kinds of scope.
     pub fn scope_fields(&self) -> impl Iterator<Item = &str> {
-        self.fields[REGION..].iter().map(|(name, _)| name.as_str())
+        self.scope_names.iter().map(String::as_str)
     }
 
     /// The one spelling of a scope's value, and its parent's. `None` stands for the world.

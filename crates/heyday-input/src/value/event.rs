@@ -61,6 +61,8 @@ pub(crate) struct Judge {
     keys: Range<usize>,
     weight: Option<usize>,
     scope: Option<usize>,
+    user: Option<usize>,
+    id: Option<usize>,
     networks: Vec<(usize, u8)>,
     pub clock: Clock,
     /// The wall clock.
@@ -72,12 +74,13 @@ pub(crate) struct Judge {
 impl Judge {
     pub fn new(spec: Arc<Spec>) -> Self {
         let keys = spec.filters.len()..spec.filters.len() + spec.keys.len();
-        let weight = spec.weight.as_ref().map(|_| keys.end);
-        let scope = spec.scope.as_ref().map(|_| keys.end + usize::from(weight.is_some()));
+        let mut places = keys.end..;
+        let [weight, scope, user, id] = [&spec.weight, &spec.scope, &spec.user, &spec.id]
+            .map(|field| field.as_ref().and_then(|_| places.next()));
         let networks =
             spec.fields().enumerate().filter_map(|(i, field)| Some((i, field.network_bits?))).collect();
         let clock = Clock::new(spec.time_format.clone());
-        Self { spec, keys, weight, scope, networks, clock, now: 0, ambiguous_field: None }
+        Self { spec, keys, weight, scope, user, id, networks, clock, now: 0, ambiguous_field: None }
     }
 
     #[inline(always)]
@@ -117,6 +120,14 @@ impl Judge {
             return Err(fault(field, "is longer than a scope's limit of 1,024 bytes"));
         }
 
+        let name = |field| match single(row, record, field)? {
+            text if text.len() > MAX_SCOPE_BYTES => {
+                Err(fault(field, "is longer than an id's limit of 1,024 bytes"))
+            }
+            text => Ok(text),
+        };
+        let (user, id) = (self.user.map(name).transpose()?, self.id.map(name).transpose()?);
+
         // This is the last check, so a bad row leaves nothing in the batch.
         if let Some(field) = self.weight {
             let weight = weight::parse(single(row, record, field)?, layout.separator());
@@ -125,6 +136,8 @@ impl Judge {
         if let Some(field) = self.scope {
             push_scopes(row, record, field, &mut batch.scopes);
         }
+        user.into_iter().for_each(|user| batch.users.push(user));
+        id.into_iter().for_each(|id| batch.ids.push(id));
         match self.keys.len() {
             0 => push_whole(layout, record, &mut batch.items),
             1 if let Some(key) = row.plain_text(record, self.keys.start) => batch.items.push(key),

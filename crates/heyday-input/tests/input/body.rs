@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use heyday_input::{Limits, Parsed, Places, Schema};
+use heyday_input::{Kind, Limits, Parsed, Places, Schema};
 use proptest::prelude::*;
 
 /// 2026-03-01T14:00:00Z.
 const NOW: i64 = 1_772_373_600_000_000;
-const LIMITS: Limits = Limits { key_bytes: 1_024, json_depth: 64, piece_bytes: 16 << 20 };
+const LIMITS: Limits =
+    Limits { key_bytes: 1_024, json_depth: 64, piece_bytes: 16 << 20, term_bytes: 1 << 20 };
 
 fn schema(scopes: &[&str], paths: &[(&str, &str)], places: Places) -> Result<Schema, String> {
     let paths = BTreeMap::from_iter(paths.iter().map(|&(field, path)| (field.into(), path.into())));
@@ -14,7 +15,7 @@ fn schema(scopes: &[&str], paths: &[(&str, &str)], places: Places) -> Result<Sch
 }
 
 fn parse(body: impl AsRef<[u8]>) -> Parsed {
-    schema(&[], &[], Places::default()).unwrap().parse(body.as_ref(), NOW, 100)
+    schema(&[], &[], Places::default()).unwrap().parse(Kind::Events, body.as_ref(), NOW, 100)
 }
 
 /// Each event as its item and its scopes, or as `!` if it was rejected.
@@ -69,6 +70,10 @@ fn broken_json_costs_only_its_own_event() {
     for bad in ["7", "null", "\"x,y\"", r#"[{"item_id":"x"}]"#, r#"{"item_id":"x}"#] {
         assert_eq!(outline(&parse(format!("[{a},\n{bad},\n{b}]"))), ["a", "!", "b"], "{bad}");
     }
+    for bad in [r#"{"item_id":"x}"#, r#"{"item_id":"x""#, r#"{"item_id":"x","y":{"item_id":"y"}"#] {
+        assert_eq!(outline(&parse(format!("[{a},{bad},{b},{bad},{a}]"))), ["a", "!", "b", "!", "a"], "{bad}");
+    }
+    assert_eq!(outline(&parse(format!(r#"{{"item_id":"x","y":[{a},{b}"#))), ["!"]);
     let indented = format!("{{\n  \"x\": oops oops,\n  \"inner\":\n    {a}\n}}\n{b}");
     assert_eq!(outline(&parse(indented)), ["!", "b"]);
 }
@@ -144,7 +149,8 @@ fn a_file_of_places_replaces_the_built_in_ones_and_must_be_a_tree() {
     let tree = r#"[{"woeid":1,"parentid":0,"countryCode":"null"}, {"woeid":30,"parentid":20}, {"woeid":20,"parentid":10},
         {"woeid":10,"parentid":1,"countryCode":"fr","placeType":{"name":"Country"}}]"#;
     let schema = schema(&[], &[], places(tree).unwrap()).unwrap();
-    let parsed = schema.parse(br#"{"item_id":"a","region":30}{"item_id":"b","region":2459115}"#, NOW, 1);
+    let parsed =
+        schema.parse(Kind::Events, br#"{"item_id":"a","region":30}{"item_id":"b","region":2459115}"#, NOW, 1);
     assert_eq!(outline(&parsed), ["a region=30 region=20 region=FR", "b region=2459115"]);
     for (json, cause) in [
         (r#"[{"woeid":2,"parentid":3}]"#, "is not listed"),
@@ -161,7 +167,7 @@ fn a_stream_maps_its_own_names_and_declares_its_own_scopes() {
     let paths = [("item_id", "http.path"), ("ts", "date"), ("shop", "scope")];
     let mapped = schema(&["shop", "endpoint"], &paths, Places::default()).unwrap();
     let body = br#"{"date":1772373599.5,"http":{"path":"/a"},"item_id":"no","scope":"s1","endpoint":true} {"item_id":"b","shop":"s2"} {}"#;
-    let parsed = mapped.parse(body, NOW, 9);
+    let parsed = mapped.parse(Kind::Events, body, NOW, 9);
     assert_eq!(outline(&parsed), ["/a shop=s1 endpoint=true", "b shop=s2", "!"]);
     assert_eq!(
         (parsed.pieces[0].times[0], &*parsed.errors[0].1),
@@ -188,4 +194,11 @@ proptest! {
         let lines = outline(&parse(format!("{{\"item_id\":\"first\"}}\n{line}\n{{\"item_id\":\"last\"}}\n")));
         prop_assert!(lines[0] == "first" && lines[lines.len() - 1] == "last", "{lines:?}");
     }
+}
+
+#[test]
+fn an_empty_path_turns_a_field_off() {
+    let schema = schema(&[], &[("weight", ""), ("category", "")], Places::default()).unwrap();
+    let body = br#"{"item_id": "a", "weight": "2.5 kg", "category": {"id": 1}}"#;
+    assert_eq!(outline(&schema.parse(Kind::Events, body, NOW, 100)), ["a"]);
 }

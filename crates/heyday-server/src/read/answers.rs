@@ -2,47 +2,32 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::http::HeaderValue;
-use heyday_store::{Clock, Disk, Frame, Halt, History, Pipeline, Reader, Refusal, Settings, wall_clock};
+use heyday_store::{Disk, Halt, History, Pipeline, Refusal, Settings};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::question::{Question, Subject};
-use super::replies::{ItemReply, ListReply, Setting};
-use crate::problem::{Problem, to_json};
+use super::maker::{Answer, Maker};
+use super::question::Question;
+use crate::problem::Problem;
 
-/// An answer is served as it is until the first age, and while it is being made anew until the second.
-const FRESH: Duration = Duration::from_millis(450);
-const USABLE: Duration = Duration::from_millis(800);
+/// An answer is served as it is for its lifetime, and while it is being made anew for this much of it more.
+const GRACE: f32 = 0.75;
 /// How long a reader waits for a new answer when there is an older one to give: briefly if a crowd of others
 /// is under way too, and otherwise for longer.
 const BRIEFLY: Duration = Duration::from_millis(20);
-const CROWD: usize = 64;
+const CROWD: usize = 8;
 const PATIENCE: Duration = Duration::from_millis(700);
 /// An answer this old was left lying because nobody asked, not because the server is behind.
 const FORGOTTEN: Duration = Duration::from_secs(60);
-/// Counting is always a moment behind. Only a longer delay shows in `as_of`.
-const NOTABLE_LAG: Duration = Duration::from_millis(200);
 /// How many answers are made at once from cached sums, and how many from the history, which takes far longer
 /// and may need a large sum.
 const QUICK_MAKERS: usize = 2;
 const SLOW_MAKERS: usize = 2;
-
-pub(crate) struct Answer {
-    pub json: Bytes,
-    /// Weak, because it leaves out `as_of`: a list that has not changed keeps its tag.
-    pub etag: HeaderValue,
-    pub started: Instant,
-    /// Of a list by count: the share of its items that are proven, and its total.
-    pub figures: (f64, u64),
-}
 
 type Outcome = Result<Arc<Answer>, Problem>;
 
@@ -51,44 +36,43 @@ struct ByBytes;
 
 impl Weighter<Question, Arc<Answer>> for ByBytes {
     fn weight(&self, question: &Question, answer: &Arc<Answer>) -> u64 {
-        // An item is in both the question and the answer.
-        let copies = if matches!(question.subject, Subject::Item(_)) { 2 } else { 1 };
-        (512 + question.scope.len() + copies * answer.json.len()) as u64
+        (512 + question.scope.len() + answer.memory_bytes()) as u64
     }
 }
 
 pub(crate) struct Answers {
-    pipeline: Arc<Pipeline>,
-    reader: Reader,
-    clock: Clock,
+    pub maker: Maker,
     disk: Arc<dyn Disk>,
     cache: Cache<Question, Arc<Answer>, ByBytes>,
     under_way: Mutex<HashMap<Question, watch::Receiver<Option<Outcome>>>>,
     quick_makers: Semaphore,
     slow_makers: Semaphore,
+    /// Renewals queue here first, so that a question which has no answer yet never waits behind them all.
+    slow_renewals: Semaphore,
     idle_histories: Mutex<Vec<History>>,
 }
 
 impl Answers {
-    pub fn new(pipeline: Arc<Pipeline>, disk: Arc<dyn Disk>, settings: &Settings) -> Self {
+    pub fn new(pipeline: Arc<Pipeline>, disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Self {
         Self {
-            reader: Reader::new(pipeline.counts.clone()),
-            pipeline,
-            clock: settings.clock,
             disk,
             cache: Cache::with_weighter(4_096, settings.reply_cache_bytes() as u64, ByBytes),
+            maker: Maker::new(pipeline, settings),
             under_way: Mutex::default(),
             quick_makers: Semaphore::new(QUICK_MAKERS),
             slow_makers: Semaphore::new(SLOW_MAKERS),
+            slow_renewals: Semaphore::new(SLOW_MAKERS),
             idle_histories: Mutex::default(),
         }
     }
 
-    pub async fn get(self: &Arc<Self>, question: &Question) -> Outcome {
+    pub async fn get(self: &Arc<Self>, question: &mut Question) -> Outcome {
+        question.revision = self.maker.counts().revision();
         let last = self.cache.get(question).map(|last| (last.started.elapsed(), last));
         match last.filter(|&(age, _)| age < FORGOTTEN) {
-            Some((age, last)) if age < USABLE => {
-                (age >= FRESH).then(|| self.make_anew(question));
+            Some((age, last)) if age < last.lifetime => Ok(last),
+            Some((age, last)) if age < last.lifetime.mul_f32(1.0 + GRACE) => {
+                self.make_anew(question);
                 Ok(last)
             }
             Some((_, last)) => Box::pin(self.wait_a_while(question)).await.unwrap_or(Ok(last)),
@@ -114,8 +98,13 @@ impl Answers {
         under_way.insert(question.clone(), making.clone());
         let (answers, question) = (self.clone(), Arc::new(question.clone()));
         tokio::spawn(async move {
-            let outcome = match answers.make_in_turn(&question, false).await {
-                Err(Halt::NeedsHistory) => answers.make_in_turn(&question, true).await,
+            let last = answers.cache.peek(&*question).filter(|last| last.started.elapsed() < FORGOTTEN);
+            let outcome = match answers.make_in_turn(&question, None, false).await {
+                Err(Halt::NeedsHistory) if last.is_some() => {
+                    let _turn = answers.slow_renewals.acquire().await;
+                    answers.make_in_turn(&question, last, true).await
+                }
+                Err(Halt::NeedsHistory) => answers.make_in_turn(&question, None, true).await,
                 made => made,
             };
             let outcome = outcome.map(Arc::new).map_err(|halt| Refusal::from(halt).into());
@@ -129,58 +118,25 @@ impl Answers {
         making
     }
 
-    async fn make_in_turn(self: &Arc<Self>, question: &Arc<Question>, is_slow: bool) -> Result<Answer, Halt> {
+    async fn make_in_turn(
+        self: &Arc<Self>,
+        question: &Arc<Question>,
+        last: Option<Arc<Answer>>,
+        is_slow: bool,
+    ) -> Result<Answer, Halt> {
         let _turn = if is_slow { &self.slow_makers } else { &self.quick_makers }.acquire().await;
         let (answers, question) = (self.clone(), question.clone());
         let making = tokio::task::spawn_blocking(move || {
             if !is_slow {
-                return answers.make_from(None, &question);
+                return answers.maker.make(None, &question, None);
             }
             let idle = answers.idle_histories.lock().pop();
             let history = idle.map_or_else(|| History::open(&*answers.disk), Ok)?;
-            let answer = answers.make_from(Some(&history), &question);
+            let answer = answers.maker.make(Some(&history), &question, last.as_deref());
             answers.idle_histories.lock().push(history);
             answer
         });
         making.await.map_err(|error| Halt::Refused(Refusal::Unavailable(error.to_string())))?
-    }
-
-    fn make_from(&self, history: Option<&History>, question: &Question) -> Result<Answer, Halt> {
-        let (started, now, ask) = (Instant::now(), wall_clock(), question.ask());
-        let lag = self
-            .pipeline
-            .stats()
-            .uncounted_since
-            .map(|since| since.elapsed())
-            .filter(|&lag| lag > NOTABLE_LAG);
-        let setting = |mut frame: Frame| {
-            if self.clock == Clock::Wall {
-                frame.as_of = Some((now - lag.unwrap_or_default().as_micros() as i64) / 1_000 * 1_000);
-            }
-            Setting::new(frame, &question.scope)
-        };
-        let mut figures = (1.0, 0);
-        let mut json = match &question.subject {
-            &Subject::ByCount { k } => {
-                let (frame, list) = self.reader.list(history, ask, k, now)?;
-                let proven = if list.is_proven(k) { 1.0 } else { list.proven() as f64 / k as f64 };
-                figures = (proven, list.total);
-                to_json(&ListReply::by_count(setting(frame), &list, k))
-            }
-            &Subject::Decayed { k, half_life_micros } => {
-                let (frame, list) = self.reader.decayed(history, ask, (k, half_life_micros), now)?;
-                to_json(&ListReply::decayed(setting(frame), &list))
-            }
-            Subject::Item(item_id) => {
-                let (frame, (total, bounds)) = self.reader.item(history, ask, item_id.as_bytes(), now)?;
-                let (lower, upper) = (bounds.lower, bounds.upper);
-                to_json(&ItemReply { setting: setting(frame), total, item_id, count: lower, lower, upper })
-            }
-        };
-        json.shrink_to_fit();
-        let after_as_of = json.iter().position(|&byte| byte == b',').unwrap_or(0);
-        let etag = format!("W/\"{:016x}\"", xxh3_64(&json[after_as_of..])).parse().expect("it is ASCII");
-        Ok(Answer { json: json.into(), etag, started, figures })
     }
 }
 

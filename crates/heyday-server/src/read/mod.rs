@@ -1,6 +1,9 @@
 //! Lists, live lists and items.
 
 mod answers;
+mod item;
+mod maker;
+mod page;
 mod question;
 mod replies;
 
@@ -9,19 +12,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use percent_encoding::percent_decode_str;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 
-use self::answers::Answer;
 pub(crate) use self::answers::Answers;
+use self::item::ItemReply;
+pub(crate) use self::maker::{Answer, Content};
+pub(crate) use self::page::Page;
+pub(crate) use self::question::{HOUR_MICROS, Question, Subject, formula, micros, scope_of};
 use self::question::{ListParameters, WindowParameters};
-pub(crate) use self::question::{Question, Subject, scope_of};
-use self::replies::{ItemReply, ListReply};
+pub(crate) use self::replies::timestamp;
+use self::replies::{ListReply, Setting};
 use crate::app::App;
+use crate::parameters::path_part;
 use crate::problem::{Problem, to_json};
 
 pub(crate) const ITEMS: &str = "/v1/items/";
@@ -29,29 +35,21 @@ pub(crate) const ITEMS: &str = "/v1/items/";
 const POLL: Duration = Duration::from_millis(150);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
-async fn respond(app: &App, question: &Question, headers: &HeaderMap) -> Result<Response, Problem> {
+/// The answer for somebody who asked.
+pub(crate) async fn answer(app: &App, question: &mut Question) -> Result<Arc<Answer>, Problem> {
     let answer = app.store()?.answers.get(question).await?;
     app.metrics.observe_age(answer.started.elapsed());
-    let tags = headers
-        .get_all(IF_NONE_MATCH)
-        .into_iter()
-        .flat_map(|tags| tags.as_bytes().split(|&byte| byte == b','));
-    let is_known =
-        tags.map(<[u8]>::trim_ascii).any(|tag| tag == b"*" || tag.ends_with(&answer.etag.as_bytes()[2..]));
-    let mut response = match is_known {
-        true => StatusCode::NOT_MODIFIED.into_response(),
-        false => Response::new(Body::from(answer.json.clone())),
-    };
-    let caching = match app.config.tokens.read {
-        None => "public, max-age=1, stale-while-revalidate=4, stale-if-error=300",
-        Some(_) => "private, max-age=1",
-    };
-    let headers = response.headers_mut();
-    headers.reserve(8);
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static(caching));
-    headers.insert(ETAG, answer.etag.clone());
-    Ok(response)
+    Ok(answer)
+}
+
+async fn list(app: &App, question: &mut Question, k: usize) -> Result<Page, Problem> {
+    Ok(match &answer(app, question).await?.content {
+        Content::Page(page) | Content::ByCount(page, ..) => page.clone(),
+        Content::Board(frame, board) => {
+            Page::new(&ListReply::rising(Setting::new(frame, &question.scope), board, k))
+        }
+        Content::Item(..) => unreachable!("a list was asked for"),
+    })
 }
 
 /// List the leading items
@@ -68,10 +66,11 @@ async fn respond(app: &App, question: &Question, headers: &HeaderMap) -> Result<
     ),
 )]
 pub(crate) async fn trending(app: &App, head: &Parts) -> Result<Response, Problem> {
-    respond(app, &Question::of_list(&head.uri, &app.config)?, &head.headers).await
+    let (mut question, k) = Question::of_list(&head.uri, &app.config)?;
+    Ok(list(app, &mut question, k).await?.respond(&app.config, &head.headers))
 }
 
-/// Look up any item, listed or not
+/// Look up any item, and say why it is or is not trending
 #[utoipa::path(
     get, path = "/v1/items/{item}", tag = "read",
     params(("item" = String, Path, description = "Percent-encoded"), WindowParameters),
@@ -82,9 +81,17 @@ pub(crate) async fn trending(app: &App, head: &Parts) -> Result<Response, Proble
     ),
 )]
 pub(crate) async fn item(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let item = percent_decode_str(&head.uri.path()[ITEMS.len()..]).decode_utf8();
-    let item = item.map_err(|_| Problem::bad_request("an item must be UTF-8"))?.into_owned();
-    respond(app, &Question::of_item(&head.uri, &app.config, item)?, &head.headers).await
+    let mut question = Question::of_item(&head.uri, &app.config, path_part(&head.uri, ITEMS, "")?)?;
+    let mut for_board = Question { subject: Subject::Board(Default::default()), ..question.clone() };
+    let answers = &app.store()?.answers;
+    let (board, answer) = tokio::join!(answers.get(&mut for_board), answer(app, &mut question));
+    let (answer, board) = (answer?, board?);
+    let (Content::Item(frame, looked), Some((_, board))) = (&answer.content, board.board()) else {
+        unreachable!("these were asked for")
+    };
+    let name = answers.maker.names(&question.stream, [&*looked.figures.key].into_iter()).pop();
+    let reply = ItemReply::new(Setting::new(frame, &question.scope), looked, name, board);
+    Ok(Page::new(&reply).respond(&app.config, &head.headers))
 }
 
 /// Follow a list
@@ -100,9 +107,16 @@ pub(crate) async fn item(app: &App, head: &Parts) -> Result<Response, Problem> {
     ),
 )]
 pub(crate) async fn live(app: &Arc<App>, head: &Parts) -> Result<Response, Problem> {
-    let question = Question::of_list(&head.uri, &app.config)?;
-    app.store()?.answers.get(&question).await?;
-    let subscriber = Subscriber { app: app.clone(), question, last: None, is_over: false };
+    let (mut question, k) = Question::of_list(&head.uri, &app.config)?;
+    app.store()?.answers.get(&mut question).await?;
+    let crowded = |_| {
+        Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "there are too many subscribers; raise --max-connections",
+        )
+    };
+    let place = app.subscribers.clone().try_acquire_owned().map_err(crowded)?;
+    let subscriber = Subscriber { app: app.clone(), question, k, last: None, is_over: false, _place: place };
     // The stream is polled only when the connection has room, so nothing queues up for a slow reader.
     let events = futures_util::stream::unfold(subscriber, async |mut subscriber| {
         subscriber.next_event().await.map(|event| (Ok::<_, Infallible>(event), subscriber))
@@ -115,15 +129,17 @@ pub(crate) async fn live(app: &Arc<App>, head: &Parts) -> Result<Response, Probl
 struct Subscriber {
     app: Arc<App>,
     question: Question,
+    k: usize,
     /// The last list's tag, and when it was sent.
     last: Option<(HeaderValue, Instant)>,
     is_over: bool,
+    _place: OwnedSemaphorePermit,
 }
 
 impl Subscriber {
     async fn next_event(&mut self) -> Option<Bytes> {
         while !self.is_over && !*self.app.is_stopping.borrow() {
-            match self.app.store().ok()?.answers.get(&self.question).await {
+            match list(&self.app, &mut self.question, self.k).await {
                 Ok(answer) if self.is_news(&answer) => {
                     self.last = Some((answer.etag.clone(), Instant::now()));
                     return Some([b"data: ", &answer.json[..], b"\n"].concat().into());
@@ -138,7 +154,7 @@ impl Subscriber {
         None
     }
 
-    fn is_news(&self, answer: &Answer) -> bool {
+    fn is_news(&self, answer: &Page) -> bool {
         self.last
             .as_ref()
             .is_none_or(|(etag, sent)| *etag != answer.etag || sent.elapsed() + POLL >= HEARTBEAT)

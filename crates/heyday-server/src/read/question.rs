@@ -5,14 +5,15 @@ use heyday_engine::MICROS_PER_SECOND;
 use heyday_engine::live::{Grain, WORLD};
 use heyday_input::{Schema, TimeFormat};
 use heyday_store::{Ask, wall_clock};
+use heyday_trend::Formula;
 use utoipa::IntoParams;
 
 use crate::Config;
-use crate::parameters::Parameters;
+use crate::parameters::{EVENTS, Parameters};
 use crate::problem::Problem;
 
 const MAX_K: usize = 1_000;
-const HOUR_MICROS: i64 = Grain::Hour.micros();
+pub(crate) const HOUR_MICROS: i64 = Grain::Hour.micros();
 const MAX_HALF_LIFE_MICROS: i64 = 366 * 24 * HOUR_MICROS;
 
 #[derive(IntoParams)]
@@ -40,21 +41,35 @@ pub(crate) struct ListParameters {
     /// The list's length; by default 10.
     #[param(minimum = 1, maximum = 1000)]
     k: Option<u32>,
-    /// `count`, the default, or `decayed`.
+    /// `count`, the default, `decayed` or `rising`.
     by: Option<String>,
     /// With `by=decayed`; by default a quarter of the window.
     half_life: Option<String>,
+    /// With `by=rising`: `surprise`, the default, `ratio` or `velocity`.
+    score: Option<String>,
 }
 
-const LIST_PARAMETERS: [&str; 10] =
-    ["stream", "window", "region", "category", "lang", "scope", "at", "k", "by", "half_life"];
+const LIST_PARAMETERS: [&str; 11] =
+    ["stream", "window", "region", "category", "lang", "scope", "at", "k", "by", "half_life", "score"];
 const WINDOW_PARAMETERS: &[&str] = LIST_PARAMETERS.split_at(7).0;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Subject {
-    ByCount { k: usize },
-    Decayed { k: usize, half_life_micros: i64 },
+    ByCount {
+        k: usize,
+    },
+    Decayed {
+        k: usize,
+        half_life_micros: i64,
+    },
     Item(String),
+    /// Lists of any length are cut from one board.
+    Board(Formula),
+    Series {
+        term: String,
+        micros: i64,
+        step_micros: i64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +79,8 @@ pub(crate) struct Question {
     pub window_micros: i64,
     pub at: Option<i64>,
     pub subject: Subject,
+    /// That of the moderators' rules, so that no answer outlives a block.
+    pub revision: u64,
 }
 
 pub(crate) fn scope_of(schema: &Schema, field: &str, value: &str) -> Result<String, Problem> {
@@ -75,7 +92,7 @@ pub(crate) fn scope_of(schema: &Schema, field: &str, value: &str) -> Result<Stri
     })
 }
 
-fn micros(text: &str, most: i64) -> Option<i64> {
+pub(crate) fn micros(text: &str, most: i64) -> Option<i64> {
     let seconds = i64::try_from(heyday_input::seconds(text).ok()?).ok()?;
     seconds.checked_mul(MICROS_PER_SECOND).filter(|&micros| micros <= most)
 }
@@ -91,8 +108,15 @@ fn past_time(text: &str) -> Option<i64> {
     time.filter(|&time| time <= wall_clock() + 60 * MICROS_PER_SECOND)
 }
 
+pub(crate) fn formula(parameters: &Parameters<'_>) -> Result<Option<Formula>, Problem> {
+    let named =
+        |text: &str| Formula::NAMES.iter().find(|(name, _)| *name == text).map(|&(_, formula)| formula);
+    parameters.read("score", "`surprise`, `ratio` or `velocity`", named)
+}
+
 impl Question {
-    pub fn of_list(uri: &Uri, config: &Config) -> Result<Self, Problem> {
+    /// With the length of the list.
+    pub fn of_list(uri: &Uri, config: &Config) -> Result<(Self, usize), Problem> {
         let parameters = Parameters::of(uri, &LIST_PARAMETERS)?;
         let k = parameters.read("k", "a whole number from 1 to 1,000", |k| {
             k.parse().ok().filter(|k| (1..=MAX_K).contains(k))
@@ -100,27 +124,42 @@ impl Question {
         let half_life = parameters
             .read("half_life", "from 1s to 366d, such as 10m", |text| micros(text, MAX_HALF_LIFE_MICROS))?;
         let k = k.unwrap_or(10);
-        let mut question = Self::new(&parameters, config, Subject::ByCount { k })?;
-        match (parameters.get("by"), half_life) {
-            (None | Some("count"), None) => {}
-            (None | Some("decayed"), _) => {
+        let mut question = Self::new(&parameters, config, EVENTS, Subject::ByCount { k })?;
+        match (parameters.get("by"), half_life, formula(&parameters)?) {
+            (None | Some("count"), None, None) => {}
+            (None | Some("decayed"), _, None) => {
                 let half_life_micros = half_life.unwrap_or(question.window_micros / 4);
                 question.subject = Subject::Decayed { k, half_life_micros };
             }
-            (Some("count"), Some(_)) => {
-                return Err(Problem::bad_request("`half_life` goes with `by=decayed`"));
+            (None | Some("rising"), None, formula) => {
+                question.subject = Subject::Board(formula.unwrap_or_default())
             }
-            _ => return Err(Problem::bad_request("`by` must be `count` or `decayed`")),
+            (None | Some("count" | "decayed" | "rising"), ..) => {
+                return Err(Problem::bad_request(
+                    "`half_life` goes with `by=decayed`, and `score` with `by=rising`",
+                ));
+            }
+            _ => return Err(Problem::bad_request("`by` must be `count`, `decayed` or `rising`")),
         }
-        Ok(question)
+        Ok((question, k))
     }
 
     pub fn of_item(uri: &Uri, config: &Config, item: String) -> Result<Self, Problem> {
-        Self::new(&Parameters::of(uri, WINDOW_PARAMETERS)?, config, Subject::Item(item))
+        Self::new(&Parameters::of(uri, WINDOW_PARAMETERS)?, config, EVENTS, Subject::Item(item))
     }
 
-    fn new(parameters: &Parameters<'_>, config: &Config, subject: Subject) -> Result<Self, Problem> {
-        let stream = parameters.stream()?;
+    /// About the whole of a stream, now.
+    pub fn overall(stream: &str, window_micros: i64, subject: Subject) -> Self {
+        Self { stream: stream.into(), scope: WORLD.into(), window_micros, at: None, subject, revision: 0 }
+    }
+
+    pub fn new(
+        parameters: &Parameters<'_>,
+        config: &Config,
+        stream: &'static str,
+        subject: Subject,
+    ) -> Result<Self, Problem> {
+        let stream = parameters.stream(stream)?;
         let longest = Grain::Hour.longest_window_micros();
         let window = parameters.read("window", "from 5s to 7d, such as 15m", |text| micros(text, longest))?;
         let at = parameters.read(
@@ -133,7 +172,7 @@ impl Question {
         let short = ["region", "category", "lang"]
             .into_iter()
             .filter_map(|field| Some((field, parameters.get(field)?)));
-        let mut scopes = short.chain(named);
+        let mut scopes = short.chain(named).chain(parameters.get("woeid").map(|woeid| ("region", woeid)));
         let scope = match (scopes.next(), scopes.next()) {
             (None, _) => WORLD.into(),
             (Some((field, "")), None) => {
@@ -142,7 +181,14 @@ impl Question {
             (Some((field, value)), None) => scope_of(config.schema(stream), field, value)?,
             _ => return Err(Problem::bad_request("give one scope at most: each is counted by itself")),
         };
-        Ok(Self { stream: stream.into(), scope, window_micros: window.unwrap_or(HOUR_MICROS), at, subject })
+        Ok(Self {
+            stream: stream.into(),
+            scope,
+            window_micros: window.unwrap_or(HOUR_MICROS),
+            at,
+            subject,
+            revision: 0,
+        })
     }
 
     pub fn ask(&self) -> Ask<'_> {

@@ -1,13 +1,18 @@
-//! The JSON of lists and items.
+//! The JSON of lists.
 
 use std::borrow::Cow;
 
 use heyday_engine::List;
 use heyday_engine::live::WORLD;
 use heyday_store::{Decayed, Frame};
+use heyday_trend::{Board, POPULAR, Trend, label, rounded};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
+
+pub(crate) fn timestamp(micros: Option<i64>) -> Option<String> {
+    Some(Timestamp::from_microsecond(micros?).ok()?.to_string())
+}
 
 /// What every answer starts with.
 #[derive(Serialize, ToSchema)]
@@ -26,13 +31,12 @@ pub(super) struct Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    pub fn new(frame: Frame, scope: &'a str) -> Self {
-        let text = |micros: Option<i64>| Some(Timestamp::from_microsecond(micros?).ok()?.to_string());
-        let (start, end) = frame.times.map(|times| (times.start, times.end)).unzip();
+    pub fn new(frame: &Frame, scope: &'a str) -> Self {
+        let (start, end) = frame.times.as_ref().map(|times| (times.start, times.end)).unzip();
         Self {
-            as_of: text(frame.as_of),
-            window_start: text(start),
-            window_end: text(end),
+            as_of: timestamp(frame.as_of),
+            window_start: timestamp(start),
+            window_end: timestamp(end),
             scope: (scope != WORLD).then_some(scope),
         }
     }
@@ -43,7 +47,7 @@ impl<'a> Setting<'a> {
 pub(super) struct ListReply<'a> {
     #[serde(flatten)]
     setting: Setting<'a>,
-    /// `count` or `decayed`.
+    /// `count`, `decayed` or `rising`.
     by: &'static str,
     /// The exact sum of the weights in this window and scope.
     total: u64,
@@ -56,13 +60,26 @@ pub(super) struct ListReply<'a> {
     /// Whether these are surely the leading items, with their true counts. Only by count.
     #[serde(skip_serializing_if = "Option::is_none")]
     exact: Option<bool>,
+    /// Whether baselines have less than a week to go on. Only by rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    learning: Option<bool>,
+    /// Why nothing is rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
     items: Vec<Listed<'a>>,
+    /// The most frequent items, if a new or tiny site has nothing rising.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    popular: Vec<Listed<'a>>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 struct Listed<'a> {
     rank: usize,
     item_id: Cow<'a, str>,
+    /// A term's most common spelling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
     /// The best estimate.
     count: u64,
     /// The true count is always from `lower` to `upper`.
@@ -71,21 +88,33 @@ struct Listed<'a> {
     /// Whether it surely belongs in the list, though not surely at this rank. Only by count.
     #[serde(skip_serializing_if = "Option::is_none")]
     proven: Option<bool>,
-    /// The decayed count. Only with `by=decayed`.
+    /// What the list is ordered by, unless that is the count.
     #[serde(skip_serializing_if = "Option::is_none")]
     score: Option<f64>,
+    /// The usual count in this window at this hour of the week. Only by rising, like the next two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<f64>,
+    /// The count over the baseline, or over 1 if that is more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    velocity: Option<f64>,
+    /// `rising`, `trending` above a velocity of 3, or `viral` above 10; `popular` for what is not rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<&'static str>,
 }
 
 impl<'a> Listed<'a> {
     fn new(rank: usize, key: &'a [u8], lower: u64, upper: u64) -> Self {
+        Self { rank, item_id: String::from_utf8_lossy(key), count: lower, lower, upper, ..Self::default() }
+    }
+
+    fn of_trend(rank: usize, Trend { figures, name, .. }: &'a Trend, is_rising: bool) -> Self {
         Self {
-            rank,
-            item_id: String::from_utf8_lossy(key),
-            count: lower,
-            lower,
-            upper,
-            proven: None,
-            score: None,
+            name: name.as_deref(),
+            score: is_rising.then_some(figures.score),
+            baseline: Some(rounded(figures.baseline)),
+            velocity: Some(rounded(figures.velocity)),
+            label: Some(if is_rising { label(figures.velocity) } else { POPULAR }),
+            ..Self::new(rank, &figures.key, figures.lower, figures.upper)
         }
     }
 }
@@ -96,16 +125,11 @@ impl<'a> ListReply<'a> {
             proven: Some(list.proves(item)),
             ..Listed::new(rank, &item.key, item.lower, item.upper)
         });
-        let (others_at_most, proven, exact) =
-            (Some(list.others_at_most), Some(list.proven()), Some(list.is_exact(k)));
         Self {
-            setting,
-            by: "count",
-            total: list.total,
-            others_at_most,
-            proven,
-            exact,
-            items: items.collect(),
+            others_at_most: Some(list.others_at_most),
+            proven: Some(list.proven()),
+            exact: Some(list.is_exact(k)),
+            ..Self::new(setting, "count", list.total, items.collect())
         }
     }
 
@@ -114,30 +138,28 @@ impl<'a> ListReply<'a> {
             score: Some(*score),
             ..Listed::new(rank, key, bounds.lower, bounds.upper)
         });
-        let items = items.collect();
+        Self::new(setting, "decayed", list.total, items.collect())
+    }
+
+    pub fn rising(setting: Setting<'a>, board: &'a Board, k: usize) -> Self {
+        let listed = |trends: &'a [Trend], is_rising| {
+            trends.iter().zip(1..=k).map(|(trend, rank)| Listed::of_trend(rank, trend, is_rising)).collect()
+        };
         Self {
-            setting,
-            by: "decayed",
-            total: list.total,
-            others_at_most: None,
-            proven: None,
-            exact: None,
-            items,
+            learning: Some(board.is_learning),
+            note: board.note(),
+            popular: listed(&board.popular, false),
+            ..Self::new(setting, "rising", board.total, listed(&board.rising, true))
         }
     }
-}
 
-#[derive(Serialize, ToSchema)]
-#[schema(as = Item)]
-pub(super) struct ItemReply<'a> {
-    #[serde(flatten)]
-    pub setting: Setting<'a>,
-    /// The exact sum of all weights in this window and scope, to judge the item's share by.
-    pub total: u64,
-    pub item_id: &'a str,
-    /// The best estimate.
-    pub count: u64,
-    /// The true count is always from `lower` to `upper`.
-    pub lower: u64,
-    pub upper: u64,
+    fn new(setting: Setting<'a>, by: &'static str, total: u64, items: Vec<Listed<'a>>) -> Self {
+        let (others_at_most, proven, exact, learning, note, popular) = Default::default();
+        Self { setting, by, total, others_at_most, proven, exact, learning, note, items, popular }
+    }
+
+    pub fn named(mut self, names: &'a [String]) -> Self {
+        self.items.iter_mut().zip(names).for_each(|(item, name)| item.name = Some(name));
+        self
+    }
 }

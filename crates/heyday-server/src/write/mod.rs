@@ -1,4 +1,4 @@
-//! `POST /v1/events`.
+//! `POST /v1/events` and `POST /v1/posts`.
 
 mod backlog;
 mod body;
@@ -11,20 +11,24 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::Response;
-use heyday_store::{Ending, Key, Rejection, Submission, Written, wall_clock};
+use heyday_input::Kind;
+use heyday_store::{Ending, Key, POSTS, Rejection, Submission, Written, wall_clock};
+use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, oneshot};
 
 pub(crate) use self::backlog::Backlog;
 use self::backlog::Ticket;
 use self::body::Encoding;
 pub(crate) use self::body::refuse;
-use self::shapes::{Event, Receipt};
+pub(crate) use self::shapes::Id;
+use self::shapes::{Event, Post, Receipt};
 use crate::app::App;
-use crate::parameters::Parameters;
+use crate::parameters::{EVENTS, Parameters};
 use crate::problem::{Problem, uncached};
 
-/// A body up to this size is parsed in about a millisecond, which is too little to change threads for.
-const QUICK_BYTES: usize = 1 << 20;
+/// A body of events, or of posts, up to this size is parsed in about a millisecond, which is too little to
+/// change threads for.
+const QUICK_BYTES: [usize; 2] = [1 << 20, 16 << 10];
 /// Events in columns, and their copy in the log's frame, against the JSON that they came from.
 const PARSED_BYTES_PER_BYTE: usize = 2;
 const MAX_KEY_BYTES: usize = 1_024;
@@ -33,16 +37,17 @@ static SLOW_PARSERS: Semaphore = Semaphore::const_new(2);
 
 /// What a request's head says.
 struct Head {
+    kind: Kind,
     stream: String,
     key: Option<Vec<u8>>,
     encoding: Encoding,
 }
 
 impl Head {
-    fn of(parts: &Parts, app: &App) -> Result<Self, Problem> {
+    fn of(kind: Kind, parts: &Parts, app: &App) -> Result<Self, Problem> {
         app.store()?;
         let parameters = Parameters::of(&parts.uri, &["stream", "needs_scope"])?;
-        let stream = parameters.stream()?;
+        let stream = parameters.stream(if kind == Kind::Posts { POSTS } else { EVENTS })?;
         if let Some(field) = parameters.get("needs_scope") {
             crate::read::scope_of(app.config.schema(stream), field, "any")?;
         }
@@ -50,15 +55,21 @@ impl Head {
         if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
             return Err(Problem::bad_request("an Idempotency-Key must be 1 to 1,024 bytes long"));
         }
-        Ok(Self { stream: stream.into(), key, encoding: Encoding::of(&parts.headers)? })
+        Ok(Self { kind, stream: stream.into(), key, encoding: Encoding::of(&parts.headers)? })
     }
 
     fn parse(self, body: Vec<u8>, app: &App, mut ticket: Ticket) -> Result<(Submission, Ticket), Problem> {
         let text = body::unpack(body, self.encoding, &app.config, &mut ticket)?;
         ticket.grow(text.len() * PARSED_BYTES_PER_BYTE)?;
         let (key, arrival) = (self.key.map(|key| Key::new(&self.stream, &key, &text)), wall_clock());
-        let parsed = app.config.schema(&self.stream).parse(&text, arrival, Rejection::SHOWN);
+        let parsed = app.config.schema(&self.stream).parse(self.kind, &text, arrival, Rejection::SHOWN);
+        if parsed.term_bytes > app.config.store.term_bytes() {
+            let why =
+                "the terms of these posts take too much memory; send fewer at a time, or raise --memory";
+            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+        }
         ticket.shrink_to(text.len() * PARSED_BYTES_PER_BYTE);
+        ticket.grow(parsed.term_bytes * PARSED_BYTES_PER_BYTE)?;
         let errors = parsed.errors.into_iter().map(|(index, error)| Rejection { index, error }).collect();
         let ending = Ending { key, rejected: parsed.rejected, errors };
         Ok((Submission { stream: self.stream, arrival, pieces: parsed.pieces, ending }, ticket))
@@ -88,10 +99,46 @@ impl Head {
     ),
 )]
 pub(crate) async fn events(app: &Arc<App>, parts: &Parts, body: &mut Body) -> Result<Response, Problem> {
-    let head = Head::of(parts, app)?;
+    write(Kind::Events, app, parts, body).await
+}
+
+/// Count the terms of posts
+///
+/// In every other way it is like `/v1/events`.
+#[utoipa::path(
+    post, path = "/v1/posts", tag = "write",
+    params(
+        ("stream" = Option<String>, Query, description = "By default `posts`. A stream is made by its first write."),
+        ("needs_scope" = Option<String>, Query, description = "Refuse the request unless the stream has this kind of scope."),
+        ("Idempotency-Key" = Option<String>, Header, description = "For an hour, a repeat gets the first reply and counts nothing."),
+    ),
+    request_body = Vec<Post>,
+    responses(
+        (status = 200, description = "The posts' terms are on disk", body = Receipt),
+        (status = "default", description = "Nothing was counted", body = Problem),
+    ),
+)]
+pub(crate) async fn posts(app: &Arc<App>, parts: &Parts, body: &mut Body) -> Result<Response, Problem> {
+    write(Kind::Posts, app, parts, body).await
+}
+
+/// The body of any other route: one JSON value, of up to a megabyte.
+pub(crate) async fn json<T: DeserializeOwned>(app: &App, body: &mut Body) -> Result<T, Problem> {
+    let body =
+        body::receive(std::mem::take(body), &app.config, &mut Ticket::new(app.backlog.clone())).await?;
+    if body.len() > 1_000_000 {
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "this route's body may be 1 MB at most"));
+    }
+    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    serde_json::from_slice(text)
+        .map_err(|error| Problem::bad_request(format!("the body is not as this route needs it: {error}")))
+}
+
+async fn write(kind: Kind, app: &Arc<App>, parts: &Parts, body: &mut Body) -> Result<Response, Problem> {
+    let head = Head::of(kind, parts, app)?;
     let mut ticket = Ticket::new(app.backlog.clone());
     let body = body::receive(std::mem::take(body), &app.config, &mut ticket).await?;
-    let (submission, ticket) = if body.len() <= QUICK_BYTES && head.encoding.is_plain(&body) {
+    let (submission, ticket) = if body.len() <= QUICK_BYTES[kind as usize] && head.encoding.is_plain(&body) {
         head.parse(body, app, ticket)?
     } else {
         let (app, turn) = (app.clone(), SLOW_PARSERS.acquire().await);

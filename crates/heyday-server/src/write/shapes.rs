@@ -1,16 +1,26 @@
 //! The JSON of an event and of the reply to a write.
 
 use heyday_store::{Rejection, Reply};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// A string or an integer.
-#[derive(ToSchema, Serialize)]
-#[serde(untagged)]
-#[expect(dead_code, reason = "it only describes what the parser reads")]
-enum Id {
+#[derive(ToSchema, Deserialize)]
+#[serde(untagged, expecting = "an id must be a string or an integer")]
+pub(crate) enum Id {
     Text(String),
-    Integer(i64),
+    Natural(u64),
+    Negative(i64),
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        match id {
+            Id::Text(text) => text,
+            Id::Natural(number) => number.to_string(),
+            Id::Negative(number) => number.to_string(),
+        }
+    }
 }
 
 /// Epoch seconds, milliseconds, microseconds or nanoseconds, or RFC 3339.
@@ -39,7 +49,29 @@ pub(super) struct Event {
     #[schema(maximum = 9007199254740992u64)]
     weight: Option<u64>,
     event_id: Option<Id>,
+    /// Above 0.7, by default, the event is filtered.
     bot_score: Option<f32>,
+}
+
+/// It needs `text`, `hashtags` or `phrases`.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes what the parser reads")]
+pub(super) struct Post {
+    /// Also spelled `post_id`. Without it, the post is never a sample.
+    tweet_id: Option<Id>,
+    user_id: Option<Id>,
+    text: Option<String>,
+    /// With or without `#`. If it is absent, they are taken from the text.
+    hashtags: Option<Vec<String>>,
+    /// If it is absent, words and phrases are taken from the text.
+    phrases: Option<Vec<String>>,
+    lang: Option<String>,
+    category: Option<String>,
+    /// A WOEID, a country code or any label. Also spelled `region`.
+    woeid: Option<Id>,
+    bot_score: Option<f32>,
+    /// By default, the time of arrival.
+    created_at: Option<Time>,
 }
 
 /// Each event is accepted, rejected, late or filtered.

@@ -10,6 +10,8 @@ use heyday_engine::live::{Bucket, Grain, Horizon, Window};
 pub(crate) struct Pack {
     pub id: i64,
     pub bucket: Bucket,
+    /// Whether its events are taken out of the bucket's other packs, as after a ban.
+    pub is_debit: bool,
     pub entries: usize,
     pub bytes: u64,
     pub seal: i64,

@@ -8,15 +8,16 @@ mod verify;
 mod writing;
 
 use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::{Bucket, Claim};
+use heyday_engine::live::{Bucket, Claim, Sum};
 use heyday_sketch::Summary;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Row};
 use xxhash_rust::xxh3::Xxh3;
 
 pub(crate) use self::catalog::{Catalog, Pack, SavedReceipts, Shelf};
 pub(crate) use self::writing::Writing;
-use crate::wire::Take;
 use crate::{Checkpoint, Disk, Error};
+use heyday_engine::wire::Take;
 
 pub(crate) const FILE: &str = "history.sqlite";
 const VERSION: i64 = 1;
@@ -46,14 +47,15 @@ fn summary_seal(pack: i64, scope: &str, bytes: &[u8]) -> i64 {
     seal(pack, &[], &[scope.as_bytes(), &bytes[bytes.len().saturating_sub(4)..]])
 }
 
-/// A bucket's start and length, in seconds.
-fn columns_of(bucket: Bucket) -> [i64; 2] {
-    [bucket.times().start, bucket.grain.micros()].map(|micros| micros / MICROS_PER_SECOND)
+/// A bucket's start and length, in seconds. A debit's length is negative.
+fn columns_of(bucket: Bucket, is_debit: bool) -> [i64; 2] {
+    [bucket.times().start, bucket.grain.micros() * if is_debit { -1 } else { 1 }]
+        .map(|micros| micros / MICROS_PER_SECOND)
 }
 
 /// What a pack adds to the checkpoint's digest. It takes in the seal of the directory.
 fn pack_seal(stream: &str, pack: &Pack, directory_seal: i64) -> i64 {
-    let [start, seconds] = columns_of(pack.bucket);
+    let [start, seconds] = columns_of(pack.bucket, pack.is_debit);
     seal(
         pack.id,
         &[start, seconds, pack.entries as i64, pack.bytes as i64, directory_seal],
@@ -74,7 +76,13 @@ pub struct History {
 impl History {
     /// For reading beside the connection that [`open`](crate::open) makes.
     pub fn open(disk: &dyn Disk) -> Result<Self, Error> {
-        Self::open_named(disk, FILE)
+        let history = Self::open_named(disk, FILE)?;
+        // SQLite's own files then stay, since a start on a full disk could not make them again.
+        history
+            .connection
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
+            .map_err(history.blame())?;
+        Ok(history)
     }
 
     pub(crate) fn open_named(disk: &dyn Disk, name: &str) -> Result<Self, Error> {
@@ -176,9 +184,34 @@ impl History {
         self.damaged(format!("pack {} is not what was written", pack.id))
     }
 
-    /// Visits a scope's summary in each pack that has one. It stops and returns `false` at a pack that a
-    /// checkpoint has dropped.
+    /// Visits a scope's summaries in some whole buckets, with any debits taken out. It stops and returns `false`
+    /// at a pack that a checkpoint has dropped.
     pub(crate) fn each_summary(
+        &self,
+        packs: &[Pack],
+        scope: &str,
+        sum_bytes: usize,
+        mut visit: impl FnMut(Bucket, &Summary) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        for packs in packs.chunk_by(|a, b| a.bucket == b.bucket) {
+            let (bucket, has_debits) = (packs[0].bucket, packs.iter().any(|pack| pack.is_debit));
+            // The debits must stay exact.
+            let mut sums = [Sum::new(sum_bytes), Sum::new(usize::MAX)];
+            let are_there = self.each_stored(packs, scope, |pack, part| match has_debits {
+                true => Ok(sums[usize::from(pack.is_debit)].add_summary(part)?),
+                false => visit(bucket, part),
+            })?;
+            if !are_there {
+                return Ok(false);
+            }
+            if has_debits {
+                visit(bucket, &sums[0].summary_without(&sums[1].summary()))?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn each_stored(
         &self,
         packs: &[Pack],
         scope: &str,
@@ -217,6 +250,11 @@ impl History {
         }
         // A backup may be reading for minutes, and is not waited for.
         self.run("PRAGMA busy_timeout = 100; PRAGMA journal_size_limit = 67108864; PRAGMA wal_checkpoint(RESTART); PRAGMA busy_timeout = 5000")
+    }
+
+    /// Leaves all of the history in its one file.
+    pub(crate) fn close(&self) -> Result<(), Error> {
+        self.run("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
     }
 
     /// Writes the history as it stands now to a new file.

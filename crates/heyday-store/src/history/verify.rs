@@ -7,8 +7,8 @@ use heyday_engine::live::{Grain, Horizon};
 use heyday_sketch::Summary;
 
 use super::{Catalog, History, Pack, SavedReceipts, blob, pack_seal, seal};
-use crate::wire::is_time;
 use crate::{Checkpoint, Error, Receipts};
+use heyday_engine::wire::is_time;
 
 /// How much of the newest history a start reads. The rest is checked as it is used, and by a repair.
 const CHECKED_AT_START_BYTES: u64 = 256 << 20;
@@ -41,16 +41,23 @@ impl History {
             |row| {
                 let (stream, [start, seconds]) =
                     (row.get_ref(1)?.as_str()?, [row.get::<_, i64>(2)?, row.get(3)?]);
-                let grain =
-                    Grain::ALL.into_iter().find(|grain| grain.micros() / MICROS_PER_SECOND == seconds);
+                let grain = Grain::ALL
+                    .into_iter()
+                    .find(|grain| grain.micros() / MICROS_PER_SECOND == seconds.saturating_abs());
                 let start = start.checked_mul(MICROS_PER_SECOND).filter(|&start| is_time(start));
                 // A row that makes no sense is left out, which the digest then shows.
                 if let (Some(grain), Some(start), Some(shelf)) =
                     (grain, start, catalog.shelves.get_mut(stream))
                 {
                     let (entries, bytes) = (row.get::<_, u32>(4)? as usize, row.get::<_, u32>(5)?.into());
-                    let pack =
-                        Pack { id: row.get(0)?, bucket: grain.bucket_of(start), entries, bytes, seal: 0 };
+                    let pack = Pack {
+                        id: row.get(0)?,
+                        bucket: grain.bucket_of(start),
+                        is_debit: seconds < 0,
+                        entries,
+                        bytes,
+                        seal: 0,
+                    };
                     let pack = Pack { seal: pack_seal(stream, &pack, row.get(6)?), ..pack };
                     Arc::make_mut(shelf).buckets.entry(pack.bucket).or_default().push(pack);
                 }
@@ -82,7 +89,7 @@ impl History {
         mut visit: impl FnMut(&str, &Summary) -> Result<(), Error>,
     ) -> Result<(), Error> {
         for (scope, _) in self.directory(pack)?.ok_or_else(|| self.damaged_pack(pack))? {
-            self.each_summary(&[*pack], &scope, |_, summary| visit(&scope, summary))?;
+            self.each_stored(&[*pack], &scope, |_, summary| visit(&scope, summary))?;
         }
         Ok(())
     }

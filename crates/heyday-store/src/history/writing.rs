@@ -5,8 +5,8 @@ use heyday_sketch::Summary;
 use rusqlite::{Params, Transaction, TransactionBehavior};
 
 use super::{History, Pack, SavedReceipts, columns_of, pack_seal, seal, summary_seal};
-use crate::wire::Put;
 use crate::{Checkpoint, Error};
+use heyday_engine::wire::Put;
 
 /// About what SQLite adds to a row, with its index.
 const ROW_OVERHEAD_BYTES: usize = 48;
@@ -81,13 +81,14 @@ impl NewPack<'_> {
         Ok(())
     }
 
-    pub fn finish(self, stream: &str, bucket: Bucket) -> Result<Pack, Error> {
+    pub fn finish(self, stream: &str, bucket: Bucket, is_debit: bool) -> Result<Pack, Error> {
         let (id, bytes) = (self.id, (self.bytes + self.directory.len() + ROW_OVERHEAD_BYTES) as u64);
-        let ([start, seconds], directory_seal) = (columns_of(bucket), seal(id, &[], &[&self.directory]));
+        let ([start, seconds], directory_seal) =
+            (columns_of(bucket, is_debit), seal(id, &[], &[&self.directory]));
         let row =
             (id, stream, start, seconds, self.entries as i64, bytes as i64, directory_seal, &self.directory);
         self.history.change("INSERT INTO packs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
-        let pack = Pack { id, bucket, entries: self.entries, bytes, seal: 0 };
+        let pack = Pack { id, bucket, is_debit, entries: self.entries, bytes, seal: 0 };
         Ok(Pack { seal: pack_seal(stream, &pack, directory_seal), ..pack })
     }
 }

@@ -6,7 +6,7 @@ mod writer;
 
 pub use self::frame::{Found, scan};
 pub(crate) use self::frame::{HEADER_BYTES, Header};
-pub(crate) use self::walk::{Damage, Step, walk};
+pub(crate) use self::walk::{Damage, Step, each_record, walk};
 pub(crate) use self::writer::Log;
 use heyday_engine::MICROS_PER_SECOND;
 

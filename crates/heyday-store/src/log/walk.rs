@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Found, Header, Segment, scan};
-use crate::{Disk, Error};
+use crate::{Disk, Error, Record};
 
 /// Positions that should hold frames, and do not.
 pub(crate) struct Damage {
@@ -89,4 +89,32 @@ pub(crate) fn walk(
         visit(reach(&mut end, through))?;
     }
     Ok(end)
+}
+
+/// Visits the records of the frames that start at these positions, as far as the log has them. It passes over
+/// damage, and may run beside a writer.
+pub(crate) fn each_record(
+    disk: &dyn Disk,
+    positions: Range<u64>,
+    mut visit: impl FnMut(u64, Record) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let is_wanted =
+        |segment: &Segment| segment.start < positions.end && segment.start + segment.len > positions.start;
+    for segment in
+        Segment::all(disk)?.into_iter().filter(|segment| !positions.is_empty() && is_wanted(segment))
+    {
+        let name = segment.name();
+        let bytes = disk.open(&name).and_then(|mut file| file.read_all()).map_err(disk.blame(&name))?;
+        for found in scan(&bytes, segment.start) {
+            if let Found::Frame(header, payload) = found
+                && positions.contains(&header.position)
+            {
+                Record::read_all(payload)
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|record| visit(header.position, record))?;
+            }
+        }
+    }
+    Ok(())
 }

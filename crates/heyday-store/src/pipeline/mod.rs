@@ -12,12 +12,13 @@ use parking_lot::Mutex;
 
 use self::scribe::Scribe;
 use self::stages::{Shared, Threads};
-use crate::{Counts, Disk, Error, Outcome, Refusal, Settings, Submission, wall_clock};
+use crate::{Counts, Disk, Error, HeldBack, Order, Outcome, Refusal, Settings, Submission, wall_clock};
 
 type Answer<T> = Box<dyn FnOnce(T) + Send>;
 
 enum Request {
     Write(Submission, Answer<Outcome>),
+    Order(String, Order, Answer<Result<u64, Refusal>>),
     Checkpoint(Answer<Result<(), Refusal>>),
     Stop,
 }
@@ -33,6 +34,7 @@ pub struct Stats {
     pub fsyncs: u64,
     pub idempotency_keys: usize,
     pub forgotten_keys: u64,
+    pub held_back: HeldBack,
     /// Why checkpoints are failing, and why the last write to the log did.
     pub checkpoint_fault: Option<Refusal>,
     pub log_fault: Option<Refusal>,
@@ -72,8 +74,23 @@ impl Pipeline {
         self.requests.send(Request::Write(submission, Box::new(answer))).ok();
     }
 
+    /// `answer` gets the order's position in the log, once it is there.
+    pub fn order(
+        &self,
+        stream: &str,
+        order: Order,
+        answer: impl FnOnce(Result<u64, Refusal>) + Send + 'static,
+    ) {
+        self.requests.send(Request::Order(stream.into(), order, Box::new(answer))).ok();
+    }
+
     pub fn checkpoint(&self, answer: impl FnOnce(Result<(), Refusal>) + Send + 'static) {
         self.requests.send(Request::Checkpoint(Box::new(answer))).ok();
+    }
+
+    /// As in the [`Stats`].
+    pub fn uncounted_since(&self) -> Option<Instant> {
+        self.shared.stats().uncounted_since
     }
 
     pub fn stats(&self) -> Stats {

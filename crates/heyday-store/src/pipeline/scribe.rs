@@ -25,12 +25,18 @@ impl Scribe {
         let mut held_over = None;
         loop {
             let due = if self.journal.has_news() { every } else { every.max(IDLE_CHECKPOINT) };
-            if self.last_checkpoint.elapsed() >= due && self.threads.may_checkpoint(false) {
+            if (self.last_checkpoint.elapsed() >= due || self.journal.has_debts())
+                && self.threads.may_checkpoint(false)
+            {
                 self.start_checkpoint();
             }
+            self.journal.save_recall(wall_clock(), false);
             match held_over.take().map_or_else(|| requests.recv_timeout(TICK), Ok) {
                 Ok(Request::Write(submission, answer)) => {
                     held_over = self.write_group(submission, answer, requests)
+                }
+                Ok(Request::Order(stream, order, answer)) => {
+                    answer(self.journal.order(&stream, order, wall_clock(), &mut self.threads));
                 }
                 Ok(Request::Checkpoint(answer)) => answer(self.checkpoint()),
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => return self.stop(),
@@ -57,6 +63,7 @@ impl Scribe {
     }
 
     fn stop(mut self) {
+        self.journal.save_recall(wall_clock(), true);
         if self.journal.has_news() && self.checkpoint().is_err() {
             tracing::warn!("stopping without a checkpoint; the next start replays the log");
         }
@@ -69,8 +76,9 @@ impl Scribe {
         answer: Answer<Outcome>,
         requests: &Receiver<Request>,
     ) -> Option<Request> {
-        let events =
-            |submission: &Submission| 1 + submission.pieces.iter().map(|piece| piece.rows()).sum::<usize>();
+        let events = |submission: &Submission| {
+            1 + submission.pieces.iter().map(|piece| piece.items.len()).sum::<usize>()
+        };
         let (mut size, mut group, mut answers, mut other) = (events(&first), vec![first], vec![answer], None);
         while size < GROUP_EVENTS
             && other.is_none()
@@ -121,6 +129,13 @@ impl Scribe {
             );
         }
         (stats.idempotency_keys, stats.forgotten_keys) = (keys, forgotten);
+        let held_back = self.journal.held_back();
+        if held_back.forgotten_pairs.checked_ilog2() > stats.held_back.forgotten_pairs.checked_ilog2() {
+            tracing::warn!(
+                "the per-user cap has forgotten users within their hour, and lets more through; raise --memory"
+            );
+        }
+        stats.held_back = held_back;
         outcomes
     }
 }

@@ -10,7 +10,7 @@ use heyday_engine::live::Admitted;
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 
 use super::{Stats, spawn};
-use crate::{Checkpointer, Counts, Cut, Downstream, Frozen, Refusal};
+use crate::{Checkpointer, Counts, Cut, Downstream, Frozen, Refusal, wall_clock};
 
 /// Under steady traffic the counter waits this long between rounds, to have more to count at once.
 const GATHER: Duration = Duration::from_millis(25);
@@ -172,6 +172,8 @@ fn write_checkpoints(
     for frozen in frozen {
         let started = Instant::now();
         while let Err(error) = checkpointer.write(&frozen, counts) {
+            // As the log ages, this may make the room that the checkpoint lacks.
+            checkpointer.trim_log(wall_clock()).ok();
             let (mut state, fault) = (shared.state.lock(), Refusal::from(error));
             state.stats.checkpoint_failures += 1;
             if state.stats.checkpoint_fault.replace(fault.clone()).is_none() {

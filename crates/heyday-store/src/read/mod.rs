@@ -1,31 +1,43 @@
 //! Lists and look-ups: the cached sum of a window's packs, plus its open cells.
 
+mod board;
+mod past;
+mod series;
 mod snapshot;
+mod sums;
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use heyday_engine::live::{Scores, Sum};
-use heyday_engine::{EXACT_KEYS, List};
-use heyday_sketch::{Bounds, Summary};
+use heyday_engine::{EXACT_KEYS, Item, List};
+use heyday_sketch::Bounds;
+use heyday_trend::Candidate;
+use quick_cache::OptionsBuilder;
 use quick_cache::sync::Cache;
-use quick_cache::{OptionsBuilder, Weighter};
-use xxhash_rust::xxh3::Xxh3;
 
+pub use self::series::Point;
 use self::snapshot::Snapshot;
 pub use self::snapshot::{Ask, Frame};
-use crate::history::Pack;
+use self::sums::{ByBytes, Cached, Head, Reading};
 use crate::{Counts, Error, History, Refusal};
 
-const SCORES_KEPT: usize = 8_192;
 /// Packs vanish under a reader only when a checkpoint ends, so one more try is nearly always enough.
 const TRIES: usize = 8;
+/// Enough for a decayed list, unless the counts are flat.
+const SCORES_KEPT: usize = 8_192;
 
 #[derive(Debug, Default)]
 pub struct Decayed {
     pub total: u64,
     /// By falling score, ties by key.
     pub items: Vec<(Box<[u8]>, Bounds, f64)>,
+}
+
+/// One item in a window.
+#[derive(Debug)]
+pub struct Looked {
+    pub total: u64,
+    /// Its key is the one that the item counts as. Its baseline has no stand-in.
+    pub figures: Candidate,
 }
 
 /// Why there is no answer.
@@ -53,57 +65,10 @@ impl From<Halt> for Refusal {
     }
 }
 
-/// The leading keys of some packs' sum.
-struct Head {
-    summary: Summary,
-    /// Whether the sum had no floor and few keys before any cut, so that a list from it has to be exact.
-    was_exact: bool,
-}
-
-#[derive(Clone)]
-enum Cached {
-    Head(Arc<Head>),
-    Scores(Arc<Scores>),
-}
-
-/// What is cached for an ask. Each has one place, so a newer one takes that of the older.
-#[derive(Clone, Copy, Hash)]
-enum Role {
-    Settled { depth: usize },
-    Head { depth: usize },
-    Scores { half_life_micros: i64 },
-}
-
-#[derive(Clone)]
-struct ByBytes;
-
-impl Weighter<u128, (u128, Cached)> for ByBytes {
-    fn weight(&self, _: &u128, (_, cached): &(u128, Cached)) -> u64 {
-        256 + match cached {
-            Cached::Head(head) => head.summary.memory_bytes() as u64,
-            Cached::Scores(scores) => scores.memory_bytes() as u64,
-        }
-    }
-}
-
-fn digest(fill: impl FnOnce(&mut Xxh3)) -> u128 {
-    let mut hash = Xxh3::new();
-    fill(&mut hash);
-    hash.digest128()
-}
-
 pub struct Reader {
     counts: Arc<Counts>,
     /// With a digest of the packs that each was made from. Packs never change, so it stays right for those.
     cache: Cache<u128, (u128, Cached), ByBytes>,
-}
-
-/// One attempt at an answer.
-struct Reading<'a> {
-    reader: &'a Reader,
-    history: Option<&'a History>,
-    ask: Ask<'a>,
-    snapshot: Snapshot,
 }
 
 impl Reader {
@@ -118,25 +83,25 @@ impl Reader {
         Self { counts, cache: Cache::with_options(options, ByBytes, Default::default(), Default::default()) }
     }
 
-    fn answer<T>(
+    fn begin<'a>(
+        &'a self,
+        history: Option<&'a History>,
+        ask: Ask<'a>,
+        wall_clock: i64,
+    ) -> Result<Reading<'a>, Halt> {
+        let snapshot = Snapshot::take(&self.counts, ask, wall_clock).map_err(Halt::Refused)?;
+        Ok(Reading { reader: self, history, ask, snapshot })
+    }
+
+    fn attempt<T>(
         &self,
         history: Option<&History>,
         ask: Ask<'_>,
         wall_clock: i64,
         make: impl Fn(&Reading<'_>) -> Result<T, Halt>,
     ) -> Result<(Frame, T), Halt> {
-        let begin = || {
-            let snapshot = Snapshot::take(&self.counts, ask, wall_clock).map_err(Halt::Refused)?;
-            Ok::<_, Halt>(Reading { reader: self, history, ask, snapshot })
-        };
-        // Cells that a reader holds cannot be freed, so the slow sums are first made and cached without them.
-        if history.is_some() {
-            let mut rehearsal = begin()?;
-            rehearsal.snapshot.cells.clear();
-            make(&rehearsal).ok();
-        }
         for _ in 0..TRIES {
-            let reading = begin()?;
+            let reading = self.begin(history, ask, wall_clock)?;
             match make(&reading) {
                 Err(Halt::Outdated) => std::thread::yield_now(),
                 made => return Ok((reading.snapshot.frame, made?)),
@@ -145,6 +110,34 @@ impl Reader {
         Err(Halt::Outdated)
     }
 
+    /// Cells that a reader holds cannot be freed, so slow sums are first made and cached without them.
+    fn rehearse<T>(
+        &self,
+        history: Option<&History>,
+        ask: Ask<'_>,
+        wall_clock: i64,
+        make: impl Fn(&Reading<'_>) -> Result<T, Halt>,
+    ) {
+        if history.is_some()
+            && let Ok(mut rehearsal) = self.begin(history, ask, wall_clock)
+        {
+            rehearsal.snapshot.cells.clear();
+            make(&rehearsal).ok();
+        }
+    }
+
+    fn answer<T>(
+        &self,
+        history: Option<&History>,
+        ask: Ask<'_>,
+        wall_clock: i64,
+        make: impl Fn(&Reading<'_>) -> Result<T, Halt>,
+    ) -> Result<(Frame, T), Halt> {
+        self.rehearse(history, ask, wall_clock, &make);
+        self.attempt(history, ask, wall_clock, make)
+    }
+
+    /// Without blocked items, and with aliases counted as their targets.
     pub fn list(
         &self,
         history: Option<&History>,
@@ -154,12 +147,28 @@ impl Reader {
     ) -> Result<(Frame, List), Halt> {
         self.answer(history, ask, wall_clock, |reading| {
             let cells = || reading.snapshot.cells.iter().map(|(_, cell)| &**cell);
+            let (rules, is_text) = (&reading.snapshot.rules, reading.snapshot.is_text);
+            let is_hidden = |key: &[u8]| rules.is_joined(key) || rules.is_blocked(key, is_text);
+            let mut joined = List::default();
+            if rules.targets().next().is_some() {
+                let (_, bounds_of) = reading.look_up()?;
+                for target in rules.targets().filter(|target| !rules.is_blocked(target, is_text)) {
+                    match bounds_of(target) {
+                        Bounds { lower: 0, upper } => {
+                            joined.others_at_most = joined.others_at_most.max(upper)
+                        }
+                        Bounds { lower, upper } => joined.items.push(Item::by_count(target, lower, upper)),
+                    }
+                }
+            }
             let list_from = |head: &Head, depth| {
                 let mut sum = reading.new_sum();
                 sum.add_summary(&head.summary)?;
-                Ok(sum.list(cells(), depth, k)?)
+                let mut list = sum.list(cells(), depth, k, is_hidden)?;
+                list.join(joined.clone(), k);
+                Ok(list)
             };
-            let depth = (8 * k).next_power_of_two().max(256);
+            let depth = (8 * k + rules.iter().len()).next_power_of_two().max(256);
             let head = reading.head(depth)?;
             let list: Result<List, Halt> = list_from(&head, depth);
             let must_be_exact =
@@ -173,16 +182,18 @@ impl Reader {
         })
     }
 
-    /// The window's total, and the bounds on one item.
+    /// Any item, listed or not.
     pub fn item(
         &self,
         history: Option<&History>,
         ask: Ask<'_>,
         item: &[u8],
         wall_clock: i64,
-    ) -> Result<(Frame, (u64, Bounds)), Halt> {
+    ) -> Result<(Frame, Looked), Halt> {
         self.answer(history, ask, wall_clock, |reading| {
-            reading.look_up().map(|(total, bounds_of)| (total, bounds_of(item)))
+            let (key, (total, bounds_of)) = (reading.snapshot.key_of(item)?, reading.look_up()?);
+            let figures = reading.baseline()?.describe(&key, bounds_of(&key), 0.0, &reading.snapshot.rules);
+            Ok(Looked { total, figures })
         })
     }
 
@@ -194,92 +205,24 @@ impl Reader {
         wall_clock: i64,
     ) -> Result<(Frame, Decayed), Halt> {
         self.answer(history, ask, wall_clock, |reading| {
-            let mut scores = reading.scores(half_life_micros)?.at(reading.snapshot.last);
-            reading.snapshot.cells.iter().for_each(|(bucket, cell)| scores.add(*bucket, cell.iter()));
             let (total, bounds_of) = reading.look_up()?;
-            let items = scores.top(k).into_iter().map(|(key, score)| (key.into(), bounds_of(key), score));
-            Ok(Decayed { total, items: items.collect() })
-        })
-    }
-}
-
-impl Reading<'_> {
-    fn new_sum(&self) -> Sum {
-        Sum::new(self.reader.counts.settings.sum_bytes())
-    }
-
-    fn each_summary(
-        &self,
-        packs: &[Pack],
-        visit: impl FnMut(&Pack, &Summary) -> Result<(), Error>,
-    ) -> Result<(), Halt> {
-        if packs.is_empty() {
-            return Ok(());
-        }
-        let history = self.history.ok_or(Halt::NeedsHistory)?;
-        history.each_summary(packs, self.ask.scope, visit)?.then_some(()).ok_or(Halt::Outdated)
-    }
-
-    fn cached(
-        &self,
-        role: Role,
-        packs: &[Pack],
-        make: impl FnOnce() -> Result<Cached, Halt>,
-    ) -> Result<Cached, Halt> {
-        let place = digest(|hash| (self.ask, role).hash(hash));
-        let source = digest(|hash| packs.iter().for_each(|pack| hash.write_i64(pack.id)));
-        if let Some((_, cached)) = self.reader.cache.get(&place).filter(|&(made_from, _)| made_from == source)
-        {
-            return Ok(cached);
-        }
-        let made = make()?;
-        self.reader.cache.insert(place, (source, made.clone()));
-        Ok(made)
-    }
-
-    /// The sum of all packs, cut to `depth` keys. That of the settled ones is kept apart, so that most
-    /// checkpoints cost a reader only the newest bucket.
-    fn head(&self, depth: usize) -> Result<Arc<Head>, Halt> {
-        let add_up = |earlier: Option<&Cached>, packs: &[Pack]| {
-            let (mut sum, mut was_exact) = (self.new_sum(), true);
-            if let Some(Cached::Head(earlier)) = earlier {
-                sum.add_summary(&earlier.summary)?;
-                was_exact = earlier.was_exact;
+            let (rules, is_text) = (&reading.snapshot.rules, reading.snapshot.is_text);
+            let is_hidden = |key: &[u8]| rules.target(key) != key || rules.is_blocked(key, is_text);
+            let mut items = Vec::new();
+            for depth in [SCORES_KEPT, EXACT_KEYS] {
+                let mut scores = reading.scores(half_life_micros, depth)?.at(reading.snapshot.last);
+                reading.snapshot.cells.iter().for_each(|(bucket, cell)| scores.add(*bucket, cell.iter()));
+                for target in rules.targets() {
+                    rules.members(target).skip(1).for_each(|alias| scores.hand_over(alias, target));
+                }
+                let top = scores.top(k, is_hidden);
+                items = top.iter().map(|&(key, score)| (key.into(), bounds_of(key), score)).collect();
+                if !scores.may_hide_above(top.get(k - 1).map_or(0.0, |&(_, score)| score)) {
+                    break;
+                }
             }
-            let floor = sum.floor();
-            self.each_summary(packs, |_, part| Ok(sum.add_summary(part)?))?;
-            was_exact &= sum.floor() == floor && sum.len() <= EXACT_KEYS;
-            sum.cut(depth);
-            Ok(Cached::Head(Arc::new(Head { summary: sum.summary(), was_exact })))
-        };
-        let (settled, newest) = self.snapshot.packs.split_at(self.snapshot.settled);
-        let head = self.cached(Role::Head { depth }, &self.snapshot.packs, || {
-            add_up(Some(&self.cached(Role::Settled { depth }, settled, || add_up(None, settled))?), newest)
-        })?;
-        let Cached::Head(head) = head else { unreachable!("a role has one kind of value") };
-        Ok(head)
-    }
-
-    fn scores(&self, half_life_micros: i64) -> Result<Arc<Scores>, Halt> {
-        let scores = self.cached(Role::Scores { half_life_micros }, &self.snapshot.tiles, || {
-            let max_bytes = self.reader.counts.settings.sum_bytes() / 3;
-            let mut scores = Scores::new(half_life_micros, self.snapshot.last, max_bytes);
-            self.each_summary(&self.snapshot.tiles, |pack, part| {
-                scores.add(pack.bucket, part.iter());
-                Ok(())
-            })?;
-            scores.cut(SCORES_KEPT);
-            Ok(Cached::Scores(Arc::new(scores)))
-        })?;
-        let Cached::Scores(scores) = scores else { unreachable!("a role has one kind of value") };
-        Ok(scores)
-    }
-
-    /// The window's total, and a way to look up any key.
-    fn look_up(&self) -> Result<(u64, impl Fn(&[u8]) -> Bounds), Halt> {
-        let (head, cells) = (self.head(EXACT_KEYS)?, || self.snapshot.cells.iter().map(|(_, cell)| cell));
-        let total = head.summary.total() + cells().map(|cell| cell.total()).sum::<u64>();
-        let add = |a: Bounds, b: Bounds| Bounds { lower: a.lower + b.lower, upper: a.upper + b.upper };
-        Ok((total, move |key: &[u8]| cells().map(|cell| cell.get(key)).fold(head.summary.get(key), add)))
+            items.retain(|(_, bounds, _): &(_, Bounds, _)| bounds.upper > 0);
+            Ok(Decayed { total, items })
+        })
     }
 }

@@ -1,11 +1,13 @@
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_engine::live::Bucket;
+use heyday_engine::live::{Bucket, Grain, Horizon, Window};
 use heyday_sketch::Counter;
+use heyday_trend::{Rules, fold};
 
 use crate::history::Pack;
-use crate::{Clock, Counts, Refusal};
+use crate::{Clock, Counts, Halt, Refusal};
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Ask<'a> {
@@ -36,9 +38,62 @@ pub(super) struct Snapshot {
     /// The same events, in the finest packs that there are.
     pub tiles: Vec<Pack>,
     pub cells: Vec<(Bucket, Arc<Counter>)>,
+    /// Absent while a stream on the event clock has no events.
+    pub window: Option<(Window, Horizon)>,
+    pub rules: Arc<Rules>,
+    pub is_text: bool,
+    /// How many the stream has.
+    pub scopes: usize,
+}
+
+/// All of one scope's counts in any run of buckets.
+pub(super) struct Span {
+    pub grain: Grain,
+    pub packs: Vec<Pack>,
+    /// Each with the bucket of this grain that it lies in.
+    pub cells: Vec<(Bucket, Arc<Counter>)>,
+    /// The buckets in which any scope of the stream had traffic.
+    pub busy: BTreeSet<Bucket>,
+}
+
+impl Span {
+    pub fn take(counts: &Counts, ask: Ask<'_>, window: Window) -> Self {
+        let (streams, grain) = (counts.streams.lock(), window.grain);
+        let mut span = Self { grain, packs: Vec::new(), cells: Vec::new(), busy: BTreeSet::new() };
+        let Some(stream) = streams.get(ask.stream) else { return span };
+        let widen = |bucket: Bucket| grain.bucket_of(bucket.times().start);
+        for open in stream.frozen.as_deref().into_iter().chain([&stream.open]) {
+            span.cells.extend(open.counters(ask.scope, window).map(|(bucket, cell)| (widen(bucket), cell)));
+            span.busy.extend(open.buckets(window).map(widen));
+        }
+        span.packs.extend(stream.shelf.packs_in(window));
+        span.busy.extend(span.packs.iter().map(|pack| pack.bucket));
+        span
+    }
+
+    pub fn packs_in(&self, buckets: &Range<Bucket>) -> &[Pack] {
+        let [start, end] = [buckets.start, buckets.end]
+            .map(|bucket| self.packs.partition_point(|pack| pack.bucket < bucket));
+        &self.packs[start..end]
+    }
+
+    pub fn cells_in(&self, buckets: &Range<Bucket>) -> impl Iterator<Item = &Counter> {
+        self.cells.iter().filter(|(bucket, _)| buckets.contains(bucket)).map(|(_, cell)| &**cell)
+    }
 }
 
 impl Snapshot {
+    /// The key that an item which somebody asks for is counted under.
+    pub fn key_of(&self, item: &[u8]) -> Result<Vec<u8>, Halt> {
+        let folded = self.is_text.then(|| fold(&String::from_utf8_lossy(item)));
+        let key = self.rules.target(folded.as_ref().map_or(item, String::as_bytes));
+        if self.rules.is_blocked(key, self.is_text) {
+            Err(Halt::Refused(Refusal::Blocked))
+        } else {
+            Ok(key.into())
+        }
+    }
+
     pub fn take(counts: &Counts, ask: Ask<'_>, wall_clock: i64) -> Result<Self, Refusal> {
         let (settings, streams) = (&counts.settings, counts.streams.lock());
         let stream = streams.get(ask.stream);
@@ -63,13 +118,15 @@ impl Snapshot {
         }
         drop(streams);
 
-        let has_all = |window| {
-            counts.ledger.lock().streams.get(ask.stream).map(|account| account.has_all_of(ask.scope, window))
-        };
-        match has_all(chosen.as_ref().map(|&(window, _, _)| window)) {
-            None => return Err(Refusal::NoStream(ask.stream.into())),
-            Some(false) => return Err(Refusal::ScopeNotCounted(settings.max_scopes)),
-            Some(true) => {}
+        snapshot.window = chosen.as_ref().map(|&(window, horizon, _)| (window, horizon));
+        let has_all = counts.with_account(ask.stream, |account| {
+            (snapshot.rules, snapshot.is_text) =
+                (account.moderation.rules.clone(), account.is_text(ask.stream));
+            snapshot.scopes = account.scopes.len();
+            account.scopes.have_all_of(ask.scope, snapshot.window.map(|(window, _)| window))
+        })?;
+        if !has_all {
+            return Err(Refusal::ScopeNotCounted(settings.max_scopes));
         }
         if let Some((window, horizon, shelf)) = chosen {
             snapshot.packs.extend(shelf.packs_in(window));

@@ -64,6 +64,7 @@ impl Run {
                 assert!(written.is_repeat || n >= self.acknowledged);
                 self.acknowledged = self.acknowledged.max(n + 1);
             }
+            store.journal.save_recall(store.now, false);
             if self.random.one_in(4) {
                 store.start_checkpoint();
             }

@@ -140,7 +140,10 @@ fn a_changed_byte_of_the_history_never_gives_a_wrong_count() {
 
 /// A history whose log has been trimmed, with one summary changed.
 fn with_a_bad_pack() -> FakeDisk {
-    let disk = filled(&Settings { log_bytes: 1_600, ..settings() }, 10);
+    spoil_a_pack(filled(&Settings { log_bytes: 1_600, ..settings() }, 10))
+}
+
+fn spoil_a_pack(disk: FakeDisk) -> FakeDisk {
     let history = disk.database(HISTORY).unwrap();
     let first_five_seconds = "SELECT min(id) FROM packs WHERE seconds = 5";
     history
@@ -156,6 +159,18 @@ fn without_the_whole_log_a_repair_keeps_every_sound_pack_and_the_keys() {
     let mut store = open(&disk).unwrap();
     assert!(store.total(HOUR) == 55 && (40..55).contains(&store.total(5 * MINUTE)));
     assert!(store.submit(submission(&[event("item-0", START)], Some("0"), store.now)).unwrap().is_repeat);
+}
+
+#[test]
+fn a_log_that_was_repaired_is_never_taken_for_whole() {
+    let disk = filled(&settings(), 10);
+    let name = &disk.names(".log")[0];
+    let ends = frame_ends(&disk.bytes(name));
+    disk.edit(name, |bytes| bytes[ends[3] + 60] ^= 1);
+    mend(&disk, name);
+    let disk = spoil_a_pack(disk);
+    assert!(mend(&disk, HISTORY)[0].starts_with("counts of `events` in the 5 s"));
+    assert_eq!(open(&disk).unwrap().total(HOUR), 55);
 }
 
 #[test]

@@ -191,3 +191,31 @@ fn streams_are_independent_and_limited_even_within_a_group() {
         Refusal::NoStream("d".into())
     );
 }
+
+#[test]
+fn a_change_of_clock_never_drops_a_stream_unasked_or_takes_events_that_it_cannot_keep() {
+    let (by_event, long_ago) = (Settings { clock: Clock::Event, ..settings() }, START - 200 * DAY);
+    let (disk, mut store) = Store::new(&by_event);
+    store.write(&[event("old", long_ago)]);
+    store.checkpoint();
+    drop(store);
+    assert!(matches!(Store::open(&disk, &settings(), START), Err(Error::OtherClock(_))));
+    assert_eq!(Store::open(&disk, &by_event, START).unwrap().total(HOUR), 1);
+
+    let (disk, mut store) = Store::new(&settings());
+    store.write(&[event("old", long_ago)]);
+    store.checkpoint();
+    assert_eq!(store.reopen(&disk, &by_event).write(&[event("old", long_ago)]).late, 1);
+}
+
+#[test]
+fn a_start_trims_the_log_to_a_smaller_cap() {
+    let (disk, mut store) = Store::new(&settings());
+    for hour in 0..4 {
+        store.now = START + 2 * hour * HOUR;
+        store.write(&vec![event("a", START); 100]);
+    }
+    store.checkpoint();
+    let store = store.reopen(&disk, &Settings { log_bytes: 100, ..settings() });
+    assert_eq!((disk.names(".log").len(), store.total(DAY)), (1, 400));
+}

@@ -1,5 +1,6 @@
 //! The real store, with its stages run in turn.
 
+mod bans;
 mod crashes;
 mod damage;
 mod fake_disk;
@@ -27,8 +28,10 @@ fn settings() -> Settings {
     Settings {
         clock: Clock::Wall,
         streams: vec!["events".into()],
+        policies: BTreeMap::new(),
         max_streams: 4,
         max_scopes: 2_000,
+        places: Default::default(),
         max_idempotency_keys: 1_000,
         checkpoint_micros: 30 * SECOND,
         retention: Retention::new(DAY, 90 * DAY),

@@ -23,7 +23,8 @@ fn check(store: &Store, events: &[Event], ask: Ask<'_>, k: usize) -> bool {
     let mut truth = truth(events, ask.scope, &frame);
     assert_eq!(list.total, truth.values().sum::<u64>());
     for (key, &count) in truth.iter().step_by(truth.len() / 4 + 1).chain([(&b"never".to_vec(), &0)]) {
-        let (_, (total, bounds)) = store.reader.item(store.history(), ask, key, store.now).unwrap();
+        let (_, Looked { total, figures: bounds }) =
+            store.reader.item(store.history(), ask, key, store.now).unwrap();
         assert!(total == list.total && (bounds.lower..=bounds.upper).contains(&count));
     }
     for item in &list.items {
@@ -233,4 +234,14 @@ fn decayed_scores_halve_with_each_half_life_whatever_bucket_holds_the_events() {
         }
         store.checkpoint();
     }
+}
+
+#[test]
+fn a_decayed_leader_is_found_however_flat_its_past() {
+    let (_, mut store) = Store::new(&settings());
+    store.write(&Vec::from_iter((0..20_000).map(|n| Event { weight: 10, ..event(n, START) })));
+    store.checkpoint();
+    store.write(&[event(9_999, START)]);
+    let (_, list) = store.reader.decayed(store.history(), ask("*", HOUR), (1, HOUR), START).unwrap();
+    assert_eq!((&*list.items[0].0, list.items[0].2), (&b"9999"[..], 11.0));
 }

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use super::Report;
 use super::text::{csv_cell, json_string, plain};
+use super::{By, Report, Row};
 
 fn or_else(value: Option<impl Display>, absent: &'static str) -> impl Display {
     fmt::from_fn(move |f| match &value {
@@ -19,70 +19,101 @@ impl Report<'_> {
     }
 
     fn by(&self) -> &'static str {
-        if self.is_decayed { "decayed" } else { "count" }
+        match self.by {
+            By::Count { .. } => "count",
+            By::Decayed => "decayed",
+            By::Rising { .. } => "rising",
+        }
     }
 }
 
 pub(super) fn write_json(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
-    let list = report.list;
     let [as_of, start, end] =
         report.times().map(|time| or_else(time.map(|time| format!("\"{time}\"")), "null"));
     let scope = or_else(report.scope.as_deref().map(json_string), "null");
     write!(out, r#"{{"as_of":{as_of},"window_start":{start},"window_end":{end},"scope":{scope},"#)?;
-    write!(out, r#""by":"{}","total":{},"#, report.by(), list.total)?;
-    if !report.is_decayed {
-        let (others, proven, exact) = (list.others_at_most, list.proven(), report.is_exact);
-        write!(out, r#""others_at_most":{others},"proven":{proven},"exact":{exact},"#)?;
-    }
-    write!(out, r#""items":["#)?;
-    for row in &report.rows {
-        let (rank, key, lower, upper) =
-            (row.rank, json_string(&row.item.key), row.item.lower, row.item.upper);
-        let comma = if rank > 1 { "," } else { "" };
-        write!(
-            out,
-            r#"{comma}{{"rank":{rank},"item_id":{key},"count":{lower},"lower":{lower},"upper":{upper},"#
-        )?;
-        match report.is_decayed {
-            true => write!(out, r#""score":{:?}}}"#, row.score)?,
-            false => write!(out, r#""proven":{}}}"#, row.is_proven)?,
+    write!(out, r#""by":"{}","total":{},"#, report.by(), report.total)?;
+    match report.by {
+        By::Count { others_at_most, proven, is_exact } => {
+            write!(out, r#""others_at_most":{others_at_most},"proven":{proven},"exact":{is_exact},"#)?;
+        }
+        By::Decayed => {}
+        By::Rising { is_learning, note } => {
+            write!(out, r#""learning":{is_learning},"#)?;
+            note.into_iter().try_for_each(|note| write!(out, r#""note":"{note}","#))?;
         }
     }
+    write!(out, r#""items":["#)?;
+    report.rows.iter().try_for_each(|row| write_json_row(out, row, report.by))?;
+    if !report.popular.is_empty() {
+        write!(out, r#"],"popular":["#)?;
+        report.popular.iter().try_for_each(|row| write_json_row(out, row, report.by))?;
+    }
     writeln!(out, "]}}")
+}
+
+fn write_json_row(out: &mut impl Write, row: &Row<'_>, by: By) -> io::Result<()> {
+    let Row { rank, lower, upper, score, baseline, velocity, label, .. } = row;
+    write!(
+        out,
+        r#"{}{{"rank":{rank},"item_id":{},"#,
+        if *rank > 1 { "," } else { "" },
+        json_string(row.key)
+    )?;
+    row.name.iter().try_for_each(|name| write!(out, r#""name":{},"#, json_string(name.as_bytes())))?;
+    write!(out, r#""count":{lower},"lower":{lower},"upper":{upper},"#)?;
+    match by {
+        By::Count { .. } => write!(out, r#""proven":{}"#, row.is_proven)?,
+        By::Decayed => write!(out, r#""score":{score:?}"#)?,
+        By::Rising { .. } => write!(
+            out,
+            r#""score":{score:?},"baseline":{baseline:?},"velocity":{velocity:?},"label":"{label}""#
+        )?,
+    }
+    row.held.into_iter().try_for_each(|signal| write!(out, r#","held":"{signal}""#))?;
+    write!(out, "}}")
 }
 
 pub(super) fn write_tsv(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let end = report.window.map(|(_, end)| format!("{end}\t"));
     let scope = report.scope.as_ref().map(|scope| format!("{}\t", plain(scope, false)));
     let lead: String = end.into_iter().chain(scope).collect();
-    let mut items = report.rows.iter().map(|row| row.item);
-    items
-        .try_for_each(|item| writeln!(out, "{lead}{}\t{}", item.lower, plain(&item.key, report.is_composite)))
+    report.rows.iter().try_for_each(|row| {
+        writeln!(out, "{lead}{}\t{}", row.lower, plain(row.key, report.style.is_composite))
+    })
 }
 
 pub(super) fn write_csv(out: &mut impl Write, report: &Report<'_>, with_header: bool) -> io::Result<()> {
-    let list = report.list;
+    let (of_list, list_cells, of_item) = match report.by {
+        By::Count { others_at_most, proven, is_exact } => {
+            ("others_at_most,list_proven,exact,", format!("{others_at_most},{proven},{is_exact},"), "proven")
+        }
+        By::Decayed => ("", String::new(), "score"),
+        By::Rising { is_learning, .. } => {
+            ("learning,", format!("{is_learning},"), "score,baseline,velocity,label,held")
+        }
+    };
     if with_header {
-        let (of_list, of_item) =
-            if report.is_decayed { ("", "score") } else { ("others_at_most,list_proven,exact,", "proven") };
+        let name = if report.style.is_text { "name," } else { "" };
         writeln!(
             out,
-            "as_of,window_start,window_end,scope,by,total,{of_list}rank,item_id,count,lower,upper,{of_item}"
+            "as_of,window_start,window_end,scope,by,total,{of_list}rank,item_id,{name}count,lower,upper,{of_item}"
         )?;
     }
     let [as_of, start, end] = report.times().map(|time| or_else(time, ""));
     let scope = or_else(report.scope.as_ref().map(|scope| csv_cell(scope, false)), "");
-    let mut lead = format!("{as_of},{start},{end},{scope},{},{},", report.by(), list.total);
-    if !report.is_decayed {
-        lead += &format!("{},{},{},", list.others_at_most, list.proven(), report.is_exact);
-    }
-    for row in &report.rows {
-        let (key, lower, upper) =
-            (csv_cell(&row.item.key, report.is_composite), row.item.lower, row.item.upper);
-        write!(out, "{lead}{},{key},{lower},{lower},{upper},", row.rank)?;
-        match report.is_decayed {
-            true => writeln!(out, "{:?}", row.score)?,
-            false => writeln!(out, "{}", row.is_proven)?,
+    let lead = format!("{as_of},{start},{end},{scope},{},{},{list_cells}", report.by(), report.total);
+    for row in report.rows.iter().chain(&report.popular) {
+        let Row { rank, lower, upper, score, baseline, velocity, label, .. } = row;
+        write!(out, "{lead}{rank},{},", csv_cell(row.key, report.style.is_composite))?;
+        row.name.iter().try_for_each(|name| write!(out, "{},", csv_cell(name.as_bytes(), false)))?;
+        write!(out, "{lower},{lower},{upper},")?;
+        match report.by {
+            By::Count { .. } => writeln!(out, "{}", row.is_proven)?,
+            By::Decayed => writeln!(out, "{score:?}")?,
+            By::Rising { .. } => {
+                writeln!(out, "{score:?},{baseline:?},{velocity:?},{label},{}", row.held.unwrap_or_default())?
+            }
         }
     }
     Ok(())

@@ -8,7 +8,8 @@ mod text;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use heyday_engine::{Item, List, Query};
+use heyday_engine::{List, Query, Scope};
+use heyday_trend::{Board, Evidence, Trend};
 use jiff::Timestamp;
 
 pub use self::screen::{redraw, screen_rows};
@@ -25,25 +26,64 @@ pub struct Style {
     pub scope_field: Option<String>,
     /// Whether a tab in a key separates its parts.
     pub is_composite: bool,
+    /// Whether keys are terms, which have names.
+    pub is_text: bool,
+}
+
+/// What a list is ordered by, with what only that kind has.
+#[derive(Clone, Copy)]
+enum By {
+    Count { others_at_most: u64, proven: usize, is_exact: bool },
+    Decayed,
+    Rising { is_learning: bool, note: Option<&'static str> },
 }
 
 /// A list with everything that the formats show.
 struct Report<'a> {
-    list: &'a List,
+    by: By,
+    total: u64,
     rows: Vec<Row<'a>>,
+    /// If nothing is rising.
+    popular: Vec<Row<'a>>,
     as_of: Option<Timestamp>,
     window: Option<(Timestamp, Timestamp)>,
     scope: Option<Vec<u8>>,
-    is_exact: bool,
-    is_decayed: bool,
-    is_composite: bool,
+    style: &'a Style,
 }
 
+#[derive(Default)]
 struct Row<'a> {
     rank: usize,
-    item: &'a Item,
+    key: &'a [u8],
+    name: Option<String>,
+    lower: u64,
+    upper: u64,
     is_proven: bool,
     score: f64,
+    /// Only by rising.
+    baseline: f64,
+    velocity: f64,
+    label: &'static str,
+    held: Option<&'static str>,
+}
+
+impl<'a> Row<'a> {
+    fn of_trend(rank: usize, Trend { figures, name, signal, .. }: &'a Trend, is_rising: bool) -> Self {
+        let [baseline, velocity] = [figures.baseline, figures.velocity].map(heyday_trend::rounded);
+        Self {
+            rank,
+            key: &figures.key,
+            name: name.clone(),
+            lower: figures.lower,
+            upper: figures.upper,
+            is_proven: false,
+            score: figures.score,
+            baseline,
+            velocity,
+            label: if is_rising { heyday_trend::label(velocity) } else { heyday_trend::POPULAR },
+            held: signal.map(heyday_trend::Signal::name),
+        }
+    }
 }
 
 pub struct Printer<'a> {
@@ -61,41 +101,82 @@ impl<'a> Printer<'a> {
         Self { style, query, is_first: true }
     }
 
-    pub fn print(&mut self, out: &mut impl Write, list: &List, as_of: Option<i64>) -> io::Result<()> {
-        let (report, is_first) = (self.report(list, as_of), std::mem::take(&mut self.is_first));
-        match self.style.output {
-            Output::Json => machine::write_json(out, &report),
-            Output::Tsv => machine::write_tsv(out, &report),
-            Output::Csv => machine::write_csv(out, &report, is_first),
-            Output::Table if is_first => table::write(out, &report),
-            Output::Table => writeln!(out).and_then(|()| table::write(out, &report)),
-        }
-    }
-
-    fn report<'l>(&self, list: &'l List, as_of: Option<i64>) -> Report<'l> {
-        let times = self.query.windows.map(|windows| windows.times(list.end));
+    pub fn print(
+        &mut self,
+        out: &mut impl Write,
+        list: &List,
+        spellings: &[Evidence],
+        as_of: Option<i64>,
+    ) -> io::Result<()> {
+        let end = self.query.windows.map(|windows| windows.times(list.end).end);
         // A past window is scored as it stood when it ended.
-        let scored_at = as_of.into_iter().chain(times.as_ref().map(|times| times.end)).min().unwrap_or(0);
-        let half_life = self.query.half_life_micros;
-        let rows = list.items.iter().zip(1..).map(|(item, rank)| {
-            let score = half_life.map_or(0.0, |half_life| item.score.at(scored_at, half_life));
-            Row { rank, item, is_proven: list.proves(item), score }
+        let (scored_at, half_life) =
+            (as_of.into_iter().chain(end).min().unwrap_or(0), self.query.half_life_micros);
+        let rows = list.items.iter().zip(1..).map(|(item, rank)| Row {
+            rank,
+            key: &item.key,
+            name: self.style.is_text.then(|| Evidence::name(spellings, &item.key)),
+            lower: item.lower,
+            upper: item.upper,
+            is_proven: list.proves(item),
+            score: half_life.map_or(0.0, |half_life| item.score.at(scored_at, half_life)),
+            ..Row::default()
         });
-        let mut rows: Vec<Row<'l>> = rows.collect();
+        let mut rows = Vec::from_iter(rows);
         // Scores that rank as equal may differ in their last bit once they are worked out.
         for i in 1..rows.len() {
             rows[i].score = rows[i].score.min(rows[i - 1].score);
         }
-        let scope = self.style.scope_field.as_ref().zip(list.scope.as_ref());
+        let by = match half_life {
+            Some(_) => By::Decayed,
+            None => By::Count {
+                others_at_most: list.others_at_most,
+                proven: list.proven(),
+                is_exact: list.is_exact(self.query.k),
+            },
+        };
+        self.write(out, &Report { rows, ..self.report(by, list.total, (list.end, &list.scope), as_of) })
+    }
+
+    /// `place` is the window's end and the scope.
+    pub fn print_board(
+        &mut self,
+        out: &mut impl Write,
+        board: &Board,
+        place: (i64, &Scope),
+        as_of: Option<i64>,
+    ) -> io::Result<()> {
+        let [rows, popular] = [(&board.rising, true), (&board.popular, false)].map(|(trends, is_rising)| {
+            trends.iter().zip(1..).map(|(trend, rank)| Row::of_trend(rank, trend, is_rising)).collect()
+        });
+        let by = By::Rising { is_learning: board.is_learning, note: board.note() };
+        self.write(out, &Report { rows, popular, ..self.report(by, board.total, place, as_of) })
+    }
+
+    /// Still without rows.
+    fn report(&self, by: By, total: u64, (end, scope): (i64, &Scope), as_of: Option<i64>) -> Report<'a> {
+        let times = self.query.windows.map(|windows| windows.times(end));
+        let scope = self.style.scope_field.as_ref().zip(scope.as_ref());
         Report {
-            list,
-            rows,
+            by,
+            total,
+            rows: Vec::new(),
+            popular: Vec::new(),
             as_of: as_of.map(timestamp),
             window: times.map(|times| (timestamp(times.start), timestamp(times.end))),
             scope: scope.map(|(field, name)| [field.as_bytes(), b"=", name].concat()),
-            is_exact: list.is_exact(self.query.k),
-            is_decayed: half_life.is_some(),
-            is_composite: self.style.is_composite,
+            style: self.style,
+        }
+    }
+
+    fn write(&mut self, out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
+        let is_first = std::mem::take(&mut self.is_first);
+        match self.style.output {
+            Output::Json => machine::write_json(out, report),
+            Output::Tsv => machine::write_tsv(out, report),
+            Output::Csv => machine::write_csv(out, report, is_first),
+            Output::Table if is_first => table::write(out, report),
+            Output::Table => writeln!(out).and_then(|()| table::write(out, report)),
         }
     }
 }

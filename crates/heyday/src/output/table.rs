@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::text::{grouped, plain};
-use super::{Report, Row};
+use super::{By, Report, Row};
 
 const BAR_CELLS: usize = 20;
 
@@ -20,35 +20,46 @@ fn heading(report: &Report<'_>) -> String {
     let time = |time: jiff::Timestamp| time.strftime("%Y-%m-%d %H:%M:%S");
     let window = report.window.map(|(start, end)| format!("{} to {} UTC", time(start), time(end)));
     let scope = report.scope.as_ref().map(|scope| plain(scope, false).to_string());
-    let list = report.list;
-    let verdict = match (report.is_decayed, report.is_exact) {
-        (true, _) => "by decayed count".into(),
-        (_, true) => "exact".into(),
-        _ => format!(
-            "{} of {} proven, others at most {}",
-            list.proven(),
-            list.items.len(),
-            grouped(list.others_at_most)
-        ),
+    let verdict = match report.by {
+        By::Count { is_exact: true, .. } => "exact".into(),
+        By::Count { others_at_most, proven, .. } => {
+            format!("{proven} of {} proven, others at most {}", report.rows.len(), grouped(others_at_most))
+        }
+        By::Decayed => "by decayed count".into(),
+        By::Rising { note: Some(note), .. } => note.into(),
+        By::Rising { is_learning, .. } => {
+            if is_learning { "rising, still learning" } else { "rising" }.into()
+        }
     };
-    let parts: Vec<String> =
-        window.into_iter().chain(scope).chain([format!("total {}", grouped(list.total)), verdict]).collect();
+    let parts: Vec<String> = window
+        .into_iter()
+        .chain(scope)
+        .chain([format!("total {}", grouped(report.total)), verdict])
+        .collect();
     parts.join(" · ")
 }
 
 pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     writeln!(out, "{}", heading(report))?;
-    let rows = &report.rows;
+    let rows = if report.rows.is_empty() { &report.popular } else { &report.rows };
+    let [is_by_count, is_rising] =
+        [matches!(report.by, By::Count { .. }), matches!(report.by, By::Rising { .. })];
     if rows.is_empty() {
         return Ok(());
     }
     type Column<'a> = (&'static str, bool, &'a dyn Fn(&Row<'_>) -> String);
-    let columns: [Column<'_>; 5] = [
+    let columns: [Column<'_>; 9] = [
         ("#", true, &|row| row.rank.to_string()),
-        ("proven", !report.is_decayed, &|row| if row.is_proven { "yes" } else { "no" }.into()),
-        ("score", report.is_decayed, &|row| format!("{:.3}", row.score)),
-        ("count", true, &|row| grouped(row.item.lower)),
-        ("at most", rows.iter().any(|row| row.item.upper > row.item.lower), &|row| grouped(row.item.upper)),
+        ("proven", is_by_count, &|row| if row.is_proven { "yes" } else { "no" }.into()),
+        ("score", !is_by_count && !report.rows.is_empty(), &|row| {
+            format!("{:.*}", if is_rising { 1 } else { 3 }, row.score)
+        }),
+        ("count", true, &|row| grouped(row.lower)),
+        ("at most", rows.iter().any(|row| row.upper > row.lower), &|row| grouped(row.upper)),
+        ("usual", is_rising, &|row| format!("{:.1}", row.baseline)),
+        ("velocity", is_rising, &|row| format!("{:.1}", row.velocity)),
+        ("label", is_rising, &|row| row.label.into()),
+        ("held", rows.iter().any(|row| row.held.is_some()), &|row| row.held.unwrap_or_default().into()),
     ];
     let columns = columns.into_iter().filter(|&(_, is_shown, _)| is_shown);
     let columns: Vec<_> = columns
@@ -59,16 +70,18 @@ pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()>
 
     columns.iter().try_for_each(|(name, width, _)| write!(out, "{name:>width$}  "))?;
     writeln!(out, "{:BAR_CELLS$}  key", "")?;
-    let extent = |row: &Row<'_>| match report.is_decayed {
-        true => (row.score, row.score),
-        false => (row.item.lower as f64, row.item.upper as f64),
+    let extent = |row: &Row<'_>| match is_by_count {
+        false => (row.score, row.score),
+        true => (row.lower as f64, row.upper as f64),
     };
     let longest = rows.iter().map(|row| extent(row).1).fold(f64::MIN_POSITIVE, f64::max);
     for row in rows {
         columns.iter().try_for_each(|(_, width, cell)| write!(out, "{:>width$}  ", cell(row)))?;
         let (lower, upper) = extent(row);
         // The key comes last, so that wide or right-to-left text cannot disturb the figures.
-        let key = plain(&row.item.key, report.is_composite).to_string().replace('\t', " · ");
+        let key = plain(row.name.as_ref().map_or(row.key, String::as_bytes), report.style.is_composite)
+            .to_string()
+            .replace('\t', " · ");
         writeln!(out, "{:BAR_CELLS$}  {key}", bar(lower, upper, longest))?;
     }
     Ok(())

@@ -63,9 +63,11 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(flags: &SendFlags, scope_name: Option<&str>) -> Result<Self> {
-        let base = flags.to.trim_end_matches('/').trim_end_matches("/v1/events");
-        let url = format!("{}{base}/v1/events", if base.contains("://") { "" } else { "http://" });
+    pub fn new(flags: &SendFlags, are_posts: bool) -> Result<Self> {
+        let base =
+            flags.to.trim_end_matches('/').trim_end_matches("/v1/events").trim_end_matches("/v1/posts");
+        let route = if are_posts { "posts" } else { "events" };
+        let url = format!("{}{base}/v1/{route}", if base.contains("://") { "" } else { "http://" });
         let uri = url
             .parse::<Uri>()
             .ok()
@@ -90,19 +92,30 @@ impl Client {
             .max_redirects(0)
             .timeout_connect(Some(FIRST_PATIENCE))
             .timeout_global(Some(REQUEST_TIMEOUT));
-        let query = [("stream", flags.stream.clone())]
-            .into_iter()
-            .chain(scope_name.map(|name| ("needs_scope", name.into())));
         let token = flags.token.as_ref().map(|token| format!("Bearer {}", token.trim()));
         Ok(Self {
             agent: config.build().into(),
             url,
-            query: query.collect(),
+            query: vec![("stream", flags.stream.clone().unwrap_or(route.into()))],
             token,
             patience,
             has_reached: false,
             totals: Totals::default(),
         })
+    }
+
+    /// The first of these kinds of scope that the stream has, or else the last. Every request then needs it.
+    pub fn choose_scope(&mut self, names: &[&str]) -> Result<String> {
+        let (last, others) = names.split_last().expect("there is a name");
+        for &name in others {
+            self.query.push(("needs_scope", name.into()));
+            if self.post_patiently(b"")?.0 == 200 {
+                return Ok(name.into());
+            }
+            self.query.pop();
+        }
+        self.query.push(("needs_scope", (*last).into()));
+        Ok((*last).into())
     }
 
     pub fn send(&mut self, lines: &Lines, events: Range<usize>) -> Result<()> {

@@ -1,15 +1,41 @@
-//! Rows as the JSON of events.
+//! Rows as the JSON of events or posts.
 
 use std::io::Write;
 
 use anyhow::{Result, ensure};
 use heyday_engine::Batch;
+use heyday_trend::{Kinds, Terms};
 use jiff::Timestamp;
 
 use crate::output::json_string;
 
 /// Below this, a number of microseconds would be taken for a coarser unit.
 const LEAST_EVIDENT_MICROS: i64 = 100_000_000_000_000;
+
+pub struct Shape {
+    /// For posts, the terms that are wanted.
+    pub kinds: Option<Kinds>,
+    pub scope_name: String,
+}
+
+/// The server takes from the text whatever kind of term a post does not give.
+fn write_text(out: &mut Vec<u8>, text: &[u8], kinds: Kinds) -> Result<()> {
+    write!(
+        out,
+        r#"{{"text":{}{}"#,
+        json_string(text),
+        if kinds.hashtags { "" } else { r#","hashtags":[]"# }
+    )?;
+    if !(kinds.words && kinds.phrases) {
+        let mut terms = Terms::default();
+        terms.add_text(&String::from_utf8_lossy(text), Kinds { hashtags: false, ..kinds }, None);
+        let spelled = terms
+            .iter()
+            .map(|(key, spelling)| json_string(if spelling.is_empty() { key } else { spelling }).to_string());
+        write!(out, r#","phrases":[{}]"#, Vec::from_iter(spelled).join(","))?;
+    }
+    Ok(())
+}
 
 /// Some events, each on a line of its own.
 #[derive(Default)]
@@ -36,7 +62,12 @@ impl Lines {
     }
 
     /// If `are_events`, an item that is a JSON object goes as it is.
-    pub fn add(&mut self, batch: &Batch, scope_name: &str, are_events: bool) -> Result<()> {
+    pub fn add(
+        &mut self,
+        batch: &Batch,
+        Shape { kinds, scope_name }: &Shape,
+        are_events: bool,
+    ) -> Result<()> {
         for row in 0..batch.rows() {
             let scopes = (!batch.scopes.is_empty()).then(|| batch.scopes.row(row));
             ensure!(
@@ -50,7 +81,18 @@ impl Lines {
                     self.end_event();
                     continue;
                 }
-                write!(out, r#"{{"item_id":{}"#, json_string(item))?;
+                match kinds {
+                    Some(kinds) => write_text(out, item, *kinds)?,
+                    None => write!(out, r#"{{"item_id":{}"#, json_string(item))?,
+                }
+                for (name, column) in [
+                    ("user_id", &batch.users),
+                    (if kinds.is_some() { "tweet_id" } else { "event_id" }, &batch.ids),
+                ] {
+                    if !column.is_empty() {
+                        write!(out, r#","{name}":{}"#, json_string(column.get(row)))?;
+                    }
+                }
                 match batch.times.get(row) {
                     None | Some(&Batch::NO_TIME) => {}
                     Some(time @ LEAST_EVIDENT_MICROS..) => write!(out, r#","ts":{time}"#)?,

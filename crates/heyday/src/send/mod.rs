@@ -9,11 +9,12 @@ use std::sync::mpsc::{self, SyncSender};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueHint};
-use heyday_input::{Block, Blocks, Pace, Parser, Report, Spec, decode, seconds};
-use heyday_store::wall_clock;
+use heyday_input::{Block, Blocks, Field, Pace, Parser, Report, Spec, decode, seconds};
+use heyday_store::{POSTS, wall_clock};
+use heyday_trend::Kinds;
 
 use self::client::{Client, Totals};
-use self::events::Lines;
+use self::events::{Lines, Shape};
 use crate::cli::InputFlags;
 use crate::input;
 use crate::output::{grouped, note};
@@ -34,16 +35,24 @@ pub struct SendFlags {
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7400", value_hint = ValueHint::Url)]
     to: String,
 
-    /// The stream to count in
-    #[arg(long, value_name = "NAME", default_value = "events")]
-    stream: String,
+    /// The stream to count in [default: events, or posts for posts]
+    #[arg(long, value_name = "NAME")]
+    stream: Option<String>,
+
+    /// Send posts rather than events, as --text does, and --stream posts without --key
+    #[arg(long, conflicts_with_all = ["key", "weight"])]
+    posts: bool,
+
+    /// The field with each event's or post's id
+    #[arg(long, value_name = "FIELD")]
+    id: Option<Field>,
 
     /// The server's write token
     #[arg(long, env = "HEYDAY_TOKEN", hide_env_values = true)]
     token: Option<String>,
 
     /// The kind of scope that --scope is: region, category, lang, or one that the stream declares
-    /// [default: the field's name if that is category or lang, and otherwise region]
+    /// [default: the one with the field's name, and otherwise region]
     #[arg(long, value_name = "NAME", requires = "scope")]
     scope_as: Option<String>,
 
@@ -56,20 +65,31 @@ pub struct SendFlags {
 }
 
 pub fn run(flags: SendFlags) -> Result<()> {
-    let field = flags.input.scope.as_ref().map(|field| field.text.trim().to_lowercase());
-    let by_name =
-        field.map(|field| if matches!(&*field, "category" | "lang") { field } else { "region".into() });
-    let scope_name = flags.scope_as.clone().or(by_name);
-    let mut client = Client::new(&flags, scope_name.as_deref())?;
-    let mut spec = input::spec(flags.input, wall_clock())?;
-    spec.may_be_json =
-        spec.keys.is_empty() && [&spec.time, &spec.weight, &spec.scope].iter().all(|field| field.is_none());
+    let are_posts = flags.posts
+        || flags.input.text.is_some()
+        || (flags.stream.as_deref() == Some(POSTS) && flags.input.key.is_empty());
+    ensure!(
+        !are_posts || flags.input.weight.is_none(),
+        "a post has no weight, so --weight cannot go with posts"
+    );
+    let mut client = Client::new(&flags, are_posts)?;
+    let scope_name = match (&flags.scope_as, &flags.input.scope) {
+        (Some(name), _) => client.choose_scope(&[name])?,
+        (None, Some(field)) => {
+            client.choose_scope(&[field.text.trim(), &field.text.trim().to_lowercase(), "region"])?
+        }
+        (None, None) => String::new(),
+    };
+    let shape = Shape { kinds: are_posts.then(|| flags.input.kinds().unwrap_or(Kinds::ALL)), scope_name };
+    let mut spec = Spec { id: flags.id, ..input::spec(flags.input, wall_clock())? };
+    let fields = [&spec.time, &spec.weight, &spec.scope, &spec.user, &spec.id];
+    spec.may_be_json = spec.keys.is_empty() && fields.iter().all(|field| field.is_none());
     let (sources, is_strict, needs_key) =
         (Arc::new(Source::all(flags.files)?), spec.strict, spec.may_be_json);
 
     // The reader is not waited for after an error, since a pipe may never end.
     let ((sender, chunks), to_read) = (mpsc::sync_channel(8), sources.clone());
-    let reader = std::thread::spawn(move || read(&to_read, spec, &scope_name.unwrap_or_default(), &sender));
+    let reader = std::thread::spawn(move || read(&to_read, spec, &shape, &sender));
     let mut progress = Progress::new(&sources, "Sending");
     let sent = chunks.iter().try_for_each(|mut lines: Lines| {
         while lines.bytes.len() < BODY_BYTES
@@ -94,17 +114,17 @@ pub fn run(flags: SendFlags) -> Result<()> {
         tell(totals);
     }
     report?.check()?;
-    let advice = if needs_key { "; without --key, JSON objects are sent as they are" } else { "" };
+    let advice = if needs_key { "; without --key or --text, JSON objects are sent as they are" } else { "" };
     ensure!(counted > 0 || totals.rejected == 0, "the server rejected every event{advice}");
     Ok(())
 }
 
-fn read(sources: &[Source], spec: Spec, scope_name: &str, chunks: &SyncSender<Lines>) -> Result<Report> {
+fn read(sources: &[Source], spec: Spec, shape: &Shape, chunks: &SyncSender<Lines>) -> Result<Report> {
     let spec = Arc::new(spec);
     let (mut parser, mut block) = (Parser::new(spec.clone()), Block::default());
     let hand_over = |batch: &_, are_events| {
         let mut lines = Lines::default();
-        lines.add(batch, scope_name, are_events)?;
+        lines.add(batch, shape, are_events)?;
         if lines.ends.is_empty() { Ok(()) } else { chunks.send(lines).ok().context("the sender stopped") }
     };
     for source in sources {
@@ -115,7 +135,11 @@ fn read(sources: &[Source], spec: Spec, scope_name: &str, chunks: &SyncSender<Li
         let pace = if source.size.is_some() { Pace::Full } else { Pace::Prompt };
         let mut blocks = Blocks::new(reader, source.origin.clone(), spec.clone(), pace);
         while blocks.next(&mut block)? {
-            let are_events = spec.may_be_json && block.is_json();
+            let are_events = spec.keys.is_empty() && block.is_json();
+            ensure!(
+                spec.may_be_json || !are_events,
+                "name the item with --key or --text too; JSON objects are sent as they are only if no field is named"
+            );
             parser.parse(&mut block, wall_clock(), &mut |batch| hand_over(batch, are_events))?;
         }
     }
@@ -133,7 +157,8 @@ fn tell(totals: &Totals) {
     totals.first_rejections.iter().for_each(|rejection| note(format_args!("  {rejection}")));
     if totals.late > 0 {
         note(
-            "late events are over a week old, so they count only in the history, as far as the server's --history reaches",
+            "late events are over a week old, so they count only in the history, which by default reaches back 90 days; \
+             to list an old file, serve with --clock event",
         );
     }
     if totals.unscoped > 0 {

@@ -8,6 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, Args, Command};
+use heyday_store::Policy;
+use heyday_trend::{MAX_MIN_USERS, Signal};
 use serde::Deserialize;
 use toml::{Table, Value};
 
@@ -18,6 +20,23 @@ use super::ServeFlags;
 pub struct StreamConfig {
     pub scopes: Vec<String>,
     pub fields: BTreeMap<String, String>,
+    max_bot_score: Option<f32>,
+    per_user: Option<u16>,
+    min_users: Option<usize>,
+    holds: Option<Vec<Signal>>,
+}
+
+impl StreamConfig {
+    pub fn policy(&self) -> Result<Policy> {
+        ensure!(self.max_bot_score.is_none_or(|score| !score.is_nan()), "`max_bot_score` must be a number");
+        ensure!(self.min_users <= Some(MAX_MIN_USERS), "`min_users` may be {MAX_MIN_USERS} at most");
+        Ok(Policy {
+            max_bot_score: self.max_bot_score.unwrap_or(Policy::USUAL.max_bot_score),
+            per_user: self.per_user,
+            min_users: self.min_users.unwrap_or(Policy::USUAL.min_users),
+            holds: self.holds.clone(),
+        })
+    }
 }
 
 #[derive(Default)]

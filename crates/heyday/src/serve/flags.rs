@@ -16,7 +16,7 @@ pub struct FolderFlags {
     #[arg(long, env = "HEYDAY_DATA", value_name = "DIR", default_value = "heyday-data", value_hint = ValueHint::DirPath)]
     pub data: PathBuf,
 
-    /// A TOML file with any of these settings, and with streams' fields and scopes
+    /// A TOML file with any of these settings, and with streams' fields, scopes and rules
     #[arg(long, env = "HEYDAY_CONFIG", value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub config: Option<PathBuf>,
 }
@@ -99,6 +99,32 @@ pub struct ServeFlags {
     #[arg(long, env = "HEYDAY_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = micros, help_heading = "Access")]
     pub timeout: i64,
 
+    /// The shared secret of users' JWTs, for personal lists
+    #[arg(
+        long,
+        env = "HEYDAY_JWT_SECRET",
+        value_name = "SECRET",
+        hide_env_values = true,
+        help_heading = "Users"
+    )]
+    pub jwt_secret: Option<String>,
+
+    /// Instead of a secret, their public key in PEM, or a JWKS
+    #[arg(long, env = "HEYDAY_JWT_KEY", value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Users")]
+    pub jwt_key: Option<PathBuf>,
+
+    /// The one algorithm to accept [default: HS256, RS256, ES256 or EdDSA, by the key]
+    #[arg(long, env = "HEYDAY_JWT_ALGORITHM", value_name = "NAME", help_heading = "Users")]
+    pub jwt_algorithm: Option<String>,
+
+    /// The `aud` that a token must have [default: it must have none]
+    #[arg(long, env = "HEYDAY_JWT_AUDIENCE", value_name = "TEXT", help_heading = "Users")]
+    pub jwt_audience: Option<String>,
+
+    /// The `iss` that a token must have [default: any]
+    #[arg(long, env = "HEYDAY_JWT_ISSUER", value_name = "TEXT", help_heading = "Users")]
+    pub jwt_issuer: Option<String>,
+
     /// How far back `at=` reaches
     #[arg(long, env = "HEYDAY_HISTORY", value_name = "DURATION", default_value = "90d", value_parser = micros, help_heading = "Storage")]
     pub history: i64,
@@ -117,7 +143,7 @@ pub struct ServeFlags {
     )]
     pub history_size: ByteSize,
 
-    /// How long the log keeps events
+    /// How long the log keeps events, and so how far back a ban reaches
     #[arg(long, env = "HEYDAY_LOG_RETENTION", value_name = "DURATION", default_value = "24h", value_parser = micros, help_heading = "Storage")]
     pub log_retention: i64,
 

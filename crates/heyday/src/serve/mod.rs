@@ -9,10 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use heyday_engine::live::Retention;
 use heyday_input::{Limits, Places, Schema};
-use heyday_server::{Config, Tokens, check_stream_name};
+use heyday_server::{Config, JwtKeys, Tokens, Verifier, check_stream_name};
 use heyday_store::Settings;
 
 pub use self::file::ConfigFile;
@@ -39,17 +39,18 @@ pub fn run(flags: ServeFlags, file: &ConfigFile) -> Result<()> {
 }
 
 fn configure(flags: &ServeFlags, file: &ConfigFile) -> Result<Config> {
-    let store = store_settings(flags, file)?;
+    let places = Arc::new(flags.places.as_deref().map(places).transpose()?.unwrap_or_default());
+    let store = store_settings(flags, file, &places)?;
     let memory = store.memory_bytes;
     let max_body_bytes = flags.max_body.map_or(16_000_000.min(memory as u64 / 16), |size| size.as_u64());
     ensure!((1..=1 << 30).contains(&max_body_bytes), "--max-body must be from 1 byte to 1GB");
     ensure!(max_body_bytes <= memory as u64 / 16, "--max-body may be a sixteenth of --memory at most");
 
-    let places = Arc::new(flags.places.as_deref().map(places).transpose()?.unwrap_or_default());
     let limits = Limits {
         key_bytes: flags.max_key,
         json_depth: flags.max_json_depth as u32,
         piece_bytes: memory / 32,
+        term_bytes: store.term_bytes(),
     };
     let schema = |scopes, fields| Schema::new(scopes, fields, places.clone(), limits);
     let mut schemas = BTreeMap::new();
@@ -65,7 +66,9 @@ fn configure(flags: &ServeFlags, file: &ConfigFile) -> Result<Config> {
         default_schema: Schema::new(&[], &BTreeMap::new(), places.clone(), limits)
             .expect("the usual fields are sound"),
         schemas,
+        places,
         tokens: tokens(flags)?,
+        verifier: verifier(flags)?,
         cors_origins: cors_origins(flags)?,
         max_body_bytes: max_body_bytes as usize,
         max_connections: flags.max_connections.unwrap_or(memory / 128_000),
@@ -73,7 +76,7 @@ fn configure(flags: &ServeFlags, file: &ConfigFile) -> Result<Config> {
     })
 }
 
-fn store_settings(flags: &ServeFlags, file: &ConfigFile) -> Result<Settings> {
+fn store_settings(flags: &ServeFlags, file: &ConfigFile, places: &Places) -> Result<Settings> {
     ensure!(flags.memory.as_u64() >= MIN_MEMORY_BYTES, "--memory must be at least 128MB");
     let memory_bytes = usize::try_from(flags.memory.as_u64().min(1 << 40)).unwrap_or(usize::MAX / 2);
     ensure!(flags.log_size.as_u64() >= MIN_DISK_BYTES, "--log-size must be at least 1MB");
@@ -92,11 +95,16 @@ fn store_settings(flags: &ServeFlags, file: &ConfigFile) -> Result<Settings> {
         "--max-streams is less than the {} that exist from the start",
         streams.len()
     );
+    let policy = |(name, stream): (&String, &file::StreamConfig)| {
+        Ok((name.clone(), stream.policy().with_context(|| format!("the stream `{name}`"))?))
+    };
     Ok(Settings {
+        policies: file.streams.iter().map(policy).collect::<Result<_>>()?,
         clock: flags.clock,
         streams: Vec::from_iter(streams),
         max_streams: flags.max_streams,
         max_scopes: flags.max_scopes,
+        places: places.iter().filter_map(|place| Some(format!("region={}", place.woeid?))).collect(),
         max_idempotency_keys,
         checkpoint_micros: flags.checkpoint_every,
         retention: Retention::new(flags.minute_history, flags.history),
@@ -133,6 +141,26 @@ fn tokens(flags: &ServeFlags) -> Result<Tokens> {
         write: token("--write-token", &flags.write_token)?,
         admin: token("--admin-token", &flags.admin_token)?,
     })
+}
+
+fn verifier(flags: &ServeFlags) -> Result<Option<Verifier>> {
+    let [algorithm, audience, issuer] =
+        [&flags.jwt_algorithm, &flags.jwt_audience, &flags.jwt_issuer].map(Option::as_deref);
+    let verifier = |keys: JwtKeys<'_>| Verifier::new(keys, algorithm, audience, issuer).map(Some);
+    match (&flags.jwt_secret, &flags.jwt_key) {
+        (Some(_), Some(_)) => bail!("give --jwt-secret or --jwt-key, not both"),
+        (Some(secret), None) => {
+            verifier(JwtKeys::Secret(secret.trim_end_matches(['\r', '\n']))).context("--jwt-secret")
+        }
+        (None, Some(path)) => {
+            let read = || verifier(JwtKeys::File(&io::read_to_string(file::open_text(path)?)?));
+            read().with_context(|| path.display().to_string())
+        }
+        (None, None) if algorithm.or(audience).or(issuer).is_some() => {
+            bail!("the --jwt settings need --jwt-secret or --jwt-key")
+        }
+        (None, None) => Ok(None),
+    }
 }
 
 fn cors_origins(flags: &ServeFlags) -> Result<Vec<String>> {

@@ -7,10 +7,12 @@ use anyhow::Result;
 use heyday_engine::{Mode, Query};
 use heyday_input::{Block, Blocks, DateOrder, Error, Pace, Report, decode};
 use heyday_store::wall_clock;
+use heyday_trend::Evidence;
 
 use super::dealer::{Dealer, Deck};
 use super::job::Job;
-use super::worker::Worker;
+use super::worker::{Counts, Worker};
+use crate::posts::{Gate, Ordered};
 use crate::progress::Progress;
 use crate::spill::{Merge, Scratch, Sorter};
 
@@ -19,6 +21,11 @@ pub struct Counted {
     pub partials: Merge,
     pub newest: Option<i64>,
     pub report: Report,
+    pub spellings: Vec<Evidence>,
+    /// If they had to be put in order.
+    pub rows: Ordered,
+    /// Why the cap may have let too much through.
+    pub cap_doubt: Option<&'static str>,
 }
 
 /// The blocks of every source in turn.
@@ -94,12 +101,27 @@ pub fn count(
 
     let order = workers.iter().map(|worker| worker.date_order()).fold(DateOrder::default(), DateOrder::with);
     let (mut sorter, mut newest, mut report) = (Sorter::new(scratch), None, Report::default());
-    for finished in in_parallel(workers, |worker| worker.finish(order)) {
-        let (partials, its_newest, its_report) = finished?;
-        sorter.append(partials)?;
-        newest = newest.max(its_newest);
-        report.add(its_report);
+    let (mut rows, mut spellings) = (Sorter::new(scratch), Vec::new());
+    for share in in_parallel(workers, |worker| worker.finish(order)) {
+        let share = share?;
+        sorter.append(share.partials)?;
+        share.rows.into_iter().try_for_each(|ordered| rows.append(ordered))?;
+        spellings.extend(share.spellings);
+        newest = newest.max(share.newest);
+        report.add(share.report);
     }
     report.check()?;
-    Ok(Counted { partials: sorter.finish()?, newest, report })
+
+    let (rows, mut cap_doubt) = (Ordered::new(rows.finish()?), None);
+    if job.posts.per_user.is_some() {
+        let (mut waiting, mut gate) = (rows.clone(), Gate::new(job.posts, job.budget.post_bytes));
+        let mut counts = Counts::new(job, query, mode.clone(), scratch);
+        while let Some(row) = waiting.next_before(i64::MAX, &mut gate.limiter)? {
+            gate.pass(&row, &mut |batch| counts.add(batch))?;
+        }
+        gate.flush(&mut |batch| counts.add(batch))?;
+        ((sorter, newest), cap_doubt, spellings) =
+            (counts.finish()?, gate.limiter.doubt(), vec![gate.spellings]);
+    }
+    Ok(Counted { partials: sorter.finish()?, newest, report, spellings, rows, cap_doubt })
 }

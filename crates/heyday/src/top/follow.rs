@@ -9,15 +9,17 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use heyday_engine::{List, MICROS_PER_SECOND, Mode, Tally};
+use heyday_engine::{Batch, List, MICROS_PER_SECOND, Mode, Tally};
 use heyday_input::{Block, Blocks, Error, Origin, Pace, Parser, Precedent, Spec, decode};
 use heyday_store::wall_clock;
+use heyday_trend::Terms;
 
 use super::job::Job;
 use super::notes::Doubts;
 use crate::cli::Output;
 use crate::input;
 use crate::output::{self, Printer};
+use crate::posts::{self, Gate};
 use crate::tail::Tail;
 
 /// A reader's stack and buffers.
@@ -106,9 +108,27 @@ pub fn run(job: &Job, every_seconds: Option<u64>) -> Result<()> {
     }
 }
 
+fn counter(
+    job: &Job,
+    terms: &mut Terms,
+    gate: &mut Gate,
+    tally: &mut Tally,
+) -> impl FnMut(&Batch) -> Result<()> {
+    |batch| {
+        let count = &mut |batch: &Batch| tally.add(batch, &mut |_| Ok(()));
+        if job.posts.are_plain() {
+            return count(batch);
+        }
+        posts::each_row(batch, job.posts.kinds, terms, |row| gate.pass(row, count))?;
+        gate.flush(count)
+    }
+}
+
 struct View<'a> {
     job: &'a Job,
     parser: Parser,
+    terms: Terms,
+    gate: Gate,
     tally: Tally,
     printer: Printer<'a>,
     rank_bytes: usize,
@@ -117,6 +137,7 @@ struct View<'a> {
     told_left_out: u64,
     told_notes: usize,
     told_unproven: bool,
+    told_cap: bool,
 }
 
 impl<'a> View<'a> {
@@ -128,6 +149,8 @@ impl<'a> View<'a> {
         Self {
             job,
             parser,
+            terms: Terms::default(),
+            gate: Gate::new(job.posts, job.budget.post_bytes),
             tally,
             printer,
             rank_bytes: bytes / 3,
@@ -135,11 +158,16 @@ impl<'a> View<'a> {
             told_notes: 0,
             told_left_out: 0,
             told_unproven: false,
+            told_cap: false,
         }
     }
 
     fn count(&mut self, block: &mut Block) -> Result<()> {
-        self.parser.parse(block, wall_clock(), &mut |batch| self.tally.add(batch, &mut |_| Ok(())))
+        self.parser.parse(
+            block,
+            wall_clock(),
+            &mut counter(self.job, &mut self.terms, &mut self.gate, &mut self.tally),
+        )
     }
 
     /// Shows the last lists, once every source has ended.
@@ -155,7 +183,8 @@ impl<'a> View<'a> {
     /// Shows the window that holds `moment`.
     fn show(&mut self, moment: i64, now: i64) -> Result<()> {
         let order = self.parser.date_order();
-        self.parser.settle(order, &mut |batch| self.tally.add::<anyhow::Error>(batch, &mut |_| Ok(())))?;
+        self.parser
+            .settle(order, &mut counter(self.job, &mut self.terms, &mut self.gate, &mut self.tally))?;
         self.tally.advance_to(moment);
         let as_of = now - now % MICROS_PER_SECOND;
         if self.redraws {
@@ -164,7 +193,12 @@ impl<'a> View<'a> {
             self.print(&mut frame, moment, as_of, rows)?;
             return Ok(output::redraw(
                 &frame,
-                &Vec::from_iter(self.left_out().into_iter().chain(self.parser.report().notes())),
+                &Vec::from_iter(
+                    self.left_out()
+                        .into_iter()
+                        .chain(self.parser.report().notes())
+                        .chain(self.gate.limiter.doubt().map(String::from)),
+                ),
             )?);
         }
 
@@ -180,6 +214,10 @@ impl<'a> View<'a> {
         if left_out > self.told_left_out * if is_last { 1 } else { 2 } {
             self.told_left_out = left_out;
             self.left_out().into_iter().for_each(output::note);
+        }
+        if let Some(doubt) = self.gate.limiter.doubt().filter(|_| !self.told_cap) {
+            self.told_cap = true;
+            output::note(doubt);
         }
         if let Some(unproven) = doubts.unproven(&self.job.query).filter(|_| !self.told_unproven) {
             self.told_unproven = true;
@@ -203,12 +241,12 @@ impl<'a> View<'a> {
         let mut lists = self.tally.lists_at(moment, self.rank_bytes).take(max_lists).peekable();
         if lists.peek().is_none() && (self.job.style.scope_field.is_none() || self.redraws) {
             let end = self.job.query.windows.map_or(1, |windows| windows.bucket_of(moment) + 1);
-            self.printer.print(out, &List { end, ..List::default() }, Some(as_of))?;
+            self.printer.print(out, &List { end, ..List::default() }, &[], Some(as_of))?;
         }
         for list in lists {
             let list = list?;
             doubts.add(&list, &self.job.query);
-            self.printer.print(out, &list, Some(as_of))?;
+            self.printer.print(out, &list, std::slice::from_ref(&self.gate.spellings), Some(as_of))?;
         }
         Ok(doubts)
     }

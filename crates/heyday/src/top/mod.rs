@@ -1,10 +1,10 @@
 //! `heyday top`.
 
-mod count;
+pub mod count;
 mod dealer;
 mod follow;
-mod job;
-mod notes;
+pub mod job;
+pub mod notes;
 mod rank;
 mod worker;
 
@@ -14,12 +14,14 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use heyday_engine::{Error, KeyFilter, List, Mode, Query};
 use heyday_input::Report;
+use heyday_trend::Evidence;
 
-use self::job::Job;
+use self::count::Counted;
+use self::job::{Extras, Job};
 use self::notes::Doubts;
 use self::rank::{ListTooLong, Lists, Ranking};
 use crate::cli::TopFlags;
-use crate::output::Printer;
+use crate::output::{Printer, note};
 use crate::spill::Scratch;
 
 /// What one read of the input found.
@@ -27,32 +29,41 @@ struct Answer {
     lists: Lists,
     newest: Option<i64>,
     report: Report,
+    spellings: Vec<Evidence>,
+    cap_doubt: Option<&'static str>,
 }
 
 pub fn run(flags: TopFlags) -> Result<()> {
-    let (follows, every, exact) = (flags.follow, flags.every, flags.exact);
-    let job = Job::new(flags)?;
+    let TopFlags { follow: follows, list, half_life: half_life_seconds, exact, algorithm } = flags;
+    if list.input.user.is_some() && list.per_user.is_none() {
+        note("--user changes no count without --per-user");
+    }
+    let (every, job) = (list.every, Job::new(list, Extras { follows, half_life_seconds, algorithm })?);
     let outcome = if follows {
         follow::run(&job, every)
     } else {
         answer(&job, exact).and_then(|found| print(&job, found))
     };
-    outcome.map_err(|error| match error.downcast_ref() {
+    outcome.map_err(with_advice)
+}
+
+pub fn with_advice(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref() {
         Some(Error::TooManyScopes) => {
             anyhow!("{error}; narrow the rows with --where, or add the field to --key instead")
         }
         Some(Error::Full) => anyhow!("{error}; raise --memory, or use fewer scopes or buckets"),
         _ => error,
-    })
+    }
 }
 
 fn answer(job: &Job, exact: bool) -> Result<Answer> {
     let scratch = Scratch::new(job.budget.spill_bytes, job.budget.page_bytes);
     let read = |query: Query, mode: Mode, is_second_read: bool| -> Result<Answer> {
-        let counted = count::count(job, query, &mode, &scratch, is_second_read)?;
-        let ranking =
-            Ranking { query, newest: counted.newest.unwrap_or(0), budget: job.budget, scratch: &scratch };
-        Ok(Answer { lists: ranking.lists(counted.partials)?, newest: counted.newest, report: counted.report })
+        let Counted { partials, newest, report, spellings, cap_doubt, .. } =
+            count::count(job, query, &mode, &scratch, is_second_read)?;
+        let ranking = Ranking { query, newest: newest.unwrap_or(0), budget: job.budget, scratch: &scratch };
+        Ok(Answer { lists: ranking.lists(partials)?, newest, report, spellings, cap_doubt })
     };
     if !exact {
         return read(job.query, Mode::Bounded, false);
@@ -106,19 +117,20 @@ fn print(job: &Job, answer: Answer) -> Result<()> {
     let (mut printer, mut doubts) = (Printer::new(&job.style, job.query), Doubts::default());
     let mut lists = answer.lists.peekable();
     if lists.peek().is_none() && job.query.windows.is_none() && job.style.scope_field.is_none() {
-        printer.print(&mut out, &List::default(), answer.newest)?;
+        printer.print(&mut out, &List::default(), &[], answer.newest)?;
     }
     let mut print_all = || -> Result<()> {
         for list in &mut lists {
             let mut list = list?;
             list.truncate(job.query.k);
             doubts.add(&list, &job.query);
-            printer.print(&mut out, &list, answer.newest)?;
+            printer.print(&mut out, &list, &answer.spellings, answer.newest)?;
         }
         Ok(out.flush()?)
     };
     // A reader that leaves early, as `head` does, should still hear of skipped rows.
     let outcome = print_all();
+    answer.cap_doubt.into_iter().for_each(note);
     notes::after_files(job, &answer.report, &doubts, answer.newest);
     outcome
 }

@@ -37,17 +37,19 @@ impl Doubts {
 }
 
 pub fn after_files(job: &Job, report: &Report, doubts: &Doubts, newest: Option<i64>) {
-    report.notes().for_each(note);
-    skips(report).into_iter().for_each(note);
-    if doubts.lists == 0 {
-        note("no row was left to count");
-    }
+    on_input(job, report, doubts.lists, newest);
     if let Some(unproven) = doubts.unproven(&job.query) {
         note(format_args!("{unproven}; --exact settles it, and more --memory narrows the bounds"));
     } else if doubts.inexact > 0 && job.style.output == Output::Tsv {
         note("the items are proven, but some counts are lower bounds; other outputs show the upper ones");
     }
+}
 
+pub fn on_input(job: &Job, report: &Report, lists: u64, newest: Option<i64>) {
+    report.notes().chain(skips(report)).for_each(note);
+    if lists == 0 {
+        note("no row was left to count");
+    }
     // These numbers are also epoch times, of the 1970s.
     match newest.filter(|_| job.spec.time_format.pattern.is_none()).map(|newest| newest / MICROS_PER_SECOND) {
         Some(36_000..55_000) => {

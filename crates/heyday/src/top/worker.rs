@@ -5,8 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use heyday_engine::{Batch, Mode, Partial, Query, Tally};
 use heyday_input::{Block, DateOrder, Parser, Report};
+use heyday_trend::{Evidence, Terms};
 
 use super::job::Job;
+use crate::posts::{self, Gate, Ordering};
 use crate::spill::{Scratch, SortKey, Sorter};
 
 const PILES: usize = 32;
@@ -21,11 +23,34 @@ pub fn push_partial(sorter: &mut Sorter, partial: Partial) -> Result<()> {
 
 pub struct Worker {
     parser: Parser,
+    intake: Intake,
+}
+
+struct Intake {
+    settings: posts::Settings,
+    terms: Terms,
+    /// Rows that wait for the cap pass only the second.
+    gate: Option<Gate>,
+    ordering: Option<Ordering>,
     counts: Counts,
+}
+
+/// What one thread found.
+pub struct Share {
+    pub partials: Sorter,
+    pub newest: Option<i64>,
+    pub report: Report,
+    pub rows: Option<Sorter>,
+    pub spellings: Option<Evidence>,
+}
+
+/// From batches to partials.
+pub struct Counts {
+    spill: Spill,
     piles: Piles,
 }
 
-struct Counts {
+struct Spill {
     tally: Tally,
     partials: Sorter,
     scratch: Arc<Scratch>,
@@ -41,28 +66,75 @@ struct Piles {
 
 impl Worker {
     pub fn new(job: &Job, query: Query, mode: Mode, scratch: &Arc<Scratch>) -> Self {
-        let tally = Tally::new(query, mode, job.budget.tally_bytes);
-        let counts = Counts { tally, partials: Sorter::new(scratch), scratch: scratch.clone() };
-        Self { parser: Parser::new(job.spec.clone()), counts, piles: Piles::default() }
+        let (settings, bytes) = (job.posts, job.budget.post_bytes / job.budget.threads);
+        let intake = Intake {
+            settings,
+            terms: Terms::default(),
+            gate: settings.per_user.is_none().then(|| Gate::new(settings, bytes)),
+            ordering: settings
+                .needs_order()
+                .then(|| Ordering::new(!settings.needs_evidence, bytes / 2, scratch)),
+            counts: Counts::new(job, query, mode, scratch),
+        };
+        Self { parser: Parser::new(job.spec.clone()), intake }
     }
 
     pub fn add(&mut self, block: &mut Block, now: i64) -> Result<()> {
-        self.parser.parse(block, now, &mut |batch| self.counts.add(batch, &mut self.piles))
+        self.parser.parse(block, now, &mut |batch| self.intake.add(batch))
     }
 
     pub fn date_order(&self) -> DateOrder {
         self.parser.date_order()
     }
 
-    /// The partials, the time of the newest event, and what happened to the rows.
-    pub fn finish(mut self, order: DateOrder) -> Result<(Sorter, Option<i64>, Report)> {
-        self.parser.settle(order, &mut |batch| self.counts.add(batch, &mut self.piles))?;
-        self.counts.finish(self.piles)?;
-        Ok((self.counts.partials, self.counts.tally.newest(), self.parser.report().clone()))
+    pub fn finish(mut self, order: DateOrder) -> Result<Share> {
+        self.parser.settle(order, &mut |batch| self.intake.add(batch))?;
+        let Intake { mut gate, ordering, mut counts, .. } = self.intake;
+        gate.iter_mut().try_for_each(|gate| gate.flush(&mut |batch| counts.add(batch)))?;
+        let (rows, (partials, newest)) = (ordering.map(Ordering::finish).transpose()?, counts.finish()?);
+        Ok(Share {
+            partials,
+            newest,
+            report: self.parser.report().clone(),
+            rows,
+            spellings: gate.map(|gate| gate.spellings),
+        })
+    }
+}
+
+impl Intake {
+    fn add(&mut self, batch: &Batch) -> Result<()> {
+        if self.settings.are_plain() {
+            return self.counts.add(batch);
+        }
+        posts::each_row(batch, self.settings.kinds, &mut self.terms, |row| {
+            self.ordering.iter_mut().try_for_each(|ordering| ordering.push(row))?;
+            self.gate.iter_mut().try_for_each(|gate| gate.pass(row, &mut |batch| self.counts.add(batch)))
+        })
     }
 }
 
 impl Counts {
+    pub fn new(job: &Job, query: Query, mode: Mode, scratch: &Arc<Scratch>) -> Self {
+        let tally = Tally::new(query, mode, job.budget.tally_bytes);
+        Self {
+            spill: Spill { tally, partials: Sorter::new(scratch), scratch: scratch.clone() },
+            piles: Piles::default(),
+        }
+    }
+
+    pub fn add(&mut self, batch: &Batch) -> Result<()> {
+        self.spill.add(batch, &mut self.piles)
+    }
+
+    /// The partials, and the time of the newest event.
+    pub fn finish(mut self) -> Result<(Sorter, Option<i64>)> {
+        self.spill.finish(self.piles)?;
+        Ok((self.spill.partials, self.spill.tally.newest()))
+    }
+}
+
+impl Spill {
     fn add(&mut self, batch: &Batch, piles: &mut Piles) -> Result<()> {
         if !piles.stored.is_empty() {
             return self.tally.pile_up(batch, piles.depth, &mut piles.filling, |number, pile| {

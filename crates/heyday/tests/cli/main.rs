@@ -3,7 +3,9 @@
 mod counting;
 mod follow;
 mod output;
+mod posts;
 mod refusals;
+mod rising;
 #[cfg(unix)]
 mod serve;
 

@@ -1,10 +1,14 @@
 //! `heyday serve`, driven over HTTP. Linux only.
 
+mod bursts;
+mod campaigns;
 mod mixed;
 mod peers;
+mod posts;
 mod process;
 mod simulation;
 mod traffic;
 
 pub use self::peers::against_peers;
-pub use self::simulation::{day, tenfold};
+pub use self::simulation::{day, reads_under_writes, tenfold};
+pub use self::{bursts::bursts, campaigns::campaigns, posts::posts};

@@ -19,11 +19,11 @@ const WRITERS: usize = 4;
 /// heyday gets the events this many times over, which is just short of the most that it ever replays.
 const REPEATS: usize = 8;
 
-fn post_all(server: &Server, bodies: &[&Vec<u8>]) -> Result<()> {
+pub(super) fn post_all(server: &Server, path: &str, bodies: &[&Vec<u8>]) -> Result<()> {
     std::thread::scope(|scope| {
         let post = |share: &[&Vec<u8>]| {
             let agent = agent();
-            share.iter().try_for_each(|body| server.post(&agent, "/v1/events", body))
+            share.iter().try_for_each(|body| server.post(&agent, path, body))
         };
         let writers = Vec::from_iter(
             bodies.chunks(bodies.len() / WRITERS).map(|share| scope.spawn(move || post(share))),
@@ -33,7 +33,7 @@ fn post_all(server: &Server, bodies: &[&Vec<u8>]) -> Result<()> {
 }
 
 /// Redis keeps no windows here, and writes nothing to disk.
-fn redis_seconds(commands: &str) -> Result<f64> {
+pub(super) fn redis_seconds(commands: &str) -> Result<f64> {
     let (folder, port) = (tempfile::tempdir()?, free_port()?);
     let (path, mut command) = (folder.path().join("commands"), Command::new("redis-server"));
     fs::write(&path, commands)?;
@@ -87,7 +87,7 @@ pub fn against_peers() -> Result<()> {
     let ours = || {
         let mut server = Server::start("wall")?;
         let started = Instant::now();
-        post_all(&server, &repeated)?;
+        post_all(&server, "/v1/events", &repeated)?;
         let seconds = started.elapsed().as_secs_f64();
         peaks.push(server.peak_megabytes()?);
         restarts.push(server.restart()?);

@@ -13,6 +13,8 @@ use super::traffic;
 use crate::bench::FOLDER;
 use crate::output_of;
 
+pub const JWT_SECRET: &str = "for the benchmark";
+
 /// Killed when dropped.
 pub struct Process(Child);
 
@@ -79,6 +81,7 @@ impl Server {
             "--listen",
             &format!("127.0.0.1:{port}"),
         ]);
+        command.env("HEYDAY_JWT_SECRET", JWT_SECRET);
         command.arg("--data").arg(folder.path()).arg("--places").arg(places);
         let server = Self { process: Process::start(&mut command, port)?, command, port, folder };
         server.wait_until_ready()?;
@@ -124,7 +127,18 @@ impl Server {
     }
 
     pub fn list(&self, query: &str) -> Result<Value> {
-        Ok(serde_json::from_slice(&self.get(&agent(), &format!("/v1/trending?{query}"))?)?)
+        self.json(&agent(), &format!("/v1/trending?{query}"))
+    }
+
+    pub fn json(&self, agent: &Agent, path: &str) -> Result<Value> {
+        Ok(serde_json::from_slice(&self.get(agent, path)?)?)
+    }
+
+    /// Has everything counted, and every list made anew, which any order of a moderator's does. A simulation
+    /// would otherwise have to wait for that in real time.
+    pub fn settle(&self, agent: &Agent) -> Result<()> {
+        self.post(agent, "/v1/admin/checkpoint", b"")?;
+        self.post(agent, "/v1/moderation/clear", br#"{"term": "none"}"#)
     }
 
     fn figures(&self, file: &str) -> Result<String> {

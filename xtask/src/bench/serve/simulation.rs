@@ -1,5 +1,6 @@
 //! Days of traffic, fed as fast as the server takes them, with the checkpoints that real time would bring.
 
+use std::ops::Range;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ const K: usize = 30;
 fn feed(
     server: &Server,
     drift: &mut Drift,
-    millis: u64,
+    millis: Range<u64>,
     events: u64,
     mut see: impl FnMut(u64, u64, u64) + Send,
 ) -> Result<()> {
@@ -32,7 +33,8 @@ fn feed(
             (0..events).step_by(BATCH as usize).try_for_each(|first| {
                 let mut body = Vec::with_capacity(100 * BATCH as usize);
                 for n in first..events.min(first + BATCH) {
-                    let time = (u128::from(n) * u128::from(millis) / u128::from(events)) as u64;
+                    let time = millis.start
+                        + (u128::from(n) * u128::from(millis.end - millis.start) / u128::from(events)) as u64;
                     let (item, town) = (drift.item(time / HOUR_MILLIS), traffic::town(&mut drift.random));
                     traffic::write_event(
                         &mut body,
@@ -117,7 +119,7 @@ pub fn day() -> Result<()> {
     let (mut server, mut drift, events) = (Server::start("event")?, Drift::new(KEYS), 500_000_000);
     let blank = || vec![vec![0u32; 4 * KEYS as usize]; TOWNS as usize];
     let (mut whole_day, mut last_hours) = (blank(), vec![Vec::<(u16, u32)>::new(); JUDGED_HOURS as usize]);
-    feed(&server, &mut drift, DAY_MILLIS, events, |hour, town, item| {
+    feed(&server, &mut drift, 0..DAY_MILLIS, events, |hour, town, item| {
         whole_day[town as usize][item as usize] += 1;
         last_hours
             .get_mut((HOURS - 1 - hour) as usize)
@@ -143,10 +145,18 @@ pub fn day() -> Result<()> {
     print_row("Day", &days);
     drop(whole_day);
     println!(
-        "\n{:.2} µs of processor time an event, {megabytes:.0} MB, {:.1} GB of history; ready {restart:.1} s after a kill.\n",
+        "\n{:.2} µs of processor time an event, {megabytes:.0} MB, {:.1} GB of history; ready {restart:.1} s after a kill.",
         cost * 1e6,
         server.history_gigabytes()?
     );
+    Ok(())
+}
+
+/// Two million events an hour fill an hour's pack, and the last hour comes at the full rate.
+pub fn reads_under_writes() -> Result<()> {
+    let (server, mut drift) = (Server::start("event")?, Drift::new(200_000));
+    feed(&server, &mut drift, 0..DAY_MILLIS - HOUR_MILLIS, 46_000_000, |_, _, _| ())?;
+    feed(&server, &mut drift, DAY_MILLIS - HOUR_MILLIS..DAY_MILLIS, 21_000_000, |_, _, _| ())?;
     mixed::run(&server, &mut drift, FIRST_MINUTE * 60_000 + DAY_MILLIS, Duration::from_secs(70))
 }
 
@@ -157,7 +167,7 @@ pub fn tenfold() -> Result<()> {
     );
     for (days, keys) in [(1, 200_000), (1, 2_000_000), (10, 200_000)] {
         let (server, events) = (Server::start("event")?, days * 25_000_000);
-        feed(&server, &mut Drift::new(keys), days * DAY_MILLIS, events, |_, _, _| ())?;
+        feed(&server, &mut Drift::new(keys), 0..days * DAY_MILLIS, events, |_, _, _| ())?;
         server.list("window=7d&k=1000")?;
         let (cost, megabytes) = (server.processor_seconds()? / events as f64 * 1e6, server.peak_megabytes()?);
         let (millions, gigabytes) = (events / 1_000_000, server.history_gigabytes()?);

@@ -65,3 +65,26 @@ impl Drift {
         self.items[self.random.zipf(self.items.len() as u64 + 1) as usize - 1].into()
     }
 }
+
+/// The word of a rank: two letters for the commonest, and up to eight.
+pub fn word(rank: u64) -> String {
+    let (mut word, mut rest) = (String::new(), rank);
+    while word.is_empty() || rest > 0 {
+        word.extend(
+            [b"bdfgklmnprstvz"[rest as usize % 14], b"aeiou"[rest as usize / 14 % 5]].map(char::from),
+        );
+        rest /= 70;
+    }
+    word
+}
+
+/// Some words, two in five of them stop words, and the rest by rank from 100,000.
+pub fn prose(random: &mut Random, words: u64) -> Vec<String> {
+    let next = |_| match random.below(10) {
+        0..4 => ["the", "of", "and", "to", "in", "is", "for", "on", "my", "this"]
+            [random.zipf(11) as usize - 1]
+            .into(),
+        _ => word(70 + random.zipf(100_000)),
+    };
+    (0..words).map(next).collect()
+}

@@ -29,14 +29,14 @@ fn anything_unknown_or_out_of_range_is_an_error_that_names_it() {
         ("max_streams = 1", "--max-streams"),
         ("cors_origins = ['example.com']", "not an origin"),
         ("places = 'nowhere.json'", "nowhere.json"),
-        ("\nwrite_token = secret", "line 2"),
+        ("\nwrite_token = hunter2", "line 2"),
         ("[streams.a]\nscope = ['shop']", "unknown field `scope`"),
         ("[streams.a.fields]\nitem = 'x'", "the stream `a`: `fields.item`"),
         ("[streams.'a b']", "a stream's name"),
     ] {
         let file = crate::file(".toml", toml);
         let message = refusal(&format!("--config {}", file.path().display()));
-        assert!(message.contains(cause) && !message.contains("secret"), "{message}");
+        assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
     }
     let mut command = Command::new(env!("CARGO_BIN_EXE_heyday"));
     let output = command.args(["serve", "--memory", "1"]).env("HEYDAY_WRITE_TOKN", "x").output().unwrap();

@@ -41,6 +41,30 @@ fn the_2001st_scope_counts_only_in_the_world_and_is_reported() {
     server.list("category=1999", 1);
     server.get("/v1/trending?category=2000").refuses(404, "--max-scopes");
     assert_eq!(server.metric(r#"unscoped_events_total{stream="events"}"#), 1.0);
+    server.list("region=2459115", 0);
+    assert_eq!(server.post("", r#"{"item_id": "a", "woeid": 2459115}"#).json().get("unscoped"), None);
+    server.list("region=2459115", 1);
+}
+
+#[test]
+fn the_names_of_all_streams_scopes_share_a_budget() {
+    let server = Server::start("--memory 128MB");
+    let body =
+        Value::from_iter((0..2_000).map(|n| json!({"item_id": "a", "category": format!("{n:0>1000}")})));
+    let unscoped = ["a", "b"]
+        .map(|name| server.post(&format!("stream={name}"), body.to_string()).json()["unscoped"].take());
+    assert!(unscoped[0].is_null() && unscoped[1].as_u64() > Some(1_000), "{unscoped:?}");
+    server.list("stream=b", 2_000);
+}
+
+#[test]
+fn subscribers_leave_room_for_writers() {
+    let server = Server::start("--max-connections 4");
+    let subscribe = || BufReader::new(server.connect("GET /v1/trending/live HTTP/1.0\r\n\r\n"));
+    let mut subscribers = [(); 3].map(|()| subscribe());
+    assert!(subscribers.iter_mut().all(|it| it.lines().next().unwrap().unwrap().contains("200")));
+    assert!(rest_of(subscribe()).contains("too many subscribers"));
+    eventually(|| server.post("", events("a", 1)).status == 200);
 }
 
 #[test]

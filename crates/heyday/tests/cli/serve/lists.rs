@@ -170,7 +170,7 @@ fn a_wrong_question_is_told_what_is_right() {
         ("k=1001", "1 to 1,000"),
         ("window=soon", "5s to 7d"),
         ("window=169h", "5s to 7d"),
-        ("by=magic", "`count` or `decayed`"),
+        ("by=magic", "`decayed`"),
         ("by=count&half_life=1m", "by=decayed"),
         ("half_life=0s", "from 1s"),
         ("region=IN&category=tea", "one scope"),

@@ -5,8 +5,11 @@ mod configuration;
 mod durability;
 mod limits;
 mod lists;
+mod moderation;
 mod operations;
+mod people;
 mod send;
+mod trends;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -18,6 +21,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use ureq::http::{HeaderMap, Request};
 
+use crate::posts::{DAY, HOUR, MINUTE, Posts, SATURDAY, each};
 use crate::run;
 
 struct Server {
@@ -116,7 +120,7 @@ impl Server {
         let agent: ureq::Agent =
             ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
         let response = match method {
-            "POST" => agent.run(request.body(body.as_ref()).unwrap()),
+            "POST" | "PUT" => agent.run(request.body(body.as_ref()).unwrap()),
             _ => agent.run(request.body(()).unwrap()),
         };
         let (head, mut body) = response.unwrap().into_parts();
@@ -129,6 +133,35 @@ impl Server {
 
     fn post(&self, query: &str, body: impl AsRef<[u8]>) -> Reply {
         self.call("POST", &format!("/v1/events?{query}"), &[], body)
+    }
+
+    #[track_caller]
+    fn send(&self, posts: &Posts) -> Value {
+        let reply = self.call("POST", "/v1/posts", &[], posts.text());
+        assert_eq!(reply.status, 200, "{}", reply.text);
+        reply.json()
+    }
+
+    /// The trends, once these are their names.
+    #[track_caller]
+    fn trends(&self, query: &str, names: &[&str]) -> Value {
+        let (mut reply, started) = (Value::Null, Instant::now());
+        eventually(|| {
+            reply = self.get(&format!("/v1/trends?{query}")).json();
+            each(&reply["trends"], "name") == names || started.elapsed() > Duration::from_secs(30)
+        });
+        assert_eq!(each(&reply["trends"], "name"), names, "{reply}");
+        reply
+    }
+
+    #[track_caller]
+    fn moderate(&self, action: &str, body: Value) {
+        let reply = self.call("POST", &format!("/v1/moderation/{action}"), &[], body.to_string());
+        assert_eq!(reply.status, 204, "{}", reply.text);
+    }
+
+    fn checkpoint(&self) {
+        assert_eq!(self.call("POST", "/v1/admin/checkpoint", &[], "").status, 204);
     }
 
     /// The list, once it has this total.

@@ -44,14 +44,24 @@ fn metrics_tell_rates_and_proof_and_have_no_series_for_an_item_or_a_scope() {
 
 #[test]
 fn every_route_of_the_description_answers_as_described() {
-    let server = Server::start("");
-    let description = server.get("/openapi.json").json();
+    let server = Server::start("--jwt-secret shared");
+    let (description, token) =
+        (server.get("/openapi.json").json(), people::signed("shared", json!({"sub": 1, "exp": now() + 600})));
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 9);
+    assert_eq!(paths.len(), 20);
     for (path, methods) in paths {
         for (method, operation) in methods.as_object().unwrap() {
-            let request =
-                format!("{} {} HTTP/1.0\r\n\r\n", method.to_uppercase(), path.replace("{item}", "a"));
+            let body = match &**path {
+                "/v1/moderation/{action}" => r#"{"term": "b"}"#,
+                "/v1/internal/trends/refresh" => r#"{"woeid": 1, "window_end": 0, "top_k": []}"#,
+                _ if method == "put" => "{}",
+                _ => "",
+            };
+            let url = ["{item}", "{term}", "{id}"]
+                .iter()
+                .fold(path.replace("{action}", "block"), |url, part| url.replace(part, "a"));
+            let head = format!("authorization: {token}\r\ncontent-length: {}", body.len());
+            let request = format!("{} {url} HTTP/1.0\r\n{head}\r\n\r\n{body}", method.to_uppercase());
             let status =
                 BufReader::new(server.connect(&request)).lines().next().unwrap().unwrap()[9..12].to_owned();
             assert!(

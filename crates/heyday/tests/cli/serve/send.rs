@@ -42,6 +42,15 @@ fn without_fields_json_objects_go_as_they_are_and_lines_are_items() {
 }
 
 #[test]
+fn a_field_that_the_stream_declares_is_sent_as_that_scope() {
+    let server = Server::configured("[streams.events]\nscopes = ['shop']");
+    assert!(send(&server, "--key item --scope Shop", "item,shop\na,north\n").succeeded);
+    server.list("scope=shop=north", 1);
+    let ran = send(&server, "--scope shop", r#"{"item_id": "a", "shop": "north"}"#);
+    assert!(!ran.succeeded && ran.stderr.contains("--key"), "{}", ran.stderr);
+}
+
+#[test]
 fn a_pipe_is_sent_as_it_comes() {
     let server = Server::start("");
     let mut sender = crate::start(&format!("send --to http://{}/", server.address));

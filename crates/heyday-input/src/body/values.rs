@@ -1,0 +1,160 @@
+//! Checking the values of one event or post.
+
+use heyday_engine::live::MAX_WEIGHT;
+use heyday_trend::{Kinds, Terms};
+
+use super::Schema;
+use super::schema::{BOT_SCORE, HASHTAGS, ID, ITEM, LANG, PHRASES, Paths, TEXT, TIME, USER, WEIGHT};
+use crate::format::json;
+use crate::row::{Row, State};
+use crate::value::event::{Fault, MAX_AHEAD_MICROS, MISSING, TOO_FAR_AHEAD, fault};
+use crate::value::{Clock, weight};
+
+pub(super) const TOO_LONG: &str = "is too long";
+const MAX_TEXT_BYTES: usize = 64_000;
+
+pub(super) enum Items<'a> {
+    One(&'a [u8]),
+    Terms(&'a Terms),
+}
+
+pub(super) struct Event<'a> {
+    pub items: Items<'a>,
+    pub time: Option<i64>,
+    pub weight: Option<u64>,
+    pub user: Option<&'a [u8]>,
+    pub id: Option<&'a [u8]>,
+    pub bot_score: Option<f32>,
+}
+
+/// One event's JSON, and where its wanted values are.
+#[derive(Clone, Copy)]
+pub(super) struct Values<'a> {
+    pub schema: &'a Schema,
+    pub paths: &'a Paths,
+    pub row: &'a Row,
+    pub record: &'a [u8],
+    pub is_all_utf8: bool,
+}
+
+impl<'a> Values<'a> {
+    /// A field's path and text, unless it is absent, null or empty.
+    #[inline(always)]
+    pub fn get(self, field: usize) -> Result<Option<(usize, &'a [u8])>, Fault> {
+        let paths = self.row.fields_found() & self.paths.fields[field];
+        if paths == 0 {
+            return Ok(None);
+        }
+        let path = paths.trailing_zeros() as usize;
+        match self.row.plain_text(self.record, path) {
+            Some(text) if text.len() <= self.schema.limits.key_bytes && self.is_all_utf8 => {
+                Ok(Some((path, text)))
+            }
+            _ => self.get_unusual(paths),
+        }
+    }
+
+    #[cold]
+    fn get_unusual(self, paths: u64) -> Result<Option<(usize, &'a [u8])>, Fault> {
+        for path in json::each(paths) {
+            let text = match self.row.state(path) {
+                State::Bad(cause) => return Err(fault(path, cause)),
+                _ if self.row.len(path) > 1 => return Err(fault(path, "is an array, not one value")),
+                _ => self.row.texts(self.record, path).next().unwrap_or_default(),
+            };
+            match str::from_utf8(text) {
+                Ok("") => {}
+                Ok(_) if text.len() <= self.schema.limits.key_bytes => return Ok(Some((path, text))),
+                Ok(_) => return Err(fault(path, TOO_LONG)),
+                Err(_) => return Err(fault(path, "is not UTF-8")),
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn id(self, field: usize) -> Result<Option<&'a [u8]>, Fault> {
+        let Some((path, text)) = self.get(field)? else { return Ok(None) };
+        let is_integer = || text.strip_prefix(b"-").unwrap_or(text).iter().all(u8::is_ascii_digit);
+        match self.row.is_quoted(self.record, path) || is_integer() {
+            true => Ok(Some(text)),
+            false => Err(fault(path, "is not a string or an integer")),
+        }
+    }
+
+    #[inline(always)]
+    fn read<T>(
+        self,
+        field: usize,
+        read: impl FnOnce(&[u8]) -> Result<T, &'static str>,
+    ) -> Result<Option<T>, Fault> {
+        self.get(field)?.map(|(path, text)| read(text).map_err(|cause| fault(path, cause))).transpose()
+    }
+
+    #[inline(always)]
+    pub fn item(self) -> Result<&'a [u8], Fault> {
+        self.id(ITEM)?.ok_or(fault(self.paths.fields[ITEM].trailing_zeros() as usize, MISSING))
+    }
+
+    /// Visits each of a field's texts, and says whether the post has the field at all.
+    fn each_text(self, field: usize, mut visit: impl FnMut(&'a str)) -> Result<bool, Fault> {
+        for path in json::each(self.row.fields_found() & self.paths.fields[field]) {
+            match self.row.state(path) {
+                State::Bad(cause) => return Err(fault(path, cause)),
+                State::Absent | State::Null => continue,
+                State::Present => {}
+            }
+            if self.row.texts(self.record, path).map(<[u8]>::len).sum::<usize>() > MAX_TEXT_BYTES {
+                return Err(fault(path, "is longer than the limit of 64 KB"));
+            }
+            for text in self.row.texts(self.record, path) {
+                visit(str::from_utf8(text).map_err(|_| fault(path, "is not UTF-8"))?);
+            }
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Takes from the text whatever kind of term the post does not give.
+    pub fn find_terms(self, terms: &mut Terms) -> Result<(), Fault> {
+        terms.clear();
+        let has_hashtags =
+            self.each_text(HASHTAGS, |tags| tags.split([' ', ',']).for_each(|tag| terms.add_hashtag(tag)))?;
+        let has_phrases = self.each_text(PHRASES, |phrase| terms.add_phrase(phrase))?;
+        let kinds = Kinds { hashtags: !has_hashtags, words: !has_phrases, phrases: !has_phrases };
+        let lang = self.get(LANG)?.and_then(|(_, tag)| str::from_utf8(tag).ok());
+        let has_text = self.each_text(TEXT, |text| terms.add_text(text, kinds, lang))?;
+        (has_text || has_hashtags || has_phrases)
+            .then_some(())
+            .ok_or("a post needs `text`, `hashtags` or `phrases`".into())
+    }
+
+    #[inline(always)]
+    pub fn event<'t>(self, items: Items<'t>, clock: &mut Clock, arrival: i64) -> Result<Event<'t>, Fault>
+    where
+        'a: 't,
+    {
+        let time = |text: &[u8]| match clock.read(text) {
+            Ok((Some(time), false)) if time > arrival + MAX_AHEAD_MICROS => Err(TOO_FAR_AHEAD),
+            Ok((Some(time), false)) => Ok(time),
+            Ok(_) => Err("could have its day or its month first; use RFC 3339"),
+            Err(_) => Err("is not a time; use RFC 3339, or epoch seconds or milliseconds"),
+        };
+        let weight = |text: &[u8]| {
+            let weight = weight::parse(text, None).ok().filter(|&weight| weight <= MAX_WEIGHT);
+            weight.ok_or("is not a whole number from 0 to 2^53")
+        };
+        let score = |text: &[u8]| {
+            let score = str::from_utf8(text).ok().and_then(|text| text.trim().parse::<f32>().ok());
+            score.filter(|score| score.is_finite()).ok_or("is not a number")
+        };
+        Ok(Event {
+            items,
+            time: self.read(TIME, time)?,
+            weight: self.read(WEIGHT, weight)?,
+            user: self.id(USER)?,
+            id: self.id(ID)?,
+            bot_score: self.read(BOT_SCORE, score)?,
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! Moderators' routes, and deleting a post. Every change goes through the log.
+
+mod queue;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use heyday_store::{Action, Order, POSTS};
+use heyday_trend::{Rule, fold};
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+use utoipa::{IntoParams, ToSchema};
+
+use self::queue::Held;
+pub(crate) use self::queue::{Queue, overall, watch};
+use crate::app::App;
+use crate::parameters::{Parameters, path_part};
+use crate::problem::{Problem, uncached};
+use crate::read::timestamp;
+use crate::write::{self, Id};
+
+pub(crate) const PATH: &str = "/v1/moderation/";
+pub(crate) const POSTS_PATH: &str = "/v1/posts/";
+const MAX_TEXT_BYTES: usize = 1_024;
+const MAX_NOTE_BYTES: usize = 200;
+const MAX_SUBJECTS: usize = 10_000;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes what the routes read")]
+struct Stream {
+    /// By default `posts`.
+    stream: Option<String>,
+}
+
+fn stream(head: &Parts) -> Result<String, Problem> {
+    Ok(Parameters::of(&head.uri, &["stream"])?.stream(POSTS)?.into())
+}
+
+/// Give `term` or `terms`, or for a ban `user_id` or `user_ids`; up to 10,000.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Moderation)]
+struct Request {
+    term: Option<Id>,
+    terms: Option<Vec<Id>>,
+    /// For an alias, the term that they count as.
+    to: Option<Id>,
+    user_id: Option<Id>,
+    user_ids: Option<Vec<Id>>,
+    /// For the audit trail, like the reason; up to 200 bytes.
+    moderator: Option<String>,
+    reason: Option<String>,
+}
+
+impl Request {
+    /// `keys` gives what a term is counted under.
+    fn order(self, action: &str, keys: impl Fn(String) -> Vec<String>) -> Result<Order, Problem> {
+        let all = |one: Option<Id>, many: Option<Vec<Id>>| {
+            Vec::from_iter(one.into_iter().chain(many.into_iter().flatten()).map(String::from))
+        };
+        let (terms, users, to) =
+            (all(self.term, self.terms), all(self.user_id, self.user_ids), self.to.map(String::from));
+        let is_of_users = matches!(action, "ban" | "unban");
+        let (subjects, others) = if is_of_users { (users, terms) } else { (terms, users) };
+        let make: &dyn Fn(String) -> Action = match action {
+            "block" => &|term| Action::Block { term },
+            "approve" => &|term| Action::Approve { term },
+            "alias" => &|term| Action::Alias { term, to: keys(to.clone().unwrap_or_default()).remove(0) },
+            "clear" => &|term| Action::Clear { term },
+            "ban" => &|user_id| Action::Ban { user_id },
+            "unban" => &|user_id| Action::Unban { user_id },
+            _ => {
+                return Err(Problem::new(
+                    StatusCode::NOT_FOUND,
+                    "the actions are block, approve, alias, clear, ban and unban",
+                ));
+            }
+        };
+        let is_sound = |text: &String| !text.trim().is_empty() && text.len() <= MAX_TEXT_BYTES;
+        let why = match (subjects.len(), action == "alias", &to) {
+            _ if !others.is_empty() || subjects.is_empty() => match is_of_users {
+                true => "give `user_id` or `user_ids`, and no term",
+                false => "give `term` or `terms`, and no user",
+            },
+            (_, true, None) | (_, false, Some(_)) => "`to` goes with an alias, which needs it",
+            (len, ..) if len > MAX_SUBJECTS => "there may be up to 10,000 terms or users at a time",
+            _ if !subjects.iter().chain(&to).all(is_sound) => {
+                "a term or a user's id must be 1 to 1,024 bytes long"
+            }
+            _ if self.moderator.iter().chain(&self.reason).any(|note| note.len() > MAX_NOTE_BYTES) => {
+                "`moderator` and `reason` may be up to 200 bytes long"
+            }
+            (.., Some(to)) if subjects.iter().any(|term| keys(term.clone())[0] == keys(to.clone())[0]) => {
+                "a term cannot be an alias of itself, in any spelling"
+            }
+            _ => {
+                let subjects = subjects
+                    .into_iter()
+                    .flat_map(|subject| if is_of_users { vec![subject] } else { keys(subject) });
+                return Ok(Order {
+                    actions: subjects.map(make).collect(),
+                    moderator: self.moderator,
+                    reason: self.reason,
+                });
+            }
+        };
+        Err(Problem::bad_request(why))
+    }
+}
+
+async fn log(app: &App, stream: &str, order: Order) -> Result<u64, Problem> {
+    let (sender, outcome) = oneshot::channel();
+    app.store()?.pipeline.order(stream, order, |outcome| drop(sender.send(outcome)));
+    Ok(outcome.await.map_err(|_| Problem::stopping())??)
+}
+
+/// Block, approve or alias terms, or ban users
+///
+/// It acts on the next read of every route. `clear` takes a term's rule away. A ban also takes back what the
+/// log still has of those users, which `unban` does not restore.
+#[utoipa::path(
+    post, path = "/v1/moderation/{action}", tag = "moderation",
+    params(("action" = String, Path, description = "`block`, `approve`, `alias`, `clear`, `ban` or `unban`", example = "block"), Stream),
+    request_body = Request,
+    responses(
+        (status = 204, description = "It is on disk, and in force"),
+        (status = "default", description = "It may not be", body = Problem),
+    ),
+)]
+pub(crate) async fn act(app: &App, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
+    let (stream, action, store) = (stream(head)?, path_part(&head.uri, PATH, "")?, app.store()?);
+    let (counts, request) = (&store.pipeline.counts, write::json::<Request>(app, body).await?);
+    let (is_text, written) = counts.nature(&stream)?;
+    // A stream that is still empty may yet turn out to be of text.
+    let keys = |term: String| match fold(&term) {
+        folded if is_text => vec![folded],
+        folded if written.is_none() && folded != term && action != "alias" => vec![term, folded],
+        _ => vec![term],
+    };
+    let order = request.order(&action, keys)?;
+    let (subjects, moderator) = (order.actions.len(), order.moderator.clone());
+    let position = log(app, &stream, order).await?;
+    tracing::info!(stream, action, subjects, moderator, "moderated");
+    if action == "ban" {
+        while !counts.has_taken_back(position) {
+            store.pipeline.stats().checkpoint_fault.map_or(Ok(()), Err)?;
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        store.answers.maker.queue.forget(&stream, counts.revision());
+    }
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+/// Stop showing a post as a sample
+///
+/// Its terms still count. It needs the write token.
+#[utoipa::path(
+    delete, path = "/v1/posts/{id}", tag = "write", params(("id" = String, Path, description = "Percent-encoded"), Stream),
+    responses(
+        (status = 204, description = "It is not shown any more, if it ever was"),
+        (status = "default", description = "It may still be", body = Problem),
+    ),
+)]
+pub(crate) async fn delete_post(app: &App, head: &Parts) -> Result<Response, Problem> {
+    let actions = vec![Action::DeletePost { id: path_part(&head.uri, POSTS_PATH, "")? }];
+    log(app, &stream(head)?, Order { actions, ..Order::default() }).await?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+/// List the terms that are held for review
+///
+/// Those of the overall list, and of any other that was read in the last ten minutes, by falling count.
+#[utoipa::path(
+    get, path = "/v1/moderation/queue", tag = "moderation", params(Stream),
+    responses((status = 200, description = "The terms", body = Vec<Held>), (status = "default", description = "There is no answer", body = Problem)),
+)]
+pub(crate) async fn queue(app: &App, head: &Parts) -> Result<Response, Problem> {
+    let (stream, store) = (stream(head)?, app.store()?);
+    store.answers.get(&mut overall(&stream)).await?;
+    let counts = &store.pipeline.counts;
+    let (rules, (is_text, _)) = (counts.moderation(&stream)?.rules, counts.nature(&stream)?);
+    let mut held = store.answers.maker.queue.held(&stream);
+    held.retain(|held| {
+        rules.get(held.term.as_bytes()).is_none() && !rules.is_blocked(held.term.as_bytes(), is_text)
+    });
+    held.iter_mut().for_each(|held| held.sample_ids.retain(|id| !counts.recall.is_deleted(&stream, id)));
+    held.sort_by_key(|held| std::cmp::Reverse(held.count));
+    Ok(uncached(StatusCode::OK, &held))
+}
+
+#[derive(Default, Serialize, ToSchema)]
+#[schema(as = Rules)]
+struct RulesReply<'a> {
+    blocked: Vec<&'a str>,
+    approved: Vec<&'a str>,
+    /// Each term with the one that it counts as.
+    aliases: BTreeMap<&'a str, &'a str>,
+    banned: Vec<&'a str>,
+}
+
+/// List the rules in force
+#[utoipa::path(
+    get, path = "/v1/moderation/rules", tag = "moderation", params(Stream),
+    responses((status = 200, description = "The rules", body = RulesReply), (status = "default", description = "There is no answer", body = Problem)),
+)]
+pub(crate) fn rules(app: &App, head: &Parts) -> Result<Response, Problem> {
+    let moderation = app.store()?.pipeline.counts.moderation(&stream(head)?)?;
+    let mut reply = RulesReply { banned: moderation.banned().collect(), ..RulesReply::default() };
+    for (term, rule) in moderation.rules.iter() {
+        match rule {
+            Rule::Block => reply.blocked.push(term),
+            Rule::Approve => reply.approved.push(term),
+            Rule::Alias(to) => drop(reply.aliases.insert(term, to)),
+        }
+    }
+    Ok(uncached(StatusCode::OK, &reply))
+}
+
+/// It also has `action`, and `term`, `to` or `user_id` as in the request.
+#[derive(Serialize, ToSchema)]
+struct Decision<'a> {
+    #[schema(format = DateTime, value_type = String)]
+    at: Option<String>,
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    action: &'a Action,
+    #[schema(required)]
+    moderator: Option<&'a str>,
+    #[schema(required)]
+    reason: Option<&'a str>,
+}
+
+/// Give the audit trail
+#[utoipa::path(
+    get, path = "/v1/moderation/audit", tag = "moderation", params(Stream),
+    responses(
+        (status = 200, description = "The latest 10,000 decisions, newest first", body = Vec<Decision>),
+        (status = "default", description = "There is no answer", body = Problem),
+    ),
+)]
+pub(crate) fn audit(app: &App, head: &Parts) -> Result<Response, Problem> {
+    let trail = app.store()?.pipeline.counts.moderation(&stream(head)?)?.trail;
+    let decisions = trail.iter().rev().map(|decision| Decision {
+        at: timestamp(Some(decision.time)),
+        action: &decision.action,
+        moderator: decision.moderator.as_deref(),
+        reason: decision.reason.as_deref(),
+    });
+    Ok(uncached(StatusCode::OK, &Vec::from_iter(decisions)))
+}

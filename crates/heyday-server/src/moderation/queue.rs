@@ -1,0 +1,138 @@
+//! The terms that lists have lately held for review.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::WORLD;
+use heyday_store::wall_clock;
+use heyday_trend::{Signal, Trend};
+use parking_lot::Mutex;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::app::App;
+use crate::read::{HOUR_MICROS, Question, Subject, timestamp};
+
+/// A term stays for so long after a list last held it. Past the limit, no more join.
+const LINGER: Duration = Duration::from_secs(600);
+const MAX_TERMS: usize = 2_000;
+const WATCH: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Serialize, ToSchema)]
+pub(super) struct Held {
+    pub term: String,
+    /// The most common spelling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    /// `few_accounts`, `similar_texts` or `same_group`.
+    signal: &'static str,
+    reason: &'static str,
+    /// Where its count is highest among the lists that were asked for; null for everywhere.
+    #[schema(required)]
+    scope: Option<String>,
+    pub count: u64,
+    /// The ids of some of its posts, each from another user.
+    pub sample_ids: Vec<String>,
+    #[schema(format = DateTime, value_type = String)]
+    held_since: Option<String>,
+    #[serde(skip)]
+    seen: Instant,
+}
+
+#[derive(Default)]
+struct State {
+    /// By stream and term.
+    held: BTreeMap<(String, Box<[u8]>), Held>,
+    /// For each stream, how many terms each signal has put here.
+    totals: BTreeMap<String, [u64; Signal::ALL.len()]>,
+    /// Lists from before this revision of the rules are no longer believed.
+    least_revision: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Queue(Mutex<State>);
+
+impl Queue {
+    pub fn note(&self, stream: &str, scope: &str, trends: &[Trend], revision: u64) {
+        let (state, seen) = (&mut *self.0.lock(), Instant::now());
+        if !trends.is_empty() {
+            state.held.retain(|_, held| seen - held.seen < LINGER);
+        }
+        for (trend, signal) in trends
+            .iter()
+            .filter_map(|trend| Some((trend, trend.signal?)))
+            .filter(|_| revision >= state.least_revision)
+        {
+            let (key, scope) =
+                ((stream.to_owned(), trend.figures.key.clone()), (scope != WORLD).then(|| scope.to_owned()));
+            let held_since = match state.held.get(&key) {
+                Some(known)
+                    if known.scope != scope
+                        && known.count >= trend.figures.lower
+                        && seen - known.seen < 2 * WATCH =>
+                {
+                    continue;
+                }
+                Some(known) => known.held_since.clone(),
+                None if state.held.len() >= MAX_TERMS => continue,
+                None => {
+                    state.totals.entry(stream.into()).or_default()[signal as usize] += 1;
+                    timestamp(Some(wall_clock() / MICROS_PER_SECOND * MICROS_PER_SECOND))
+                }
+            };
+            let held = Held {
+                term: String::from_utf8_lossy(&key.1).into(),
+                name: trend.name.clone(),
+                signal: signal.name(),
+                reason: signal.meaning(),
+                scope,
+                count: trend.figures.lower,
+                sample_ids: trend.samples.clone(),
+                held_since,
+                seen,
+            };
+            state.held.insert(key, held);
+        }
+    }
+
+    /// After a ban, only the next lists can tell what is still held.
+    pub(super) fn forget(&self, stream: &str, revision: u64) {
+        let mut state = self.0.lock();
+        state.held.retain(|(of, _), _| of != stream);
+        state.least_revision = revision;
+    }
+
+    pub(super) fn held(&self, stream: &str) -> Vec<Held> {
+        let state = self.0.lock();
+        let held = state.held.iter().filter(|((of, _), held)| of == stream && held.seen.elapsed() < LINGER);
+        held.map(|(_, held)| held.clone()).collect()
+    }
+
+    pub fn totals(&self) -> BTreeMap<String, [u64; Signal::ALL.len()]> {
+        self.0.lock().totals.clone()
+    }
+}
+
+/// The question whose answer shows what is held overall.
+pub(crate) fn overall(stream: &str) -> Question {
+    Question::overall(stream, HOUR_MICROS, Subject::Board(Default::default()))
+}
+
+/// Keeps making the overall list of each busy stream with holds, so that a campaign is caught while its signs are
+/// fresh, whether or not anybody reads.
+pub(crate) async fn watch(app: Arc<App>) {
+    while let Ok(store) = app.store() {
+        let since = wall_clock();
+        tokio::time::sleep(WATCH).await;
+        for (stream, _) in store.pipeline.counts.streams() {
+            let (is_text, written) = store.pipeline.counts.nature(&stream).unwrap_or_default();
+            if written > Some(since - WATCH.as_micros() as i64)
+                && !app.config.store.policy(&stream).signals(is_text).is_empty()
+            {
+                store.answers.get(&mut overall(&stream)).await.ok();
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Working out the answer to a question.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use heyday_store::{Clock, Counts, Frame, Halt, History, Looked, Pipeline, Reader, Settings, wall_clock};
+use heyday_trend::Board;
+
+use super::page::Page;
+use super::question::{Question, Subject};
+use super::replies::{ListReply, Setting};
+use crate::moderation::Queue;
+use crate::trends::HistoryReply;
+
+/// An answer serves for this long. One that takes long to make serves for some times that, up to the second.
+const LIFETIME: Duration = Duration::from_millis(450);
+const LONGEST_LIFETIME: Duration = Duration::from_millis(2_000);
+const LIFETIME_PER_COST: u32 = 20;
+/// Counting is always a moment behind. Only a longer delay shows in `as_of`.
+const NOTABLE_LAG: Duration = Duration::from_millis(200);
+
+pub(crate) enum Content {
+    Page(Page),
+    /// With the share of its items that are proven, and its total.
+    ByCount(Page, f64, u64),
+    Item(Frame, Looked),
+    Board(Frame, Board),
+}
+
+pub(crate) struct Answer {
+    pub content: Content,
+    pub started: Instant,
+    pub lifetime: Duration,
+}
+
+impl Answer {
+    pub fn memory_bytes(&self) -> usize {
+        match &self.content {
+            Content::Page(page) | Content::ByCount(page, ..) => page.json.len(),
+            // The item is in the question too.
+            Content::Item(_, looked) => 2 * looked.figures.key.len(),
+            Content::Board(_, board) => board.memory_bytes(),
+        }
+    }
+
+    pub fn board(&self) -> Option<(&Frame, &Board)> {
+        if let Content::Board(frame, board) = &self.content { Some((frame, board)) } else { None }
+    }
+}
+
+pub(crate) struct Maker {
+    pipeline: Arc<Pipeline>,
+    reader: Reader,
+    settings: Arc<Settings>,
+    /// What boards have held.
+    pub queue: Queue,
+}
+
+impl Maker {
+    pub fn new(pipeline: Arc<Pipeline>, settings: Arc<Settings>) -> Self {
+        Self { reader: Reader::new(pipeline.counts.clone()), pipeline, settings, queue: Queue::default() }
+    }
+
+    pub fn counts(&self) -> &Counts {
+        &self.pipeline.counts
+    }
+
+    /// For a stream of text, each key's most common spelling.
+    pub fn names<'a>(&self, stream: &str, keys: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
+        let is_text = self.counts().nature(stream).is_ok_and(|(is_text, _)| is_text);
+        if is_text { self.counts().recall.names(stream, keys) } else { Vec::new() }
+    }
+
+    /// `last` is the answer that this one replaces.
+    pub fn make(
+        &self,
+        history: Option<&History>,
+        question: &Question,
+        last: Option<&Answer>,
+    ) -> Result<Answer, Halt> {
+        let (started, now, ask) = (Instant::now(), wall_clock(), question.ask());
+        let lag =
+            self.pipeline.uncounted_since().map(|since| since.elapsed()).filter(|&lag| lag > NOTABLE_LAG);
+        let dated = |mut frame: Frame| {
+            if self.settings.clock == Clock::Wall {
+                frame.as_of = Some((now - lag.unwrap_or_default().as_micros() as i64) / 1_000 * 1_000);
+            }
+            frame
+        };
+        let content = match &question.subject {
+            &Subject::ByCount { k } => {
+                let (frame, list) = self.reader.list(history, ask, k, now)?;
+                let names = self.names(ask.stream, list.items.iter().map(|item| &*item.key));
+                let reply =
+                    ListReply::by_count(Setting::new(&dated(frame), ask.scope), &list, k).named(&names);
+                let proven = if list.is_proven(k) { 1.0 } else { list.proven() as f64 / k as f64 };
+                Content::ByCount(Page::new(&reply), proven, list.total)
+            }
+            &Subject::Decayed { k, half_life_micros } => {
+                let (frame, list) = self.reader.decayed(history, ask, (k, half_life_micros), now)?;
+                let names = self.names(ask.stream, list.items.iter().map(|(key, ..)| &**key));
+                Content::Page(Page::new(
+                    &ListReply::decayed(Setting::new(&dated(frame), ask.scope), &list).named(&names),
+                ))
+            }
+            Subject::Item(item) => {
+                let (frame, looked) = self.reader.item(history, ask, item.as_bytes(), now)?;
+                Content::Item(dated(frame), looked)
+            }
+            &Subject::Board(formula) => {
+                let earlier = last.and_then(Answer::board).map(|(_, board)| board);
+                let (frame, board) =
+                    self.reader.board(history.ok_or(Halt::NeedsHistory)?, ask, formula, earlier, now)?;
+                if ask.at.is_none() {
+                    self.queue.note(ask.stream, ask.scope, &board.held, question.revision);
+                }
+                Content::Board(dated(frame), board)
+            }
+            &Subject::Series { ref term, micros, step_micros } => {
+                let history = history.ok_or(Halt::NeedsHistory)?;
+                let (key, points) =
+                    self.reader.series(history, ask, term.as_bytes(), (micros, step_micros), now)?;
+                let name = self.names(ask.stream, [&key[..]].into_iter()).pop();
+                Content::Page(Page::new(&HistoryReply::new(term, &key, name, &points)))
+            }
+        };
+        let may_age = matches!(question.subject, Subject::Board(_) | Subject::Series { .. });
+        let lifetime = if may_age {
+            (started.elapsed() * LIFETIME_PER_COST).clamp(LIFETIME, LONGEST_LIFETIME)
+        } else {
+            LIFETIME
+        };
+        Ok(Answer { content, started, lifetime })
+    }
+}

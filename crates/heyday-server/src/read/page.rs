@@ -1,0 +1,54 @@
+//! A reply that caches may keep.
+
+use axum::body::{Body, Bytes};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Config;
+use crate::problem::to_json;
+
+#[derive(Clone)]
+pub(crate) struct Page {
+    pub json: Bytes,
+    /// Weak, because it leaves out `as_of`: a list that has not changed keeps its tag.
+    pub etag: HeaderValue,
+}
+
+impl Page {
+    pub fn new(reply: &impl Serialize) -> Self {
+        let mut json = to_json(reply);
+        json.shrink_to_fit();
+        let after_as_of =
+            json.iter().position(|&byte| byte == b',').filter(|_| json.starts_with(b"{\"as_of\""));
+        let etag = format!("W/\"{:016x}\"", xxh3_64(&json[after_as_of.unwrap_or(0)..]))
+            .parse()
+            .expect("it is ASCII");
+        Self { json: json.into(), etag }
+    }
+
+    pub fn respond(self, config: &Config, request: &HeaderMap) -> Response {
+        let tags = request
+            .get_all(IF_NONE_MATCH)
+            .into_iter()
+            .flat_map(|tags| tags.as_bytes().split(|&byte| byte == b','));
+        let is_known =
+            tags.map(<[u8]>::trim_ascii).any(|tag| tag == b"*" || tag.ends_with(&self.etag.as_bytes()[2..]));
+        let mut response = match is_known {
+            true => StatusCode::NOT_MODIFIED.into_response(),
+            false => Response::new(Body::from(self.json)),
+        };
+        let caching = match config.tokens.read {
+            None => "public, max-age=1, stale-while-revalidate=4, stale-if-error=300",
+            Some(_) => "private, max-age=1",
+        };
+        let headers = response.headers_mut();
+        headers.reserve(8);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static(caching));
+        headers.insert(ETAG, self.etag);
+        response
+    }
+}

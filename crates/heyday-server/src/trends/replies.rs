@@ -1,0 +1,162 @@
+//! The JSON of trends.
+
+use std::borrow::Cow;
+
+use heyday_input::Place;
+use heyday_store::Point;
+use heyday_trend::{POPULAR, Trend, label, rounded};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::read::timestamp;
+
+const SAMPLES: usize = 3;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Location<'a> {
+    /// Null for a country that is known only by its code.
+    #[schema(required)]
+    woeid: Option<u64>,
+    name: &'a str,
+}
+
+impl<'a> Location<'a> {
+    pub fn new(place: &'a Place) -> Self {
+        Self { woeid: place.woeid, name: &place.name }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Available<'a> {
+    #[serde(flatten)]
+    location: Location<'a>,
+    /// `Supername`, `Country` or `Town`.
+    r#type: &'static str,
+}
+
+impl<'a> Available<'a> {
+    pub fn new(place: &'a Place) -> Self {
+        Self { location: Location::new(place), r#type: place.kind }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Trends)]
+pub(super) struct TrendsReply<'a> {
+    #[schema(format = DateTime, required)]
+    pub as_of: Option<String>,
+    /// For how many seconds the list is good.
+    pub ttl_s: u64,
+    location: Location<'a>,
+    /// `field=value`, or null for everything.
+    #[schema(required)]
+    scope: Option<String>,
+    pub personalized: bool,
+    /// Whether baselines have less than a week to go on.
+    pub learning: bool,
+    /// Why nothing is rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<&'static str>,
+    pub trends: Vec<TrendReply<'a>>,
+}
+
+impl<'a> TrendsReply<'a> {
+    pub fn new(location: Location<'a>, scope: Option<String>) -> Self {
+        let (as_of, ttl_s, personalized, learning, note, trends) = Default::default();
+        Self { as_of, ttl_s, location, scope, personalized, learning, note, trends }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Trend)]
+pub(super) struct TrendReply<'a> {
+    rank: usize,
+    /// The most common spelling.
+    name: Cow<'a, str>,
+    /// The name, percent-encoded.
+    query: String,
+    /// The count in the window. The true count is never less.
+    tweet_volume: u64,
+    /// The count in the last 24 clock hours, the open one included. The true count is never less.
+    volume_24h: u64,
+    /// The count over the usual count at this hour of the week, or over 1 if that is more.
+    velocity: f64,
+    /// `rising`, `trending` above a velocity of 3, or `viral` above 10; `popular` for what is not rising.
+    label: &'static str,
+    /// When the rise began. Null for what is not rising.
+    #[schema(format = DateTime, required)]
+    trending_since: Option<String>,
+    /// The ids of up to three posts, each from another user.
+    sample_tweets: Vec<&'a str>,
+}
+
+impl<'a> TrendReply<'a> {
+    pub fn new(rank: usize, trend: &'a Trend, is_rising: bool, is_deleted: impl Fn(&str) -> bool) -> Self {
+        let figures = &trend.figures;
+        let name = trend.name.as_deref().map_or_else(|| String::from_utf8_lossy(&figures.key), Cow::from);
+        Self {
+            rank,
+            query: utf8_percent_encode(&name, ESCAPED).to_string(),
+            name,
+            tweet_volume: figures.lower,
+            volume_24h: trend.day_count,
+            velocity: rounded(figures.velocity),
+            label: if is_rising { label(figures.velocity) } else { POPULAR },
+            trending_since: timestamp(trend.since),
+            sample_tweets: trend
+                .samples
+                .iter()
+                .map(String::as_str)
+                .filter(|id| !is_deleted(id))
+                .take(SAMPLES)
+                .collect(),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = History)]
+pub(crate) struct HistoryReply<'a> {
+    /// As it was asked for.
+    term: &'a str,
+    /// Its folded form, or for an alias, what it counts as.
+    item_id: Cow<'a, str>,
+    /// The most common spelling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    data_points: Vec<DataPoint>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DataPoint {
+    /// The start of the step.
+    #[schema(format = DateTime, value_type = String)]
+    ts: Option<String>,
+    /// The best estimate.
+    volume: u64,
+    /// The true count is always from `lower` to `upper`.
+    lower: u64,
+    upper: u64,
+    /// The volume over the usual volume of such a step at this hour of the week, or over 1 if that is more.
+    velocity: f64,
+}
+
+impl<'a> HistoryReply<'a> {
+    pub fn new(term: &'a str, key: &'a [u8], name: Option<String>, points: &[Point]) -> Self {
+        let point = |&Point { start, bounds, baseline }: &Point| DataPoint {
+            ts: timestamp(Some(start)),
+            volume: bounds.lower,
+            lower: bounds.lower,
+            upper: bounds.upper,
+            velocity: rounded(bounds.lower as f64 / baseline.max(1.0)),
+        };
+        Self {
+            term,
+            item_id: String::from_utf8_lossy(key),
+            name,
+            data_points: points.iter().map(point).collect(),
+        }
+    }
+}

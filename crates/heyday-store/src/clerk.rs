@@ -1,0 +1,78 @@
+//! What is done with a record once it is in the log, whether it is new or replayed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::checkpoint::Mark;
+use crate::ledger::Account;
+use crate::{Action, Clock, Counts, Cut, Downstream, Ending, Receipts, Record, Rejection, Reply, Settings};
+
+/// A checkpoint starts after this many events or terms, so that a restart has only seconds of log to replay.
+const MAX_EVENTS_BETWEEN_CHECKPOINTS: u64 = 16_000_000;
+
+pub(crate) struct Clerk {
+    pub settings: Arc<Settings>,
+    pub counts: Arc<Counts>,
+    pub receipts: Receipts,
+    /// Where the last checkpoint was cut, and what has come since.
+    pub cut_at: Mark,
+    pub events_since_cut: u64,
+    pub has_debts: bool,
+}
+
+impl Clerk {
+    /// Applies the record at `mark`, and returns its request's reply if it is the last.
+    pub fn apply(&mut self, record: Record, mark: Mark, downstream: &mut impl Downstream) -> Option<Reply> {
+        let Record { stream, arrival, events, ending, order } = record;
+        let has_long_replay = self.events_since_cut >= MAX_EVENTS_BETWEEN_CHECKPOINTS
+            || mark.position - self.cut_at.position >= self.settings.log_bytes / 4;
+        if downstream.is_full() || (has_long_replay && downstream.may_checkpoint(true)) {
+            downstream.checkpoint(self.cut(mark, arrival));
+        }
+        if let Some(order) = order {
+            let mut ledger = self.counts.ledger.lock();
+            ledger.streams.entry(stream.clone()).or_default().moderation.apply(
+                &order,
+                arrival,
+                mark.position,
+            );
+            self.has_debts |= order.actions.iter().any(|action| matches!(action, Action::Ban { .. }));
+            if !matches!(order.actions[..], [Action::DeletePost { .. }]) {
+                self.counts.revise();
+            }
+        }
+        if events.rows() > 0 {
+            self.events_since_cut += events.items.len() as u64;
+            let admitted = self.counts.ledger.lock().admit(&stream, events, arrival, &self.settings);
+            downstream.count(&stream, admitted);
+        }
+
+        let Ending { key, rejected, errors } = ending?;
+        let mut reply = std::mem::take(&mut self.counts.ledger.lock().reply);
+        reply.rejected = reply.rejected.saturating_add(rejected);
+        reply.errors.extend(errors);
+        reply.errors.sort_by_key(|rejection| rejection.index);
+        reply.errors.truncate(Rejection::SHOWN);
+        key.into_iter().for_each(|key| self.receipts.insert(key, arrival, &reply));
+        Some(reply)
+    }
+
+    pub fn cut(&mut self, mark: Mark, now: i64) -> Cut {
+        (self.cut_at, self.events_since_cut) = (mark, 0);
+        let mut ledger = self.counts.ledger.lock();
+        for account in ledger.streams.values_mut() {
+            let stream_now =
+                if self.settings.clock == Clock::Wall { Some(now) } else { account.newest_event };
+            stream_now.into_iter().for_each(|now| account.tidy(now, &self.settings));
+        }
+        self.receipts.expire(now);
+        let (reach, mut debts) = (ledger.ban_reach, BTreeMap::new());
+        if std::mem::take(&mut self.has_debts) {
+            let collect = |(name, account): (&String, &mut Account)| {
+                (name.clone(), account.moderation.collect_debts(reach))
+            };
+            debts.extend(ledger.streams.iter_mut().map(collect).filter(|(_, debts)| !debts.is_empty()));
+        }
+        Cut { mark, now, ledger: ledger.clone(), receipts: self.receipts.save(), debts }
+    }
+}

@@ -1,0 +1,163 @@
+//! What moderators have decided about a stream. It changes only by logged orders.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use heyday_trend::{Rule, Rules};
+use serde::{Deserialize, Serialize};
+
+use crate::Refusal;
+
+const MAX_RULES: usize = 10_000;
+const MAX_BANS: usize = 100_000;
+const MAX_DECISIONS: usize = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Action {
+    Block {
+        term: String,
+    },
+    Approve {
+        term: String,
+    },
+    Alias {
+        term: String,
+        to: String,
+    },
+    Clear {
+        term: String,
+    },
+    Ban {
+        user_id: String,
+    },
+    Unban {
+        user_id: String,
+    },
+    /// It is a user's doing rather than a moderator's, so it leaves no trail.
+    DeletePost {
+        id: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    pub actions: Vec<Action>,
+    pub moderator: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    pub time: i64,
+    pub action: Action,
+    pub moderator: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Ban {
+    /// A lifted ban is kept, so that another takes nothing back twice.
+    is_lifted: bool,
+    /// The positions in the log whose counts are yet to be taken back. Those before it have been.
+    owed: Range<u64>,
+}
+
+/// For each user, the positions in the log whose counts are to be taken back.
+pub(crate) type Debts = HashMap<Box<[u8]>, Range<u64>>;
+
+/// A clone shares everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moderation {
+    pub rules: Arc<Rules>,
+    bans: Arc<BTreeMap<String, Ban>>,
+    /// The latest, oldest first.
+    pub trail: Arc<VecDeque<Decision>>,
+}
+
+impl Moderation {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.trail.is_empty()
+    }
+
+    pub(crate) fn has_bans(&self) -> bool {
+        !self.bans.is_empty()
+    }
+
+    pub fn banned(&self) -> impl Iterator<Item = &str> {
+        self.bans.iter().filter(|(_, ban)| !ban.is_lifted).map(|(user, _)| user.as_str())
+    }
+
+    pub(crate) fn is_banned(&self, user: &[u8]) -> bool {
+        str::from_utf8(user).is_ok_and(|user| self.bans.get(user).is_some_and(|ban| !ban.is_lifted))
+    }
+
+    pub(crate) fn check_room(&self, order: &Order) -> Result<(), Refusal> {
+        let (mut rules, mut bans) = (self.rules.iter().len(), self.bans.len());
+        for action in &order.actions {
+            match action {
+                Action::Block { term } | Action::Approve { term } | Action::Alias { term, .. } => {
+                    rules += usize::from(self.rules.get(term.as_bytes()).is_none());
+                }
+                Action::Ban { user_id } => bans += usize::from(!self.bans.contains_key(user_id)),
+                Action::Clear { .. } | Action::Unban { .. } | Action::DeletePost { .. } => {}
+            }
+        }
+        match (rules, bans) {
+            (..=MAX_RULES, ..=MAX_BANS) => Ok(()),
+            (..=MAX_RULES, _) => Err(Refusal::TooManyRules(MAX_BANS, "users who are or were banned")),
+            _ => Err(Refusal::TooManyRules(MAX_RULES, "rules for terms")),
+        }
+    }
+
+    /// Carries out the order at this position of the log.
+    pub(crate) fn apply(&mut self, order: &Order, time: i64, position: u64) {
+        let mut changes = Vec::new();
+        for action in &order.actions {
+            match action {
+                Action::Block { term } => changes.push((term, Some(Rule::Block))),
+                Action::Approve { term } => changes.push((term, Some(Rule::Approve))),
+                Action::Alias { term, to } => changes.push((term, Some(Rule::Alias(to.clone())))),
+                Action::Clear { term } => changes.push((term, None)),
+                Action::Ban { user_id } => {
+                    let ban = Arc::make_mut(&mut self.bans).entry(user_id.clone()).or_default();
+                    (ban.is_lifted, ban.owed.end) = (false, position);
+                }
+                Action::Unban { user_id } => {
+                    Arc::make_mut(&mut self.bans)
+                        .get_mut(user_id)
+                        .into_iter()
+                        .for_each(|ban| ban.is_lifted = true);
+                }
+                Action::DeletePost { .. } => continue,
+            }
+            let trail = Arc::make_mut(&mut self.trail);
+            trail.push_back(Decision {
+                time,
+                action: action.clone(),
+                moderator: order.moderator.clone(),
+                reason: order.reason.clone(),
+            });
+            trail.drain(..trail.len().saturating_sub(MAX_DECISIONS));
+        }
+        if !changes.is_empty() {
+            Arc::make_mut(&mut self.rules)
+                .change(changes.into_iter().map(|(term, rule)| (term.as_str(), rule)));
+        }
+    }
+
+    /// What is owed from position `reach` on, which the caller's checkpoint must now take back.
+    pub(crate) fn collect_debts(&mut self, reach: u64) -> Debts {
+        if self.bans.values().all(|ban| ban.owed.is_empty()) {
+            return Debts::new();
+        }
+        let owing = Arc::make_mut(&mut self.bans).iter_mut().filter(|(_, ban)| !ban.owed.is_empty());
+        let collect = |(user, ban): (&String, &mut Ban)| {
+            let start = std::mem::replace(&mut ban.owed.start, ban.owed.end);
+            (user.as_bytes().into(), start.max(reach)..ban.owed.end)
+        };
+        owing.map(collect).collect()
+    }
+}

@@ -1,0 +1,68 @@
+//! Users' interests, in an SQLite file of their own, so that changing one never waits for a checkpoint.
+
+use heyday_trend::Profile;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::{Disk, Error};
+
+pub(crate) const FILE: &str = "profiles.sqlite";
+const VERSION: i64 = 1;
+/// A deleted profile is overwritten, and the file stops at 4 GB.
+const SET_UP: &str = "
+PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA max_page_count = 1000000;
+CREATE TABLE IF NOT EXISTS profiles (user TEXT PRIMARY KEY, profile TEXT NOT NULL) STRICT, WITHOUT ROWID;
+PRAGMA user_version = 1;";
+
+pub struct Profiles {
+    /// Apart, so that a read never waits for a write's fsync.
+    reader: Mutex<Connection>,
+    writer: Mutex<Connection>,
+    file: String,
+}
+
+impl Profiles {
+    pub fn open(disk: &dyn Disk) -> Result<Self, Error> {
+        let file = disk.path(FILE);
+        let blame = |error| Self::blame(&file, error);
+        let writer = disk.database(FILE).map_err(blame)?;
+        let version: i64 = writer.query_row("PRAGMA user_version", (), |row| row.get(0)).map_err(blame)?;
+        if version > VERSION {
+            return Err(Error::Newer { file, version: version as u64 });
+        }
+        writer.execute_batch(SET_UP).map_err(blame)?;
+        Ok(Self { reader: Mutex::new(disk.database(FILE).map_err(blame)?), writer: Mutex::new(writer), file })
+    }
+
+    /// A repair cannot help here, so nothing is called damage.
+    fn blame(file: &str, error: impl std::error::Error + Send + Sync + 'static) -> Error {
+        Error::Io { file: file.into(), cause: std::io::Error::other(error) }
+    }
+
+    pub fn get(&self, user: &str) -> Result<Option<Profile>, Error> {
+        let reader = self.reader.lock();
+        let statement = reader.prepare_cached("SELECT profile FROM profiles WHERE user = ?");
+        let found = statement
+            .and_then(|mut statement| statement.query_row([user], |row| row.get::<_, String>(0)).optional());
+        let json = found.map_err(|error| Self::blame(&self.file, error))?;
+        json.map(|json| serde_json::from_str(&json))
+            .transpose()
+            .map_err(|error| Self::blame(&self.file, error))
+    }
+
+    /// `None` deletes it.
+    pub fn set(&self, user: &str, profile: Option<&Profile>) -> Result<(), Error> {
+        let writer = self.writer.lock();
+        let changed = match profile.map(|profile| serde_json::to_string(profile).expect("it is plain data")) {
+            Some(json) => writer.execute("REPLACE INTO profiles VALUES (?, ?)", [user, &json]),
+            None => writer.execute("DELETE FROM profiles WHERE user = ?", [user]),
+        };
+        changed.map(drop).map_err(|error| Self::blame(&self.file, error))
+    }
+
+    /// Writes the profiles of a folder, as they stand now, to a new file.
+    pub(crate) fn copy(disk: &dyn Disk, to: &str) -> Result<(), Error> {
+        let copied = disk.database(FILE).and_then(|from| from.execute("VACUUM INTO ?", [to]));
+        copied.map(drop).map_err(|error| Self::blame(&disk.path(FILE), error))
+    }
+}

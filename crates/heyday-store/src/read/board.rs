@@ -1,0 +1,170 @@
+//! What is rising in one scope.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use heyday_engine::live::{Grain, WORLD, Window};
+use heyday_sketch::Summary;
+use heyday_trend::{Board, Counts, Curator, Evidence, Formula, Onset, Plan, ScopeMask, Trend, survey};
+
+use super::snapshot::Span;
+use super::sums::{Cached, Head, Reading, Role};
+use super::{Ask, Frame, Halt, Reader};
+use crate::History;
+use crate::history::Pack;
+
+/// As long as any list may be.
+const BOARD_LEN: usize = 1_000;
+/// Beyond so many leaders, counts are too uncertain to show a rise.
+const MOST_SURVEYED: usize = 65_536;
+const DAY: i64 = 24 * Grain::Hour.micros();
+
+impl Reader {
+    /// The start of a trend is looked for only if the `earlier` board lacks it.
+    pub fn board(
+        &self,
+        history: &History,
+        ask: Ask<'_>,
+        formula: Formula,
+        earlier: Option<&Board>,
+        wall_clock: i64,
+    ) -> Result<(Frame, Board), Halt> {
+        self.rehearse(Some(history), ask, wall_clock, |reading| reading.baseline());
+        self.attempt(Some(history), ask, wall_clock, |reading| {
+            let Some(plan) = reading.plan() else {
+                return Ok(Board { is_learning: true, ..Board::default() });
+            };
+            let mut board = reading.board(&plan, formula)?;
+            let known =
+                earlier.iter().flat_map(|board| &board.rising).map(|trend| (&trend.figures.key, trend.since));
+            let known = BTreeMap::from_iter(known);
+            board
+                .rising
+                .iter_mut()
+                .for_each(|trend| trend.since = known.get(&trend.figures.key).copied().flatten());
+            reading.find_onsets(
+                &plan,
+                board.rising.iter_mut().filter(|trend| trend.since.is_none()).collect(),
+            )?;
+            reading.count_day(&plan, board.rising.iter_mut().chain(&mut board.popular).collect())?;
+            Ok(board)
+        })
+    }
+}
+
+impl Reading<'_> {
+    /// The sum of some packs that span this long, without its rarest keys.
+    fn by_rate(&self, plan: &Plan, packs: &[Pack], micros: i64) -> Result<Arc<Head>, Halt> {
+        let head = self.cached(Role::ByRate { micros }, packs, || {
+            let mut sum = self.new_sum();
+            self.each_summary(packs, |_, part| Ok(sum.add_summary(part)?))?;
+            plan.cut(&mut sum, micros);
+            Ok(Cached::Head(Arc::new(Head { summary: sum.summary(), was_exact: false })))
+        })?;
+        let Cached::Head(head) = head else { unreachable!("a role has one kind of value") };
+        Ok(head)
+    }
+
+    /// The sum of the window from this time on, after any summary of what came before.
+    fn sum_from(&self, before: Option<&Summary>, packs: &[Pack], start: i64) -> Result<Summary, Halt> {
+        let mut sum = self.new_sum();
+        before.into_iter().try_for_each(|before| sum.add_summary(before))?;
+        let packs = &packs[packs.partition_point(|pack| pack.bucket.times().start < start)..];
+        self.each_summary(packs, |_, part| Ok(sum.add_summary(part)?))?;
+        let mut cells = self.snapshot.cells.iter().filter(|(bucket, _)| bucket.times().start >= start);
+        cells.try_for_each(|(_, cell)| sum.add_counter(cell))?;
+        sum.cut(MOST_SURVEYED);
+        Ok(sum.summary())
+    }
+
+    fn board(&self, plan: &Plan, formula: Formula) -> Result<Board, Halt> {
+        let (snapshot, counts, baseline) = (&self.snapshot, &self.reader.counts, self.baseline()?);
+        let (settled, newest) = snapshot.packs.split_at(snapshot.settled);
+        let settled = self.by_rate(plan, settled, plan.window.end - plan.window.start)?;
+        let window = self.sum_from(Some(&settled.summary), newest, plan.window.start)?;
+        let latest = plan
+            .latest
+            .as_ref()
+            .map(|latest| self.sum_from(None, &snapshot.packs, latest.start))
+            .transpose()?;
+        let (window, latest) =
+            (snapshot.rules.join(&window), latest.as_ref().map(|latest| snapshot.rules.join(latest)));
+
+        let survey = survey(
+            Counts { window: &window, latest: latest.as_deref() },
+            &baseline,
+            formula,
+            &snapshot.rules,
+            BOARD_LEN,
+        );
+
+        let (policy, mut evidence, mut none) =
+            (counts.settings.policy(self.ask.stream), counts.recall.evidence.lock(), Evidence::live());
+        let mut curator = Curator {
+            evidence: evidence.get_mut(self.ask.stream).unwrap_or(&mut none),
+            rules: &snapshot.rules,
+            times: plan.window.clone(),
+            scope: if self.ask.scope == WORLD {
+                ScopeMask::default()
+            } else {
+                ScopeMask::default().with(self.ask.scope.as_bytes())
+            },
+            is_text: snapshot.is_text,
+            min_users: policy.min_users,
+            signals: policy.signals(snapshot.is_text),
+            holds: true,
+        };
+        Ok(curator.board(survey, BOARD_LEN))
+    }
+
+    /// Goes back by the minute for an hour or two, and then by the hour for a day or the window.
+    fn find_onsets(&self, plan: &Plan, trends: Vec<&mut Trend>) -> Result<(), Halt> {
+        let Some((_, horizon)) = self.snapshot.window.filter(|_| !trends.is_empty()) else { return Ok(()) };
+        let end = Grain::Hour.bucket_of(plan.window.end - 1).times().end;
+        let seam =
+            Some(end - 2 * Grain::Hour.micros()).filter(|&seam| horizon.keeps(Grain::Minute.bucket_of(seam)));
+        let minutes = seam.unwrap_or(end)..Grain::Minute.bucket_of(plan.window.end - 1).times().end;
+        let hours = (end - DAY).min(plan.window.start)..minutes.start;
+
+        let keys = Vec::from_iter(trends.iter().map(|trend| &*trend.figures.key));
+        let mut onsets = Vec::from_iter(trends.iter().map(|trend| Onset::new(trend.figures.odds)));
+        for span in [self.span(Grain::Minute, minutes), self.span(Grain::Hour, hours)] {
+            for &bucket in span.busy.iter().rev() {
+                if onsets.iter().all(Onset::is_found) {
+                    break;
+                }
+                let (total, counts) = self.tally(&span, bucket..bucket.next(), &keys)?;
+                onsets
+                    .iter_mut()
+                    .zip(counts)
+                    .for_each(|(onset, count)| onset.add(bucket.times().start, count.lower, total));
+            }
+        }
+        trends
+            .into_iter()
+            .zip(onsets)
+            .for_each(|(trend, onset)| trend.since = onset.time.or(Some(plan.window.start)));
+        Ok(())
+    }
+
+    fn count_day(&self, plan: &Plan, trends: Vec<&mut Trend>) -> Result<(), Halt> {
+        if trends.is_empty() {
+            return Ok(());
+        }
+        let last = Grain::Hour.bucket_of(plan.window.end - 1);
+        let day = Window::ending_with(last, DAY);
+        let (span, earlier) = (self.span(Grain::Hour, day.times()), day.buckets(Grain::Hour).start..last);
+        let settled = self.by_rate(plan, span.packs_in(&earlier), DAY - Grain::Hour.micros())?;
+        let rest = Span { packs: span.packs_in(&(last..last.next())).to_vec(), ..span };
+        let keys = Vec::from_iter(trends.iter().map(|trend| &*trend.figures.key));
+        let (_, counts) = self.tally(&rest, day.buckets(Grain::Hour), &keys)?;
+        for (trend, count) in trends.into_iter().zip(counts) {
+            let summary = &settled.summary;
+            let before =
+                self.snapshot.rules.bounds(&trend.figures.key, summary.total(), |key| summary.get(key));
+            let in_window = if plan.window.start >= day.times().start { trend.figures.lower } else { 0 };
+            trend.day_count = (before.lower + count.lower).max(in_window);
+        }
+        Ok(())
+    }
+}

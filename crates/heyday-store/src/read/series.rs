@@ -1,0 +1,123 @@
+//! Some items' counts, bucket by bucket.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ops::Range;
+
+use heyday_engine::live::{Bucket, Grain, Window};
+use heyday_sketch::Bounds;
+
+use super::snapshot::Span;
+use super::sums::Reading;
+use super::{Ask, Halt, Reader};
+use crate::{History, Refusal};
+
+const HOUR: i64 = Grain::Hour.micros();
+const DAY: i64 = 24 * HOUR;
+const WEEK: i64 = 7 * DAY;
+const NOTHING: Bounds = Bounds { lower: 0, upper: 0 };
+
+#[derive(Debug)]
+pub struct Point {
+    pub start: i64,
+    pub bounds: Bounds,
+    /// The usual count for a time of this length, at this hour of the week or else of the day.
+    pub baseline: f64,
+}
+
+impl Reading<'_> {
+    /// The total of some buckets, and the bounds on each key with its aliases.
+    pub fn tally(
+        &self,
+        span: &Span,
+        buckets: Range<Bucket>,
+        keys: &[&[u8]],
+    ) -> Result<(u64, Vec<Bounds>), Halt> {
+        let (mut total, mut sums) = (0, vec![NOTHING; keys.len()]);
+        let mut add = |part_total: u64, of: &dyn Fn(&[u8]) -> Bounds| {
+            total += part_total;
+            for (sum, key) in sums.iter_mut().zip(keys) {
+                let bounds = self.snapshot.rules.bounds(key, part_total, of);
+                *sum = Bounds { lower: sum.lower + bounds.lower, upper: sum.upper + bounds.upper };
+            }
+        };
+        self.each_summary(span.packs_in(&buckets), |_, part| {
+            add(part.total(), &|key| part.get(key));
+            Ok(())
+        })?;
+        span.cells_in(&buckets).for_each(|cell| add(cell.total(), &|key| cell.get(key)));
+        Ok((total, sums))
+    }
+
+    /// For each hour that these times touch, the key's mean count in it in earlier weeks, or else on earlier days.
+    fn usual_hours(&self, key: &[u8], times: &Range<i64>) -> Result<BTreeMap<i64, f64>, Halt> {
+        let (span, mut known) =
+            (self.span(Grain::Hour, times.start - 4 * WEEK - HOUR..times.end), BTreeMap::new());
+        let mut usual = BTreeMap::new();
+        for hour in Grain::Hour.bucket_of(times.start).number..=Grain::Hour.bucket_of(times.end - 1).number {
+            let earlier = |cycle: i64, repeats: i64| {
+                let buckets = (1..=repeats).map(|back| Grain::Hour.bucket_of(hour * HOUR - back * cycle));
+                Vec::from_iter(buckets.filter(|bucket| span.busy.contains(bucket)))
+            };
+            let buckets =
+                Some(earlier(WEEK, 4)).filter(|weeks| !weeks.is_empty()).unwrap_or_else(|| earlier(DAY, 7));
+            for &bucket in &buckets {
+                if let Entry::Vacant(unknown) = known.entry(bucket) {
+                    unknown.insert(self.tally(&span, bucket..bucket.next(), &[key])?.1[0].upper);
+                }
+            }
+            usual
+                .insert(hour, buckets.iter().map(|bucket| known[bucket] as f64 / buckets.len() as f64).sum());
+        }
+        Ok(usual)
+    }
+}
+
+impl Reader {
+    /// An item's key, and its counts in each step of the last `micros`, the open one included. A step is whole
+    /// minutes.
+    pub fn series(
+        &self,
+        history: &History,
+        ask: Ask<'_>,
+        item: &[u8],
+        (micros, step): (i64, i64),
+        wall_clock: i64,
+    ) -> Result<(Vec<u8>, Vec<Point>), Halt> {
+        let ask = Ask { window_micros: micros.min(WEEK), ..ask };
+        let made = self.attempt(Some(history), ask, wall_clock, |reading| {
+            let key = reading.snapshot.key_of(item)?;
+            let Some((_, horizon)) = reading.snapshot.window else { return Ok((key, Vec::new())) };
+            let end = (reading.snapshot.last.div_euclid(step) + 1) * step;
+            let times = end - (micros + step - 1) / step * step..end;
+            let grain = if step % HOUR == 0 { Grain::Hour } else { Grain::Minute };
+            let has_all = self.counts.with_account(ask.stream, |account| {
+                account.scopes.have_all_of(ask.scope, Some(Window::within(grain, times.clone())))
+            });
+            if !has_all.map_err(Halt::Refused)? {
+                return Err(Halt::Refused(Refusal::ScopeNotCounted(self.counts.settings.max_scopes)));
+            }
+            if !horizon.keeps(grain.bucket_of(times.start)) {
+                return Err(Halt::Refused(if grain == Grain::Hour {
+                    Refusal::BeyondHistory
+                } else {
+                    Refusal::BeyondMinutes
+                }));
+            }
+
+            let (span, usual) = (reading.span(grain, times.clone()), reading.usual_hours(&key, &times)?);
+            let point = |start: i64| {
+                let bounds = reading
+                    .tally(&span, grain.bucket_of(start)..grain.bucket_of(start + step), &[&key])?
+                    .1[0];
+                let overlap = |hour: i64| (start + step).min((hour + 1) * HOUR) - start.max(hour * HOUR);
+                let hours = usual.range(start.div_euclid(HOUR)..=(start + step - 1).div_euclid(HOUR));
+                let baseline = hours.map(|(&hour, count)| count * overlap(hour) as f64 / HOUR as f64).sum();
+                Ok(Point { start, bounds, baseline })
+            };
+            let points = times.step_by(step as usize).map(point).collect::<Result<_, Halt>>()?;
+            Ok((key, points))
+        });
+        Ok(made?.1)
+    }
+}

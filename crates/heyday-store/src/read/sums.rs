@@ -1,0 +1,169 @@
+//! One attempt at an answer, and the cache of the sums that it needs.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use heyday_engine::EXACT_KEYS;
+use heyday_engine::live::{Bucket, Scores, Sum};
+use heyday_sketch::{Bounds, Summary};
+use heyday_trend::Baseline;
+use quick_cache::Weighter;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::snapshot::Snapshot;
+use super::{Ask, Halt, Reader};
+use crate::history::Pack;
+use crate::{Error, History};
+
+/// The leading keys of some packs' sum.
+pub(super) struct Head {
+    pub summary: Summary,
+    /// Whether the sum had no floor and few keys before any cut, so that a list from it has to be exact.
+    pub was_exact: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Cached {
+    Head(Arc<Head>),
+    Scores(Arc<Scores>),
+    Baseline(Arc<Baseline>),
+}
+
+/// What is cached for an ask. Each has one place, so a newer one takes that of the older.
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Role {
+    Settled {
+        depth: usize,
+    },
+    Head {
+        depth: usize,
+    },
+    Scores {
+        half_life_micros: i64,
+        depth: usize,
+    },
+    /// A sum of settled packs that is cut by rate.
+    ByRate {
+        micros: i64,
+    },
+    Baseline,
+}
+
+#[derive(Clone)]
+pub(super) struct ByBytes;
+
+impl Weighter<u128, (u128, Cached)> for ByBytes {
+    fn weight(&self, _: &u128, (_, cached): &(u128, Cached)) -> u64 {
+        256 + match cached {
+            Cached::Head(head) => head.summary.memory_bytes() as u64,
+            Cached::Scores(scores) => scores.memory_bytes() as u64,
+            Cached::Baseline(baseline) => baseline.memory_bytes() as u64,
+        }
+    }
+}
+
+pub(super) fn digest(fill: impl FnOnce(&mut Xxh3)) -> u128 {
+    let mut hash = Xxh3::new();
+    fill(&mut hash);
+    hash.digest128()
+}
+
+pub(super) struct Reading<'a> {
+    pub reader: &'a Reader,
+    pub history: Option<&'a History>,
+    pub ask: Ask<'a>,
+    pub snapshot: Snapshot,
+}
+
+impl Reading<'_> {
+    pub fn new_sum(&self) -> Sum {
+        Sum::new(self.reader.counts.settings.sum_bytes())
+    }
+
+    pub fn each_summary(
+        &self,
+        packs: &[Pack],
+        visit: impl FnMut(Bucket, &Summary) -> Result<(), Error>,
+    ) -> Result<(), Halt> {
+        if packs.is_empty() {
+            return Ok(());
+        }
+        let history = self.history.ok_or(Halt::NeedsHistory)?;
+        history
+            .each_summary(packs, self.ask.scope, self.reader.counts.settings.sum_bytes(), visit)?
+            .then_some(())
+            .ok_or(Halt::Outdated)
+    }
+
+    pub fn cached(
+        &self,
+        role: Role,
+        packs: &[Pack],
+        make: impl FnOnce() -> Result<Cached, Halt>,
+    ) -> Result<Cached, Halt> {
+        self.cached_from(role, digest(|hash| packs.iter().for_each(|pack| hash.write_i64(pack.id))), make)
+    }
+
+    pub fn cached_from(
+        &self,
+        role: Role,
+        source: u128,
+        make: impl FnOnce() -> Result<Cached, Halt>,
+    ) -> Result<Cached, Halt> {
+        let place = digest(|hash| (self.ask, role).hash(hash));
+        if let Some((_, cached)) = self.reader.cache.get(&place).filter(|&(made_from, _)| made_from == source)
+        {
+            return Ok(cached);
+        }
+        let made = make()?;
+        self.reader.cache.insert(place, (source, made.clone()));
+        Ok(made)
+    }
+
+    /// The sum of all packs, cut to `depth` keys. That of the settled ones is kept apart, so that most
+    /// checkpoints cost a reader only the newest bucket.
+    pub fn head(&self, depth: usize) -> Result<Arc<Head>, Halt> {
+        let add_up = |earlier: Option<&Cached>, packs: &[Pack]| {
+            let (mut sum, mut was_exact) = (self.new_sum(), true);
+            if let Some(Cached::Head(earlier)) = earlier {
+                sum.add_summary(&earlier.summary)?;
+                was_exact = earlier.was_exact;
+            }
+            let floor = sum.floor();
+            self.each_summary(packs, |_, part| Ok(sum.add_summary(part)?))?;
+            was_exact &= sum.floor() == floor && sum.len() <= EXACT_KEYS;
+            sum.cut(depth);
+            Ok(Cached::Head(Arc::new(Head { summary: sum.summary(), was_exact })))
+        };
+        let (settled, newest) = self.snapshot.packs.split_at(self.snapshot.settled);
+        let head = self.cached(Role::Head { depth }, &self.snapshot.packs, || {
+            add_up(Some(&self.cached(Role::Settled { depth }, settled, || add_up(None, settled))?), newest)
+        })?;
+        let Cached::Head(head) = head else { unreachable!("a role has one kind of value") };
+        Ok(head)
+    }
+
+    pub fn scores(&self, half_life_micros: i64, depth: usize) -> Result<Arc<Scores>, Halt> {
+        let scores = self.cached(Role::Scores { half_life_micros, depth }, &self.snapshot.tiles, || {
+            let max_bytes = self.reader.counts.settings.sum_bytes() / 3;
+            let mut scores = Scores::new(half_life_micros, self.snapshot.last, max_bytes);
+            self.each_summary(&self.snapshot.tiles, |bucket, part| {
+                scores.add(bucket, part.iter());
+                Ok(())
+            })?;
+            scores.cut(depth);
+            Ok(Cached::Scores(Arc::new(scores)))
+        })?;
+        let Cached::Scores(scores) = scores else { unreachable!("a role has one kind of value") };
+        Ok(scores)
+    }
+
+    /// The window's total, and a way to look up any key together with its aliases.
+    pub fn look_up(&self) -> Result<(u64, impl Fn(&[u8]) -> Bounds), Halt> {
+        let (head, cells) = (self.head(EXACT_KEYS)?, || self.snapshot.cells.iter().map(|(_, cell)| cell));
+        let total = head.summary.total() + cells().map(|cell| cell.total()).sum::<u64>();
+        let add = |a: Bounds, b: Bounds| Bounds { lower: a.lower + b.lower, upper: a.upper + b.upper };
+        let alone = move |key: &[u8]| cells().map(|cell| cell.get(key)).fold(head.summary.get(key), add);
+        Ok((total, move |key: &[u8]| self.snapshot.rules.bounds(key, total, &alone)))
+    }
+}

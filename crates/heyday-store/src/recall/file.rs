@@ -1,0 +1,93 @@
+//! The evidence and the cap as a file, which spares a start from reading far back in the log.
+
+use std::io;
+
+use heyday_engine::wire::{Put, Take};
+use heyday_trend::{Cap, Evidence};
+
+use super::Recall;
+use crate::{Disk, Error};
+
+pub(crate) const FILE: &str = "recall";
+const NEW: &str = "recall.new";
+const MAGIC: &[u8; 3] = b"HDR";
+const VERSION: u8 = 1;
+const WRITE_BYTES: usize = 1 << 20;
+
+impl Recall {
+    /// Saves what the log says up to this position, and returns the file's length.
+    pub(crate) fn save(&self, disk: &dyn Disk, cap: &Cap, position: u64) -> Result<u64, Error> {
+        let write = || -> io::Result<u64> {
+            let (mut file, mut crc, mut len) = (disk.open(NEW)?, crc32fast::Hasher::new(), 0);
+            let mut outcome = file.set_len(0);
+            let mut spill = |bytes: &mut Vec<u8>| {
+                if bytes.len() >= WRITE_BYTES {
+                    crc.update(bytes);
+                    outcome =
+                        std::mem::replace(&mut outcome, Ok(())).and_then(|()| file.write_at(len, bytes));
+                    len += bytes.len() as u64;
+                    bytes.clear();
+                }
+            };
+            let mut out = [&MAGIC[..], &[VERSION]].concat();
+            out.number(position);
+            cap.write(&mut out, &mut spill);
+            for ids in self.deleted.read().iter() {
+                out.list(&Vec::from_iter(ids), |out, id| out.extend(id.to_le_bytes()));
+            }
+            for (stream, evidence) in self.evidence.lock().iter() {
+                out.text(stream);
+                evidence.write(&mut out, &mut spill);
+            }
+            outcome?;
+            crc.update(&out);
+            out.extend(crc.finalize().to_le_bytes());
+            file.write_at(len, &out)?;
+            file.sync()?;
+            drop(file);
+            disk.rename(NEW, FILE).and_then(|()| disk.sync()).map(|()| len + out.len() as u64)
+        };
+        // On a full disk, the log needs the room more.
+        write().inspect_err(|_| drop(disk.remove(NEW))).map_err(disk.blame(FILE))
+    }
+
+    /// Returns the position that the file was saved at, and its length.
+    pub(crate) fn load(&self, disk: &dyn Disk, cap: &mut Cap) -> Result<Option<(u64, u64)>, Error> {
+        if !disk.files()?.iter().any(|(name, _)| name == FILE) {
+            return Ok(None);
+        }
+        let bytes = disk.open(FILE).and_then(|mut file| file.read_all()).map_err(disk.blame(FILE))?;
+        let whole =
+            bytes.split_last_chunk().filter(|(body, crc)| crc32fast::hash(body) == u32::from_le_bytes(**crc));
+        let position = match whole.and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first()) {
+            Some((&VERSION, body)) => self.read(body, cap),
+            Some((&version, _)) => {
+                return Err(Error::Newer { file: disk.path(FILE), version: version.into() });
+            }
+            None => None,
+        };
+        if position.is_none() {
+            cap.clear();
+            tracing::warn!(
+                file = disk.path(FILE),
+                "it is damaged; samples and caps are learnt again from the log"
+            );
+        }
+        Ok(position.map(|position| (position, bytes.len() as u64)))
+    }
+
+    /// Takes in what lies between the version and the checksum, and returns the position, unless it is damaged.
+    pub fn read(&self, body: &[u8], cap: &mut Cap) -> Option<u64> {
+        let mut from = Take(body);
+        let position = from.number().filter(|&position| position < 1 << 62)?;
+        cap.read(&mut from)?;
+        let mut ids = || Some(from.many(|from| from.array().map(u64::from_le_bytes))?.into_iter().collect());
+        let (deleted, mut all) = ([ids()?, ids()?], std::collections::BTreeMap::new());
+        while !from.0.is_empty() {
+            all.insert(from.text()?.to_owned(), Evidence::read(&mut from)?);
+        }
+        self.make_room(&mut all);
+        (*self.deleted.write(), *self.evidence.lock()) = (deleted, all);
+        Some(position)
+    }
+}

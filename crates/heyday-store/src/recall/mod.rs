@@ -1,0 +1,118 @@
+//! What is remembered of recent posts beside their counts: each stream's evidence, and which were deleted.
+
+mod file;
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashSet;
+use heyday_engine::live::Verdict;
+use heyday_trend::{Evidence, Post, Print, ScopeMask};
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+pub(crate) use self::file::FILE;
+use crate::{Action, Record};
+
+/// After so many deletions the evidence is cleared of them, and those before can be forgotten.
+const DELETIONS: usize = 50_000;
+
+pub struct Recall {
+    /// Only streams that have had posts or users have any.
+    pub(crate) evidence: Mutex<BTreeMap<String, Evidence>>,
+    /// The younger and the older generation. Lists that are already made are checked against these.
+    deleted: RwLock<[HashSet<u64>; 2]>,
+    max_bytes: usize,
+}
+
+fn post_hash(stream: &str, id: &str) -> u64 {
+    xxh3_64_with_seed(id.as_bytes(), xxh3_64(stream.as_bytes()))
+}
+
+impl Recall {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { evidence: Mutex::default(), deleted: RwLock::default(), max_bytes }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.evidence.lock().values().map(Evidence::memory_bytes).sum()
+    }
+
+    pub fn has_evidence(&self, stream: &str) -> bool {
+        self.evidence.lock().contains_key(stream)
+    }
+
+    pub fn is_deleted(&self, stream: &str, id: &str) -> bool {
+        self.deleted.read().iter().any(|ids| !ids.is_empty() && ids.contains(&post_hash(stream, id)))
+    }
+
+    /// The most common spelling of each term.
+    pub fn names<'a>(&self, stream: &str, terms: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
+        let evidence = self.evidence.lock();
+        terms.map(|term| Evidence::name(evidence.get(stream), term)).collect()
+    }
+
+    /// Takes in a record that is in the log.
+    pub(crate) fn add(&self, record: &Record) {
+        let Record { stream, arrival, events, order, .. } = record;
+        order.iter().for_each(|order| self.obey(stream, &order.actions));
+        let mut all = self.evidence.lock();
+        if !all.contains_key(stream) && (events.are_posts() || !events.users.is_empty()) {
+            all.insert(stream.clone(), Evidence::live());
+        }
+        let Some(evidence) = all.get_mut(stream) else { return };
+        let mut masks = Vec::<ScopeMask>::with_capacity(events.scopes.len());
+        for (name, parent) in &events.scopes {
+            masks.push(masks.get(*parent as usize).copied().unwrap_or_default().with(name.as_bytes()));
+        }
+        for row in 0..events.rows() {
+            let items = events.items.row(row);
+            if items.is_empty() || matches!(events.verdict(items.start), Verdict::Bot | Verdict::Banned) {
+                continue;
+            }
+            let scopes = events.scope_columns.iter().filter_map(|column| masks.get(column[row] as usize));
+            let post = Post {
+                time: events.time(row, *arrival),
+                user: events.user(row),
+                id: if events.are_posts() && !events.ids.is_empty() { events.ids.get(row) } else { &[] },
+                print: Print(events.prints.get(row).copied().unwrap_or(0)),
+                scopes: ScopeMask(scopes.fold(0, |bits, mask| bits | mask.0)),
+            };
+            let spelling =
+                |item| if events.spellings.is_empty() { &[][..] } else { events.spellings.get(item) };
+            let terms = items.map(|item| {
+                (events.items.get(item), spelling(item), events.verdict(item) == Verdict::Counted)
+            });
+            evidence.add(&post, terms);
+        }
+        self.make_room(&mut all);
+        MutexGuard::unlock_fair(all);
+    }
+
+    fn make_room(&self, all: &mut BTreeMap<String, Evidence>) {
+        while all.values().map(Evidence::memory_bytes).sum::<usize>() > self.max_bytes
+            && all.values_mut().max_by_key(|evidence| evidence.memory_bytes()).is_some_and(Evidence::shrink)
+        {
+        }
+    }
+
+    fn obey(&self, stream: &str, actions: &[Action]) {
+        let mut banned = Vec::new();
+        for action in actions {
+            match action {
+                Action::Ban { user_id } => banned.push(user_id.as_bytes()),
+                Action::DeletePost { id } => _ = self.deleted.write()[0].insert(post_hash(stream, id)),
+                _ => {}
+            }
+        }
+        let mut all = self.evidence.lock();
+        if let Some(evidence) = all.get_mut(stream).filter(|_| !banned.is_empty()) {
+            evidence.forget_users(banned.into_iter());
+        }
+        if self.deleted.read()[0].len() >= DELETIONS {
+            all.iter_mut()
+                .for_each(|(stream, evidence)| evidence.forget_ids(|id| self.is_deleted(stream, id)));
+            let mut deleted = self.deleted.write();
+            deleted[1] = std::mem::take(&mut deleted[0]);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Finding in the log what was counted for some banned users.
+
+use heyday_engine::live::{Admitted, Horizon, Open, Verdict};
+
+use crate::ledger::Account;
+use crate::moderation::Debts;
+use crate::{Disk, Error, Record, log};
+
+pub(crate) struct TakeBack<'a> {
+    pub stream: &'a str,
+    pub account: &'a Account,
+    pub debts: &'a Debts,
+    /// That of the stream's packs. Every bucket that it keeps has all that was counted.
+    pub horizon: Horizon,
+    pub max_bytes: usize,
+}
+
+impl TakeBack<'_> {
+    /// Gives `debit` the exact counts, some at a time.
+    pub fn run(
+        &self,
+        disk: &dyn Disk,
+        mut debit: impl FnMut(&Open) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let ranges = || self.debts.values();
+        let positions = ranges().map(|owed| owed.start).min().unwrap_or(0)
+            ..ranges().map(|owed| owed.end).max().unwrap_or(0);
+        let mut cells = Open::default();
+        log::each_record(disk, positions, |position, record| {
+            if let Some(owed) = self.owed(position, record) {
+                cells.add([&owed], usize::MAX / 2)?;
+            }
+            if cells.memory_bytes() > self.max_bytes { debit(&std::mem::take(&mut cells)) } else { Ok(()) }
+        })?;
+        debit(&cells)
+    }
+
+    /// The record with only the debtors' items counting, if it has any.
+    fn owed(&self, position: u64, Record { stream, arrival, mut events, .. }: Record) -> Option<Admitted> {
+        (stream == self.stream && !events.users.is_empty()).then_some(())?;
+        let is_owed = |&row: &usize| {
+            self.debts.get(events.user(row)).is_some_and(|owed| owed.contains(&position))
+                && self.account.surely_took(events.weight(row), events.time(row, arrival))
+        };
+        let items = Vec::from_iter((0..events.rows()).filter(is_owed).flat_map(|row| events.items.row(row)));
+        items.first()?;
+        let mut verdicts = vec![Verdict::Banned; events.items.len()];
+        items.into_iter().for_each(|item| verdicts[item] = events.verdict(item));
+        events.verdicts = verdicts;
+        Some(Admitted { events, arrival, horizon: self.horizon, refused: Vec::new() })
+    }
+}

@@ -1,0 +1,156 @@
+//! The rules that decide whether an event counts. Their verdicts are logged with it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::Verdict;
+use heyday_trend::{Cap, Pair};
+
+use crate::{Counts, Disk, Error, POSTS, Record, Settings, log};
+
+/// The recall is saved at least this often, and not for less log than this.
+const SAVE_MICROS: i64 = 600 * MICROS_PER_SECOND;
+const LEAST_UNSAVED_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct HeldBack {
+    /// For each stream, how many items or terms got each [`Verdict`] other than counting.
+    pub items: BTreeMap<String, [u64; 4]>,
+    /// About how many pairs of a user and an item the cap forgot within their hour.
+    pub forgotten_pairs: u64,
+}
+
+/// It also keeps the recall up to date, which its cap is saved with.
+pub(crate) struct Warden {
+    disk: Arc<dyn Disk>,
+    counts: Arc<Counts>,
+    cap: Cap,
+    held_back: BTreeMap<String, [u64; 4]>,
+    /// The position, time and length of the last save.
+    saved: (u64, i64, u64),
+}
+
+fn limit_of(record: &Record, settings: &Settings) -> Option<u16> {
+    let limit = settings.policy(&record.stream).cap(record.events.are_posts() || record.stream == POSTS);
+    limit.filter(|_| !record.events.users.is_empty())
+}
+
+/// Visits each item that has a user and has been before the cap, with whether it counted.
+fn each_pair(record: &Record, settings: &Settings, mut visit: impl FnMut(Pair, bool)) {
+    let Record { stream, arrival, events, .. } = record;
+    let rows = if limit_of(record, settings).is_some() { events.rows() } else { 0 };
+    for row in (0..rows).filter(|&row| !events.user(row).is_empty()) {
+        let user = Pair::of_user(stream, events.user(row), events.time(row, *arrival));
+        for item in events.items.row(row) {
+            if let verdict @ (Verdict::Counted | Verdict::Capped) = events.verdict(item) {
+                visit(user.with(events.items.get(item)), verdict == Verdict::Counted);
+            }
+        }
+    }
+}
+
+impl Warden {
+    /// Remembers everything before position `until`.
+    pub fn open(disk: Arc<dyn Disk>, counts: Arc<Counts>, until: u64, now: i64) -> Result<Self, Error> {
+        let mut cap = Cap::new(counts.settings.cap_bytes());
+        // Without the file, it takes about this much of the log to fill both again.
+        let afresh = (until.saturating_sub(counts.settings.memory_bytes as u64 / 4), 0);
+        let (position, len) = counts.recall.load(&*disk, &mut cap)?.unwrap_or(afresh);
+        let mut warden =
+            Self { disk: disk.clone(), counts, cap, held_back: BTreeMap::new(), saved: (position, now, len) };
+        log::each_record(&*disk, position..until, |position, record| {
+            warden.replay(&record, position);
+            Ok(())
+        })?;
+        Ok(warden)
+    }
+
+    /// Gives a record its verdicts.
+    pub fn judge(&mut self, record: &mut Record) {
+        let (settings, moderation) =
+            (&*self.counts.settings, self.counts.moderation(&record.stream).unwrap_or_default());
+        let (limit, max_bot_score) =
+            (limit_of(record, settings), settings.policy(&record.stream).max_bot_score);
+        let Record { stream, arrival, events, .. } = record;
+        let has_bans = moderation.has_bans() && !events.users.is_empty();
+        if limit.is_none() && !has_bans && events.bot_scores.is_empty() {
+            return;
+        }
+        let mut verdicts = Vec::with_capacity(events.items.len());
+        for row in 0..events.rows() {
+            let (user, items) = (events.user(row), events.items.row(row));
+            let whole = match limit.filter(|_| !user.is_empty()) {
+                _ if has_bans && moderation.is_banned(user) => Verdict::Banned,
+                _ if events.bot_scores.get(row).is_some_and(|&score| score > max_bot_score) => Verdict::Bot,
+                None => Verdict::Counted,
+                Some(limit) => {
+                    let user = Pair::of_user(stream, user, events.time(row, *arrival));
+                    let admitted = items.map(|item| self.cap.admit(user.with(events.items.get(item)), limit));
+                    verdicts.extend(
+                        admitted.map(|counts| if counts { Verdict::Counted } else { Verdict::Capped }),
+                    );
+                    continue;
+                }
+            };
+            verdicts.resize(items.end, whole);
+        }
+        if verdicts.iter().any(|&verdict| verdict != Verdict::Counted) {
+            events.verdicts = verdicts;
+        }
+    }
+
+    /// Undoes the judging of a record that could not be logged, so that it is not capped when it comes again.
+    pub fn pardon(&mut self, record: &Record) {
+        each_pair(record, &self.counts.settings, |pair, is_counted| {
+            _ = is_counted.then(|| self.cap.take_back(pair))
+        });
+    }
+
+    /// Takes in a record that has just been logged.
+    pub fn witness(&mut self, record: &Record) {
+        self.counts.recall.add(record);
+        if !record.events.verdicts.is_empty() {
+            let held_back = self.held_back.entry(record.stream.clone()).or_default();
+            record.events.verdicts.iter().for_each(|&verdict| held_back[verdict as usize] += 1);
+        }
+    }
+
+    /// Takes in a record from before the start, unless it was saved already.
+    pub fn replay(&mut self, record: &Record, position: u64) {
+        if position >= self.saved.0 {
+            self.counts.recall.add(record);
+            each_pair(record, &self.counts.settings, |pair, is_counted| {
+                _ = self.cap.admit(pair, if is_counted { u16::MAX } else { 0 })
+            });
+        }
+    }
+
+    /// Ends the replay at this position.
+    pub fn go_on_from(&mut self, position: u64, now: i64) {
+        self.cap.forgotten = 0;
+        // After a repair the log may end earlier than it did.
+        if self.saved.0 > position {
+            self.save(position, now, true);
+        }
+    }
+
+    /// A save is due once it would take less writing than the log since the last one did.
+    pub fn save(&mut self, position: u64, now: i64, is_forced: bool) {
+        let ((saved, time, len), settings) = (self.saved, &self.counts.settings);
+        let is_due = position.abs_diff(saved)
+            >= (2 * len).max(LEAST_UNSAVED_BYTES).min(settings.log_bytes / 8)
+            || now - time >= SAVE_MICROS.min(settings.log_micros / 2);
+        if position != saved && (is_due || is_forced) {
+            let outcome = self.counts.recall.save(&*self.disk, &self.cap, position);
+            let len = outcome
+                .inspect_err(|error| tracing::warn!(%error, "samples and caps could not be saved"))
+                .unwrap_or(len);
+            self.saved = (position, now, len);
+        }
+    }
+
+    pub fn held_back(&self) -> HeldBack {
+        HeldBack { items: self.held_back.clone(), forgotten_pairs: self.cap.forgotten }
+    }
+}

@@ -1,0 +1,245 @@
+//! What is known of one term.
+
+use std::ops::Range;
+
+use compact_str::CompactString;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::{Post, ScopeMask, Signal};
+use crate::{HOUR, MINUTE, Print};
+
+pub(super) const WITNESSES: usize = 24;
+pub(super) const SPELLINGS: usize = 3;
+/// What the allocator adds to a dossier's three blocks.
+const OVERHEAD_BYTES: usize = 48;
+
+pub(super) fn user_hash(user: &[u8]) -> u32 {
+    xxh3_64(user) as u32
+}
+
+/// Gumbel noise, which makes the highest priorities a sample in proportion to weight.
+pub(super) fn luck(user: u32) -> f32 {
+    -(-((f64::from(user) + 0.5) / 2f64.powi(32)).ln()).ln() as f32
+}
+
+#[derive(Clone)]
+pub(super) struct Witness {
+    pub user: u32,
+    pub has_user: bool,
+    pub luck: f32,
+    /// How often the user has used the term without an hour's pause, capped or not.
+    pub posts: u16,
+    /// These are of the latest of those posts that counted.
+    pub time: i64,
+    pub id: CompactString,
+    pub print: Print,
+    pub scopes: ScopeMask,
+}
+
+impl Witness {
+    pub fn priority(&self, lifetime_micros: i64) -> f64 {
+        self.time as f64 / lifetime_micros as f64 + f64::from(self.luck)
+    }
+
+    pub fn is_same_post(&self, other: &Self) -> bool {
+        (self.user, self.time, self.print, &self.id) == (other.user, other.time, other.print, &other.id)
+    }
+}
+
+/// A post, with what every one of its terms needs worked out.
+#[derive(Clone, Copy)]
+pub(super) struct Sighting<'a> {
+    post: Post<'a>,
+    user: u32,
+    luck: f32,
+    priority: f64,
+    lifetime_micros: i64,
+}
+
+impl<'a> Sighting<'a> {
+    /// A post without a user stands for a user of its own.
+    pub fn of(post: &Post<'a>, number: u64, lifetime_micros: i64) -> Self {
+        let user = match post.user {
+            [] => xxh3_64_with_seed(post.id, number) as u32,
+            user => user_hash(user),
+        };
+        Self { post: *post, user, luck: luck(user), priority: 0.0, lifetime_micros }.at(post.time)
+    }
+
+    pub fn at(mut self, time: i64) -> Self {
+        (self.post.time, self.priority) =
+            (time, time as f64 / self.lifetime_micros as f64 + f64::from(self.luck));
+        self
+    }
+
+    fn witness(&self, posts: u16) -> Witness {
+        let Post { time, user, id, print, scopes } = self.post;
+        let id = CompactString::from_utf8_lossy(id);
+        Witness {
+            user: self.user,
+            has_user: !user.is_empty(),
+            luck: self.luck,
+            posts,
+            time,
+            id,
+            print,
+            scopes,
+        }
+    }
+}
+
+fn heap_bytes(text: &CompactString) -> usize {
+    if text.is_heap_allocated() { text.len() + 16 } else { 0 }
+}
+
+pub(super) struct Dossier {
+    pub hash: u64,
+    /// The times of its oldest and newest posts, and its decayed count at the second.
+    pub first: i64,
+    pub last: i64,
+    pub weight: f64,
+    /// The lowest priority of a witness, once there is no room for more.
+    pub bar: f64,
+    pub witnesses: Vec<Witness>,
+    /// Each with its votes, in the way of Misra and Gries. The term itself is empty.
+    pub spellings: Vec<(CompactString, u32)>,
+    /// The last signal that fired, and the time of the newest post then.
+    pub alarm: Option<(Signal, i64)>,
+    text_bytes: usize,
+}
+
+impl Dossier {
+    pub fn new(hash: u64, time: i64) -> Self {
+        Self {
+            hash,
+            first: time,
+            last: time,
+            weight: 0.0,
+            bar: f64::NEG_INFINITY,
+            witnesses: Vec::new(),
+            spellings: Vec::new(),
+            alarm: None,
+            text_bytes: 0,
+        }
+    }
+
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        let lists = self.witnesses.capacity() * size_of::<Witness>()
+            + self.spellings.capacity() * size_of::<(CompactString, u32)>();
+        size_of::<Self>() + OVERHEAD_BYTES + lists + self.text_bytes
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.witnesses.len() == WITNESSES
+    }
+
+    pub fn within(&self, times: &Range<i64>) -> impl Iterator<Item = &Witness> + Clone {
+        self.witnesses.iter().filter(|witness| times.contains(&witness.time))
+    }
+
+    /// Posts in a lifetime. A young dossier is judged by its pace so far, or no new term could ever stay.
+    pub fn rate(&self, now: i64, lifetime_micros: i64) -> f64 {
+        let lifetimes = |micros: i64| micros as f64 / lifetime_micros as f64;
+        let age = lifetimes(now - self.first + MINUTE / 2).min(1.0);
+        self.weight * (-lifetimes(now - self.last)).exp() / age
+    }
+
+    #[inline]
+    pub fn see(&mut self, sighting: &Sighting<'_>, is_counted: bool) {
+        let time = sighting.post.time;
+        if is_counted {
+            let decay = |micros: i64| (-micros as f64 / sighting.lifetime_micros as f64).exp();
+            self.weight = match time - self.last {
+                0 => self.weight + 1.0,
+                later @ 1.. => self.weight * decay(later) + 1.0,
+                earlier => self.weight + decay(-earlier),
+            };
+            (self.first, self.last) = (self.first.min(time), self.last.max(time));
+        }
+        if sighting.priority >= self.bar {
+            self.call(sighting, is_counted);
+        }
+    }
+
+    fn call(&mut self, sighting: &Sighting<'_>, may_join: bool) {
+        let (time, is_full) = (sighting.post.time, self.is_full());
+        match self.witnesses.iter_mut().find(|witness| witness.user == sighting.user) {
+            Some(known) if time < known.time - HOUR => return,
+            Some(known) if may_join && time >= known.time => {
+                *known = sighting.witness(if time - known.time > HOUR {
+                    1
+                } else {
+                    known.posts.saturating_add(1)
+                });
+            }
+            Some(known) => known.posts = known.posts.saturating_add(1),
+            None if !may_join => return,
+            None if is_full => {
+                let priority = |witness: &Witness| witness.priority(sighting.lifetime_micros);
+                let weakest = self.witnesses.iter_mut().min_by(|a, b| priority(a).total_cmp(&priority(b)));
+                *weakest.expect("it is full") = sighting.witness(1);
+            }
+            None => {
+                if self.witnesses.len() == self.witnesses.capacity() {
+                    self.witnesses.reserve_exact(self.witnesses.len().clamp(1, 8));
+                }
+                self.witnesses.push(sighting.witness(1));
+            }
+        }
+        self.take_stock(sighting.lifetime_micros);
+    }
+
+    pub fn take_stock(&mut self, lifetime_micros: i64) {
+        if self.is_full() {
+            self.bar = self
+                .witnesses
+                .iter()
+                .map(|witness| witness.priority(lifetime_micros))
+                .fold(f64::MAX, f64::min);
+        }
+        self.count_texts();
+    }
+
+    fn count_texts(&mut self) {
+        let ids = self.witnesses.iter().map(|witness| &witness.id);
+        self.text_bytes = ids.chain(self.spellings.iter().map(|(text, _)| text)).map(heap_bytes).sum();
+    }
+
+    #[inline]
+    pub fn spell(&mut self, spelling: &[u8]) {
+        let is_it = |text: &CompactString| {
+            text.len() == spelling.len() && (text.is_empty() || text.as_bytes() == spelling)
+        };
+        if let Some((_, votes)) = self.spellings.iter_mut().find(|(text, _)| is_it(text)) {
+            *votes = votes.saturating_add(1);
+            return;
+        }
+        if self.spellings.len() < SPELLINGS {
+            self.spellings.reserve_exact(1);
+            self.spellings.push((CompactString::from_utf8_lossy(spelling), 1));
+        } else {
+            self.spellings.iter_mut().for_each(|(_, votes)| *votes -= 1);
+            self.spellings.retain(|&(_, votes)| votes > 0);
+        }
+        self.count_texts();
+    }
+
+    pub fn forget(&mut self, is_unwanted: impl Fn(&Witness) -> bool) {
+        let (len, before) = (self.witnesses.len(), self.weight);
+        self.witnesses.retain(|witness| !is_unwanted(witness));
+        if self.witnesses.len() < len {
+            // Their posts are taken back, and whoever is left has done nothing to be held for.
+            self.weight = before.min(self.witnesses.iter().map(|witness| f64::from(witness.posts)).sum());
+            (self.bar, self.alarm) = (f64::NEG_INFINITY, None);
+            self.count_texts();
+        }
+    }
+
+    pub fn forget_ids(&mut self, is_deleted: impl Fn(&str) -> bool) {
+        for witness in self.witnesses.iter_mut().filter(|witness| is_deleted(&witness.id)) {
+            witness.id = CompactString::default();
+        }
+        self.count_texts();
+    }
+}

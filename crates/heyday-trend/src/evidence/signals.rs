@@ -1,0 +1,219 @@
+//! The signs that a term is being pushed.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::dossier::{Dossier, Witness};
+use super::{Evidence, ScopeMask};
+use crate::{DAY, Print};
+
+/// A user with this many posts on one term is pushing it.
+const INSISTENT_POSTS: u16 = 3;
+/// Without a cap, so many posts for each user show a few accounts even among many others.
+const FLOODING_POSTS_PER_USER: f64 = 8.0;
+/// Fewer witnesses than these show nothing about texts, or about groups.
+const LEAST_COPIES: usize = 5;
+const LEAST_GROUP: usize = 8;
+/// The share of their witnesses that two terms of one group have in common, at the least, and how far that must
+/// be above what the term has in common with the whole stream.
+const GROUP_SHARE: f64 = 0.4;
+const GROUP_MARGIN: f64 = 0.3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    FewAccounts,
+    SimilarTexts,
+    SameGroup,
+}
+
+impl Signal {
+    pub const ALL: [Self; 3] = [Self::FewAccounts, Self::SimilarTexts, Self::SameGroup];
+
+    pub fn name(self) -> &'static str {
+        ["few_accounts", "similar_texts", "same_group"][self as usize]
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::FewAccounts => "a few accounts keep posting it",
+            Self::SimilarTexts => "most of its posts have near-identical texts",
+            Self::SameGroup => "it comes from the same accounts as other terms did",
+        }
+    }
+}
+
+/// What a term's witnesses within a window say.
+#[derive(Default)]
+pub(crate) struct Testimony {
+    /// How many different users it has in the scope, if they are all known.
+    pub users: Option<usize>,
+    pub signal: Option<Signal>,
+    witnesses: Vec<Witness>,
+    /// A post that ranks below this could have had the term without being a witness.
+    bar: f64,
+    lifetime_micros: i64,
+}
+
+impl Testimony {
+    pub fn len(&self) -> usize {
+        self.witnesses.len()
+    }
+
+    /// The share of its posts that are near copies of a text.
+    pub fn share_like(&self, print: Print) -> f64 {
+        let copies = self.witnesses.iter().filter(|witness| witness.print.is_like(print));
+        copies.count() as f64 / self.len().max(1) as f64
+    }
+
+    /// The text that at least a third of its posts are near copies of.
+    pub fn copied_text(&self) -> Option<Print> {
+        let prints = self.witnesses.iter().map(|witness| (self.share_like(witness.print), witness.print));
+        let (share, print) = prints.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        (share >= 1.0 / 3.0 && share * self.len() as f64 > 2.5).then_some(print)
+    }
+
+    /// Whether most of its posts have the other term too.
+    pub fn goes_with(&self, other: &Self) -> bool {
+        let comparable =
+            self.witnesses.iter().filter(|witness| witness.priority(self.lifetime_micros) >= other.bar);
+        let is_shared =
+            |witness: &&Witness| other.witnesses.iter().any(|theirs| witness.is_same_post(theirs));
+        let shared = comparable.clone().filter(is_shared).count();
+        shared > 0 && 2 * shared >= comparable.count()
+    }
+
+    fn has_few_accounts(&self, dossier: &Dossier) -> bool {
+        let posts = || self.witnesses.iter().map(|witness| u32::from(witness.posts.min(INSISTENT_POSTS)));
+        let insistent: u32 = posts().filter(|&posts| posts == u32::from(INSISTENT_POSTS)).sum();
+        // Each witness stands for as many users as its chance of being one is small.
+        let users = dossier.witnesses.iter().map(|witness| {
+            let age = (dossier.last - witness.time) as f64 / self.lifetime_micros as f64;
+            let odds = (witness.time as f64 / self.lifetime_micros as f64 - dossier.bar).exp();
+            (-age).exp() / -(-odds).exp_m1()
+        });
+        let is_flooded = dossier.weight >= FLOODING_POSTS_PER_USER * users.sum::<f64>();
+        insistent > 0 && 5 * insistent >= 3 * posts().sum::<u32>() || is_flooded && self.len() > 0
+    }
+
+    fn has_similar_texts(&self) -> bool {
+        let originals =
+            || self.witnesses.iter().map(|witness| witness.print).filter(|print| !print.is_repost());
+        let copies =
+            originals().filter(|&print| originals().filter(|other| other.is_like(print)).nth(1).is_some());
+        let copies = copies.count();
+        copies >= LEAST_COPIES && 2 * copies >= self.len()
+    }
+}
+
+impl Evidence {
+    /// A signal that fires is remembered, and holds for as long as a window has posts from before it did.
+    pub(crate) fn testimonies(
+        &mut self,
+        terms: &[&[u8]],
+        times: &Range<i64>,
+        scope: ScopeMask,
+        signals: &[Signal],
+    ) -> Vec<Testimony> {
+        let mut testimonies =
+            Vec::from_iter(terms.iter().map(|term| self.testimony(term, times, scope, signals)));
+        if signals.contains(&Signal::SameGroup) {
+            let are_pushed = self.find_groups(&testimonies, times);
+            let pushed = testimonies.iter_mut().zip(are_pushed).filter(|&(_, is_pushed)| is_pushed);
+            pushed.for_each(|(testimony, _)| testimony.signal = Some(Signal::SameGroup));
+        }
+        for (term, testimony) in terms.iter().zip(&mut testimonies) {
+            let hash = xxh3_64(term);
+            let Some(dossier) = self.dossiers.find_mut(hash, |dossier| dossier.hash == hash) else {
+                continue;
+            };
+            if let Some(signal) = testimony.signal.filter(|_| times.contains(&dossier.last)) {
+                dossier.alarm = Some((signal, dossier.last));
+            }
+            let earlier =
+                dossier.alarm.filter(|(signal, time)| times.contains(time) && signals.contains(signal));
+            testimony.signal = testimony.signal.or(earlier.map(|(signal, _)| signal));
+        }
+        testimonies
+    }
+
+    fn testimony(&self, term: &[u8], times: &Range<i64>, scope: ScopeMask, signals: &[Signal]) -> Testimony {
+        let Some(dossier) = self.dossier(term) else { return Testimony::default() };
+        let mut testimony = Testimony {
+            witnesses: dossier.within(times).cloned().collect(),
+            bar: dossier.bar,
+            lifetime_micros: self.lifetime_micros,
+            ..Testimony::default()
+        };
+        let here = testimony.witnesses.iter().filter(|witness| witness.scopes.holds(scope));
+        // A dossier that was begun late knows only its latest users, unless those are all that keep coming.
+        let is_whole =
+            self.seen.is_empty() || here.clone().map(|witness| u32::from(witness.posts)).sum::<u32>() > 4;
+        let knows_all = !dossier.is_full() && is_whole && dossier.last < times.end;
+        testimony.users = Some(here.count()).filter(|&users| knows_all && users > 0);
+        testimony.signal = signals.iter().copied().find(|signal| match signal {
+            Signal::FewAccounts => testimony.has_few_accounts(dossier),
+            Signal::SimilarTexts => testimony.has_similar_texts(),
+            Signal::SameGroup => false,
+        });
+        testimony
+    }
+
+    /// A group has pushed a term if, in other posts, it also made up two other terms, or one that was held.
+    fn find_groups(&self, testimonies: &[Testimony], times: &Range<i64>) -> Vec<bool> {
+        let mut suspects = HashMap::<u32, Vec<(usize, &Witness)>>::new();
+        let is_open = |testimony: &Testimony| testimony.signal.is_none() && testimony.len() >= LEAST_GROUP;
+        for (term, testimony) in testimonies.iter().enumerate().filter(|(_, testimony)| is_open(testimony)) {
+            for witness in testimony.witnesses.iter().filter(|witness| witness.has_user) {
+                suspects.entry(witness.user).or_default().push((term, witness));
+            }
+        }
+        if suspects.is_empty() {
+            return Vec::new();
+        }
+        // Each term's users among a dossier's witnesses, with their other posts, by term.
+        let shared_with = |dossier: &'_ Dossier, may_be_same: bool| {
+            let mut shared = Vec::new();
+            for (at, theirs) in dossier.witnesses.iter().enumerate() {
+                let ours = suspects.get(&theirs.user).into_iter().flatten();
+                shared.extend(
+                    ours.filter(|(_, ours)| may_be_same || !ours.is_same_post(theirs))
+                        .map(|&(term, _)| (term, at)),
+                );
+            }
+            shared.sort_unstable();
+            shared
+        };
+        let mut least_shares = vec![GROUP_SHARE; testimonies.len()];
+        for shared in shared_with(&self.crowd, true).chunk_by(|a, b| a.0 == b.0) {
+            let share = shared.len() as f64 / self.crowd.witnesses.len() as f64;
+            least_shares[shared[0].0] = GROUP_SHARE.max(share + GROUP_MARGIN);
+        }
+
+        let (mut other_posts, mut is_pushed) =
+            (vec![Vec::<&Witness>::new(); testimonies.len()], vec![false; testimonies.len()]);
+        let is_recent =
+            |dossier: &Dossier| dossier.witnesses.len() >= LEAST_GROUP && dossier.last > times.start - DAY;
+        for other in self.dossiers.iter().filter(|dossier| is_recent(dossier)) {
+            for shared in shared_with(other, false).chunk_by(|a, b| a.0 == b.0) {
+                let term = shared[0].0;
+                if shared.len() as f64
+                    >= least_shares[term] * testimonies[term].len().max(other.witnesses.len()) as f64
+                {
+                    is_pushed[term] |= other.alarm.is_some();
+                    other_posts[term].extend(shared.iter().map(|&(_, at)| &other.witnesses[at]));
+                }
+            }
+        }
+        let verdict = |((testimony, mut posts), is_pushed): ((&Testimony, Vec<&Witness>), bool)| {
+            posts.sort_unstable_by_key(|post| post.user);
+            let users = posts.chunk_by(|a, b| a.user == b.user);
+            let twice = users.filter(|posts| posts.iter().any(|post| !post.is_same_post(posts[0]))).count();
+            is_pushed || (twice > 0 && 4 * twice >= testimony.len())
+        };
+        testimonies.iter().zip(other_posts).zip(is_pushed).map(verdict).collect()
+    }
+}

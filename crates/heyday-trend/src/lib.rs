@@ -1,0 +1,34 @@
+//! What is rising, and whether to believe it. Internal to the `heyday` binary: any release may change it.
+//!
+//! [`Terms`] come out of a post's text, and a [`Cap`] says which of them count. A [`Baseline`] is learnt from
+//! the counts of the past. A [`survey`] holds a window's counts against it, and a [`Curator`] makes a [`Board`] of what is
+//! rising, with the [`Evidence`] of a few posts for each term, and the moderators' [`Rules`].
+//!
+//! There is no I/O, clock, thread or randomness here. Times are microseconds since the Unix epoch.
+
+mod baseline;
+mod board;
+mod cap;
+mod curate;
+mod evidence;
+mod onset;
+mod profile;
+mod rules;
+mod survey;
+mod terms;
+
+pub use baseline::{Baseline, Past, Plan};
+pub use board::Board;
+pub use cap::{Cap, Pair};
+pub use curate::{Curator, Omission, Trend};
+pub use evidence::{Evidence, MAX_MIN_USERS, Post, ScopeMask, Signal};
+pub use onset::Onset;
+pub use profile::Profile;
+pub use rules::{Rule, Rules};
+pub use survey::{Candidate, Counts, Formula, POPULAR, Survey, label, rounded, survey};
+pub use terms::{Kinds, MAX_TERMS, Print, Terms, fold};
+
+const MINUTE: i64 = 60 * heyday_engine::MICROS_PER_SECOND;
+const HOUR: i64 = 60 * MINUTE;
+const DAY: i64 = 24 * HOUR;
+const WEEK: i64 = 7 * DAY;

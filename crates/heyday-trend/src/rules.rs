@@ -1,0 +1,146 @@
+//! What moderators have decided about terms.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use heyday_sketch::{Bounds, Entry, Summary};
+use serde::{Deserialize, Serialize};
+
+use crate::terms::parts;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    Block,
+    /// It is never held for review.
+    Approve,
+    /// It counts as this term, which is no alias itself.
+    Alias(String),
+}
+
+/// At most one rule for each term.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<String, Rule>", into = "BTreeMap<String, Rule>")]
+pub struct Rules {
+    terms: BTreeMap<String, Rule>,
+    /// The aliases of each term that has any.
+    aliases: BTreeMap<String, Vec<String>>,
+}
+
+impl From<BTreeMap<String, Rule>> for Rules {
+    fn from(terms: BTreeMap<String, Rule>) -> Self {
+        let mut aliases = BTreeMap::<String, Vec<String>>::new();
+        for (term, rule) in &terms {
+            if let Rule::Alias(target) = rule {
+                aliases.entry(target.clone()).or_default().push(term.clone());
+            }
+        }
+        Self { terms, aliases }
+    }
+}
+
+impl From<Rules> for BTreeMap<String, Rule> {
+    fn from(rules: Rules) -> Self {
+        rules.terms
+    }
+}
+
+/// Whether the term, or in a text's term any word or phrase within it, is one of the wanted. The word of a
+/// hashtag lies within it.
+pub(crate) fn mentions(term: &str, is_text: bool, is_wanted: impl Fn(&str) -> bool) -> bool {
+    let bare = term.strip_prefix('#').unwrap_or(term);
+    is_wanted(term) || is_text && (is_wanted(bare) || parts(bare).into_iter().any(is_wanted))
+}
+
+impl Rules {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Rule)> {
+        self.terms.iter().map(|(term, rule)| (term.as_str(), rule))
+    }
+
+    pub fn get(&self, term: &[u8]) -> Option<&Rule> {
+        if self.terms.is_empty() { None } else { self.terms.get(str::from_utf8(term).ok()?) }
+    }
+
+    /// Sets or clears some rules. An alias to an alias goes to its target, and one that would make a circle
+    /// turns the old one round.
+    pub fn change<'a>(&mut self, changes: impl IntoIterator<Item = (&'a str, Option<Rule>)>) {
+        let mut terms = std::mem::take(&mut self.terms);
+        for (term, rule) in changes {
+            match rule {
+                None => drop(terms.remove(term)),
+                Some(Rule::Alias(named)) if named == term => {}
+                Some(Rule::Alias(named)) => {
+                    let (old, direct) = (Rule::Alias(term.into()), Rule::Alias(named.clone()));
+                    if terms.get(&named) == Some(&old) {
+                        terms.remove(&named);
+                    }
+                    let new = terms
+                        .get(&named)
+                        .filter(|rule| matches!(rule, Rule::Alias(_)))
+                        .cloned()
+                        .unwrap_or(direct);
+                    terms.values_mut().filter(|rule| **rule == old).for_each(|rule| *rule = new.clone());
+                    terms.insert(term.into(), new);
+                }
+                Some(rule) => drop(terms.insert(term.into(), rule)),
+            }
+        }
+        *self = terms.into();
+    }
+
+    /// The term that this one counts as.
+    pub fn target<'a>(&'a self, term: &'a [u8]) -> &'a [u8] {
+        match self.get(term) {
+            Some(Rule::Alias(target)) => target.as_bytes(),
+            _ => term,
+        }
+    }
+
+    /// A term and its aliases.
+    pub fn members<'a>(&'a self, term: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + Clone {
+        let aliases =
+            (!self.aliases.is_empty()).then(|| self.aliases.get(str::from_utf8(term).ok()?)).flatten();
+        [term].into_iter().chain(aliases.into_iter().flatten().map(String::as_bytes))
+    }
+
+    /// The terms that have aliases.
+    pub fn targets(&self) -> impl Iterator<Item = &[u8]> {
+        self.aliases.keys().map(String::as_bytes)
+    }
+
+    /// Whether it has an alias or is one.
+    pub fn is_joined(&self, term: &[u8]) -> bool {
+        self.members(self.target(term)).nth(1).is_some()
+    }
+
+    pub fn is_blocked(&self, term: &[u8], is_text: bool) -> bool {
+        let is_blocked = |term: &str| self.terms.get(term) == Some(&Rule::Block);
+        !self.terms.is_empty()
+            && str::from_utf8(self.target(term)).is_ok_and(|term| mentions(term, is_text, is_blocked))
+    }
+
+    /// A term's bounds with those of its aliases. They are of different events, so none passes the total.
+    pub fn bounds(&self, term: &[u8], total: u64, of: impl Fn(&[u8]) -> Bounds) -> Bounds {
+        let add = |a: Bounds, b: Bounds| Bounds {
+            lower: a.lower + b.lower,
+            upper: a.upper.saturating_add(b.upper).min(total),
+        };
+        self.members(term).map(of).fold(Bounds { lower: 0, upper: 0 }, add)
+    }
+
+    /// The same counts, with each alias's added to its target's.
+    pub fn join<'a>(&self, summary: &'a Summary) -> Cow<'a, Summary> {
+        if self.aliases.is_empty() {
+            return Cow::Borrowed(summary);
+        }
+        let joined = self.targets().map(|key| {
+            let Bounds { lower, upper } = self.bounds(key, summary.total(), |member| summary.get(member));
+            Entry { key, lower, upper }
+        });
+        let entries = summary.iter().filter(|entry| !self.is_joined(entry.key)).chain(joined);
+        Cow::Owned(
+            Summary::from_entries(summary.total(), summary.floor(), entries)
+                .expect("no key is in two groups"),
+        )
+    }
+}

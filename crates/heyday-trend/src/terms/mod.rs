@@ -1,0 +1,156 @@
+//! The hashtags, words and phrases of a post.
+
+mod fold;
+mod pieces;
+mod print;
+mod stop_words;
+mod words;
+
+use hashbrown::HashTable;
+use heyday_engine::Column;
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use self::fold::fold;
+use self::fold::fold_into;
+use self::pieces::{Piece, each_piece};
+pub use self::print::Print;
+use self::print::Printer;
+use self::words::Words;
+
+/// Of one post. Its later terms are passed over, and so is any that is longer than a key may be.
+pub const MAX_TERMS: usize = 10_000;
+const MAX_TERM_BYTES: usize = 1_024;
+/// The most words, or characters of a script without spaces, that a part of a phrase has.
+const MAX_PART_LEN: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Kinds {
+    pub hashtags: bool,
+    pub words: bool,
+    pub phrases: bool,
+}
+
+impl Kinds {
+    pub const ALL: Self = Self { hashtags: true, words: true, phrases: true };
+}
+
+/// Thai, Lao, Myanmar, Khmer, kana and Han.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}')
+        || matches!(c, '\u{3400}'..='\u{9fff}' | '\u{20000}'..='\u{3ffff}')
+}
+
+/// The shorter terms that may lie within a folded word or phrase.
+pub(crate) fn parts(term: &str) -> Vec<&str> {
+    let (mut units, mut start) = (Vec::new(), 0);
+    for (at, c) in term.char_indices().filter(|&(_, c)| c == ' ' || is_unspaced(c)) {
+        let end = at + c.len_utf8();
+        units.extend([start..at, if c == ' ' { end..end } else { at..end }]);
+        start = end;
+    }
+    units.push(start..term.len());
+    units.retain(|unit| !unit.is_empty());
+    let runs = (0..units.len()).flat_map(|first| {
+        units[first..].iter().take(MAX_PART_LEN).map({
+            let start = units[first].start;
+            move |last| &term[start..last.end]
+        })
+    });
+    let stems = runs.map(|run| run.strip_suffix("'s").unwrap_or(run));
+    stems.filter(|part| part.len() < term.len()).collect()
+}
+
+/// Each different term once.
+#[derive(Default)]
+struct Found {
+    keys: Column,
+    spellings: Column,
+    index: HashTable<u32>,
+}
+
+impl Found {
+    fn add(&mut self, key: &str, spelling: &str) {
+        let (key, keys) = (key.as_bytes(), &mut self.keys);
+        let (hash, is_wanted) =
+            (xxh3_64(key), keys.len() < MAX_TERMS && (1..=MAX_TERM_BYTES).contains(&key.len()));
+        if is_wanted && self.index.find(hash, |&at| keys.get(at as usize) == key).is_none() {
+            keys.push(key);
+            self.index.insert_unique(hash, keys.len() as u32 - 1, |&at| xxh3_64(keys.get(at as usize)));
+            let is_plain = spelling.as_bytes() == key || spelling.len() > MAX_TERM_BYTES;
+            self.spellings.push(if is_plain { b"" } else { spelling.as_bytes() });
+        }
+    }
+}
+
+/// The terms of one post at a time.
+#[derive(Default)]
+pub struct Terms {
+    found: Found,
+    printer: Printer,
+    words: Words,
+    folded: String,
+    spelled: String,
+}
+
+impl Terms {
+    pub fn clear(&mut self) {
+        self.found.keys.clear();
+        self.found.spellings.clear();
+        self.found.index.clear();
+        self.printer = Printer::default();
+    }
+
+    /// `lang` picks the stop words. Without it they are those of the language that the text has most of.
+    pub fn add_text(&mut self, text: &str, kinds: Kinds, lang: Option<&str>) {
+        // Twitter's and Reddit's texts come escaped, some of them twice.
+        let once = html_escape::decode_html_entities(text);
+        let text = html_escape::decode_html_entities(&once);
+        self.printer.is_repost |= text.starts_with("RT @");
+        self.words.clear();
+        each_piece(&text, |piece| match piece {
+            Piece::Hashtag(tag) => {
+                self.printer.add(tag);
+                kinds.hashtags.then(|| self.add_hashtag(tag));
+            }
+            Piece::Prose(prose) => {
+                self.printer.add(prose);
+                (kinds.words || kinds.phrases).then(|| self.words.add(prose));
+            }
+        });
+        if kinds.words || kinds.phrases {
+            self.words.each_term(kinds, lang, |key, spelling| self.found.add(key, spelling));
+        }
+    }
+
+    /// With or without its sign.
+    pub fn add_hashtag(&mut self, tag: &str) {
+        let tag = tag.trim().trim_start_matches(['#', '＃']);
+        if !tag.is_empty() {
+            self.add_given("#", tag);
+        }
+    }
+
+    pub fn add_phrase(&mut self, phrase: &str) {
+        self.add_given("", phrase.trim());
+    }
+
+    fn add_given(&mut self, sign: &str, text: &str) {
+        for buffer in [&mut self.folded, &mut self.spelled] {
+            buffer.clear();
+            buffer.push_str(sign);
+        }
+        fold_into(text, &mut self.folded);
+        self.spelled.push_str(text);
+        self.found.add(&self.folded, &self.spelled);
+    }
+
+    /// Each term folded, and as it was spelled unless that is the same.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> + Clone {
+        self.found.keys.iter().zip(self.found.spellings.iter())
+    }
+
+    /// That of the text.
+    pub fn print(&self) -> Print {
+        self.printer.print()
+    }
+}

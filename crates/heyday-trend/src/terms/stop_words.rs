@@ -1,0 +1,79 @@
+//! Words that are too common in their language to be a subject.
+
+use std::sync::LazyLock;
+
+use hashbrown::HashMap;
+
+use super::fold;
+
+/// What NLTK's lists lack: more English, and Hindi, Japanese, Korean and Thai.
+const MORE: [&str; 5] = [
+    "also can't cannot cant could didnt doesnt dont im isnt ive let's rt thats via would youre",
+    "और इस उस एक कर का कि की के को गया जो तो था थी थे नहीं ने पर भी में यह लिए वह से ही है हैं हो",
+    "ありがとう います ください しかし したい している しました します そして できる でした ている という として について ました ません",
+    "것 그 그리고 나는 너무 더 또 및 수 이 있는 있다 저 좀 하는 하지만 한",
+    "กว่า กัน กับ การ ก็ ของ คือ ครับ ความ ค่ะ จะ จาก ด้วย ที่ นะ นั้น นี้ มา มาก มี ยัง ว่า หรือ อยู่ เป็น เรา เลย แต่ และ แล้ว ใน ให้ ได้ ไป ไม่",
+];
+
+/// English subjects that are stop words elsewhere. They say nothing about a text's language, or "Man dies in war"
+/// would pass for German.
+const HOMOGRAPHS: &str = "bin come con den die dies dove era ever hat hit hue jam man men met mine mod pas \
+    pour sea sin son sue tempo ton van war wart";
+
+/// One bit for each language.
+pub(super) type Languages = u64;
+const ENGLISH: Languages = 1;
+/// For words outside the Latin script, which mean nothing else in another language.
+const ANY: Languages = u64::MAX;
+const HAS_NO_VOTE: Languages = 1 << 63;
+
+pub(super) struct StopWords {
+    codes: Vec<&'static str>,
+    words: HashMap<Box<str>, Languages>,
+}
+
+pub(super) static STOP_WORDS: LazyLock<StopWords> = LazyLock::new(|| {
+    let others = stop_words::available_languages().iter().filter(|code| code.len() == 2 && **code != "en");
+    let mut all =
+        StopWords { codes: ["en"].into_iter().chain(others.copied()).collect(), words: HashMap::new() };
+    let listed = all
+        .codes
+        .iter()
+        .enumerate()
+        .flat_map(|(n, code)| stop_words::get(code).iter().map(move |&word| (n, word)));
+    for (language, word) in listed.chain(MORE.iter().flat_map(|words| words.split(' ').map(|word| (0, word))))
+    {
+        let is_latin = word.chars().next().is_some_and(|first| first < '\u{370}');
+        *all.words.entry(fold(word).into()).or_default() |= if is_latin { 1 << language } else { ANY };
+    }
+    HOMOGRAPHS.split(' ').for_each(|word| *all.words.entry(word.into()).or_default() |= HAS_NO_VOTE);
+    all
+});
+
+impl StopWords {
+    /// The languages in which a folded word is a stop word.
+    pub fn languages_of(&self, word: &str) -> Languages {
+        let is_particle = word.len() <= 6 && word.chars().all(|c| ('ぁ'..='ゟ').contains(&c));
+        if is_particle { ANY } else { self.words.get(word).copied().unwrap_or(0) }
+    }
+
+    /// The language with this tag, such as `pt-BR`, if it has a list.
+    pub fn language(&self, tag: &str) -> Option<Languages> {
+        let code = tag.split(['-', '_']).next()?;
+        self.codes.iter().position(|known| known.eq_ignore_ascii_case(code)).map(|n| 1 << n)
+    }
+}
+
+/// The language that most of a text's stop words belong to. English starts with a lead of one.
+pub(super) fn likeliest(words: impl Iterator<Item = Languages>) -> Languages {
+    let mut votes = [0u32; 64];
+    votes[0] = 1;
+    for mut languages in words.filter(|&languages| languages & HAS_NO_VOTE == 0) {
+        while languages != 0 {
+            votes[languages.trailing_zeros() as usize] += 1;
+            languages &= languages - 1;
+        }
+    }
+    let most = votes.into_iter().max().unwrap_or(0);
+    if votes[0] == most { ENGLISH } else { (0..64).filter(|&n| votes[n] == most).map(|n| 1 << n).sum() }
+}

@@ -1,0 +1,100 @@
+//! Words, and phrases of two or three.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use icu_segmenter::{WordSegmenter, WordSegmenterBorrowed};
+
+use super::fold::fold_word_into;
+use super::pieces::is_letter_or_mark;
+use super::stop_words::{Languages, STOP_WORDS, likeliest};
+use super::{Kinds, is_unspaced};
+
+/// The neural models are smaller than the dictionaries, but far slower.
+static SEGMENTER: LazyLock<WordSegmenterBorrowed<'static>> =
+    LazyLock::new(|| WordSegmenter::new_dictionary(Default::default()));
+
+struct Word {
+    folded: Range<usize>,
+    spelled: Range<usize>,
+    stops_in: Languages,
+    has_letters: bool,
+    /// Whether only a space, a hyphen or nothing lies between it and the word before.
+    goes_on: bool,
+}
+
+/// A text's words. They lie in order in both buffers, so a phrase is a slice of each.
+#[derive(Default)]
+pub(super) struct Words {
+    words: Vec<Word>,
+    folded: String,
+    spelled: String,
+}
+
+impl Words {
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.folded.clear();
+        self.spelled.clear();
+    }
+
+    pub fn add(&mut self, prose: &str) {
+        let (mut start, mut last_end) = (0, None);
+        for end in SEGMENTER.segment_str(prose) {
+            let (word, word_start) = (&prose[start..end], std::mem::replace(&mut start, end));
+            if !word.contains(char::is_alphanumeric) {
+                continue;
+            }
+            let gap = last_end.replace(end).map(|last_end| &prose[last_end..word_start]);
+            let gap = gap.filter(|gap| *gap == "-" || gap.chars().all(|c| matches!(c, ' ' | '\u{a0}')));
+            if let Some(gap @ 1..) = gap.map(str::len) {
+                self.folded.push(' ');
+                self.spelled.push(if &prose[word_start - gap..word_start] == "-" { '-' } else { ' ' });
+            }
+            self.push(word, gap.is_some());
+        }
+    }
+
+    fn push(&mut self, word: &str, goes_on: bool) {
+        let (folded, spelled) = (self.folded.len(), self.spelled.len());
+        fold_word_into(word, &mut self.folded);
+        self.spelled.push_str(word);
+        let (mut folded, mut spelled) = (folded..self.folded.len(), spelled..self.spelled.len());
+        // "Obama's" counts as "Obama", except within a phrase.
+        if self.folded[folded.clone()].ends_with("'s")
+            && let Some(at) = word.rfind(['\'', '’'])
+        {
+            (folded.end, spelled.end) = (folded.end - 2, spelled.start + at);
+        }
+        let stem = &self.folded[folded.clone()];
+        let is_initial = stem.chars().nth(1).is_none() && stem.chars().all(|c| !is_unspaced(c) && c < 'ᄀ');
+        let stops_in = if is_initial { Languages::MAX } else { STOP_WORDS.languages_of(stem) };
+        let has_letters = stem.contains(is_letter_or_mark);
+        self.words.push(Word {
+            folded,
+            spelled,
+            stops_in: if has_letters { stops_in } else { 0 },
+            has_letters,
+            goes_on,
+        });
+    }
+
+    /// Visits each term, folded and as spelled. A phrase starts with a word that is a term itself, and ends
+    /// with one or with a number: "game of thrones", "iphone 5".
+    pub fn each_term(&self, kinds: Kinds, lang: Option<&str>, mut visit: impl FnMut(&str, &str)) {
+        let language = lang.and_then(|tag| STOP_WORDS.language(tag));
+        let language = language.unwrap_or_else(|| likeliest(self.words.iter().map(|word| word.stops_in)));
+        let is_kept = |word: &Word| word.stops_in & language == 0;
+        for (at, first) in self.words.iter().enumerate().filter(|(_, word)| is_kept(word) && word.has_letters)
+        {
+            let later = self.words[at + 1..].iter().take(if kinds.phrases { 2 } else { 0 });
+            let later = later.take_while(|word| word.goes_on).filter(|word| is_kept(word));
+            for last in kinds.words.then_some(first).into_iter().chain(later) {
+                visit(
+                    &self.folded[first.folded.start..last.folded.end],
+                    &self.spelled[first.spelled.start..last.spelled.end],
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+mod cap;
+mod rules;
+mod terms;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded() -> Config {
+    Config { cases: 500, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() }
+}

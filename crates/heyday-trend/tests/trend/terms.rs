@@ -1,0 +1,112 @@
+use heyday_trend::{Evidence, Kinds, Terms, fold};
+use proptest::prelude::*;
+
+const NONE: Kinds = Kinds { hashtags: false, words: false, phrases: false };
+const HASHTAGS: Kinds = Kinds { hashtags: true, ..NONE };
+const WORDS: Kinds = Kinds { words: true, ..NONE };
+const PHRASES: Kinds = Kinds { phrases: true, ..NONE };
+
+fn terms_in(text: &str, kinds: Kinds, lang: Option<&str>) -> String {
+    let mut terms = Terms::default();
+    terms.add_text(text, kinds, lang);
+    Vec::from_iter(terms.iter().map(|(key, _)| str::from_utf8(key).unwrap())).join("|")
+}
+
+#[track_caller]
+fn check(kinds: Kinds, cases: &[(&str, &str)]) {
+    cases.iter().for_each(|(text, expected)| assert_eq!(terms_in(text, kinds, None), *expected, "{text}"));
+}
+
+#[test]
+fn a_hashtag_needs_a_letter_and_a_boundary_and_is_never_in_a_link() {
+    check(
+        HASHTAGS,
+        &[
+            ("#one,(#Two) #3rd #4 #_ # five", "#one|#two|#3rd"),
+            ("a#b &#x #c#d ☕#e #f's", "#e|#f"),
+            ("https://example.com/#a example.org/x#b #https://example.com #c", "#c"),
+            ("#tea...pic.example.com/x", "#tea"),
+            ("#\u{fe0f}\u{20e3}x ＃お茶。", "#お茶"),
+            ("#tea #TEA #Tea", "#tea"),
+        ],
+    );
+}
+
+#[test]
+fn case_and_width_are_folded_and_accents_kept() {
+    check(
+        HASHTAGS,
+        &[
+            ("#Fußball #FUSSBALL", "#fussball"),
+            ("#ｓｙｎｔｈ #synth", "#synth"),
+            ("#Zähler #Zahler #Za\u{308}hler", "#zähler|#zahler"),
+            ("#ล่ม #ลม", "#ล่ม|#ลม"),
+        ],
+    );
+}
+
+#[test]
+fn a_hashtag_is_extracted_whole_and_then_folded() {
+    for tag in ["#\u{95a}लती", "#ぼっち・ざ・ろっく", "#کتاب\u{200c}ها", "#ア～ト"] {
+        assert_eq!(terms_in(&format!("a {tag} b"), HASHTAGS, None), fold(tag));
+        assert!(fold(tag).chars().count() >= tag.chars().count());
+    }
+}
+
+#[test]
+fn words_leave_out_stop_words_links_mentions_and_numbers() {
+    check(
+        WORDS,
+        &[
+            ("RT @ann_b: The AI of the world is on fire! http://example.com/a 2013 #tag", "ai|world|fire"),
+            ("Obama’s tea &amp;amp; a@example.com x", "obama|tea"),
+            ("Man dies in war", "man|dies|war"),
+            ("Der Hund und die Katze sind im Garten", "hund|katze|garten"),
+            ("Это не кошка", "кошка"),
+            ("東京で地震がありました", "東京|地震"),
+            ("我们的北京", "北京"),
+            ("ฝนตกที่กรุงเทพ", "ฝน|ตก|กรุงเทพ"),
+        ],
+    );
+    assert_eq!(terms_in("die Katze", WORDS, Some("de-AT")), "katze");
+    assert_eq!(terms_in("Die Hard", WORDS, None), "die|hard");
+}
+
+#[test]
+fn a_phrase_has_no_stop_word_at_an_end_and_no_punctuation_inside() {
+    check(
+        PHRASES,
+        &[
+            ("the Game of Thrones finale", "game of thrones|thrones finale"),
+            ("Boston, marathon #tag today @ann bombing", ""),
+            ("5 iPhone 5", "iphone 5"),
+            ("Spider-Man  and Patrick's Day", "spider man|man and patrick|patrick's day"),
+            ("東京大学病院", "東京大学|東京大学病院|大学病院"),
+        ],
+    );
+}
+
+#[test]
+fn the_most_common_spelling_is_shown_however_many_rare_ones_come() {
+    let mut evidence = Evidence::live();
+    let rare = ["#eiffelTower", "#EIFFELTOWER", "", "#EiffeltoweR", "#eIFFELtOWER"];
+    for spelling in rare.into_iter().chain(["#EiffelTower"; 9]).chain(rare) {
+        evidence.add_spelling(b"#eiffeltower", spelling.as_bytes());
+    }
+    assert_eq!(Evidence::name([&evidence], b"#eiffeltower"), "#EiffelTower");
+    assert_eq!(Evidence::name([&evidence], b"#other"), "#other");
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn any_term_can_be_asked_for_by_its_key(text in "([ #@.:/'’&;\\-]|http|com|[a-cA-C1]|[ßİｓ＃東ล่\u{301}\u{a8}\u{fe0f}]|\\PC){0,30}") {
+        let mut terms = Terms::default();
+        terms.add_text(&text, Kinds::ALL, None);
+        for (key, _) in terms.iter() {
+            let key = str::from_utf8(key).unwrap();
+            prop_assert_eq!(fold(key), key);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! `heyday rising`.
+//!
+//! The counts are surveyed scope by scope. The surveys are then put in order of time, beside the rows, whose
+//! evidence decides what is listed and flagged.
+
+mod ladder;
+mod timeline;
+
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use heyday_engine::{Error, MAX_SCOPES, MICROS_PER_SECOND, Mode, Partial, Query, Windows};
+use heyday_trend::{Curator, Evidence, Formula, Post, Rules, ScopeMask, Signal, Survey};
+
+use self::timeline::Timeline;
+use crate::cli::{Output, RisingFlags};
+use crate::output::{Printer, grouped, note};
+use crate::posts::{Limiter, Ordered};
+use crate::spill::{Merge, Scratch, SortKey, Sorter};
+use crate::top::count::{Counted, count};
+use crate::top::job::{Extras, Job};
+use crate::top::{notes, with_advice};
+
+const DEFAULT_WINDOW_SECONDS: u64 = 3_600;
+const MAX_K: usize = 10_000;
+/// A bucket is cut as for a list this long, which leaves it thousands of keys.
+const DEPTH: usize = 512;
+
+pub fn run(RisingFlags { mut list, score, min_users }: RisingFlags) -> Result<()> {
+    ensure!(list.k.get() <= MAX_K, "-k may be 10,000 at most");
+    list.window = list.window.or(list.every).or(Some(DEFAULT_WINDOW_SECONDS));
+    let mut job = Job::new(list, Extras::default())?;
+    job.posts.needs_evidence = job.style.is_text || job.spec.user.is_some();
+    let windows = job.query.windows.expect("there is a window");
+    let bucket_seconds = (windows.bucket_times(0).end / MICROS_PER_SECOND) as u64;
+    let query = Query { windows: Some(Windows::every(bucket_seconds, bucket_seconds)?), ..Query::top(DEPTH) };
+
+    let scratch = Scratch::new(job.budget.spill_bytes, job.budget.page_bytes);
+    let Counted { partials, newest, report, rows, cap_doubt, .. } =
+        count(&job, query, &Mode::Bounded, &scratch, false).map_err(with_advice)?;
+    ensure!(report.usable() > 0, "the input has no rows");
+    let surveys = survey_all(&job, score, partials, newest.unwrap_or(0), &scratch).map_err(with_advice)?;
+
+    let mut lists =
+        Lists { job: &job, min_users: min_users.into(), newest, all: 0, learning: 0, last_note: None };
+    // A reader that leaves early, as `head` does, should still hear of skipped rows.
+    let outcome = lists.print(surveys, rows);
+    notes::on_input(&job, &report, lists.all, newest);
+    cap_doubt.map(String::from).into_iter().chain(lists.note()).for_each(note);
+    outcome
+}
+
+/// In order of the windows' ends, then of scope.
+fn survey_all(
+    job: &Job,
+    formula: Formula,
+    mut partials: Merge,
+    newest: i64,
+    scratch: &Arc<Scratch>,
+) -> Result<Merge> {
+    let (windows, mut surveys, mut scopes) =
+        (job.query.windows.expect("there is a window"), Sorter::new(scratch), 0);
+    while let Some(scope) = partials.peek().map(|key| key.scope.clone()) {
+        scopes += 1;
+        ensure!(scopes <= MAX_SCOPES, Error::TooManyScopes);
+        let mut timeline = Timeline::new(windows, formula, job.query.k, newest, job.budget.rank_bytes);
+        loop {
+            let partial = partials
+                .next_if(|key| key.scope == scope)?
+                .map(|bytes| Partial::from_bytes(&bytes))
+                .transpose()?;
+            while let Some((end, survey)) =
+                timeline.next_before(partial.as_ref().map_or(i64::MAX, |partial| partial.bucket))?
+            {
+                surveys.push(SortKey { end, scope: scope.clone(), bucket: 0 }, &survey.to_bytes())?;
+            }
+            let Some(partial) = partial else { break };
+            timeline.add(&partial)?;
+        }
+    }
+    Ok(surveys.finish()?)
+}
+
+struct Lists<'a> {
+    job: &'a Job,
+    min_users: usize,
+    newest: Option<i64>,
+    /// How many have been printed, and how many of those are still learning.
+    all: u64,
+    learning: u64,
+    last_note: Option<&'static str>,
+}
+
+impl Lists<'_> {
+    fn print(&mut self, mut surveys: Merge, mut rows: Ordered) -> Result<()> {
+        let (job, mut out) = (self.job, BufWriter::with_capacity(64 << 10, io::stdout().lock()));
+        let (windows, mut printer) =
+            (job.query.windows.expect("there is a window"), Printer::new(&job.style, job.query));
+        // The cap is the same as when counting, so it decides the same. Nothing else needs memory by now.
+        let mut limiter = Limiter::new(job.posts.per_user, job.budget.post_bytes / 2);
+        let (mut evidence, max_bytes) =
+            (Evidence::for_window(-windows.times(0).start), job.budget.rank_bytes);
+        while let Some(SortKey { end, scope, .. }) = surveys.peek().cloned() {
+            let times = windows.times(end);
+            while let Some(row) = rows.next_before(times.end, &mut limiter)? {
+                let scopes = row.scopes.iter().fold(ScopeMask::default(), |mask, scope| mask.with(scope));
+                evidence.add(
+                    &Post { time: row.time, user: row.user, id: &[], print: row.print, scopes },
+                    limiter.judge(&row),
+                );
+                evidence.fit(max_bytes);
+            }
+            let survey = surveys.next_if(|_| true)?.and_then(|bytes| Survey::from_bytes(&bytes));
+            let mut curator = Curator {
+                evidence: &mut evidence,
+                rules: &Rules::default(),
+                times,
+                scope: scope.iter().fold(ScopeMask::default(), |mask, scope| mask.with(scope)),
+                is_text: job.style.is_text,
+                min_users: self.min_users,
+                signals: if job.style.is_text { &Signal::ALL } else { &[] },
+                holds: false,
+            };
+            let board = curator.board(survey.context("a temporary file is damaged")?, job.query.k);
+            (self.all, self.learning, self.last_note) =
+                (self.all + 1, self.learning + u64::from(board.is_learning), board.note());
+            printer.print_board(&mut out, &board, (end, &scope), self.newest)?;
+        }
+        Ok(out.flush()?)
+    }
+
+    /// What `tsv` has no place for.
+    fn note(&self) -> Option<String> {
+        match (self.all, self.learning, self.last_note) {
+            _ if self.job.style.output != Output::Tsv => None,
+            (1, _, Some(note)) => Some(note.into()),
+            (_, 0, _) => None,
+            (1, ..) => {
+                Some("the list is still learning: it has less than a week of the past to go on".into())
+            }
+            (all, learning, _) => Some(format!(
+                "{} of {} lists are still learning: they have less than a week of the past to go on",
+                grouped(learning),
+                grouped(all)
+            )),
+        }
+    }
+}

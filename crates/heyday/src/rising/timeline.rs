@@ -1,0 +1,181 @@
+//! From one scope's partials, in order of time, to a survey of each of its windows.
+
+use std::ops::Range;
+
+use heyday_engine::live::{Grain, Sum};
+use heyday_engine::{Error, Partial, Windows};
+use heyday_trend::{Baseline, Counts, Formula, Past, Plan, Rules, Survey, survey};
+
+use super::ladder::Ladder;
+
+const HOUR: i64 = Grain::Hour.micros();
+/// So many periods are also added up in one block, without the keys that came only once or twice. A week is
+/// then a few small sums rather than 168 large ones.
+const BLOCK_PERIODS: i64 = 24;
+const RARE: u64 = 2;
+/// About what an item of a baseline takes while it is being learnt.
+const BASELINE_ITEM_BYTES: usize = 256;
+
+/// The sum of the bucket or period that is filling, and its start.
+type Filling = Option<(i64, Sum)>;
+
+pub struct Timeline {
+    windows: Windows,
+    formula: Formula,
+    k: usize,
+    max_bytes: usize,
+    past: Ladders,
+    bucket: Filling,
+    period: Filling,
+    /// The end of the next window that has anything, and of the last that is wanted.
+    next_end: Option<i64>,
+    last_end: i64,
+    /// With the periods that it was learnt for.
+    baseline: Option<(Range<i64>, Baseline)>,
+}
+
+struct Ladders {
+    buckets: Ladder,
+    periods: Ladder,
+    blocks: Ladder,
+    period_micros: i64,
+    sum_bytes: usize,
+}
+
+impl Past for Ladders {
+    type Error = Error;
+
+    fn first_traffic(&self, times: Range<i64>, is_fine: bool) -> Option<i64> {
+        if is_fine { &self.buckets } else { &self.periods }.first(times)
+    }
+
+    fn add(&mut self, times: Range<i64>, is_fine: bool, sum: &mut Sum) -> Result<(), Error> {
+        if is_fine {
+            return self.buckets.add_to(times, sum);
+        }
+        let (block, mut start) = (BLOCK_PERIODS * self.period_micros, times.start);
+        while start < times.end {
+            let end = times.end.min(start - start.rem_euclid(block) + block);
+            if end - start == block && self.blocks.first(start..end).is_none() {
+                let mut whole = Sum::new(self.sum_bytes);
+                self.periods.add_to(start..end, &mut whole)?;
+                whole.cut(whole.entries().filter(|entry| entry.upper > RARE).count());
+                self.blocks.insert(start, whole);
+            }
+            if end - start == block { &self.blocks } else { &self.periods }.add_to(start..end, sum)?;
+            start = end;
+        }
+        Ok(())
+    }
+}
+
+impl Timeline {
+    /// The last window is the first that ends after `newest`.
+    pub fn new(windows: Windows, formula: Formula, k: usize, newest: i64, max_bytes: usize) -> Self {
+        let bucket_micros = windows.bucket_times(0).end;
+        let past = Ladders {
+            buckets: Ladder::new(max_bytes / 4),
+            periods: Ladder::new(max_bytes / 2),
+            blocks: Ladder::new(max_bytes / 16),
+            period_micros: (HOUR + bucket_micros - 1) / bucket_micros * bucket_micros,
+            sum_bytes: max_bytes / 4,
+        };
+        let last_end = windows.end_after(windows.bucket_of(newest));
+        Self {
+            windows,
+            formula,
+            k,
+            max_bytes,
+            past,
+            bucket: None,
+            period: None,
+            next_end: None,
+            last_end,
+            baseline: None,
+        }
+    }
+
+    fn plan(&self, end: i64) -> Plan {
+        let (window, bucket_micros) = (self.windows.times(end), self.windows.bucket_times(0).end);
+        let has_latest = (Plan::LATEST_MICROS + 1..=Plan::LONGEST_WITH_LATEST_MICROS)
+            .contains(&(window.end - window.start))
+            && Plan::LATEST_MICROS % bucket_micros == 0;
+        let items = self.max_bytes / 4 / BASELINE_ITEM_BYTES;
+        Plan {
+            latest: has_latest.then_some(window.end - Plan::LATEST_MICROS..window.end),
+            window,
+            period_micros: self.past.period_micros,
+            items: items..items,
+            sum_bytes: self.past.sum_bytes,
+        }
+    }
+
+    /// Take every survey from [`next_before`](Self::next_before) first.
+    pub fn add(&mut self, partial: &Partial) -> Result<(), Error> {
+        let is_series = self.windows.step().is_some();
+        let end = if is_series { self.windows.end_after(partial.bucket) } else { self.last_end };
+        self.next_end = self.next_end.or(Some(end));
+        let (start, [coarse, fine]) =
+            (self.windows.bucket_times(partial.bucket).start, self.plan(end).reach());
+        let period_start = start - start.rem_euclid(self.past.period_micros);
+        for (filling, start, oldest) in
+            [(&mut self.bucket, start, fine.start), (&mut self.period, period_start, coarse.start)]
+        {
+            if start >= oldest {
+                filling
+                    .get_or_insert_with(|| (start, Sum::new(self.past.sum_bytes)))
+                    .1
+                    .add_summary(&partial.summary)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The end and the survey of the next window that is over when `bucket` starts.
+    pub fn next_before(&mut self, bucket: i64) -> Result<Option<(i64, Survey)>, Error> {
+        let time = self.windows.bucket_times(bucket.min(self.last_end)).start;
+        if let Some((start, sum)) = self.bucket.take_if(|(start, _)| *start < time) {
+            self.past.buckets.insert(start, sum);
+        }
+        if let Some((start, sum)) = self.period.take_if(|(start, _)| *start + self.past.period_micros <= time)
+        {
+            self.past.periods.insert(start, sum);
+        }
+        let Some(end) = self.next_end.take_if(|end| *end <= bucket.min(self.last_end)) else {
+            return Ok(None);
+        };
+        let plan = self.plan(end);
+        if self.past.buckets.first(plan.window.clone()).is_none() {
+            return Ok(None);
+        }
+        self.next_end = self.windows.step().map(|step| end + step);
+        self.survey(&plan).map(|survey| Some((end, survey)))
+    }
+
+    fn survey(&mut self, plan: &Plan) -> Result<Survey, Error> {
+        let [coarse, fine] = plan.reach();
+        self.past.buckets.drop_before(fine.start);
+        self.past.periods.drop_before(coarse.start);
+        self.past.blocks.drop_before(plan.last_week().start);
+        let known = self
+            .baseline
+            .take()
+            .filter(|(periods, _)| *periods == plan.periods() && !plan.is_young(&self.past));
+        let baseline =
+            known.map_or_else(|| Baseline::learn(plan, &mut self.past), |(_, baseline)| Ok(baseline))?;
+        let summary = |times: Range<i64>| {
+            let mut sum = Sum::new(self.past.sum_bytes);
+            self.past.buckets.add_to(times, &mut sum).map(|()| sum.summary())
+        };
+        let (window, latest) = (summary(plan.window.clone())?, plan.latest.clone().map(summary).transpose()?);
+        let found = survey(
+            Counts { window: &window, latest: latest.as_ref() },
+            &baseline,
+            self.formula,
+            &Rules::default(),
+            self.k,
+        );
+        self.baseline = Some((plan.periods(), baseline));
+        Ok(found)
+    }
+}

@@ -1,0 +1,198 @@
+use serde_json::{Value, json};
+
+use crate::posts::{DAY, HOUR, MINUTE, Posts, SATURDAY, each};
+use crate::run;
+
+#[track_caller]
+fn rising(flags: &str, posts: &Posts) -> Vec<Value> {
+    let ran = run(&format!("rising --output json --text text --time created_at {flags}"), posts.text());
+    assert!(ran.succeeded, "{}", ran.stderr);
+    ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn last(flags: &str, posts: &Posts) -> Value {
+    rising(flags, posts).pop().unwrap()
+}
+
+/// Some hours of two steady tags, which end at the returned time.
+fn steady(hours: i64) -> (Posts, i64) {
+    let mut posts = Posts::default();
+    posts.spread(SATURDAY, hours * HOUR, hours * 120, "#tea");
+    posts.spread(SATURDAY, hours * HOUR, hours * 60, "#coffee");
+    (posts, SATURDAY + hours * HOUR)
+}
+
+#[test]
+fn the_fourth_saturday_does_not_trend_unless_it_is_ten_times_as_large() {
+    for (spread, others) in [(DAY, 0), (HOUR, 0), (1, 0), (DAY, 100), (1, 100)] {
+        for (fourth, expected) in [(500, vec![]), (5_000, vec![json!("#caturday")])] {
+            let mut posts = Posts::default();
+            for day in 0..22 {
+                let users = if day == 21 {
+                    fourth
+                } else if day % 7 == 0 {
+                    500
+                } else {
+                    20
+                };
+                posts.spread(SATURDAY + day * DAY, spread, users, "#caturday");
+                posts.spread(SATURDAY + day * DAY, spread, others, "#tea");
+            }
+            for window in ["--window 1d --every 1d", "--window 1d", "--window 1h"] {
+                let list = last(&format!("--terms hashtags {window}"), &posts);
+                assert_eq!(each(&list["items"], "item_id"), expected, "{spread} {others} {window}");
+                assert_eq!(list["learning"], false);
+            }
+        }
+    }
+}
+
+#[test]
+fn midnight_and_a_busy_evening_make_nothing_trend_and_no_trend_dip() {
+    let (mut posts, midnight) = (steady(30).0, SATURDAY + DAY);
+    posts.spread(midnight - 5 * HOUR, 3 * HOUR, 360, "#tea");
+    posts.spread(midnight - 5 * HOUR, 3 * HOUR, 180, "#coffee");
+    let lists = rising("--terms hashtags --window 1h --every 5m", &posts);
+    assert!(lists[12..].iter().all(|list| list["items"] == json!([])));
+
+    posts.spread(midnight - 30 * MINUTE, HOUR, 600, "#fireworks");
+    let lists = rising("--terms hashtags --window 1h --every 5m", &posts);
+    let scores = Vec::from_iter(
+        lists[24 * 12 - 6..24 * 12 + 6].iter().map(|list| list["items"][0]["score"].as_f64().unwrap()),
+    );
+    assert!(scores.is_sorted(), "{scores:?}");
+}
+
+#[test]
+fn a_burst_shows_within_two_minutes_and_the_giants_never() {
+    let (mut posts, now) = steady(3);
+    posts.spread(now - 2 * MINUTE, 2 * MINUTE, 36, "#tea");
+    assert_eq!(each(&last("--terms hashtags", &posts)["items"], "item_id"), ["#tea"]);
+    let list = last("--terms hashtags", &steady(3).0);
+    assert!(list["items"] == json!([]) && list.get("proven").is_none() && list["by"] == "rising");
+}
+
+#[test]
+fn each_formula_is_what_the_manual_says() {
+    let (mut posts, now) = steady(8 * 24);
+    posts.spread(now - HOUR, HOUR, 540, "#coffee");
+    posts.spread(now - HOUR, HOUR, 200, "#matcha");
+    let figures = |score: &str| {
+        let items = last(&format!("--terms hashtags --every 1h --score {score}"), &posts)["items"].take();
+        json!(["item_id", "score", "baseline", "velocity", "label"].map(|field| each(&items, field)))
+    };
+    let [keys, baselines, velocities, labels] = [
+        json!(["#matcha", "#coffee"]),
+        json!([1.0, 60.0]),
+        json!([200.0, 10.0]),
+        json!(["viral", "trending"]),
+    ];
+    assert_eq!(figures("velocity"), json!([keys, [40_000.0, 6_000.0], baselines, velocities, labels]));
+    assert_eq!(figures("ratio")[1], json!([200.0 / 5.0, 600.0 / 65.0]));
+}
+
+#[test]
+fn a_small_language_has_its_own_list_and_baseline() {
+    let (mut posts, now) = steady(28);
+    posts.spread(SATURDAY, 28 * HOUR, 28 * 20, "#tallinn");
+    posts.rows.iter_mut().for_each(|row| row["lang"] = json!("en"));
+    posts.spread(SATURDAY, 28 * HOUR, 56, "#tere").iter_mut().for_each(|row| row["lang"] = json!("et"));
+    posts.spread(now - HOUR, HOUR, 20, "#tallinn").iter_mut().for_each(|row| row["lang"] = json!("et"));
+    let lists = rising("--terms hashtags --scope lang --user user_id", &posts);
+    assert_eq!(
+        Vec::from_iter(lists.iter().map(|list| each(&list["items"], "item_id"))),
+        [vec![], vec![json!("#tallinn")]]
+    );
+}
+
+#[test]
+fn a_new_site_has_a_list_at_once_and_a_tiny_one_gets_the_most_popular() {
+    let mut posts = Posts::default();
+    posts.spread(SATURDAY, MINUTE, 2, "#Hello");
+    let list = last("--terms hashtags", &posts);
+    assert!(
+        list["items"] == json!([])
+            && list["learning"] == true
+            && list["note"].as_str().unwrap().contains("learnt")
+    );
+    assert_eq!(
+        (&list["popular"][0]["name"], &list["popular"][0]["label"]),
+        (&json!("#Hello"), &json!("popular"))
+    );
+    let flags = "rising --text text --terms hashtags --time created_at";
+    assert!(run(flags, posts.text()).stderr.contains("nothing is rising yet"));
+    assert!(run(&format!("{flags} --output table"), posts.text()).stdout.contains("popular"));
+
+    posts.spread(SATURDAY, MINUTE, 20, "#Hello");
+    let list = last("--terms hashtags", &posts);
+    assert!(each(&list["items"], "count") == [22] && list["learning"] == true && list.get("note").is_none());
+}
+
+#[test]
+fn a_phrase_and_its_words_take_one_row_and_so_does_a_copied_post() {
+    let (mut posts, now) = steady(3);
+    posts.spread(now - HOUR, HOUR, 200, "The Boston Marathon");
+    posts.spread(now - HOUR, HOUR, 30, "Boston");
+    posts.spread(now - HOUR, HOUR, 30, "#BostonMarathon");
+    posts.spread(now - HOUR, HOUR, 60, "東京地震");
+    posts.spread(now - HOUR, HOUR, 40, "Thatcher");
+    for user in 0..300 {
+        posts.post(
+            now - 1 - user,
+            user,
+            &format!("Cheap shiny watches, delivered overnight from Geneva! #deal #luxury {user}"),
+        );
+    }
+    let items = last("-k 30", &posts)["items"].take();
+    assert_eq!(each(&items, "name")[1..], ["Boston Marathon", "東京地震", "Thatcher"]);
+    assert_eq!(each(&items, "held"), [json!("similar_texts"), Value::Null, Value::Null, Value::Null]);
+}
+
+#[test]
+fn pushed_terms_are_flagged_and_one_user_makes_no_trend() {
+    let (mut posts, now) = steady(3);
+    posts.spread(now - HOUR, HOUR, 100, "#organic");
+    for n in 0..300 {
+        for (time, user, tag) in [
+            (now - 1 - n, "alone".into(), "#alone".into()),
+            (now - 1 - n, format!("few{}", n % 10), "#few".into()),
+            (now - 1 - n / 100 * 40 * MINUTE - n, format!("group{}", n % 100), format!("#group{}", n / 100)),
+        ] {
+            let text = format!("{} {}", String::as_str(&tag), posts.filler());
+            posts.post(time, String::as_str(&user), &text);
+        }
+    }
+    let items = last("--terms hashtags --user user_id", &posts)["items"].take();
+    let mut flags = Vec::from_iter(
+        items.as_array().unwrap().iter().map(|item| format!("{} {}", item["item_id"], item["held"])),
+    );
+    flags.sort();
+    assert_eq!(
+        flags.join(", ").replace('"', ""),
+        "#few few_accounts, #group0 same_group, #group1 same_group, #organic null"
+    );
+}
+
+#[test]
+fn neither_the_order_of_rows_nor_the_threads_change_a_list() {
+    let (mut posts, now) = steady(26);
+    (0..90).for_each(|n| _ = posts.post(now - 20 * n - 1, n % 15, "#Late night"));
+    let flags = "--user user_id --per-user 2 --window 2h --every 30m";
+    let sorted = rising(&format!("{flags} --threads 1"), &posts);
+    posts.rows.reverse();
+    assert_eq!(rising(&format!("{flags} --threads 2"), &posts), sorted);
+    assert_eq!(each(&sorted.last().unwrap()["items"], "count"), [30, 30]);
+}
+
+#[test]
+fn plain_keys_rise_too_and_need_a_time() {
+    let row = |n: i64| format!("{},{}\n", SATURDAY + n, if n > 7_000 && n % 3 == 0 { "=new" } else { "old" });
+    let table = format!("ts,video\n{}", String::from_iter((0..7_200).map(row)));
+    let csv = run("rising --key video --time ts --output csv", &table).stdout;
+    assert_eq!(csv.lines().count(), 2);
+    assert!(
+        csv.contains(",learning,rank,item_id,count,") && csv.contains(",rising,3600,true,1,'=new,66,66,66,"),
+        "{csv}"
+    );
+    assert!(run("rising --key video", &table).stderr.contains("--time"));
+}

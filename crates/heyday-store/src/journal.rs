@@ -64,6 +64,7 @@ pub fn open<D: Downstream>(
     let history = History::create(&*disk)?;
     let (checkpoint, catalog) = history.load(&mut receipts)?;
     history.check_newest(&catalog)?;
+    History::sync(&*disk)?;
     let (from, mut ledger) = (checkpoint.mark, checkpoint.ledger);
     ledger.set_clock(&settings, now)?;
     for stream in &settings.streams {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::curate::Curated;
 use crate::survey::TINY_TOTAL;
-use crate::{Curator, Omission, Survey, Trend};
+use crate::{Candidate, Curator, Omission, Survey, Trend};
 
 /// Each list is by falling score, ties by key.
 #[derive(Default)]
@@ -54,15 +54,16 @@ impl Curator<'_> {
             Some(Omission::ShownAs(row)) => !is_held(row),
             _ => !is_held(&leader.key),
         });
-        // The first user of a new site should see a list too.
-        let mut lenient = Curator {
-            evidence: self.evidence,
-            times: self.times.clone(),
-            min_users: 0,
-            signals: &[],
-            ..*self
+        let least_users = self.min_users;
+        let mut popular_with = |min_users: usize, leaders: Vec<Candidate>| {
+            let times = self.times.clone();
+            Curator { evidence: self.evidence, times, min_users, signals: &[], ..*self }.curate(leaders).listed
         };
-        let mut popular = lenient.curate(leaders).listed;
+        let mut popular = popular_with(least_users, leaders.clone());
+        // The first user of a new site should see a list too.
+        if popular.is_empty() && held.is_empty() {
+            popular = popular_with(0, leaders);
+        }
         popular.truncate(len);
         Board { total, is_learning, rising, popular, held, omitted, usual_for_new }
     }

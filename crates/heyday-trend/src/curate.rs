@@ -127,9 +127,11 @@ struct Subjects<'a> {
     parts: Vec<Vec<usize>>,
 }
 
-/// The same for "#BostonMarathon" and "boston marathon".
+/// The same for "#BostonMarathon" and "boston marathon", and for "hat" and "hats".
 fn letters(term: &str) -> String {
-    term.replace(['#', ' ', '_', '\''], "")
+    let mut letters = term.replace(['#', ' ', '_', '\''], "");
+    letters.truncate(letters.strip_suffix('s').map_or(letters.len(), str::len));
+    letters
 }
 
 impl<'a> Subjects<'a> {

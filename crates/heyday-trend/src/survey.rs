@@ -4,13 +4,12 @@ use heyday_engine::wire::{Put, Take};
 use heyday_sketch::{Bounds, Summary};
 
 use crate::baseline::Usual;
-use crate::{Baseline, Plan, Rules};
+use crate::{Baseline, DAY, Plan, Rules};
 
 /// Added to what is expected, so that nothing is infinitely surprising.
 const PRIOR: f64 = 1.0;
 /// However sure it is, a smaller rise is not a trend.
 const LEAST_RISE: f64 = 1.5;
-/// The surprise that a lone item needs. The logarithm of the number of items is added, since any could be lucky.
 const LEAST_SURPRISE: f64 = 6.0;
 const SMOOTHING: f64 = 5.0;
 /// A window with less than this is a tiny site's.
@@ -52,6 +51,14 @@ pub fn label(velocity: f64) -> &'static str {
 /// The log-likelihood ratio of a Poisson count against what was expected.
 pub(crate) fn surprise(count: f64, expected: f64) -> f64 {
     if count > expected { count * (count / expected).ln() - (count - expected) } else { 0.0 }
+}
+
+/// Any item could be lucky in any of a day's windows, but for the long tail that comes once or twice. Luck alone
+/// passes this bar less than once a day.
+fn least_surprise(window: &Summary, micros: i64) -> f64 {
+    let items = window.iter().filter(|entry| entry.lower > 2).count();
+    let chances = items as f64 * (DAY as f64 / micros as f64).max(1.0);
+    chances.ln().max(LEAST_SURPRISE)
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -138,7 +145,7 @@ pub fn survey(
     for (summary, micros) in
         whole.into_iter().chain(counts.latest.map(|latest| (latest, Plan::LATEST_MICROS)))
     {
-        let least = LEAST_SURPRISE + (summary.len() as f64).ln();
+        let least = least_surprise(summary, micros);
         for entry in summary.iter().filter(|entry| surprise(entry.lower as f64, PRIOR) >= least) {
             let (count, others) = (entry.lower as f64, summary.total() - entry.lower);
             let expected = baseline.expected(baseline.usual_of(entry.key, rules), others, micros) + PRIOR;

@@ -100,6 +100,13 @@ impl History {
         Ok(history)
     }
 
+    /// After a kill, the last checkpoint may be there to read but not yet on disk. The log must not be trimmed to it
+    /// until it is.
+    pub(crate) fn sync(disk: &dyn Disk) -> Result<(), Error> {
+        let name = format!("{FILE}-wal");
+        disk.open(&name).and_then(|mut file| file.sync()).and_then(|()| disk.sync()).map_err(disk.blame(&name))
+    }
+
     pub(crate) fn set_up(&self, disk: &dyn Disk) -> Result<(), Error> {
         match (self.number("PRAGMA application_id")?, self.number("PRAGMA user_version")?) {
             (APPLICATION_ID, VERSION) => return self.run("PRAGMA journal_mode = WAL"),

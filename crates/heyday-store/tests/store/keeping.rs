@@ -217,5 +217,5 @@ fn a_start_trims_the_log_to_a_smaller_cap() {
     }
     store.checkpoint();
     let store = store.reopen(&disk, &Settings { log_bytes: 100, ..settings() });
-    assert_eq!((disk.names(".log").len(), store.total(DAY)), (1, 400));
+    assert_eq!((disk.names(".log").len(), store.total(DAY)), (2, 400), "the last of four, and a new one");
 }

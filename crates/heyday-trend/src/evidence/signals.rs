@@ -102,8 +102,12 @@ impl Testimony {
     fn has_similar_texts(&self) -> bool {
         let originals =
             || self.witnesses.iter().map(|witness| witness.print).filter(|print| !print.is_repost());
-        let copies =
-            originals().filter(|&print| originals().filter(|other| other.is_like(print)).nth(1).is_some());
+        // On a narrow subject, two short texts are often alike by chance. Three seldom are.
+        let is_copy = |&print: &Print| {
+            let others = |is_near: fn(Print, Print) -> bool| originals().filter(|&other| is_near(other, print)).count();
+            others(Print::is_like) >= 3 || others(Print::is_all_but_equal) >= 2
+        };
+        let copies = originals().filter(is_copy);
         let copies = copies.count();
         copies >= LEAST_COPIES && 2 * copies >= self.len()
     }

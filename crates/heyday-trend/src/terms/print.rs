@@ -16,11 +16,19 @@ const REPOST: u64 = 1 << 62;
 pub struct Print(pub u64);
 
 impl Print {
-    pub(crate) fn is_like(self, other: Self) -> bool {
+    fn agreeing(self, other: Self) -> u32 {
         let differences = self.0 ^ other.0;
         let differences = differences | differences >> 2;
         let differing = ((differences | differences >> 1) & 0x0111_1111_1111_1111).count_ones();
-        self.0 & other.0 & PRESENT != 0 && HASHES as u32 - differing >= AGREEING
+        if self.0 & other.0 & PRESENT == 0 { 0 } else { HASHES as u32 - differing }
+    }
+
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        self.agreeing(other) >= AGREEING
+    }
+
+    pub(crate) fn is_all_but_equal(self, other: Self) -> bool {
+        self.agreeing(other) >= HASHES as u32 - 2
     }
 
     /// Whether the text says that it is a copy, with `RT @`.

@@ -6,8 +6,9 @@ use hashbrown::HashMap;
 
 use super::fold;
 
-/// What NLTK's lists lack: more English, and Hindi, Japanese, Korean and Thai.
-const MORE: [&str; 5] = [
+/// What NLTK's lists lack: more English and Russian, and Hindi, Japanese, Korean and Thai.
+const MORE: [&str; 6] = [
+    "всё ещё её которая которое которые который очень также это",
     "also can't cannot cant could didnt doesnt dont im isnt ive let's rt thats via would youre",
     "और इस उस एक कर का कि की के को गया जो तो था थी थे नहीं ने पर भी में यह लिए वह से ही है हैं हो",
     "ありがとう います ください しかし したい している しました します そして できる でした ている という として について ました ません",

@@ -14,11 +14,15 @@ use super::{Kinds, is_unspaced};
 static SEGMENTER: LazyLock<WordSegmenterBorrowed<'static>> =
     LazyLock::new(|| WordSegmenter::new_dictionary(Default::default()));
 
+/// They belong to the name that follows, with or without a full stop, and are no subject alone.
+const TITLES: [&str; 6] = ["dr", "mr", "mrs", "mt", "prof", "st"];
+
 struct Word {
     folded: Range<usize>,
     spelled: Range<usize>,
     stops_in: Languages,
     has_letters: bool,
+    is_title: bool,
     /// Whether only a space, a hyphen or nothing lies between it and the word before.
     goes_on: bool,
 }
@@ -46,6 +50,8 @@ impl Words {
                 continue;
             }
             let gap = last_end.replace(end).map(|last_end| &prose[last_end..word_start]);
+            let is_name = || self.words.last().is_some_and(|last| last.is_title);
+            let gap = gap.map(|gap| if gap == ". " && is_name() { " " } else { gap });
             let gap = gap.filter(|gap| *gap == "-" || gap.chars().all(|c| matches!(c, ' ' | '\u{a0}')));
             if let Some(gap @ 1..) = gap.map(str::len) {
                 self.folded.push(' ');
@@ -70,7 +76,9 @@ impl Words {
         let is_initial = stem.chars().nth(1).is_none() && stem.chars().all(|c| !is_unspaced(c) && c < 'ᄀ');
         let stops_in = if is_initial { Languages::MAX } else { STOP_WORDS.languages_of(stem) };
         let has_letters = stem.contains(is_letter_or_mark);
+        let is_title = stem.len() <= 4 && TITLES.contains(&stem);
         self.words.push(Word {
+ is_title,
             folded,
             spelled,
             stops_in: if has_letters { stops_in } else { 0 },
@@ -89,7 +97,7 @@ impl Words {
         {
             let later = self.words[at + 1..].iter().take(if kinds.phrases { 2 } else { 0 });
             let later = later.take_while(|word| word.goes_on).filter(|word| is_kept(word));
-            for last in kinds.words.then_some(first).into_iter().chain(later) {
+            for last in (kinds.words && !first.is_title).then_some(first).into_iter().chain(later) {
                 visit(
                     &self.folded[first.folded.start..last.folded.end],
                     &self.spelled[first.spelled.start..last.spelled.end],

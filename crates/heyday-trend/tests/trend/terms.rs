@@ -60,6 +60,7 @@ fn words_leave_out_stop_words_links_mentions_and_numbers() {
         &[
             ("RT @ann_b: The AI of the world is on fire! http://example.com/a 2013 #tag", "ai|world|fire"),
             ("Obama’s tea &amp;amp; a@example.com x", "obama|tea"),
+            ("Dr. Who and St Patrick", "patrick"),
             ("Man dies in war", "man|dies|war"),
             ("Der Hund und die Katze sind im Garten", "hund|katze|garten"),
             ("Это не кошка", "кошка"),
@@ -79,6 +80,7 @@ fn a_phrase_has_no_stop_word_at_an_end_and_no_punctuation_inside() {
         &[
             ("the Game of Thrones finale", "game of thrones|thrones finale"),
             ("Boston, marathon #tag today @ann bombing", ""),
+            ("St. Patrick. Parade", "st patrick"),
             ("5 iPhone 5", "iphone 5"),
             ("Spider-Man  and Patrick's Day", "spider man|man and patrick|patrick's day"),
             ("東京大学病院", "東京大学|東京大学病院|大学病院"),

@@ -136,6 +136,7 @@ fn a_phrase_and_its_words_take_one_row_and_so_does_a_copied_post() {
     posts.spread(now - HOUR, HOUR, 30, "#BostonMarathon");
     posts.spread(now - HOUR, HOUR, 60, "東京地震");
     posts.spread(now - HOUR, HOUR, 40, "Thatcher");
+    posts.spread(now - HOUR, HOUR, 30, "Thatchers");
     for user in 0..300 {
         posts.post(
             now - 1 - user,
@@ -195,4 +196,26 @@ fn plain_keys_rise_too_and_need_a_time() {
         "{csv}"
     );
     assert!(run("rising --key video", &table).stderr.contains("--time"));
+}
+
+#[test]
+fn short_posts_on_a_narrow_subject_are_not_taken_for_copies() {
+    let words = Vec::from_iter("ace ball base bat bunt cap fan foul hit mitt mound park pitch run safe slide steal swing tag walk".split(' '));
+    let (mut posts, now) = steady(3);
+    for n in 0..2_000 {
+        let mut chosen = words.clone();
+        chosen.sort_by_key(|word| xxhash_rust::xxh3::xxh3_64_with_seed(word.as_bytes(), n as u64));
+        posts.post(now - 1 - n, n, &format!("{} #game{}", chosen[..6].join(" "), n % 20));
+    }
+    assert_eq!(each(&last("--terms hashtags --user user_id -k 30", &posts)["items"], "held"), [const { Value::Null }; 20]);
+}
+
+#[test]
+fn nine_posts_on_a_new_subject_make_a_small_sites_daily_list() {
+    let mut posts = Posts::default();
+    for tag in 0..200 {
+        posts.spread(SATURDAY, 9 * DAY, 9 * 5, &format!("#usual{tag}"));
+    }
+    posts.spread(SATURDAY + 8 * DAY + HOUR, 22 * HOUR, 9, "#news");
+    assert_eq!(each(&last("--terms hashtags --every 1d", &posts)["items"], "item_id"), ["#news"]);
 }

@@ -90,7 +90,7 @@ impl Settings {
 
     /// For sums of packs, and baselines.
     pub(crate) fn sum_cache_bytes(&self) -> usize {
-        self.working_bytes() / 10
+        self.working_bytes() / 8
     }
 
     pub(crate) fn cap_bytes(&self) -> usize {

@@ -50,6 +50,8 @@ pub struct Plan {
 
 impl Plan {
     pub const LATEST_MICROS: i64 = 5 * MINUTE;
+    /// A small burst that has just begun shows in these before it does in the five.
+    pub const NEWEST_MICROS: i64 = 2 * MINUTE;
     /// A longer window is not about the last five minutes.
     pub const LONGEST_WITH_LATEST_MICROS: i64 = 2 * HOUR;
 
@@ -90,7 +92,8 @@ impl Plan {
 
     /// Cuts a sum of about this length by rate, within the room for items.
     pub fn cut(&self, sum: &mut Sum, micros: i64) {
-        let least = (KEPT_PER_HOUR * micros as f64 / HOUR as f64) as u64;
+        // The floor of many parts may reach this rate by itself, which would keep every key.
+        let least = ((KEPT_PER_HOUR * micros as f64 / HOUR as f64) as u64).max(sum.floor() + 2);
         sum.cut(
             sum.entries()
                 .filter(|entry| entry.upper >= least)

@@ -57,7 +57,9 @@ impl Curator<'_> {
         let least_users = self.min_users;
         let mut popular_with = |min_users: usize, leaders: Vec<Candidate>| {
             let times = self.times.clone();
-            Curator { evidence: self.evidence, times, min_users, signals: &[], ..*self }.curate(leaders).listed
+            Curator { evidence: self.evidence, times, min_users, signals: &[], ..*self }
+                .curate(leaders)
+                .listed
         };
         let mut popular = popular_with(least_users, leaders.clone());
         // The first user of a new site should see a list too.

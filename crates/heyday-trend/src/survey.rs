@@ -6,7 +6,7 @@ use heyday_sketch::{Bounds, Summary};
 use crate::baseline::Usual;
 use crate::{Baseline, DAY, Plan, Rules};
 
-/// Added to what is expected, so that nothing is infinitely surprising.
+/// At least this much is expected, so that nothing is infinitely surprising.
 const PRIOR: f64 = 1.0;
 /// However sure it is, a smaller rise is not a trend.
 const LEAST_RISE: f64 = 1.5;
@@ -83,8 +83,9 @@ pub struct Candidate {
 #[derive(Clone, Copy)]
 pub struct Counts<'a> {
     pub window: &'a Summary,
-    /// Those of the window's last few minutes.
+    /// Those of the window's last five minutes, and of its last two.
     pub latest: Option<&'a Summary>,
+    pub newest: Option<&'a Summary>,
 }
 
 /// What the counts say, before any evidence is heard.
@@ -139,16 +140,18 @@ pub fn survey(
     rules: &Rules,
     len: usize,
 ) -> Survey {
-    let whole = (!baseline.is_of_window).then_some((counts.window, baseline.window_micros));
+    let looks = [
+        ((!baseline.is_of_window).then_some(counts.window), baseline.window_micros),
+        (counts.latest, Plan::LATEST_MICROS),
+        (counts.newest, Plan::NEWEST_MICROS),
+    ];
     // Each rising key with its surprise, count, what was expected, and the traffic of the others.
     let mut rising: Vec<(&[u8], [f64; 4])> = Vec::new();
-    for (summary, micros) in
-        whole.into_iter().chain(counts.latest.map(|latest| (latest, Plan::LATEST_MICROS)))
-    {
+    for (summary, micros) in looks.into_iter().filter_map(|(summary, micros)| Some((summary?, micros))) {
         let least = least_surprise(summary, micros);
         for entry in summary.iter().filter(|entry| surprise(entry.lower as f64, PRIOR) >= least) {
             let (count, others) = (entry.lower as f64, summary.total() - entry.lower);
-            let expected = baseline.expected(baseline.usual_of(entry.key, rules), others, micros) + PRIOR;
+            let expected = baseline.expected(baseline.usual_of(entry.key, rules), others, micros).max(PRIOR);
             if count >= LEAST_RISE * expected && surprise(count, expected) >= least {
                 rising.push((entry.key, [surprise(count, expected), count, expected, others as f64]));
             }

@@ -43,7 +43,8 @@ fn next_alike(line: &[u8]) -> Option<usize> {
 
 /// Two events that each lack a quote have brackets that match, around all the good ones between them.
 fn quotes_an_event(value: &[u8]) -> bool {
-    let quotes = |at: usize| memchr::memchr_iter(b'"', &value[..at]).filter(|&at| value[at - 1] != b'\\').count();
+    let quotes =
+        |at: usize| memchr::memchr_iter(b'"', &value[..at]).filter(|&at| value[at - 1] != b'\\').count();
     !value.is_empty() && next_alike(value).is_some_and(|at| quotes(at) % 2 == 1)
 }
 
@@ -81,7 +82,9 @@ impl<'a> Framing<'a> {
     pub fn pass_bad(&mut self) {
         let (rest, may_span_lines) = (&self.body[self.at..], self.in_array && !self.has_lost_track);
         if self.at >= self.broken_until {
-            if let Some(len) = bracketed_len(rest, may_span_lines).filter(|&len| !quotes_an_event(&rest[..len])) {
+            if let Some(len) =
+                bracketed_len(rest, may_span_lines).filter(|&len| !quotes_an_event(&rest[..len]))
+            {
                 return self.pass(len.max(1));
             }
             self.has_lost_track |= may_span_lines;

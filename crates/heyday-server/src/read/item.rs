@@ -67,7 +67,7 @@ impl<'a> ItemReply<'a> {
                 format!("it is rising, as far as can be told yet: {against}")
             }
             (Some(_), ..) => format!(
-                "it is significantly above its usual rate, in this window or its last five minutes: {against}"
+                "it is significantly above its usual rate, in this window or its last minutes: {against}"
             ),
             (_, Some(signal), _) => format!("it is rising, but held for review: {}", signal.meaning()),
             (.., Some(Omission::Blocked)) => "it is blocked by a moderator".into(),

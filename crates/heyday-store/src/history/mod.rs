@@ -104,7 +104,10 @@ impl History {
     /// until it is.
     pub(crate) fn sync(disk: &dyn Disk) -> Result<(), Error> {
         let name = format!("{FILE}-wal");
-        disk.open(&name).and_then(|mut file| file.sync()).and_then(|()| disk.sync()).map_err(disk.blame(&name))
+        disk.open(&name)
+            .and_then(|mut file| file.sync())
+            .and_then(|()| disk.sync())
+            .map_err(disk.blame(&name))
     }
 
     pub(crate) fn set_up(&self, disk: &dyn Disk) -> Result<(), Error> {

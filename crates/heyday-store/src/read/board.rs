@@ -1,9 +1,10 @@
 //! What is rising in one scope.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_engine::live::{Grain, WORLD, Window};
+use heyday_engine::live::{Grain, Sum, WORLD, Window};
 use heyday_sketch::Summary;
 use heyday_trend::{Board, Counts, Curator, Evidence, Formula, Onset, Plan, ScopeMask, Trend, survey};
 
@@ -17,6 +18,8 @@ use crate::history::Pack;
 const BOARD_LEN: usize = 1_000;
 /// Beyond so many leaders, counts are too uncertain to show a rise.
 const MOST_SURVEYED: usize = 65_536;
+/// The last two minutes keep at least so many keys.
+const WHOLE_NEWEST: usize = 1_000;
 const DAY: i64 = 24 * Grain::Hour.micros();
 
 impl Reader {
@@ -65,38 +68,46 @@ impl Reading<'_> {
         Ok(head)
     }
 
-    /// The sum of the window from this time on, after any summary of what came before.
-    fn sum_from(&self, before: Option<&Summary>, packs: &[Pack], start: i64) -> Result<Summary, Halt> {
+    /// The sum of some summaries, some packs, and the cells of these times.
+    fn sum_of(&self, parts: &[&Summary], packs: &[Pack], times: Range<i64>) -> Result<Sum, Halt> {
         let mut sum = self.new_sum();
-        before.into_iter().try_for_each(|before| sum.add_summary(before))?;
-        let packs = &packs[packs.partition_point(|pack| pack.bucket.times().start < start)..];
+        parts.iter().try_for_each(|part| sum.add_summary(part))?;
         self.each_summary(packs, |_, part| Ok(sum.add_summary(part)?))?;
-        let mut cells = self.snapshot.cells.iter().filter(|(bucket, _)| bucket.times().start >= start);
+        let mut cells =
+            self.snapshot.cells.iter().filter(|(bucket, _)| times.contains(&bucket.times().start));
         cells.try_for_each(|(_, cell)| sum.add_counter(cell))?;
         sum.cut(MOST_SURVEYED);
-        Ok(sum.summary())
+        Ok(sum)
+    }
+
+    /// The counts of the window, and if it has them, of its last five minutes and of its last two.
+    fn looks(&self, plan: &Plan) -> Result<(Summary, Option<[Summary; 2]>), Halt> {
+        let (packs, end) = (&self.snapshot.packs, plan.window.end);
+        let Some(latest) = &plan.latest else {
+            let (settled, newest) = packs.split_at(self.snapshot.settled);
+            let settled = self.by_rate(plan, settled, end - plan.window.start)?;
+            return Ok((self.sum_of(&[&settled.summary], newest, plan.window.clone())?.summary(), None));
+        };
+        // Only what follows the seam is added up each time, and then without its long tail.
+        let first_from = |time: i64| packs.partition_point(|pack| pack.bucket.times().start < time);
+        let seam = end - Plan::NEWEST_MICROS;
+        let mut newest = self.sum_of(&[], &packs[first_from(seam)..], seam..end)?;
+        newest.cut(newest.entries().filter(|entry| entry.lower > 1).count().max(WHOLE_NEWEST));
+        let newest = newest.summary();
+        let since = |start: i64| {
+            let before = self.by_rate(plan, &packs[first_from(start)..first_from(seam)], end - start)?;
+            Ok::<_, Halt>(self.sum_of(&[&before.summary, &newest], &[], start..seam)?.summary())
+        };
+        Ok((since(plan.window.start)?, Some([since(latest.start)?, newest])))
     }
 
     fn board(&self, plan: &Plan, formula: Formula) -> Result<Board, Halt> {
         let (snapshot, counts, baseline) = (&self.snapshot, &self.reader.counts, self.baseline()?);
-        let (settled, newest) = snapshot.packs.split_at(snapshot.settled);
-        let settled = self.by_rate(plan, settled, plan.window.end - plan.window.start)?;
-        let window = self.sum_from(Some(&settled.summary), newest, plan.window.start)?;
-        let latest = plan
-            .latest
-            .as_ref()
-            .map(|latest| self.sum_from(None, &snapshot.packs, latest.start))
-            .transpose()?;
-        let (window, latest) =
-            (snapshot.rules.join(&window), latest.as_ref().map(|latest| snapshot.rules.join(latest)));
-
-        let survey = survey(
-            Counts { window: &window, latest: latest.as_deref() },
-            &baseline,
-            formula,
-            &snapshot.rules,
-            BOARD_LEN,
-        );
+        let (window, ends) = self.looks(plan)?;
+        let window = snapshot.rules.join(&window);
+        let [latest, newest] = [0, 1].map(|look| ends.as_ref().map(|ends| snapshot.rules.join(&ends[look])));
+        let looks = Counts { window: &window, latest: latest.as_deref(), newest: newest.as_deref() };
+        let survey = survey(looks, &baseline, formula, &snapshot.rules, BOARD_LEN);
 
         let (policy, mut evidence, mut none) =
             (counts.settings.policy(self.ask.stream), counts.recall.evidence.lock(), Evidence::live());

@@ -14,7 +14,7 @@ use super::sums::{Cached, Reading, Role, digest};
 /// The world's baseline has as many items as its packs. The other scopes share this many, and each also keeps
 /// those that come often.
 const MOST_ITEMS: usize = 32_768;
-const SHARED_ITEMS: usize = 400_000;
+const SHARED_ITEMS: usize = 200_000;
 const LEAST_ITEMS: usize = 256;
 
 struct Packed<'a> {

@@ -6,6 +6,7 @@
 
 mod dossier;
 mod format;
+mod roster;
 mod signals;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::dossier::{Dossier, Sighting};
+use self::roster::Roster;
 pub use self::signals::Signal;
 pub(crate) use self::signals::Testimony;
 use crate::{MINUTE, Print};
@@ -54,6 +56,7 @@ pub struct Post<'a> {
 pub struct Evidence {
     dossiers: HashTable<Box<Dossier>>,
     crowd: Dossier,
+    roster: Roster,
     /// The time in which a post's weight falls to 1/e.
     lifetime_micros: i64,
     bytes: usize,
@@ -73,6 +76,7 @@ impl Evidence {
         Self {
             dossiers: HashTable::new(),
             crowd: Dossier::new(0, 0),
+            roster: Roster::default(),
             lifetime_micros: (micros / 2).max(10 * MINUTE),
             bytes: 0,
             posts: 0,
@@ -82,7 +86,10 @@ impl Evidence {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.bytes + self.dossiers.allocation_size() + size_of_val(&self.seen[..])
+        self.bytes
+            + self.dossiers.allocation_size()
+            + size_of_val(&self.seen[..])
+            + self.roster.memory_bytes()
     }
 
     /// Each term comes with its spelling, and with whether it counted or was capped.
@@ -162,11 +169,15 @@ impl Evidence {
         }
         (self.dossiers, self.bytes) = (dossiers, self.bytes - freed);
         self.seen.resize(SEEN_WORDS, 0);
+        self.roster = Roster::default();
         freed > 0
     }
 
     fn dossier(&self, term: &[u8]) -> Option<&Dossier> {
-        let hash = xxh3_64(term);
+        self.dossier_by(xxh3_64(term))
+    }
+
+    fn dossier_by(&self, hash: u64) -> Option<&Dossier> {
         self.dossiers.find(hash, |dossier| dossier.hash == hash).map(|dossier| &**dossier)
     }
 

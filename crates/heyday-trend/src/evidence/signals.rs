@@ -104,7 +104,9 @@ impl Testimony {
             || self.witnesses.iter().map(|witness| witness.print).filter(|print| !print.is_repost());
         // On a narrow subject, two short texts are often alike by chance. Three seldom are.
         let is_copy = |&print: &Print| {
-            let others = |is_near: fn(Print, Print) -> bool| originals().filter(|&other| is_near(other, print)).count();
+            let others = |is_near: fn(Print, Print) -> bool| {
+                originals().filter(|&other| is_near(other, print)).count()
+            };
             others(Print::is_like) >= 3 || others(Print::is_all_but_equal) >= 2
         };
         let copies = originals().filter(is_copy);
@@ -167,7 +169,7 @@ impl Evidence {
     }
 
     /// A group has pushed a term if, in other posts, it also made up two other terms, or one that was held.
-    fn find_groups(&self, testimonies: &[Testimony], times: &Range<i64>) -> Vec<bool> {
+    fn find_groups(&mut self, testimonies: &[Testimony], times: &Range<i64>) -> Vec<bool> {
         let mut suspects = HashMap::<u32, Vec<(usize, &Witness)>>::new();
         let is_open = |testimony: &Testimony| testimony.signal.is_none() && testimony.len() >= LEAST_GROUP;
         for (term, testimony) in testimonies.iter().enumerate().filter(|(_, testimony)| is_open(testimony)) {
@@ -178,6 +180,10 @@ impl Evidence {
         if suspects.is_empty() {
             return Vec::new();
         }
+        let large = self.dossiers.iter().filter(|dossier| dossier.witnesses.len() >= LEAST_GROUP);
+        self.roster.renew(self.posts, times.end, large.map(|dossier| &**dossier));
+        let others =
+            self.roster.terms_of(suspects.keys().copied(), (GROUP_SHARE * LEAST_GROUP as f64) as usize);
         // Each term's users among a dossier's witnesses, with their other posts, by term.
         let shared_with = |dossier: &'_ Dossier, may_be_same: bool| {
             let mut shared = Vec::new();
@@ -201,7 +207,9 @@ impl Evidence {
             (vec![Vec::<&Witness>::new(); testimonies.len()], vec![false; testimonies.len()]);
         let is_recent =
             |dossier: &Dossier| dossier.witnesses.len() >= LEAST_GROUP && dossier.last > times.start - DAY;
-        for other in self.dossiers.iter().filter(|dossier| is_recent(dossier)) {
+        for other in
+            others.into_iter().filter_map(|hash| self.dossier_by(hash)).filter(|dossier| is_recent(dossier))
+        {
             for shared in shared_with(other, false).chunk_by(|a, b| a.0 == b.0) {
                 let term = shared[0].0;
                 if shared.len() as f64

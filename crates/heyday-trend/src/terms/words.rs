@@ -78,7 +78,7 @@ impl Words {
         let has_letters = stem.contains(is_letter_or_mark);
         let is_title = stem.len() <= 4 && TITLES.contains(&stem);
         self.words.push(Word {
- is_title,
+            is_title,
             folded,
             spelled,
             stops_in: if has_letters { stops_in } else { 0 },

@@ -168,8 +168,12 @@ impl Timeline {
             self.past.buckets.add_to(times, &mut sum).map(|()| sum.summary())
         };
         let (window, latest) = (summary(plan.window.clone())?, plan.latest.clone().map(summary).transpose()?);
+        let has_newest = latest.is_some() && Plan::NEWEST_MICROS % self.windows.bucket_times(0).end == 0;
+        let newest = has_newest
+            .then(|| summary(plan.window.end - Plan::NEWEST_MICROS..plan.window.end))
+            .transpose()?;
         let found = survey(
-            Counts { window: &window, latest: latest.as_ref() },
+            Counts { window: &window, latest: latest.as_ref(), newest: newest.as_ref() },
             &baseline,
             self.formula,
             &Rules::default(),

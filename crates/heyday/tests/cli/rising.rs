@@ -200,14 +200,20 @@ fn plain_keys_rise_too_and_need_a_time() {
 
 #[test]
 fn short_posts_on_a_narrow_subject_are_not_taken_for_copies() {
-    let words = Vec::from_iter("ace ball base bat bunt cap fan foul hit mitt mound park pitch run safe slide steal swing tag walk".split(' '));
+    let words = Vec::from_iter(
+        "ace ball base bat bunt cap fan foul hit mitt mound park pitch run safe slide steal swing tag walk"
+            .split(' '),
+    );
     let (mut posts, now) = steady(3);
     for n in 0..2_000 {
         let mut chosen = words.clone();
         chosen.sort_by_key(|word| xxhash_rust::xxh3::xxh3_64_with_seed(word.as_bytes(), n as u64));
         posts.post(now - 1 - n, n, &format!("{} #game{}", chosen[..6].join(" "), n % 20));
     }
-    assert_eq!(each(&last("--terms hashtags --user user_id -k 30", &posts)["items"], "held"), [const { Value::Null }; 20]);
+    assert_eq!(
+        each(&last("--terms hashtags --user user_id -k 30", &posts)["items"], "held"),
+        [const { Value::Null }; 20]
+    );
 }
 
 #[test]

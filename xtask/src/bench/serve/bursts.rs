@@ -64,8 +64,8 @@ fn plant(random: &mut Random) -> Vec<Burst> {
         );
         let usual_posts = 60.0 * posts_per_second(LIVE_HOUR) * 168.0 / 191.0
             * towns.iter().map(|&town| town_share(town)).sum::<f64>();
-        let term =
-            (usual_posts / (TERMS as f64).ln() / 2.0 * (0.95 + random.below(100) as f64 / 1_000.0)) as u64;
+        let term = (usual_posts / (TERMS as f64).ln() / 2.0
+            * (0.95 + random.below(10_000) as f64 / 100_000.0)) as u64;
         let has_habit = [LIVE_HOUR - 1, LIVE_HOUR].iter().any(|hour| term % 24 == hour % 24);
         if !has_habit && taken.insert((woeid, term)) {
             let start = (2 + random.below(3_600 / STEP_SECONDS - 10)) * STEP_SECONDS;

@@ -3,6 +3,7 @@
 mod access;
 mod configuration;
 mod durability;
+mod formats;
 mod limits;
 mod lists;
 mod moderation;

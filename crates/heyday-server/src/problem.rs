@@ -46,7 +46,11 @@ impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
             Refusal::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
-            Refusal::TooManyStreams(_) | Refusal::TooManyRules(..) => StatusCode::BAD_REQUEST,
+            Refusal::TooManyStreams(_)
+            | Refusal::TooManyRules(..)
+            | Refusal::NoRoomForRules
+            | Refusal::AliasOfBlocked(_)
+            | Refusal::NotForPosts(_) => StatusCode::BAD_REQUEST,
             Refusal::NoStream(_)
             | Refusal::BeyondHistory
             | Refusal::BeyondMinutes

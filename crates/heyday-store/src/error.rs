@@ -59,6 +59,12 @@ pub enum Refusal {
     Blocked,
     #[error("a stream may have {0} {1}, which is the limit")]
     TooManyRules(usize, &'static str),
+    #[error("the rules and bans of all streams fill their memory; clear some rules, or raise --memory")]
+    NoRoomForRules,
+    #[error("`{0}` is blocked, and an alias would lift that; clear it first")]
+    AliasOfBlocked(String),
+    #[error("the stream `{0}` holds plain events, which are compared byte for byte; send posts to another")]
+    NotForPosts(String),
     #[error("{0}")]
     Unavailable(String),
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use heyday_engine::live::{Admitted, Events};
+use heyday_trend::fold;
 use parking_lot::Mutex;
 
 use crate::checkpoint::Mark;
@@ -12,7 +13,7 @@ use crate::clerk::Clerk;
 use crate::log::{self, HEADER_BYTES, Log, Step};
 use crate::warden::{HeldBack, Warden};
 use crate::{
-    Checkpointer, Counts, Cut, Disk, Ending, Error, History, Order, Receipts, Record, Refusal, Reply,
+    Checkpointer, Counts, Cut, Disk, Ending, Error, History, Order, POSTS, Receipts, Record, Refusal, Reply,
     Settings,
 };
 
@@ -118,6 +119,15 @@ enum Fate {
     },
 }
 
+/// In a stream of text an event's item is a term, or no rule or look-up would find it.
+fn fold_items(events: &mut Events) {
+    let items = std::mem::take(&mut events.items);
+    for item in (0..items.len()).map(|at| items.get(at)) {
+        let folded = fold(&String::from_utf8_lossy(item));
+        events.items.push(if folded.is_empty() { item } else { folded.as_bytes() });
+    }
+}
+
 impl Journal {
     /// Logs a group of requests with one fsync, and only then counts them.
     pub fn write(
@@ -147,7 +157,13 @@ impl Journal {
         now: i64,
         downstream: &mut impl Downstream,
     ) -> Result<u64, Refusal> {
-        self.clerk.counts.moderation(stream)?.check_room(&order)?;
+        let counts = &self.clerk.counts;
+        let room = || {
+            let used: usize =
+                counts.ledger.lock().streams.values().map(|it| it.moderation.memory_bytes()).sum();
+            counts.settings.moderation_bytes().saturating_sub(used)
+        };
+        counts.moderation(stream)?.check(&order, room)?;
         let (position, order) = (self.position(), Some(order));
         self.log_and_apply(
             vec![Record { stream: stream.into(), arrival: now, order, ..Record::default() }],
@@ -177,7 +193,8 @@ impl Journal {
         let (ledger, max_streams) = (self.clerk.counts.ledger.lock(), self.clerk.settings.max_streams);
         let (mut records, mut replies) = (Vec::new(), 0);
         let (mut keys, mut new_streams) = (HashMap::new(), BTreeSet::new());
-        let fate = |Submission { stream, arrival, pieces, ending }| {
+        let mut are_text = HashMap::<String, bool>::new();
+        let fate = |Submission { stream, arrival, mut pieces, ending }| {
             if let Some(key) = ending.key {
                 let repeat = |reply| Fate::Settled(Ok(Written { reply, is_repeat: true }));
                 let earlier = self.clerk.receipts.get(key).map(|(first, reply)| (first.body, repeat(reply)));
@@ -195,6 +212,16 @@ impl Journal {
                     return Fate::Settled(Err(Refusal::TooManyStreams(max_streams)));
                 }
                 new_streams.insert(stream.clone());
+            }
+            if let Some(are_posts) = pieces.first().map(Events::are_posts) {
+                let written = ledger.streams.get(&stream).filter(|account| account.latest_arrival.is_some());
+                let is_text =
+                    written.map_or(are_posts || stream == POSTS, |account| account.is_text(&stream));
+                match (are_posts, *are_text.entry_ref(&stream).or_insert(is_text)) {
+                    (true, false) => return Fate::Settled(Err(Refusal::NotForPosts(stream))),
+                    (false, true) => pieces.iter_mut().for_each(fold_items),
+                    _ => {}
+                }
             }
             keys.extend(ending.key.map(|key| (key.name, (key.body, replies))));
             let pieces = if pieces.is_empty() { vec![Events::default()] } else { pieces };

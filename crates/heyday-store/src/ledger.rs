@@ -50,7 +50,7 @@ impl Account {
 
     /// Whether its items are terms, which are folded and have names.
     pub fn is_text(&self, name: &str) -> bool {
-        self.has_posts || (name == POSTS && self.latest_arrival.is_none())
+        self.has_posts || name == POSTS
     }
 
     /// Whether a weight at this time cannot have been rejected after it was logged.

@@ -13,6 +13,8 @@ use crate::Refusal;
 const MAX_RULES: usize = 10_000;
 const MAX_BANS: usize = 100_000;
 const MAX_DECISIONS: usize = 10_000;
+/// What a rule, a ban or a decision takes beside its texts.
+const ENTRY_BYTES: usize = 90;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -40,6 +42,17 @@ pub enum Action {
     DeletePost {
         id: String,
     },
+}
+
+impl Action {
+    fn memory_bytes(&self) -> usize {
+        ENTRY_BYTES
+            + match self {
+                Self::Alias { term, to } => 2 * (term.len() + to.len()),
+                Self::Block { term } | Self::Approve { term } | Self::Clear { term } => term.len(),
+                Self::Ban { user_id: id } | Self::Unban { user_id: id } | Self::DeletePost { id } => id.len(),
+            }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,18 +107,37 @@ impl Moderation {
         str::from_utf8(user).is_ok_and(|user| self.bans.get(user).is_some_and(|ban| !ban.is_lifted))
     }
 
-    pub(crate) fn check_room(&self, order: &Order) -> Result<(), Refusal> {
-        let (mut rules, mut bans) = (self.rules.iter().len(), self.bans.len());
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let rule = |(term, rule): (&str, &Rule)| match rule {
+            Rule::Alias(to) => 2 * (term.len() + to.len()),
+            _ => term.len(),
+        };
+        let notes = |it: &Decision| it.moderator.iter().chain(&it.reason).map(String::len).sum::<usize>();
+        let entries = self.rules.iter().map(rule).chain(self.bans.keys().map(String::len));
+        let trail = self.trail.iter().map(|decision| decision.action.memory_bytes() + notes(decision));
+        entries.map(|len| ENTRY_BYTES + len).chain(trail).sum()
+    }
+
+    /// `room` gives the bytes that are left for all streams.
+    pub(crate) fn check(&self, order: &Order, room: impl FnOnce() -> usize) -> Result<(), Refusal> {
+        let (mut rules, mut bans, mut bytes) = (self.rules.iter().len(), self.bans.len(), 0);
         for action in &order.actions {
-            match action {
-                Action::Block { term } | Action::Approve { term } | Action::Alias { term, .. } => {
-                    rules += usize::from(self.rules.get(term.as_bytes()).is_none());
+            let (count, is_new) = match action {
+                Action::Alias { term, .. } if self.rules.get(term.as_bytes()) == Some(&Rule::Block) => {
+                    return Err(Refusal::AliasOfBlocked(term.clone()));
                 }
-                Action::Ban { user_id } => bans += usize::from(!self.bans.contains_key(user_id)),
-                Action::Clear { .. } | Action::Unban { .. } | Action::DeletePost { .. } => {}
+                Action::Block { term } | Action::Approve { term } | Action::Alias { term, .. } => {
+                    (&mut rules, self.rules.get(term.as_bytes()).is_none())
+                }
+                Action::Ban { user_id } => (&mut bans, !self.bans.contains_key(user_id)),
+                Action::Clear { .. } | Action::Unban { .. } | Action::DeletePost { .. } => continue,
+            };
+            if is_new {
+                (*count, bytes) = (*count + 1, bytes + action.memory_bytes());
             }
         }
         match (rules, bans) {
+            (..=MAX_RULES, ..=MAX_BANS) if bytes > 0 && bytes > room() => Err(Refusal::NoRoomForRules),
             (..=MAX_RULES, ..=MAX_BANS) => Ok(()),
             (..=MAX_RULES, _) => Err(Refusal::TooManyRules(MAX_BANS, "users who are or were banned")),
             _ => Err(Refusal::TooManyRules(MAX_RULES, "rules for terms")),

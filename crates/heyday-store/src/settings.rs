@@ -106,6 +106,11 @@ impl Settings {
         self.memory_bytes / 48
     }
 
+    /// For the rules, bans and audit trails of all streams. A checkpoint needs two more copies.
+    pub(crate) fn moderation_bytes(&self) -> usize {
+        self.memory_bytes / 32
+    }
+
     pub fn reply_cache_bytes(&self) -> usize {
         self.memory_bytes / 32
     }

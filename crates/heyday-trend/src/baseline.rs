@@ -143,7 +143,7 @@ pub struct Baseline {
     pub(crate) period_micros: i64,
     /// Whether it has less than a week to go on.
     pub is_thin: bool,
-    /// Whether it was learnt from the window's own start, and so says nothing about the whole window.
+    /// Whether it was learnt from the window's own start or from nothing, and so says nothing about the whole window.
     pub(crate) is_of_window: bool,
 }
 
@@ -207,6 +207,8 @@ impl Baseline {
                 learning.add(stretch, sum, repeats.len() as i64 * step, 1.0 / found.len() as f64);
             }
         }
+        // A long window that holds all there ever was has nothing to rise against.
+        baseline.is_of_window |= window_micros > YOUTH && micros == 0 && finest == Stretch::LastWeek;
         let week_ago = plan.reach()[0].start..periods.start - WEEK + plan.period_micros;
         baseline.is_thin = finest < Stretch::EarlierWeeks && past.first_traffic(week_ago, false).is_none();
         (baseline.items, baseline.rare) = learning.finish();

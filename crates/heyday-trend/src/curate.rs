@@ -65,7 +65,11 @@ impl Curator<'_> {
         let (mut free, mut held): (Vec<Case>, Vec<Case>) = Default::default();
         for candidate in candidates {
             let members = Vec::from_iter(testimonies.by_ref().take(rules.members(&candidate.key).count()));
-            let users = members.iter().filter(|member| member.len() > 0).map(|member| member.users).sum();
+            let users = members
+                .iter()
+                .filter(|member| member.len() > 0 || member.users.is_some())
+                .map(|member| member.users)
+                .sum();
             let mut testimony =
                 members.into_iter().max_by_key(Testimony::len).expect("a term is its own member");
             testimony.signal.take_if(|_| rules.get(&candidate.key) == Some(&Rule::Approve));

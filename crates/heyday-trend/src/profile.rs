@@ -16,9 +16,9 @@ pub struct Profile {
     pub exclude_topics: Vec<String>,
 }
 
-/// A topic is the same with and without a sign.
+/// A topic is the same as words and as a hashtag.
 fn topic(text: &str) -> String {
-    fold(text).trim_start_matches('#').to_owned()
+    fold(text).replace(['#', ' '], "")
 }
 
 impl Profile {
@@ -29,12 +29,10 @@ impl Profile {
         let muted = BTreeSet::from_iter(self.exclude_topics.iter().map(|text| topic(text)));
         let mut scores = Vec::new();
         for (place, (term, score)) in terms.enumerate() {
-            let topics =
-                Vec::from_iter(rules.members(term).map(|member| topic(&String::from_utf8_lossy(member))));
-            if muted.is_empty()
-                || !topics.iter().any(|topic| mentions(topic, true, |part| muted.contains(part)))
-            {
-                let weight = topics.iter().find_map(|topic| weights.get(topic));
+            let members = Vec::from_iter(rules.members(term).map(String::from_utf8_lossy));
+            let is_muted = |member: &str| mentions(member, true, |part| muted.contains(&topic(part)));
+            if muted.is_empty() || !members.iter().any(|member| is_muted(member)) {
+                let weight = members.iter().find_map(|member| weights.get(&topic(member)));
                 scores.push((place, score * weight.unwrap_or(&DEFAULT_WEIGHT)));
             }
         }

@@ -1,7 +1,7 @@
 //! What moderators have decided about terms.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use heyday_sketch::{Bounds, Entry, Summary};
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,8 @@ pub struct Rules {
     terms: BTreeMap<String, Rule>,
     /// The aliases of each term that has any.
     aliases: BTreeMap<String, Vec<String>>,
+    /// The blocked phrases as they would be in a hashtag.
+    squeezed: BTreeSet<String>,
 }
 
 impl From<BTreeMap<String, Rule>> for Rules {
@@ -35,7 +37,9 @@ impl From<BTreeMap<String, Rule>> for Rules {
                 aliases.entry(target.clone()).or_default().push(term.clone());
             }
         }
-        Self { terms, aliases }
+        let phrases = terms.iter().filter(|(term, rule)| **rule == Rule::Block && term.contains(' '));
+        let squeezed = phrases.map(|(phrase, _)| phrase.replace(' ', "")).collect();
+        Self { terms, aliases, squeezed }
     }
 }
 
@@ -114,9 +118,13 @@ impl Rules {
     }
 
     pub fn is_blocked(&self, term: &[u8], is_text: bool) -> bool {
-        let is_blocked = |term: &str| self.terms.get(term) == Some(&Rule::Block);
-        !self.terms.is_empty()
-            && str::from_utf8(self.target(term)).is_ok_and(|term| mentions(term, is_text, is_blocked))
+        let is_blocked = |term: &str| {
+            self.terms.get(term) == Some(&Rule::Block)
+                || is_text && term.strip_prefix('#').is_some_and(|word| self.squeezed.contains(word))
+        };
+        let is_hit = |term: &[u8]| str::from_utf8(term).is_ok_and(|term| mentions(term, is_text, is_blocked));
+        let target = self.target(term);
+        !self.terms.is_empty() && (is_hit(term) || target != term && is_hit(target))
     }
 
     /// A term's bounds with those of its aliases. They are of different events, so none passes the total.

@@ -198,7 +198,7 @@ pub struct InputFlags {
     pub text: Option<Field>,
 
     /// The kinds of term, with commas between them [default: all three]
-    #[arg(long, value_name = "KINDS", value_delimiter = ',', requires = "text")]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', requires = "text", conflicts_with = "key")]
     terms: Vec<Term>,
 
     /// The field that says who sent each row

@@ -86,11 +86,11 @@ impl Snapshot {
     /// The key that an item which somebody asks for is counted under.
     pub fn key_of(&self, item: &[u8]) -> Result<Vec<u8>, Halt> {
         let folded = self.is_text.then(|| fold(&String::from_utf8_lossy(item)));
-        let key = self.rules.target(folded.as_ref().map_or(item, String::as_bytes));
+        let key = folded.as_ref().map_or(item, String::as_bytes);
         if self.rules.is_blocked(key, self.is_text) {
             Err(Halt::Refused(Refusal::Blocked))
         } else {
-            Ok(key.into())
+            Ok(self.rules.target(key).into())
         }
     }
 

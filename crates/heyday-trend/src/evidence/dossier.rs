@@ -225,13 +225,17 @@ impl Dossier {
         self.count_texts();
     }
 
+    /// An alarm stays, since the witnesses may be only a few of those who pushed the term.
     pub fn forget(&mut self, is_unwanted: impl Fn(&Witness) -> bool) {
-        let (len, before) = (self.witnesses.len(), self.weight);
+        let posts = |all: &[Witness]| all.iter().map(|witness| f64::from(witness.posts)).sum::<f64>();
+        let (len, before) = (self.witnesses.len(), posts(&self.witnesses));
         self.witnesses.retain(|witness| !is_unwanted(witness));
         if self.witnesses.len() < len {
-            // Their posts are taken back, and whoever is left has done nothing to be held for.
-            self.weight = before.min(self.witnesses.iter().map(|witness| f64::from(witness.posts)).sum());
-            (self.bar, self.alarm) = (f64::NEG_INFINITY, None);
+            let left = posts(&self.witnesses);
+            (self.weight, self.bar) = (self.weight.min(left), f64::NEG_INFINITY);
+            if 2.0 * left <= before {
+                self.spellings.clear();
+            }
             self.count_texts();
         }
     }

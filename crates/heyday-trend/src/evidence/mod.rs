@@ -6,6 +6,7 @@
 
 mod dossier;
 mod format;
+mod groups;
 mod roster;
 mod signals;
 

@@ -2,25 +2,19 @@
 
 use std::ops::Range;
 
-use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::dossier::{Dossier, Witness};
 use super::{Evidence, ScopeMask};
-use crate::{DAY, Print};
+use crate::Print;
 
 /// A user with this many posts on one term is pushing it.
 const INSISTENT_POSTS: u16 = 3;
 /// Without a cap, so many posts for each user show a few accounts even among many others.
 const FLOODING_POSTS_PER_USER: f64 = 8.0;
-/// Fewer witnesses than these show nothing about texts, or about groups.
+/// Fewer witnesses than these show nothing about texts.
 const LEAST_COPIES: usize = 5;
-const LEAST_GROUP: usize = 8;
-/// The share of their witnesses that two terms of one group have in common, at the least, and how far that must
-/// be above what the term has in common with the whole stream.
-const GROUP_SHARE: f64 = 0.4;
-const GROUP_MARGIN: f64 = 0.3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,10 +43,10 @@ impl Signal {
 /// What a term's witnesses within a window say.
 #[derive(Default)]
 pub(crate) struct Testimony {
-    /// How many different users it has in the scope, if they are all known.
+    /// The most different users that it may have in the scope, if they are all known.
     pub users: Option<usize>,
     pub signal: Option<Signal>,
-    witnesses: Vec<Witness>,
+    pub(super) witnesses: Vec<Witness>,
     /// A post that ranks below this could have had the term without being a witness.
     bar: f64,
     lifetime_micros: i64,
@@ -158,74 +152,14 @@ impl Evidence {
         // A dossier that was begun late knows only its latest users, unless those are all that keep coming.
         let is_whole =
             self.seen.is_empty() || here.clone().map(|witness| u32::from(witness.posts)).sum::<u32>() > 4;
-        let knows_all = !dossier.is_full() && is_whole && dossier.last < times.end;
-        testimony.users = Some(here.count()).filter(|&users| knows_all && users > 0);
+        // Later posts hide who was there in a past window, but it had no more users than the term has had since.
+        let users = if dossier.last < times.end { here.count() } else { dossier.witnesses.len() };
+        testimony.users = Some(users).filter(|&users| !dossier.is_full() && is_whole && users > 0);
         testimony.signal = signals.iter().copied().find(|signal| match signal {
             Signal::FewAccounts => testimony.has_few_accounts(dossier),
             Signal::SimilarTexts => testimony.has_similar_texts(),
             Signal::SameGroup => false,
         });
         testimony
-    }
-
-    /// A group has pushed a term if, in other posts, it also made up two other terms, or one that was held.
-    fn find_groups(&mut self, testimonies: &[Testimony], times: &Range<i64>) -> Vec<bool> {
-        let mut suspects = HashMap::<u32, Vec<(usize, &Witness)>>::new();
-        let is_open = |testimony: &Testimony| testimony.signal.is_none() && testimony.len() >= LEAST_GROUP;
-        for (term, testimony) in testimonies.iter().enumerate().filter(|(_, testimony)| is_open(testimony)) {
-            for witness in testimony.witnesses.iter().filter(|witness| witness.has_user) {
-                suspects.entry(witness.user).or_default().push((term, witness));
-            }
-        }
-        if suspects.is_empty() {
-            return Vec::new();
-        }
-        let large = self.dossiers.iter().filter(|dossier| dossier.witnesses.len() >= LEAST_GROUP);
-        self.roster.renew(self.posts, times.end, large.map(|dossier| &**dossier));
-        let others =
-            self.roster.terms_of(suspects.keys().copied(), (GROUP_SHARE * LEAST_GROUP as f64) as usize);
-        // Each term's users among a dossier's witnesses, with their other posts, by term.
-        let shared_with = |dossier: &'_ Dossier, may_be_same: bool| {
-            let mut shared = Vec::new();
-            for (at, theirs) in dossier.witnesses.iter().enumerate() {
-                let ours = suspects.get(&theirs.user).into_iter().flatten();
-                shared.extend(
-                    ours.filter(|(_, ours)| may_be_same || !ours.is_same_post(theirs))
-                        .map(|&(term, _)| (term, at)),
-                );
-            }
-            shared.sort_unstable();
-            shared
-        };
-        let mut least_shares = vec![GROUP_SHARE; testimonies.len()];
-        for shared in shared_with(&self.crowd, true).chunk_by(|a, b| a.0 == b.0) {
-            let share = shared.len() as f64 / self.crowd.witnesses.len() as f64;
-            least_shares[shared[0].0] = GROUP_SHARE.max(share + GROUP_MARGIN);
-        }
-
-        let (mut other_posts, mut is_pushed) =
-            (vec![Vec::<&Witness>::new(); testimonies.len()], vec![false; testimonies.len()]);
-        let is_recent =
-            |dossier: &Dossier| dossier.witnesses.len() >= LEAST_GROUP && dossier.last > times.start - DAY;
-        for other in
-            others.into_iter().filter_map(|hash| self.dossier_by(hash)).filter(|dossier| is_recent(dossier))
-        {
-            for shared in shared_with(other, false).chunk_by(|a, b| a.0 == b.0) {
-                let term = shared[0].0;
-                if shared.len() as f64
-                    >= least_shares[term] * testimonies[term].len().max(other.witnesses.len()) as f64
-                {
-                    is_pushed[term] |= other.alarm.is_some();
-                    other_posts[term].extend(shared.iter().map(|&(_, at)| &other.witnesses[at]));
-                }
-            }
-        }
-        let verdict = |((testimony, mut posts), is_pushed): ((&Testimony, Vec<&Witness>), bool)| {
-            posts.sort_unstable_by_key(|post| post.user);
-            let users = posts.chunk_by(|a, b| a.user == b.user);
-            let twice = users.filter(|posts| posts.iter().any(|post| !post.is_same_post(posts[0]))).count();
-            is_pushed || (twice > 0 && 4 * twice >= testimony.len())
-        };
-        testimonies.iter().zip(other_posts).zip(is_pushed).map(verdict).collect()
     }
 }

@@ -3,20 +3,48 @@
 use icu_casemap::CaseMapper;
 use icu_normalizer::ComposingNormalizer;
 
-/// Folds case and width, keeps accents, and makes one space of any white space.
+/// They belong to the name that follows, with or without a full stop, and are no subject alone.
+pub(super) const TITLES: [&str; 6] = ["dr", "mr", "mrs", "mt", "prof", "st"];
+
+/// The key that a term of text has, however it is spelled. It folds case and width, and keeps accents. White space
+/// or a hyphen between words becomes one space, and a last "'s" goes.
 pub fn fold(text: &str) -> String {
     let mut folded = String::with_capacity(text.len());
     fold_into(text, &mut folded);
     folded
 }
 
+/// `out` is empty, or holds a hashtag's sign.
 pub(super) fn fold_into(text: &str, out: &mut String) {
-    for (word, n) in text.split_whitespace().zip(0..) {
-        if n > 0 {
+    let start = out.len();
+    for word in text.split_whitespace() {
+        if out.len() > start {
             out.push(' ');
         }
         fold_word_into(word, out);
     }
+    if out.starts_with('#') {
+        return;
+    }
+    if out.contains(['-', '.']) {
+        let words = Vec::from_iter(out.split([' ', '-']).filter(|word| !word.is_empty()));
+        let plain = |(&word, n): (&_, usize)| match str::strip_suffix(word, '.') {
+            Some(title) if TITLES.contains(&title) && n < words.len() => title,
+            _ => word,
+        };
+        let joined = Vec::from_iter(words.iter().zip(1..).map(plain)).join(" ");
+        if !joined.is_empty() {
+            *out = joined;
+        }
+    }
+    out.truncate(without_possessive(out).len());
+}
+
+pub(super) fn without_possessive(mut word: &str) -> &str {
+    while let Some(stem) = word.strip_suffix("'s").filter(|stem| !stem.is_empty() && !stem.ends_with(' ')) {
+        word = stem;
+    }
+    word
 }
 
 #[inline]

@@ -109,7 +109,7 @@ impl Terms {
         self.words.clear();
         each_piece(&text, |piece| match piece {
             Piece::Hashtag(tag) => {
-                self.printer.add(tag);
+                self.printer.has_hashtag = true;
                 kinds.hashtags.then(|| self.add_hashtag(tag));
             }
             Piece::Prose(prose) => {

@@ -1,5 +1,7 @@
 //! Telling near-identical texts from 64 bits each: a MinHash of their words, with four bits to a hash.
 
+use icu_normalizer::ComposingNormalizer;
+
 use super::is_unspaced;
 
 const HASHES: usize = 15;
@@ -42,11 +44,13 @@ pub(super) struct Printer {
     least: [u32; HASHES + 1],
     words: usize,
     pub is_repost: bool,
+    /// Hashtags make a text one word longer, but no more alike: all the posts of a tag have it.
+    pub has_hashtag: bool,
 }
 
 impl Default for Printer {
     fn default() -> Self {
-        Self { least: [u32::MAX; _], words: 0, is_repost: false }
+        Self { least: [u32::MAX; _], words: 0, is_repost: false, has_hashtag: false }
     }
 }
 
@@ -68,6 +72,8 @@ impl Printer {
     /// In a script without spaces, each pair of characters stands for a word.
     pub fn add(&mut self, text: &str) {
         let mut word = 0;
+        let text =
+            if text.is_ascii() { text.into() } else { ComposingNormalizer::new_nfkc().normalize(text) };
         for c in text.chars().chain([' ']) {
             let with = |word: u64| mix(word ^ u64::from(c.to_ascii_lowercase()));
             if is_unspaced(c) {
@@ -83,7 +89,7 @@ impl Printer {
 
     pub fn print(&self) -> Print {
         let hashes = self.least[..HASHES].iter().fold(0, |bits, &least| bits << 4 | mix(least.into()) >> 60);
-        Print(if self.words < LEAST_WORDS {
+        Print(if self.words + usize::from(self.has_hashtag) < LEAST_WORDS {
             0
         } else {
             PRESENT | if self.is_repost { REPOST } else { 0 } | hashes

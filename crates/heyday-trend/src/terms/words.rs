@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use icu_segmenter::{WordSegmenter, WordSegmenterBorrowed};
 
-use super::fold::fold_word_into;
+use super::fold::{TITLES, fold_word_into, without_possessive};
 use super::pieces::is_letter_or_mark;
 use super::stop_words::{Languages, STOP_WORDS, likeliest};
 use super::{Kinds, is_unspaced};
@@ -14,8 +14,7 @@ use super::{Kinds, is_unspaced};
 static SEGMENTER: LazyLock<WordSegmenterBorrowed<'static>> =
     LazyLock::new(|| WordSegmenter::new_dictionary(Default::default()));
 
-/// They belong to the name that follows, with or without a full stop, and are no subject alone.
-const TITLES: [&str; 6] = ["dr", "mr", "mrs", "mt", "prof", "st"];
+const MONTHS: &str = "january february march april may june july august september october november december";
 
 struct Word {
     folded: Range<usize>,
@@ -67,15 +66,17 @@ impl Words {
         self.spelled.push_str(word);
         let (mut folded, mut spelled) = (folded..self.folded.len(), spelled..self.spelled.len());
         // "Obama's" counts as "Obama", except within a phrase.
-        if self.folded[folded.clone()].ends_with("'s")
-            && let Some(at) = word.rfind(['\'', '’'])
-        {
-            (folded.end, spelled.end) = (folded.end - 2, spelled.start + at);
+        let stem_len = without_possessive(&self.folded[folded.clone()]).len();
+        if stem_len < folded.len() {
+            folded.end = folded.start + stem_len;
+            spelled.end = spelled.start + word.rfind(['\'', '’']).unwrap_or(word.len());
         }
         let stem = &self.folded[folded.clone()];
         let is_initial = stem.chars().nth(1).is_none() && stem.chars().all(|c| !is_unspaced(c) && c < 'ᄀ');
         let stops_in = if is_initial { Languages::MAX } else { STOP_WORDS.languages_of(stem) };
-        let has_letters = stem.contains(is_letter_or_mark);
+        let is_ordinal = stem.starts_with(|c: char| c.is_ascii_digit())
+            && matches!(stem.trim_start_matches(|c: char| c.is_ascii_digit()), "st" | "nd" | "rd" | "th");
+        let has_letters = !is_ordinal && stem.contains(is_letter_or_mark);
         let is_title = stem.len() <= 4 && TITLES.contains(&stem);
         self.words.push(Word {
             is_title,
@@ -96,7 +97,12 @@ impl Words {
         for (at, first) in self.words.iter().enumerate().filter(|(_, word)| is_kept(word) && word.has_letters)
         {
             let later = self.words[at + 1..].iter().take(if kinds.phrases { 2 } else { 0 });
-            let later = later.take_while(|word| word.goes_on).filter(|word| is_kept(word));
+            // Each day's date would be a trend.
+            let is_date = |last: &Word| {
+                !last.has_letters
+                    && MONTHS.split(' ').any(|month| month == &self.folded[first.folded.clone()])
+            };
+            let later = later.take_while(|word| word.goes_on).filter(|word| is_kept(word) && !is_date(word));
             for last in (kinds.words && !first.is_title).then_some(first).into_iter().chain(later) {
                 visit(
                     &self.folded[first.folded.start..last.folded.end],

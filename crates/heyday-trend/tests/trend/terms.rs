@@ -61,6 +61,7 @@ fn words_leave_out_stop_words_links_mentions_and_numbers() {
             ("RT @ann_b: The AI of the world is on fire! http://example.com/a 2013 #tag", "ai|world|fire"),
             ("Obama’s tea &amp;amp; a@example.com x", "obama|tea"),
             ("Dr. Who and St Patrick", "patrick"),
+            ("the 24th 3DS", "3ds"),
             ("Man dies in war", "man|dies|war"),
             ("Der Hund und die Katze sind im Garten", "hund|katze|garten"),
             ("Это не кошка", "кошка"),
@@ -81,6 +82,7 @@ fn a_phrase_has_no_stop_word_at_an_end_and_no_punctuation_inside() {
             ("the Game of Thrones finale", "game of thrones|thrones finale"),
             ("Boston, marathon #tag today @ann bombing", ""),
             ("St. Patrick. Parade", "st patrick"),
+            ("April 15th", ""),
             ("5 iPhone 5", "iphone 5"),
             ("Spider-Man  and Patrick's Day", "spider man|man and patrick|patrick's day"),
             ("東京大学病院", "東京大学|東京大学病院|大学病院"),
@@ -111,4 +113,15 @@ proptest! {
             prop_assert_eq!(fold(key), key);
         }
     }
+}
+
+#[test]
+fn a_copy_has_the_same_print_in_any_width_or_composition_and_with_any_hashtags() {
+    let prints =
+        ["Café Müller opens today", "Ｃafe\u{301} Mu\u{308}ller opens today #news #food"].map(|text| {
+            let mut terms = Terms::default();
+            terms.add_text(text, NONE, None);
+            terms.print().0
+        });
+    assert!(prints[0] == prints[1] && prints[0] != 0);
 }

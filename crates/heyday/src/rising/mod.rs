@@ -119,7 +119,7 @@ impl Lists<'_> {
                 scope: scope.iter().fold(ScopeMask::default(), |mask, scope| mask.with(scope)),
                 is_text: job.style.is_text,
                 min_users: self.min_users,
-                signals: if job.style.is_text { &Signal::ALL } else { &[] },
+                signals: &Signal::ALL,
                 holds: false,
             };
             let board = curator.board(survey.context("a temporary file is damaged")?, job.query.k);

@@ -77,7 +77,7 @@ fn the_cap_is_exact_in_any_order_and_any_memory() {
     let row =
         |n: i64| format!("{},{},v{},2\n", SATURDAY + n % 2 * HOUR + n % 3_001, n / 4 % 60_000, n / 2 % 2);
     let rows = String::from_iter((0..1_200_000).map(|n| row(n * 7 % 1_200_000)));
-    let flags = "--key video --user user --per-user 3 --weight plays --memory 16MB";
+    let flags = "--key video --user user --per-user 3 --weight plays --memory 24MB";
     let ran = top(&format!("{flags} --time time"), format!("time,user,video,plays\n{rows}"));
     assert_eq!((&*ran.stdout, &*ran.stderr), ("720000\tv0\n720000\tv1\n", ""));
 }

@@ -225,3 +225,19 @@ fn nine_posts_on_a_new_subject_make_a_small_sites_daily_list() {
     posts.spread(SATURDAY + 8 * DAY + HOUR, 22 * HOUR, 9, "#news");
     assert_eq!(each(&last("--terms hashtags --every 1d", &posts)["items"], "item_id"), ["#news"]);
 }
+
+#[test]
+fn a_long_window_without_a_past_has_only_popular_items() {
+    let list = last("--terms hashtags --window 1d", &steady(3).0);
+    assert_eq!(
+        (&list["items"], each(&list["popular"], "name")),
+        (&json!([]), vec![json!("#tea"), json!("#coffee")])
+    );
+}
+
+#[test]
+fn plain_keys_are_flagged_too() {
+    let rows = String::from_iter((0..400).map(|n| format!("{} video u{}\n", SATURDAY + n, n % 4)));
+    assert!(run("rising --time 1 --key 2 --user 3 --output json", rows).stdout.contains("few_accounts"));
+    assert!(!run("top --key 1 --terms words", "a\n").succeeded);
+}

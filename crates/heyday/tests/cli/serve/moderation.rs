@@ -149,3 +149,74 @@ fn a_wrong_order_is_refused_whole() {
     assert_eq!(guarded.get("/v1/moderation/audit").status, 403);
     assert_eq!(guarded.call("DELETE", "/v1/posts/1", &[], "").status, 401);
 }
+
+#[test]
+fn a_term_answers_to_the_name_that_is_shown() {
+    let (server, (mut posts, now)) = (Server::start("--clock event"), steady(3));
+    for (name, len) in [("COVID-19", 70), ("Obama's", 60), ("St. Louis", 50), ("#FreeMoney", 40)] {
+        posts.spread(now - HOUR, HOUR, len, name);
+    }
+    server.send(&posts);
+    server.trends("", &["COVID-19", "Obama", "St Louis", "#FreeMoney"]);
+    let count = |name| server.get(&format!("/v1/items/{name}?stream=posts")).json()["lower"].take();
+    assert_eq!(["COVID-19", "Obama's", "St.%20Louis"].map(count), [70, 60, 50]);
+    server.moderate("block", json!({"terms": ["COVID-19", "Obama’s", "free money"]}));
+    server.get("/v1/items/COVID-19?stream=posts").refuses(404, "blocked");
+    assert_eq!(each(&server.get("/v1/trends").json()["trends"], "name"), ["COVID", "St Louis"]);
+    server
+        .call("POST", "/v1/moderation/alias", &[], r#"{"term": "obama", "to": "tea"}"#)
+        .refuses(400, "blocked");
+}
+
+#[test]
+fn banning_some_of_a_campaign_keeps_it_held_and_a_banned_spelling_goes() {
+    let (server, (mut posts, now)) = (Server::start("--clock event"), steady(3));
+    (0..300).for_each(|user| _ = posts.post(now - 1 - user, user, "Buy the wonderful coin today #zorb"));
+    [("troll", "#NiCe"), ("troll", "#NiCe"), ("ann", "#nice")]
+        .into_iter()
+        .for_each(|(user, tag)| _ = posts.post(now - 9, user, tag));
+    server.send(&only_hashtags(posts));
+    let held = json!([["#zorb"], ["similar_texts"]]);
+    eventually(|| queue(&server) == held);
+    for _ in 0..4 {
+        let samples = server.get("/v1/moderation/queue").json()[0]["sample_ids"].take();
+        let author = |id: &Value| id.as_str().unwrap().parse::<usize>().unwrap() - steady(3).0.rows.len();
+        server.moderate(
+            "ban",
+            json!({"user_ids": Vec::from_iter(samples.as_array().unwrap().iter().map(author))}),
+        );
+        assert_eq!(queue(&server), held);
+    }
+    server.moderate("ban", json!({"user_id": "troll"}));
+    assert_eq!(server.get("/v1/items/%23nice?stream=posts").json()["name"], "#nice");
+}
+
+#[test]
+fn a_stream_holds_either_terms_or_plain_items() {
+    let server = Server::start("");
+    server.post("", events("dQw4W", 7));
+    server.call("POST", "/v1/posts?stream=events", &[], r#"{"text": "tea"}"#).refuses(400, "plain events");
+    server.post("stream=posts", events("#BadTag", 2));
+    assert_eq!(counts(&server.list("stream=posts", 2)), [("#badtag", 2)]);
+    assert_eq!(server.get("/v1/items/dQw4W").json()["lower"], 7);
+}
+
+#[test]
+fn bans_are_refused_once_they_fill_their_memory() {
+    let server = Server::start("--memory 128MB");
+    let ban = |round: usize| {
+        let users = Vec::from_iter((0..900).map(|n| format!("{round}{n:0>1000}")));
+        server.call("POST", "/v1/moderation/ban", &[], json!({"user_ids": users}).to_string())
+    };
+    assert_eq!([ban(0).status, ban(1).status], [204; 2]);
+    ban(2).refuses(400, "--memory");
+    server.moderate("unban", json!({"user_id": "any"}));
+}
+
+#[test]
+fn one_user_makes_no_trend_in_a_past_window_either() {
+    let server = Server::start("--clock event");
+    let event = |time: i64| format!("{}\n", json!({"item_id": "solo", "user_id": 1, "ts": time}));
+    server.post("", event(SATURDAY).repeat(500) + &event(SATURDAY + 90 * MINUTE));
+    assert_eq!(server.list(&format!("by=rising&at={}", SATURDAY + MINUTE), 500)["items"], json!([]));
+}

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::events::CELL_OVERHEAD_BYTES;
 use super::route::Routes;
-use super::shares::Shares;
+use super::shares::{Shares, claim_of};
 use super::{Admitted, Bucket, Grain, Horizon, Window};
 use crate::{EXACT_KEYS, Error};
 
@@ -73,7 +73,7 @@ impl Layer {
 
     /// Limits the cells to `bytes` in all, by the square root of their traffic.
     fn share(&mut self, bytes: usize) {
-        let claim = |cell: &Cell| (cell.traffic as f64).sqrt();
+        let claim = |cell: &Cell| claim_of(&cell.scope, cell.traffic as f64);
         // Room to double, or cells that are just under their share would bring this back again and again.
         let need = |cell: &Cell| match cell.limit_bytes {
             None => (2 * cell.counter.memory_bytes()).min(MAX_LIMITED_CELL_BYTES),

@@ -2,7 +2,7 @@
 
 use heyday_sketch::Summary;
 
-use super::shares::Shares;
+use super::shares::{Shares, claim_of};
 use super::{Bucket, Grain, Sum};
 use crate::EXACT_KEYS;
 
@@ -51,30 +51,32 @@ impl Claim {
         self.total = self.total.saturating_add(other.total);
     }
 
-    /// The square root of the traffic. A few huge weights are not traffic.
-    fn strength(self) -> f64 {
-        (self.total as f64).min(16.0 * self.entries as f64).max(1.0).sqrt()
+    /// A few huge weights are not traffic.
+    fn strength(self, scope: &str) -> f64 {
+        claim_of(scope, (self.total as f64).min(16.0 * self.entries as f64).max(1.0))
     }
 }
 
 /// Has `fill` add up each scope, and gives `keep` its summary, cut to its share of the room.
-pub fn pack<S: Copy, E>(
-    mut scopes: Vec<(S, Claim)>,
+pub fn pack<'a, E>(
+    mut scopes: Vec<(&'a str, Claim)>,
     room: Room,
-    mut fill: impl FnMut(S, &mut Sum) -> Result<(), E>,
-    mut keep: impl FnMut(S, Summary) -> Result<(), E>,
+    mut fill: impl FnMut(&'a str, &mut Sum) -> Result<(), E>,
+    mut keep: impl FnMut(&'a str, Summary) -> Result<(), E>,
 ) -> Result<(), E> {
-    let neediness = |claim: Claim| claim.entries.min(room.scope_entries) as f64 / claim.strength();
-    scopes.sort_by(|a, b| neediness(a.1).total_cmp(&neediness(b.1)));
+    let neediness = |&(scope, claim): &(&str, Claim)| {
+        claim.entries.min(room.scope_entries) as f64 / claim.strength(scope)
+    };
+    scopes.sort_by(|a, b| neediness(a).total_cmp(&neediness(b)));
     let mut shares =
-        Shares::new(room.entries, LEAST_ENTRIES, scopes.iter().map(|(_, claim)| claim.strength()));
+        Shares::new(room.entries, LEAST_ENTRIES, scopes.iter().map(|(scope, claim)| claim.strength(scope)));
     // Scopes stay whole for as long as the bucket may turn out small enough to be exact.
     let (mut whole, mut keys, mut bytes) = (Vec::new(), 0, 0);
     let mut sum = Sum::new(room.bytes);
     for (scope, claim) in scopes {
         sum.clear(claim.entries);
         fill(scope, &mut sum)?;
-        let share = shares.take(claim.strength(), sum.len().min(room.scope_entries));
+        let share = shares.take(claim.strength(scope), sum.len().min(room.scope_entries));
         keys += sum.len();
         if keys <= EXACT_KEYS && bytes <= room.bytes {
             let summary = sum.summary();

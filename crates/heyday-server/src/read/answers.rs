@@ -1,13 +1,14 @@
 //! Each answer is made once for all who ask, and made anew in the background before it is a second old.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use heyday_store::{Disk, Halt, History, Pipeline, Refusal, Settings};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
@@ -17,11 +18,12 @@ use crate::problem::Problem;
 
 /// An answer is served as it is for its lifetime, and while it is being made anew for this much of it more.
 const GRACE: f32 = 0.75;
-/// How long a reader waits for a new answer when there is an older one to give: briefly if a crowd of others
-/// is under way too, and otherwise for longer.
-const BRIEFLY: Duration = Duration::from_millis(20);
-const CROWD: usize = 8;
+/// When there is an older answer to give, a reader waits for the new one with patience. But for a while after a
+/// crowd of answers was under way, it waits only if the new one was begun a moment ago.
 const PATIENCE: Duration = Duration::from_millis(700);
+const CROWD: usize = 32;
+const WHILE: Duration = Duration::from_secs(5);
+const MOMENT: Duration = Duration::from_millis(8);
 /// An answer this old was left lying because nobody asked, not because the server is behind.
 const FORGOTTEN: Duration = Duration::from_secs(60);
 /// How many answers are made at once from cached sums, and how many from the history, which takes far longer
@@ -29,7 +31,23 @@ const FORGOTTEN: Duration = Duration::from_secs(60);
 const QUICK_MAKERS: usize = 2;
 const SLOW_MAKERS: usize = 2;
 
+/// Only its pool of threads is used. They yield to the others, so that a busy server's lists grow older instead of
+/// its replies slower.
+static MAKERS: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = Builder::new_current_thread();
+    // Elsewhere a priority is the whole process's.
+    #[cfg(target_os = "linux")]
+    builder.on_thread_start(|| _ = rustix::process::nice(8));
+    builder.thread_name("lists").build().expect("it has no drivers that could fail")
+});
+
 type Outcome = Result<Arc<Answer>, Problem>;
+
+#[derive(Clone)]
+struct Making {
+    begun: Instant,
+    outcome: watch::Receiver<Option<Outcome>>,
+}
 
 #[derive(Clone)]
 struct ByBytes;
@@ -44,7 +62,8 @@ pub(crate) struct Answers {
     pub maker: Maker,
     disk: Arc<dyn Disk>,
     cache: Cache<Question, Arc<Answer>, ByBytes>,
-    under_way: Mutex<HashMap<Question, watch::Receiver<Option<Outcome>>>>,
+    under_way: Mutex<HashMap<Question, Making>>,
+    crowded_at: Mutex<Option<Instant>>,
     quick_makers: Semaphore,
     slow_makers: Semaphore,
     /// Renewals queue here first, so that a question which has no answer yet never waits behind them all.
@@ -59,6 +78,7 @@ impl Answers {
             cache: Cache::with_weighter(4_096, settings.reply_cache_bytes() as u64, ByBytes),
             maker: Maker::new(pipeline, settings),
             under_way: Mutex::default(),
+            crowded_at: Mutex::default(),
             quick_makers: Semaphore::new(QUICK_MAKERS),
             slow_makers: Semaphore::new(SLOW_MAKERS),
             slow_renewals: Semaphore::new(SLOW_MAKERS),
@@ -81,20 +101,23 @@ impl Answers {
     }
 
     async fn wait_a_while(self: &Arc<Self>, question: &Question) -> Option<Outcome> {
-        let mut making = std::pin::pin!(made(self.make_anew(question)));
-        match timeout(BRIEFLY, &mut making).await {
-            Err(_) if self.under_way.lock().len() <= CROWD => timeout(PATIENCE, making).await.ok(),
-            outcome => outcome.ok(),
-        }
+        let making = self.make_anew(question);
+        let is_busy = self.crowded_at.lock().is_some_and(|time| time.elapsed() < WHILE);
+        let wait = if is_busy { MOMENT.checked_sub(making.begun.elapsed())? } else { PATIENCE };
+        timeout(wait, made(making)).await.ok()
     }
 
     /// Starts on an answer, unless that is under way. It goes on if nobody waits.
-    fn make_anew(self: &Arc<Self>, question: &Question) -> watch::Receiver<Option<Outcome>> {
+    fn make_anew(self: &Arc<Self>, question: &Question) -> Making {
         let mut under_way = self.under_way.lock();
         if let Some(making) = under_way.get(question) {
             return making.clone();
         }
-        let (sender, making) = watch::channel(None);
+        let (sender, outcome) = watch::channel(None);
+        let making = Making { begun: Instant::now(), outcome };
+        if under_way.len() >= CROWD {
+            *self.crowded_at.lock() = Some(making.begun);
+        }
         under_way.insert(question.clone(), making.clone());
         let (answers, question) = (self.clone(), Arc::new(question.clone()));
         tokio::spawn(async move {
@@ -126,7 +149,7 @@ impl Answers {
     ) -> Result<Answer, Halt> {
         let _turn = if is_slow { &self.slow_makers } else { &self.quick_makers }.acquire().await;
         let (answers, question) = (self.clone(), question.clone());
-        let making = tokio::task::spawn_blocking(move || {
+        let making = MAKERS.spawn_blocking(move || {
             if !is_slow {
                 return answers.maker.make(None, &question, None);
             }
@@ -140,7 +163,7 @@ impl Answers {
     }
 }
 
-async fn made(mut making: watch::Receiver<Option<Outcome>>) -> Outcome {
-    let outcome = making.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+async fn made(mut making: Making) -> Outcome {
+    let outcome = making.outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
     outcome.unwrap_or_else(|| Err(Problem::stopping()))
 }

@@ -8,7 +8,7 @@ use heyday_store::{Disk, Halt, History, Pipeline, Refusal, Settings};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
@@ -33,11 +33,11 @@ const SLOW_MAKERS: usize = 2;
 
 /// Only its pool of threads is used. They yield to the others, so that a busy server's lists grow older instead of
 /// its replies slower.
-static MAKERS: LazyLock<Runtime> = LazyLock::new(|| {
+static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_current_thread();
     // Elsewhere a priority is the whole process's.
     #[cfg(target_os = "linux")]
-    builder.on_thread_start(|| _ = rustix::process::nice(8));
+    builder.on_thread_start(|| _ = rustix::process::nice(5));
     builder.thread_name("lists").build().expect("it has no drivers that could fail")
 });
 
@@ -66,7 +66,7 @@ pub(crate) struct Answers {
     crowded_at: Mutex<Option<Instant>>,
     quick_makers: Semaphore,
     slow_makers: Semaphore,
-    /// Renewals queue here first, so that a question which has no answer yet never waits behind them all.
+    /// A busy server's renewals queue here first, so that a question which has no answer yet never waits behind them all.
     slow_renewals: Semaphore,
     idle_histories: Mutex<Vec<History>>,
 }
@@ -81,7 +81,7 @@ impl Answers {
             crowded_at: Mutex::default(),
             quick_makers: Semaphore::new(QUICK_MAKERS),
             slow_makers: Semaphore::new(SLOW_MAKERS),
-            slow_renewals: Semaphore::new(SLOW_MAKERS),
+            slow_renewals: Semaphore::new(SLOW_MAKERS - 1),
             idle_histories: Mutex::default(),
         }
     }
@@ -100,10 +100,13 @@ impl Answers {
         }
     }
 
+    fn is_busy(&self) -> bool {
+        self.crowded_at.lock().is_some_and(|time| time.elapsed() < WHILE)
+    }
+
     async fn wait_a_while(self: &Arc<Self>, question: &Question) -> Option<Outcome> {
         let making = self.make_anew(question);
-        let is_busy = self.crowded_at.lock().is_some_and(|time| time.elapsed() < WHILE);
-        let wait = if is_busy { MOMENT.checked_sub(making.begun.elapsed())? } else { PATIENCE };
+        let wait = if self.is_busy() { MOMENT.checked_sub(making.begun.elapsed())? } else { PATIENCE };
         timeout(wait, made(making)).await.ok()
     }
 
@@ -122,12 +125,16 @@ impl Answers {
         let (answers, question) = (self.clone(), Arc::new(question.clone()));
         tokio::spawn(async move {
             let last = answers.cache.peek(&*question).filter(|last| last.started.elapsed() < FORGOTTEN);
-            let outcome = match answers.make_in_turn(&question, None, false).await {
-                Err(Halt::NeedsHistory) if last.is_some() => {
-                    let _turn = answers.slow_renewals.acquire().await;
-                    answers.make_in_turn(&question, last, true).await
+            let can_wait = last.is_some() && answers.is_busy();
+            let quick = match last {
+                Some(_) => answers.make_in_turn(&question, None, false, can_wait).await,
+                None => Err(Halt::NeedsHistory),
+            };
+            let outcome = match quick {
+                Err(Halt::NeedsHistory) => {
+                    let _turn = if can_wait { Some(answers.slow_renewals.acquire().await) } else { None };
+                    answers.make_in_turn(&question, last, true, can_wait).await
                 }
-                Err(Halt::NeedsHistory) => answers.make_in_turn(&question, None, true).await,
                 made => made,
             };
             let outcome = outcome.map(Arc::new).map_err(|halt| Refusal::from(halt).into());
@@ -146,10 +153,12 @@ impl Answers {
         question: &Arc<Question>,
         last: Option<Arc<Answer>>,
         is_slow: bool,
+        can_wait: bool,
     ) -> Result<Answer, Halt> {
         let _turn = if is_slow { &self.slow_makers } else { &self.quick_makers }.acquire().await;
         let (answers, question) = (self.clone(), question.clone());
-        let making = MAKERS.spawn_blocking(move || {
+        let pool = if can_wait { BACKGROUND.handle().clone() } else { Handle::current() };
+        let making = pool.spawn_blocking(move || {
             if !is_slow {
                 return answers.maker.make(None, &question, None);
             }

@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::process::{Server, agent};
-use super::traffic::{self, COUNTRIES, Drift, country_woeid, town_woeid};
+use super::traffic::{self, COUNTRIES, Drift, TOWNS, country_woeid, town_woeid};
 use crate::random::Random;
 
 const READS_PER_SECOND: u32 = 5_000;
 const EVENTS_PER_SECOND: u32 = 300_000;
 const READERS: u32 = 100;
 const WRITES_PER_SECOND: u32 = 50;
-/// Every list is made for the first time in these seconds, whose reads are not counted.
+const WINDOWS: [&str; 3] = ["1m", "1h", "1d"];
+/// The reads of these first seconds are not counted.
 const WARM_UP: Duration = Duration::from_secs(10);
 
 /// Calls `work` at each step, and returns how long after its due time each call ended. A slow reply therefore
@@ -43,8 +44,18 @@ fn percentiles(threads: Vec<ScopedJoinHandle<'_, Result<Vec<Duration>>>>) -> Res
     Ok([0.5, 0.99, 0.999].map(at).join(" | "))
 }
 
+fn path(place: u64, window: &str) -> String {
+    format!("/v1/trending?window={window}&k=30&region={place}")
+}
+
 /// The events go on from `millis`, in real time. Reads are for three windows of any place, the busy ones more.
 pub fn run(server: &Server, drift: &mut Drift, millis: u64, len: Duration) -> Result<()> {
+    // A server that has been read all day has made every list before.
+    let (first_reader, places) =
+        (agent(), (0..TOWNS).map(town_woeid).chain((0..COUNTRIES).map(country_woeid)));
+    for place in places.chain([1]) {
+        WINDOWS.iter().try_for_each(|window| server.get(&first_reader, &path(place, window)).map(drop))?;
+    }
     let (started, second) = (Instant::now(), Duration::from_secs(1));
     thread::scope(|scope| {
         let writer = scope.spawn(|| {
@@ -77,8 +88,8 @@ pub fn run(server: &Server, drift: &mut Drift, millis: u64, len: Duration) -> Re
                         town_woeid(traffic::town(&mut random)),
                     ];
                     let (place, window) =
-                        (places[random.below(3) as usize], ["1m", "1h", "1d"][random.below(3) as usize]);
-                    server.get(&agent, &format!("/v1/trending?window={window}&k=30&region={place}")).map(drop)
+                        (places[random.below(3) as usize], WINDOWS[random.below(3) as usize]);
+                    server.get(&agent, &path(place, window)).map(drop)
                 },
             )
         };

@@ -13,7 +13,7 @@ use crate::clerk::Clerk;
 use crate::log::{self, HEADER_BYTES, Log, Step};
 use crate::warden::{HeldBack, Warden};
 use crate::{
-    Checkpointer, Counts, Cut, Disk, Ending, Error, History, Order, POSTS, Receipts, Record, Refusal, Reply,
+    Checkpointer, Counts, Cut, Disk, Ending, Error, History, Order, Receipts, Record, Refusal, Reply,
     Settings,
 };
 
@@ -193,8 +193,8 @@ impl Journal {
         let (ledger, max_streams) = (self.clerk.counts.ledger.lock(), self.clerk.settings.max_streams);
         let (mut records, mut replies) = (Vec::new(), 0);
         let (mut keys, mut new_streams) = (HashMap::new(), BTreeSet::new());
-        let mut are_text = HashMap::<String, bool>::new();
-        let fate = |Submission { stream, arrival, mut pieces, ending }| {
+        let (mut are_text, mut unfolded) = (HashMap::<String, bool>::new(), Vec::new());
+        let fate = |Submission { stream, arrival, pieces, ending }| {
             if let Some(key) = ending.key {
                 let repeat = |reply| Fate::Settled(Ok(Written { reply, is_repeat: true }));
                 let earlier = self.clerk.receipts.get(key).map(|(first, reply)| (first.body, repeat(reply)));
@@ -214,12 +214,12 @@ impl Journal {
                 new_streams.insert(stream.clone());
             }
             if let Some(are_posts) = pieces.first().map(Events::are_posts) {
-                let written = ledger.streams.get(&stream).filter(|account| account.latest_arrival.is_some());
-                let is_text =
-                    written.map_or(are_posts || stream == POSTS, |account| account.is_text(&stream));
+                let settled =
+                    ledger.streams.get(&stream).and_then(|account| account.settled_as_text(&stream));
+                let is_text = settled.unwrap_or(are_posts);
                 match (are_posts, *are_text.entry_ref(&stream).or_insert(is_text)) {
                     (true, false) => return Fate::Settled(Err(Refusal::NotForPosts(stream))),
-                    (false, true) => pieces.iter_mut().for_each(fold_items),
+                    (false, true) => unfolded.extend((records.len()..).take(pieces.len())),
                     _ => {}
                 }
             }
@@ -235,7 +235,10 @@ impl Journal {
             replies += 1;
             Fate::Logged { reply: replies - 1, is_repeat: false }
         };
-        (group.into_iter().map(fate).collect(), records)
+        let fates = group.into_iter().map(fate).collect();
+        drop(ledger);
+        unfolded.into_iter().for_each(|at| fold_items(&mut records[at].events));
+        (fates, records)
     }
 
     fn log_and_apply(

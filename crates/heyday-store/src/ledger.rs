@@ -53,6 +53,11 @@ impl Account {
         self.has_posts || name == POSTS
     }
 
+    /// The same, once its name or its first write has settled it.
+    pub fn settled_as_text(&self, name: &str) -> Option<bool> {
+        Some(self.is_text(name)).filter(|&is_text| is_text || self.latest_arrival.is_some())
+    }
+
     /// Whether a weight at this time cannot have been rejected after it was logged.
     pub fn surely_took(&self, weight: u64, time: i64) -> bool {
         let hour = || self.heavy.get(&Grain::Hour.bucket_of(time).number).copied().unwrap_or(0);

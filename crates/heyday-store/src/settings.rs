@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use heyday_engine::live::Retention;
-use heyday_trend::Signal;
+use heyday_trend::{MAX_QUICK_USERS, Signal};
 
 /// The stream that is for posts from the start.
 pub const POSTS: &str = "posts";
@@ -22,6 +22,10 @@ impl Policy {
 
     pub(crate) fn cap(&self, is_text: bool) -> Option<u16> {
         self.per_user.or(is_text.then_some(3)).filter(|&cap| cap > 0)
+    }
+
+    pub(crate) fn needs_only_users(&self, is_text: bool) -> bool {
+        !is_text && self.signals(is_text).is_empty() && self.min_users <= MAX_QUICK_USERS
     }
 
     pub fn signals(&self, is_text: bool) -> &[Signal] {

@@ -107,9 +107,15 @@ impl Warden {
         });
     }
 
+    fn remember(&self, record: &Record) {
+        let is_text =
+            record.events.are_posts() || self.counts.nature(&record.stream).is_ok_and(|(is_text, _)| is_text);
+        self.counts.recall.add(record, self.counts.settings.policy(&record.stream).needs_only_users(is_text));
+    }
+
     /// Takes in a record that has just been logged.
     pub fn witness(&mut self, record: &Record) {
-        self.counts.recall.add(record);
+        self.remember(record);
         if !record.events.verdicts.is_empty() {
             let held_back = self.held_back.entry(record.stream.clone()).or_default();
             record.events.verdicts.iter().for_each(|&verdict| held_back[verdict as usize] += 1);
@@ -119,7 +125,7 @@ impl Warden {
     /// Takes in a record from before the start, unless it was saved already.
     pub fn replay(&mut self, record: &Record, position: u64) {
         if position >= self.saved.0 {
-            self.counts.recall.add(record);
+            self.remember(record);
             each_pair(record, &self.counts.settings, |pair, is_counted| {
                 _ = self.cap.admit(pair, if is_counted { u16::MAX } else { 0 })
             });

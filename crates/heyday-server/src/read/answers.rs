@@ -125,18 +125,7 @@ impl Answers {
         let (answers, question) = (self.clone(), Arc::new(question.clone()));
         tokio::spawn(async move {
             let last = answers.cache.peek(&*question).filter(|last| last.started.elapsed() < FORGOTTEN);
-            let can_wait = last.is_some() && answers.is_busy();
-            let quick = match last {
-                Some(_) => answers.make_in_turn(&question, None, false, can_wait).await,
-                None => Err(Halt::NeedsHistory),
-            };
-            let outcome = match quick {
-                Err(Halt::NeedsHistory) => {
-                    let _turn = if can_wait { Some(answers.slow_renewals.acquire().await) } else { None };
-                    answers.make_in_turn(&question, last, true, can_wait).await
-                }
-                made => made,
-            };
+            let outcome = answers.make(&question, last).await;
             let outcome = outcome.map(Arc::new).map_err(|halt| Refusal::from(halt).into());
             match &outcome {
                 Ok(answer) => answers.cache.insert(Question::clone(&question), answer.clone()),
@@ -148,28 +137,43 @@ impl Answers {
         making
     }
 
-    async fn make_in_turn(
+    /// From cached sums if they are enough, and else from the history.
+    async fn make(
         self: &Arc<Self>,
         question: &Arc<Question>,
         last: Option<Arc<Answer>>,
-        is_slow: bool,
-        can_wait: bool,
     ) -> Result<Answer, Halt> {
-        let _turn = if is_slow { &self.slow_makers } else { &self.quick_makers }.acquire().await;
-        let (answers, question) = (self.clone(), question.clone());
+        let can_wait = last.is_some() && self.is_busy();
         let pool = if can_wait { BACKGROUND.handle().clone() } else { Handle::current() };
-        let making = pool.spawn_blocking(move || {
-            if !is_slow {
-                return answers.maker.make(None, &question, None);
+        if last.is_some() {
+            let (answers, question) = (self.clone(), question.clone());
+            match in_turn(&self.quick_makers, &pool, move || answers.maker.make(None, &question, None)).await
+            {
+                Err(Halt::NeedsHistory) => {}
+                made => return made,
             }
-            let idle = answers.idle_histories.lock().pop();
-            let history = idle.map_or_else(|| History::open(&*answers.disk), Ok)?;
-            let answer = answers.maker.make(Some(&history), &question, last.as_deref());
-            answers.idle_histories.lock().push(history);
-            answer
-        });
-        making.await.map_err(|error| Halt::Refused(Refusal::Unavailable(error.to_string())))?
+        }
+        let _turn = if can_wait { Some(self.slow_renewals.acquire().await) } else { None };
+        let (answers, question) = (self.clone(), question.clone());
+        in_turn(&self.slow_makers, &pool, move || answers.make_from_history(&question, last.as_deref())).await
     }
+
+    fn make_from_history(&self, question: &Question, last: Option<&Answer>) -> Result<Answer, Halt> {
+        let idle = self.idle_histories.lock().pop();
+        let history = idle.map_or_else(|| History::open(&*self.disk), Ok)?;
+        let answer = self.maker.make(Some(&history), question, last);
+        self.idle_histories.lock().push(history);
+        answer
+    }
+}
+
+async fn in_turn(
+    turns: &Semaphore,
+    pool: &Handle,
+    make: impl FnOnce() -> Result<Answer, Halt> + Send + 'static,
+) -> Result<Answer, Halt> {
+    let _turn = turns.acquire().await;
+    pool.spawn_blocking(make).await.map_err(|error| Halt::Refused(Refusal::Unavailable(error.to_string())))?
 }
 
 async fn made(mut making: Making) -> Outcome {

@@ -51,38 +51,43 @@ impl Recall {
         terms.map(|term| Evidence::name(evidence.get(stream), term)).collect()
     }
 
-    /// Takes in a record that is in the log.
-    pub(crate) fn add(&self, record: &Record) {
+    /// Takes in a record that is in the log. With `only_users`, nothing else is kept of it.
+    pub(crate) fn add(&self, record: &Record, only_users: bool) {
         let Record { stream, arrival, events, order, .. } = record;
         order.iter().for_each(|order| self.obey(stream, &order.actions));
         let mut all = self.evidence.lock();
         if !all.contains_key(stream) && (events.are_posts() || !events.users.is_empty()) {
             all.insert(stream.clone(), Evidence::live());
         }
-        let Some(evidence) = all.get_mut(stream) else { return };
+        let Some(evidence) = all.get_mut(stream).filter(|_| events.rows() > 0) else { return };
         let mut masks = Vec::<ScopeMask>::with_capacity(events.scopes.len());
         for (name, parent) in &events.scopes {
             masks.push(masks.get(*parent as usize).copied().unwrap_or_default().with(name.as_bytes()));
         }
-        for row in 0..events.rows() {
-            let items = events.items.row(row);
-            if items.is_empty() || matches!(events.verdict(items.start), Verdict::Bot | Verdict::Banned) {
-                continue;
-            }
+        let post = |row: usize| {
             let scopes = events.scope_columns.iter().filter_map(|column| masks.get(column[row] as usize));
-            let post = Post {
+            Post {
                 time: events.time(row, *arrival),
                 user: events.user(row),
                 id: if events.are_posts() && !events.ids.is_empty() { events.ids.get(row) } else { &[] },
                 print: Print(events.prints.get(row).copied().unwrap_or(0)),
                 scopes: ScopeMask(scopes.fold(0, |bits, mask| bits | mask.0)),
-            };
+            }
+        };
+        if only_users {
+            let counted = (0..events.rows()).filter(|&row| events.verdict(row) == Verdict::Counted);
+            evidence.add_users(counted.map(|row| (events.items.get(row), post(row))));
+        } else {
             let spelling =
                 |item| if events.spellings.is_empty() { &[][..] } else { events.spellings.get(item) };
-            let terms = items.map(|item| {
-                (events.items.get(item), spelling(item), events.verdict(item) == Verdict::Counted)
-            });
-            evidence.add(&post, terms);
+            let term =
+                |item| (events.items.get(item), spelling(item), events.verdict(item) == Verdict::Counted);
+            for (row, items) in (0..events.rows()).map(|row| (row, events.items.row(row))) {
+                if !items.is_empty() && !matches!(events.verdict(items.start), Verdict::Bot | Verdict::Banned)
+                {
+                    evidence.add(&post(row), items.map(term));
+                }
+            }
         }
         self.make_room(&mut all);
         MutexGuard::unlock_fair(all);

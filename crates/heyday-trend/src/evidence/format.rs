@@ -3,7 +3,7 @@
 use heyday_engine::wire::{Put, Take, is_time};
 
 use super::dossier::{Dossier, SPELLINGS, WITNESSES, Witness, luck};
-use super::{Evidence, SEEN_WORDS, ScopeMask, Signal};
+use super::{Evidence, Headcount, SEEN_WORDS, ScopeMask, Signal};
 use crate::Print;
 
 fn time(from: &mut Take<'_>) -> Option<i64> {
@@ -66,6 +66,7 @@ impl Evidence {
     pub fn write(&self, out: &mut Vec<u8>, spill: &mut impl FnMut(&mut Vec<u8>)) {
         out.number(self.posts);
         out.number((!self.seen.is_empty()).into());
+        self.headcount.write(out, spill);
         self.crowd.write(out);
         out.number(self.dossiers.len() as u64);
         for dossier in &self.dossiers {
@@ -79,6 +80,7 @@ impl Evidence {
         let mut evidence = Self::live();
         evidence.posts = from.number().filter(|&posts| posts < 1 << 62)?;
         evidence.seen = vec![0; if from.number()? == 0 { 0 } else { SEEN_WORDS }];
+        evidence.headcount = Headcount::read(from)?;
         evidence.crowd = Dossier::read(from, evidence.lifetime_micros)?;
         let dossiers = from.many(|from| Dossier::read(from, evidence.lifetime_micros).map(Box::new))?;
         evidence.dossiers.reserve(dossiers.len(), |dossier| dossier.hash);

@@ -7,6 +7,7 @@
 mod dossier;
 mod format;
 mod groups;
+mod headcount;
 mod roster;
 mod signals;
 
@@ -16,6 +17,7 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::dossier::{Dossier, Sighting};
+use self::headcount::Headcount;
 use self::roster::Roster;
 pub use self::signals::Signal;
 pub(crate) use self::signals::Testimony;
@@ -23,6 +25,8 @@ use crate::{MINUTE, Print};
 
 /// A term's users are counted only up to this.
 pub const MAX_MIN_USERS: usize = dossier::WITNESSES;
+/// Up to this, [`Evidence::add_users`] is enough for `min_users`.
+pub const MAX_QUICK_USERS: usize = headcount::HEADS;
 /// The crowd of a whole stream is remembered this many times as long as that of a term.
 const CROWD_PATIENCE: i64 = 36;
 const SEEN_WORDS: usize = 1 << 14;
@@ -58,6 +62,8 @@ pub struct Evidence {
     dossiers: HashTable<Box<Dossier>>,
     crowd: Dossier,
     roster: Roster,
+    /// In place of the dossiers, where only users are counted.
+    headcount: Headcount,
     /// The time in which a post's weight falls to 1/e.
     lifetime_micros: i64,
     bytes: usize,
@@ -78,6 +84,7 @@ impl Evidence {
             dossiers: HashTable::new(),
             crowd: Dossier::new(0, 0),
             roster: Roster::default(),
+            headcount: Headcount::default(),
             lifetime_micros: (micros / 2).max(10 * MINUTE),
             bytes: 0,
             posts: 0,
@@ -91,6 +98,7 @@ impl Evidence {
             + self.dossiers.allocation_size()
             + size_of_val(&self.seen[..])
             + self.roster.memory_bytes()
+            + self.headcount.memory_bytes()
     }
 
     /// Each term comes with its spelling, and with whether it counted or was capped.
@@ -106,6 +114,15 @@ impl Evidence {
                 is_counted.then(|| dossier.spell(spelling));
             });
         }
+    }
+
+    /// For a list that needs no names, samples or signals.
+    pub fn add_users<'a>(&mut self, events: impl Iterator<Item = (&'a [u8], Post<'a>)>) {
+        // Dossiers from other settings would go stale, and be believed.
+        if self.posts > 0 {
+            *self = Self::live();
+        }
+        self.headcount.add_all(events);
     }
 
     /// For a list that needs only names.
@@ -152,6 +169,10 @@ impl Evidence {
 
     /// Frees a quarter of its memory, by dropping the terms that are used least often. Says whether there were any.
     pub fn shrink(&mut self) -> bool {
+        if self.posts == 0 && self.dossiers.is_empty() {
+            return self.headcount.shrink();
+        }
+        self.headcount = Headcount::default();
         let now = self.dossiers.iter().map(|dossier| dossier.last).max().unwrap_or(0);
         let rank = |dossier: &Dossier| (dossier.rate(now, self.lifetime_micros).to_bits(), dossier.hash);
         let mut ranks =
@@ -197,6 +218,7 @@ impl Evidence {
     /// Takes these users out of every sample.
     pub fn forget_users<'a>(&mut self, users: impl Iterator<Item = &'a [u8]>) {
         let users = hashbrown::HashSet::<u32>::from_iter(users.map(dossier::user_hash));
+        self.headcount.forget(|user| users.contains(&user));
         self.change_all(|dossier| {
             dossier.forget(|witness| witness.has_user && users.contains(&witness.user))
         });

@@ -141,7 +141,12 @@ impl Evidence {
     }
 
     fn testimony(&self, term: &[u8], times: &Range<i64>, scope: ScopeMask, signals: &[Signal]) -> Testimony {
-        let Some(dossier) = self.dossier(term) else { return Testimony::default() };
+        let Some(dossier) = self.dossier(term) else {
+            return Testimony {
+                users: self.headcount.users(term, times.start, scope),
+                ..Testimony::default()
+            };
+        };
         let mut testimony = Testimony {
             witnesses: dossier.within(times).cloned().collect(),
             bar: dossier.bar,

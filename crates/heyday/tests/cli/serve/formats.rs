@@ -1,7 +1,7 @@
 //! A data folder with posts that version 1 wrote. Every later release must open it, so it is never made again.
 //!
 //! It got `#Tea` from ann, bob, cy and dan, four times from eve and once from a bot, then `#chai` and `#junk`. Then
-//! came a block, an alias, dan's ban, the deletion of eve's post 7, ann's profile and a clean stop. After the next
+//! came a block, an alias, dan's ban, the deletion of eve's post 7, ann's profile, plain events for `solo` from ann and for `trio` from three users, and a clean stop. After the next
 //! start came hal's post 12, an approval and a kill.
 
 use super::people::signed;
@@ -19,6 +19,7 @@ fn version_1_keeps_its_posts_rules_caps_and_profiles() {
         json!({"blocked": ["#junk"], "approved": ["#fine"], "aliases": {"#chai": "#tea"}, "banned": ["dan"]})
     );
     assert_eq!(server.get("/v1/moderation/audit").json()[3]["reason"], "scam");
+    server.trends("stream=events", &["trio"]);
 
     let mut posts = Posts::default();
     ["eve", "dan", "ann"].into_iter().for_each(|user| _ = posts.post(1_772_373_700, user, "#tea"));

@@ -113,7 +113,12 @@ fn a_small_language_has_its_own_list_and_a_tiny_site_its_most_popular() {
 
 #[test]
 fn plain_events_rise_too_but_not_from_one_user() {
-    let server = Server::start("--clock event");
+    for rules in ["", "holds = ['same_group']"] {
+        one_user_is_too_few(&Server::configured(&format!("clock = 'event'\n[streams.events]\n{rules}")));
+    }
+}
+
+fn one_user_is_too_few(server: &Server) {
     let event = |n: i64| match n {
         10_500.. if n % 3 == 0 => json!({"item_id": "New", "ts": SATURDAY + n, "user_id": n}),
         10_500.. if n % 3 == 1 => json!({"item_id": "own", "ts": SATURDAY + n, "user_id": "ann"}),

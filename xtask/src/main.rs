@@ -8,11 +8,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use heyday_services::Service;
 
 const USAGE: &str = "\
 usage: cargo xtask bench [PART]...   measure the parts that docs/benchmarks.md names, or all of them;
                                      files and library together also redraw the plot
        cargo xtask fuzz [SECONDS]    run each fuzz target, for 600 s by default
+       cargo xtask services install|start|stop [NAME]...
+                                     kafka, flink, redis, postgres and cassandra on loopback; start installs
+                                     what is missing, and stop deletes their data
        cargo xtask sample            write samples/access.log";
 
 fn main() -> Result<()> {
@@ -22,9 +26,24 @@ fn main() -> Result<()> {
         ["bench", ref parts @ ..] => bench::run(parts),
         ["fuzz"] => fuzz("600"),
         ["fuzz", seconds] => fuzz(seconds),
+        ["services", action @ ("install" | "start" | "stop"), ref names @ ..] => services(action, names),
         ["sample"] => Ok(std::fs::write("samples/access.log", sample::access_log()?)?),
         _ => bail!(USAGE),
     }
+}
+
+fn services(action: &str, names: &[&str]) -> Result<()> {
+    let named = |name: &&str| Service::ALL.into_iter().find(|service| service.name() == *name).context(USAGE);
+    let chosen = if names.is_empty() {
+        Service::ALL.into()
+    } else {
+        names.iter().map(named).collect::<Result<Vec<_>>>()?
+    };
+    chosen.into_iter().try_for_each(|service| match action {
+        "install" => service.install(),
+        "start" => service.start().map(|()| println!("{} is at {}", service.name(), service.address())),
+        _ => service.stop(),
+    })
 }
 
 /// Runs a command to its end, and returns what it printed.

@@ -21,7 +21,7 @@ mod spec;
 mod value;
 
 pub use blocks::{Block, Blocks, MAX_ROW_BYTES, Origin, Pace, Precedent};
-pub use body::{Kind, Limits, Parsed, Schema};
+pub use body::{BodyReader, Kind, Limits, Parsed, Schema};
 pub use decode::decode;
 pub use error::Error;
 pub use parser::Parser;

@@ -1,27 +1,45 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::http::StatusCode;
-use heyday_store::{Disk, Error, Pipeline, Profiles};
+use heyday_store::{Disk, Lists, OrderLog, Pipeline, ProfileStore, Snapshots};
+use heyday_trend::Rules;
 use tokio::sync::{Semaphore, watch};
 
-use crate::Config;
+use crate::breaker::{Breaker, Guarded};
 use crate::metrics::Metrics;
 use crate::problem::Problem;
 use crate::read::Answers;
+use crate::remote::Remote;
 use crate::trends::Published;
 use crate::write::Backlog;
+use crate::{Config, Counting, Stores};
 
 /// What every request can reach.
 pub(crate) struct App {
     pub config: Config,
-    pub disk: Arc<dyn Disk>,
+    pub role: Role,
     pub metrics: Metrics,
     pub backlog: Arc<Backlog>,
     /// They may not take every connection, or nobody could write.
     pub subscribers: Arc<Semaphore>,
     pub is_stopping: watch::Receiver<bool>,
-    pub profiles: Option<Arc<Profiles>>,
     pub published: Published,
+    pub redis: Option<Guarded<dyn Lists>>,
+    pub kept_lists: Option<Guarded<dyn Lists>>,
+    pub snapshots: Option<Guarded<dyn Snapshots>>,
+    pub orders: Option<Guarded<dyn OrderLog>>,
+    pub profiles: Option<Guarded<dyn ProfileStore>>,
+    pub breakers: Vec<Arc<Breaker>>,
+}
+
+pub(crate) enum Role {
+    Serve(Local),
+    Api(Box<Remote>),
+}
+
+pub(crate) struct Local {
+    pub counting: Arc<Counting>,
+    pub disk: Arc<dyn Disk>,
     store: OnceLock<Store>,
 }
 
@@ -30,35 +48,72 @@ pub(crate) struct Store {
     pub answers: Arc<Answers>,
 }
 
-impl App {
-    pub fn new(
-        config: Config,
-        disk: Arc<dyn Disk>,
-        is_stopping: watch::Receiver<bool>,
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            backlog: Arc::new(Backlog::new(config.store.backlog_bytes())),
-            subscribers: Arc::new(Semaphore::new((config.max_connections * 3).div_ceil(4))),
-            profiles: config.verifier.as_ref().map(|_| Profiles::open(&*disk).map(Arc::new)).transpose()?,
-            published: Published::new(config.store.published_bytes()),
-            metrics: Metrics::default(),
-            store: OnceLock::new(),
-            config,
-            disk,
-            is_stopping,
-        })
+impl Local {
+    pub fn new(counting: Counting, disk: Arc<dyn Disk>) -> Self {
+        Self { counting: Arc::new(counting), disk, store: OnceLock::new() }
     }
 
     pub fn become_ready(&self, pipeline: Pipeline) {
         let pipeline = Arc::new(pipeline);
-        let answers = Arc::new(Answers::new(pipeline.clone(), self.disk.clone(), self.config.store.clone()));
+        let answers = Arc::new(Answers::new(pipeline.clone(), self.disk.clone(), self.counting.clone()));
         self.store.get_or_init(|| Store { pipeline, answers });
+    }
+}
+
+impl App {
+    pub fn new(mut config: Config, role: Role, is_stopping: watch::Receiver<bool>) -> Self {
+        let Stores { redis, postgres, profiles } = std::mem::take(&mut config.stores);
+        let [for_redis, for_postgres, for_profiles] = ["redis", "postgres", "profiles"].map(Breaker::new);
+        let used = [
+            (redis.is_some(), &for_redis),
+            (postgres.is_some(), &for_postgres),
+            (profiles.is_some(), &for_profiles),
+        ];
+        Self {
+            breakers: used.into_iter().filter(|(is_used, _)| *is_used).map(|(_, it)| it.clone()).collect(),
+            redis: redis.map(|store| for_redis.guard(store)),
+            kept_lists: postgres.as_ref().map(|database| for_postgres.guard(database.lists.clone())),
+            snapshots: postgres.as_ref().map(|database| for_postgres.guard(database.snapshots.clone())),
+            orders: postgres.map(|database| for_postgres.guard(database.orders)),
+            profiles: profiles.map(|store| for_profiles.guard(store)),
+            backlog: Arc::new(Backlog::new(config.backlog_bytes())),
+            subscribers: Arc::new(Semaphore::new((config.max_connections * 3).div_ceil(4))),
+            published: Published::new(config.published_bytes()),
+            metrics: Metrics::default(),
+            config,
+            role,
+            is_stopping,
+        }
+    }
+
+    pub fn local(&self) -> Result<&Local, Problem> {
+        match &self.role {
+            Role::Serve(local) => Ok(local),
+            Role::Api(_) => Err(Problem::not_published("this route")),
+        }
     }
 
     pub fn store(&self) -> Result<&Store, Problem> {
-        self.store
-            .get()
-            .ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the log is still being replayed"))
+        let replaying = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the log is still being replayed");
+        self.local()?.store.get().ok_or_else(replaying)
+    }
+
+    /// A stream's rules, and whether its items are terms of text.
+    pub fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool), Problem> {
+        if let Role::Api(remote) = &self.role {
+            return Ok((remote.rules(stream), true));
+        }
+        let counts = &self.store()?.pipeline.counts;
+        Ok((counts.moderation(stream)?.rules, counts.nature(stream)?.0))
+    }
+
+    pub fn is_deleted(&self, stream: &str, id: &str) -> bool {
+        match &self.role {
+            Role::Serve(_) => {
+                self.store().is_ok_and(|store| store.pipeline.counts.recall.is_deleted(stream, id))
+            }
+            Role::Api(remote) => remote.recall.is_deleted(stream, id),
+        }
     }
 
     /// Ends once the server is stopping.

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heyday_input::{Places, Schema};
-use heyday_store::Settings;
+use heyday_store::{Feed, Lists, OrderLog, ProfileStore, Settings, Snapshots};
+use prometheus_client::registry::Registry;
 
 use crate::Verifier;
 
-/// Everything here has been checked.
+/// What `serve` and `api` both have. Everything here has been checked.
 pub struct Config {
     pub listen: SocketAddr,
-    pub data: PathBuf,
-    pub store: Arc<Settings>,
+    pub memory_bytes: usize,
     /// The streams that are configured, and the schema of any other.
     pub schemas: BTreeMap<String, Schema>,
     pub default_schema: Schema,
@@ -26,6 +26,7 @@ pub struct Config {
     pub max_body_bytes: usize,
     pub max_connections: usize,
     pub timeout: Duration,
+    pub stores: Stores,
 }
 
 pub struct Tokens {
@@ -34,8 +35,50 @@ pub struct Tokens {
     pub admin: Option<String>,
 }
 
+/// What is shared with other processes.
+#[derive(Default)]
+pub struct Stores {
+    pub redis: Option<Arc<dyn Lists>>,
+    pub postgres: Option<Database>,
+    /// Without it, a server keeps them in its folder.
+    pub profiles: Option<Arc<dyn ProfileStore>>,
+}
+
+pub struct Database {
+    pub lists: Arc<dyn Lists>,
+    pub snapshots: Arc<dyn Snapshots>,
+    pub orders: Arc<dyn OrderLog>,
+}
+
+/// Registers metrics that are kept elsewhere.
+pub type MoreMetrics = Box<dyn Fn(&mut Registry) + Send + Sync>;
+
+/// What only `serve` has.
+pub struct Counting {
+    pub data: PathBuf,
+    pub settings: Arc<Settings>,
+    pub feeds: Vec<Arc<dyn Feed>>,
+    pub feed_metrics: MoreMetrics,
+}
+
 impl Config {
-    pub(crate) fn schema(&self, stream: &str) -> &Schema {
+    pub fn schema(&self, stream: &str) -> &Schema {
         self.schemas.get(stream).unwrap_or(&self.default_schema)
+    }
+
+    /// For requests that are being received, parsed or logged.
+    pub(crate) fn backlog_bytes(&self) -> usize {
+        self.memory_bytes / 8
+    }
+
+    /// For lists that were computed elsewhere.
+    pub(crate) fn published_bytes(&self) -> usize {
+        self.memory_bytes / 16
+    }
+}
+
+impl Counting {
+    pub(crate) fn feed(&self, stream: &str) -> Option<&dyn Feed> {
+        self.feeds.iter().map(|feed| &**feed).find(|feed| feed.stream() == stream)
     }
 }

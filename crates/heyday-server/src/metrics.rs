@@ -1,13 +1,16 @@
 //! Prometheus metrics. No label holds an item or a scope, so the number of series is fixed by the streams.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use heyday_engine::MICROS_PER_SECOND;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
 use heyday_engine::live::Verdict;
-use heyday_store::Written;
+use heyday_store::{ListName, Written, wall_clock};
 use heyday_trend::{Omission, Signal};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -15,11 +18,11 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tokio::time::timeout_at;
 
-use crate::app::{App, Store};
+use crate::app::{App, Local, Store};
 use crate::moderation;
+use crate::publish::WINDOWS;
 use crate::read::{Content, Question, Subject};
 
-const MAIN_WINDOWS: [(&str, i64); 3] = [("1m", 60), ("1h", 3_600), ("1d", 86_400)];
 /// A scrape leaves out the lists that are not made by then. They are made in the background for the next.
 const SCRAPE_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -45,6 +48,10 @@ pub(crate) struct Metrics {
     events: Family<Labels<2>, Counter>,
     unscoped_events: Family<Labels<1>, Counter>,
     repeats: Counter,
+    list_sources: Family<Labels<1, &'static str>, Counter>,
+    /// For each stream, what its last overall list in Redis was fresh at.
+    published: Mutex<BTreeMap<String, i64>>,
+    snapshot_lag_seconds: Gauges<1>,
 }
 
 impl Default for Metrics {
@@ -58,6 +65,9 @@ impl Default for Metrics {
             events: Family::default(),
             unscoped_events: Family::default(),
             repeats: Counter::default(),
+            list_sources: Family::default(),
+            published: Mutex::default(),
+            snapshot_lag_seconds: Family::default(),
         }
     }
 }
@@ -70,6 +80,20 @@ impl Metrics {
 
     pub fn observe_age(&self, age: Duration) {
         self.answer_age_seconds.observe(age.as_secs_f64());
+    }
+
+    pub fn observe_source(&self, source: &'static str) {
+        self.list_sources.get_or_create(&[("source", source)]).inc();
+    }
+
+    pub fn observe_published(&self, name: &ListName, fresh_at: i64) {
+        if matches!(name, ListName::Top { scope, .. } if scope == "global") {
+            self.published.lock().insert(name.stream().into(), fresh_at);
+        }
+    }
+
+    pub fn observe_snapshots(&self, stream: &str, lag_micros: i64) {
+        self.snapshot_lag_seconds.get_or_create(&[("stream", stream.into())]).set(lag_micros as f64 / 1e6);
     }
 
     /// `stream` is `None` if no such stream was made.
@@ -109,20 +133,62 @@ impl Metrics {
     }
 }
 
-pub(crate) async fn scrape(app: &App) -> String {
-    let (mut registry, settings) = (Registry::with_prefix("heyday"), &app.config.store);
-    app.metrics.register(&mut registry);
-    let resident = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
-    for (name, help, bytes) in [
-        ("memory_bytes", "Resident memory", resident),
-        ("memory_limit_bytes", "What --memory allows", settings.memory_bytes),
-        ("backlog_bytes", "Memory for writes that are under way", app.backlog.bytes()),
-    ] {
-        registry.register(name, help, ConstGauge::new(bytes as f64));
-    }
+pub(crate) fn respond(registry: &Registry) -> Response {
+    let (mut text, kind) = (String::new(), "application/openmetrics-text; version=1.0.0; charset=utf-8");
+    prometheus_client::encoding::text::encode(&mut text, registry).expect("a string has room");
+    ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], text).into_response()
+}
 
+/// With the metrics that every process has.
+pub(crate) fn registry(memory_bytes: usize) -> Registry {
+    let mut registry = Registry::with_prefix("heyday");
+    let resident = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
+    registry.register("memory_bytes", "Resident memory", ConstGauge::new(resident as f64));
+    registry.register("memory_limit_bytes", "What --memory allows", ConstGauge::new(memory_bytes as f64));
+    registry
+}
+
+pub(crate) async fn scrape(app: &App) -> Registry {
+    let mut registry = registry(app.config.memory_bytes);
+    app.metrics.register(&mut registry);
+    let help = "Memory for writes that are under way";
+    registry.register("backlog_bytes", help, ConstGauge::new(app.backlog.bytes() as f64));
+    register_stores(app, &mut registry);
+    if let Ok(local) = app.local() {
+        register_disk(local, &mut registry);
+        (local.counting.feed_metrics)(&mut registry);
+    }
+    if let Ok(store) = app.store() {
+        register_stats(store, &mut registry);
+        register_streams(store, &mut registry).await;
+        register_rules(store, &mut registry);
+    }
+    registry
+}
+
+fn register_stores(app: &App, registry: &mut Registry) {
+    let (metrics, [open, lags]) = (&app.metrics, [(); 2].map(|()| Gauges::<1>::default()));
+    for breaker in &app.breakers {
+        open.get_or_create(&[("store", breaker.name.into())]).set(u8::from(breaker.is_open()).into());
+    }
+    for (stream, fresh_at) in metrics.published.lock().iter() {
+        lags.get_or_create(&[("stream", stream.clone())]).set((wall_clock() - fresh_at) as f64 / 1e6);
+    }
+    registry.register("breaker_open", "1 while a store is taken to be down", open);
+    registry.register("publish_lag_seconds", "The age of the last overall list that reached Redis", lags);
+    let help = "How long the oldest missing snapshot has been due";
+    registry.register("snapshot_lag_seconds", help, metrics.snapshot_lag_seconds.clone());
+    registry.register(
+        "list_fetches",
+        "Lists fetched by `heyday api`, by where from",
+        metrics.list_sources.clone(),
+    );
+}
+
+fn register_disk(local: &Local, registry: &mut Registry) {
+    let settings = &local.counting.settings;
     let (used, limits) = (Gauges::<1>::default(), Gauges::<1>::default());
-    let files = app.disk.list().unwrap_or_default();
+    let files = local.disk.list().unwrap_or_default();
     for (part, mark, limit) in
         [("log", ".log", settings.log_bytes), ("history", ".sqlite", settings.history_bytes)]
     {
@@ -132,18 +198,9 @@ pub(crate) async fn scrape(app: &App) -> String {
     }
     registry.register("disk_bytes", "The size of the data folder's files", used);
     registry.register("disk_limit_bytes", "What --log-size and --history-size allow", limits);
-    if let Ok(bytes) = fs4::available_space(&app.config.data) {
+    if let Ok(bytes) = fs4::available_space(&local.counting.data) {
         registry.register("disk_free_bytes", "Room on the data folder's disk", ConstGauge::new(bytes as f64));
     }
-
-    if let Ok(store) = app.store() {
-        register_stats(store, &mut registry);
-        register_streams(store, &mut registry).await;
-        register_rules(store, &mut registry);
-    }
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string has room");
-    text
 }
 
 fn register_stats(store: &Store, registry: &mut Registry) {
@@ -209,9 +266,8 @@ async fn register_streams(store: &Store, registry: &mut Registry) {
     let deadline = tokio::time::Instant::now() + SCRAPE_PATIENCE;
     for (stream, len) in store.pipeline.counts.streams() {
         scopes.get_or_create(&[("stream", stream.clone())]).set(len as f64);
-        for (window, seconds) in MAIN_WINDOWS {
-            let (window_micros, subject) = (seconds * MICROS_PER_SECOND, Subject::ByCount { k: 10 });
-            let mut question = Question::overall(&stream, window_micros, subject);
+        for (window, micros) in WINDOWS {
+            let mut question = Question::overall(&stream, micros, Subject::ByCount { k: 10 });
             if let Ok(Ok(answer)) = timeout_at(deadline, store.answers.get(&mut question)).await
                 && let Content::ByCount(_, share, total) = answer.content
             {

@@ -1,12 +1,12 @@
 //! The routes for those who run the server.
 
 use axum::http::StatusCode;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::header::CACHE_CONTROL;
 use axum::response::{IntoResponse, Response};
 use tokio::sync::oneshot;
 use utoipa::OpenApi;
 
-use crate::app::App;
+use crate::app::{App, Role};
 use crate::problem::{Problem, uncached};
 use crate::routes::Api;
 
@@ -27,11 +27,17 @@ pub(crate) fn healthz() -> Response {
     get, path = "/readyz", tag = "operations", security(()),
     responses(
         (status = 200, description = "They can", body = String),
-        (status = 503, description = "The server is starting or stopping", body = Problem),
+        (status = 503, description = "The server is starting, catching up with Kafka, or stopping", body = Problem),
     ),
 )]
 pub(crate) fn readyz(app: &App) -> Result<Response, Problem> {
-    app.store()?;
+    if let Role::Serve(local) = &app.role {
+        app.store()?;
+        if let Some(feed) = local.counting.feeds.iter().find(|feed| feed.caught_up_at().is_none()) {
+            let why = format!("the stream `{}` has yet to catch up with Kafka", feed.stream());
+            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, why));
+        }
+    }
     if *app.is_stopping.borrow() {
         Err(Problem::stopping())
     } else {
@@ -45,8 +51,7 @@ pub(crate) fn readyz(app: &App) -> Result<Response, Problem> {
     responses((status = 200, description = "The metrics", content_type = "application/openmetrics-text", body = String)),
 )]
 pub(crate) async fn metrics(app: &App) -> Response {
-    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], crate::metrics::scrape(app).await).into_response()
+    crate::metrics::respond(&crate::metrics::scrape(app).await)
 }
 
 /// Give this description

@@ -37,6 +37,14 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, error)
     }
 
+    pub fn not_published(what: &str) -> Self {
+        let has = "lists by count for 1m, 1h and 1d, and each place's trends of the hour, with their history";
+        Self::new(
+            StatusCode::NOT_FOUND,
+            format!("ask `heyday serve` for {what}; `heyday api` has only {has}"),
+        )
+    }
+
     pub fn stopping() -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
     }
@@ -50,7 +58,8 @@ impl From<Refusal> for Problem {
             | Refusal::TooManyRules(..)
             | Refusal::NoRoomForRules
             | Refusal::AliasOfBlocked(_)
-            | Refusal::NotForPosts(_) => StatusCode::BAD_REQUEST,
+            | Refusal::NotForPosts(_)
+            | Refusal::OnlyForPosts(_) => StatusCode::BAD_REQUEST,
             Refusal::NoStream(_)
             | Refusal::BeyondHistory
             | Refusal::BeyondMinutes

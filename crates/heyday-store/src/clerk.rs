@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use crate::checkpoint::Mark;
 use crate::ledger::Account;
-use crate::{Action, Clock, Counts, Cut, Downstream, Ending, Receipts, Record, Rejection, Reply, Settings};
+use crate::{
+    Action, Clock, Counts, Cut, Downstream, Ending, Form, Progress, Receipts, Record, Rejection, Reply,
+    Settings,
+};
 
 /// A checkpoint starts after this many events or terms, so that a restart has only seconds of log to replay.
 const MAX_EVENTS_BETWEEN_CHECKPOINTS: u64 = 16_000_000;
@@ -23,7 +26,8 @@ pub(crate) struct Clerk {
 impl Clerk {
     /// Applies the record at `mark`, and returns its request's reply if it is the last.
     pub fn apply(&mut self, record: Record, mark: Mark, downstream: &mut impl Downstream) -> Option<Reply> {
-        let Record { stream, arrival, events, ending, order } = record;
+        let is_text = record.is_text() == Some(true);
+        let Record { stream, arrival, events, ending, order, form, progress } = record;
         let has_long_replay = self.events_since_cut >= MAX_EVENTS_BETWEEN_CHECKPOINTS
             || mark.position - self.cut_at.position >= self.settings.log_bytes / 4;
         if downstream.is_full() || (has_long_replay && downstream.may_checkpoint(true)) {
@@ -41,10 +45,13 @@ impl Clerk {
                 self.counts.revise();
             }
         }
-        if events.rows() > 0 {
+        if events.rows() > 0 && !matches!(form, Form::Samples { .. }) {
             self.events_since_cut += events.items.len() as u64;
-            let admitted = self.counts.ledger.lock().admit(&stream, events, arrival, &self.settings);
+            let admitted = self.counts.ledger.lock().admit(&stream, events, is_text, arrival, &self.settings);
             downstream.count(&stream, admitted);
+        }
+        if let Some(Progress { source, offsets }) = progress {
+            self.counts.ledger.lock().offsets.entry(source).or_default().extend(offsets);
         }
 
         let Ending { key, rejected, errors } = ending?;

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use heyday_engine::live::{Admitted, Horizon, Open};
+use heyday_engine::live::{Admitted, Grain, Horizon, Open};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::history::{Catalog, Shelf};
 use crate::ledger::{Account, Ledger};
-use crate::{Cut, Error, Moderation, Recall, Refusal, Settings};
+use crate::{Cut, Error, Moderation, Order, Recall, Refusal, Settings};
 
 /// Each of a stream's counted events is in exactly one of its shelf, its frozen cells and its open cells.
 #[derive(Default)]
@@ -118,6 +118,45 @@ impl Counts {
 
     pub fn moderation(&self, stream: &str) -> Result<Moderation, Refusal> {
         self.with_account(stream, |account| account.moderation.clone())
+    }
+
+    /// Whether an order is within the limits.
+    pub fn check(&self, stream: &str, order: &Order) -> Result<(), Refusal> {
+        let room = || {
+            let all = Vec::from_iter(self.ledger.lock().streams.values().map(|it| it.moderation.clone()));
+            self.settings.moderation_bytes().saturating_sub(all.iter().map(Moderation::memory_bytes).sum())
+        };
+        self.moderation(stream)?.check(order, room)
+    }
+
+    /// For each source that is read in order, the next offsets of its partitions.
+    pub fn offsets(&self) -> BTreeMap<String, BTreeMap<i32, i64>> {
+        self.ledger.lock().offsets.clone()
+    }
+
+    /// Whether the stream's items are terms of text, once its name or its first write has settled that.
+    pub fn settled_as_text(&self, stream: &str) -> Option<bool> {
+        self.with_account(stream, |account| account.settled_as_text(stream)).ok()?
+    }
+
+    pub fn last_ban_position(&self, stream: &str) -> u64 {
+        self.moderation(stream).map_or(0, |moderation| moderation.last_ban_position())
+    }
+
+    /// The time of the newest event that is counted.
+    pub fn newest(&self, stream: &str) -> Option<i64> {
+        self.streams.lock().get(stream)?.newest
+    }
+
+    /// The start of the oldest minute that is still kept by the minute.
+    pub fn oldest_minute(&self, stream: &str, now: i64) -> i64 {
+        let kept = self.streams.lock().get(stream).map_or(Horizon::NONE, Stream::horizon);
+        kept.later(self.settings.retention.horizon(now)).0[Grain::Minute as usize] * Grain::Minute.micros()
+    }
+
+    pub fn scopes(&self, stream: &str) -> Vec<String> {
+        self.with_account(stream, |account| account.scopes.names().map(str::to_owned).collect())
+            .unwrap_or_default()
     }
 
     /// Whether the stream's items are terms of text, and when it was last written to.

@@ -65,6 +65,8 @@ pub enum Refusal {
     AliasOfBlocked(String),
     #[error("the stream `{0}` holds plain events, which are compared byte for byte; send posts to another")]
     NotForPosts(String),
+    #[error("the stream `{0}` holds terms of posts; send plain events to another")]
+    OnlyForPosts(String),
     #[error("{0}")]
     Unavailable(String),
 }

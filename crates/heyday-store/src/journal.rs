@@ -157,13 +157,7 @@ impl Journal {
         now: i64,
         downstream: &mut impl Downstream,
     ) -> Result<u64, Refusal> {
-        let counts = &self.clerk.counts;
-        let room = || {
-            let used: usize =
-                counts.ledger.lock().streams.values().map(|it| it.moderation.memory_bytes()).sum();
-            counts.settings.moderation_bytes().saturating_sub(used)
-        };
-        counts.moderation(stream)?.check(&order, room)?;
+        self.clerk.counts.check(stream, &order)?;
         let (position, order) = (self.position(), Some(order));
         self.log_and_apply(
             vec![Record { stream: stream.into(), arrival: now, order, ..Record::default() }],
@@ -171,6 +165,26 @@ impl Journal {
             downstream,
         )?;
         Ok(position)
+    }
+
+    /// Logs what a feed has read in one frame, so that its progress is stored with its counts.
+    pub fn feed(&mut self, mut records: Vec<Record>, now: i64, downstream: &mut impl Downstream) -> Outcome {
+        let mut are_text = HashMap::<String, bool>::new();
+        for (record, is_text) in records.iter().filter_map(|record| Some((record, record.is_text()?))) {
+            let settled = self.clerk.counts.settled_as_text(&record.stream);
+            if is_text != *are_text.entry_ref(&record.stream).or_insert(settled.unwrap_or(is_text)) {
+                let stream = record.stream.clone();
+                return Err(if is_text {
+                    Refusal::NotForPosts(stream)
+                } else {
+                    Refusal::OnlyForPosts(stream)
+                });
+            }
+        }
+        records.iter_mut().for_each(|record| self.warden.judge(record));
+        records.last_mut().into_iter().for_each(|last| last.ending = Some(Ending::default()));
+        let reply = self.log_and_apply(records, now, downstream)?.pop().unwrap_or_default();
+        Ok(Written { reply, is_repeat: false })
     }
 
     /// Whether a ban is waiting for a checkpoint.

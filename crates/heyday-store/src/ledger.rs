@@ -23,6 +23,9 @@ pub(crate) struct Ledger {
     pub ban_reach: u64,
     #[serde(default)]
     was_on_event_clock: bool,
+    /// For each source that is read in order, its partitions' next offsets.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub offsets: BTreeMap<String, BTreeMap<i32, i64>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,7 +113,14 @@ impl Ledger {
     }
 
     /// Decides what counts where, and adds that to the reply. There must be at least one event.
-    pub fn admit(&mut self, stream: &str, mut events: Events, arrival: i64, settings: &Settings) -> Admitted {
+    pub fn admit(
+        &mut self,
+        stream: &str,
+        mut events: Events,
+        is_text: bool,
+        arrival: i64,
+        settings: &Settings,
+    ) -> Admitted {
         if !self.streams.contains_key(stream) {
             self.streams.insert(stream.into(), Account::default());
         }
@@ -119,7 +129,7 @@ impl Ledger {
         let (account, reply) = (self.streams.get_mut(stream).expect("it was just made"), &mut self.reply);
         let too_heavy = account.limit_weights(&mut events, arrival);
         let time_of = |row: usize| events.time(row, arrival);
-        account.has_posts |= events.are_posts();
+        account.has_posts |= is_text;
         let newest = events.times.iter().copied().max().unwrap_or(arrival);
         account.latest_arrival = account.latest_arrival.max(Some(arrival));
         account.newest_event = account.newest_event.max(Some(newest));

@@ -18,8 +18,11 @@ mod error;
 mod history;
 mod journal;
 mod ledger;
+mod listing;
 mod log;
 mod moderation;
+mod outside;
+pub mod parcel;
 mod pipeline;
 mod profiles;
 mod read;
@@ -39,17 +42,19 @@ pub use disk::{Disk, File, Folder};
 pub use error::{Error, Refusal};
 pub use history::History;
 pub use journal::{Downstream, Journal, Outcome, Submission, Written, open};
+pub use listing::{ListName, Listed, Listing};
 pub use log::{Found, scan};
 pub use moderation::{Action, Decision, Moderation, Order};
+pub use outside::{Feed, Fetched, Lists, OrderLog, ProfileStore, SharedOrder, Snapshots};
 pub use pipeline::{Pipeline, Stats};
 pub use profiles::Profiles;
 pub use read::{Ask, Decayed, Frame, Halt, Looked, Point, Reader};
 pub use recall::Recall;
 pub use receipts::{Key, Receipts, Rejection, Reply};
-pub use record::{Ending, Record};
+pub use record::{Ending, Form, Progress, Record};
 pub use repair::{Finding, repair};
 pub use settings::{Clock, POSTS, Policy, Settings};
-pub use warden::HeldBack;
+pub use warden::{HeldBack, judge};
 
 /// Microseconds since the Unix epoch.
 pub fn wall_clock() -> i64 {

@@ -74,6 +74,9 @@ pub struct Decision {
 struct Ban {
     /// A lifted ban is kept, so that another takes nothing back twice.
     is_lifted: bool,
+    /// When it was last ordered or lifted.
+    #[serde(default)]
+    time: i64,
     /// The positions in the log whose counts are yet to be taken back. Those before it have been.
     owed: Range<u64>,
 }
@@ -101,6 +104,25 @@ impl Moderation {
 
     pub fn banned(&self) -> impl Iterator<Item = &str> {
         self.bans.iter().filter(|(_, ban)| !ban.is_lifted).map(|(user, _)| user.as_str())
+    }
+
+    /// Everyone who is or was banned, with whether they are, and since when.
+    pub fn ban_states(&self) -> impl Iterator<Item = (&str, bool, i64)> {
+        self.bans.iter().map(|(user, ban)| (user.as_str(), !ban.is_lifted, ban.time))
+    }
+
+    pub(crate) fn last_ban_position(&self) -> u64 {
+        self.bans.values().map(|ban| ban.owed.end).max().unwrap_or(0)
+    }
+
+    /// The actions that would make the same rules and bans.
+    pub fn actions(&self) -> Vec<Action> {
+        let rules = self.rules.iter().map(|(term, rule)| match (term.to_owned(), rule) {
+            (term, Rule::Block) => Action::Block { term },
+            (term, Rule::Approve) => Action::Approve { term },
+            (term, Rule::Alias(to)) => Action::Alias { term, to: to.clone() },
+        });
+        rules.chain(self.banned().map(|user| Action::Ban { user_id: user.into() })).collect()
     }
 
     pub(crate) fn is_banned(&self, user: &[u8]) -> bool {
@@ -145,7 +167,7 @@ impl Moderation {
     }
 
     /// Carries out the order at this position of the log.
-    pub(crate) fn apply(&mut self, order: &Order, time: i64, position: u64) {
+    pub fn apply(&mut self, order: &Order, time: i64, position: u64) {
         let mut changes = Vec::new();
         for action in &order.actions {
             match action {
@@ -155,13 +177,13 @@ impl Moderation {
                 Action::Clear { term } => changes.push((term, None)),
                 Action::Ban { user_id } => {
                     let ban = Arc::make_mut(&mut self.bans).entry(user_id.clone()).or_default();
-                    (ban.is_lifted, ban.owed.end) = (false, position);
+                    (ban.is_lifted, ban.time, ban.owed.end) = (false, time, position);
                 }
                 Action::Unban { user_id } => {
                     Arc::make_mut(&mut self.bans)
                         .get_mut(user_id)
                         .into_iter()
-                        .for_each(|ban| ban.is_lifted = true);
+                        .for_each(|ban| (ban.is_lifted, ban.time) = (true, time));
                 }
                 Action::DeletePost { .. } => continue,
             }

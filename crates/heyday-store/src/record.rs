@@ -1,5 +1,7 @@
 //! What the log holds: each request's valid events, in one or more records.
 
+use std::collections::BTreeMap;
+
 use heyday_engine::live::{Events, MAX_WEIGHT, NO_SCOPE, Verdict};
 use heyday_engine::{Column, Span};
 
@@ -9,6 +11,8 @@ use heyday_engine::wire::{Put, Take, is_time};
 const EVENTS: u8 = 1;
 /// The same, followed by what only posts, verdicts and orders need.
 const EXTENDED: u8 = 2;
+/// The same, followed by what only a feed needs.
+const FED: u8 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
@@ -18,6 +22,60 @@ pub struct Record {
     /// On a request's last record.
     pub ending: Option<Ending>,
     pub order: Option<Order>,
+    pub form: Form,
+    pub progress: Option<Progress>,
+}
+
+/// What a record's rows are.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Events,
+    /// Events that a worker has judged and added up. `users` is empty, or has each row's users if it had no more
+    /// than two, as hashes.
+    Sums { is_text: bool, users: Vec<[u32; 2]> },
+    /// Some of the posts that a worker has counted, which are only evidence. Each term stands for so many.
+    Samples { stand_for: Vec<u32> },
+}
+
+/// How far something that is read in order has been read: each partition's next offset.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub source: String,
+    pub offsets: BTreeMap<i32, i64>,
+}
+
+impl Form {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Events => out.push(0),
+            Self::Sums { is_text, users } => {
+                out.push(1 + u8::from(*is_text));
+                out.list(users, |out, users| users.iter().for_each(|user| out.extend(user.to_le_bytes())));
+            }
+            Self::Samples { stand_for } => {
+                out.push(3);
+                out.list(stand_for, |out, &posts| out.number(posts.into()));
+            }
+        }
+    }
+
+    fn read(from: &mut Take<'_>, events: &Events) -> Option<Self> {
+        let user = |from: &mut Take<'_>| from.array().map(u32::from_le_bytes);
+        match from.array()? {
+            [0] => Some(Self::Events),
+            [kind @ (1 | 2)] => {
+                let users = from.many(|from| Some([user(from)?, user(from)?]))?;
+                (users.is_empty() || users.len() == events.rows())
+                    .then_some(Self::Sums { is_text: kind == 2, users })
+            }
+            [3] => {
+                let stand_for = from.many(Take::small)?;
+                (stand_for.len() == events.items.len()).then_some(Self::Samples { stand_for })
+            }
+            _ => None,
+        }
+    }
 }
 
 /// What a request's reply needs beside its events.
@@ -55,10 +113,26 @@ fn take_scope(from: &mut Take<'_>, scopes: usize) -> Option<u32> {
 }
 
 impl Record {
+    /// Whether its items are terms of text, if it shows that.
+    pub fn is_text(&self) -> Option<bool> {
+        match self.form {
+            Form::Events => (self.events.rows() > 0).then(|| self.events.are_posts()),
+            Form::Sums { is_text, .. } => Some(is_text),
+            Form::Samples { .. } => None,
+        }
+    }
+
     pub fn write(&self, out: &mut Vec<u8>) {
         let events = &self.events;
-        let is_extended = events.are_posts() || !events.verdicts.is_empty() || self.order.is_some();
-        out.push(if is_extended { EXTENDED } else { EVENTS });
+        let is_fed = self.form != Form::Events || self.progress.is_some();
+        let is_extended = is_fed || events.are_posts() || !events.verdicts.is_empty() || self.order.is_some();
+        out.push(if is_fed {
+            FED
+        } else if is_extended {
+            EXTENDED
+        } else {
+            EVENTS
+        });
         out.text(&self.stream);
         out.signed(self.arrival);
         [&events.items, &events.users, &events.ids].into_iter().for_each(|column| put_column(out, column));
@@ -92,6 +166,15 @@ impl Record {
                 out.text(&serde_json::to_string(order).expect("it is plain data"))
             });
         }
+        if is_fed {
+            self.form.write(out);
+            out.list(self.progress.as_slice(), |out, Progress { source, offsets }| {
+                out.text(source);
+                out.list(&Vec::from_iter(offsets), |out, &(&partition, &offset)| {
+                    [partition.into(), offset].into_iter().for_each(|number| out.signed(number))
+                });
+            });
+        }
     }
 
     /// The records of a frame, unless they could not have been written.
@@ -104,7 +187,7 @@ impl Record {
     }
 
     fn read(from: &mut Take<'_>) -> Option<Self> {
-        let [kind @ (EVENTS | EXTENDED)] = from.array()? else { return None };
+        let [kind @ (EVENTS | EXTENDED | FED)] = from.array()? else { return None };
         let (stream, arrival) = (from.text()?.to_owned(), from.signed().filter(|&time| is_time(time))?);
         let mut events = Self::read_events(from, arrival)?;
         let mut endings = from.many(|from| {
@@ -112,7 +195,7 @@ impl Record {
             Some(Ending { key, rejected: from.small()?, errors: Rejection::read_all(from)? })
         })?;
         let mut order = None;
-        if kind == EXTENDED {
+        if kind != EVENTS {
             let posts =
                 from.many(|from| Some((from.small()? as usize, u64::from_le_bytes(from.array()?))))?;
             if !posts.is_empty() {
@@ -123,7 +206,26 @@ impl Record {
             events.verdicts = from.many(|from| Verdict::ALL.get(from.small()? as usize).copied())?;
             order = from.many(|from| serde_json::from_str(from.text()?).ok())?.pop();
         }
-        Self::is_square(&events).then(|| Self { stream, arrival, events, ending: endings.pop(), order })
+        let (mut form, mut progress) = Default::default();
+        if kind == FED {
+            let offset = |from: &mut Take<'_>| Some((from.signed()?.try_into().ok()?, from.signed()?));
+            let read = |from: &mut Take<'_>| {
+                Some(Progress {
+                    source: from.text()?.into(),
+                    offsets: from.many(offset)?.into_iter().collect(),
+                })
+            };
+            (form, progress) = (Form::read(from, &events)?, from.many(read)?.pop());
+        }
+        Self::is_square(&events).then(|| Self {
+            stream,
+            arrival,
+            events,
+            ending: endings.pop(),
+            order,
+            form,
+            progress,
+        })
     }
 
     fn read_events(from: &mut Take<'_>, arrival: i64) -> Option<Events> {

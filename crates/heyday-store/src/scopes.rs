@@ -63,6 +63,10 @@ impl Scopes {
         self.entries.contains_key(scope)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

@@ -119,21 +119,6 @@ impl Settings {
         self.memory_bytes / 32
     }
 
-    /// For requests that are being received, parsed or logged.
-    pub fn backlog_bytes(&self) -> usize {
-        self.memory_bytes / 8
-    }
-
-    /// For lists that were computed elsewhere.
-    pub fn published_bytes(&self) -> usize {
-        self.memory_bytes / 16
-    }
-
-    /// For the terms of one request's posts.
-    pub fn term_bytes(&self) -> usize {
-        self.memory_bytes / 16
-    }
-
     /// For the errors in replies that may have to be given again.
     pub(crate) fn rejection_bytes(&self) -> usize {
         self.memory_bytes / 64

@@ -7,7 +7,7 @@ use heyday_engine::MICROS_PER_SECOND;
 use heyday_engine::live::Verdict;
 use heyday_trend::{Cap, Pair};
 
-use crate::{Counts, Disk, Error, POSTS, Record, Settings, log};
+use crate::{Counts, Disk, Error, Form, POSTS, Policy, Record, Settings, log};
 
 /// The recall is saved at least this often, and not for less log than this.
 const SAVE_MICROS: i64 = 600 * MICROS_PER_SECOND;
@@ -31,15 +31,47 @@ pub(crate) struct Warden {
     saved: (u64, i64, u64),
 }
 
-fn limit_of(record: &Record, settings: &Settings) -> Option<u16> {
-    let limit = settings.policy(&record.stream).cap(record.events.are_posts() || record.stream == POSTS);
-    limit.filter(|_| !record.events.users.is_empty())
+fn limit_of(record: &Record, policy: &Policy) -> Option<u16> {
+    let limit = policy.cap(record.events.are_posts() || record.stream == POSTS);
+    limit.filter(|_| !record.events.users.is_empty() && record.form == Form::Events)
+}
+
+/// Gives a record its verdicts. `is_banned` is `None` if nobody is.
+pub fn judge(record: &mut Record, policy: &Policy, cap: &mut Cap, is_banned: Option<impl Fn(&[u8]) -> bool>) {
+    let limit = limit_of(record, policy);
+    let Record { stream, arrival, events, .. } = record;
+    let is_banned = is_banned.filter(|_| !events.users.is_empty());
+    if limit.is_none() && is_banned.is_none() && events.bot_scores.is_empty() {
+        return;
+    }
+    let mut verdicts = Vec::with_capacity(events.items.len());
+    for row in 0..events.rows() {
+        let (user, items) = (events.user(row), events.items.row(row));
+        let whole = match limit.filter(|_| !user.is_empty()) {
+            _ if is_banned.as_ref().is_some_and(|is_banned| is_banned(user)) => Verdict::Banned,
+            _ if events.bot_scores.get(row).is_some_and(|&score| score > policy.max_bot_score) => {
+                Verdict::Bot
+            }
+            None => Verdict::Counted,
+            Some(limit) => {
+                let user = Pair::of_user(stream, user, events.time(row, *arrival));
+                let admitted = items.map(|item| cap.admit(user.with(events.items.get(item)), limit));
+                verdicts
+                    .extend(admitted.map(|counts| if counts { Verdict::Counted } else { Verdict::Capped }));
+                continue;
+            }
+        };
+        verdicts.resize(items.end, whole);
+    }
+    if verdicts.iter().any(|&verdict| verdict != Verdict::Counted) {
+        events.verdicts = verdicts;
+    }
 }
 
 /// Visits each item that has a user and has been before the cap, with whether it counted.
 fn each_pair(record: &Record, settings: &Settings, mut visit: impl FnMut(Pair, bool)) {
     let Record { stream, arrival, events, .. } = record;
-    let rows = if limit_of(record, settings).is_some() { events.rows() } else { 0 };
+    let rows = if limit_of(record, settings.policy(stream)).is_some() { events.rows() } else { 0 };
     for row in (0..rows).filter(|&row| !events.user(row).is_empty()) {
         let user = Pair::of_user(stream, events.user(row), events.time(row, *arrival));
         for item in events.items.row(row) {
@@ -66,38 +98,10 @@ impl Warden {
         Ok(warden)
     }
 
-    /// Gives a record its verdicts.
     pub fn judge(&mut self, record: &mut Record) {
-        let (settings, moderation) =
-            (&*self.counts.settings, self.counts.moderation(&record.stream).unwrap_or_default());
-        let (limit, max_bot_score) =
-            (limit_of(record, settings), settings.policy(&record.stream).max_bot_score);
-        let Record { stream, arrival, events, .. } = record;
-        let has_bans = moderation.has_bans() && !events.users.is_empty();
-        if limit.is_none() && !has_bans && events.bot_scores.is_empty() {
-            return;
-        }
-        let mut verdicts = Vec::with_capacity(events.items.len());
-        for row in 0..events.rows() {
-            let (user, items) = (events.user(row), events.items.row(row));
-            let whole = match limit.filter(|_| !user.is_empty()) {
-                _ if has_bans && moderation.is_banned(user) => Verdict::Banned,
-                _ if events.bot_scores.get(row).is_some_and(|&score| score > max_bot_score) => Verdict::Bot,
-                None => Verdict::Counted,
-                Some(limit) => {
-                    let user = Pair::of_user(stream, user, events.time(row, *arrival));
-                    let admitted = items.map(|item| self.cap.admit(user.with(events.items.get(item)), limit));
-                    verdicts.extend(
-                        admitted.map(|counts| if counts { Verdict::Counted } else { Verdict::Capped }),
-                    );
-                    continue;
-                }
-            };
-            verdicts.resize(items.end, whole);
-        }
-        if verdicts.iter().any(|&verdict| verdict != Verdict::Counted) {
-            events.verdicts = verdicts;
-        }
+        let moderation = self.counts.moderation(&record.stream).unwrap_or_default();
+        let is_banned = moderation.has_bans().then_some(|user: &[u8]| moderation.is_banned(user));
+        judge(record, self.counts.settings.policy(&record.stream), &mut self.cap, is_banned);
     }
 
     /// Undoes the judging of a record that could not be logged, so that it is not capped when it comes again.
@@ -109,14 +113,14 @@ impl Warden {
 
     fn remember(&self, record: &Record) {
         let is_text =
-            record.events.are_posts() || self.counts.nature(&record.stream).is_ok_and(|(is_text, _)| is_text);
+            record.is_text() == Some(true) || self.counts.settled_as_text(&record.stream) == Some(true);
         self.counts.recall.add(record, self.counts.settings.policy(&record.stream).needs_only_users(is_text));
     }
 
     /// Takes in a record that has just been logged.
     pub fn witness(&mut self, record: &Record) {
         self.remember(record);
-        if !record.events.verdicts.is_empty() {
+        if !record.events.verdicts.is_empty() && record.form == Form::Events {
             let held_back = self.held_back.entry(record.stream.clone()).or_default();
             record.events.verdicts.iter().for_each(|&verdict| held_back[verdict as usize] += 1);
         }

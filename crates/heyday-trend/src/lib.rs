@@ -21,7 +21,7 @@ pub use baseline::{Baseline, Past, Plan};
 pub use board::Board;
 pub use cap::{Cap, Pair};
 pub use curate::{Curator, Omission, Trend};
-pub use evidence::{Evidence, MAX_MIN_USERS, MAX_QUICK_USERS, Post, ScopeMask, Signal};
+pub use evidence::{Evidence, Head, MAX_MIN_USERS, MAX_QUICK_USERS, Post, ScopeMask, Signal, user_hash};
 pub use onset::Onset;
 pub use profile::Profile;
 pub use rules::{Rule, Rules};

@@ -12,7 +12,7 @@ use heyday_trend::{Formula, Kinds};
 use jiff::tz::TimeZone;
 
 use crate::send::SendFlags;
-use crate::serve::{ConfigFile, FolderFlags, ServeFlags};
+use crate::serve::{ApiFlags, ConfigFile, ConfigFlag, FolderFlags, ServeFlags, WorkerFlags};
 
 /// What is hot right now? Top-K lists of large streams, with bounds that are always true.
 #[derive(Parser)]
@@ -59,7 +59,18 @@ pub enum Command {
     /// seconds to 7 days at /v1/trending. A write is answered only once it is on disk. A flag overrides its
     /// variable, and that overrides its key in the file of --config.
     Serve(Box<ServeFlags>),
-    /// Feed files or standard input to a server
+    /// Turn a Kafka topic's events into summaries, as one of a group
+    ///
+    /// Workers with the same --kafka-group share the topic's partitions. Each filters and counts its events,
+    /// and about once a second writes summaries to a second topic, in one transaction with its offsets.
+    /// `heyday serve --kafka-topic` adds those up.
+    Worker(Box<WorkerFlags>),
+    /// Serve the lists that servers have published to Redis and PostgreSQL
+    ///
+    /// It keeps nothing, so any number can run. If Redis is down, it serves the last snapshot and says how old
+    /// that is.
+    Api(Box<ApiFlags>),
+    /// Feed files or standard input to a server, or to Kafka
     ///
     /// Rows are read as by `heyday top`, and sent in batches. A batch is tried again with the same
     /// idempotency key until the server has it, so each row counts once. If no field is named, JSON objects
@@ -72,6 +83,8 @@ pub enum Command {
         to: PathBuf,
         #[command(flatten)]
         folder: FolderFlags,
+        #[command(flatten)]
+        config: ConfigFlag,
     },
     /// Check a stopped server's data folder, and say what a repair would lose
     Repair {
@@ -80,6 +93,8 @@ pub enum Command {
         apply: bool,
         #[command(flatten)]
         folder: FolderFlags,
+        #[command(flatten)]
+        config: ConfigFlag,
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },

@@ -1,7 +1,9 @@
 //! The `heyday` command: flags, threads, files and output around the engine.
 
 mod cli;
+mod connect;
 mod folder;
+mod http;
 mod input;
 mod memory;
 mod output;
@@ -46,9 +48,11 @@ fn run() -> Result<()> {
         Command::Top(flags) => return top::run(*flags),
         Command::Rising(flags) => return rising::run(*flags),
         Command::Serve(flags) => return serve::run(*flags, &file),
+        Command::Worker(flags) => return serve::work(*flags, &file),
+        Command::Api(flags) => return serve::api(*flags, &file),
         Command::Send(flags) => return send::run(*flags),
-        Command::Backup { to, folder } => return folder::back_up(&folder.data, &to),
-        Command::Repair { apply, folder } => return folder::repair(&folder.data, apply),
+        Command::Backup { to, folder, .. } => return folder::back_up(&folder.data, &to),
+        Command::Repair { apply, folder, .. } => return folder::repair(&folder.data, apply),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "heyday", &mut text)
         }

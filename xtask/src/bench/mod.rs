@@ -11,8 +11,22 @@ use anyhow::{Result, ensure};
 
 use self::plot::Panel;
 
-const PARTS: [&str; 11] =
-    ["files", "scale", "cpu", "library", "serve", "day", "mixed", "tenfold", "posts", "bursts", "campaigns"];
+const PARTS: [&str; 14] = [
+    "files",
+    "scale",
+    "cpu",
+    "library",
+    "serve",
+    "day",
+    "mixed",
+    "tenfold",
+    "posts",
+    "bursts",
+    "campaigns",
+    "flink",
+    "workers",
+    "freshness",
+];
 const ROUNDS: usize = 5;
 const K: usize = 1_000;
 /// Generated input and the peers' installation.
@@ -34,6 +48,9 @@ pub fn run(parts: &[&str]) -> Result<()> {
             "posts" => serve::posts()?,
             "bursts" => serve::bursts()?,
             "campaigns" => serve::campaigns()?,
+            "flink" => serve::against_flink()?,
+            "workers" => serve::workers()?,
+            "freshness" => serve::freshness()?,
             "tenfold" => serve::tenfold()?,
             _ => panels.push(library::against_crates()?),
         }

@@ -56,14 +56,14 @@ pub struct Limits {
 }
 
 /// Where the fields of one kind are.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Paths {
     /// For each field, one bit for each of its paths. The lowest that an event has is used.
     pub fields: Vec<u64>,
     pub paths: Vec<Box<[u8]>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Schema {
     /// By [`Kind`].
     pub(super) paths: [Paths; 2],

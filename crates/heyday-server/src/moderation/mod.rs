@@ -1,6 +1,7 @@
 //! Moderators' routes, and deleting a post. Every change goes through the log.
 
 mod queue;
+mod shared;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use self::queue::Held;
 pub(crate) use self::queue::{Queue, overall, watch};
+pub(crate) use self::shared::follow;
 use crate::app::App;
 use crate::parameters::{Parameters, path_part};
 use crate::problem::{Problem, uncached};
@@ -113,7 +115,12 @@ impl Request {
     }
 }
 
+/// For a ban, returns its position in the log.
 async fn log(app: &App, stream: &str, order: Order) -> Result<u64, Problem> {
+    if let Some(orders) = &app.orders {
+        shared::give(app, orders, stream, &order).await?;
+        return Ok(app.store()?.pipeline.counts.last_ban_position(stream));
+    }
     let (sender, outcome) = oneshot::channel();
     app.store()?.pipeline.order(stream, order, |outcome| drop(sender.send(outcome)));
     Ok(outcome.await.map_err(|_| Problem::stopping())??)
@@ -135,11 +142,11 @@ async fn log(app: &App, stream: &str, order: Order) -> Result<u64, Problem> {
 pub(crate) async fn act(app: &App, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
     let (stream, action, store) = (stream(head)?, path_part(&head.uri, PATH, "")?, app.store()?);
     let (counts, request) = (&store.pipeline.counts, write::json::<Request>(app, body).await?);
-    let (is_text, written) = counts.nature(&stream)?;
+    let (is_text, is_settled) = (counts.nature(&stream)?.0, counts.settled_as_text(&stream).is_some());
     // A stream that is still empty may yet turn out to be of text.
     let keys = |term: String| match fold(&term) {
         folded if is_text => vec![folded],
-        folded if written.is_none() && folded != term && action != "alias" => vec![term, folded],
+        folded if !is_settled && folded != term && action != "alias" => vec![term, folded],
         _ => vec![term],
     };
     let order = request.order(&action, keys)?;
@@ -182,13 +189,12 @@ pub(crate) async fn delete_post(app: &App, head: &Parts) -> Result<Response, Pro
 pub(crate) async fn queue(app: &App, head: &Parts) -> Result<Response, Problem> {
     let (stream, store) = (stream(head)?, app.store()?);
     store.answers.get(&mut overall(&stream)).await?;
-    let counts = &store.pipeline.counts;
-    let (rules, (is_text, _)) = (counts.moderation(&stream)?.rules, counts.nature(&stream)?);
+    let (rules, is_text) = app.rules(&stream)?;
     let mut held = store.answers.maker.queue.held(&stream);
     held.retain(|held| {
         rules.get(held.term.as_bytes()).is_none() && !rules.is_blocked(held.term.as_bytes(), is_text)
     });
-    held.iter_mut().for_each(|held| held.sample_ids.retain(|id| !counts.recall.is_deleted(&stream, id)));
+    held.iter_mut().for_each(|held| held.sample_ids.retain(|id| !app.is_deleted(&stream, id)));
     held.sort_by_key(|held| std::cmp::Reverse(held.count));
     Ok(uncached(StatusCode::OK, &held))
 }

@@ -123,13 +123,13 @@ pub(crate) fn overall(stream: &str) -> Question {
 /// Keeps making the overall list of each busy stream with holds, so that a campaign is caught while its signs are
 /// fresh, whether or not anybody reads.
 pub(crate) async fn watch(app: Arc<App>) {
-    while let Ok(store) = app.store() {
+    while let (Ok(local), Ok(store)) = (app.local(), app.store()) {
         let since = wall_clock();
         tokio::time::sleep(WATCH).await;
         for (stream, _) in store.pipeline.counts.streams() {
             let (is_text, written) = store.pipeline.counts.nature(&stream).unwrap_or_default();
             if written > Some(since - WATCH.as_micros() as i64)
-                && !app.config.store.policy(&stream).signals(is_text).is_empty()
+                && !local.counting.settings.policy(&stream).signals(is_text).is_empty()
             {
                 store.answers.get(&mut overall(&stream)).await.ok();
             }

@@ -1,21 +1,23 @@
 //! Signed-in users and their interests.
 
 mod jwt;
+mod local;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, VARY};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use heyday_store::{Error, Profiles};
+use heyday_store::ProfileStore;
 use heyday_trend::Profile;
 use utoipa::ToSchema;
 
 pub use self::jwt::{JwtKeys, Verifier};
+pub(crate) use self::local::LocalProfiles;
 use crate::app::App;
+use crate::breaker::{BRIEFLY, Guarded, PATIENTLY};
 use crate::problem::{Problem, uncached};
 use crate::{Config, Tokens, access, write};
 
@@ -65,16 +67,13 @@ pub(crate) fn private(mut response: Response) -> Response {
     response
 }
 
-async fn with_profiles<T: Send + 'static>(
-    app: &App,
-    work: impl FnOnce(&Profiles) -> Result<T, Error> + Send + 'static,
-) -> Result<T, Problem> {
-    let profiles = Arc::clone(app.profiles.as_ref().expect("a user was verified"));
-    Ok(tokio::task::spawn_blocking(move || work(&profiles)).await.map_err(|_| Problem::stopping())??)
+fn profiles(app: &App) -> Result<&Guarded<dyn ProfileStore>, Problem> {
+    let why = "`heyday api` has no profiles without --postgres or --cassandra";
+    app.profiles.as_ref().ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, why))
 }
 
-pub(crate) async fn profile(app: &App, user: String) -> Result<Profile, Problem> {
-    Ok(with_profiles(app, move |profiles| profiles.get(&user)).await?.unwrap_or_default())
+pub(crate) async fn profile(app: &App, user: &str) -> Result<Profile, Problem> {
+    Ok(profiles(app)?.call(BRIEFLY, |profiles| profiles.get(user)).await?.unwrap_or_default())
 }
 
 /// Give the interests of the JWT's subject
@@ -86,7 +85,7 @@ pub(crate) async fn profile(app: &App, user: String) -> Result<Profile, Problem>
     ),
 )]
 pub(crate) async fn get(app: &App, head: &Parts) -> Result<Response, Problem> {
-    Ok(private(uncached(StatusCode::OK, &profile(app, me(app, head)?).await?)))
+    Ok(private(uncached(StatusCode::OK, &profile(app, &me(app, head)?).await?)))
 }
 
 /// Replace them
@@ -101,14 +100,18 @@ pub(crate) async fn get(app: &App, head: &Parts) -> Result<Response, Problem> {
 pub(crate) async fn put(app: &App, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
     let (user, profile) = (me(app, head)?, write::json::<Profile>(app, body).await?);
     let topics = || profile.topic_weights.keys().chain(&profile.exclude_topics);
-    if topics().count() > MAX_TOPICS || topics().any(|topic| !(1..=MAX_TOPIC_BYTES).contains(&topic.len())) {
-        return Err(Problem::bad_request("there may be up to 1,000 topics, of 1 to 200 bytes each"));
+    if topics().count() > MAX_TOPICS
+        || topics().any(|topic| !(1..=MAX_TOPIC_BYTES).contains(&topic.len()) || topic.contains('\0'))
+    {
+        return Err(Problem::bad_request(
+            "there may be up to 1,000 topics, of 1 to 200 bytes each, without NUL",
+        ));
     }
     if profile.topic_weights.values().any(|weight| !(0.0..=MAX_WEIGHT).contains(weight)) {
         return Err(Problem::bad_request("a weight must be from 0 to 1,000"));
     }
-    let response = private(uncached(StatusCode::OK, &profile));
-    with_profiles(app, move |profiles| profiles.set(&user, Some(&profile))).await.map(|()| response)
+    profiles(app)?.call(PATIENTLY, |profiles| profiles.set(&user, Some(&profile))).await?;
+    Ok(private(uncached(StatusCode::OK, &profile)))
 }
 
 /// Delete them
@@ -122,6 +125,6 @@ pub(crate) async fn put(app: &App, head: &Parts, body: &mut Body) -> Result<Resp
 )]
 pub(crate) async fn delete(app: &App, head: &Parts) -> Result<Response, Problem> {
     let user = me(app, head)?;
-    with_profiles(app, move |profiles| profiles.set(&user, None)).await?;
+    profiles(app)?.call(PATIENTLY, |profiles| profiles.set(&user, None)).await?;
     Ok(private(StatusCode::NO_CONTENT.into_response()))
 }

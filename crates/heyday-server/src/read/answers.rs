@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use heyday_store::{Disk, Halt, History, Pipeline, Refusal, Settings};
+use heyday_store::{Disk, Halt, History, Pipeline, Refusal};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::maker::{Answer, Maker};
 use super::question::Question;
+use crate::Counting;
 use crate::problem::Problem;
 
 /// An answer is served as it is for its lifetime, and while it is being made anew for this much of it more.
@@ -35,11 +36,15 @@ const SLOW_MAKERS: usize = 2;
 /// its replies slower.
 static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_current_thread();
-    // Elsewhere a priority is the whole process's.
-    #[cfg(target_os = "linux")]
-    builder.on_thread_start(|| _ = rustix::process::nice(5));
+    builder.on_thread_start(yield_to_others);
     builder.thread_name("lists").build().expect("it has no drivers that could fail")
 });
+
+/// Lowers this thread's priority. Elsewhere than on Linux, that would be the whole process's.
+pub(crate) fn yield_to_others() {
+    #[cfg(target_os = "linux")]
+    rustix::process::nice(5).ok();
+}
 
 type Outcome = Result<Arc<Answer>, Problem>;
 
@@ -50,7 +55,7 @@ struct Making {
 }
 
 #[derive(Clone)]
-struct ByBytes;
+pub(crate) struct ByBytes;
 
 impl Weighter<Question, Arc<Answer>> for ByBytes {
     fn weight(&self, question: &Question, answer: &Arc<Answer>) -> u64 {
@@ -72,11 +77,11 @@ pub(crate) struct Answers {
 }
 
 impl Answers {
-    pub fn new(pipeline: Arc<Pipeline>, disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Self {
+    pub fn new(pipeline: Arc<Pipeline>, disk: Arc<dyn Disk>, counting: Arc<Counting>) -> Self {
         Self {
             disk,
-            cache: Cache::with_weighter(4_096, settings.reply_cache_bytes() as u64, ByBytes),
-            maker: Maker::new(pipeline, settings),
+            cache: Cache::with_weighter(4_096, counting.settings.reply_cache_bytes() as u64, ByBytes),
+            maker: Maker::new(pipeline, counting),
             under_way: Mutex::default(),
             crowded_at: Mutex::default(),
             quick_makers: Semaphore::new(QUICK_MAKERS),

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_store::{Clock, Counts, Frame, Halt, History, Looked, Pipeline, Reader, Settings, wall_clock};
+use heyday_engine::List;
+use heyday_store::{Clock, Counts, Frame, Halt, History, Looked, Pipeline, Reader, wall_clock};
 use heyday_trend::Board;
 
 use super::page::Page;
 use super::question::{Question, Subject};
 use super::replies::{ListReply, Setting};
+use crate::Counting;
 use crate::moderation::Queue;
 use crate::trends::HistoryReply;
 
@@ -17,7 +19,7 @@ const LIFETIME: Duration = Duration::from_millis(450);
 const LONGEST_LIFETIME: Duration = Duration::from_millis(2_000);
 const LIFETIME_PER_COST: u32 = 20;
 /// Counting is always a moment behind. Only a longer delay shows in `as_of`.
-const NOTABLE_LAG: Duration = Duration::from_millis(200);
+const NOTABLE_LAG_MICROS: i64 = 200_000;
 
 pub(crate) enum Content {
     Page(Page),
@@ -25,6 +27,14 @@ pub(crate) enum Content {
     ByCount(Page, f64, u64),
     Item(Frame, Looked),
     Board(Frame, Board),
+}
+
+impl Content {
+    pub fn by_count(frame: &Frame, scope: &str, list: &List, k: usize, names: &[String]) -> Self {
+        let reply = ListReply::by_count(Setting::new(frame, scope), list, k).named(names);
+        let proven = if list.is_proven(k) { 1.0 } else { list.proven() as f64 / k as f64 };
+        Self::ByCount(Page::new(&reply), proven, list.total)
+    }
 }
 
 pub(crate) struct Answer {
@@ -50,15 +60,15 @@ impl Answer {
 
 pub(crate) struct Maker {
     pipeline: Arc<Pipeline>,
-    reader: Reader,
-    settings: Arc<Settings>,
+    pub reader: Reader,
+    counting: Arc<Counting>,
     /// What boards have held.
     pub queue: Queue,
 }
 
 impl Maker {
-    pub fn new(pipeline: Arc<Pipeline>, settings: Arc<Settings>) -> Self {
-        Self { reader: Reader::new(pipeline.counts.clone()), pipeline, settings, queue: Queue::default() }
+    pub fn new(pipeline: Arc<Pipeline>, counting: Arc<Counting>) -> Self {
+        Self { reader: Reader::new(pipeline.counts.clone()), pipeline, counting, queue: Queue::default() }
     }
 
     pub fn counts(&self) -> &Counts {
@@ -71,6 +81,21 @@ impl Maker {
         if is_text { self.counts().recall.names(stream, keys) } else { Vec::new() }
     }
 
+    /// By the wall clock, the time before which all that was sent to a stream is counted.
+    pub fn fresh_at(&self, stream: &str, now: i64) -> i64 {
+        let logged_until = self.counting.feed(stream).map_or(now, |feed| feed.caught_up_at().unwrap_or(0));
+        logged_until - self.pipeline.uncounted_since().map_or(0, |since| since.elapsed().as_micros() as i64)
+    }
+
+    /// While a feed is catching up for the first time, nobody can say what its counts are as of.
+    pub fn dated(&self, mut frame: Frame, now: i64, fresh_at: i64) -> Frame {
+        if self.counting.settings.clock == Clock::Wall {
+            let as_of = if now - fresh_at > NOTABLE_LAG_MICROS { fresh_at } else { now };
+            frame.as_of = (as_of > 0).then_some(as_of / 1_000 * 1_000);
+        }
+        frame
+    }
+
     /// `last` is the answer that this one replaces.
     pub fn make(
         &self,
@@ -79,22 +104,13 @@ impl Maker {
         last: Option<&Answer>,
     ) -> Result<Answer, Halt> {
         let (started, now, ask) = (Instant::now(), wall_clock(), question.ask());
-        let lag =
-            self.pipeline.uncounted_since().map(|since| since.elapsed()).filter(|&lag| lag > NOTABLE_LAG);
-        let dated = |mut frame: Frame| {
-            if self.settings.clock == Clock::Wall {
-                frame.as_of = Some((now - lag.unwrap_or_default().as_micros() as i64) / 1_000 * 1_000);
-            }
-            frame
-        };
+        let fresh_at = self.fresh_at(ask.stream, now);
+        let dated = |frame: Frame| self.dated(frame, now, fresh_at);
         let content = match &question.subject {
             &Subject::ByCount { k } => {
                 let (frame, list) = self.reader.list(history, ask, k, now)?;
                 let names = self.names(ask.stream, list.items.iter().map(|item| &*item.key));
-                let reply =
-                    ListReply::by_count(Setting::new(&dated(frame), ask.scope), &list, k).named(&names);
-                let proven = if list.is_proven(k) { 1.0 } else { list.proven() as f64 / k as f64 };
-                Content::ByCount(Page::new(&reply), proven, list.total)
+                Content::by_count(&dated(frame), ask.scope, &list, k, &names)
             }
             &Subject::Decayed { k, half_life_micros } => {
                 let (frame, list) = self.reader.decayed(history, ask, (k, half_life_micros), now)?;

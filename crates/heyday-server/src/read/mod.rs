@@ -18,15 +18,15 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::answers::Answers;
+pub(crate) use self::answers::{Answers, ByBytes, yield_to_others};
 use self::item::ItemReply;
-pub(crate) use self::maker::{Answer, Content};
+pub(crate) use self::maker::{Answer, Content, Maker};
 pub(crate) use self::page::Page;
 pub(crate) use self::question::{HOUR_MICROS, Question, Subject, formula, micros, scope_of};
 use self::question::{ListParameters, WindowParameters};
 pub(crate) use self::replies::timestamp;
 use self::replies::{ListReply, Setting};
-use crate::app::App;
+use crate::app::{App, Role};
 use crate::parameters::path_part;
 use crate::problem::{Problem, to_json};
 
@@ -37,7 +37,10 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 
 /// The answer for somebody who asked.
 pub(crate) async fn answer(app: &App, question: &mut Question) -> Result<Arc<Answer>, Problem> {
-    let answer = app.store()?.answers.get(question).await?;
+    let answer = match &app.role {
+        Role::Serve(_) => app.store()?.answers.get(question).await?,
+        Role::Api(remote) => remote.answer(app, question).await?,
+    };
     app.metrics.observe_age(answer.started.elapsed());
     Ok(answer)
 }
@@ -108,7 +111,7 @@ pub(crate) async fn item(app: &App, head: &Parts) -> Result<Response, Problem> {
 )]
 pub(crate) async fn live(app: &Arc<App>, head: &Parts) -> Result<Response, Problem> {
     let (mut question, k) = Question::of_list(&head.uri, &app.config)?;
-    app.store()?.answers.get(&mut question).await?;
+    answer(app, &mut question).await?;
     let crowded = |_| {
         Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,

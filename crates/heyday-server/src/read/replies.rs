@@ -17,9 +17,13 @@ pub(crate) fn timestamp(micros: Option<i64>) -> Option<String> {
 /// What every answer starts with.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Setting<'a> {
-    /// The clock when the answer was made. Null while a stream on the event clock has no events.
+    /// The clock when the answer was made. Null while a stream on the event clock has no events, or a new server
+    /// has yet to catch up with Kafka.
     #[schema(format = DateTime, required)]
     as_of: Option<String>,
+    /// Only from `heyday api`, if it has fallen back on a snapshot: how many seconds old that is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    age_s: Option<u64>,
     /// The counts cover exactly this half-open interval.
     #[schema(format = DateTime, required)]
     window_start: Option<String>,
@@ -35,6 +39,7 @@ impl<'a> Setting<'a> {
         let (start, end) = frame.times.as_ref().map(|times| (times.start, times.end)).unzip();
         Self {
             as_of: timestamp(frame.as_of),
+            age_s: frame.age_seconds,
             window_start: timestamp(start),
             window_end: timestamp(end),
             scope: (scope != WORLD).then_some(scope),

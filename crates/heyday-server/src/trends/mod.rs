@@ -11,21 +11,22 @@ use heyday_engine::live::{Grain, WORLD};
 use heyday_input::Place;
 use heyday_store::{POSTS, wall_clock};
 use heyday_trend::Trend;
+use serde::Serialize;
 use utoipa::IntoParams;
 
 pub(crate) use self::published::Published;
 use self::published::Refresh;
 pub(crate) use self::replies::HistoryReply;
 use self::replies::{Available, Location, TrendReply, TrendsReply};
-use crate::app::App;
+use crate::app::{App, Role};
 use crate::parameters::{Parameters, path_part};
 use crate::problem::{Problem, uncached};
 use crate::read::{self, HOUR_MICROS, Page, Question, Subject, timestamp};
-use crate::{people, write};
+use crate::{Config, people, write};
 
 /// What lies before and after the term.
 pub(crate) const HISTORY: [&str; 2] = ["/v1/trends/", "/history"];
-const CANDIDATES: usize = 500;
+pub(crate) const CANDIDATES: usize = 500;
 const TTL_SECONDS: u64 = 5;
 const MAX_HOURS: i64 = 90 * 24;
 const MAX_POINTS: i64 = 10_080;
@@ -53,8 +54,12 @@ fn parameters<'a>(uri: &'a Uri, more: &[&str]) -> Result<Parameters<'a>, Problem
 /// A mistyped WOEID would give an empty list without a word.
 fn place(app: &App, question: &Question) -> Result<Place, Problem> {
     let region = question.scope.strip_prefix("region=");
-    let is_counted =
-        || app.store().is_ok_and(|store| store.pipeline.counts.has_scope(&question.stream, &question.scope));
+    let is_counted = || match app.role {
+        Role::Serve(_) => {
+            app.store().is_ok_and(|store| store.pipeline.counts.has_scope(&question.stream, &question.scope))
+        }
+        Role::Api(_) => true,
+    };
     let label = || {
         region.filter(|_| is_counted()).map(|region| Place {
             woeid: region.parse().ok(),
@@ -104,9 +109,7 @@ pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
     let formula = read::formula(&parameters)?;
     let mut question =
         Question::new(&parameters, &app.config, POSTS, Subject::Board(formula.unwrap_or_default()))?;
-    let (place, counts) = (place(app, &question)?, &app.store()?.pipeline.counts);
-    let (rules, (is_text, _)) =
-        (counts.moderation(&question.stream)?.rules, counts.nature(&question.stream)?);
+    let (place, (rules, is_text)) = (place(app, &question)?, app.rules(&question.stream)?);
 
     let is_usual = formula.is_none() && question.at.is_none() && question.window_micros == HOUR_MICROS;
     let (published, answer) =
@@ -121,7 +124,8 @@ pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
         None => {
             let (frame, board) =
                 answer.insert(read::answer(app, &mut question).await?).board().expect("it was asked for");
-            (reply.as_of, reply.ttl_s) = (timestamp(frame.as_of), TTL_SECONDS);
+            (reply.as_of, reply.age_s, reply.ttl_s) =
+                (timestamp(frame.as_of), frame.age_seconds, TTL_SECONDS);
             (reply.learning, reply.note) = (board.is_learning, board.note());
             if board.rising.is_empty() { (&board.popular, false) } else { (&board.rising, true) }
         }
@@ -129,15 +133,17 @@ pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
     // A board has seen the rules already.
     let is_shown = |trend: &&Trend| published.is_none() || !rules.is_blocked(&trend.figures.key, is_text);
     let mut trends = Vec::from_iter(trends.iter().filter(is_shown).take(CANDIDATES));
-    if let Some(user) = &user {
+    // Without the profile, the public list is better than none.
+    if let Some(user) = &user
+        && let Ok(profile) = people::profile(app, user).await
+    {
         let scored = trends.iter().map(|trend| (&*trend.figures.key, trend.figures.score));
-        let order = people::profile(app, user.clone()).await?.order(scored, &rules);
-        trends = order.into_iter().map(|place| trends[place]).collect();
+        trends = profile.order(scored, &rules).into_iter().map(|place| trends[place]).collect();
+        reply.personalized = true;
     }
-    let is_deleted = |id: &str| counts.recall.is_deleted(&question.stream, id);
+    let is_deleted = |id: &str| app.is_deleted(&question.stream, id);
     let ranked = trends.into_iter().zip(1..=limit.unwrap_or(30));
     reply.trends = ranked.map(|(trend, rank)| TrendReply::new(rank, trend, is_rising, is_deleted)).collect();
-    reply.personalized = user.is_some();
     // A cache must not give this URL's public list to a user either.
     Ok(match is_personal {
         Some(true) => people::private(uncached(StatusCode::OK, &reply)),
@@ -155,8 +161,11 @@ pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
 )]
 pub(crate) fn available(app: &App, head: &Parts) -> Result<Response, Problem> {
     Parameters::of(&head.uri, &["stream"])?;
-    Ok(Page::new(&Vec::from_iter(app.config.places.iter().map(Available::new)))
-        .respond(&app.config, &head.headers))
+    Ok(Page::new(&places(&app.config)).respond(&app.config, &head.headers))
+}
+
+pub(crate) fn places(config: &Config) -> impl Serialize {
+    Vec::from_iter(config.places.iter().map(Available::new))
 }
 
 /// Give a term's volume over time

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use heyday_input::Place;
-use heyday_store::Point;
+use heyday_store::{Listed, Point};
 use heyday_trend::{POPULAR, Trend, label, rounded};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -47,6 +47,9 @@ impl<'a> Available<'a> {
 pub(super) struct TrendsReply<'a> {
     #[schema(format = DateTime, required)]
     pub as_of: Option<String>,
+    /// Only from `heyday api`, if it has fallen back on a snapshot: how many seconds old that is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub age_s: Option<u64>,
     /// For how many seconds the list is good.
     pub ttl_s: u64,
     location: Location<'a>,
@@ -64,8 +67,8 @@ pub(super) struct TrendsReply<'a> {
 
 impl<'a> TrendsReply<'a> {
     pub fn new(location: Location<'a>, scope: Option<String>) -> Self {
-        let (as_of, ttl_s, personalized, learning, note, trends) = Default::default();
-        Self { as_of, ttl_s, location, scope, personalized, learning, note, trends }
+        let (as_of, age_s, ttl_s, personalized, learning, note, trends) = Default::default();
+        Self { as_of, age_s, ttl_s, location, scope, personalized, learning, note, trends }
     }
 }
 
@@ -126,6 +129,9 @@ pub(crate) struct HistoryReply<'a> {
     /// The most common spelling.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
+    /// Only from `heyday api`: each point is then a snapshot that listed the term, and counts the `1h` before `ts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<&'static str>,
     data_points: Vec<DataPoint>,
 }
 
@@ -156,6 +162,25 @@ impl<'a> HistoryReply<'a> {
             term,
             item_id: String::from_utf8_lossy(key),
             name,
+            window: None,
+            data_points: points.iter().map(point).collect(),
+        }
+    }
+
+    pub fn of_snapshots(term: &'a str, key: &'a str, points: &[(i64, Listed)]) -> Self {
+        let point = |&(end, Listed { lower, upper, velocity, .. }): &(i64, Listed)| DataPoint {
+            ts: timestamp(Some(end)),
+            volume: lower,
+            lower,
+            upper,
+            velocity: rounded(velocity),
+        };
+        let name = points.last().and_then(|(_, listed)| listed.name.clone());
+        Self {
+            term,
+            item_id: key.into(),
+            name,
+            window: Some("1h"),
             data_points: points.iter().map(point).collect(),
         }
     }

@@ -48,6 +48,10 @@ impl Head {
         app.store()?;
         let parameters = Parameters::of(&parts.uri, &["stream", "needs_scope"])?;
         let stream = parameters.stream(if kind == Kind::Posts { POSTS } else { EVENTS })?;
+        if app.local()?.counting.feed(stream).is_some() {
+            let why = format!("the stream `{stream}` is fed by Kafka; produce to its topic instead");
+            return Err(Problem::new(StatusCode::CONFLICT, why));
+        }
         if let Some(field) = parameters.get("needs_scope") {
             crate::read::scope_of(app.config.schema(stream), field, "any")?;
         }
@@ -63,7 +67,7 @@ impl Head {
         ticket.grow(text.len() * PARSED_BYTES_PER_BYTE)?;
         let (key, arrival) = (self.key.map(|key| Key::new(&self.stream, &key, &text)), wall_clock());
         let parsed = app.config.schema(&self.stream).parse(self.kind, &text, arrival, Rejection::SHOWN);
-        if parsed.term_bytes > app.config.store.term_bytes() {
+        if parsed.term_bytes > app.config.default_schema.limits().term_bytes {
             let why =
                 "the terms of these posts take too much memory; send fewer at a time, or raise --memory";
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why));
@@ -92,6 +96,7 @@ impl Head {
     responses(
         (status = 200, description = "The events are on disk", body = Receipt),
         (status = 400, description = "Every event was rejected, or the request is wrong", body = Problem),
+        (status = 409, description = "The stream is fed by Kafka", body = Problem),
         (status = 413, description = "The body is too large", body = Problem),
         (status = 422, description = "The key was used with another body", body = Problem),
         (status = 429, description = "Too many writes are under way; try again", body = Problem),

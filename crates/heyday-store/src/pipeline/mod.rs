@@ -12,12 +12,15 @@ use parking_lot::Mutex;
 
 use self::scribe::Scribe;
 use self::stages::{Shared, Threads};
-use crate::{Counts, Disk, Error, HeldBack, Order, Outcome, Refusal, Settings, Submission, wall_clock};
+use crate::{
+    Counts, Disk, Error, HeldBack, Order, Outcome, Record, Refusal, Settings, Submission, wall_clock,
+};
 
 type Answer<T> = Box<dyn FnOnce(T) + Send>;
 
 enum Request {
     Write(Submission, Answer<Outcome>),
+    Feed(Vec<Record>, Answer<Outcome>),
     Order(String, Order, Answer<Result<u64, Refusal>>),
     Checkpoint(Answer<Result<(), Refusal>>),
     Stop,
@@ -72,6 +75,13 @@ impl Pipeline {
     /// `answer` is called once the events are on disk. After a stop it is dropped instead.
     pub fn write(&self, submission: Submission, answer: impl FnOnce(Outcome) + Send + 'static) {
         self.requests.send(Request::Write(submission, Box::new(answer))).ok();
+    }
+
+    /// Returns once the records are on disk, all or none of them.
+    pub fn feed(&self, records: Vec<Record>) -> Outcome {
+        let (sender, outcome) = mpsc::channel();
+        self.requests.send(Request::Feed(records, Box::new(move |outcome| drop(sender.send(outcome))))).ok();
+        outcome.recv().unwrap_or_else(|_| Err(Refusal::Unavailable("the server is stopping".into())))
     }
 
     /// `answer` gets the order's position in the log, once it is there.

@@ -35,6 +35,12 @@ impl Scribe {
                 Ok(Request::Write(submission, answer)) => {
                     held_over = self.write_group(submission, answer, requests)
                 }
+                Ok(Request::Feed(records, answer)) => answer(match self.fault() {
+                    Some(fault) => Err(fault),
+                    None => self
+                        .write(|journal, threads| vec![journal.feed(records, wall_clock(), threads)])
+                        .remove(0),
+                }),
                 Ok(Request::Order(stream, order, answer)) => {
                     answer(self.journal.order(&stream, order, wall_clock(), &mut self.threads));
                 }
@@ -97,15 +103,15 @@ impl Scribe {
         // Open cells could not be closed, so they would grow without bound.
         let outcomes = match self.fault() {
             Some(fault) => vec![Err(fault); group.len()],
-            None => self.write(group),
+            None => self.write(|journal, threads| journal.write(group, wall_clock(), threads)),
         };
         answers.into_iter().zip(outcomes).for_each(|(answer, outcome)| answer(outcome));
         other
     }
 
-    fn write(&mut self, group: Vec<Submission>) -> Vec<Outcome> {
+    fn write(&mut self, write: impl FnOnce(&mut Journal, &mut Threads) -> Vec<Outcome>) -> Vec<Outcome> {
         let position = self.journal.position();
-        let outcomes = self.journal.write(group, wall_clock(), &mut self.threads);
+        let outcomes = write(&mut self.journal, &mut self.threads);
         let fault = outcomes
             .iter()
             .filter_map(|outcome| outcome.as_ref().err())

@@ -23,6 +23,8 @@ pub struct Ask<'a> {
 pub struct Frame {
     pub as_of: Option<i64>,
     pub times: Option<Range<i64>>,
+    /// Only for a list that was kept for when no current one can be had.
+    pub age_seconds: Option<u64>,
 }
 
 /// All of one scope's counts in a window, as they stood at one moment.
@@ -109,7 +111,7 @@ impl Snapshot {
             let last = ask.at.map_or(now, |at| at - 1);
             let window = horizon.window(last, ask.window_micros).ok_or(Refusal::BeyondHistory)?;
             (snapshot.frame, snapshot.last) =
-                (Frame { as_of: Some(now), times: Some(window.times()) }, last.min(now));
+                (Frame { as_of: Some(now), times: Some(window.times()), age_seconds: None }, last.min(now));
             let opens = stream
                 .into_iter()
                 .flat_map(|stream| stream.frozen.as_deref().into_iter().chain([&stream.open]));

@@ -110,7 +110,9 @@ impl Reading<'_> {
         source: u128,
         make: impl FnOnce() -> Result<Cached, Halt>,
     ) -> Result<Cached, Halt> {
-        let place = digest(|hash| (self.ask, role).hash(hash));
+        // Past windows share a place, or a snapshot of every minute would push all else out.
+        let at = self.ask.at.map(|at| if matches!(role, Role::Scores { .. }) { at } else { 0 });
+        let place = digest(|hash| (Ask { at, ..self.ask }, role).hash(hash));
         if let Some((_, cached)) = self.reader.cache.get(&place).filter(|&(made_from, _)| made_from == source)
         {
             return Ok(cached);

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
 use heyday_engine::live::Verdict;
-use heyday_trend::{Evidence, Post, Print, ScopeMask};
+use heyday_trend::{Evidence, Head, Post, Print, ScopeMask};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub(crate) use self::file::FILE;
-use crate::{Action, Record};
+use crate::{Action, Form, Record};
 
 /// After so many deletions the evidence is cleared of them, and those before can be forgotten.
 const DELETIONS: usize = 50_000;
@@ -53,10 +53,15 @@ impl Recall {
 
     /// Takes in a record that is in the log. With `only_users`, nothing else is kept of it.
     pub(crate) fn add(&self, record: &Record, only_users: bool) {
-        let Record { stream, arrival, events, order, .. } = record;
+        let Record { stream, arrival, events, order, form, .. } = record;
         order.iter().for_each(|order| self.obey(stream, &order.actions));
         let mut all = self.evidence.lock();
-        if !all.contains_key(stream) && (events.are_posts() || !events.users.is_empty()) {
+        let has_evidence = match form {
+            Form::Sums { users, .. } if users.is_empty() || !only_users => return,
+            Form::Events => events.are_posts() || !events.users.is_empty(),
+            _ => true,
+        };
+        if has_evidence && !all.contains_key(stream) {
             all.insert(stream.clone(), Evidence::live());
         }
         let Some(evidence) = all.get_mut(stream).filter(|_| events.rows() > 0) else { return };
@@ -74,14 +79,27 @@ impl Recall {
                 scopes: ScopeMask(scopes.fold(0, |bits, mask| bits | mask.0)),
             }
         };
-        if only_users {
-            let counted = (0..events.rows()).filter(|&row| events.verdict(row) == Verdict::Counted);
-            evidence.add_users(counted.map(|row| (events.items.get(row), post(row))));
+        let head = |row: usize, user: u32| {
+            let Post { time, scopes, .. } = post(row);
+            (events.items.get(row), Head::new(user, time, scopes))
+        };
+        if let Form::Sums { users, .. } = form {
+            let of_row = |(row, &[first, second]): (usize, &[u32; 2])| {
+                std::iter::once(head(row, first)).chain((second != Head::ANYBODY).then(|| head(row, second)))
+            };
+            evidence.add_users(users.iter().enumerate().flat_map(of_row));
+        } else if only_users {
+            let counted = (0..events.items.len().min(events.rows()))
+                .filter(|&row| events.verdict(row) == Verdict::Counted);
+            evidence.add_users(counted.map(|row| head(row, Head::hash(events.user(row)))));
         } else {
             let spelling =
                 |item| if events.spellings.is_empty() { &[][..] } else { events.spellings.get(item) };
-            let term =
-                |item| (events.items.get(item), spelling(item), events.verdict(item) == Verdict::Counted);
+            let posts = |item: usize| match form {
+                Form::Samples { stand_for } => stand_for[item],
+                _ => u32::from(events.verdict(item) == Verdict::Counted),
+            };
+            let term = |item| (events.items.get(item), spelling(item), posts(item));
             for (row, items) in (0..events.rows()).map(|row| (row, events.items.row(row))) {
                 if !items.is_empty() && !matches!(events.verdict(items.start), Verdict::Bot | Verdict::Banned)
                 {
@@ -100,7 +118,8 @@ impl Recall {
         }
     }
 
-    fn obey(&self, stream: &str, actions: &[Action]) {
+    /// Forgets the users who are banned, and notes the posts that are deleted.
+    pub fn obey(&self, stream: &str, actions: &[Action]) {
         let mut banned = Vec::new();
         for action in actions {
             match action {

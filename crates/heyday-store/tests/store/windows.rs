@@ -183,7 +183,10 @@ fn a_time_before_1970_lands_in_the_bucket_that_holds_it() {
     store.write(&[event("a", -1)]);
     store.checkpoint();
     let (frame, list) = store.reopen(&disk, &settings).list(ask("*", 5 * SECOND), 1).unwrap();
-    assert_eq!((frame, list.total), (Frame { as_of: Some(-1), times: Some(-5 * SECOND..0) }, 1));
+    assert_eq!(
+        (frame, list.total),
+        (Frame { age_seconds: None, as_of: Some(-1), times: Some(-5 * SECOND..0) }, 1)
+    );
 }
 
 #[test]

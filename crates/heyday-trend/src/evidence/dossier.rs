@@ -13,7 +13,9 @@ pub(super) const SPELLINGS: usize = 3;
 /// What the allocator adds to a dossier's three blocks.
 const OVERHEAD_BYTES: usize = 48;
 
-pub(super) fn user_hash(user: &[u8]) -> u32 {
+/// The higher it is, the likelier the user is to be a witness.
+#[inline]
+pub fn user_hash(user: &[u8]) -> u32 {
     xxh3_64(user) as u32
 }
 
@@ -146,14 +148,14 @@ impl Dossier {
     }
 
     #[inline]
-    pub fn see(&mut self, sighting: &Sighting<'_>, is_counted: bool) {
-        let time = sighting.post.time;
+    pub fn see(&mut self, sighting: &Sighting<'_>, posts: u32) {
+        let (time, is_counted, posts) = (sighting.post.time, posts > 0, f64::from(posts));
         if is_counted {
             let decay = |micros: i64| (-micros as f64 / sighting.lifetime_micros as f64).exp();
             self.weight = match time - self.last {
-                0 => self.weight + 1.0,
-                later @ 1.. => self.weight * decay(later) + 1.0,
-                earlier => self.weight + decay(-earlier),
+                0 => self.weight + posts,
+                later @ 1.. => self.weight * decay(later) + posts,
+                earlier => self.weight + posts * decay(-earlier),
             };
             (self.first, self.last) = (self.first.min(time), self.last.max(time));
         }

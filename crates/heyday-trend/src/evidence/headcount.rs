@@ -7,12 +7,10 @@ use heyday_engine::wire::{Put, Take};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::dossier::user_hash;
-use super::{MAX_MIN_USERS, Post, ScopeMask};
+use super::{MAX_MIN_USERS, ScopeMask};
 use crate::MINUTE;
 
 pub(super) const HEADS: usize = 10;
-/// An event without a user may be anybody's.
-const NOBODY: u32 = 0;
 const BLOCK: usize = 64;
 const FEWEST_SEATS: usize = 1 << 8;
 const MOST_SEATS: usize = 1 << 16;
@@ -44,18 +42,26 @@ struct Seat {
     next: u8,
 }
 
+/// One user of an item.
 #[derive(Clone, Copy, Default)]
-struct Head {
+pub struct Head {
     user: u32,
     minute: i32,
     scopes: u32,
 }
 
 impl Head {
+    /// In place of a user's hash, for an event that may be anybody's.
+    pub const ANYBODY: u32 = 0;
+
     #[inline]
-    fn of(post: &Post<'_>) -> Self {
-        let user = if post.user.is_empty() { NOBODY } else { user_hash(post.user) };
-        Self { user, minute: minute(post.time), scopes: narrow(post.scopes) }
+    pub fn hash(user: &[u8]) -> u32 {
+        if user.is_empty() { Self::ANYBODY } else { user_hash(user) }
+    }
+
+    #[inline]
+    pub fn new(user: u32, time: i64, scopes: ScopeMask) -> Self {
+        Self { user, minute: minute(time), scopes: narrow(scopes) }
     }
 }
 
@@ -109,10 +115,10 @@ impl Headcount {
         can
     }
 
-    pub fn add_all<'a>(&mut self, mut events: impl Iterator<Item = (&'a [u8], Post<'a>)>) {
+    pub fn add_all<'a>(&mut self, mut events: impl Iterator<Item = (&'a [u8], Head)>) {
         let mut block = Vec::with_capacity(BLOCK);
         loop {
-            block.extend(events.by_ref().take(BLOCK).map(|(item, post)| (item_hash(item), Head::of(&post))));
+            block.extend(events.by_ref().take(BLOCK).map(|(item, head)| (item_hash(item), head)));
             if block.is_empty() {
                 return;
             }
@@ -145,7 +151,7 @@ impl Headcount {
         }
         (seat.votes, seat.probation) = (MOST_VOTES.min(seat.votes + 1), seat.probation.saturating_sub(1));
 
-        if new.user == NOBODY {
+        if new.user == Head::ANYBODY {
             *missing = new.minute.max(*missing);
         } else if let Some(known) = heads[..seat.len.into()].iter_mut().find(|head| head.user == new.user) {
             (known.minute, known.scopes) = (known.minute.max(new.minute), known.scopes | new.scopes);
@@ -224,8 +230,9 @@ mod tests {
 
     fn add(all: &mut Headcount, item: &str, user: &str, minute: i64, scope: &str) {
         let scopes = ScopeMask::default().with(scope.as_bytes());
-        let post = Post { time: minute * MINUTE, user: user.as_bytes(), scopes, ..Post::default() };
-        all.add_all([(item.as_bytes(), post)].into_iter());
+        all.add_all(
+            [(item.as_bytes(), Head::new(Head::hash(user.as_bytes()), minute * MINUTE, scopes))].into_iter(),
+        );
     }
 
     #[test]

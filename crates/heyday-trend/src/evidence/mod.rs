@@ -16,7 +16,9 @@ use std::ops::Range;
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use self::dossier::user_hash;
 use self::dossier::{Dossier, Sighting};
+pub use self::headcount::Head;
 use self::headcount::Headcount;
 use self::roster::Roster;
 pub use self::signals::Signal;
@@ -101,23 +103,28 @@ impl Evidence {
             + self.headcount.memory_bytes()
     }
 
-    /// Each term comes with its spelling, and with whether it counted or was capped.
-    pub fn add<'a>(&mut self, post: &Post<'_>, terms: impl Iterator<Item = (&'a [u8], &'a [u8], bool)>) {
+    /// Each term comes with its spelling, and with how many counted posts this one stands for: 0 if it was capped.
+    pub fn add<'a>(
+        &mut self,
+        post: &Post<'_>,
+        terms: impl Iterator<Item = (&'a [u8], &'a [u8], impl Into<u32>)>,
+    ) {
         self.posts += 1;
         let sighting = Sighting::of(post, self.posts, self.lifetime_micros);
         if !post.user.is_empty() {
-            self.crowd.see(&sighting.at(post.time / CROWD_PATIENCE), true);
+            self.crowd.see(&sighting.at(post.time / CROWD_PATIENCE), 1);
         }
-        for (term, spelling, is_counted) in terms {
+        for (term, spelling, posts) in terms {
+            let posts = posts.into();
             self.change(term, post.time, |dossier| {
-                dossier.see(&sighting, is_counted);
-                is_counted.then(|| dossier.spell(spelling));
+                dossier.see(&sighting, posts);
+                (posts > 0).then(|| dossier.spell(spelling));
             });
         }
     }
 
     /// For a list that needs no names, samples or signals.
-    pub fn add_users<'a>(&mut self, events: impl Iterator<Item = (&'a [u8], Post<'a>)>) {
+    pub fn add_users<'a>(&mut self, events: impl Iterator<Item = (&'a [u8], Head)>) {
         // Dossiers from other settings would go stale, and be believed.
         if self.posts > 0 {
             *self = Self::live();
@@ -217,7 +224,7 @@ impl Evidence {
 
     /// Takes these users out of every sample.
     pub fn forget_users<'a>(&mut self, users: impl Iterator<Item = &'a [u8]>) {
-        let users = hashbrown::HashSet::<u32>::from_iter(users.map(dossier::user_hash));
+        let users = hashbrown::HashSet::<u32>::from_iter(users.map(user_hash));
         self.headcount.forget(|user| users.contains(&user));
         self.change_all(|dossier| {
             dossier.forget(|witness| witness.has_user && users.contains(&witness.user))

@@ -1,27 +1,25 @@
 //! Posting events so that each counts once, however often a request has to be tried.
 
-use std::net::IpAddr;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use ureq::Agent;
 use ureq::http::Uri;
-use ureq::tls::{RootCerts, TlsConfig};
 
-use super::SendFlags;
 use super::events::Lines;
+use super::{SendFlags, Target};
 use crate::output::note;
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(300);
+pub(super) const DEFAULT_PATIENCE: Duration = Duration::from_secs(300);
 /// A server that was never reached is more likely a wrong address than a restart.
 const FIRST_PATIENCE: Duration = Duration::from_secs(10);
 /// Well within the hour that a server holds a key for.
 const MAX_PATIENCE: Duration = Duration::from_secs(3_000);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const USUAL_URL: &str = "http://127.0.0.1:7400";
 const SHOWN_REJECTIONS: usize = 5;
 
 #[derive(Default, Deserialize)]
@@ -52,6 +50,15 @@ pub struct Totals {
     pub first_rejections: Vec<String>,
 }
 
+impl Totals {
+    pub fn show_rejection(&mut self, event: &[u8], cause: &str) {
+        if self.first_rejections.len() < SHOWN_REJECTIONS {
+            let event = String::from_utf8_lossy(event[..event.len().min(80)].trim_ascii());
+            self.first_rejections.push(format!("{cause}, in {event}"));
+        }
+    }
+}
+
 pub struct Client {
     agent: Agent,
     url: String,
@@ -59,13 +66,42 @@ pub struct Client {
     token: Option<String>,
     patience: Option<Duration>,
     has_reached: bool,
-    pub totals: Totals,
+    totals: Totals,
+}
+
+impl Target for Client {
+    /// The first that the stream has, or else the last. Every request then needs it.
+    fn choose_scope(&mut self, names: &[&str]) -> Result<String> {
+        let (last, others) = names.split_last().expect("there is a name");
+        for &name in others {
+            self.query.push(("needs_scope", name.into()));
+            if self.post_patiently(b"")?.0 == 200 {
+                return Ok(name.into());
+            }
+            self.query.pop();
+        }
+        self.query.push(("needs_scope", (*last).into()));
+        Ok((*last).into())
+    }
+
+    fn take(&mut self, lines: &Lines) -> Result<()> {
+        if lines.ends.is_empty() { Ok(()) } else { self.send(lines, 0..lines.ends.len()) }
+    }
+
+    fn totals(&self) -> &Totals {
+        &self.totals
+    }
 }
 
 impl Client {
     pub fn new(flags: &SendFlags, are_posts: bool) -> Result<Self> {
-        let base =
-            flags.to.trim_end_matches('/').trim_end_matches("/v1/events").trim_end_matches("/v1/posts");
+        let base = flags
+            .to
+            .as_deref()
+            .unwrap_or(USUAL_URL)
+            .trim_end_matches('/')
+            .trim_end_matches("/v1/events")
+            .trim_end_matches("/v1/posts");
         let route = if are_posts { "posts" } else { "events" };
         let url = format!("{}{base}/v1/{route}", if base.contains("://") { "" } else { "http://" });
         let uri = url
@@ -79,22 +115,9 @@ impl Client {
             "--retry-for may be 50m at most, since a server holds a key for an hour"
         );
 
-        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        #[allow(deprecated, reason = "the provider that replaces it is a large C library, and slow to build")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_connect(Some(FIRST_PATIENCE))
-            .timeout_global(Some(REQUEST_TIMEOUT));
         let token = flags.token.as_ref().map(|token| format!("Bearer {}", token.trim()));
         Ok(Self {
-            agent: config.build().into(),
+            agent: crate::http::agent(&uri, FIRST_PATIENCE, REQUEST_TIMEOUT),
             url,
             query: vec![("stream", flags.stream.clone().unwrap_or(route.into()))],
             token,
@@ -104,21 +127,7 @@ impl Client {
         })
     }
 
-    /// The first of these kinds of scope that the stream has, or else the last. Every request then needs it.
-    pub fn choose_scope(&mut self, names: &[&str]) -> Result<String> {
-        let (last, others) = names.split_last().expect("there is a name");
-        for &name in others {
-            self.query.push(("needs_scope", name.into()));
-            if self.post_patiently(b"")?.0 == 200 {
-                return Ok(name.into());
-            }
-            self.query.pop();
-        }
-        self.query.push(("needs_scope", (*last).into()));
-        Ok((*last).into())
-    }
-
-    pub fn send(&mut self, lines: &Lines, events: Range<usize>) -> Result<()> {
+    fn send(&mut self, lines: &Lines, events: Range<usize>) -> Result<()> {
         let (status, reply) = self.post_patiently(lines.slice(events.clone()))?;
         let cause = reply.error.as_deref().unwrap_or("the reply is not heyday's");
         match (status, reply.accepted) {
@@ -129,7 +138,7 @@ impl Client {
             }
             (413, _) => {
                 self.totals.rejected += 1;
-                self.show_rejection(lines.slice(events), cause);
+                self.totals.show_rejection(lines.slice(events), cause);
                 return Ok(());
             }
             (200 | 400, Some(accepted)) => self.totals.accepted += accepted,
@@ -143,16 +152,9 @@ impl Client {
         for Rejection { index, error } in
             reply.errors.iter().filter(|rejection| rejection.index < events.len())
         {
-            self.show_rejection(lines.slice(events.start + index..events.start + index + 1), error);
+            self.totals.show_rejection(lines.slice(events.start + index..events.start + index + 1), error);
         }
         Ok(())
-    }
-
-    fn show_rejection(&mut self, event: &[u8], cause: &str) {
-        if self.totals.first_rejections.len() < SHOWN_REJECTIONS {
-            let event = String::from_utf8_lossy(event[..event.len().min(80)].trim_ascii());
-            self.totals.first_rejections.push(format!("{cause}, in {event}"));
-        }
     }
 
     /// Tries again after anything that may pass, always with the same key.

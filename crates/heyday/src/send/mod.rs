@@ -1,14 +1,19 @@
 //! `heyday send`: one thread reads rows while the other posts them.
 
 mod client;
+#[cfg(feature = "connect")]
+mod combine;
 mod events;
+#[cfg(feature = "connect")]
+mod kafka;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::{Args, ValueHint};
+use clap::{Args, ValueEnum, ValueHint};
 use heyday_input::{Block, Blocks, Field, Pace, Parser, Report, Spec, decode, seconds};
 use heyday_store::{POSTS, wall_clock};
 use heyday_trend::Kinds;
@@ -16,6 +21,7 @@ use heyday_trend::Kinds;
 use self::client::{Client, Totals};
 use self::events::{Lines, Shape};
 use crate::cli::InputFlags;
+use crate::connect::{self, ClusterFlags};
 use crate::input;
 use crate::output::{grouped, note};
 use crate::progress::Progress;
@@ -23,6 +29,7 @@ use crate::source::Source;
 
 /// A request takes in whatever has been read, up to about this.
 const BODY_BYTES: usize = 800_000;
+const QUIET: Duration = Duration::from_millis(200);
 const ZSTD_WINDOW_BYTES: usize = 128 << 20;
 
 #[derive(Args)]
@@ -31,9 +38,9 @@ pub struct SendFlags {
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
     files: Vec<PathBuf>,
 
-    /// The server's URL
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7400", value_hint = ValueHint::Url)]
-    to: String,
+    /// The server's URL [default: http://127.0.0.1:7400]
+    #[arg(long, value_name = "URL", value_hint = ValueHint::Url)]
+    to: Option<String>,
 
     /// The stream to count in [default: events, or posts for posts]
     #[arg(long, value_name = "NAME")]
@@ -62,6 +69,59 @@ pub struct SendFlags {
 
     #[command(flatten)]
     input: InputFlags,
+
+    /// Produce to this topic instead, a record for each event
+    #[arg(
+        long,
+        value_name = "TOPIC",
+        conflicts_with = "to",
+        requires = "kafka_brokers",
+        help_heading = "Kafka"
+    )]
+    kafka_topic: Option<String>,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+
+    /// What picks a record's partition [default: item for events, user for posts]
+    #[arg(long, value_name = "KEY", requires = "kafka_topic", help_heading = "Kafka")]
+    kafka_key: Option<KafkaKey>,
+
+    /// First add up each second's repeats of events that have no user or id
+    #[arg(long, requires = "kafka_topic", help_heading = "Kafka")]
+    combine: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum KafkaKey {
+    Item,
+    User,
+}
+
+/// Where events go.
+trait Target {
+    /// Which of these kinds of scope --scope is.
+    fn choose_scope(&mut self, names: &[&str]) -> Result<String>;
+    /// It is also called without any while the input is quiet.
+    fn take(&mut self, lines: &Lines) -> Result<()>;
+    /// Returns once all that it took has arrived.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+    fn totals(&self) -> &Totals;
+}
+
+fn target(flags: &SendFlags, are_posts: bool) -> Result<Box<dyn Target>> {
+    if flags.kafka_topic.is_some() {
+        connect::need("--kafka-topic")?;
+        #[cfg(feature = "connect")]
+        return Ok(Box::new(kafka::Topic::new(flags, are_posts)?));
+    }
+    ensure!(
+        flags.cluster.kafka_brokers.is_empty() || flags.to.is_some(),
+        "give --kafka-topic with --kafka-brokers, or --to for a server"
+    );
+    Ok(Box::new(Client::new(flags, are_posts)?))
 }
 
 pub fn run(flags: SendFlags) -> Result<()> {
@@ -72,7 +132,7 @@ pub fn run(flags: SendFlags) -> Result<()> {
         !are_posts || flags.input.weight.is_none(),
         "a post has no weight, so --weight cannot go with posts"
     );
-    let mut client = Client::new(&flags, are_posts)?;
+    let mut client = target(&flags, are_posts)?;
     let scope_name = match (&flags.scope_as, &flags.input.scope) {
         (Some(name), _) => client.choose_scope(&[name])?,
         (None, Some(field)) => {
@@ -91,24 +151,30 @@ pub fn run(flags: SendFlags) -> Result<()> {
     let ((sender, chunks), to_read) = (mpsc::sync_channel(8), sources.clone());
     let reader = std::thread::spawn(move || read(&to_read, spec, &shape, &sender));
     let mut progress = Progress::new(&sources, "Sending");
-    let sent = chunks.iter().try_for_each(|mut lines: Lines| {
+    let next = || match chunks.recv_timeout(QUIET) {
+        Err(RecvTimeoutError::Timeout) => Some(Lines::default()),
+        received => received.ok(),
+    };
+    let sent = std::iter::from_fn(next).try_for_each(|mut lines: Lines| {
         while lines.bytes.len() < BODY_BYTES
             && let Ok(more) = chunks.try_recv()
         {
             lines.append(&more);
         }
-        client.send(&lines, 0..lines.ends.len())?;
+        client.take(&lines)?;
         progress.show(sources.iter().map(Source::read_bytes).sum());
-        ensure!(!is_strict || client.totals.rejected == 0, "the server rejected an event (--strict)");
+        ensure!(!is_strict || client.totals().rejected == 0, "the server rejected an event (--strict)");
         Ok(())
     });
+    let finished = client.finish();
+    let sent = sent.and(finished);
     drop(progress);
 
     let report = sent.and_then(|()| reader.join().map_err(|_| anyhow!("the reader failed"))?);
     if let Ok(report) = &report {
         report.notes().chain(input::skips(report)).for_each(note);
     }
-    let totals = &client.totals;
+    let totals = client.totals();
     let counted = totals.accepted + totals.late + totals.filtered;
     if report.is_ok() || counted + totals.rejected > 0 {
         tell(totals);

@@ -13,13 +13,15 @@ use heyday_trend::{MAX_MIN_USERS, Signal};
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::ServeFlags;
+use super::{ServeFlags, WorkerFlags};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct StreamConfig {
     pub scopes: Vec<String>,
     pub fields: BTreeMap<String, String>,
+    /// Whether its Kafka topic has posts.
+    pub posts: bool,
     max_bot_score: Option<f32>,
     per_user: Option<u16>,
     min_users: Option<usize>,
@@ -45,13 +47,21 @@ pub struct ConfigFile {
     pub streams: BTreeMap<String, StreamConfig>,
 }
 
-fn serve_command() -> Command {
-    ServeFlags::augment_args(Command::new("serve"))
+/// One file or environment can serve all three roles. Those of `api` are among the server's.
+fn all_flags() -> Vec<Arg> {
+    let [server, worker] =
+        [ServeFlags::augment_args, WorkerFlags::augment_args].map(|augment| augment(Command::new("")));
+    let is_new = |flag: &&Arg| server.get_arguments().all(|known| known.get_id() != flag.get_id());
+    server.get_arguments().chain(worker.get_arguments().filter(is_new)).cloned().collect()
 }
 
 /// Opens a file of the user's as UTF-8, whatever it was saved as.
 pub fn open_text(path: &Path) -> std::io::Result<impl std::io::Read> {
     heyday_input::decode(std::fs::File::open(path)?, 8 << 20)
+}
+
+pub fn read_text(path: &Path) -> std::io::Result<String> {
+    read_to_string(open_text(path)?)
 }
 
 /// A value as it would be typed after its flag.
@@ -85,7 +95,7 @@ fn check(flag: &Arg, value: &Value) -> Result<String> {
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let parse = || Self::parse(&read_to_string(open_text(path)?)?);
+        let parse = || Self::parse(&read_text(path)?);
         parse().with_context(|| path.display().to_string())
     }
 
@@ -99,8 +109,8 @@ impl ConfigFile {
         let streams =
             streams.map_err(|error| anyhow!("`streams`: {}", error.to_string().trim().replace('\n', " ")))?;
 
-        let command = serve_command();
-        let flags = || command.get_arguments().filter(|flag| flag.get_id() != "config");
+        let all = all_flags();
+        let flags = || all.iter().filter(|flag| flag.get_id() != "config");
         let mut settings = Vec::new();
         for (key, value) in table {
             let name = key.replace('-', "_");
@@ -125,12 +135,12 @@ impl ConfigFile {
 
 /// A mistyped variable would be ignored without a word, and it may be the one with the token.
 pub fn check_variables() -> Result<()> {
-    let command = serve_command();
+    let flags = all_flags();
     for (name, _) in std::env::vars_os() {
         let Some(rest) = name.to_str().and_then(|name| name.strip_prefix("HEYDAY_")) else { continue };
         // `heyday send` has the first, and Kubernetes sets the others for services that are named after heyday.
         let is_anothers = rest == "TOKEN" || rest.split('_').any(|word| word == "SERVICE" || word == "PORT");
-        let is_known = command.get_arguments().any(|flag| flag.get_env() == Some(&name));
+        let is_known = flags.iter().any(|flag| flag.get_env() == Some(&name));
         ensure!(
             is_known || is_anothers,
             "there is no setting HEYDAY_{rest}; `heyday serve --help` lists them"

@@ -1,4 +1,4 @@
-//! The server's settings. Each flag is also a variable and a key of the configuration file.
+//! The settings of `serve`, `worker` and `api`. Each flag is also a variable and a key of the configuration file.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -9,34 +9,30 @@ use clap::{Args, ValueEnum, ValueHint};
 use heyday_store::Clock;
 
 use crate::cli::one_of;
+use crate::connect::{KafkaFlags, StoreFlags};
 
 #[derive(Args)]
 pub struct FolderFlags {
     /// The folder for the log and the history
     #[arg(long, env = "HEYDAY_DATA", value_name = "DIR", default_value = "heyday-data", value_hint = ValueHint::DirPath)]
     pub data: PathBuf,
+}
 
+#[derive(Args)]
+pub struct ConfigFlag {
     /// A TOML file with any of these settings, and with streams' fields, scopes and rules
     #[arg(long, env = "HEYDAY_CONFIG", value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub config: Option<PathBuf>,
 }
 
 #[derive(Args)]
-pub struct ServeFlags {
-    /// The address and port to listen on
-    #[arg(long, env = "HEYDAY_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7400", value_parser = address)]
-    pub listen: SocketAddr,
-
+pub struct ProcessFlags {
     #[command(flatten)]
-    pub folder: FolderFlags,
+    config: ConfigFlag,
 
     /// A cap on the whole process's resident memory, from 128MB
     #[arg(long, env = "HEYDAY_MEMORY", value_name = "SIZE", default_value = "512MB")]
     pub memory: ByteSize,
-
-    /// What windows end with: the wall clock, or each stream's newest event
-    #[arg(long, env = "HEYDAY_CLOCK", default_value = "wall", value_parser = one_of(CLOCKS))]
-    pub clock: Clock,
 
     /// A tree of places in the form of Twitter's trends/available, in place of the built-in ones
     #[arg(long, env = "HEYDAY_PLACES", value_name = "FILE", value_hint = ValueHint::FilePath)]
@@ -49,6 +45,28 @@ pub struct ServeFlags {
     /// The least that a message must matter
     #[arg(long, env = "HEYDAY_MESSAGE_LEVEL", value_name = "LEVEL", default_value = "info", value_parser = one_of(LEVELS))]
     pub message_level: tracing::Level,
+}
+
+#[derive(Args)]
+pub struct EventFlags {
+    /// What windows end with: the wall clock, or each stream's newest event
+    #[arg(long, env = "HEYDAY_CLOCK", default_value = "wall", value_parser = one_of(CLOCKS), display_order = 4)]
+    pub clock: Clock,
+
+    /// The bytes of an item, an id or a scope's value
+    #[arg(long, env = "HEYDAY_MAX_KEY", value_name = "BYTES", default_value = "1024", value_parser = up_to(65_536), help_heading = "Limits")]
+    pub max_key: usize,
+
+    /// How deep an event's JSON may nest
+    #[arg(long, env = "HEYDAY_MAX_JSON_DEPTH", value_name = "N", default_value = "64", value_parser = up_to(256), help_heading = "Limits")]
+    pub max_json_depth: usize,
+}
+
+#[derive(Args)]
+pub struct HttpFlags {
+    /// The address and port to listen on
+    #[arg(long, env = "HEYDAY_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7400", value_parser = address)]
+    pub listen: SocketAddr,
 
     /// The bearer token for lists and metrics [default: anyone may read]
     #[arg(
@@ -79,10 +97,6 @@ pub struct ServeFlags {
         help_heading = "Access"
     )]
     pub admin_token: Option<String>,
-
-    /// Listen beyond loopback even without a write token
-    #[arg(long, env = "HEYDAY_ALLOW_ANONYMOUS_WRITES", value_parser = BoolishValueParser::new(), help_heading = "Access")]
-    pub allow_anonymous_writes: bool,
 
     /// The origins whose pages may read lists, with commas between them; `*` for any, or `none`
     #[arg(
@@ -125,6 +139,64 @@ pub struct ServeFlags {
     #[arg(long, env = "HEYDAY_JWT_ISSUER", value_name = "TEXT", help_heading = "Users")]
     pub jwt_issuer: Option<String>,
 
+    /// Open connections [default: one for each 128KB of --memory]
+    #[arg(long, env = "HEYDAY_MAX_CONNECTIONS", value_name = "N", value_parser = up_to(1_000_000), help_heading = "Limits")]
+    pub max_connections: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct ApiFlags {
+    #[command(flatten)]
+    pub process: ProcessFlags,
+
+    #[command(flatten)]
+    pub http: HttpFlags,
+
+    #[command(flatten)]
+    pub stores: StoreFlags,
+}
+
+#[derive(Args)]
+pub struct WorkerFlags {
+    #[command(flatten)]
+    pub process: ProcessFlags,
+
+    /// The address and port to serve /metrics and /healthz on [default: none]
+    #[arg(long, env = "HEYDAY_METRICS_LISTEN", value_name = "ADDRESS", value_parser = address)]
+    pub metrics_listen: Option<SocketAddr>,
+
+    #[command(flatten)]
+    pub events: EventFlags,
+
+    #[command(flatten)]
+    pub kafka: KafkaFlags,
+
+    /// The topic to write summaries to; `{topic}` stands for the one that is read
+    #[arg(
+        long,
+        env = "HEYDAY_KAFKA_SUMMARIES",
+        value_name = "TOPIC",
+        default_value = "{topic}.summaries",
+        help_heading = "Kafka"
+    )]
+    pub kafka_summaries: String,
+}
+
+#[derive(Args)]
+pub struct ServeFlags {
+    #[command(flatten)]
+    pub process: ProcessFlags,
+
+    #[command(flatten)]
+    pub folder: FolderFlags,
+
+    #[command(flatten)]
+    pub http: HttpFlags,
+
+    /// Listen beyond loopback even without a write token
+    #[arg(long, env = "HEYDAY_ALLOW_ANONYMOUS_WRITES", value_parser = BoolishValueParser::new(), help_heading = "Access")]
+    pub allow_anonymous_writes: bool,
+
     /// How far back `at=` reaches
     #[arg(long, env = "HEYDAY_HISTORY", value_name = "DURATION", default_value = "90d", value_parser = micros, help_heading = "Storage")]
     pub history: i64,
@@ -165,14 +237,6 @@ pub struct ServeFlags {
     #[arg(long, env = "HEYDAY_MAX_BODY", value_name = "SIZE", help_heading = "Limits")]
     pub max_body: Option<ByteSize>,
 
-    /// The bytes of an item, an id or a scope's value
-    #[arg(long, env = "HEYDAY_MAX_KEY", value_name = "BYTES", default_value = "1024", value_parser = up_to(65_536), help_heading = "Limits")]
-    pub max_key: usize,
-
-    /// How deep an event's JSON may nest
-    #[arg(long, env = "HEYDAY_MAX_JSON_DEPTH", value_name = "N", default_value = "64", value_parser = up_to(256), help_heading = "Limits")]
-    pub max_json_depth: usize,
-
     /// Scopes in a stream, beside countries
     #[arg(long, env = "HEYDAY_MAX_SCOPES", value_name = "N", default_value = "2000", value_parser = up_to(100_000), help_heading = "Limits")]
     pub max_scopes: usize,
@@ -185,9 +249,14 @@ pub struct ServeFlags {
     #[arg(long, env = "HEYDAY_MAX_IDEMPOTENCY_KEYS", value_name = "N", value_parser = up_to(1 << 30), help_heading = "Limits")]
     pub max_idempotency_keys: Option<usize>,
 
-    /// Open connections [default: one for each 128KB of --memory]
-    #[arg(long, env = "HEYDAY_MAX_CONNECTIONS", value_name = "N", value_parser = up_to(1_000_000), help_heading = "Limits")]
-    pub max_connections: Option<usize>,
+    #[command(flatten)]
+    pub events: EventFlags,
+
+    #[command(flatten)]
+    pub kafka: KafkaFlags,
+
+    #[command(flatten)]
+    pub stores: StoreFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -209,7 +278,7 @@ fn up_to(most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most)
 }
 
-fn micros(text: &str) -> Result<i64, String> {
+pub fn micros(text: &str) -> Result<i64, String> {
     match heyday_input::seconds(text)? {
         seconds @ ..=3_155_760_000 => Ok(seconds as i64 * heyday_engine::MICROS_PER_SECOND),
         _ => Err("the limit is 100 years".into()),

@@ -1,84 +1,109 @@
-//! `heyday serve`: from flags, variables and a file to one checked configuration.
+//! `heyday serve`, `worker` and `api`: from flags, variables and a file to one checked configuration.
 
 mod file;
 mod flags;
+mod streams;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufReader, IsTerminal};
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use heyday_engine::live::Retention;
-use heyday_input::{Limits, Places, Schema};
-use heyday_server::{Config, JwtKeys, Tokens, Verifier, check_stream_name};
+use heyday_server::{Config, Counting, JwtKeys, Tokens, Verifier};
 use heyday_store::Settings;
 
-pub use self::file::ConfigFile;
-use self::flags::MessageFormat;
-pub use self::flags::{FolderFlags, ServeFlags};
+pub use self::file::{ConfigFile, read_text};
+pub use self::flags::{ApiFlags, ConfigFlag, FolderFlags, ServeFlags, WorkerFlags, micros};
+use self::flags::{HttpFlags, MessageFormat, ProcessFlags};
+pub use self::streams::Streams;
+use crate::connect::{self, StoreFlags};
 use crate::{folder, memory};
 
-const MIN_MEMORY_BYTES: u64 = 128_000_000;
+/// It takes nothing larger than a profile.
+const API_BODY_BYTES: usize = 1_000_000;
 const MIN_DISK_BYTES: u64 = 1_000_000;
 
 pub fn run(flags: ServeFlags, file: &ConfigFile) -> Result<()> {
-    file::check_variables()?;
-    let config = configure(&flags, file)?;
-    let cap = config.store.memory_bytes;
-    memory::limit_what_is_kept(cap / 128, Some(cap / 256_000_000 + 1));
+    let streams = Streams::new(&flags.process, Some(&flags.events), file)?;
+    let memory = streams.memory_bytes as u64;
+    let max_body_bytes = flags.max_body.map_or(16_000_000.min(memory / 16), |size| size.as_u64());
+    ensure!((1..=1 << 30).contains(&max_body_bytes), "--max-body must be from 1 byte to 1GB");
+    ensure!(max_body_bytes <= memory / 16, "--max-body may be a sixteenth of --memory at most");
+    let HttpFlags { listen, write_token, .. } = &flags.http;
+    ensure!(
+        listen.ip().to_canonical().is_loopback() || write_token.is_some() || flags.allow_anonymous_writes,
+        "anyone who can reach {listen} could write to it; set a --write-token, or --allow-anonymous-writes"
+    );
+    let (feeds, feed_metrics) = connect::feeds(&flags.kafka, flags.events.clock, &streams)?;
+    let settings = Arc::new(store_settings(&flags, &streams, feeds.iter().map(|feed| feed.stream()))?);
+    let config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
+    begin(&flags.process, config.memory_bytes);
+    let counting = Counting { data: flags.folder.data.clone(), settings, feeds, feed_metrics };
+    heyday_server::serve(config, counting).map_err(|error| folder::with_advice(error, &flags.folder.data))
+}
 
+pub fn api(flags: ApiFlags, file: &ConfigFile) -> Result<()> {
+    connect::need("heyday api")?;
+    let config =
+        configure(&flags.http, &flags.stores, Streams::new(&flags.process, None, file)?, API_BODY_BYTES)?;
+    ensure!(
+        config.stores.redis.is_some() || config.stores.postgres.is_some(),
+        "give --redis, --postgres or both"
+    );
+    begin(&flags.process, config.memory_bytes);
+    heyday_server::api(config)
+}
+
+pub fn work(flags: WorkerFlags, file: &ConfigFile) -> Result<()> {
+    connect::need("heyday worker")?;
+    let streams = Streams::new(&flags.process, Some(&flags.events), file)?;
+    let (jobs, metrics) = connect::workers(&flags, &streams)?;
+    begin(&flags.process, streams.memory_bytes);
+    heyday_server::work(jobs, flags.metrics_listen, streams.memory_bytes, metrics)
+}
+
+/// It must come before any thread.
+fn begin(flags: &ProcessFlags, memory_bytes: usize) {
+    memory::limit_what_is_kept(memory_bytes / 128, Some(memory_bytes / 256_000_000 + 1));
     let messages = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(flags.message_level);
     let messages = messages.with_target(false).log_internal_errors(false);
     match flags.message_format.map_or(io::stderr().is_terminal(), |format| format == MessageFormat::Text) {
         true => messages.init(),
         false => messages.json().flatten_event(true).init(),
     }
-    heyday_server::serve(config).map_err(|error| folder::with_advice(error, &flags.folder.data))
 }
 
-fn configure(flags: &ServeFlags, file: &ConfigFile) -> Result<Config> {
-    let places = Arc::new(flags.places.as_deref().map(places).transpose()?.unwrap_or_default());
-    let store = store_settings(flags, file, &places)?;
-    let memory = store.memory_bytes;
-    let max_body_bytes = flags.max_body.map_or(16_000_000.min(memory as u64 / 16), |size| size.as_u64());
-    ensure!((1..=1 << 30).contains(&max_body_bytes), "--max-body must be from 1 byte to 1GB");
-    ensure!(max_body_bytes <= memory as u64 / 16, "--max-body may be a sixteenth of --memory at most");
-
-    let limits = Limits {
-        key_bytes: flags.max_key,
-        json_depth: flags.max_json_depth as u32,
-        piece_bytes: memory / 32,
-        term_bytes: store.term_bytes(),
-    };
-    let schema = |scopes, fields| Schema::new(scopes, fields, places.clone(), limits);
-    let mut schemas = BTreeMap::new();
-    for (name, stream) in &file.streams {
-        let checked = check_stream_name(name).and_then(|()| schema(&stream.scopes, &stream.fields));
-        schemas.insert(name.clone(), checked.map_err(|cause| anyhow!("the stream `{name}`: {cause}"))?);
-    }
-
+fn configure(
+    flags: &HttpFlags,
+    stores: &StoreFlags,
+    streams: Streams,
+    max_body_bytes: usize,
+) -> Result<Config> {
+    let Streams { memory_bytes, places, schemas, default_schema, .. } = streams;
     Ok(Config {
         listen: flags.listen,
-        data: flags.folder.data.clone(),
-        store: Arc::new(store),
-        default_schema: Schema::new(&[], &BTreeMap::new(), places.clone(), limits)
-            .expect("the usual fields are sound"),
-        schemas,
-        places,
         tokens: tokens(flags)?,
         verifier: verifier(flags)?,
         cors_origins: cors_origins(flags)?,
-        max_body_bytes: max_body_bytes as usize,
-        max_connections: flags.max_connections.unwrap_or(memory / 128_000),
+        max_connections: flags.max_connections.unwrap_or(memory_bytes / 128_000),
         timeout: Duration::from_micros(flags.timeout as u64),
+        stores: connect::stores(stores)?,
+        memory_bytes,
+        schemas,
+        default_schema,
+        places,
+        max_body_bytes,
     })
 }
 
-fn store_settings(flags: &ServeFlags, file: &ConfigFile, places: &Places) -> Result<Settings> {
-    ensure!(flags.memory.as_u64() >= MIN_MEMORY_BYTES, "--memory must be at least 128MB");
-    let memory_bytes = usize::try_from(flags.memory.as_u64().min(1 << 40)).unwrap_or(usize::MAX / 2);
+fn store_settings<'a>(
+    flags: &ServeFlags,
+    known: &'a Streams,
+    fed: impl Iterator<Item = &'a str>,
+) -> Result<Settings> {
+    let Streams { memory_bytes, ref places, ref policies, .. } = *known;
     ensure!(flags.log_size.as_u64() >= MIN_DISK_BYTES, "--log-size must be at least 1MB");
     ensure!(flags.history_size.as_u64() >= MIN_DISK_BYTES, "--history-size must be at least 1MB");
     let most_keys = memory_bytes / 512;
@@ -87,20 +112,16 @@ fn store_settings(flags: &ServeFlags, file: &ConfigFile, places: &Places) -> Res
         max_idempotency_keys <= most_keys,
         "--max-idempotency-keys needs 512 bytes of --memory for each key"
     );
-    let streams = BTreeSet::from_iter(
-        ["events", "posts"].map(String::from).into_iter().chain(file.streams.keys().cloned()),
-    );
+    let names = ["events", "posts"].into_iter().chain(policies.keys().map(String::as_str)).chain(fed);
+    let streams = BTreeSet::from_iter(names.map(String::from));
     ensure!(
         streams.len() <= flags.max_streams,
         "--max-streams is less than the {} that exist from the start",
         streams.len()
     );
-    let policy = |(name, stream): (&String, &file::StreamConfig)| {
-        Ok((name.clone(), stream.policy().with_context(|| format!("the stream `{name}`"))?))
-    };
     Ok(Settings {
-        policies: file.streams.iter().map(policy).collect::<Result<_>>()?,
-        clock: flags.clock,
+        policies: policies.clone(),
+        clock: flags.events.clock,
         streams: Vec::from_iter(streams),
         max_streams: flags.max_streams,
         max_scopes: flags.max_scopes,
@@ -115,12 +136,7 @@ fn store_settings(flags: &ServeFlags, file: &ConfigFile, places: &Places) -> Res
     })
 }
 
-fn places(path: &Path) -> Result<Places> {
-    let read = || Places::from_json(BufReader::new(file::open_text(path)?)).map_err(|cause| anyhow!(cause));
-    read().with_context(|| path.display().to_string())
-}
-
-fn tokens(flags: &ServeFlags) -> Result<Tokens> {
+fn tokens(flags: &HttpFlags) -> Result<Tokens> {
     let token = |flag: &str, token: &Option<String>| {
         // A secret that was read from a file often ends in a newline.
         let token = token.as_ref().map(|token| token.trim().to_owned());
@@ -129,13 +145,6 @@ fn tokens(flags: &ServeFlags) -> Result<Tokens> {
         ensure!(token.as_ref().is_none_or(is_sound), "{flag} must be ASCII, without spaces, and not empty");
         Ok(token)
     };
-    ensure!(
-        flags.listen.ip().to_canonical().is_loopback()
-            || flags.write_token.is_some()
-            || flags.allow_anonymous_writes,
-        "anyone who can reach {} could write to it; set a --write-token, or --allow-anonymous-writes",
-        flags.listen
-    );
     Ok(Tokens {
         read: token("--read-token", &flags.read_token)?,
         write: token("--write-token", &flags.write_token)?,
@@ -143,7 +152,7 @@ fn tokens(flags: &ServeFlags) -> Result<Tokens> {
     })
 }
 
-fn verifier(flags: &ServeFlags) -> Result<Option<Verifier>> {
+fn verifier(flags: &HttpFlags) -> Result<Option<Verifier>> {
     let [algorithm, audience, issuer] =
         [&flags.jwt_algorithm, &flags.jwt_audience, &flags.jwt_issuer].map(Option::as_deref);
     let verifier = |keys: JwtKeys<'_>| Verifier::new(keys, algorithm, audience, issuer).map(Some);
@@ -153,7 +162,7 @@ fn verifier(flags: &ServeFlags) -> Result<Option<Verifier>> {
             verifier(JwtKeys::Secret(secret.trim_end_matches(['\r', '\n']))).context("--jwt-secret")
         }
         (None, Some(path)) => {
-            let read = || verifier(JwtKeys::File(&io::read_to_string(file::open_text(path)?)?));
+            let read = || verifier(JwtKeys::File(&read_text(path)?));
             read().with_context(|| path.display().to_string())
         }
         (None, None) if algorithm.or(audience).or(issuer).is_some() => {
@@ -163,7 +172,7 @@ fn verifier(flags: &ServeFlags) -> Result<Option<Verifier>> {
     }
 }
 
-fn cors_origins(flags: &ServeFlags) -> Result<Vec<String>> {
+fn cors_origins(flags: &HttpFlags) -> Result<Vec<String>> {
     let origins =
         flags.cors_origins.iter().map(|origin| origin.trim().trim_end_matches('/').to_ascii_lowercase());
     let check = |origin: String| {

@@ -2,13 +2,22 @@
 
 mod bursts;
 mod campaigns;
+mod flink;
 mod mixed;
 mod peers;
 mod posts;
 mod process;
+mod scaling;
 mod simulation;
+mod topic;
 mod traffic;
 
 pub use self::peers::against_peers;
 pub use self::simulation::{day, reads_under_writes, tenfold};
-pub use self::{bursts::bursts, campaigns::campaigns, posts::posts};
+pub use self::{
+    bursts::bursts,
+    campaigns::campaigns,
+    flink::against_flink,
+    posts::posts,
+    scaling::{freshness, workers},
+};

@@ -43,7 +43,7 @@ pub(super) fn redis_seconds(commands: &str) -> Result<f64> {
     Ok(started.elapsed().as_secs_f64())
 }
 
-fn seconds_per_request(url: &str) -> Result<f64> {
+pub(super) fn seconds_per_request(url: &str) -> Result<f64> {
     let report = output_of(Command::new("wrk").args(["-t1", "-c64", "-d5s", url]))?;
     ensure!(!report.contains("Non-2xx"), "{url} gave errors");
     let rate = report.split_whitespace().skip_while(|&word| word != "Requests/sec:").nth(1);

@@ -50,6 +50,12 @@ pub fn agent() -> Agent {
     Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
 }
 
+pub fn build(features: &str) -> Result<()> {
+    let line =
+        ["build", "--quiet", "--release", "-p", "heyday", "--target-dir", "target", "--features", features];
+    output_of(Command::new("cargo").args(line)).map(drop)
+}
+
 pub struct Server {
     process: Process,
     command: Command,
@@ -59,32 +65,32 @@ pub struct Server {
 
 impl Server {
     pub fn start(clock: &str) -> Result<Self> {
-        output_of(Command::new("cargo").args([
-            "build",
-            "--quiet",
-            "--release",
-            "-p",
-            "heyday",
-            "--target-dir",
-            "target",
-        ]))?;
+        build("")?;
+        Self::start_as("serve", &format!("--clock {clock}"))
+    }
+
+    /// From the binary that was last built.
+    pub fn start_as(role: &str, flags: &str) -> Result<Self> {
         let (folder, port) = (TempDir::new_in(FOLDER)?, free_port()?);
         let (places, mut command) =
             (folder.path().join("places.json"), Command::new("target/release/heyday"));
         std::fs::write(&places, traffic::places())?;
-        command.args([
-            "serve",
-            "--clock",
-            clock,
-            "--message-level",
-            "warn",
-            "--listen",
-            &format!("127.0.0.1:{port}"),
+        command
+            .args([role, "--message-level", "warn"])
+            .args(flags.split_whitespace())
+            .arg("--places")
+            .arg(places);
+        let address = format!("127.0.0.1:{port}");
+        command.envs([
+            ("HEYDAY_LISTEN", &*address),
+            ("HEYDAY_METRICS_LISTEN", &address),
+            ("HEYDAY_JWT_SECRET", JWT_SECRET),
         ]);
-        command.env("HEYDAY_JWT_SECRET", JWT_SECRET);
-        command.arg("--data").arg(folder.path()).arg("--places").arg(places);
+        command.env("HEYDAY_DATA", folder.path());
         let server = Self { process: Process::start(&mut command, port)?, command, port, folder };
-        server.wait_until_ready()?;
+        if !flags.contains("--kafka") {
+            server.wait_until_ready()?;
+        }
         Ok(server)
     }
 
@@ -152,10 +158,8 @@ impl Server {
         Ok(kibibytes.parse::<f64>()? * 1_024.0 / 1e6)
     }
 
-    /// In user and in kernel mode.
     pub fn processor_seconds(&self) -> Result<f64> {
-        let stat = self.figures("stat")?;
-        stat.split_whitespace().skip(13).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / 100.0)).sum()
+        heyday_services::processor_seconds(self.process.0.id())
     }
 
     pub fn history_gigabytes(&self) -> Result<f64> {

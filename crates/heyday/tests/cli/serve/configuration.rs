@@ -45,8 +45,10 @@ fn anything_unknown_or_out_of_range_is_an_error_that_names_it() {
 
 #[test]
 fn every_setting_has_its_variable_and_is_in_the_manual() {
-    let (help, manual) =
-        (run("serve --help", "").stdout, include_str!("../../../../../docs/configuration.md"));
+    let (help, manual) = (
+        run("serve --help", "").stdout + &run("worker --help", "").stdout,
+        include_str!("../../../../../docs/configuration.md"),
+    );
     let flags =
         Vec::from_iter(help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()));
     assert!(flags.len() > 20);
@@ -57,5 +59,17 @@ fn every_setting_has_its_variable_and_is_in_the_manual() {
                 && manual.contains(&format!("`--{flag}`")),
             "{flag}"
         );
+    }
+}
+
+#[test]
+#[cfg(not(feature = "connect"))]
+fn a_plain_build_says_how_to_get_what_it_lacks() {
+    let kafka = "--kafka-brokers 127.0.0.1:1 --kafka-topic t";
+    for command in ["api".into(), format!("worker {kafka}"), format!("send {kafka}")] {
+        assert!(run(&command, "").stderr.contains("--features full"), "{command}");
+    }
+    for flags in [kafka, "--redis redis://127.0.0.1:1", "--postgres x", "--cassandra x"] {
+        assert!(refusal(flags).contains("--features full"), "{flags}");
     }
 }

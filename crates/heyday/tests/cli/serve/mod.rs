@@ -8,8 +8,11 @@ mod limits;
 mod lists;
 mod moderation;
 mod operations;
+mod parcels;
 mod people;
 mod send;
+#[cfg(all(feature = "connect", target_os = "linux"))]
+mod services;
 mod trends;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -60,10 +63,10 @@ impl Reply {
     }
 }
 
-/// `prelude` is shell text to run first, such as a variable or a limit.
+/// `prelude` is shell text to run first, such as a variable or a limit. The flags may start with `api` or `worker`.
 fn launch(folder: &TempDir, prelude: &str, flags: &str) -> (Child, BufReader<ChildStderr>, String) {
-    let mut command = Command::new("sh");
-    command.args(["-c", &format!("{prelude}\nexec \"$0\" serve {flags}"), env!("CARGO_BIN_EXE_heyday")]);
+    let (mut command, role) = (Command::new("sh"), if flags.starts_with(['a', 'w']) { "" } else { "serve" });
+    command.args(["-c", &format!("{prelude}\nexec \"$0\" {role} {flags}"), env!("CARGO_BIN_EXE_heyday")]);
     let mut child = command
         .current_dir(folder)
         .env("HEYDAY_LISTEN", "127.0.0.1:0")
@@ -82,7 +85,7 @@ fn launch(folder: &TempDir, prelude: &str, flags: &str) -> (Child, BufReader<Chi
 fn eventually(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "it never came true");
+        assert!(started.elapsed() < Duration::from_secs(120), "it never came true");
         std::thread::sleep(Duration::from_millis(40));
     }
 }
@@ -194,6 +197,9 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
+        if std::thread::panicking() {
+            eprintln!("{} said:\n{}", self.flags, rest_of(&mut self.messages));
+        }
     }
 }
 

@@ -15,7 +15,7 @@ pub fn signed(secret: &str, claims: Value) -> String {
     bearer(Algorithm::HS256, &EncodingKey::from_secret(secret.as_bytes()).unwrap(), claims)
 }
 
-fn interests(server: &Server, method: &str, token: &str, body: Value) -> Reply {
+pub fn interests(server: &Server, method: &str, token: &str, body: Value) -> Reply {
     server.call(method, "/v1/users/me/interests", &[("authorization", token)], body.to_string())
 }
 

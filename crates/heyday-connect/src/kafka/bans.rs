@@ -1,0 +1,127 @@
+//! Bans, from servers to workers, through a compacted topic beside that of the summaries.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use heyday_store::Counts;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::BaseRecord;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use serde::{Deserialize, Serialize};
+
+use super::client::Messages;
+use super::{Fatal, Outlet, PATIENCE, Source, offsets, persist, rest};
+
+const VERSION: u32 = 1;
+const POLL: Duration = Duration::from_millis(200);
+
+/// A record's key is the user.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+struct Ban {
+    version: u32,
+    banned: bool,
+    /// Of the order. A replica that is behind may repeat an older one.
+    time: i64,
+}
+
+fn topic_for(summaries: &str) -> String {
+    format!("{summaries}.bans")
+}
+
+/// Keeps the topic up to date until `is_over`, if workers have made it.
+pub(super) fn publish(source: &Source, counts: &Counts, is_over: &AtomicBool) -> Result<()> {
+    let (topic, mut told, mut revision) = (topic_for(&source.topic), HashMap::<String, Ban>::new(), None);
+    let mut clients = None;
+    while rest(POLL, is_over) {
+        let (current, moderation) = (counts.revision(), counts.moderation(&source.stream)?);
+        if revision == Some(current) {
+            continue;
+        }
+        let bans = moderation
+            .ban_states()
+            .map(|(user, banned, time)| (user, Ban { version: VERSION, banned, time }));
+        let news = Vec::from_iter(bans.filter(|(user, ban)| told.get(*user) != Some(ban)));
+        if !news.is_empty() {
+            let (consumer, outlet) = match &mut clients {
+                Some(clients) => clients,
+                none => none.insert((source.consumer()?, Outlet::new(&source.cluster, PATIENCE)?)),
+            };
+            while consumer.poll(Duration::ZERO).is_some() {}
+            if offsets::partitions(consumer, &topic).is_err() {
+                rest(10 * POLL, is_over);
+                continue;
+            }
+            persist("tell the workers of bans", is_over, || {
+                for (user, ban) in &news {
+                    outlet.send_record(
+                        BaseRecord::to(&topic)
+                            .partition(0)
+                            .key(user.as_bytes())
+                            .payload(&serde_json::to_vec(ban)?[..]),
+                    )?;
+                }
+                outlet.flush()
+            })?;
+            told.extend(news.into_iter().map(|(user, ban)| (user.into(), ban)));
+        }
+        revision = Some(current);
+    }
+    Ok(())
+}
+
+pub(super) struct Bans {
+    consumer: BaseConsumer<Messages>,
+    users: HashMap<Box<[u8]>, Ban>,
+}
+
+impl Bans {
+    /// Returns once it knows all that there are.
+    pub fn follow(source: &Source, summaries: &str) -> Result<Self> {
+        let topic = &*topic_for(summaries);
+        source.cluster.make_topic(topic, Some(1), &[("cleanup.policy", "compact")])?;
+        let settings =
+            [("group.id", &*source.group), ("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "500")];
+        let mut bans =
+            Self { consumer: source.cluster.client(&settings, Messages::default())?, users: HashMap::new() };
+        let [first, end] =
+            [Offset::Beginning, Offset::End].map(|what| offsets::look_up(&bans.consumer, topic, &[0], what));
+        let (mut position, end, started) = (first?, end?, Instant::now());
+        bans.consumer.assign(&TopicPartitionList::from_iter([(topic.to_owned(), 0, Offset::Beginning)]))?;
+        while position < end {
+            ensure!(started.elapsed() < 6 * PATIENCE, "the topic `{topic}` could not be read to its end");
+            bans.read(POLL)?;
+            position.extend(offsets::of_list(&bans.consumer.position()?)?);
+        }
+        Ok(bans)
+    }
+
+    /// Takes in whatever has come.
+    pub fn read(&mut self, wait: Duration) -> Result<()> {
+        while let Some(polled) = self.consumer.poll(wait) {
+            let Ok(message) = polled else { break };
+            let ban = serde_json::from_slice::<Ban>(message.payload().unwrap_or_default());
+            match (message.key(), ban) {
+                (_, Ok(ban)) if ban.version > VERSION => {
+                    bail!(Fatal(format!("`{}` was written by a newer heyday", message.topic())))
+                }
+                (Some(user), Ok(ban)) => {
+                    let known = self.users.entry(user.into()).or_insert(ban);
+                    *known = if ban.time >= known.time { ban } else { *known };
+                }
+                _ => tracing::warn!(
+                    topic = message.topic(),
+                    offset = message.offset(),
+                    "this record is no ban"
+                ),
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if nobody ever was.
+    pub fn is_banned(&self) -> Option<impl Fn(&[u8]) -> bool> {
+        (!self.users.is_empty()).then_some(|user: &[u8]| self.users.get(user).is_some_and(|ban| ban.banned))
+    }
+}

@@ -1,0 +1,153 @@
+//! Making clients, and topics.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use parking_lot::Mutex;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
+
+use super::{Fatal, PATIENCE, Source};
+
+/// Counts are exact only with these, or the flags set them.
+const FIXED: [(&str, &str); 7] = [
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("auto.offset.reset", "error"),
+    ("isolation.level", "read_committed"),
+    ("group.protocol", "classic"),
+    ("partition.assignment.strategy", "range"),
+    ("enable.idempotence", "true"),
+];
+const OWN: [&str; 6] = [
+    "bootstrap.servers",
+    "metadata.broker.list",
+    "group.id",
+    "transactional.id",
+    "acks",
+    "request.required.acks",
+];
+/// A user may override these.
+const USUAL: [(&str, &str); 12] = [
+    ("client.id", "heyday"),
+    ("enable.metrics.push", "false"),
+    ("compression.type", "lz4"),
+    // Keys go where Java's clients put them.
+    ("partitioner", "murmur2_random"),
+    ("queue.buffering.max.kbytes", "16384"),
+    // A fetched record takes some hundred bytes beside its own, and fetches come compressed.
+    ("queued.max.messages.kbytes", "8192"),
+    ("queued.min.messages", "30000"),
+    ("fetch.max.bytes", "1048576"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("fetch.wait.max.ms", "100"),
+    // How long a dead worker holds up its partitions, and its open transaction the servers.
+    ("session.timeout.ms", "10000"),
+    ("transaction.timeout.ms", "10000"),
+];
+
+#[derive(Clone)]
+pub struct Cluster(ClientConfig);
+
+/// Passes on what librdkafka says. It repeats itself for as long as a broker is down.
+#[derive(Default)]
+pub(super) struct Messages {
+    last: Mutex<Option<Instant>>,
+}
+
+impl ClientContext for Messages {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, said: &str) {
+        tracing::debug!(facility, said, "librdkafka");
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        let mut last = self.last.lock();
+        if last.is_none_or(|time| time.elapsed() >= PATIENCE) {
+            tracing::warn!(reason, "trouble with Kafka");
+            *last = Some(Instant::now());
+        }
+    }
+}
+
+impl ConsumerContext for Messages {}
+
+impl Cluster {
+    /// `settings` are librdkafka's, one `key=value` on each line.
+    pub fn new(brokers: &str, settings: &str) -> Result<Self> {
+        let mut config = ClientConfig::new();
+        config.extend(FIXED.into_iter().chain(USUAL).map(|(key, value)| (key.into(), value.into())));
+        let lines = settings.lines().map(str::trim).zip(1..);
+        for (line, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
+            let (key, value) =
+                line.split_once('=').with_context(|| format!("line {number} is not `key=value`"))?;
+            let (key, value) = (key.trim(), value.trim());
+            let is_taken =
+                OWN.contains(&key) || FIXED.iter().any(|&(fixed, its)| key == fixed && value != its);
+            ensure!(!is_taken, "line {number}: heyday sets `{key}` itself");
+            // The whole error would quote the value, which may be a password.
+            if let Err(KafkaError::ClientConfig(_, cause, ..)) =
+                ClientConfig::new().set(key, value).create_native_config()
+            {
+                bail!("line {number}: {cause}");
+            }
+            config.set(key, value);
+        }
+        config.set("bootstrap.servers", brokers);
+        Ok(Self(config))
+    }
+
+    pub(super) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(
+        &self,
+        more: &[(&str, &str)],
+        context: C,
+    ) -> Result<T> {
+        let mut config = self.0.clone();
+        more.iter().for_each(|&(key, value)| _ = config.set(key, value));
+        config
+            .create_with_context(context)
+            .map_err(|error| Fatal(format!("cannot make a client of Kafka: {error}")).into())
+    }
+
+    /// Makes a topic unless it is there. Without `partitions`, the brokers choose.
+    pub(super) fn make_topic(
+        &self,
+        name: &str,
+        partitions: Option<i32>,
+        settings: &[(&str, &str)],
+    ) -> Result<()> {
+        let admin: AdminClient<Messages> =
+            self.client(&[("allow.auto.create.topics", "false")], Messages::default())?;
+        if admin
+            .inner()
+            .fetch_metadata(Some(name), PATIENCE)?
+            .topics()
+            .iter()
+            .all(|topic| topic.error().is_none())
+        {
+            return Ok(());
+        }
+        let topic = NewTopic {
+            config: settings.to_vec(),
+            ..NewTopic::new(name, partitions.unwrap_or(-1), TopicReplication::Fixed(-1))
+        };
+        let options = AdminOptions::new()
+            .request_timeout(Some(PATIENCE))
+            .operation_timeout(Some(Duration::from_secs(5)));
+        match futures_executor::block_on(admin.create_topics([&topic], &options))?.pop() {
+            Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
+                Err(anyhow!("the topic `{name}` cannot be made: {code}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Source {
+    /// It is given its partitions, and never joins the group.
+    pub(super) fn consumer(&self) -> Result<BaseConsumer<Messages>> {
+        self.cluster.client(&[("group.id", &self.group)], Messages::default())
+    }
+}

@@ -1,0 +1,198 @@
+//! From a consumer's records to a batch, and from bad ones to dead letters.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use heyday_input::BodyReader;
+use heyday_store::parcel::{self, Fault};
+use heyday_store::{Record, wall_clock};
+use rdkafka::Message;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
+
+use super::avro::Failure;
+use super::{Fatal, Outlet, Source, persist};
+
+/// The clock is read after so many records, or when there are none.
+const CLOCK_EVERY: usize = 512;
+/// What a record takes once it is read, beside its own bytes, and what a summary takes for each of its own.
+const RECORD_BYTES: usize = 64;
+const SUMMARY_GROWTH: usize = 5;
+/// With its headers, a dead letter must fit what Kafka takes by default. They say where the whole record is.
+const LETTER_BYTES: [usize; 2] = [16_000, 900_000];
+/// Where Confluent's newer producers name the schema.
+const SCHEMA_HEADER: &str = "__value_schema_id";
+
+pub(super) struct Letter {
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+    headers: OwnedHeaders,
+}
+
+#[derive(Default)]
+pub(super) struct Batch {
+    pub records: Vec<Record>,
+    pub letters: Vec<Letter>,
+    /// How many of Kafka's records it was made from, and when the first event of them all was sent.
+    pub len: usize,
+    pub sent: Option<i64>,
+    /// Whether a partition has stopped, because its next offset is not there.
+    pub is_out_of_range: bool,
+    bytes: usize,
+}
+
+pub(super) struct Gatherer<'a> {
+    pub source: &'a Source,
+    pub takes_summaries: bool,
+    /// A batch ends after this long, or with this much.
+    pub len: Duration,
+    pub max_bytes: usize,
+    pub is_over: &'a AtomicBool,
+}
+
+fn letter(message: &BorrowedMessage<'_>, cause: &str) -> Letter {
+    let (partition, offset) = (message.partition().to_string(), message.offset().to_string());
+    let own = [
+        ("heyday-error", cause),
+        ("heyday-topic", message.topic()),
+        ("heyday-partition", &partition),
+        ("heyday-offset", &offset),
+    ];
+    let own = own.into_iter().map(|(key, value)| Header { key, value: Some(value.as_bytes()) });
+    let schema = schema_header(message).map(|value| Header { key: SCHEMA_HEADER, value: Some(value) });
+    let cut = |bytes: Option<&[u8]>, most: usize| bytes.map(|bytes| bytes[..bytes.len().min(most)].to_vec());
+    Letter {
+        key: cut(message.key(), LETTER_BYTES[0]),
+        value: cut(message.payload(), LETTER_BYTES[1]),
+        headers: own.chain(schema).fold(OwnedHeaders::new(), OwnedHeaders::insert),
+    }
+}
+
+fn schema_header<'m>(message: &'m BorrowedMessage<'_>) -> Option<&'m [u8]> {
+    let headers = message.headers()?;
+    let all = (0..headers.count()).filter_map(|at| headers.try_get(at));
+    all.filter(|header| header.key == SCHEMA_HEADER).last()?.value.filter(|id| id.len() < 100)
+}
+
+impl Batch {
+    pub fn send_letters(&self, source: &Source, outlet: &Outlet) -> Result<()> {
+        self.letters.iter().try_for_each(|Letter { key, value, headers }| {
+            let record = BaseRecord::to(&source.dead_letters).headers(headers.clone());
+            outlet.send_record(BaseRecord { key: key.as_deref(), payload: value.as_deref(), ..record })
+        })
+    }
+
+    fn note_sent(&mut self, sent: i64) {
+        self.sent = Some(self.sent.map_or(sent, |first| first.min(sent)));
+    }
+}
+
+impl Gatherer<'_> {
+    /// `None` if `is_void` came true, or the process is stopping with a record unread.
+    pub fn gather<C: ConsumerContext>(
+        &self,
+        consumer: &BaseConsumer<C>,
+        is_void: impl Fn() -> bool,
+    ) -> Result<Option<Batch>> {
+        let (started, mut now, mut batch, mut json) =
+            (Instant::now(), wall_clock(), Batch::default(), Vec::new());
+        let (mut reader, mut wait) = (self.source.schema.reader(self.source.kind, now), Duration::ZERO);
+        while batch.bytes < self.max_bytes && !is_void() {
+            let polled = consumer.poll(wait);
+            let checks_clock =
+                !wait.is_zero() || !matches!(polled, Some(Ok(_))) || batch.len % CLOCK_EVERY == 0;
+            wait = if polled.is_none() { Duration::from_millis(25) } else { Duration::ZERO };
+            if checks_clock {
+                now = wall_clock();
+                reader.set_clock(now);
+            }
+            match polled {
+                Some(Ok(message)) if !self.take(&message, now, &mut reader, &mut json, &mut batch)? => {
+                    return Ok(None);
+                }
+                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
+                    batch.is_out_of_range = true
+                }
+                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => bail!(error),
+                // The library would go on after these records, and so lose them.
+                Some(Err(KafkaError::MessageConsumption(
+                    code @ (RDKafkaErrorCode::BadCompression
+                    | RDKafkaErrorCode::BadMessage
+                    | RDKafkaErrorCode::NotImplemented),
+                ))) => {
+                    bail!(Fatal(format!("some records of `{}` cannot be read: {code}", self.source.topic)))
+                }
+                _ => {}
+            }
+            if checks_clock && (started.elapsed() >= self.len || self.is_over.load(Ordering::Relaxed)) {
+                break;
+            }
+        }
+        let record =
+            |events| Record { stream: self.source.stream.clone(), arrival: now, events, ..Record::default() };
+        batch.records.extend(reader.finish().pieces.into_iter().map(record));
+        Ok((!is_void()).then_some(batch))
+    }
+
+    /// Returns false if it had to be left unread.
+    #[inline]
+    fn take(
+        &self,
+        message: &BorrowedMessage<'_>,
+        now: i64,
+        reader: &mut BodyReader<'_>,
+        json: &mut Vec<u8>,
+        batch: &mut Batch,
+    ) -> Result<bool> {
+        let (source, value) = (self.source, message.payload().unwrap_or_default());
+        (batch.len, batch.bytes) = (batch.len + 1, batch.bytes + RECORD_BYTES + value.len());
+        let mut body = if value.is_empty() { Err("the record has no value".to_owned()) } else { Ok(value) };
+        if self.takes_summaries && parcel::is_parcel(value) {
+            match parcel::unpack(value, &source.stream, now) {
+                Ok(parcel) => {
+                    batch.note_sent(parcel.sent);
+                    batch.records.extend(parcel.records);
+                    batch.bytes += SUMMARY_GROWTH * value.len();
+                    return Ok(true);
+                }
+                Err(fault @ Fault::Newer(_)) => {
+                    bail!(Fatal(format!("offset {} of `{}`: {fault}", message.offset(), source.topic)))
+                }
+                // Avro can start with any bytes.
+                Err(_) if source.avro.is_some() => {}
+                Err(fault) => body = Err(fault.to_string()),
+            }
+        }
+        if let (Some(avro), Ok(_)) = (&source.avro, &body) {
+            let decode = || match avro.to_json(value, schema_header(message), json) {
+                Err(Failure::Outage(error)) => Err(error),
+                Err(Failure::BadRecord(cause)) => Ok(Err(cause)),
+                Ok(()) => Ok(Ok(())),
+            };
+            let Some(decoded) = persist("get a schema from the registry", self.is_over, decode)? else {
+                return Ok(false);
+            };
+            body = decoded.map(|()| &json[..]);
+        }
+
+        let sent = message.timestamp().to_millis().map_or(now, |millis| millis.saturating_mul(1_000));
+        batch.note_sent(sent);
+        let cause = body.map_or_else(Some, |body| {
+            let mut first = None;
+            let term_bytes = reader.add(body, Some(sent), |index, cause| {
+                first.get_or_insert_with(|| if index == 0 { cause() } else { format!("at index {index}: {}", cause()) });
+            });
+            batch.bytes += 2 * term_bytes;
+            let is_cut = term_bytes > source.schema.limits().term_bytes;
+            first.or_else(|| is_cut.then(|| "the terms of its posts take too much memory, so only the first were counted; raise --memory".into()))
+        });
+        if let Some(cause) = cause {
+            batch.bytes += 8 * RECORD_BYTES + cause.len();
+            batch.letters.push(letter(message, &cause[..cause.floor_char_boundary(1_000)]));
+        }
+        Ok(true)
+    }
+}

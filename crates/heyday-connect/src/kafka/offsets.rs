@@ -1,0 +1,115 @@
+//! Where to read from, and whether anything before that has gone.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use heyday_store::wall_clock;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::{Fatal, PATIENCE, Source};
+
+/// For each partition, the next one.
+pub(super) type Offsets = BTreeMap<i32, i64>;
+
+pub(super) fn to_list(topic: &str, offsets: &Offsets) -> TopicPartitionList {
+    offsets
+        .iter()
+        .map(|(&partition, &offset)| (topic.to_owned(), partition, Offset::Offset(offset)))
+        .collect()
+}
+
+/// Without the partitions that have none.
+pub(super) fn of_list(list: &TopicPartitionList) -> Result<Offsets> {
+    let mut offsets = Offsets::new();
+    for element in list.elements() {
+        element
+            .error()
+            .with_context(|| format!("partition {} of `{}`", element.partition(), element.topic()))?;
+        if let Offset::Offset(offset) = element.offset() {
+            offsets.insert(element.partition(), offset);
+        }
+    }
+    Ok(offsets)
+}
+
+pub(super) fn partitions<C: ConsumerContext>(consumer: &BaseConsumer<C>, topic: &str) -> Result<Vec<i32>> {
+    let metadata = consumer.fetch_metadata(Some(topic), PATIENCE)?;
+    let found = metadata.topics().first().context("the brokers said nothing of the topic")?;
+    if let Some(error) = found.error() {
+        bail!("the topic `{topic}`: {}", RDKafkaErrorCode::from(error));
+    }
+    Ok(found.partitions().iter().map(|partition| partition.id()).collect())
+}
+
+/// `what` is the beginning, the end of what is committed, or a time in milliseconds.
+pub(super) fn look_up<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    topic: &str,
+    partitions: &[i32],
+    what: Offset,
+) -> Result<Offsets> {
+    if partitions.is_empty() {
+        return Ok(Offsets::new());
+    }
+    of_list(&consumer.offsets_for_times(
+        partitions.iter().map(|&partition| (topic.to_owned(), partition, what)).collect(),
+        PATIENCE,
+    )?)
+}
+
+impl Source {
+    /// Where a new consumer starts.
+    pub(super) fn starts<C: ConsumerContext>(
+        &self,
+        consumer: &BaseConsumer<C>,
+        partitions: &[i32],
+    ) -> Result<Offsets> {
+        let Some(reach) = self.reach_micros else {
+            return look_up(consumer, &self.topic, partitions, Offset::Beginning);
+        };
+        // The ends come first, so that nothing can slip in between.
+        let mut starts = look_up(consumer, &self.topic, partitions, Offset::End)?;
+        let since = Offset::Offset((wall_clock() - reach).max(0) / 1_000);
+        starts.extend(look_up(consumer, &self.topic, partitions, since)?);
+        Ok(starts)
+    }
+
+    /// Fails if any of the offsets is no longer in its partition, unless the user has chosen to skip that.
+    pub(super) fn mind_gaps<C: ConsumerContext>(
+        &self,
+        consumer: &BaseConsumer<C>,
+        offsets: &mut Offsets,
+    ) -> Result<()> {
+        let (topic, partitions, mut gaps) =
+            (&self.topic, Vec::from_iter(offsets.keys().copied()), Vec::new());
+        let ends = look_up(consumer, topic, &partitions, Offset::End)?;
+        for (partition, first) in look_up(consumer, topic, &partitions, Offset::Beginning)? {
+            let (next, end) = (offsets[&partition], ends.get(&partition).copied().unwrap_or(i64::MAX));
+            if next < first {
+                gaps.push(format!(
+                    "offsets {next} to {} of partition {partition} left Kafka's retention unread",
+                    first - 1
+                ));
+            } else if next > end.max(first) {
+                gaps.push(format!("partition {partition} ends at offset {end} but was read up to {next}, so it was cut back or made anew"));
+            } else {
+                continue;
+            }
+            offsets.insert(partition, first);
+        }
+        let gaps = gaps.join("; ");
+        match (gaps.is_empty(), self.skips_gaps) {
+            (true, _) => {}
+            (false, true) => {
+                tracing::error!(topic, gaps, "going on from the oldest record, because of --kafka-skip-gaps")
+            }
+            (false, false) => bail!(Fatal(format!(
+                "the topic `{topic}` has a gap: {gaps}. The counts would be wrong without those events; to go on from the \
+                 oldest record all the same, give --kafka-skip-gaps"
+            ))),
+        }
+        Ok(())
+    }
+}

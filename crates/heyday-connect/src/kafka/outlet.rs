@@ -1,0 +1,107 @@
+//! Producing records, and knowing that they have arrived.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::util::Timeout;
+use rdkafka::{ClientContext, Message};
+
+use super::client::Messages;
+use super::{Cluster, PATIENCE};
+
+#[derive(Default)]
+pub(super) struct Deliveries {
+    messages: Messages,
+    last_trouble: Mutex<String>,
+    failure: Mutex<Option<anyhow::Error>>,
+}
+
+impl ClientContext for Deliveries {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, said: &str) {
+        self.messages.log(level, facility, said);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            *self.last_trouble.lock() = format!(" ({reason})");
+        }
+        self.messages.error(error, reason);
+    }
+}
+
+impl ProducerContext for Deliveries {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, record)) = result {
+            self.failure.lock().get_or_insert_with(|| {
+                anyhow::anyhow!("a record did not reach `{}`: {error}", record.topic())
+            });
+        }
+    }
+}
+
+/// It is idempotent, so its own retries repeat nothing.
+pub struct Outlet(pub(super) BaseProducer<Deliveries>);
+
+impl Outlet {
+    /// It gives up on a record after `patience`.
+    pub fn new(cluster: &Cluster, patience: Duration) -> Result<Self> {
+        Self::with(cluster, &[("message.timeout.ms", &patience.as_millis().to_string()), ("linger.ms", "20")])
+    }
+
+    pub(super) fn with(cluster: &Cluster, settings: &[(&str, &str)]) -> Result<Self> {
+        cluster.client(settings, Deliveries::default()).map(Self)
+    }
+
+    /// Fails soon if the brokers cannot be reached, or will not have the topic.
+    pub fn check(&self, topic: &str) -> Result<()> {
+        let metadata = self.0.client().fetch_metadata(Some(topic), PATIENCE);
+        self.0.poll(Duration::from_millis(1));
+        let metadata = metadata
+            .with_context(|| format!("cannot reach Kafka{}", self.0.context().last_trouble.lock()))?;
+        // A topic that the brokers are just making has no leader yet.
+        match metadata.topics().first().and_then(|topic| topic.error()).map(RDKafkaErrorCode::from) {
+            None | Some(RDKafkaErrorCode::LeaderNotAvailable) => Ok(()),
+            Some(code) => anyhow::bail!("the topic `{topic}`: {code}"),
+        }
+    }
+
+    pub fn send(&self, topic: &str, key: Option<&[u8]>, value: &[u8]) -> Result<()> {
+        self.send_record(BaseRecord { key, ..BaseRecord::to(topic).payload(value) })
+    }
+
+    /// Waits while the queue is full.
+    pub(super) fn send_record(&self, mut record: BaseRecord<'_, [u8], [u8]>) -> Result<()> {
+        loop {
+            match self.0.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), back)) => record = back,
+                Err((error, record)) => {
+                    return Err(error).with_context(|| format!("cannot produce to `{}`", record.topic));
+                }
+            }
+            self.0.poll(Duration::from_millis(10));
+            self.failure()?;
+        }
+    }
+
+    /// The first since the last call.
+    pub fn failure(&self) -> Result<()> {
+        self.0.poll(Duration::ZERO);
+        self.0.context().failure.lock().take().map_or(Ok(()), Err)
+    }
+
+    /// Waits until each record has arrived, or has been given up on.
+    pub fn flush(&self) -> Result<()> {
+        // The library's own flush sleeps for a tenth of a second at a time.
+        while self.0.in_flight_count() > 0 && self.0.flush(Timeout::After(Duration::from_millis(5))).is_err()
+        {
+        }
+        self.failure()
+    }
+}

@@ -1,0 +1,181 @@
+//! How far behind a consumer is, and its metrics.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use anyhow::Result;
+use heyday_store::wall_clock;
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use rdkafka::Offset;
+
+use super::offsets::{self, Offsets};
+use super::{Source, rest};
+
+const POLL: Duration = Duration::from_millis(250);
+/// In rounds.
+const PARTITIONS_EVERY: usize = 20;
+const SKEW_EVERY: usize = 40;
+const MOST_TARGETS: usize = 64;
+/// A consumer has first caught up when it is no further behind than this.
+const CAUGHT_UP_MICROS: i64 = 10_000_000;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+#[derive(Default)]
+struct State {
+    partitions: Vec<i32>,
+    /// Of the partitions that are its own, up to where they are stored.
+    stored: Offsets,
+    ends: Offsets,
+    /// The ends at some times, which it has yet to reach.
+    targets: VecDeque<(i64, Offsets)>,
+    caught_up_at: Option<i64>,
+    skew: f64,
+}
+
+impl State {
+    fn pass_targets(&mut self) {
+        let stored = &self.stored;
+        let is_reached = |(_, ends): &mut (i64, Offsets)| {
+            ends.iter().all(|(partition, end)| stored.get(partition) >= Some(end))
+        };
+        while let Some((time, _)) = self.targets.pop_front_if(is_reached) {
+            if self.caught_up_at.is_some() || wall_clock() - time < CAUGHT_UP_MICROS {
+                self.caught_up_at = Some(time);
+            }
+        }
+    }
+}
+
+pub(super) struct Status {
+    state: Mutex<State>,
+    records: Counter,
+    dead_letters: Counter,
+    freshness: Histogram,
+}
+
+/// The busiest partition's new records, over the mean.
+fn skew(before: &Offsets, after: &Offsets) -> f64 {
+    let growths =
+        || after.iter().map(|(partition, end)| (end - before.get(partition).unwrap_or(end)).max(0) as f64);
+    let mean = growths().sum::<f64>() / after.len() as f64;
+    if mean > 0.0 { growths().fold(0.0, f64::max) / mean } else { 1.0 }
+}
+
+impl Status {
+    pub fn partitions(&self) -> Vec<i32> {
+        self.state.lock().partitions.clone()
+    }
+
+    pub fn caught_up_at(&self) -> Option<i64> {
+        self.state.lock().caught_up_at
+    }
+
+    pub fn set_stored(&self, offsets: &Offsets) {
+        let mut state = self.state.lock();
+        state.stored.clone_from(offsets);
+        state.pass_targets();
+    }
+
+    /// Of a batch that is now stored. `sent` is when its first event was.
+    pub fn observe(&self, records: usize, dead_letters: usize, sent: Option<i64>) {
+        self.records.inc_by(records as u64);
+        self.dead_letters.inc_by(dead_letters as u64);
+        sent.into_iter().for_each(|sent| self.freshness.observe((wall_clock() - sent).max(0) as f64 / 1e6));
+    }
+
+    /// Follows the topic's ends until `is_over`, with a client of its own that no fetch holds up.
+    pub fn watch(&self, source: &Source, is_over: &AtomicBool) -> Result<()> {
+        let (consumer, mut earlier) = (source.consumer()?, Offsets::new());
+        for round in (0..).take_while(|&round| round == 0 || rest(POLL, is_over)) {
+            while consumer.poll(Duration::ZERO).is_some() {}
+            if (round % PARTITIONS_EVERY == 0 || self.partitions().is_empty())
+                && let Ok(partitions) = offsets::partitions(&consumer, &source.topic)
+            {
+                self.state.lock().partitions = partitions;
+            }
+            let (time, partitions) = (wall_clock(), self.partitions());
+            let ends = offsets::look_up(&consumer, &source.topic, &partitions, Offset::End);
+            let Some(ends) = ends.ok().filter(|ends| !ends.is_empty() && ends.len() == partitions.len())
+            else {
+                continue;
+            };
+            let mut state = self.state.lock();
+            if round % SKEW_EVERY == 0 || earlier.is_empty() {
+                state.skew = skew(&std::mem::replace(&mut earlier, ends.clone()), &ends);
+            }
+            if state.targets.len() >= MOST_TARGETS {
+                state.targets.remove(1);
+            }
+            state.targets.push_back((time, ends.clone()));
+            state.ends = ends;
+            state.pass_targets();
+        }
+        Ok(())
+    }
+}
+
+/// Those of all of a process's topics.
+pub struct Metrics {
+    statuses: Mutex<Vec<(Labels<1>, Arc<Status>)>>,
+    records: Family<Labels<1>, Counter>,
+    dead_letters: Family<Labels<1>, Counter>,
+    freshness: Family<Labels<1>, Histogram>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let seconds =
+            || Histogram::new([0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0, 60.0, 90.0, 180.0, 600.0]);
+        let (statuses, records, dead_letters) = Default::default();
+        Self { statuses, records, dead_letters, freshness: Family::new_with_constructor(seconds) }
+    }
+}
+
+impl Metrics {
+    pub(super) fn add(&self, stream: &str) -> Arc<Status> {
+        let labels = [("stream", stream.to_owned())];
+        let status = Arc::new(Status {
+            state: Mutex::default(),
+            records: self.records.get_or_create_owned(&labels),
+            dead_letters: self.dead_letters.get_or_create_owned(&labels),
+            freshness: self.freshness.get_or_create_owned(&labels),
+        });
+        self.statuses.lock().push((labels, status.clone()));
+        status
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        let (lags, skews) =
+            (Family::<Labels<2>, Gauge>::default(), Family::<Labels<1>, Gauge<f64, AtomicU64>>::default());
+        for (labels @ [stream], status) in self.statuses.lock().iter() {
+            let state = status.state.lock();
+            skews.get_or_create(labels).set(state.skew);
+            for (partition, stored) in &state.stored {
+                let lag = state.ends.get(partition).map_or(0, |end| (end - stored).max(0));
+                lags.get_or_create(&[stream.clone(), ("partition", partition.to_string())]).set(lag);
+            }
+        }
+        registry.register("kafka_lag", "Records of its own partitions that are not counted yet", lags);
+        registry.register(
+            "kafka_partition_skew",
+            "The busiest partition's recent records, over the mean",
+            skews,
+        );
+        registry.register("kafka_records", "Records read and stored", self.records.clone());
+        registry.register(
+            "kafka_dead_letters",
+            "Bad records sent to the dead-letter topic",
+            self.dead_letters.clone(),
+        );
+        let help = "For each batch, the time from when its first event was sent until it was stored";
+        registry.register("freshness_seconds", help, self.freshness.clone());
+    }
+}

@@ -1,0 +1,198 @@
+//! One member of a consumer group, which turns its partitions' events into summaries.
+//!
+//! Only committed offsets are believed. After a rebalance or any failure it drops what it holds and reads on from
+//! them, so it needs to know nothing of how a transaction ended.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use heyday_input::Kind;
+use heyday_store::{Policy, judge, parcel, wall_clock};
+use heyday_trend::Cap;
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMetadata};
+use rdkafka::error::KafkaError;
+use rdkafka::producer::Producer;
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
+
+use super::bans::Bans;
+use super::client::Messages;
+use super::gather::{Batch, Gatherer};
+use super::offsets::{self, Offsets};
+use super::status::Status;
+use super::{Metrics, Outlet, PATIENCE, Source, persist};
+
+const BATCH: Duration = Duration::from_secs(1);
+/// A new server starts a week back.
+const SUMMARIES: [(&str, &str); 1] = [("retention.ms", "691200000")];
+
+pub struct Worker {
+    source: Arc<Source>,
+    summaries: String,
+    policy: Policy,
+    status: Arc<Status>,
+}
+
+/// The partitions that are this member's in one generation of the group.
+struct Share {
+    /// As it was when they were given. Later the client may blank it, and a broker checks no blank one.
+    membership: ConsumerGroupMetadata,
+    committed: Offsets,
+    next: Offsets,
+}
+
+struct Member {
+    messages: Messages,
+    source: Arc<Source>,
+    has_changed: AtomicBool,
+    new_share: Mutex<Option<Result<Share>>>,
+}
+
+impl ClientContext for Member {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, said: &str) {
+        self.messages.log(level, facility, said);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.messages.error(error, reason);
+    }
+}
+
+impl Member {
+    fn take_up(&self, consumer: &BaseConsumer<Self>, given: &TopicPartitionList) -> Result<Share> {
+        let membership = consumer.group_metadata().context("the consumer has no group")?;
+        let partitions = Vec::from_iter(given.elements().iter().map(|element| element.partition()));
+        let mut committed = Offsets::new();
+        if !partitions.is_empty() {
+            // This waits for a transaction that the last owner left open.
+            committed = offsets::of_list(&consumer.committed_offsets(given.clone(), 6 * PATIENCE)?)?;
+        }
+        let mut next = committed.clone();
+        self.source.mind_gaps(consumer, &mut next)?;
+        let new =
+            Vec::from_iter(partitions.into_iter().filter(|partition| !committed.contains_key(partition)));
+        next.extend(self.source.starts(consumer, &new)?);
+        ensure!(next.len() == given.count(), "the brokers gave no offset for some partition");
+        consumer.assign(&offsets::to_list(&self.source.topic, &next))?;
+        tracing::info!(topic = self.source.topic, offsets = ?next, "partitions assigned");
+        Ok(Share { membership, committed, next })
+    }
+}
+
+impl ConsumerContext for Member {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        event: RDKafkaRespErr,
+        given: &mut TopicPartitionList,
+    ) {
+        let share = (event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
+            .then(|| self.take_up(consumer, given));
+        if !matches!(share, Some(Ok(_))) {
+            consumer.unassign().ok();
+        }
+        *self.new_share.lock() = share;
+        self.has_changed.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Worker {
+    pub fn new(source: Source, summaries: String, policy: Policy, metrics: &Metrics) -> Self {
+        Self { status: metrics.add(&source.stream), source: Arc::new(source), summaries, policy }
+    }
+
+    /// Works until `is_over`.
+    pub fn run(&self, is_over: &AtomicBool) -> Result<()> {
+        // Each new producer with this id ends whatever the one before it left open.
+        let (id, is_done) =
+            (format!("{}-{}", self.source.group, uuid::Uuid::new_v4()), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.status.watch(&self.source, &is_done));
+            let outcome =
+                persist(&format!("work on `{}`", self.source.topic), is_over, || self.work(&id, is_over));
+            is_done.store(true, Ordering::SeqCst);
+            outcome.map(drop)
+        })
+    }
+
+    fn work(&self, id: &str, is_over: &AtomicBool) -> Result<()> {
+        let source = &*self.source;
+        self.status.set_stored(&Offsets::new());
+        let (messages, has_changed, new_share) = Default::default();
+        let member = Member { messages, source: self.source.clone(), has_changed, new_share };
+        let consumer: BaseConsumer<Member> = source.cluster.client(&[("group.id", &source.group)], member)?;
+        let found = offsets::partitions(&consumer, &source.topic);
+        while consumer.poll(Duration::ZERO).is_some() {}
+        found?;
+        source.cluster.make_topic(&self.summaries, None, &SUMMARIES)?;
+        source.cluster.make_topic(&source.dead_letters, None, &[])?;
+        let (mut bans, outlet) = (
+            Bans::follow(source, &self.summaries)?,
+            Outlet::with(&source.cluster, &[("transactional.id", id)])?,
+        );
+        outlet.0.init_transactions(3 * PATIENCE)?;
+        consumer.subscribe(&[&source.topic])?;
+
+        let gatherer = Gatherer {
+            source,
+            takes_summaries: false,
+            len: BATCH,
+            max_bytes: source.memory_bytes / 6,
+            is_over,
+        };
+        let (member, mut share, mut cap) = (consumer.context(), None, Cap::new(source.memory_bytes / 4));
+        while !is_over.load(Ordering::SeqCst) {
+            if member.has_changed.swap(false, Ordering::Relaxed) {
+                share = member.new_share.lock().take().transpose()?;
+                self.status
+                    .set_stored(&share.as_ref().map(|share: &Share| share.next.clone()).unwrap_or_default());
+                cap.clear();
+            }
+            let batch = gatherer.gather(&consumer, || member.has_changed.load(Ordering::Relaxed))?;
+            let (Some(mut batch), Some(share)) = (batch, &mut share) else { continue };
+            ensure!(!batch.is_out_of_range, "an offset is no longer in its partition");
+            share.next.extend(offsets::of_list(&consumer.position()?)?);
+            bans.read(Duration::ZERO)?;
+            if share.next != share.committed && !consumer.assignment_lost() {
+                batch
+                    .records
+                    .iter_mut()
+                    .for_each(|record| judge(record, &self.policy, &mut cap, bans.is_banned()));
+                self.commit(batch, share, &outlet)?;
+            } else {
+                ensure!(batch.len == 0, "the group has given its partitions to others");
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&self, mut batch: Batch, share: &mut Share, outlet: &Outlet) -> Result<()> {
+        let (source, events) =
+            (&*self.source, Vec::from_iter(batch.records.drain(..).map(|record| record.events)));
+        let parcels = parcel::pack(
+            &events,
+            &self.policy,
+            source.kind == Kind::Posts,
+            batch.sent.unwrap_or(0).min(wall_clock()),
+        );
+        drop(events);
+        outlet.0.begin_transaction()?;
+        parcels.iter().try_for_each(|parcel| outlet.send(&self.summaries, None, parcel))?;
+        batch.send_letters(source, outlet)?;
+        outlet.0.send_offsets_to_transaction(
+            &offsets::to_list(&source.topic, &share.next),
+            &share.membership,
+            PATIENCE,
+        )?;
+        outlet.flush()?;
+        outlet.0.commit_transaction(PATIENCE)?;
+        share.committed.clone_from(&share.next);
+        self.status.set_stored(&share.next);
+        self.status.observe(batch.len, batch.letters.len(), batch.sent);
+        Ok(())
+    }
+}

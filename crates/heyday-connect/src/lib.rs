@@ -1,0 +1,20 @@
+//! The clients of other services. Internal to the `heyday` binary: any release may change it.
+//!
+//! [`kafka`] feeds a server, runs a worker and produces for `heyday send`. The rest are the shared stores of
+//! `heyday_store`. None of them connects before it is used, so a process starts whatever is down.
+#![cfg(feature = "clients")]
+
+mod cassandra;
+pub mod kafka;
+mod link;
+mod postgres;
+mod redis;
+
+/// For the binary's tests. As dependencies of theirs, these would be built for a plain `cargo test` too.
+pub mod clients {
+    pub use {apache_avro, futures_executor, rdkafka, scylla, tokio};
+}
+
+pub use self::cassandra::Cassandra;
+pub use self::postgres::Postgres;
+pub use self::redis::Redis;

@@ -1,0 +1,108 @@
+//! Profiles, moderators' orders, and the latest lists.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use heyday_store::{Action, Fetched, ListName, Listing, Lists, Order, OrderLog, ProfileStore, SharedOrder};
+use heyday_trend::Profile;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Argument, Postgres, storable};
+
+#[async_trait]
+impl ProfileStore for Postgres {
+    async fn get(&self, user: &str) -> Result<Option<Profile>> {
+        let statement =
+            "SELECT topic_weights::text, exclude_topics FROM user_interest_profile WHERE user_id = $1";
+        let Some(row) = self.query(statement, &[(&*storable(user)).into()]).await?.pop() else {
+            return Ok(None);
+        };
+        Ok(Some(Profile {
+            topic_weights: serde_json::from_str(row.try_get(0)?)?,
+            exclude_topics: row.try_get(1)?,
+        }))
+    }
+
+    async fn set(&self, user: &str, profile: Option<&Profile>) -> Result<()> {
+        let user = storable(user);
+        let Some(profile) = profile else {
+            return self
+                .query("DELETE FROM user_interest_profile WHERE user_id = $1", &[(&*user).into()])
+                .await
+                .map(drop);
+        };
+        let statement = "
+            INSERT INTO user_interest_profile
+            SELECT $1, topic_weights, exclude_topics, now()
+            FROM jsonb_to_record($2::jsonb) AS given (topic_weights jsonb, exclude_topics text[])
+            ON CONFLICT (user_id) DO UPDATE SET (topic_weights, exclude_topics, updated_at) =
+                (excluded.topic_weights, excluded.exclude_topics, excluded.updated_at)";
+        self.query(statement, &[(&*user).into(), (&*serde_json::to_string(profile)?).into()]).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl OrderLog for Postgres {
+    async fn append(&self, stream: &str, order: &Order) -> Result<i64> {
+        // The lock lasts until the commit, so numbers appear in their order.
+        let statement = "
+            WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(hashtext('heyday orders')))
+            INSERT INTO moderation_orders (stream, json, deleted_post) SELECT $1, $2, $3 FROM turn RETURNING number";
+        let deleted =
+            if let [Action::DeletePost { id }] = &order.actions[..] { Some(storable(id)) } else { None };
+        let json = serde_json::to_string(order)?;
+        Ok(self
+            .query(statement, &[stream.into(), (&*json).into(), Argument::Text(deleted.as_deref())])
+            .await?[0]
+            .try_get(0)?)
+    }
+
+    async fn after(&self, number: i64) -> Result<Vec<SharedOrder>> {
+        // No live list has a post that was deleted before its window began.
+        let statement = "
+            SELECT number, stream, (extract(epoch FROM given_at) * 1000000)::bigint, json FROM (
+                SELECT *, sum(octet_length(json)) OVER (ORDER BY number) - octet_length(json) AS bytes_before
+                FROM moderation_orders
+                WHERE number > $1 AND (deleted_post IS NULL OR given_at > now() - interval '8 days')
+                ORDER BY number LIMIT 1000
+            ) next WHERE bytes_before < 1000000 ORDER BY number";
+        let order = |row: tokio_postgres::Row| {
+            let order = serde_json::from_str(row.try_get(3)?)?;
+            Ok(SharedOrder { number: row.try_get(0)?, stream: row.try_get(1)?, time: row.try_get(2)?, order })
+        };
+        self.query(statement, &[number.into()]).await?.into_iter().map(order).collect()
+    }
+}
+
+fn hash(text: &str) -> i64 {
+    xxh3_64(text.as_bytes()) as i64
+}
+
+#[async_trait]
+impl Lists for Postgres {
+    async fn put(&self, name: &ListName, list: &Listing) -> Result<()> {
+        let statement = "
+            INSERT INTO latest_lists VALUES ($1, $2, $3, $4, $5)
+            ON CONFLICT (name_hash) DO UPDATE SET (name, fresh_at, tag, json) = ($2, $3, $4, $5)
+            WHERE latest_lists.fresh_at <= $3";
+        let (name, json) = (&*name.to_string(), &*list.to_json());
+        self.query(
+            statement,
+            &[hash(name).into(), name.into(), list.fresh_at.into(), hash(json).into(), json.into()],
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn get(&self, name: &ListName, known_tag: Option<u64>) -> Result<Fetched> {
+        let statement = "SELECT CASE WHEN tag IS DISTINCT FROM $3 THEN json END FROM latest_lists WHERE (name_hash, name) = ($1, $2)";
+        let (name, known_tag) = (&*name.to_string(), Argument::Number(known_tag.map(|tag| tag as i64)));
+        let Some(row) = self.query(statement, &[hash(name).into(), name.into(), known_tag]).await?.pop()
+        else {
+            return Ok(Fetched::Missing);
+        };
+        Ok(match row.try_get::<_, Option<&str>>(0)? {
+            Some(json) => Fetched::New(hash(json) as u64, Listing::from_json(json)?),
+            None => Fetched::Unchanged,
+        })
+    }
+}

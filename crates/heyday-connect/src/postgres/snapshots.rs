@@ -1,0 +1,184 @@
+//! Trends by the minute, in a partition for each month. Statements take and give times in seconds.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use heyday_store::{Listed, Listing, Snapshots};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+use serde_json::{Map, Value, json};
+use tokio_postgres::Row;
+
+use super::{Postgres, storable};
+
+const SECOND: i64 = 1_000_000;
+const KEPT_DAYS: i64 = 90;
+const PARTITION: &str = "trend_snapshots_%Y_%m";
+/// What `listed` reads. A post that was deleted since is no sample any more.
+const COLUMNS: &str = "
+    term, name, tweet_volume, volume_at_most, volume_24h, score, baseline, velocity,
+    extract(epoch FROM trending_since)::bigint, extract(epoch FROM window_end)::bigint,
+    ARRAY(SELECT id FROM unnest(sample_ids) WITH ORDINALITY AS sample (id, place) WHERE NOT EXISTS (
+        SELECT FROM moderation_orders WHERE deleted_post = id AND stream = $1
+    ) ORDER BY place)";
+
+fn listed(row: &Row) -> Result<(i64, Listed)> {
+    let count = |column: usize| row.try_get::<_, i64>(column).map(|count| count as u64);
+    let listed = Listed {
+        item: row.try_get(0)?,
+        name: row.try_get(1)?,
+        lower: count(2)?,
+        upper: count(3)?,
+        day_count: count(4)?,
+        score: row.try_get(5)?,
+        baseline: row.try_get(6)?,
+        velocity: row.try_get(7)?,
+        since: row.try_get::<_, Option<i64>>(8)?.map(|seconds| seconds * SECOND),
+        samples: row.try_get(10)?,
+    };
+    Ok((row.try_get::<_, i64>(9)? * SECOND, listed))
+}
+
+fn row(woeid: u64, rank: usize, it: &Listed) -> Value {
+    json!({
+        "woeid": woeid, "rank": rank, "term": storable(&it.item), "tweet_volume": it.lower, "velocity": it.velocity,
+        "sample_ids": Vec::from_iter(it.samples.iter().map(|id| storable(id))), "name": it.name.as_deref().map(storable),
+        "volume_at_most": it.upper, "volume_24h": it.day_count, "score": it.score, "baseline": it.baseline,
+        "trending_since": it.since.and_then(|since| Timestamp::from_microsecond(since).ok()).map(|since| since.to_string()),
+    })
+}
+
+fn month_of(time: Timestamp) -> Date {
+    TimeZone::UTC.to_datetime(time).date().first_of_month()
+}
+
+impl Postgres {
+    /// Makes the minute's partition, and drops what has had its time. Says whether the minute is new enough to keep.
+    async fn tidy(&self, minute: i64) -> Result<bool> {
+        let (month, day) =
+            (month_of(Timestamp::from_microsecond(minute)?), minute.div_euclid(86_400 * SECOND));
+        let oldest = month_of(Timestamp::now() - (24 * KEPT_DAYS).hours());
+        if self.tidied_for.load(Ordering::Relaxed) == day {
+            return Ok(month >= oldest);
+        }
+        let mut statements = format!(
+            "DELETE FROM snapshot_minutes WHERE window_end < '{oldest} UTC';
+             DELETE FROM moderation_orders WHERE deleted_post IS NOT NULL AND given_at < '{oldest} UTC';
+             DELETE FROM latest_lists WHERE to_timestamp(fresh_at / {SECOND}) < now() - interval '7 days';"
+        );
+        let partitions = "SELECT relname::text FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = 'trend_snapshots'::regclass";
+        for row in self.query(partitions, &[]).await? {
+            let its_month =
+                Date::strptime(format!("{PARTITION}_%d"), format!("{}_01", row.try_get::<_, &str>(0)?));
+            if let Some(old) = its_month.ok().filter(|&month| month < oldest) {
+                statements += &format!("DROP TABLE IF EXISTS {};", old.strftime(PARTITION));
+            }
+        }
+        if month >= oldest {
+            let (name, next) = (month.strftime(PARTITION), month + 1.month());
+            statements += &format!(
+                "CREATE TABLE IF NOT EXISTS {name} PARTITION OF trend_snapshots FOR VALUES FROM ('{month} UTC') TO ('{next} UTC');"
+            );
+        }
+        self.change_tables(&statements).await?;
+        self.tidied_for.store(day, Ordering::Relaxed);
+        Ok(month >= oldest)
+    }
+}
+
+#[async_trait]
+impl Snapshots for Postgres {
+    async fn last_minute(&self, stream: &str) -> Result<Option<(i64, bool)>> {
+        let statement = "
+            SELECT extract(epoch FROM window_end)::bigint, is_text FROM snapshot_minutes
+            WHERE stream = $1 ORDER BY window_end DESC LIMIT 1";
+        let Some(row) = self.query(statement, &[stream.into()]).await?.pop() else { return Ok(None) };
+        Ok(Some((row.try_get::<_, i64>(0)? * SECOND, row.try_get(1)?)))
+    }
+
+    async fn add(&self, stream: &str, minute: i64, places: &[(u64, Listing)]) -> Result<()> {
+        // The replica that claims the minute writes its rows.
+        let statement = "
+            WITH claim AS (
+                INSERT INTO snapshot_minutes VALUES ($1, to_timestamp($2), $3 = 1, $4::jsonb)
+                ON CONFLICT DO NOTHING RETURNING stream, window_end
+            )
+            INSERT INTO trend_snapshots
+            SELECT claim.stream, woeid, claim.window_end, rank, term, tweet_volume, velocity, sample_ids, name,
+                volume_at_most, volume_24h, score, baseline, trending_since
+            FROM claim, jsonb_populate_recordset(NULL::trend_snapshots, $5::jsonb)";
+        let is_text = i64::from(places.iter().any(|(_, list)| list.is_text));
+        let places = if self.tidy(minute).await? { places } else { &[] };
+        let totals = Map::from_iter(
+            places.iter().map(|(woeid, list)| (woeid.to_string(), json!([list.total, list.is_learning]))),
+        );
+        let rows = places.iter().flat_map(|(woeid, list)| {
+            list.items.iter().zip(1..).map(|(it, rank)| row(*woeid, rank, it).to_string())
+        });
+        let (totals, rows) =
+            (Value::from(totals).to_string(), format!("[{}]", Vec::from_iter(rows).join(",")));
+        let arguments =
+            [stream.into(), (minute / SECOND).into(), is_text.into(), (&*totals).into(), (&*rows).into()];
+        let added = self.query(statement, &arguments).await;
+        // Somebody may have dropped the partition.
+        added.map(drop).inspect_err(|_| self.tidied_for.store(i64::MIN, Ordering::Relaxed))
+    }
+
+    async fn at(&self, stream: &str, woeid: u64, time: i64) -> Result<Option<Listing>> {
+        let statement = "
+            SELECT extract(epoch FROM window_end)::bigint, is_text, (places -> $2::text)::text FROM snapshot_minutes
+            WHERE stream = $1 AND window_end BETWEEN to_timestamp($3 - 120) AND to_timestamp($3 + 3600)
+            ORDER BY window_end < to_timestamp($3), abs(extract(epoch FROM window_end) - $3) LIMIT 1";
+        let arguments = |seconds: i64| [stream.into(), (woeid as i64).into(), seconds.into()];
+        let Some(minute) =
+            self.query(statement, &arguments((time + SECOND - 1).div_euclid(SECOND))).await?.pop()
+        else {
+            return Ok(None);
+        };
+        let (total, is_learning) =
+            serde_json::from_str(minute.try_get::<_, Option<&str>>(2)?.unwrap_or("[0, true]"))?;
+        let statement = format!(
+            "SELECT {COLUMNS} FROM trend_snapshots WHERE (stream, woeid, window_end) = ($1, $2, to_timestamp($3)) ORDER BY rank"
+        );
+        let (rows, end) = (
+            self.query(&statement, &arguments(minute.try_get(0)?)).await?,
+            minute.try_get::<_, i64>(0)? * SECOND,
+        );
+        Ok(Some(Listing {
+            fresh_at: end,
+            as_of: Some(end),
+            window: Some((end - 3_600 * SECOND, end)),
+            is_text: minute.try_get(1)?,
+            items: rows.iter().map(|row| Ok(listed(row)?.1)).collect::<Result<_>>()?,
+            is_learning,
+            total,
+            others_at_most: total,
+        }))
+    }
+
+    async fn series(
+        &self,
+        stream: &str,
+        woeid: u64,
+        term: &str,
+        times: Range<i64>,
+        step: i64,
+    ) -> Result<Vec<(i64, Listed)>> {
+        let step_of_row = "ceil(extract(epoch FROM window_end) / $6)";
+        let statement = format!(
+            "SELECT {COLUMNS} FROM (
+                SELECT DISTINCT ON ({step_of_row}) * FROM trend_snapshots
+                WHERE (stream, woeid, md5(term)) = ($1, $2, md5($3)) AND window_end > to_timestamp($4) AND window_end <= to_timestamp($5)
+                ORDER BY {step_of_row}, window_end DESC
+            ) points ORDER BY window_end"
+        );
+        let [start, end, step] =
+            [times.start, times.end, step].map(|micros| micros.div_euclid(SECOND).into());
+        let term = storable(term);
+        let arguments = [stream.into(), (woeid as i64).into(), (&*term).into(), start, end, step];
+        self.query(&statement, &arguments).await?.iter().map(listed).collect()
+    }
+}

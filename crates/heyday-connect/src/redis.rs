@@ -1,0 +1,198 @@
+//! Lists in Redis. `docs/scaling.md` has the keys.
+//!
+//! Every script touches one slot, so all of it works on a cluster.
+
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use futures_util::future::try_join_all;
+use heyday_store::{Fetched, ListName, Listed, Listing, Lists};
+use heyday_trend::{POPULAR, label, rounded};
+use jiff::Timestamp;
+use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
+use redis::{AsyncConnectionConfig, Client, Cmd, Pipeline, RedisFuture, Script, Value, cmd};
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::link::Link;
+
+const LIST_SECONDS: u32 = 120;
+const BASELINE_SECONDS: u32 = 7 * 86_400;
+
+/// Replaces the hash `KEYS[1]` with `ARGV[3]` arguments from `ARGV[5]` on, unless it is newer than `ARGV[1]`. With
+/// a second key, it replaces that sorted set with the remaining arguments too, and announces `ARGV[4]`.
+static REPLACE: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if tonumber(redis.call('HGET', KEYS[1], 'fresh_at') or 0) > tonumber(ARGV[1]) then return 0 end
+         local fields_end = 4 + ARGV[3]
+         redis.call('DEL', unpack(KEYS))
+         redis.call('HSET', KEYS[1], 'fresh_at', ARGV[1], unpack(ARGV, 5, fields_end))
+         redis.call('EXPIRE', KEYS[1], ARGV[2])
+         if KEYS[2] then
+           if #ARGV > fields_end then redis.call('ZADD', KEYS[2], unpack(ARGV, fields_end + 1)) end
+           redis.call('EXPIRE', KEYS[2], ARGV[2])
+           redis.call('PUBLISH', KEYS[2], ARGV[4])
+         end
+         return 1",
+    )
+});
+
+#[derive(Clone)]
+enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+impl Connection {
+    fn inner(&mut self) -> &mut (dyn ConnectionLike + Send) {
+        match self {
+            Self::Single(connection) => connection,
+            Self::Cluster(connection) => connection,
+        }
+    }
+
+    async fn run<T: redis::FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        Ok(command.query_async(&mut self.clone()).await?)
+    }
+}
+
+impl ConnectionLike for Connection {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        self.inner().req_packed_command(command)
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        all: &'a Pipeline,
+        skip: usize,
+        len: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        self.inner().req_packed_commands(all, skip, len)
+    }
+
+    fn get_db(&self) -> i64 {
+        if let Self::Single(connection) = self { connection.get_db() } else { 0 }
+    }
+}
+
+pub struct Redis {
+    nodes: Vec<Client>,
+    link: Link<Connection>,
+}
+
+/// The list's own hash. The braces put it in the slot of its sorted set.
+fn hash_key(name: &ListName) -> String {
+    format!("{{{name}}}:list")
+}
+
+fn timestamp(micros: Option<i64>) -> Option<String> {
+    Some(Timestamp::from_microsecond(micros?).ok()?.to_string())
+}
+
+fn details(rank: usize, trend: &Listed) -> [(&'static str, String); 8] {
+    [
+        ("rank", rank.to_string()),
+        ("name", trend.name.as_ref().unwrap_or(&trend.item).clone()),
+        ("tweet_volume", trend.lower.to_string()),
+        ("volume_24h", trend.day_count.to_string()),
+        ("velocity", rounded(trend.velocity).to_string()),
+        ("label", trend.since.map_or(POPULAR, |_| label(trend.velocity)).into()),
+        ("trending_since", timestamp(trend.since).unwrap_or_default()),
+        ("sample_tweets", json!(trend.samples[..trend.samples.len().min(3)]).to_string()),
+    ]
+}
+
+async fn put_details(connection: &Connection, stream: &str, place: &str, list: &Listing) -> Result<()> {
+    let prefix = &ListName::trends_prefix(stream);
+    let put = |(trend, rank): (&Listed, usize)| {
+        let (mut script, fields) =
+            (REPLACE.key(format!("{prefix}trend_meta:{place}:{}", trend.item)), details(rank, trend));
+        script.arg(list.fresh_at).arg(LIST_SECONDS).arg(2 * fields.len()).arg("").arg(&fields[..]);
+        let mut baseline = cmd("SET");
+        baseline
+            .arg(format!("{prefix}baseline:{}", trend.item))
+            .arg(rounded(trend.baseline))
+            .arg("EX")
+            .arg(BASELINE_SECONDS);
+        async move {
+            let is_newest: bool = script.invoke_async(&mut connection.clone()).await?;
+            if is_newest && place == "1" { connection.run(&baseline).await } else { Ok(()) }
+        }
+    };
+    try_join_all(Vec::from_iter(list.items.iter().zip(1..).map(put))).await.map(drop)
+}
+
+impl Redis {
+    /// One node, or some nodes of a cluster.
+    pub fn new(urls: &[String]) -> Result<Self> {
+        let node =
+            |url: &String| Client::open(url.trim()).ok().context("give a URL such as redis://127.0.0.1:6379");
+        Ok(Self { nodes: urls.iter().map(node).collect::<Result<_>>()?, link: Link::default() })
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        if let [node] = &self.nodes[..] {
+            // The caller has its own timeouts.
+            let config = AsyncConnectionConfig::new().set_response_timeout(None);
+            let single =
+                Connection::Single(node.get_multiplexed_async_connection_with_config(&config).await?);
+            if !single.run::<String>(cmd("INFO").arg("cluster")).await?.contains("cluster_enabled:1") {
+                return Ok(single);
+            }
+        }
+        let cluster = ClusterClient::new(self.nodes.iter().map(|node| node.get_connection_info().clone()))?;
+        Ok(Connection::Cluster(cluster.get_async_connection().await?))
+    }
+
+    async fn with<R, F: Future<Output = Result<R>>>(
+        &self,
+        work: impl FnOnce(Arc<Connection>) -> F,
+    ) -> Result<R> {
+        self.link.with(|| self.connect(), work).await
+    }
+}
+
+#[async_trait]
+impl Lists for Redis {
+    async fn put(&self, name: &ListName, list: &Listing) -> Result<()> {
+        let (json, mut script) = (list.to_json(), REPLACE.key(hash_key(name)));
+        script.key(name.to_string()).arg(list.fresh_at).arg(LIST_SECONDS).arg(4);
+        script.arg(json!({"as_of": timestamp(list.as_of)}).to_string());
+        script.arg("tag").arg(xxh3_64(json.as_bytes())).arg("json").arg(json);
+        for listed in &list.items {
+            script
+                .arg(if matches!(name, ListName::Top { .. }) { listed.lower as f64 } else { listed.score })
+                .arg(&listed.item);
+        }
+        self.with(|connection| async move {
+            // Details come first, so that whoever sees a term finds them.
+            if let ListName::Trends { stream, place } = name {
+                put_details(&connection, stream, &ListName::escape(place), list).await?;
+            }
+            Ok(script.invoke_async(&mut Connection::clone(&connection)).await?)
+        })
+        .await
+    }
+
+    async fn get(&self, name: &ListName, known_tag: Option<u64>) -> Result<Fetched> {
+        let key = hash_key(name);
+        self.with(|connection| async move {
+            if known_tag.is_some() && known_tag == connection.run(cmd("HGET").arg(&key).arg("tag")).await? {
+                return Ok(Fetched::Unchanged);
+            }
+            Ok(match connection.run::<Option<String>>(cmd("HGET").arg(&key).arg("json")).await? {
+                Some(json) => Fetched::New(xxh3_64(json.as_bytes()), Listing::from_json(&json)?),
+                None => Fetched::Missing,
+            })
+        })
+        .await
+    }
+
+    async fn put_places(&self, stream: &str, json: &[u8]) -> Result<()> {
+        let key = format!("{}trends:available", ListName::trends_prefix(stream));
+        self.with(|connection| async move { connection.run(cmd("SET").arg(key).arg(json)).await }).await
+    }
+}

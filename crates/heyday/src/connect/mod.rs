@@ -1,0 +1,23 @@
+//! Kafka and the shared stores, where the build has them.
+
+#[cfg(not(feature = "connect"))]
+mod absent;
+mod flags;
+#[cfg(feature = "connect")]
+mod wiring;
+
+use anyhow::{Result, ensure};
+
+#[cfg(not(feature = "connect"))]
+pub use self::absent::{feeds, stores, workers};
+pub use self::flags::{ClusterFlags, KafkaFlags, StoreFlags};
+#[cfg(feature = "connect")]
+pub use self::wiring::{check_topic, cluster, feeds, stores, workers};
+
+pub fn need(what: &str) -> Result<()> {
+    ensure!(
+        cfg!(feature = "connect"),
+        "`{what}` is not in this build; make one with `cargo build --release --features full`"
+    );
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! From flags to clients.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use heyday_connect::kafka::{Avro, Cluster, KafkaFeed, Metrics, Source, Worker};
+use heyday_connect::{Cassandra, Postgres, Redis};
+use heyday_engine::live::Grain;
+use heyday_input::Kind;
+use heyday_server::{Database, Job, MoreMetrics, Stores, check_stream_name};
+use heyday_store::{Clock, Feed, Policy};
+
+use super::{ClusterFlags, KafkaFlags, StoreFlags};
+use crate::http;
+use crate::serve::{Streams, WorkerFlags, read_text};
+
+const MAX_TOPICS: usize = 16;
+const REGISTRY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn cluster(flags: &ClusterFlags) -> Result<Cluster> {
+    let brokers = flags.kafka_brokers.join(",");
+    match &flags.kafka_settings {
+        None => Cluster::new(&brokers, ""),
+        Some(path) => {
+            (|| Cluster::new(&brokers, &read_text(path)?))().with_context(|| path.display().to_string())
+        }
+    }
+}
+
+pub fn check_topic(name: &str) -> Result<String> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    ensure!(
+        (1..=240).contains(&name.len()) && name.bytes().all(is_legal),
+        "`{name}` cannot be a topic: a name is 1 to 240 ASCII letters, digits, `_`, `-` and dots"
+    );
+    Ok(name.into())
+}
+
+fn avro(flags: &KafkaFlags) -> Result<Option<Avro>> {
+    Ok(match (&flags.kafka_avro_schema, &flags.kafka_registry) {
+        (None, None) => None,
+        (Some(_), Some(_)) => bail!("give --kafka-avro-schema or --kafka-registry, not both"),
+        (Some(path), None) => {
+            Some((|| Avro::of_schema(&read_text(path)?))().with_context(|| path.display().to_string())?)
+        }
+        (None, Some(url)) => {
+            let agent = http::agent(&url.parse().unwrap_or_default(), REGISTRY_TIMEOUT, REGISTRY_TIMEOUT);
+            Some(Avro::of_registry(url, agent).context("--kafka-registry")?)
+        }
+    })
+}
+
+fn sources(flags: &KafkaFlags, clock: Clock, streams: &Streams) -> Result<Vec<Source>> {
+    let is_whole = !flags.cluster.kafka_brokers.is_empty() && !flags.kafka_topic.is_empty();
+    let group = flags
+        .kafka_group
+        .as_ref()
+        .filter(|_| is_whole)
+        .context("give --kafka-brokers, --kafka-topic and --kafka-group")?;
+    ensure!(flags.kafka_topic.len() <= MAX_TOPICS, "--kafka-topic may name {MAX_TOPICS} topics at most");
+    let (cluster, avro, mut sources) =
+        (cluster(&flags.cluster)?, avro(flags)?.map(Arc::new), Vec::<Source>::new());
+    for given in &flags.kafka_topic {
+        let (stream, topic) = given.split_once('=').unwrap_or(("events", given));
+        let (stream, topic) = (stream.trim(), check_topic(topic.trim())?);
+        check_stream_name(stream).map_err(|cause| anyhow!("--kafka-topic: {cause}"))?;
+        ensure!(
+            sources.iter().all(|other| other.stream != stream && other.topic != topic),
+            "--kafka-topic: each stream has one topic, and each topic one stream; write STREAM=TOPIC"
+        );
+        sources.push(Source {
+            cluster: cluster.clone(),
+            group: group.clone(),
+            dead_letters: check_topic(&flags.kafka_dead_letters.replace("{topic}", &topic))?,
+            topic,
+            stream: stream.into(),
+            kind: if streams.of_posts.contains(stream) { Kind::Posts } else { Kind::Events },
+            schema: streams.schemas.get(stream).unwrap_or(&streams.default_schema).clone(),
+            avro: avro.clone(),
+            reach_micros: flags
+                .kafka_reach
+                .or((clock == Clock::Wall).then_some(Grain::Hour.longest_window_micros())),
+            skips_gaps: flags.kafka_skip_gaps,
+            memory_bytes: streams.memory_bytes / flags.kafka_topic.len(),
+        });
+    }
+    let is_read = |topic: &String| sources.iter().any(|source| source.topic == *topic);
+    ensure!(
+        !sources.iter().any(|source| is_read(&source.dead_letters)),
+        "--kafka-dead-letters is a topic that is read"
+    );
+    Ok(sources)
+}
+
+fn exposed(metrics: Metrics) -> MoreMetrics {
+    Box::new(move |registry| metrics.register(registry))
+}
+
+pub fn feeds(
+    flags: &KafkaFlags,
+    clock: Clock,
+    streams: &Streams,
+) -> Result<(Vec<Arc<dyn Feed>>, MoreMetrics)> {
+    let (sources, metrics) =
+        (if flags.is_used() { sources(flags, clock, streams)? } else { Vec::new() }, Metrics::default());
+    let feeds = sources
+        .into_iter()
+        .map(|source| Arc::new(KafkaFeed::new(source, &metrics)) as Arc<dyn Feed>)
+        .collect();
+    Ok((feeds, exposed(metrics)))
+}
+
+pub fn workers(flags: &WorkerFlags, streams: &Streams) -> Result<(Vec<Job>, MoreMetrics)> {
+    let (sources, metrics) = (sources(&flags.kafka, flags.events.clock, streams)?, Metrics::default());
+    let mut taken =
+        Vec::from_iter(sources.iter().flat_map(|source| [source.topic.clone(), source.dead_letters.clone()]));
+    let job = |source: Source| -> Result<Job> {
+        let summaries = check_topic(&flags.kafka_summaries.replace("{topic}", &source.topic))?;
+        ensure!(
+            !taken.contains(&summaries),
+            "--kafka-summaries: `{summaries}` has another use; put `{{topic}}` in the name"
+        );
+        taken.push(summaries.clone());
+        let policy = streams.policies.get(&source.stream).unwrap_or(Policy::USUAL).clone();
+        let worker = Worker::new(source, summaries, policy, &metrics);
+        Ok(Box::new(move |is_over| worker.run(is_over)))
+    };
+    Ok((sources.into_iter().map(job).collect::<Result<_>>()?, exposed(metrics)))
+}
+
+pub fn stores(flags: &StoreFlags) -> Result<Stores> {
+    let mut stores = Stores::default();
+    if !flags.redis.is_empty() {
+        stores.redis = Some(Arc::new(Redis::new(&flags.redis).context("--redis")?));
+    }
+    if let Some(url) = &flags.postgres {
+        let connection = || Postgres::new(url).map(Arc::new).context("--postgres");
+        stores.postgres =
+            Some(Database { lists: connection()?, snapshots: connection()?, orders: connection()? });
+        stores.profiles = Some(connection()?);
+    }
+    if let Some(url) = &flags.cassandra {
+        stores.profiles = Some(Arc::new(Cassandra::new(url).context("--cassandra")?));
+    }
+    Ok(stores)
+}

@@ -1,0 +1,60 @@
+//! How each stream's events are read and judged, which servers and workers must agree on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::BufReader;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use heyday_input::{Limits, Places, Schema};
+use heyday_server::check_stream_name;
+use heyday_store::{POSTS, Policy};
+
+use super::file::{self, ConfigFile};
+use super::flags::{EventFlags, ProcessFlags};
+
+const MIN_MEMORY_BYTES: u64 = 128_000_000;
+
+pub struct Streams {
+    pub memory_bytes: usize,
+    pub places: Arc<Places>,
+    /// Those that are configured, and the schema of any other.
+    pub schemas: BTreeMap<String, Schema>,
+    pub default_schema: Schema,
+    pub policies: BTreeMap<String, Policy>,
+    /// Those whose topics have posts.
+    #[cfg_attr(not(feature = "connect"), expect(dead_code))]
+    pub of_posts: BTreeSet<String>,
+}
+
+fn places(path: &Path) -> Result<Places> {
+    let read = || Places::from_json(BufReader::new(file::open_text(path)?)).map_err(|cause| anyhow!(cause));
+    read().with_context(|| path.display().to_string())
+}
+
+impl Streams {
+    /// `events` is `None` for a process that reads none.
+    pub fn new(flags: &ProcessFlags, events: Option<&EventFlags>, file: &ConfigFile) -> Result<Self> {
+        file::check_variables()?;
+        ensure!(flags.memory.as_u64() >= MIN_MEMORY_BYTES, "--memory must be at least 128MB");
+        let memory_bytes = usize::try_from(flags.memory.as_u64().min(1 << 40)).unwrap_or(usize::MAX / 2);
+        let places = Arc::new(flags.places.as_deref().map(places).transpose()?.unwrap_or_default());
+        let (key_bytes, json_depth) =
+            events.map_or((0, 0), |events| (events.max_key, events.max_json_depth as u32));
+        let limits =
+            Limits { key_bytes, json_depth, piece_bytes: memory_bytes / 32, term_bytes: memory_bytes / 16 };
+        let schema = |scopes, fields| Schema::new(scopes, fields, places.clone(), limits);
+
+        let (mut schemas, mut policies, mut of_posts) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeSet::from([POSTS.into()]));
+        for (name, stream) in &file.streams {
+            let checked = check_stream_name(name).and_then(|()| schema(&stream.scopes, &stream.fields));
+            schemas.insert(name.clone(), checked.map_err(|cause| anyhow!("the stream `{name}`: {cause}"))?);
+            policies.insert(name.clone(), stream.policy().with_context(|| format!("the stream `{name}`"))?);
+            of_posts.extend(stream.posts.then(|| name.clone()));
+        }
+        let default_schema =
+            Schema::new(&[], &BTreeMap::new(), places.clone(), limits).expect("the usual fields are sound");
+        Ok(Self { memory_bytes, places, schemas, default_schema, policies, of_posts })
+    }
+}

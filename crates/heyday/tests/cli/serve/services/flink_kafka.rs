@@ -1,0 +1,109 @@
+//! The Flink job, beside a single server and workers.
+
+use heyday_services::flink;
+use heyday_services::kafka::BROKERS;
+
+use super::kafka::header;
+use super::kafka_workers::under_traffic;
+use super::*;
+
+/// Cancelled when dropped.
+struct Job(String);
+
+impl Job {
+    /// It writes to the topic's `.flink`.
+    fn start(topic: &Topic, more: &str) -> Self {
+        let (jar, name) = (flink::build_job().unwrap(), &topic.name);
+        let line = format!(
+            "run -d -p 2 -Dexecution.checkpointing.interval=2s {} --kafka-brokers {BROKERS} --kafka-topic {name} \
+             --kafka-group {name}-flink --kafka-summaries {name}.flink --kafka-dead-letters {name}.flink.dead {more}",
+            jar.display()
+        );
+        Self(
+            flink::client(&Vec::from_iter(line.split_whitespace()))
+                .unwrap()
+                .split_whitespace()
+                .last()
+                .unwrap()
+                .into(),
+        )
+    }
+
+    fn get(&self, path: &str) -> Value {
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        let text = agent
+            .get(format!("{}/jobs/{}{path}", flink::URL, self.0))
+            .call()
+            .unwrap()
+            .body_mut()
+            .read_to_string();
+        serde_json::from_str(&text.unwrap()).unwrap()
+    }
+
+    fn checkpoints_again(&self) {
+        let completed = || self.get("/checkpoints")["counts"]["completed"].as_u64().unwrap();
+        let before = completed();
+        eventually(|| completed() > before + 1);
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        flink::client(&["cancel", &self.0]).ok();
+    }
+}
+
+fn behind_flink(topic: &Topic, stream: &str, more: &str) -> Server {
+    Server::start(&format!("{} {more}", topic.summaries(stream).replace(".summaries", ".flink")))
+}
+
+#[test]
+fn a_single_server_workers_and_flink_all_give_the_exact_counts_although_a_task_manager_is_killed() {
+    let (_turn, topic, mut truth) =
+        (need(&[Service::Kafka, Service::Flink]), Topic::new(4), Truth::default());
+    let (job, _workers) = (Job::start(&topic, ""), [(); 2].map(|()| topic.worker("events", "")));
+    let servers = [
+        Server::start(&topic.direct("events")),
+        Server::start(&topic.summaries("events")),
+        behind_flink(&topic, "events", ""),
+    ];
+    under_traffic(&topic, &mut truth, || {
+        job.checkpoints_again();
+        let vertex = job.get("")["vertices"][0]["id"].take();
+        let place =
+            job.get(&format!("/vertices/{}", vertex.as_str().unwrap()))["subtasks"][0]["taskmanager-id"]
+                .to_string();
+        let busy =
+            Service::Flink.nodes().into_iter().find(|node| place.contains(&format!(":{}-", node.port)));
+        std::thread::sleep(Duration::from_secs(1));
+        busy.expect(&place).kill().unwrap();
+        eventually(|| job.get("/checkpoints")["counts"]["restored"].as_u64() > Some(0));
+        job.checkpoints_again();
+    });
+    job.checkpoints_again();
+    servers.iter().for_each(|server| truth.is_in(server));
+}
+
+#[test]
+fn flink_caps_posts_and_passes_on_their_spellings_samples_and_dead_letters() {
+    let (_turn, topic) = (need(&[Service::Kafka, Service::Flink]), Topic::new(2));
+    let post = |n: i64| {
+        let tags = if n % 2 == 0 { json!(["WorldCup", "#Straße"]) } else { json!(["#STRASSE"]) };
+        json!({"tweet_id": n, "user_id": n % 50, "hashtags": tags, "phrases": [], "woeid": 2_459_115, "created_at": SATURDAY + n})
+    };
+    let posts = Vec::from_iter((0..500).map(post));
+    topic.send_keyed(&posts, "none");
+    topic.send_keyed(&[json!({"text": "only text"})], "none");
+    let (_job, server) = (Job::start(&topic, "--posts"), behind_flink(&topic, "posts", "--clock event"));
+    let list = server.list("stream=posts&region=US", 225);
+    assert_eq!(
+        (counts(&list), &list["items"][1]["name"]),
+        (vec![("#strasse", 150), ("#worldcup", 75)], &json!("#WorldCup"))
+    );
+    let held = server.once("/v1/moderation/queue", |held| held[0]["signal"] == "few_accounts");
+    assert!(!held[0]["sample_ids"].as_array().unwrap().is_empty());
+    assert!(
+        header(&topic::records(&format!("{}.flink.dead", topic.name), 1)[0], "heyday-error")
+            .contains("`hashtags`")
+    );
+}

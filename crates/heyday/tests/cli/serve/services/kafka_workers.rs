@@ -1,0 +1,150 @@
+//! Workers, and the faults that their totals must survive.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::super::trends::{only_hashtags, steady};
+use super::*;
+
+/// Produces without a pause for as long as `faults` take.
+pub fn under_traffic(topic: &Topic, truth: &mut Truth, faults: impl FnOnce()) {
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(Ordering::SeqCst) {
+                topic.send_keyed(
+                    &truth.events(300),
+                    ["none", "item_id", "user_id"][truth.made as usize / 300 % 3],
+                );
+            }
+        });
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(faults));
+        is_over.store(true, Ordering::SeqCst);
+        outcome.unwrap();
+    });
+}
+
+#[track_caller]
+fn commits_again(worker: &Server) {
+    let before = worker.sum("kafka_records_total");
+    eventually(|| worker.sum("kafka_records_total") > before);
+}
+
+#[test]
+fn totals_stay_exact_when_workers_are_added_killed_frozen_and_removed() {
+    let (_turn, topic, mut truth) = (need(&[Service::Kafka]), Topic::new(6), Truth::default());
+    let (server, mut workers) = (Server::start(&topic.summaries("events")), vec![topic.worker("events", "")]);
+    under_traffic(&topic, &mut truth, || {
+        commits_again(&workers[0]);
+        workers.extend([(); 3].map(|()| topic.worker("events", "")));
+        workers.iter().for_each(commits_again);
+
+        // One is killed, and one is frozen until the others have its partitions, both with events in hand.
+        std::thread::sleep(Duration::from_millis(400));
+        workers.pop();
+        workers[2].signal(Signal::STOP);
+        let partitions = |worker: &Server| worker.get("/metrics").text.matches("heyday_kafka_lag{").count();
+        eventually(|| partitions(&workers[0]) + partitions(&workers[1]) == 6);
+        commits_again(&workers[0]);
+        workers[2].signal(Signal::CONT);
+        commits_again(&workers[2]);
+
+        workers[0].signal(Signal::TERM);
+        assert!(workers[0].child.wait().unwrap().success());
+        commits_again(&workers[1]);
+    });
+    truth.is_in(&server);
+    eventually(|| workers[1..].iter().all(|worker| worker.sum("kafka_lag") == 0.0));
+    truth.is_in(&Server::start(&topic.summaries("events")));
+}
+
+#[test]
+fn totals_stay_exact_when_each_broker_is_killed() {
+    let (_turn, topic, mut truth) = (need(&[Service::Kafka]), Topic::new(3), Truth::default());
+    let (worker, servers) = (
+        topic.worker("events", ""),
+        [topic.summaries("events"), topic.direct("events")].map(|flags| Server::start(&flags)),
+    );
+    under_traffic(&topic, &mut truth, || {
+        for broker in Service::Kafka.nodes() {
+            commits_again(&worker);
+            broker.kill().unwrap();
+            // The first may have been under way.
+            (0..3).for_each(|_| commits_again(&worker));
+            Service::Kafka.start().unwrap();
+        }
+    });
+    servers.iter().for_each(|server| truth.is_in(server));
+}
+
+#[test]
+fn trends_are_as_on_one_machine_but_a_ban_acts_only_forward() {
+    let (_turn, topic, (mut posts, now)) = (need(&[Service::Kafka]), Topic::new(4), steady(30));
+    posts.spread(now - 20 * MINUTE, 20 * MINUTE, 40, "#worldcup");
+    posts
+        .spread(now - 20 * MINUTE, 20 * MINUTE, 900, "#WorldCup")
+        .iter_mut()
+        .for_each(|row| row["woeid"] = json!(2_459_115));
+    for n in 0..120 {
+        let texts = [format!("#Pushed {}", posts.filler()), format!("#Alone {}", posts.filler())];
+        posts.post(now - 600 + n, format!("pusher{}", n % 12), &texts[0]);
+        posts.post(now - 600 + n, "loner", &texts[1]);
+        posts.post(now - 600 + n, format!("copier{n}"), "#Copied buy these wonderful shoes here today");
+    }
+    let posts = only_hashtags(posts);
+    let (alone, behind) = (
+        Server::start("--clock event"),
+        Server::start(&format!("--clock event {}", topic.summaries("posts"))),
+    );
+    let workers = [(); 2].map(|()| topic.worker("posts", "--clock event"));
+    // A rebalance would start the cap afresh.
+    eventually(|| {
+        workers.iter().all(|worker| worker.get("/metrics").text.matches("heyday_kafka_lag{").count() == 2)
+    });
+    alone.send(&posts);
+    topic.send_keyed(&posts.rows, "user_id");
+
+    let total = 60 + 940 + 36 + 3 + 120;
+    assert_eq!(behind.list("stream=posts", total)["items"], alone.list("stream=posts", total)["items"]);
+    for place in ["woeid=1", "woeid=23424977"] {
+        let trends = |server: &Server| {
+            server.once(&format!("/v1/trends?{place}"), |reply| {
+                reply["trends"][0]["tweet_volume"].as_u64() >= Some(900)
+            })
+        };
+        std::thread::sleep(Duration::from_secs(4));
+        assert_eq!(each(&trends(&alone)["trends"], "name"), ["#WorldCup"]);
+        assert_eq!(trends(&behind), trends(&alone));
+    }
+    let held = |server: &Server| {
+        ["name", "signal"].map(|field| each(&server.get("/v1/moderation/queue").json(), field))
+    };
+    assert_eq!(held(&behind), [["#Copied", "#Pushed"], ["similar_texts", "few_accounts"]]);
+    assert_eq!(held(&behind), held(&alone));
+
+    behind.moderate("block", json!({"term": "#worldcup"}));
+    assert!(!behind.get("/v1/trends").text.contains("WorldCup"));
+    behind.moderate("ban", json!({"user_id": "loner"}));
+    topic::records(&format!("{}.summaries.bans", topic.name), 1);
+    let post = |user| json!({"user_id": user, "hashtags": ["later"], "created_at": now - 1});
+    topic.send_keyed(&[post("loner"), post("ann")], "none");
+    eventually(|| {
+        workers.iter().map(|worker| worker.sum("kafka_records_total")).sum::<f64>()
+            == posts.rows.len() as f64 + 2.0
+    });
+    assert!(counts(&behind.list("stream=posts", total + 1)).ends_with(&[("#alone", 3), ("#later", 1)]));
+}
+
+#[test]
+fn one_user_cannot_make_a_plain_item_rise_through_workers() {
+    let (_turn, topic) = (need(&[Service::Kafka]), Topic::new(2));
+    let event = |n: i64| match n {
+        10_500.. if n % 3 == 0 => json!({"item_id": "New", "ts": SATURDAY + n, "user_id": n}),
+        10_500.. if n % 3 == 1 => json!({"item_id": "own", "ts": SATURDAY + n, "user_id": "ann"}),
+        _ => json!({"item_id": "old", "ts": SATURDAY + n}),
+    };
+    topic.send_keyed(&Vec::from_iter((0..10_800).map(event)), "user_id");
+    let (_worker, server) =
+        (topic.worker("events", ""), Server::start(&format!("--clock event {}", topic.summaries("events"))));
+    server.list("window=1d", 10_800);
+    assert_eq!(each(&server.list("by=rising", 3_600)["items"], "item_id"), ["New"]);
+}

@@ -1,0 +1,309 @@
+//! The shared stores, and `heyday api`.
+
+use heyday_connect::clients::{scylla, tokio};
+use heyday_services::{cassandra, postgres, redis};
+
+use super::super::people::{interests, signed};
+use super::super::trends::only_hashtags;
+use super::*;
+
+fn database() -> String {
+    let name = new_name();
+    postgres::ask("postgres", &format!("CREATE DATABASE {name}")).unwrap();
+    name
+}
+
+fn in_postgres(database: &str) -> String {
+    format!("--postgres {}/{database}", postgres::URL)
+}
+
+fn in_cassandra() -> String {
+    let keyspace = new_name();
+    let create = format!(
+        "CREATE KEYSPACE {keyspace} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}}"
+    );
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let session = scylla::client::session_builder::SessionBuilder::new()
+            .known_node(cassandra::ADDRESS)
+            .build()
+            .await;
+        session.unwrap().query_unpaged(create, ()).await.unwrap();
+    });
+    format!("--cassandra cassandra://{}/{keyspace}", cassandra::ADDRESS)
+}
+
+fn empty_redis() -> String {
+    Service::Redis
+        .nodes()
+        .iter()
+        .for_each(|node| _ = redis::ask(&format!("redis://127.0.0.1:{}", node.port), &["FLUSHALL"]).unwrap());
+    format!("--redis {}", redis::URL)
+}
+
+/// In New York, in the half minute before `time`.
+fn two_trends(time: i64) -> Posts {
+    let mut posts = Posts::default();
+    posts.spread(time - 30, 20, 80, "#WorldCup");
+    posts.spread(time - 30, 20, 50, "#Tea");
+    posts.rows.iter_mut().for_each(|row| row["woeid"] = json!(2_459_115));
+    only_hashtags(posts)
+}
+
+fn both(server: &Server, query: &str) -> Value {
+    server.once(&format!("/v1/trends?{query}"), |reply| reply["trends"][1]["name"] == "#Tea")
+}
+
+#[test]
+fn redis_alone_or_as_a_cluster_gets_lists_details_and_announcements() {
+    let _turn = need(&[Service::Redis]);
+    empty_redis();
+    for url in [redis::URL, redis::CLUSTER_URL] {
+        let ask = |command: &str| redis::ask(url, &Vec::from_iter(command.split(' '))).unwrap();
+        let mut channel = TcpStream::connect(url.trim_start_matches("redis://")).unwrap();
+        channel.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        channel.write_all(b"SUBSCRIBE trends:woeid:2459115\r\n").unwrap();
+        let (server, api) =
+            (Server::start(&format!("--redis {url}")), Server::start(&format!("api --redis {url}")));
+        server.send(&two_trends(now()));
+        server.post(
+            "",
+            String::from_iter((0..1_200).map(|n| events(&format!("v{n}"), 1 + usize::from(n == 7)))),
+        );
+        server.post("stream=shop", r#"{"item_id": "hat", "category": "a}{b"}"#);
+
+        assert!(BufReader::new(channel).lines().any(|line| line.unwrap().contains("as_of")));
+        assert_eq!(both(&api, "woeid=23424977")["trends"], both(&server, "woeid=23424977")["trends"]);
+        assert_eq!(ask("ZREVRANGE trends:woeid:23424977 0 -1"), "#worldcup\n#tea");
+        assert_eq!(ask("HMGET trend_meta:23424977:#worldcup name rank tweet_volume"), "#WorldCup\n1\n80");
+        assert_eq!(ask("GET trends:available"), server.get("/v1/trends/available").text.trim());
+        api.once("/v1/trending?stream=shop&category=a%7D%7Bb", |list| list["total"] == 1);
+        assert_eq!(ask("ZSCORE shop:topk:1h:category=a%7D%7Bb hat"), "1");
+        let [published, own] =
+            [&api, &server].map(|it| it.once("/v1/trending?window=1d&k=5", |list| list["total"] == 1_201));
+        assert_eq!(each(&published["items"], "upper"), each(&own["items"], "upper"));
+        ["proven", "others_at_most", "exact"]
+            .into_iter()
+            .for_each(|field| assert_eq!(published[field], own[field]));
+        assert_eq!(
+            (ask("ZCARD topk:1d:global"), ask("ZREVRANGE topk:1d:global 0 0 WITHSCORES")),
+            ("1000".into(), "v7\n2".into())
+        );
+        for (key, seconds) in [
+            ("topk:1d:global", 120),
+            ("trends:woeid:1", 120),
+            ("trend_meta:1:#tea", 120),
+            ("baseline:#tea", 7 * DAY),
+        ] {
+            eventually(|| (seconds - 60..=seconds).contains(&ask(&format!("TTL {key}")).parse().unwrap()));
+        }
+
+        // As if another replica had published a newer list.
+        ask(&format!("HSET {{topk:1d:global}}:list fresh_at {}", (now() + 600) * 1_000_000));
+        server.post("", events("later", 9));
+        api.once("/v1/trending?window=1h", |list| list["total"] == 1_210);
+        std::thread::sleep(Duration::from_secs(2));
+        assert_eq!([ask("ZSCORE topk:1h:global later"), ask("ZSCORE topk:1d:global later")], ["9", ""]);
+        assert!(server.sum("publish_lag_seconds{stream=\"events\"}") < 60.0);
+    }
+}
+
+#[test]
+fn reads_go_on_while_redis_is_emptied_frozen_or_down_and_it_refills_by_itself() {
+    let _turn = need(&[Service::Redis, Service::Postgres]);
+    let (stores, node) =
+        (format!("{} {}", empty_redis(), in_postgres(&database())), Service::Redis.nodes().remove(0));
+    let (server, api) = (Server::start(&stores), || Server::start(&format!("api {stores}")));
+    server.send(&two_trends(now()));
+    server.post("", events("tea", 3));
+    let (running, is_current) = (api(), |reply: &Value| reply["total"] == 3 && reply.get("age_s").is_none());
+    running.once("/v1/trending", is_current);
+    empty_redis();
+    assert_eq!(running.get("/v1/trending").json()["total"], 3);
+    eventually(|| redis::ask(redis::URL, &["ZSCORE", "topk:1h:global", "tea"]).unwrap() == "3");
+
+    for fault in [Signal::STOP, Signal::KILL] {
+        signal(node.pid().unwrap(), fault).unwrap();
+        // One that has just started has only PostgreSQL to go by.
+        for api in [&running, &api()] {
+            api.once("/v1/trending", |list| list["total"] == 3 && list["age_s"].is_u64());
+            assert!(both(api, "")["age_s"].is_u64());
+            eventually(|| {
+                api.get("/v1/trending").status == 200 && api.sum("breaker_open{store=\"redis\"}") == 1.0
+            });
+        }
+        node.kill().unwrap();
+        Service::Redis.start().unwrap();
+        running.once("/v1/trending", is_current);
+        assert_eq!(running.sum("breaker_open"), 0.0);
+    }
+}
+
+#[test]
+fn snapshots_that_postgres_missed_are_written_later_and_old_months_are_dropped() {
+    let (_turn, name, start) =
+        (need(&[Service::Postgres, Service::Redis]), database(), (now() - HOUR) / MINUTE * MINUTE);
+    let (ask, stores) = (
+        |statement: &str| postgres::ask(&name, statement).unwrap_or_default(),
+        format!("{} {}", empty_redis(), in_postgres(&name)),
+    );
+    let api = Server::start(&format!("api {stores}"));
+    eventually(|| ask("SELECT max(version) FROM heyday_migrations") == "1");
+    ask(
+        "CREATE TABLE trend_snapshots_2020_01 PARTITION OF trend_snapshots FOR VALUES FROM ('2020-01-01') TO ('2020-02-01')",
+    );
+    let mut server = Server::start(&format!("--clock event {stores}"));
+    let tick = |server: &Server, minute: i64| {
+        let post = json!({"hashtags": ["WorldCup"], "created_at": start + minute * MINUTE + 1});
+        assert_eq!(server.call("POST", "/v1/posts", &[], post.to_string()).status, 200);
+    };
+    let mut posts = two_trends(start);
+    posts.rows.push(json!({"hashtags": ["WorldCup"], "created_at": start + 1}));
+    server.send(&posts);
+    let minutes = || {
+        ask(
+            "SELECT count(DISTINCT window_end) FROM trend_snapshots WHERE stream = 'posts' AND woeid = 2459115",
+        )
+    };
+    eventually(|| minutes() == "1");
+    assert_eq!(ask("SELECT to_regclass('trend_snapshots_2020_01') IS NULL"), "t");
+
+    Service::Postgres.nodes()[0].kill().unwrap();
+    (1..=3).for_each(|minute| tick(&server, minute));
+    api.once("/v1/trends", |reply| reply["trends"][0]["tweet_volume"] == 84);
+    server.call("POST", "/v1/moderation/block", &[], r#"{"term": "a"}"#).refuses(503, "postgres");
+    eventually(|| server.sum("snapshot_lag_seconds") > 100.0);
+    server.restart();
+    tick(&server, 4);
+    Service::Postgres.start().unwrap();
+    eventually(|| minutes() == "5");
+    let volumes = "SELECT string_agg(tweet_volume::text, ' ' ORDER BY window_end) FROM trend_snapshots WHERE woeid = 1 AND term = '#worldcup'";
+    assert_eq!(ask(volumes), "80 81 82 83 84");
+    assert_eq!(
+        ask(
+            "SELECT DISTINCT rank, tweet_volume, velocity > 1, cardinality(sample_ids) > 2 FROM trend_snapshots WHERE term = '#tea'"
+        ),
+        "2|50|t|t"
+    );
+
+    let past = format!("at={}", start + 2 * MINUTE - 5);
+    let trends = both(&api, &past)["trends"].take();
+    assert_eq!(trends, both(&server, &past)["trends"]);
+    let sample = trends[1]["sample_tweets"][0].as_str().unwrap();
+    assert_eq!(server.call("DELETE", &format!("/v1/posts/{sample}"), &[], "").status, 204);
+    api.once(&format!("/v1/trends?{past}"), |reply| {
+        reply["trends"][1]["sample_tweets"][0] == trends[1]["sample_tweets"][1]
+    });
+    let history = api.get("/v1/trends/%23WORLDCUP/history?resolution=1m").json();
+    assert_eq!(
+        (each(&history["data_points"], "volume"), &history["window"]),
+        (Vec::from_iter((80..85).map(Value::from)), &json!("1h"))
+    );
+    api.get(&format!("/v1/trends?at={}", start - DAY)).refuses(404, "no snapshot");
+
+    server.moderate("block", json!({"term": "#worldcup"}));
+    api.once(&format!("/v1/trends?{past}"), |reply| each(&reply["trends"], "name") == ["#Tea"]);
+    api.get("/v1/trends/%23WORLDCUP/history?resolution=2m").refuses(404, "blocked");
+}
+
+#[test]
+fn every_store_keeps_profiles_alike() {
+    let _turn = need(&[Service::Postgres, Service::Cassandra]);
+    let [ann, odd] =
+        ["ann", "o'\"; DROP --\0é"].map(|user| signed("shared", json!({"sub": user, "exp": now() + 600})));
+    let (none, some) = (
+        json!({"topic_weights": {}, "exclude_topics": []}),
+        json!({"topic_weights": {"#tea": 9.25, "it's 猫": 0.0}, "exclude_topics": ["z", "{a,b}", "z"]}),
+    );
+    for store in [String::new(), in_postgres(&database()), in_cassandra()] {
+        let mut server = Server::start(&format!("--jwt-secret shared {store}"));
+        assert_eq!(
+            interests(&server, "PUT", &ann, json!({"exclude_topics": ["old"]})).status,
+            200,
+            "{store}"
+        );
+        [&ann, &odd]
+            .into_iter()
+            .for_each(|user| assert_eq!(interests(&server, "PUT", user, some.clone()).status, 200));
+        interests(&server, "PUT", &ann, json!({"exclude_topics": ["\0"]})).refuses(400, "NUL");
+        server.restart();
+        let get = |server: &Server, user: &str| {
+            eventually(|| interests(server, "GET", user, Value::Null).status == 200);
+            interests(server, "GET", user, Value::Null).json()
+        };
+        assert_eq!([get(&server, &ann), get(&server, &odd)], [some.clone(), some.clone()], "{store}");
+        assert_eq!(interests(&server, "PUT", &odd, json!({})).status, 200);
+        assert_eq!(interests(&server, "DELETE", &ann, Value::Null).status, 204);
+        assert_eq!([get(&server, &ann), get(&server, &odd)], [none.clone(), none.clone()], "{store}");
+    }
+}
+
+#[test]
+fn every_store_keeps_rules_alike_and_postgres_shares_them() {
+    let (_turn, shared) = (need(&[Service::Postgres]), in_postgres(&database()));
+    let rules =
+        json!({"blocked": ["#junk"], "approved": [], "aliases": {"#tea": "#worldcup"}, "banned": ["u0"]});
+    let moderated = |store: &str| {
+        let mut server = Server::start(store);
+        server.send(&two_trends(now()));
+        server.moderate(
+            "block",
+            json!({"terms": ["#Junk", "#fine"], "moderator": "night", "reason": "it's \0"}),
+        );
+        server.moderate("clear", json!({"term": "#fine"}));
+        server.moderate("alias", json!({"term": "#Tea", "to": "#WorldCup"}));
+        server.moderate("ban", json!({"user_ids": ["u0"]}));
+        assert_eq!(counts(&server.get("/v1/trending?stream=posts").json()), [("#worldcup", 129)], "{store}");
+        server.restart();
+        let audit = server.get("/v1/moderation/audit").json();
+        assert_eq!((each(&audit, "action").len(), &audit[4]["reason"]), (5, &json!("it's \0")), "{store}");
+        assert_eq!(server.get("/v1/moderation/rules").json(), rules, "{store}");
+        server
+    };
+    let (mut alone, first) = (moderated(""), moderated(&shared));
+    let second = Server::start(&shared);
+    second.once("/v1/moderation/rules", |its| *its == rules);
+    assert_eq!(second.get("/v1/moderation/audit").json(), first.get("/v1/moderation/audit").json());
+
+    // A server that joins brings its rules along.
+    alone.moderate("block", json!({"term": "#own"}));
+    alone.flags = shared;
+    alone.restart();
+    first.once("/v1/moderation/rules", |its| its["blocked"] == json!(["#junk", "#own"]));
+}
+
+#[test]
+fn the_api_gives_live_and_personal_lists_and_the_public_one_without_profiles() {
+    let _turn = need(&[Service::Redis, Service::Cassandra]);
+    let (redis, ann) = (empty_redis(), signed("shared", json!({"sub": "ann", "exp": now() + 600})));
+    let (server, api) = (
+        Server::start(&redis),
+        Server::start(&format!("api {redis} {} --jwt-secret shared", in_cassandra())),
+    );
+    api.get("/v1/trending").refuses(404, "no server has published");
+    server.send(&two_trends(now()));
+    server.post("", events("tea", 1));
+    api.once("/v1/trending", |list| list["total"] == 1);
+    let live = BufReader::new(api.connect("GET /v1/trending/live HTTP/1.0\r\n\r\n"));
+    server.post("", events("tea", 1));
+    assert!(live.lines().take(100).any(|line| line.unwrap().contains(r#""total":2"#)));
+    for path in ["/v1/trending?window=2h", "/v1/trending?by=decayed", "/v1/items/tea", "/v1/moderation/rules"]
+    {
+        api.get(path).refuses(404, "ask `heyday serve`");
+    }
+    api.post("", events("tea", 1)).refuses(404, "ask `heyday serve`");
+
+    both(&api, "");
+    assert_eq!(interests(&api, "PUT", &ann, json!({"topic_weights": {"tea": 50}})).status, 200);
+    let personal = || {
+        let reply = api.call("GET", "/v1/trends?personalized=true", &[("authorization", &ann)], "").json();
+        json!([reply["personalized"], reply["trends"][0]["name"]])
+    };
+    assert_eq!(personal(), json!([true, "#Tea"]));
+    let cassandra = Service::Cassandra.nodes()[0].pid().unwrap();
+    signal(cassandra, Signal::STOP).unwrap();
+    let (public, refusal) = ([(); 4].map(|()| personal()), interests(&api, "GET", &ann, Value::Null));
+    signal(cassandra, Signal::CONT).unwrap();
+    assert_eq!(public, [(); 4].map(|()| json!([false, "#WorldCup"])));
+    refusal.refuses(503, "profiles");
+    eventually(|| personal() == json!([true, "#Tea"]));
+}

@@ -1,0 +1,120 @@
+package heyday.flink;
+
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/** Writes sums as the records that heyday's servers add up. docs/storage.md has the layout. */
+final class Parcels {
+  private static final int FULL_BYTES = 400_000;
+  private static final int PART_BYTES = 200_000;
+  private static final int PRINT_BYTES = 8;
+
+  private final Options options;
+  private final long sent;
+  private final List<byte[]> done = new ArrayList<>();
+  private final Map<String, Integer> scopeNumbers = new HashMap<>();
+  private final Section scopes = new Section();
+  private final Section summaries = new Section();
+  private final Section samples = new Section();
+
+  private static final class Section {
+    final Bytes bytes = new Bytes();
+    int length;
+
+    Bytes add() {
+      length++;
+      return bytes;
+    }
+  }
+
+  private Parcels(Options options, long sent) {
+    this.options = options;
+    this.sent = sent;
+  }
+
+  static List<byte[]> of(List<Sum> sums, Options options) {
+    Parcels parcels = new Parcels(options, sums.stream().mapToLong(Sum::sent).min().orElse(0));
+    Map<Sum.Cell, List<Sum>> cells = new LinkedHashMap<>();
+    for (Sum sum : sums) {
+      if (sum.weight() > 0) {
+        cells.computeIfAbsent(sum.cell(), cell -> new ArrayList<>()).add(sum);
+      }
+    }
+    cells.values().forEach(parcels::addCell);
+    sums.forEach(parcels::addSamples);
+    parcels.closeFrom(1);
+    return parcels.done;
+  }
+
+  private void addCell(List<Sum> sums) {
+    long newest = sums.stream().mapToLong(Sum::time).max().orElseThrow();
+    TreeMap<byte[], Long> part = new TreeMap<>(Arrays::compareUnsigned);
+    long total = 0;
+    int bytes = 0;
+    for (Sum sum : sums) {
+      if (bytes >= PART_BYTES || total + sum.weight() > Sum.MAX_WEIGHT) {
+        addSummary(newest, sum.scopes(), total, part);
+        part.clear();
+        total = 0;
+        bytes = 0;
+      }
+      byte[] key = sum.item().getBytes(StandardCharsets.UTF_8);
+      part.merge(key, sum.weight(), Long::sum);
+      total += sum.weight();
+      bytes += key.length + 12;
+    }
+    addSummary(newest, sums.get(0).scopes(), total, part);
+  }
+
+  private void addSummary(long time, String[] own, long total, TreeMap<byte[], Long> entries) {
+    Bytes summary = Bytes.of("HDS").number(total).number(0).number(entries.size());
+    entries.forEach((key, weight) -> summary.sized(key).number(weight).number(0));
+    begin(summaries, time, own).sized(summary.withChecksum());
+    closeFrom(FULL_BYTES);
+  }
+
+  private void addSamples(Sum sum) {
+    for (Sum.Sample post : sum.samples()) {
+      Bytes out = begin(samples, post.time(), sum.scopes()).text(post.user()).text(post.id());
+      out.writeBytes(new byte[PRINT_BYTES]);
+      out.number(1).text(sum.item()).text(post.spelling()).number(post.counted() ? 1 : 0);
+      closeFrom(FULL_BYTES);
+    }
+  }
+
+  private Bytes begin(Section section, long time, String[] own) {
+    Bytes out = section.add().signed(time).number(own.length);
+    Arrays.stream(own).forEach(scope -> out.number(number(scope)));
+    return out;
+  }
+
+  private int number(String scope) {
+    if (!scopeNumbers.containsKey(scope)) {
+      String parent = options.places().parent(scope);
+      int above = parent == null ? 0 : number(parent) + 1;
+      scopeNumbers.put(scope, scopes.length);
+      scopes.add().text(scope).number(above);
+    }
+    return scopeNumbers.get(scope);
+  }
+
+  private void closeFrom(int leastBytes) {
+    if (scopes.bytes.size() + summaries.bytes.size() + samples.bytes.size() < leastBytes) {
+      return;
+    }
+    Bytes out = Bytes.of("HDP").number(options.posts() ? 1 : 0).signed(sent);
+    for (Section section : List.of(scopes, summaries, samples)) {
+      out.number(section.length).writeBytes(section.bytes.toByteArray());
+      section.length = 0;
+      section.bytes.reset();
+    }
+    scopeNumbers.clear();
+    done.add(out.withChecksum());
+  }
+}

@@ -1,0 +1,69 @@
+package heyday.flink;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.File;
+import java.io.IOException;
+import java.nio.charset.StandardCharsets;
+import java.util.HexFormat;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+
+/** The tests of heyday itself hold its worker and its server to the same file. */
+class VectorsTest {
+  private static JsonNode vectors() throws IOException {
+    return new ObjectMapper().readTree(new File("vectors.json"));
+  }
+
+  private static Options options(String more) throws IOException {
+    return Options.of(("--kafka-brokers b --kafka-topic t --kafka-group g " + more).split(" "));
+  }
+
+  @Test
+  void termsAreFolded() throws IOException {
+    for (JsonNode pair : vectors().get("folds")) {
+      assertEquals(pair.get(1).asText(), Fold.term("", pair.get(0).asText()));
+    }
+  }
+
+  @Test
+  void recordsGiveTheirParcels() throws IOException {
+    long sent = vectors().get("sent_millis").asLong();
+    for (JsonNode each : vectors().get("cases")) {
+      Options options = options(each.get("posts").asBoolean() ? "--posts" : "--scopes shop");
+      Reader reader = new Reader(options);
+      Sums sums = new Sums();
+      for (String kind : List.of("good", "bad")) {
+        for (JsonNode record : each.get(kind)) {
+          String text = record.isTextual() ? record.asText() : record.toString();
+          byte[] value = text.getBytes(StandardCharsets.UTF_8);
+          String cause = reader.read(value, sent, sent, event -> sums.add(event.sum()));
+          assertEquals(kind.equals("bad"), cause != null, text + ": " + cause);
+        }
+      }
+      List<byte[]> parcels = Parcels.of(sums.drain(), options);
+      assertEquals(
+          List.of(each.get("parcel").asText()),
+          parcels.stream().map(HexFormat.of()::formatHex).toList());
+    }
+  }
+
+  @Test
+  void parcelsFitKafkasRecords() throws IOException {
+    Sums sums = new Sums();
+    for (int n = 0; n < 5_000; n++) {
+      sums.add(new Sum("x".repeat(1_000) + n, 0, 0, new String[0], 1, Sum.NO_SAMPLES));
+    }
+    List<byte[]> parcels = Parcels.of(sums.drain(), options(""));
+    assertTrue(parcels.size() > 5 && parcels.stream().allMatch(it -> it.length < 1_000_000));
+  }
+
+  @Test
+  void anUnknownFlagIsRefused() {
+    assertThrows(IllegalArgumentException.class, () -> options("--per-users 3"));
+  }
+}

@@ -1,0 +1,68 @@
+//! Getting programs.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{Service, output_of};
+
+/// Installs a Debian package unless the program is there.
+pub(crate) fn debian(program: &str, package: &str) -> Result<()> {
+    if Command::new(program).arg("--version").output().is_err() {
+        output_of(Command::new("apt-get").arg("update"))?;
+        // Without this, the package would start a server of its own.
+        let quiet = [("DEBIAN_FRONTEND", "noninteractive"), ("RUNLEVEL", "1")];
+        output_of(Command::new("apt-get").args(["install", "-y", package]).envs(quiet))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn java() -> Result<()> {
+    debian("javac", "default-jdk-headless")?;
+    debian("mvn", "maven")
+}
+
+/// Fills the service's folder of programs, unless it already has what is `wanted`.
+pub(crate) fn once(service: Service, wanted: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let (folder, mark) = (service.programs(), service.programs().join("installed"));
+    if std::fs::read_to_string(&mark).is_ok_and(|installed| installed == wanted) {
+        return Ok(());
+    }
+    if folder.exists() {
+        std::fs::remove_dir_all(&folder)?;
+    }
+    std::fs::create_dir_all(&folder)?;
+    fill(&folder)?;
+    Ok(std::fs::write(mark, wanted)?)
+}
+
+/// Copies some `group:artifact:version`, with all that they need, to the service's `lib`.
+pub(crate) fn maven(service: Service, artifacts: &[&str]) -> Result<()> {
+    java()?;
+    once(service, &artifacts.join(" "), |folder| {
+        let coordinates = |artifact: &str| {
+            let parts = ["groupId", "artifactId", "version"].into_iter().zip(artifact.split(':'));
+            String::from_iter(parts.map(|(tag, text)| format!("<{tag}>{text}</{tag}>")))
+        };
+        let needs = String::from_iter(
+            artifacts.iter().map(|it| format!("<dependency>{}</dependency>", coordinates(it))),
+        );
+        let own = coordinates("heyday:service:1");
+        let pom = format!(
+            "<project><modelVersion>4.0.0</modelVersion>{own}<dependencies>{needs}</dependencies></project>"
+        );
+        std::fs::write(folder.join("pom.xml"), pom)?;
+        let goal =
+            ["-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=lib", "-DincludeScope=runtime"];
+        output_of(Command::new("mvn").args(goal).current_dir(folder)).map(drop)
+    })
+}
+
+/// `opens` are packages of the JDK, as `module/package`, that the program reaches into.
+pub(crate) fn jvm(lib: &Path, heap: &str, opens: &[&str]) -> Command {
+    let mut command = Command::new("java");
+    command.args([&format!("-Xmx{heap}"), "-Djava.net.preferIPv4Stack=true", "-cp"]).arg(lib.join("*"));
+    command.args(opens.iter().map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
+    command
+}

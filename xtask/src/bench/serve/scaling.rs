@@ -1,0 +1,110 @@
+//! What an event and a read cost when scaled out, and how fresh lists are.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use heyday_services::{Service, redis};
+
+use super::peers::seconds_per_request;
+use super::process::{Server, agent, build};
+use super::topic::Topic;
+use super::traffic::{self, Drift};
+
+const EVENTS: u64 = 9_000_000;
+const EVENTS_PER_SECOND: u64 = 300_000;
+const START_MILLIS: u64 = 1_772_373_600_000;
+const WRITES_PER_SECOND: u64 = 50;
+/// The first seconds are not measured, since the group is still forming.
+const SECONDS: [u64; 2] = [10, 70];
+
+fn write_event(line: &mut Vec<u8>, drift: &mut Drift, is_viral: bool, millis: Option<u64>) {
+    let (item, town) = (if is_viral { 0 } else { drift.item(0) }, traffic::town(&mut drift.random));
+    traffic::write_event(line, item, town, drift.random.below(10_000_000), millis);
+}
+
+pub fn workers() -> Result<()> {
+    build("full")?;
+    Service::Kafka.start()?;
+    println!(
+        "| Traffic | Workers | Time | Their processor time an event | The server's | Memory of one | The server's | Proven of 100 |"
+    );
+    println!("|{}", "---|".repeat(8));
+    for (traffic, counts) in [("Even", &[0, 1, 2, 4][..]), ("Half for one item", &[1, 2])] {
+        let (mut drift, mut leaders) = (Drift::new(200_000), None);
+        let topic = Topic::filled(EVENTS, "item", |line, n| {
+            write_event(
+                line,
+                &mut drift,
+                traffic != "Even" && n % 2 == 0,
+                Some(START_MILLIS + n * 1_000 / EVENTS_PER_SECOND),
+            )
+        })?;
+        for &workers in counts {
+            let run = topic.count(EVENTS, workers)?;
+            let mut items = Vec::from_iter(
+                run.list["items"]
+                    .as_array()
+                    .context("no list")?
+                    .iter()
+                    .map(|item| item["item_id"].to_string()),
+            );
+            items.sort();
+            ensure!(*leaders.get_or_insert(items.clone()) == items, "{workers} workers give other leaders");
+            let [theirs, its] = [run.workers[0], run.server[0]].map(|seconds| seconds * 1e6 / EVENTS as f64);
+            let (seconds, proven, [_, worker], [_, server]) =
+                (run.seconds, &run.list["proven"], run.workers, run.server);
+            println!(
+                "| {traffic} | {workers} | {seconds:.1} s | {theirs:.2} µs | {its:.2} µs | {worker:.0} MB | {server:.0} MB | {proven} |"
+            );
+        }
+    }
+    Service::Kafka.stop()
+}
+
+/// From when an event was due to be written to `heyday send`, until the API's total has it.
+pub fn freshness() -> Result<()> {
+    build("full")?;
+    [Service::Kafka, Service::Redis].into_iter().try_for_each(Service::start)?;
+    let (topic, store, mut drift) = (Topic::new()?, format!("--redis {}", redis::URL), Drift::new(200_000));
+    let ((server, _workers), api) = (topic.readers(1, "wall", &store)?, Server::start_as("api", &store)?);
+    let mut sender = topic.sender("user")?;
+    let (mut pipe, step) =
+        (sender.stdin.take().context("it has a pipe")?, Duration::from_secs(1) / WRITES_PER_SECOND as u32);
+    let ([first, writes], started) = (SECONDS.map(|seconds| seconds * WRITES_PER_SECOND), Instant::now());
+    let writer = std::thread::spawn(move || {
+        (0..writes).try_for_each(|write| {
+            let mut lines = Vec::new();
+            (0..EVENTS_PER_SECOND / WRITES_PER_SECOND)
+                .for_each(|_| write_event(&mut lines, &mut drift, false, None));
+            std::thread::sleep((step * write as u32).saturating_sub(started.elapsed()));
+            pipe.write_all(&lines)
+        })
+    });
+    let (mut ages, agent, path) = (Vec::new(), agent(), "/v1/trending?window=1h&k=30");
+    while ages.len() < writes as usize {
+        std::thread::sleep(step);
+        let total = api.json(&agent, path).map_or(0, |list| list["total"].as_u64().unwrap_or(0));
+        let shown = ages.len() as u64..total / (EVENTS_PER_SECOND / WRITES_PER_SECOND);
+        ages.extend(shown.map(|write| started.elapsed().saturating_sub(step * write as u32).as_secs_f64()));
+    }
+    writer.join().expect("it does not panic")?;
+    ensure!(sender.wait()?.success(), "heyday send failed");
+    let mut ages = ages.split_off(first as usize);
+    ages.sort_by(f64::total_cmp);
+    let [half, most] = [50, 95].map(|percent| ages[ages.len() * percent / 100]);
+    println!(
+        "At {EVENTS_PER_SECOND} events a second, half showed within {half:.1} s and 95% within {most:.1} s."
+    );
+    let cores = server.processor_seconds()? / started.elapsed().as_secs_f64();
+    println!("The server took {cores:.2} of a core and {:.0} MB, with publishing.", server.peak_megabytes()?);
+
+    drop(server);
+    let before = api.processor_seconds()?;
+    let reads = 5.0 / seconds_per_request(&api.url(path))?;
+    println!(
+        "The API took {:.1} µs of processor time for a list of 30.",
+        (api.processor_seconds()? - before) * 1e6 / reads
+    );
+    [Service::Redis, Service::Kafka].into_iter().try_for_each(Service::stop)
+}

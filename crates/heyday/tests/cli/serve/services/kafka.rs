@@ -158,7 +158,8 @@ fn tls_and_sasl_come_from_librdkafkas_own_settings() {
         ("isolation.level=read_uncommitted", "sets `isolation.level` itself"),
         ("\nsasl.pasword=hunter2", "line 2"),
     ] {
-        let said = refusal(&format!("{} --kafka-group g", flags(&crate::file("", text))));
+        let file = crate::file("", text);
+        let said = refusal(&format!("{} --kafka-group g", flags(&file)));
         assert!(said.contains(cause) && !said.contains("hunter2"), "{said}");
     }
     assert!(refusal(&flags(&right)).contains("--kafka-group"));

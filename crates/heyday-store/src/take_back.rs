@@ -4,7 +4,7 @@ use heyday_engine::live::{Admitted, Horizon, Open, Verdict};
 
 use crate::ledger::Account;
 use crate::moderation::Debts;
-use crate::{Disk, Error, Record, log};
+use crate::{Disk, Error, Form, Record, log};
 
 pub(crate) struct TakeBack<'a> {
     pub stream: &'a str,
@@ -36,8 +36,10 @@ impl TakeBack<'_> {
     }
 
     /// The record with only the debtors' items counting, if it has any.
-    fn owed(&self, position: u64, Record { stream, arrival, mut events, .. }: Record) -> Option<Admitted> {
-        (stream == self.stream && !events.users.is_empty()).then_some(())?;
+    fn owed(&self, position: u64, record: Record) -> Option<Admitted> {
+        let Record { stream, arrival, mut events, form, .. } = record;
+        // Workers' samples name users too, but are not what was counted.
+        (stream == self.stream && form == Form::Events && !events.users.is_empty()).then_some(())?;
         let is_owed = |&row: &usize| {
             self.debts.get(events.user(row)).is_some_and(|owed| owed.contains(&position))
                 && self.account.surely_took(events.weight(row), events.time(row, arrival))

@@ -15,13 +15,6 @@ fn by_users(rows: &[(String, Event)], key: Option<&str>, now: i64) -> Submission
     submission
 }
 
-impl Store {
-    fn order(&mut self, action: Action) -> Result<u64, Refusal> {
-        let order = Order { actions: vec![action], ..Order::default() };
-        self.journal.order("events", order, self.now, &mut self.stages)
-    }
-}
-
 /// Returns how many bounds were not exact.
 fn random_story(seed: u64, memory_bytes: usize) -> usize {
     let (settings, mut random) = (Settings { memory_bytes, ..capped() }, Random(seed << 32));

@@ -4,6 +4,7 @@ mod bans;
 mod crashes;
 mod damage;
 mod fake_disk;
+mod feeds;
 mod formats;
 mod keeping;
 mod windows;
@@ -177,6 +178,11 @@ impl Store {
 
     fn write(&mut self, rows: &[Event]) -> Reply {
         self.submit(submission(rows, None, self.now)).unwrap().reply
+    }
+
+    fn order(&mut self, action: Action) -> Result<u64, Refusal> {
+        let order = Order { actions: vec![action], ..Order::default() };
+        self.journal.order("events", order, self.now, &mut self.stages)
     }
 
     fn start_checkpoint(&mut self) {

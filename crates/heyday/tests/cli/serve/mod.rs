@@ -171,10 +171,10 @@ impl Server {
     /// The list, once it has this total.
     #[track_caller]
     fn list(&self, query: &str, total: u64) -> Value {
-        let mut list = Value::Null;
+        let (mut list, started) = (Value::Null, Instant::now());
         eventually(|| {
             list = self.get(&format!("/v1/trending?{query}")).json();
-            assert!(list["total"].is_u64(), "{list}");
+            assert!(list["total"].is_u64() && started.elapsed() < Duration::from_secs(90), "{list}");
             list["total"] == total
         });
         list

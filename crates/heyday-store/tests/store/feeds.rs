@@ -1,0 +1,70 @@
+//! Workers' summaries, and the offsets that are stored with their counts.
+
+use super::*;
+
+const BATCHES: i64 = 12;
+/// That of version 1 after three batches. Every later release must open it, so it is never made again.
+const LOG: (&str, &[u8]) = ("00000000000000000000-1772373600.log", include_bytes!("version-1/fed-log"));
+
+/// Batch `n` has `n + 1` posts by `ann`, which all count.
+fn batch(n: i64) -> Vec<Record> {
+    let mut posts = piece(&vec![event(n, START - n * SECOND).within(&["region=IN"]); n as usize + 1]);
+    (0..=n).for_each(|_| posts.users.push(b"ann"));
+    let parcels = parcel::pack(&[posts], Policy::USUAL, true, START);
+    let unpack = |bytes: &Vec<u8>| parcel::unpack(bytes, "events", START).unwrap().records;
+    let progress = Some(Progress { source: "topic".into(), offsets: [(7, n + 1)].into() });
+    parcels
+        .iter()
+        .flat_map(unpack)
+        .chain([Record { arrival: START, progress, ..Record::default() }])
+        .collect()
+}
+
+/// Returns the stored offset, once the counts are seen to agree with it.
+#[track_caller]
+fn check(store: &Store) -> i64 {
+    let next = store.stages.counts.offsets().get("topic").map_or(0, |offsets| offsets[&7]);
+    let expected = BTreeMap::from_iter((0..next).map(|n| (n.to_string(), n as u64 + 1)));
+    ["*", "region=IN"].into_iter().for_each(|scope| assert_eq!(store.counts(ask(scope, HOUR)), expected));
+    next
+}
+
+/// Reads on from the stored offset, until the disk fails.
+fn feed(disk: &FakeDisk, until: i64) -> Option<Store> {
+    let mut store = Store::open(disk, &settings(), START).ok()?;
+    store.stages.fills = Some(Random(5 << 32));
+    for n in check(&store)..until {
+        if store.journal.feed(batch(n), START, &mut store.stages).is_err() {
+            break;
+        }
+    }
+    Some(store)
+}
+
+#[test]
+fn offsets_and_counts_agree_after_a_power_cut_at_any_step() {
+    let whole = FakeDisk::default();
+    let _store = feed(&whole, BATCHES);
+    for step in 0..whole.steps() {
+        let (disk, mut random) = (FakeDisk::default(), Random(step << 32));
+        disk.crash_after(step);
+        drop(feed(&disk, BATCHES));
+        disk.reboot(|| random.one_in(2));
+        assert_eq!(check(&feed(&disk, BATCHES).unwrap()), BATCHES, "step {step}");
+    }
+}
+
+#[test]
+fn a_ban_takes_nothing_back_for_a_sample() {
+    let mut store = feed(&FakeDisk::default(), BATCHES).unwrap();
+    store.order(Action::Ban { user_id: "ann".into() }).unwrap();
+    store.checkpoint();
+    assert_eq!(check(&store), BATCHES);
+}
+
+#[test]
+fn version_1_of_the_log_keeps_its_sums_and_offsets() {
+    let disk = FakeDisk::default();
+    disk.edit(LOG.0, |bytes| bytes.extend(LOG.1));
+    assert_eq!(check(&Store::open(&disk, &settings(), START).unwrap()), 3);
+}

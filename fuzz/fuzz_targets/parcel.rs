@@ -15,7 +15,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         record.write(&mut bytes);
         let read = Record::read_all(&bytes).unwrap().remove(0);
         assert!(read.form == record.form && read.events.items.iter().eq(record.events.items.iter()));
-        let admitted = Admitted { events: read.events, arrival: ARRIVAL, horizon: Horizon::NONE, refused: Vec::new() };
+        let admitted =
+            Admitted { events: read.events, arrival: ARRIVAL, horizon: Horizon::NONE, refused: Vec::new() };
         Open::default().add([&admitted], 1 << 20).unwrap();
     }
 });

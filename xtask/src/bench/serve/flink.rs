@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use heyday_services::kafka::BROKERS;
 use heyday_services::{Service, flink, processor_seconds};
 
-use super::process::build;
+use super::process::{Services, build};
 use super::topic::{Topic, new_name};
 use super::traffic::Drift;
 use crate::bench::{FOLDER, median};
@@ -40,12 +40,12 @@ fn statements(topic: &str, name: &str) -> [String; 3] {
                    'properties.group.id' = '{name}', 'scan.startup.mode' = 'earliest-offset', 'format' = 'json')"
         ),
         format!(
-            "CREATE TABLE lists (window_end TIMESTAMP(3), item_id STRING, views BIGINT)
+            "CREATE TABLE lists (window_end TIMESTAMP(3), item_id STRING, hits BIGINT)
              WITH ('connector' = 'print', 'print-identifier' = '{name}')"
         ),
-        "INSERT INTO lists SELECT window_end, item_id, views FROM (
-           SELECT *, ROW_NUMBER() OVER (PARTITION BY window_start, window_end ORDER BY views DESC) AS place FROM (
-             SELECT window_start, window_end, item_id, COUNT(*) AS views
+        "INSERT INTO lists SELECT window_end, item_id, hits FROM (
+           SELECT *, ROW_NUMBER() OVER (PARTITION BY window_start, window_end ORDER BY hits DESC) AS place FROM (
+             SELECT window_start, window_end, item_id, COUNT(*) AS hits
              FROM TABLE(HOP(TABLE events, DESCRIPTOR(t), INTERVAL '1' MINUTE, INTERVAL '1' HOUR))
              GROUP BY window_start, window_end, item_id))
          WHERE place <= 100"
@@ -87,7 +87,7 @@ fn run_flink(jar: &str, topic: &Topic) -> Result<(f64, Vec<u64>)> {
 
 pub fn against_flink() -> Result<()> {
     build("full")?;
-    [Service::Kafka, Service::Flink].into_iter().try_for_each(Service::start)?;
+    let _services = Services::start(&[Service::Kafka, Service::Flink])?;
     let (job, jar) = (flink::build_job()?, format!("{FOLDER}/sql.jar"));
     std::fs::copy(&job, &jar)?;
     output_of(
@@ -118,11 +118,12 @@ pub fn against_flink() -> Result<()> {
             counts.iter().zip(list["items"].as_array().context("no list")?).all(holds),
             "the lists differ"
         );
+        eprintln!("heyday took {ours:.1} s of processor time, and Flink {theirs:.1} s");
         rounds.push([EVENTS as f64 / ours, EVENTS as f64 / theirs, theirs / ours]);
     }
     let [ours, theirs, ratio] = [0, 1, 2].map(|figure| median(rounds.iter().map(|round| round[figure])));
     println!(
         "| Worker and server | Flink SQL | Ratio |\n|---|---|---|\n| {ours:.0} | {theirs:.0} | {ratio:.1}× |"
     );
-    [Service::Flink, Service::Kafka].into_iter().try_for_each(Service::stop)
+    Ok(())
 }

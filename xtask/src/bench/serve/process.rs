@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use heyday_services::Service;
 use serde_json::Value;
 use tempfile::TempDir;
 use ureq::Agent;
@@ -39,6 +40,23 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+/// When dropped, stops the services that were not running before.
+pub struct Services(Vec<Service>);
+
+impl Services {
+    pub fn start(all: &[Service]) -> Result<Self> {
+        let is_down = |service: &Service| service.nodes().iter().all(|node| node.pid().is_none());
+        let own = Self(all.iter().copied().filter(is_down).collect());
+        all.iter().copied().try_for_each(Service::start).map(|()| own)
+    }
+}
+
+impl Drop for Services {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|service| _ = service.stop());
     }
 }
 

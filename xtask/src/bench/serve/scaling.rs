@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use heyday_services::{Service, redis};
 
 use super::peers::seconds_per_request;
-use super::process::{Server, agent, build};
+use super::process::{Server, Services, agent, build};
 use super::topic::Topic;
 use super::traffic::{self, Drift};
 
@@ -25,7 +25,7 @@ fn write_event(line: &mut Vec<u8>, drift: &mut Drift, is_viral: bool, millis: Op
 
 pub fn workers() -> Result<()> {
     build("full")?;
-    Service::Kafka.start()?;
+    let _services = Services::start(&[Service::Kafka])?;
     println!(
         "| Traffic | Workers | Time | Their processor time an event | The server's | Memory of one | The server's | Proven of 100 |"
     );
@@ -59,13 +59,13 @@ pub fn workers() -> Result<()> {
             );
         }
     }
-    Service::Kafka.stop()
+    Ok(())
 }
 
 /// From when an event was due to be written to `heyday send`, until the API's total has it.
 pub fn freshness() -> Result<()> {
     build("full")?;
-    [Service::Kafka, Service::Redis].into_iter().try_for_each(Service::start)?;
+    let _services = Services::start(&[Service::Kafka, Service::Redis])?;
     let (topic, store, mut drift) = (Topic::new()?, format!("--redis {}", redis::URL), Drift::new(200_000));
     let ((server, _workers), api) = (topic.readers(1, "wall", &store)?, Server::start_as("api", &store)?);
     let mut sender = topic.sender("user")?;
@@ -106,5 +106,5 @@ pub fn freshness() -> Result<()> {
         "The API took {:.1} µs of processor time for a list of 30.",
         (api.processor_seconds()? - before) * 1e6 / reads
     );
-    [Service::Redis, Service::Kafka].into_iter().try_for_each(Service::stop)
+    Ok(())
 }

@@ -27,7 +27,7 @@ impl Clerk {
     /// Applies the record at `mark`, and returns its request's reply if it is the last.
     pub fn apply(&mut self, record: Record, mark: Mark, downstream: &mut impl Downstream) -> Option<Reply> {
         let is_text = record.is_text() == Some(true);
-        let Record { stream, arrival, events, ending, order, form, progress } = record;
+        let Record { stream, arrival, events, ending, order, form, progress, .. } = record;
         let has_long_replay = self.events_since_cut >= MAX_EVENTS_BETWEEN_CHECKPOINTS
             || mark.position - self.cut_at.position >= self.settings.log_bytes / 4;
         if downstream.is_full() || (has_long_replay && downstream.may_checkpoint(true)) {

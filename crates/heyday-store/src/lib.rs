@@ -48,7 +48,7 @@ pub use moderation::{Action, Decision, Moderation, Order};
 pub use outside::{Feed, Fetched, Lists, OrderLog, ProfileStore, SharedOrder, Snapshots};
 pub use pipeline::{Pipeline, Stats};
 pub use profiles::Profiles;
-pub use read::{Ask, Decayed, Frame, Halt, Looked, Point, Reader};
+pub use read::{Ask, Decayed, Frame, Halt, Looked, PackedTotals, Point, Reader};
 pub use recall::Recall;
 pub use receipts::{Key, Receipts, Rejection, Reply};
 pub use record::{Ending, Form, Progress, Record};

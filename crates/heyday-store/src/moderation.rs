@@ -81,8 +81,21 @@ struct Ban {
     owed: Range<u64>,
 }
 
-/// For each user, the positions in the log whose counts are to be taken back.
-pub(crate) type Debts = HashMap<Box<[u8]>, Range<u64>>;
+impl Ban {
+    /// A replica may read a feed's records before or after it learns of the orders, and must count the same.
+    fn reaches_until(&self) -> i64 {
+        if self.is_lifted { self.time } else { i64::MAX }
+    }
+}
+
+/// What is to be taken back from one user.
+pub(crate) struct Debt {
+    pub positions: Range<u64>,
+    /// Of a feed's rows, only those that were sent before this.
+    pub sent_before: i64,
+}
+
+pub(crate) type Debts = HashMap<Box<[u8]>, Debt>;
 
 /// A clone shares everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,8 +138,10 @@ impl Moderation {
         rules.chain(self.banned().map(|user| Action::Ban { user_id: user.into() })).collect()
     }
 
-    pub(crate) fn is_banned(&self, user: &[u8]) -> bool {
-        str::from_utf8(user).is_ok_and(|user| self.bans.get(user).is_some_and(|ban| !ban.is_lifted))
+    /// Whether a user's row does not count. `sent` is when it was sent to a feed.
+    pub(crate) fn bars(&self, user: &[u8], sent: Option<i64>) -> bool {
+        let ban = str::from_utf8(user).ok().and_then(|user| self.bans.get(user));
+        ban.is_some_and(|ban| !ban.is_lifted || sent.is_some_and(|sent| sent < ban.reaches_until()))
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
@@ -183,6 +198,7 @@ impl Moderation {
                     Arc::make_mut(&mut self.bans)
                         .get_mut(user_id)
                         .into_iter()
+                        .filter(|ban| !ban.is_lifted)
                         .for_each(|ban| (ban.is_lifted, ban.time) = (true, time));
                 }
                 Action::DeletePost { .. } => continue,
@@ -210,7 +226,10 @@ impl Moderation {
         let owing = Arc::make_mut(&mut self.bans).iter_mut().filter(|(_, ban)| !ban.owed.is_empty());
         let collect = |(user, ban): (&String, &mut Ban)| {
             let start = std::mem::replace(&mut ban.owed.start, ban.owed.end);
-            (user.as_bytes().into(), start.max(reach)..ban.owed.end)
+            (
+                user.as_bytes().into(),
+                Debt { positions: start.max(reach)..ban.owed.end, sent_before: ban.reaches_until() },
+            )
         };
         owing.map(collect).collect()
     }

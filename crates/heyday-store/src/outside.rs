@@ -65,8 +65,11 @@ pub trait Lists: Send + Sync {
 pub trait Snapshots: Send + Sync {
     /// With whether the stream's items are terms of text.
     async fn last_minute(&self, stream: &str) -> Result<Option<(i64, bool)>>;
-    /// All of a minute or none of it, unless another replica was first.
-    async fn add(&self, stream: &str, minute: i64, places: &[(u64, Listing)]) -> Result<()>;
+    /// All of a minute or none of it. It replaces only one that has a lower `total` for its hour.
+    async fn put(&self, stream: &str, minute: i64, total: u64, places: &[(u64, Listing)]) -> Result<()>;
+    /// In order and with their totals, the minutes from `oldest` on that may be replaced now. Each time that one is,
+    /// it waits longer, so that a trickle of late events costs little.
+    async fn due_for_review(&self, stream: &str, oldest: i64) -> Result<Vec<(i64, u64)>>;
     /// The first that ends at or after a time, unless that is over an hour later.
     async fn at(&self, stream: &str, woeid: u64, time: i64) -> Result<Option<Listing>>;
     /// The last snapshot of each step that lists the term, with its end.

@@ -24,6 +24,8 @@ pub struct Record {
     pub order: Option<Order>,
     pub form: Form,
     pub progress: Option<Progress>,
+    /// Empty, or when each row was sent to the feed that it was read from.
+    pub sent: Vec<i64>,
 }
 
 /// What a record's rows are.
@@ -46,9 +48,16 @@ pub struct Progress {
 }
 
 impl Form {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, sent: &[i64], out: &mut Vec<u8>) {
         match self {
-            Self::Events => out.push(0),
+            Self::Events if sent.is_empty() => out.push(0),
+            Self::Events => {
+                let mut last = 0;
+                out.push(4);
+                out.list(sent, |out, &time| {
+                    out.signed(time.wrapping_sub(std::mem::replace(&mut last, time)))
+                });
+            }
             Self::Sums { is_text, users } => {
                 out.push(1 + u8::from(*is_text));
                 out.list(users, |out, users| users.iter().for_each(|user| out.extend(user.to_le_bytes())));
@@ -60,7 +69,7 @@ impl Form {
         }
     }
 
-    fn read(from: &mut Take<'_>, events: &Events) -> Option<Self> {
+    fn read(from: &mut Take<'_>, events: &Events, sent: &mut Vec<i64>) -> Option<Self> {
         let user = |from: &mut Take<'_>| from.array().map(u32::from_le_bytes);
         match from.array()? {
             [0] => Some(Self::Events),
@@ -72,6 +81,14 @@ impl Form {
             [3] => {
                 let stand_for = from.many(Take::small)?;
                 (stand_for.len() == events.items.len()).then_some(Self::Samples { stand_for })
+            }
+            [4] => {
+                let mut time = 0i64;
+                *sent = from.many(|from| {
+                    time = time.wrapping_add(from.signed()?);
+                    Some(time)
+                })?;
+                (sent.len() == events.rows()).then_some(Self::Events)
             }
             _ => None,
         }
@@ -124,7 +141,7 @@ impl Record {
 
     pub fn write(&self, out: &mut Vec<u8>) {
         let events = &self.events;
-        let is_fed = self.form != Form::Events || self.progress.is_some();
+        let is_fed = self.form != Form::Events || self.progress.is_some() || !self.sent.is_empty();
         let is_extended = is_fed || events.are_posts() || !events.verdicts.is_empty() || self.order.is_some();
         out.push(if is_fed {
             FED
@@ -167,7 +184,7 @@ impl Record {
             });
         }
         if is_fed {
-            self.form.write(out);
+            self.form.write(&self.sent, out);
             out.list(self.progress.as_slice(), |out, Progress { source, offsets }| {
                 out.text(source);
                 out.list(&Vec::from_iter(offsets), |out, &(&partition, &offset)| {
@@ -206,7 +223,7 @@ impl Record {
             events.verdicts = from.many(|from| Verdict::ALL.get(from.small()? as usize).copied())?;
             order = from.many(|from| serde_json::from_str(from.text()?).ok())?.pop();
         }
-        let (mut form, mut progress) = Default::default();
+        let (mut form, mut progress, mut sent) = Default::default();
         if kind == FED {
             let offset = |from: &mut Take<'_>| Some((from.signed()?.try_into().ok()?, from.signed()?));
             let read = |from: &mut Take<'_>| {
@@ -215,7 +232,7 @@ impl Record {
                     offsets: from.many(offset)?.into_iter().collect(),
                 })
             };
-            (form, progress) = (Form::read(from, &events)?, from.many(read)?.pop());
+            (form, progress) = (Form::read(from, &events, &mut sent)?, from.many(read)?.pop());
         }
         Self::is_square(&events).then(|| Self {
             stream,
@@ -225,6 +242,7 @@ impl Record {
             order,
             form,
             progress,
+            sent,
         })
     }
 

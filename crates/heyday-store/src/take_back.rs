@@ -3,7 +3,7 @@
 use heyday_engine::live::{Admitted, Horizon, Open, Verdict};
 
 use crate::ledger::Account;
-use crate::moderation::Debts;
+use crate::moderation::{Debt, Debts};
 use crate::{Disk, Error, Form, Record, log};
 
 pub(crate) struct TakeBack<'a> {
@@ -22,7 +22,7 @@ impl TakeBack<'_> {
         disk: &dyn Disk,
         mut debit: impl FnMut(&Open) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let ranges = || self.debts.values();
+        let ranges = || self.debts.values().map(|debt| &debt.positions);
         let positions = ranges().map(|owed| owed.start).min().unwrap_or(0)
             ..ranges().map(|owed| owed.end).max().unwrap_or(0);
         let mut cells = Open::default();
@@ -37,11 +37,15 @@ impl TakeBack<'_> {
 
     /// The record with only the debtors' items counting, if it has any.
     fn owed(&self, position: u64, record: Record) -> Option<Admitted> {
-        let Record { stream, arrival, mut events, form, .. } = record;
+        let Record { stream, arrival, mut events, form, sent, .. } = record;
         // Workers' samples name users too, but are not what was counted.
         (stream == self.stream && form == Form::Events && !events.users.is_empty()).then_some(())?;
         let is_owed = |&row: &usize| {
-            self.debts.get(events.user(row)).is_some_and(|owed| owed.contains(&position))
+            let covers = |debt: &Debt| {
+                debt.positions.contains(&position)
+                    && sent.get(row).is_none_or(|&sent| sent < debt.sent_before)
+            };
+            self.debts.get(events.user(row)).is_some_and(covers)
                 && self.account.surely_took(events.weight(row), events.time(row, arrival))
         };
         let items = Vec::from_iter((0..events.rows()).filter(is_owed).flat_map(|row| events.items.row(row)));

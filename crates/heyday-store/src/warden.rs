@@ -36,10 +36,15 @@ fn limit_of(record: &Record, policy: &Policy) -> Option<u16> {
     limit.filter(|_| !record.events.users.is_empty() && record.form == Form::Events)
 }
 
-/// Gives a record its verdicts. `is_banned` is `None` if nobody is.
-pub fn judge(record: &mut Record, policy: &Policy, cap: &mut Cap, is_banned: Option<impl Fn(&[u8]) -> bool>) {
+/// Gives a record its verdicts. `is_banned` gets a row's user and when it was sent, and is `None` if nobody ever was.
+pub fn judge(
+    record: &mut Record,
+    policy: &Policy,
+    cap: &mut Cap,
+    is_banned: Option<impl Fn(&[u8], Option<i64>) -> bool>,
+) {
     let limit = limit_of(record, policy);
-    let Record { stream, arrival, events, .. } = record;
+    let Record { stream, arrival, events, sent, .. } = record;
     let is_banned = is_banned.filter(|_| !events.users.is_empty());
     if limit.is_none() && is_banned.is_none() && events.bot_scores.is_empty() {
         return;
@@ -48,7 +53,9 @@ pub fn judge(record: &mut Record, policy: &Policy, cap: &mut Cap, is_banned: Opt
     for row in 0..events.rows() {
         let (user, items) = (events.user(row), events.items.row(row));
         let whole = match limit.filter(|_| !user.is_empty()) {
-            _ if is_banned.as_ref().is_some_and(|is_banned| is_banned(user)) => Verdict::Banned,
+            _ if is_banned.as_ref().is_some_and(|is_banned| is_banned(user, sent.get(row).copied())) => {
+                Verdict::Banned
+            }
             _ if events.bot_scores.get(row).is_some_and(|&score| score > policy.max_bot_score) => {
                 Verdict::Bot
             }
@@ -100,7 +107,7 @@ impl Warden {
 
     pub fn judge(&mut self, record: &mut Record) {
         let moderation = self.counts.moderation(&record.stream).unwrap_or_default();
-        let is_banned = moderation.has_bans().then_some(|user: &[u8]| moderation.is_banned(user));
+        let is_banned = moderation.has_bans().then_some(|user: &[u8], sent| moderation.bars(user, sent));
         judge(record, self.counts.settings.policy(&record.stream), &mut self.cap, is_banned);
     }
 

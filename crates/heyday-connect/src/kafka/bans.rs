@@ -121,7 +121,8 @@ impl Bans {
     }
 
     /// `None` if nobody ever was.
-    pub fn is_banned(&self) -> Option<impl Fn(&[u8]) -> bool> {
-        (!self.users.is_empty()).then_some(|user: &[u8]| self.users.get(user).is_some_and(|ban| ban.banned))
+    pub fn is_banned(&self) -> Option<impl Fn(&[u8], Option<i64>) -> bool> {
+        (!self.users.is_empty())
+            .then_some(|user: &[u8], _| self.users.get(user).is_some_and(|ban| ban.banned))
     }
 }

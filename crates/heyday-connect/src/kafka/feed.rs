@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use heyday_store::{Feed, Pipeline, Progress, Record, Refusal, Written, wall_clock};
+use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
 use super::client::Messages;
@@ -74,17 +75,22 @@ impl KafkaFeed {
 
     fn read(&self, consumer: &BaseConsumer<Messages>, mut reading: Reading<'_>) -> Result<()> {
         let (source, is_over, mut committed) = (&self.source, reading.is_over, Instant::now());
+        let marks = source.marks_in(&reading.pipeline.counts.offsets());
         let starts = || {
             while consumer.poll(Duration::ZERO).is_some() {}
-            source.starts(consumer, &offsets::partitions(consumer, &source.topic)?)
+            let partitions = offsets::partitions(consumer, &source.topic)?;
+            if reading.stored.is_empty() {
+                source.starts(consumer, &partitions)
+            } else if source.is_made_anew(&partitions, &reading.stored, &marks)? {
+                offsets::look_up(consumer, &source.topic, &partitions, Offset::Beginning)
+            } else {
+                Ok(reading.stored.clone())
+            }
         };
-        let mut next = match reading.stored.is_empty() {
-            true => persist("find where to start reading", is_over, starts)?.unwrap_or_default(),
-            false => reading.stored.clone(),
-        };
+        let mut next = persist("find where to start reading", is_over, starts)?.unwrap_or_default();
         let gatherer = Gatherer {
             source,
-            takes_summaries: true,
+            is_for_server: true,
             len: BATCH,
             max_bytes: source.memory_bytes / 32,
             is_over,
@@ -149,8 +155,13 @@ impl Reading<'_> {
         if progress.offsets.is_empty() && batch.records.is_empty() {
             return Ok(true);
         }
-        let last = Record { arrival: wall_clock(), progress: Some(progress), ..Record::default() };
-        let log = || match self.pipeline.feed(batch.records.iter().chain([&last]).cloned().collect()) {
+        let all = source.to_progress(&batch.marks).into_iter().chain([progress]);
+        let last = Vec::from_iter(all.map(|it| Record {
+            arrival: wall_clock(),
+            progress: Some(it),
+            ..Record::default()
+        }));
+        let log = || match self.pipeline.feed(batch.records.iter().chain(&last).cloned().collect()) {
             Err(refusal @ Refusal::Unavailable(_)) => Err(refusal.into()),
             outcome => {
                 Ok(outcome.map_err(|refusal| Fatal(format!("the topic `{}`: {refusal}", source.topic)))?)

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use heyday_engine::live::Events;
 use heyday_input::BodyReader;
 use heyday_store::parcel::{self, Fault};
 use heyday_store::{Record, wall_clock};
@@ -14,6 +15,7 @@ use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 
 use super::avro::Failure;
+use super::marks::{Mark, Marks};
 use super::{Fatal, Outlet, Source, persist};
 
 /// The clock is read after so many records, or when there are none.
@@ -41,12 +43,15 @@ pub(super) struct Batch {
     pub sent: Option<i64>,
     /// Whether a partition has stopped, because its next offset is not there.
     pub is_out_of_range: bool,
+    /// Only for a server: the last record of each partition, and when each event was sent.
+    pub marks: Marks,
+    rows_sent: Vec<i64>,
     bytes: usize,
 }
 
 pub(super) struct Gatherer<'a> {
     pub source: &'a Source,
-    pub takes_summaries: bool,
+    pub is_for_server: bool,
     /// A batch ends after this long, or with this much.
     pub len: Duration,
     pub max_bytes: usize,
@@ -73,8 +78,8 @@ fn letter(message: &BorrowedMessage<'_>, cause: &str) -> Letter {
 
 fn schema_header<'m>(message: &'m BorrowedMessage<'_>) -> Option<&'m [u8]> {
     let headers = message.headers()?;
-    let all = (0..headers.count()).filter_map(|at| headers.try_get(at));
-    all.filter(|header| header.key == SCHEMA_HEADER).last()?.value.filter(|id| id.len() < 100)
+    let mut all = (0..headers.count()).filter_map(|at| headers.try_get(at));
+    all.rfind(|header| header.key == SCHEMA_HEADER)?.value.filter(|id| id.len() < 100)
 }
 
 impl Batch {
@@ -131,8 +136,13 @@ impl Gatherer<'_> {
                 break;
             }
         }
-        let record =
-            |events| Record { stream: self.source.stream.clone(), arrival: now, events, ..Record::default() };
+        let mut rows_sent = &*batch.rows_sent;
+        let record = |events: Events| {
+            // Only bans go by it.
+            let sent = rows_sent.split_off(..events.rows()).filter(|_| !events.users.is_empty());
+            let (stream, sent) = (self.source.stream.clone(), sent.unwrap_or_default().into());
+            Record { stream, arrival: now, events, sent, ..Record::default() }
+        };
         batch.records.extend(reader.finish().pieces.into_iter().map(record));
         Ok((!is_void()).then_some(batch))
     }
@@ -150,7 +160,11 @@ impl Gatherer<'_> {
         let (source, value) = (self.source, message.payload().unwrap_or_default());
         (batch.len, batch.bytes) = (batch.len + 1, batch.bytes + RECORD_BYTES + value.len());
         let mut body = if value.is_empty() { Err("the record has no value".to_owned()) } else { Ok(value) };
-        if self.takes_summaries && parcel::is_parcel(value) {
+        let millis = message.timestamp().to_millis();
+        if self.is_for_server {
+            batch.marks.insert(message.partition(), Mark::of(message, millis));
+        }
+        if self.is_for_server && parcel::is_parcel(value) {
             match parcel::unpack(value, &source.stream, now) {
                 Ok(parcel) => {
                     batch.note_sent(parcel.sent);
@@ -178,7 +192,7 @@ impl Gatherer<'_> {
             body = decoded.map(|()| &json[..]);
         }
 
-        let sent = message.timestamp().to_millis().map_or(now, |millis| millis.saturating_mul(1_000));
+        let sent = millis.map_or(now, |millis| millis.saturating_mul(1_000));
         batch.note_sent(sent);
         let cause = body.map_or_else(Some, |body| {
             let mut first = None;
@@ -189,6 +203,9 @@ impl Gatherer<'_> {
             let is_cut = term_bytes > source.schema.limits().term_bytes;
             first.or_else(|| is_cut.then(|| "the terms of its posts take too much memory, so only the first were counted; raise --memory".into()))
         });
+        if self.is_for_server {
+            batch.rows_sent.resize(reader.rows(), sent);
+        }
         if let Some(cause) = cause {
             batch.bytes += 8 * RECORD_BYTES + cause.len();
             batch.letters.push(letter(message, &cause[..cause.floor_char_boundary(1_000)]));

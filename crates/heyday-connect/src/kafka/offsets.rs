@@ -1,13 +1,16 @@
 //! Where to read from, and whether anything before that has gone.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use heyday_store::wall_clock;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::client::Messages;
 use super::{Fatal, PATIENCE, Source};
 
 /// For each partition, the next one.
@@ -74,6 +77,32 @@ impl Source {
         let since = Offset::Offset((wall_clock() - reach).max(0) / 1_000);
         starts.extend(look_up(consumer, &self.topic, partitions, since)?);
         Ok(starts)
+    }
+
+    /// Visits each partition's first committed record from an offset on, or from its oldest if that is not there.
+    pub(super) fn first_records(
+        &self,
+        topic: &str,
+        from: &Offsets,
+        mut visit: impl FnMut(&BorrowedMessage<'_>),
+    ) -> Result<()> {
+        let settings =
+            [("group.id", &*self.group), ("auto.offset.reset", "earliest"), ("enable.partition.eof", "true")];
+        let consumer: BaseConsumer<Messages> = self.cluster.client(&settings, Messages::default())?;
+        let (mut left, started) = (from.clone(), Instant::now());
+        consumer.assign(&to_list(topic, from))?;
+        while !left.is_empty() {
+            ensure!(started.elapsed() < 3 * PATIENCE, "the topic `{topic}` could not be read");
+            match consumer.poll(Duration::from_millis(100)) {
+                Some(Ok(record)) if left.remove(&record.partition()).is_some() => {
+                    visit(&record);
+                    consumer.pause(&to_list(topic, &[(record.partition(), 0)].into()))?;
+                }
+                Some(Err(KafkaError::PartitionEOF(partition))) => _ = left.remove(&partition),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Fails if any of the offsets is no longer in its partition, unless the user has chosen to skip that.

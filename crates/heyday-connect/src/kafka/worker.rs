@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use heyday_input::Kind;
 use heyday_store::{Policy, judge, parcel, wall_clock};
 use heyday_trend::Cap;
@@ -24,7 +24,7 @@ use super::client::Messages;
 use super::gather::{Batch, Gatherer};
 use super::offsets::{self, Offsets};
 use super::status::Status;
-use super::{Metrics, Outlet, PATIENCE, Source, persist};
+use super::{Fatal, Metrics, Outlet, PATIENCE, Source, persist};
 
 const BATCH: Duration = Duration::from_secs(1);
 /// A new server starts a week back.
@@ -119,6 +119,32 @@ impl Worker {
         })
     }
 
+    /// A group without offsets starts days back, so it must be the first to write these summaries.
+    fn mind_repeats(&self, consumer: &BaseConsumer<Member>, partitions: &[i32]) -> Result<()> {
+        let (Source { topic, group, .. }, summaries) = (&*self.source, &self.summaries);
+        let from_start =
+            |partitions: &[i32]| Offsets::from_iter(partitions.iter().map(|&partition| (partition, 0)));
+        let is_new = || {
+            let committed =
+                consumer.committed_offsets(offsets::to_list(topic, &from_start(partitions)), 6 * PATIENCE)?;
+            offsets::of_list(&committed).map(|offsets| offsets.is_empty())
+        };
+        let mut has_summaries = false;
+        if is_new()? {
+            let all = from_start(&offsets::partitions(consumer, summaries)?);
+            self.source.first_records(summaries, &all, |_| has_summaries = true)?;
+        }
+        // Another member may have written them just now.
+        if has_summaries && is_new()? {
+            bail!(Fatal(format!(
+                "`{summaries}` has summaries, but the group `{group}` has no offsets in `{topic}`, so it would count events \
+                 twice. Give the group that wrote them, set this one's offsets with kafka-consumer-groups, or give another \
+                 --kafka-summaries"
+            )));
+        }
+        Ok(())
+    }
+
     fn work(&self, id: &str, is_over: &AtomicBool) -> Result<()> {
         let source = &*self.source;
         self.status.set_stored(&Offsets::new());
@@ -127,8 +153,9 @@ impl Worker {
         let consumer: BaseConsumer<Member> = source.cluster.client(&[("group.id", &source.group)], member)?;
         let found = offsets::partitions(&consumer, &source.topic);
         while consumer.poll(Duration::ZERO).is_some() {}
-        found?;
+        let partitions = found?;
         source.cluster.make_topic(&self.summaries, None, &SUMMARIES)?;
+        self.mind_repeats(&consumer, &partitions)?;
         source.cluster.make_topic(&source.dead_letters, None, &[])?;
         let (mut bans, outlet) = (
             Bans::follow(source, &self.summaries)?,
@@ -139,7 +166,7 @@ impl Worker {
 
         let gatherer = Gatherer {
             source,
-            takes_summaries: false,
+            is_for_server: false,
             len: BATCH,
             max_bytes: source.memory_bytes / 6,
             is_over,

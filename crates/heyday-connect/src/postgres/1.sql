@@ -22,8 +22,29 @@ CREATE TABLE snapshot_minutes (
     window_end timestamptz NOT NULL,
     is_text boolean NOT NULL,
     places jsonb NOT NULL,
+    total numeric NOT NULL,
+    revision integer NOT NULL DEFAULT 0,
+    written_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (stream, window_end)
 );
+
+-- The replica that claims the minute writes its rows.
+CREATE FUNCTION put_snapshot(text, timestamptz, boolean, jsonb, numeric, jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO snapshot_minutes AS known VALUES ($1, $2, $3, $4, $5)
+    ON CONFLICT (stream, window_end) DO UPDATE
+    SET (is_text, places, total, revision, written_at) = ($3, $4, $5, known.revision + 1, now())
+    WHERE known.total < $5;
+    IF FOUND THEN
+        DELETE FROM trend_snapshots
+        WHERE (stream, window_end) = ($1, $2) AND woeid = ANY (ARRAY(SELECT jsonb_object_keys($4)::bigint));
+        INSERT INTO trend_snapshots
+        SELECT $1, woeid, $2, rank, term, tweet_volume, velocity, sample_ids, name,
+            volume_at_most, volume_24h, score, baseline, trending_since
+        FROM jsonb_populate_recordset(NULL::trend_snapshots, $6);
+    END IF;
+END
+$$;
 
 CREATE TABLE latest_lists (
     name_hash bigint PRIMARY KEY,

@@ -87,6 +87,8 @@ async fn migrate(client: &mut Client) -> Result<()> {
 
 impl Postgres {
     pub fn new(url: &str) -> Result<Self> {
+        // The library has no such mode, but its `require` checks as much.
+        let url = url.replace("sslmode=verify-full", "sslmode=require");
         let mut config: Config =
             url.parse().context("give a URL such as postgres://user:password@127.0.0.1/database")?;
         ensure!(!config.get_hosts().is_empty() || !config.get_hostaddrs().is_empty(), "the URL needs a host");

@@ -99,17 +99,23 @@ impl Snapshots for Postgres {
         Ok(Some((row.try_get::<_, i64>(0)? * SECOND, row.try_get(1)?)))
     }
 
-    async fn add(&self, stream: &str, minute: i64, places: &[(u64, Listing)]) -> Result<()> {
-        // The replica that claims the minute writes its rows.
+    async fn due_for_review(&self, stream: &str, oldest: i64) -> Result<Vec<(i64, u64)>> {
         let statement = "
-            WITH claim AS (
-                INSERT INTO snapshot_minutes VALUES ($1, to_timestamp($2), $3 = 1, $4::jsonb)
-                ON CONFLICT DO NOTHING RETURNING stream, window_end
-            )
-            INSERT INTO trend_snapshots
-            SELECT claim.stream, woeid, claim.window_end, rank, term, tweet_volume, velocity, sample_ids, name,
-                volume_at_most, volume_24h, score, baseline, trending_since
-            FROM claim, jsonb_populate_recordset(NULL::trend_snapshots, $5::jsonb)";
+            SELECT extract(epoch FROM window_end)::bigint, total::text FROM snapshot_minutes
+            WHERE stream = $1 AND window_end >= to_timestamp($2)
+                AND written_at + interval '30 seconds' * 4 ^ least(revision, 10) < now()
+            ORDER BY window_end";
+        let minute = |row: Row| Ok((row.try_get::<_, i64>(0)? * SECOND, row.try_get::<_, &str>(1)?.parse()?));
+        self.query(statement, &[stream.into(), (oldest / SECOND).into()])
+            .await?
+            .into_iter()
+            .map(minute)
+            .collect()
+    }
+
+    async fn put(&self, stream: &str, minute: i64, total: u64, places: &[(u64, Listing)]) -> Result<()> {
+        let statement =
+            "SELECT put_snapshot($1, to_timestamp($2), $3 = 1, $4::jsonb, $5::numeric, $6::jsonb)";
         let is_text = i64::from(places.iter().any(|(_, list)| list.is_text));
         let places = if self.tidy(minute).await? { places } else { &[] };
         let totals = Map::from_iter(
@@ -120,8 +126,9 @@ impl Snapshots for Postgres {
         });
         let (totals, rows) =
             (Value::from(totals).to_string(), format!("[{}]", Vec::from_iter(rows).join(",")));
-        let arguments =
-            [stream.into(), (minute / SECOND).into(), is_text.into(), (&*totals).into(), (&*rows).into()];
+        let total = total.to_string();
+        let [totals, total, rows] = [&totals, &total, &rows].map(|text| text.as_str().into());
+        let arguments = [stream.into(), (minute / SECOND).into(), is_text.into(), totals, total, rows];
         let added = self.query(statement, &arguments).await;
         // Somebody may have dropped the partition.
         added.map(drop).inspect_err(|_| self.tidied_for.store(i64::MIN, Ordering::Relaxed))

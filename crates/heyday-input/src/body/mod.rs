@@ -39,6 +39,7 @@ pub struct BodyReader<'s> {
     hints: json::Hints,
     clock: Clock,
     row: Row,
+    rows: usize,
     parsed: Parsed,
 }
 
@@ -94,6 +95,7 @@ impl BodyReader<'_> {
                 }
                 Ok(piece.push(&event, index, &scopes[..len]))
             });
+            self.rows += usize::from(outcome.is_ok());
             match outcome {
                 Ok(false) => {}
                 Ok(true) => {
@@ -107,6 +109,11 @@ impl BodyReader<'_> {
         }
         self.parsed.term_bytes += term_bytes;
         term_bytes
+    }
+
+    /// How many events it has taken so far.
+    pub fn rows(&self) -> usize {
+        self.rows
     }
 
     /// For bodies that come later than the first.
@@ -133,6 +140,7 @@ impl Schema {
             hints: json::Hints::new(self.limits.json_depth),
             clock: Clock::new(TimeFormat::default()),
             row,
+            rows: 0,
             parsed: Parsed::default(),
         }
     }

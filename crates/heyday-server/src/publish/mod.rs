@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use heyday_engine::live::{Grain, WORLD};
 use heyday_input::Places;
-use heyday_store::{Frame, Halt, History, ListName, Listed, Listing, Refusal, wall_clock};
+use heyday_store::{Frame, Halt, History, ListName, Listed, Listing, Lists, Refusal, wall_clock};
 use heyday_trend::{Board, Candidate, Trend};
 use tokio::runtime::Handle;
 
 use crate::app::{App, Local};
-use crate::breaker::PATIENTLY;
+use crate::breaker::{Guarded, PATIENTLY};
 use crate::problem::to_json;
 use crate::read::{HOUR_MICROS, Maker, Question, Subject, yield_to_others};
 use crate::trends::{self, CANDIDATES};
@@ -23,6 +23,8 @@ pub(crate) const WINDOWS: [(&str, i64); 3] =
 const TOP: usize = 1_000;
 /// A round that was slow is followed by as long a rest, but the next must end well before its lists expire.
 const LONGEST_REST: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_secs(5);
 
 pub(crate) fn top_name(stream: &str, window: &'static str, scope: &str) -> ListName {
     ListName::Top {
@@ -45,11 +47,12 @@ enum Part {
     Scopes,
 }
 
-impl Part {
-    /// How often they go to Redis, and to PostgreSQL.
-    fn pace(self) -> [Duration; 2] {
-        if self == Self::Overall { [1, 10] } else { [5, 60] }.map(Duration::from_secs)
-    }
+/// Each store has threads of its own, so that one which is frozen holds up no other.
+#[derive(Clone, Copy)]
+enum Job {
+    Redis(Part),
+    Postgres(Part),
+    Snapshots,
 }
 
 struct Publisher<'a> {
@@ -57,6 +60,7 @@ struct Publisher<'a> {
     local: &'a Local,
     maker: &'a Maker,
     runtime: &'a Handle,
+    job: Job,
     history: History,
     /// For each stream and scope, when the rises of its last board began.
     onsets: BTreeMap<(String, String), Board>,
@@ -64,19 +68,17 @@ struct Publisher<'a> {
 
 /// Starts a thread for each job that the stores call for. They end with the process.
 pub(crate) fn start(app: &Arc<App>) -> anyhow::Result<()> {
-    let has_lists = app.redis.is_some() || app.kept_lists.is_some();
-    let jobs: [(bool, fn(&mut Publisher<'_>)); 3] = [
-        (has_lists, |publisher| publisher.run(Part::Overall)),
-        (has_lists, |publisher| publisher.run(Part::Scopes)),
-        (app.snapshots.is_some(), snapshots::run),
-    ];
-    for (_, job) in jobs.into_iter().filter(|&(is_wanted, _)| is_wanted) {
+    let parts = [Part::Overall, Part::Scopes];
+    let jobs = (app.redis.iter().flat_map(|_| parts.map(Job::Redis)))
+        .chain(app.kept_lists.iter().flat_map(|_| parts.map(Job::Postgres)))
+        .chain(app.snapshots.iter().map(|_| Job::Snapshots));
+    for job in jobs {
         let (Ok(local), Ok(store)) = (app.local(), app.store()) else { break };
         let (history, answers) = (History::open(&*local.disk)?, store.answers.clone());
         let (app, runtime) = (app.clone(), Handle::current());
         std::thread::Builder::new().name("publish".into()).spawn(move || {
             let (local, maker, onsets) = (app.local().expect("it counts"), &answers.maker, BTreeMap::new());
-            job(&mut Publisher { app: &app, local, maker, runtime: &runtime, history, onsets });
+            Publisher { app: &app, local, maker, runtime: &runtime, job, history, onsets }.run();
         })?;
     }
     Ok(())
@@ -104,54 +106,56 @@ impl Publisher<'_> {
         Vec::from_iter(self.app.config.places.iter().filter_map(|place| scope(place.woeid?))).into_iter()
     }
 
-    fn run(&mut self, part: Part) {
-        let ([pace, keeping_pace], mut kept) = (part.pace(), BTreeMap::<String, Instant>::new());
+    fn run(&mut self) {
+        let (store, part, [overall, scopes]) = match self.job {
+            Job::Redis(part) => (&self.app.redis, part, [1, 5]),
+            Job::Postgres(part) => (&self.app.kept_lists, part, [10, 60]),
+            Job::Snapshots => return snapshots::run(self),
+        };
+        let store = store.as_ref().expect("the job needs it");
+        let pace = Duration::from_secs(if part == Part::Overall { overall } else { scopes });
+        let mut due = BTreeMap::<String, Instant>::new();
         (part == Part::Scopes).then(yield_to_others);
         while !self.is_over() {
-            let (started, streams) = (Instant::now(), self.streams());
-            for stream in &streams {
-                let keeps = kept.get(stream).is_none_or(|time| time.elapsed() >= keeping_pace);
-                if (keeps || self.app.redis.is_some()) && self.publish(stream, part, keeps) && keeps {
-                    kept.insert(stream.clone(), started);
+            let started = Instant::now();
+            for stream in self.streams() {
+                if due.get(&stream).is_none_or(|&time| time <= started) {
+                    let is_whole = self.publish(store, &stream, part);
+                    due.insert(stream, started + if is_whole { pace } else { pace.min(RETRY) });
                 }
             }
-            let (took, pace) = (started.elapsed(), if streams.is_empty() { pace / 20 } else { pace });
-            std::thread::sleep(pace.saturating_sub(took).max(took.min(LONGEST_REST)));
+            std::thread::sleep(started.elapsed().clamp(POLL, LONGEST_REST));
         }
     }
 
-    /// Returns whether all that it `keeps` has reached PostgreSQL.
-    fn publish(&mut self, stream: &str, part: Part, keeps: bool) -> bool {
-        let mut scopes = BTreeSet::from([WORLD.to_owned()]);
+    /// Returns whether all of it has reached the store.
+    fn publish(&mut self, store: &Guarded<dyn Lists>, stream: &str, part: Part) -> bool {
+        let (mut scopes, mut is_whole) = (BTreeSet::from([WORLD.to_owned()]), true);
         if part == Part::Scopes {
             scopes.extend(
                 self.maker.counts().scopes(stream).into_iter().chain(self.places().map(|(_, scope)| scope)),
             );
             scopes.remove(WORLD);
             self.onsets.retain(|(of, scope), _| of != stream || scopes.contains(scope));
-            if let Some(redis) = &self.app.redis {
-                let json = to_json(&trends::places(&self.app.config));
-                self.runtime
-                    .block_on(redis.call(PATIENTLY, |redis| redis.put_places(stream, json.trim_ascii_end())))
-                    .ok();
-            }
+            let json = to_json(&trends::places(&self.app.config));
+            let put = store.call(PATIENTLY, |store| store.put_places(stream, json.trim_ascii_end()));
+            is_whole = matches!(self.job, Job::Postgres(_)) || self.runtime.block_on(put).is_ok();
         }
-        let mut is_kept = true;
         for scope in scopes {
             if scope == WORLD || scope.starts_with("region=") {
                 let (name, list) =
                     (trends_name(&self.app.config.places, stream, &scope), self.trends(stream, &scope, None));
-                is_kept &= self.put(&name, list, keeps);
+                is_whole &= self.put(store, &name, list);
             }
             for (window, micros) in WINDOWS {
-                is_kept &=
-                    self.put(&top_name(stream, window, &scope), self.top(stream, &scope, micros), keeps);
+                is_whole &=
+                    self.put(store, &top_name(stream, window, &scope), self.top(stream, &scope, micros));
             }
         }
-        is_kept
+        is_whole
     }
 
-    fn put(&self, name: &ListName, list: Result<Listing, Halt>, keeps: bool) -> bool {
+    fn put(&self, store: &Guarded<dyn Lists>, name: &ListName, list: Result<Listing, Halt>) -> bool {
         let list = match list.map_err(Refusal::from) {
             Ok(list) if !self.is_over() => list,
             Err(error @ Refusal::Unavailable(_)) => {
@@ -160,13 +164,11 @@ impl Publisher<'_> {
             }
             _ => return true,
         };
-        let put = |store: &crate::breaker::Guarded<dyn heyday_store::Lists>| {
-            self.runtime.block_on(store.call(PATIENTLY, |store| store.put(name, &list))).is_ok()
-        };
-        if self.app.redis.as_ref().is_some_and(put) {
+        let is_there = self.runtime.block_on(store.call(PATIENTLY, |store| store.put(name, &list))).is_ok();
+        if is_there && matches!(self.job, Job::Redis(_)) {
             self.app.metrics.observe_published(name, list.fresh_at);
         }
-        self.app.kept_lists.as_ref().filter(|_| keeps).is_none_or(put)
+        is_there
     }
 
     fn listing(&self, stream: &str, fresh_at: i64, frame: Frame) -> Listing {

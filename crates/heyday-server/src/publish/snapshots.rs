@@ -1,42 +1,67 @@
 //! A snapshot of every place's trends for each minute. They are made from the history, so those that PostgreSQL
-//! has missed need no queue, and survive a restart.
+//! has missed need no queue, and survive a restart. One whose hour has since had more events is made again.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use heyday_engine::MICROS_PER_SECOND;
 use heyday_engine::live::{Grain, WORLD};
-use heyday_store::{Clock, Halt, Listing, Refusal, wall_clock};
+use heyday_store::{Clock, Halt, Listing, PackedTotals, Refusal, Snapshots, wall_clock};
 
 use super::Publisher;
-use crate::breaker::PATIENTLY;
+use crate::breaker::{Guarded, PATIENTLY};
 use crate::problem::Problem;
 use crate::read::{timestamp, yield_to_others};
 
 const MINUTE: i64 = Grain::Minute.micros();
+const HOUR: i64 = Grain::Hour.micros();
 /// On the wall clock, a minute's events are given this long to arrive.
 const GRACE_MICROS: i64 = 5 * MICROS_PER_SECOND;
 const POLL: Duration = Duration::from_secs(1);
+const REVIEW: Duration = Duration::from_secs(5);
+
+/// What one stream's snapshots need.
+struct Work {
+    stream: String,
+    /// The first missing minute, as far as is known.
+    missing: i64,
+    /// Minutes that lack events, oldest first, and when they were last looked for.
+    short: Vec<i64>,
+    reviewed: Instant,
+    totals: PackedTotals,
+}
 
 pub(super) fn run(publisher: &mut Publisher<'_>) {
     yield_to_others();
-    // Each stream's first missing minute, as far as is known.
-    let mut missing = BTreeMap::<String, i64>::new();
+    let mut all = BTreeMap::<String, Work>::new();
     while !publisher.is_over() {
-        let mut is_behind = false;
+        let mut has_more = false;
         for stream in publisher.streams() {
             let Some(now) = publisher.settled_until(&stream) else { continue };
-            let next = missing.entry(stream.clone()).or_insert(Grain::Minute.bucket_of(now).times().start);
-            is_behind |= publisher.write_next(&stream, next, now).is_ok_and(|is_behind| is_behind);
-            publisher.app.metrics.observe_snapshots(&stream, (now - *next).max(0));
+            let work = all.entry(stream.clone()).or_insert_with(|| Work {
+                stream,
+                missing: Grain::Minute.bucket_of(now).times().start,
+                short: Vec::new(),
+                reviewed: Instant::now(),
+                totals: PackedTotals::default(),
+            });
+            has_more |= match publisher.write_next(work, now) {
+                Ok(false) => publisher.amend_next(work, now).unwrap_or(false),
+                written => written.is_ok(),
+            };
+            publisher.app.metrics.observe_snapshots(&work.stream, (now - work.missing).max(0));
         }
-        if !is_behind {
+        if !has_more {
             std::thread::sleep(POLL);
         }
     }
 }
 
-impl Publisher<'_> {
+impl<'a> Publisher<'a> {
+    fn snapshots(&self) -> &'a Guarded<dyn Snapshots> {
+        self.app.snapshots.as_ref().expect("the job needs them")
+    }
+
     fn settled_until(&self, stream: &str) -> Option<i64> {
         match self.local.counting.settings.clock {
             Clock::Wall => Some(self.maker.fresh_at(stream, wall_clock()) - GRACE_MICROS),
@@ -44,18 +69,67 @@ impl Publisher<'_> {
         }
     }
 
+    /// With a minute to spare, since the horizon moves while a snapshot is made.
+    fn oldest_possible(&self, stream: &str, now: i64) -> i64 {
+        self.maker.counts().oldest_minute(stream, now) + HOUR + 2 * MINUTE
+    }
+
+    fn totals(&self, work: &Work, minutes: &[i64]) -> Result<Vec<u64>, Refusal> {
+        Ok(self.maker.reader.hourly_totals(
+            &self.history,
+            &work.stream,
+            minutes,
+            &work.totals,
+            wall_clock(),
+        )?)
+    }
+
     /// Writes the first minute that is missing, and says whether there was one.
-    fn write_next(&mut self, stream: &str, next: &mut i64, now: i64) -> Result<bool, Problem> {
-        let snapshots = self.app.snapshots.as_ref().expect("the job needs them");
-        let last =
-            self.runtime.block_on(snapshots.call(PATIENTLY, |snapshots| snapshots.last_minute(stream)))?;
-        *next = last.map_or(*next, |(last, _)| last + MINUTE);
-        // With a minute to spare, since the horizon moves while a snapshot is made.
-        let oldest = self.maker.counts().oldest_minute(stream, now) + Grain::Hour.micros() + 2 * MINUTE;
-        let minute = oldest.max(*next);
+    fn write_next(&mut self, work: &mut Work, now: i64) -> Result<bool, Problem> {
+        let stream = &*work.stream;
+        let last = self.runtime.block_on(self.snapshots().call(PATIENTLY, |it| it.last_minute(stream)))?;
+        work.missing = last.map_or(work.missing, |(last, _)| last + MINUTE);
+        let minute = self.oldest_possible(stream, now).max(work.missing);
         if minute > now {
             return Ok(false);
         }
+        self.write(work, minute)?;
+        if minute > work.missing {
+            let [from, until] = [work.missing, minute].map(|time| timestamp(Some(time)));
+            tracing::error!(
+                stream,
+                from,
+                until,
+                "these minutes have no snapshots: they are beyond --minute-history"
+            );
+        }
+        Ok(true)
+    }
+
+    /// Writes the newest minute that lacks events again, and says whether there was one.
+    fn amend_next(&mut self, work: &mut Work, now: i64) -> Result<bool, Problem> {
+        let oldest = self.oldest_possible(&work.stream, now);
+        if work.short.is_empty() && work.reviewed.elapsed() >= REVIEW {
+            work.reviewed = Instant::now();
+            work.totals.forget_before(oldest - HOUR);
+            let due = self.snapshots().call(PATIENTLY, |it| it.due_for_review(&work.stream, oldest));
+            let (minutes, stored): (Vec<i64>, Vec<u64>) = self.runtime.block_on(due)?.into_iter().unzip();
+            let are_short = self.totals(work, &minutes)?.into_iter().zip(stored).map(|(own, its)| own > its);
+            work.short.extend(
+                minutes.iter().zip(are_short).filter(|(_, is_short)| *is_short).map(|(minute, _)| minute),
+            );
+        }
+        let Some(minute) = work.short.pop().filter(|&minute| minute >= oldest) else { return Ok(false) };
+        // What began to rise after that minute says nothing of it.
+        let onsets = std::mem::take(&mut self.onsets);
+        let written = self.write(work, minute);
+        self.onsets = onsets;
+        written.map(|()| true)
+    }
+
+    fn write(&mut self, work: &Work, minute: i64) -> Result<(), Problem> {
+        // The total comes first, so that every list has at least those events.
+        let (stream, total) = (&*work.stream, self.totals(work, &[minute])?[0]);
         let mut places = Vec::<(u64, Listing)>::new();
         for (woeid, scope) in self.places() {
             if scope == WORLD || self.maker.counts().has_scope(stream, &scope) {
@@ -66,19 +140,9 @@ impl Publisher<'_> {
             }
         }
         if self.is_over() {
-            return Ok(false);
+            return Err(Problem::stopping());
         }
         self.runtime
-            .block_on(snapshots.call(6 * PATIENTLY, |snapshots| snapshots.add(stream, minute, &places)))?;
-        if minute > *next {
-            let [from, until] = [*next, minute].map(|time| timestamp(Some(time)));
-            tracing::error!(
-                stream,
-                from,
-                until,
-                "these minutes have no snapshots: they are beyond --minute-history"
-            );
-        }
-        Ok(true)
+            .block_on(self.snapshots().call(6 * PATIENTLY, |it| it.put(stream, minute, total, &places)))
     }
 }

@@ -5,6 +5,7 @@ mod past;
 mod series;
 mod snapshot;
 mod sums;
+mod totals;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub use self::series::Point;
 use self::snapshot::Snapshot;
 pub use self::snapshot::{Ask, Frame};
 use self::sums::{ByBytes, Cached, Head, Reading};
+pub use self::totals::PackedTotals;
 use crate::{Counts, Error, History, Refusal};
 
 /// Packs vanish under a reader only when a checkpoint ends, so one more try is nearly always enough.

@@ -63,6 +63,29 @@ fn a_ban_takes_nothing_back_for_a_sample() {
 }
 
 #[test]
+fn a_lifted_ban_covers_what_was_sent_before_whether_that_is_read_first_or_last() {
+    let mut events = piece(&[event(1, START), event(2, START)]);
+    (0..2).for_each(|_| events.users.push(b"ann"));
+    let sent = vec![START - SECOND, START + 5 * SECOND];
+    let read = Record { stream: "events".into(), arrival: START, events, sent, ..Record::default() };
+    let order = |action, arrival| {
+        let order = Some(Order { actions: vec![action], ..Order::default() });
+        Record { stream: "events".into(), arrival, order, ..Record::default() }
+    };
+    let [ban, unban] = [Action::Ban { user_id: "ann".into() }, Action::Unban { user_id: "ann".into() }];
+    let orders =
+        vec![order(ban, START), order(unban.clone(), START + SECOND), order(unban, START + 9 * SECOND)];
+    for batches in [[vec![read.clone()], orders.clone()], [orders, vec![read]]] {
+        let mut store = Store::open(&FakeDisk::default(), &settings(), START).unwrap();
+        batches
+            .into_iter()
+            .for_each(|batch| _ = store.journal.feed(batch, START, &mut store.stages).unwrap());
+        store.checkpoint();
+        assert_eq!(store.counts(ask("*", HOUR)), [("2".to_owned(), 1)].into());
+    }
+}
+
+#[test]
 fn version_1_of_the_log_keeps_its_sums_and_offsets() {
     let disk = FakeDisk::default();
     disk.edit(LOG.0, |bytes| bytes.extend(LOG.1));

@@ -112,6 +112,8 @@ pub struct StoreFlags {
 
 impl KafkaFlags {
     pub fn is_used(&self) -> bool {
-        !self.cluster.kafka_brokers.is_empty() || !self.kafka_topic.is_empty() || self.kafka_group.is_some()
+        let has_format = self.kafka_avro_schema.is_some() || self.kafka_registry.is_some();
+        let has_source = !self.cluster.kafka_brokers.is_empty() || !self.kafka_topic.is_empty();
+        has_source || has_format || self.kafka_group.is_some() || self.cluster.kafka_settings.is_some()
     }
 }

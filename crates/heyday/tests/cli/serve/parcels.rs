@@ -30,7 +30,7 @@ fn judged(kind: Kind, good: &[Value], bad: &[Value], sent: i64) -> Vec<Events> {
     }
     let judge = |events| {
         let mut record = Record { events, ..Record::default() };
-        judge(&mut record, Policy::USUAL, &mut cap, None::<fn(&[u8]) -> bool>);
+        judge(&mut record, Policy::USUAL, &mut cap, None::<fn(&[u8], Option<i64>) -> bool>);
         record.events
     };
     reader.finish().pieces.into_iter().map(judge).collect()

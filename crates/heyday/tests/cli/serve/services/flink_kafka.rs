@@ -13,20 +13,19 @@ struct Job(String);
 impl Job {
     /// It writes to the topic's `.flink`.
     fn start(topic: &Topic, more: &str) -> Self {
+        Self::submit(topic, "flink", more).unwrap()
+    }
+
+    fn submit(topic: &Topic, group: &str, more: &str) -> Result<Self, String> {
         let (jar, name) = (flink::build_job().unwrap(), &topic.name);
         let line = format!(
             "run -d -p 2 -Dexecution.checkpointing.interval=2s {} --kafka-brokers {BROKERS} --kafka-topic {name} \
-             --kafka-group {name}-flink --kafka-summaries {name}.flink --kafka-dead-letters {name}.flink.dead {more}",
+             --kafka-group {name}-{group} --kafka-summaries {name}.flink --kafka-dead-letters {name}.flink.dead {more}",
             jar.display()
         );
-        Self(
-            flink::client(&Vec::from_iter(line.split_whitespace()))
-                .unwrap()
-                .split_whitespace()
-                .last()
-                .unwrap()
-                .into(),
-        )
+        let said =
+            flink::client(&Vec::from_iter(line.split_whitespace())).map_err(|error| error.to_string())?;
+        Ok(Self(said.split_whitespace().last().unwrap().into()))
     }
 
     fn get(&self, path: &str) -> Value {
@@ -106,4 +105,5 @@ fn flink_caps_posts_and_passes_on_their_spellings_samples_and_dead_letters() {
         header(&topic::records(&format!("{}.flink.dead", topic.name), 1)[0], "heyday-error")
             .contains("`hashtags`")
     );
+    assert!(Job::submit(&topic, "other", "--posts").is_err_and(|said| said.contains("count events twice")));
 }

@@ -129,6 +129,24 @@ fn an_offset_that_has_left_retention_is_a_loud_error_that_names_the_gap() {
 }
 
 #[test]
+fn a_topic_that_was_made_anew_is_a_loud_error_although_it_is_longer() {
+    let (_turn, topic) = (need(&[Service::Kafka]), Topic::new(1));
+    topic.send_keyed(&vec![json!({"item_id": "old"}); 10], "none");
+    let mut server = Server::start(&topic.direct("events"));
+    server.list("", 10);
+    server.signal(Signal::KILL);
+    topic.made_anew(1).send_keyed(&vec![json!({"item_id": "new"}); 15], "none");
+    server.restart();
+    assert!(server.last_words().contains("offset 9 of partition 0 is not the record that was read"));
+    server.flags += " --kafka-skip-gaps";
+    for _ in 0..2 {
+        server.restart();
+        eventually(|| server.get("/readyz").status == 200);
+        assert_eq!(counts(&server.list("", 25)), [("new", 15), ("old", 10)]);
+    }
+}
+
+#[test]
 fn tls_and_sasl_come_from_librdkafkas_own_settings() {
     let (_turn, topic) = (need(&[Service::Kafka]), Topic::new(1));
     let settings = |password: &str| {

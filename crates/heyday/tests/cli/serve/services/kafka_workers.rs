@@ -58,6 +58,17 @@ fn totals_stay_exact_when_workers_are_added_killed_frozen_and_removed() {
 }
 
 #[test]
+fn a_second_group_is_refused_since_it_would_count_everything_again() {
+    let (_turn, topic) = (need(&[Service::Kafka]), Topic::new(2));
+    topic.send_keyed(&[json!({"item_id": "a"})], "none");
+    let (_first, server) = (topic.worker("events", ""), Server::start(&topic.summaries("events")));
+    server.list("", 1);
+    let mut second =
+        Server::start(&format!("worker {} --metrics-listen 127.0.0.1:0", topic.direct("events")));
+    assert!(second.last_words().contains("would count events twice"));
+}
+
+#[test]
 fn totals_stay_exact_when_each_broker_is_killed() {
     let (_turn, topic, mut truth) = (need(&[Service::Kafka]), Topic::new(3), Truth::default());
     let (worker, servers) = (

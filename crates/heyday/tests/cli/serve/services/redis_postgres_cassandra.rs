@@ -139,6 +139,34 @@ fn reads_go_on_while_redis_is_emptied_frozen_or_down_and_it_refills_by_itself() 
 }
 
 #[test]
+fn a_frozen_store_does_not_hold_up_the_other() {
+    let (_turn, name) = (need(&[Service::Redis, Service::Postgres]), database());
+    let server = Server::start(&format!("{} {}", empty_redis(), in_postgres(&name)));
+    let kept = "SELECT json::json #>> '{list,total}' FROM latest_lists WHERE name LIKE '%topk:1h:global'";
+    server.post("", events("tea", 1));
+    eventually(|| postgres::ask(&name, kept).is_ok_and(|total| total == "1"));
+    let backends =
+        postgres::ask("postgres", &format!("SELECT pid FROM pg_stat_activity WHERE datname = '{name}'"));
+    let send = |which| {
+        backends.iter().flat_map(|it| it.lines()).for_each(|pid| _ = signal(pid.parse().unwrap(), which))
+    };
+    send(Signal::STOP);
+    // For longer than the 10 s between PostgreSQL's turns, each event shows before a frozen call would have ended.
+    let mut slowest = Duration::ZERO;
+    for total in 2..16 {
+        let started = Instant::now();
+        server.post("", events("tea", 1));
+        eventually(|| {
+            redis::ask(redis::URL, &["ZSCORE", "topk:1h:global", "tea"]).unwrap() == total.to_string()
+        });
+        slowest = slowest.max(started.elapsed());
+    }
+    send(Signal::CONT);
+    assert!(slowest < Duration::from_secs(9), "{slowest:?}");
+    eventually(|| postgres::ask(&name, kept).unwrap() == "15");
+}
+
+#[test]
 fn snapshots_that_postgres_missed_are_written_later_and_old_months_are_dropped() {
     let (_turn, name, start) =
         (need(&[Service::Postgres, Service::Redis]), database(), (now() - HOUR) / MINUTE * MINUTE);
@@ -199,6 +227,10 @@ fn snapshots_that_postgres_missed_are_written_later_and_old_months_are_dropped()
         (Vec::from_iter((80..85).map(Value::from)), &json!("1h"))
     );
     api.get(&format!("/v1/trends?at={}", start - DAY)).refuses(404, "no snapshot");
+
+    // A late post reaches the snapshots of its hour.
+    tick(&server, 2);
+    eventually(|| ask(volumes) == "80 81 82 84 85");
 
     server.moderate("block", json!({"term": "#worldcup"}));
     api.once(&format!("/v1/trends?{past}"), |reply| each(&reply["trends"], "name") == ["#Tea"]);

@@ -54,9 +54,19 @@ pub fn records(topic: &str, how_many: usize) -> Vec<OwnedMessage> {
 impl Topic {
     pub fn new(partitions: i32) -> Self {
         let topic = Self::with_name(&new_name());
-        let new = NewTopic::new(&topic.name, partitions, TopicReplication::Fixed(3));
-        eventually(|| block_on(topic.admin.create_topics([&new], &patiently())).unwrap()[0].is_ok());
+        topic.make(partitions);
         topic
+    }
+
+    fn make(&self, partitions: i32) {
+        let new = NewTopic::new(&self.name, partitions, TopicReplication::Fixed(3));
+        eventually(|| block_on(self.admin.create_topics([&new], &patiently())).unwrap()[0].is_ok());
+    }
+
+    pub fn made_anew(self, partitions: i32) -> Self {
+        block_on(self.admin.delete_topics(&[&self.name], &patiently())).unwrap().remove(0).unwrap();
+        self.make(partitions);
+        Self::with_name(&self.name)
     }
 
     pub fn with_name(name: &str) -> Self {

@@ -4,6 +4,7 @@ import java.time.Duration;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.typeinfo.PrimitiveArrayTypeInfo;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
+import org.apache.flink.configuration.StateRecoveryOptions;
 import org.apache.flink.core.execution.CheckpointingMode;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.datastream.SingleOutputStreamOperator;
@@ -21,6 +22,9 @@ public final class Job {
     Options options = Options.of(arguments);
     Topics.makeMissing(options);
     StreamExecutionEnvironment flink = StreamExecutionEnvironment.getExecutionEnvironment();
+    if (!flink.getConfiguration().contains(StateRecoveryOptions.SAVEPOINT_PATH)) {
+      Topics.refuseRepeats(options);
+    }
     if (!flink.getCheckpointConfig().isCheckpointingEnabled()) {
       flink.enableCheckpointing(CHECKPOINTS.toMillis());
     }

@@ -1,11 +1,16 @@
 package heyday.flink;
 
+import java.time.Duration;
 import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
+import java.util.Properties;
+import java.util.Set;
 import java.util.concurrent.ExecutionException;
+import java.util.stream.Collectors;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.connector.base.DeliveryGuarantee;
 import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
@@ -16,9 +21,12 @@ import org.apache.flink.connector.kafka.source.reader.deserializer.KafkaRecordDe
 import org.apache.flink.util.Collector;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.OffsetResetStrategy;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 
 /** Reading and writing Kafka, exactly once. */
 final class Topics {
@@ -37,6 +45,47 @@ final class Topics {
       List<NewTopic> missing = both.stream().filter(it -> !there.contains(it.name())).toList();
       admin.createTopics(missing).all().get();
     }
+  }
+
+  /** A group without offsets starts days back, so it must be the first to write these summaries. */
+  static void refuseRepeats(Options options) {
+    Properties settings = new Properties();
+    settings.putAll(options.kafka());
+    settings.put("group.id", options.group());
+    settings.put("enable.auto.commit", "false");
+    settings.put("isolation.level", "read_committed");
+    try (Consumer<byte[], byte[]> consumer =
+        new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+      Options.require(
+          consumer.committed(partitions(consumer, options.topic())).values().stream()
+                  .anyMatch(Objects::nonNull)
+              || isEmpty(consumer, partitions(consumer, options.summaries())),
+          options.summaries()
+              + " has summaries, but the group has no offsets, so it would count events twice."
+              + " Give the group that wrote them, set this one's offsets with"
+              + " kafka-consumer-groups, or give another --kafka-summaries");
+    }
+  }
+
+  private static Set<TopicPartition> partitions(Consumer<?, ?> consumer, String topic) {
+    return consumer.partitionsFor(topic).stream()
+        .map(it -> new TopicPartition(topic, it.partition()))
+        .collect(Collectors.toSet());
+  }
+
+  private static boolean isEmpty(Consumer<?, ?> consumer, Set<TopicPartition> partitions) {
+    if (partitions.isEmpty()) {
+      return true;
+    }
+    consumer.assign(partitions);
+    consumer.seekToBeginning(partitions);
+    Map<TopicPartition, Long> ends = consumer.endOffsets(partitions);
+    while (partitions.stream().anyMatch(it -> consumer.position(it) < ends.get(it))) {
+      if (!consumer.poll(Duration.ofMillis(100)).isEmpty()) {
+        return false;
+      }
+    }
+    return true;
   }
 
   private static NewTopic topic(String name) {

@@ -1,0 +1,63 @@
+//! A stream's totals for many past hours, cheaply enough to ask again and again.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use heyday_engine::live::{Bucket, Grain, WORLD};
+
+use super::sums::digest;
+use super::{Ask, Halt, Reader};
+use crate::History;
+
+const MINUTE: i64 = Grain::Minute.micros();
+const HOUR: i64 = Grain::Hour.micros();
+
+/// For one stream, the total of each minute's packs, with a digest of them.
+#[derive(Default)]
+pub struct PackedTotals(RefCell<BTreeMap<Bucket, (u128, u64)>>);
+
+impl PackedTotals {
+    pub fn forget_before(&mut self, time: i64) {
+        self.0.get_mut().retain(|bucket, _| bucket.times().end > time);
+    }
+}
+
+impl Reader {
+    /// The total of the hour before each of these whole minutes, which must be in order.
+    pub fn hourly_totals(
+        &self,
+        history: &History,
+        stream: &str,
+        ends: &[i64],
+        known: &PackedTotals,
+        wall_clock: i64,
+    ) -> Result<Vec<u64>, Halt> {
+        let (Some(&first), Some(&last)) = (ends.first(), ends.last()) else { return Ok(Vec::new()) };
+        let ask = Ask { stream, scope: WORLD, window_micros: HOUR, at: None };
+        let (_, minutes) = self.attempt(Some(history), ask, wall_clock, |reading| {
+            let (span, mut known) = (reading.span(Grain::Minute, first - HOUR..last), known.0.borrow_mut());
+            let mut minutes = BTreeMap::<i64, u64>::new();
+            for packs in span.packs.chunk_by(|a, b| a.bucket == b.bucket) {
+                let (bucket, source) =
+                    (packs[0].bucket, digest(|hash| packs.iter().for_each(|pack| pack.id.hash(hash))));
+                if known.get(&bucket).is_none_or(|&(its, _)| its != source) {
+                    let mut total = 0;
+                    reading.each_summary(packs, |_, part| {
+                        total += part.total();
+                        Ok(())
+                    })?;
+                    known.insert(bucket, (source, total));
+                }
+                minutes.insert(bucket.number, known[&bucket].1);
+            }
+            span.cells
+                .iter()
+                .for_each(|(bucket, cell)| *minutes.entry(bucket.number).or_default() += cell.total());
+            Ok(minutes)
+        })?;
+        let of_hour =
+            |&end: &i64| minutes.range((end - HOUR) / MINUTE..end / MINUTE).map(|(_, total)| total).sum();
+        Ok(ends.iter().map(of_hour).collect())
+    }
+}

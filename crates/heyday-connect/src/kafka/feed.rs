@@ -91,6 +91,7 @@ impl KafkaFeed {
         let gatherer = Gatherer {
             source,
             is_for_server: true,
+            inbox: None,
             len: BATCH,
             max_bytes: source.memory_bytes / 32,
             is_over,

@@ -15,11 +15,14 @@ use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 
 use super::avro::Failure;
+use super::inbox::{Inbox, Taken};
 use super::marks::{Mark, Marks};
 use super::{Fatal, Outlet, Source, persist};
 
 /// The clock is read after so many records, or when there are none.
 const CLOCK_EVERY: usize = 512;
+/// Short, since an inbox that fills meanwhile does not end it.
+const REST: Duration = Duration::from_millis(10);
 /// What a record takes once it is read, beside its own bytes, and what a summary takes for each of its own.
 const RECORD_BYTES: usize = 64;
 const SUMMARY_GROWTH: usize = 5;
@@ -52,27 +55,54 @@ pub(super) struct Batch {
 pub(super) struct Gatherer<'a> {
     pub source: &'a Source,
     pub is_for_server: bool,
+    pub inbox: Option<&'a Inbox<'a>>,
     /// A batch ends after this long, or with this much.
     pub len: Duration,
     pub max_bytes: usize,
     pub is_over: &'a AtomicBool,
 }
 
-fn letter(message: &BorrowedMessage<'_>, cause: &str) -> Letter {
-    let (partition, offset) = (message.partition().to_string(), message.offset().to_string());
-    let own = [
-        ("heyday-error", cause),
-        ("heyday-topic", message.topic()),
-        ("heyday-partition", &partition),
-        ("heyday-offset", &offset),
-    ];
-    let own = own.into_iter().map(|(key, value)| Header { key, value: Some(value.as_bytes()) });
-    let schema = schema_header(message).map(|value| Header { key: SCHEMA_HEADER, value: Some(value) });
-    let cut = |bytes: Option<&[u8]>, most: usize| bytes.map(|bytes| bytes[..bytes.len().min(most)].to_vec());
-    Letter {
-        key: cut(message.key(), LETTER_BYTES[0]),
-        value: cut(message.payload(), LETTER_BYTES[1]),
-        headers: own.chain(schema).fold(OwnedHeaders::new(), OwnedHeaders::insert),
+/// One record of a topic.
+pub(super) struct Fetched<'m> {
+    pub partition: i32,
+    pub offset: i64,
+    pub millis: Option<i64>,
+    pub key: Option<&'m [u8]>,
+    pub value: Option<&'m [u8]>,
+    /// From its header.
+    pub schema: Option<&'m [u8]>,
+}
+
+impl<'m> Fetched<'m> {
+    #[inline]
+    pub fn of(message: &'m BorrowedMessage<'_>, may_name_schema: bool) -> Self {
+        Self {
+            partition: message.partition(),
+            offset: message.offset(),
+            millis: message.timestamp().to_millis(),
+            key: message.key(),
+            value: message.payload(),
+            schema: may_name_schema.then(|| schema_header(message)).flatten(),
+        }
+    }
+
+    fn letter(&self, topic: &str, cause: &str) -> Letter {
+        let (partition, offset) = (self.partition.to_string(), self.offset.to_string());
+        let own = [
+            ("heyday-error", cause),
+            ("heyday-topic", topic),
+            ("heyday-partition", &partition),
+            ("heyday-offset", &offset),
+        ];
+        let own = own.into_iter().map(|(key, value)| Header { key, value: Some(value.as_bytes()) });
+        let schema = self.schema.map(|value| Header { key: SCHEMA_HEADER, value: Some(value) });
+        let cut =
+            |bytes: Option<&[u8]>, most: usize| bytes.map(|bytes| bytes[..bytes.len().min(most)].to_vec());
+        Letter {
+            key: cut(self.key, LETTER_BYTES[0]),
+            value: cut(self.value, LETTER_BYTES[1]),
+            headers: own.chain(schema).fold(OwnedHeaders::new(), OwnedHeaders::insert),
+        }
     }
 }
 
@@ -105,33 +135,32 @@ impl Gatherer<'_> {
         let (started, mut now, mut batch, mut json) =
             (Instant::now(), wall_clock(), Batch::default(), Vec::new());
         let (mut reader, mut wait) = (self.source.schema.reader(self.source.kind, now), Duration::ZERO);
+        let (mut taken, mut clock_read_at) = (Vec::new(), 0);
         while batch.bytes < self.max_bytes && !is_void() {
             let polled = consumer.poll(wait);
-            let checks_clock =
-                !wait.is_zero() || !matches!(polled, Some(Ok(_))) || batch.len % CLOCK_EVERY == 0;
-            wait = if polled.is_none() { Duration::from_millis(25) } else { Duration::ZERO };
+            // After a rebalance, what is there belongs to the next batch.
+            self.inbox.filter(|_| !is_void()).into_iter().for_each(|inbox| inbox.take(&mut taken));
+            let has_records = matches!(polled, Some(Ok(_))) || !taken.is_empty();
+            let checks_clock = !wait.is_zero() || !has_records || batch.len >= clock_read_at + CLOCK_EVERY;
+            wait = if polled.is_none() && taken.is_empty() { REST } else { Duration::ZERO };
             if checks_clock {
-                now = wall_clock();
+                (now, clock_read_at) = (wall_clock(), batch.len);
                 reader.set_clock(now);
             }
-            match polled {
-                Some(Ok(message)) if !self.take(&message, now, &mut reader, &mut json, &mut batch)? => {
-                    return Ok(None);
+            let one = polled.iter().map(|polled| match polled {
+                Ok(message) => Ok(Fetched::of(message, self.source.avro.is_some())),
+                Err(error) => Err(error.clone()),
+            });
+            for fetched in one.chain(taken.iter().map(Taken::read)) {
+                match fetched {
+                    Ok(record) if !self.take(&record, now, &mut reader, &mut json, &mut batch)? => {
+                        return Ok(None);
+                    }
+                    Ok(_) => {}
+                    Err(error) => self.mind(error, &mut batch)?,
                 }
-                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
-                    batch.is_out_of_range = true
-                }
-                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => bail!(error),
-                // The library would go on after these records, and so lose them.
-                Some(Err(KafkaError::MessageConsumption(
-                    code @ (RDKafkaErrorCode::BadCompression
-                    | RDKafkaErrorCode::BadMessage
-                    | RDKafkaErrorCode::NotImplemented),
-                ))) => {
-                    bail!(Fatal(format!("some records of `{}` cannot be read: {code}", self.source.topic)))
-                }
-                _ => {}
             }
+            taken.clear();
             if checks_clock && (started.elapsed() >= self.len || self.is_over.load(Ordering::Relaxed)) {
                 break;
             }
@@ -147,22 +176,36 @@ impl Gatherer<'_> {
         Ok((!is_void()).then_some(batch))
     }
 
+    fn mind(&self, error: KafkaError, batch: &mut Batch) -> Result<()> {
+        match error {
+            KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset) => batch.is_out_of_range = true,
+            KafkaError::MessageConsumptionFatal(_) => bail!(error),
+            // The library would go on after these records, and so lose them.
+            KafkaError::MessageConsumption(
+                code @ (RDKafkaErrorCode::BadCompression
+                | RDKafkaErrorCode::BadMessage
+                | RDKafkaErrorCode::NotImplemented),
+            ) => bail!(Fatal(format!("some records of `{}` cannot be read: {code}", self.source.topic))),
+            _ => {}
+        }
+        Ok(())
+    }
+
     /// Returns false if it had to be left unread.
     #[inline]
     fn take(
         &self,
-        message: &BorrowedMessage<'_>,
+        record: &Fetched<'_>,
         now: i64,
         reader: &mut BodyReader<'_>,
         json: &mut Vec<u8>,
         batch: &mut Batch,
     ) -> Result<bool> {
-        let (source, value) = (self.source, message.payload().unwrap_or_default());
+        let (source, value) = (self.source, record.value.unwrap_or_default());
         (batch.len, batch.bytes) = (batch.len + 1, batch.bytes + RECORD_BYTES + value.len());
         let mut body = if value.is_empty() { Err("the record has no value".to_owned()) } else { Ok(value) };
-        let millis = message.timestamp().to_millis();
         if self.is_for_server {
-            batch.marks.insert(message.partition(), Mark::of(message, millis));
+            batch.marks.insert(record.partition, Mark::of(record));
         }
         if self.is_for_server && parcel::is_parcel(value) {
             match parcel::unpack(value, &source.stream, now) {
@@ -173,7 +216,7 @@ impl Gatherer<'_> {
                     return Ok(true);
                 }
                 Err(fault @ Fault::Newer(_)) => {
-                    bail!(Fatal(format!("offset {} of `{}`: {fault}", message.offset(), source.topic)))
+                    bail!(Fatal(format!("offset {} of `{}`: {fault}", record.offset, source.topic)))
                 }
                 // Avro can start with any bytes.
                 Err(_) if source.avro.is_some() => {}
@@ -181,7 +224,7 @@ impl Gatherer<'_> {
             }
         }
         if let (Some(avro), Ok(_)) = (&source.avro, &body) {
-            let decode = || match avro.to_json(value, schema_header(message), json) {
+            let decode = || match avro.to_json(value, record.schema, json) {
                 Err(Failure::Outage(error)) => Err(error),
                 Err(Failure::BadRecord(cause)) => Ok(Err(cause)),
                 Ok(()) => Ok(Ok(())),
@@ -192,7 +235,7 @@ impl Gatherer<'_> {
             body = decoded.map(|()| &json[..]);
         }
 
-        let sent = millis.map_or(now, |millis| millis.saturating_mul(1_000));
+        let sent = record.millis.map_or(now, |millis| millis.saturating_mul(1_000));
         batch.note_sent(sent);
         let cause = body.map_or_else(Some, |body| {
             let mut first = None;
@@ -208,7 +251,7 @@ impl Gatherer<'_> {
         }
         if let Some(cause) = cause {
             batch.bytes += 8 * RECORD_BYTES + cause.len();
-            batch.letters.push(letter(message, &cause[..cause.floor_char_boundary(1_000)]));
+            batch.letters.push(record.letter(&source.topic, &cause[..cause.floor_char_boundary(1_000)]));
         }
         Ok(true)
     }

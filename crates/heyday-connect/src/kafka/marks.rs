@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use heyday_store::Progress;
-use rdkafka::Message;
-use rdkafka::message::BorrowedMessage;
 
+use super::gather::Fetched;
 use super::offsets::Offsets;
 use super::{Fatal, Source};
 
@@ -21,8 +20,8 @@ pub(super) type Marks = BTreeMap<i32, Mark>;
 
 impl Mark {
     #[inline]
-    pub fn of(message: &BorrowedMessage<'_>, millis: Option<i64>) -> Self {
-        Self { offset: message.offset(), millis: millis.unwrap_or(-1) }
+    pub fn of(record: &Fetched<'_>) -> Self {
+        Self { offset: record.offset, millis: record.millis.unwrap_or(-1) }
     }
 }
 
@@ -61,10 +60,9 @@ impl Source {
             topic,
             &read.map(|(&partition, mark)| (partition, mark.offset)).collect(),
             |record| {
-                let (found, known) =
-                    (Mark::of(record, record.timestamp().to_millis()), marks[&record.partition()]);
+                let (found, known) = (Mark::of(record), marks[&record.partition]);
                 if found.offset == known.offset && found != known {
-                    changed = Some((record.partition(), known.offset));
+                    changed = Some((record.partition, known.offset));
                 }
             },
         )?;

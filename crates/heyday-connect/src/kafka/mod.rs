@@ -5,6 +5,7 @@ mod bans;
 mod client;
 mod feed;
 mod gather;
+mod inbox;
 mod marks;
 mod offsets;
 mod outlet;

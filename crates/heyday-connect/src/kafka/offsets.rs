@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use heyday_store::wall_clock;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::Messages;
+use super::gather::Fetched;
 use super::{Fatal, PATIENCE, Source};
 
 /// For each partition, the next one.
@@ -84,7 +84,7 @@ impl Source {
         &self,
         topic: &str,
         from: &Offsets,
-        mut visit: impl FnMut(&BorrowedMessage<'_>),
+        mut visit: impl FnMut(&Fetched<'_>),
     ) -> Result<()> {
         let settings =
             [("group.id", &*self.group), ("auto.offset.reset", "earliest"), ("enable.partition.eof", "true")];
@@ -95,7 +95,7 @@ impl Source {
             ensure!(started.elapsed() < 3 * PATIENCE, "the topic `{topic}` could not be read");
             match consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(record)) if left.remove(&record.partition()).is_some() => {
-                    visit(&record);
+                    visit(&Fetched::of(&record, false));
                     consumer.pause(&to_list(topic, &[(record.partition(), 0)].into()))?;
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => _ = left.remove(&partition),

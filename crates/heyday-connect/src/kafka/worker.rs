@@ -22,6 +22,7 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use super::bans::Bans;
 use super::client::Messages;
 use super::gather::{Batch, Gatherer};
+use super::inbox::Inbox;
 use super::offsets::{self, Offsets};
 use super::status::Status;
 use super::{Fatal, Metrics, Outlet, PATIENCE, Source, persist};
@@ -162,11 +163,15 @@ impl Worker {
             Outlet::with(&source.cluster, &[("transactional.id", id)])?,
         );
         outlet.0.init_transactions(3 * PATIENCE)?;
+        // Posts and Avro take far longer to read than to fetch, and can grow too much to be taken many at a time.
+        let is_light = source.kind == Kind::Events && source.avro.is_none();
+        let inbox = is_light.then(|| Inbox::new(&consumer, &source.topic, &partitions)).transpose()?;
         consumer.subscribe(&[&source.topic])?;
 
         let gatherer = Gatherer {
             source,
             is_for_server: false,
+            inbox: inbox.as_ref(),
             len: BATCH,
             max_bytes: source.memory_bytes / 6,
             is_over,

@@ -55,7 +55,7 @@ impl BodyReader<'_> {
     ) -> usize {
         let Self { schema, kind, arrival, ref mut piece, ref mut terms, ref mut row, .. } = *self;
         let (paths, mut framing) = (&schema.paths[kind as usize], Framing::new(body));
-        let (is_all_utf8, mut term_bytes) = (str::from_utf8(body).is_ok(), 0);
+        let (is_all_utf8, mut term_bytes) = (body.is_ascii() || str::from_utf8(body).is_ok(), 0);
         let mut indexes = 0..;
         while let (Some(record), Some(index)) = (framing.next(), indexes.next())
             && term_bytes <= schema.limits.term_bytes

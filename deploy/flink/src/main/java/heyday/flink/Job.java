@@ -22,7 +22,7 @@ public final class Job {
     Options options = Options.of(arguments);
     Topics.makeMissing(options);
     StreamExecutionEnvironment flink = StreamExecutionEnvironment.getExecutionEnvironment();
-    if (!flink.getConfiguration().contains(StateRecoveryOptions.SAVEPOINT_PATH)) {
+    if (flink.getConfiguration().getOptional(StateRecoveryOptions.SAVEPOINT_PATH).isEmpty()) {
       Topics.refuseRepeats(options);
     }
     if (!flink.getCheckpointConfig().isCheckpointingEnabled()) {

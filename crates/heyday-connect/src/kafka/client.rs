@@ -31,10 +31,13 @@ const OWN: [&str; 6] = [
     "request.required.acks",
 ];
 /// A user may override these.
-const USUAL: [(&str, &str); 12] = [
+const USUAL: [(&str, &str); 14] = [
     ("client.id", "heyday"),
     ("enable.metrics.push", "false"),
     ("compression.type", "lz4"),
+    // So that workers soon read a new partition. The age is the library's own, which would follow the interval down.
+    ("topic.metadata.refresh.interval.ms", "10000"),
+    ("metadata.max.age.ms", "900000"),
     // Keys go where Java's clients put them.
     ("partitioner", "murmur2_random"),
     ("queue.buffering.max.kbytes", "16384"),
@@ -63,9 +66,10 @@ impl ClientContext for Messages {
         tracing::debug!(facility, said, "librdkafka");
     }
 
-    fn error(&self, _: KafkaError, reason: &str) {
-        let mut last = self.last.lock();
-        if last.is_none_or(|time| time.elapsed() >= PATIENCE) {
+    fn error(&self, error: KafkaError, reason: &str) {
+        let (mut last, is_end) =
+            (self.last.lock(), error.rdkafka_error_code() == Some(RDKafkaErrorCode::PartitionEOF));
+        if !is_end && last.is_none_or(|time| time.elapsed() >= PATIENCE) {
             tracing::warn!(reason, "trouble with Kafka");
             *last = Some(Instant::now());
         }

@@ -64,7 +64,10 @@ impl Taken<'_> {
 }
 
 /// It gets some partitions' records instead of the consumer's `poll`, which must still be called for all else.
-pub(super) struct Inbox<'c>(Queue<'c>);
+pub(super) struct Inbox<'c> {
+    all: Queue<'c>,
+    partitions: Vec<Queue<'c>>,
+}
 
 impl<'c> Inbox<'c> {
     /// The partitions must not be assigned yet, or their first records would be left behind in the other queue.
@@ -79,13 +82,21 @@ impl<'c> Inbox<'c> {
         };
         // SAFETY: the client is borrowed.
         let all = own(unsafe { sys::rd_kafka_queue_new(client) })?;
-        for &partition in partitions {
+        let of = |&partition: &i32| {
             // SAFETY: the client is borrowed, and the name is only read during the call.
-            let one = own(unsafe { sys::rd_kafka_queue_get_partition(client, topic.as_ptr(), partition) })?;
+            own(unsafe { sys::rd_kafka_queue_get_partition(client, topic.as_ptr(), partition) })
+        };
+        let inbox = Self { all, partitions: partitions.iter().map(of).collect::<Result<_>>()? };
+        inbox.attach();
+        Ok(inbox)
+    }
+
+    /// It must follow each assignment, since librdkafka detaches a partition that is taken away. Records wait till then.
+    pub fn attach(&self) {
+        for partition in &self.partitions {
             // SAFETY: both handles are valid, and the first queue takes a reference of its own to the second.
-            unsafe { sys::rd_kafka_queue_forward(one.0.as_ptr(), all.0.as_ptr()) };
+            unsafe { sys::rd_kafka_queue_forward(partition.0.as_ptr(), self.all.0.as_ptr()) };
         }
-        Ok(Self(all))
     }
 
     /// Adds what is there without waiting. The consumer's position is then past all of it.
@@ -94,7 +105,7 @@ impl<'c> Inbox<'c> {
         let mut messages = [null_mut(); MOST_RECORDS];
         // SAFETY: the handle is valid, and the array has room for that many.
         let len = unsafe {
-            sys::rd_kafka_consume_batch_queue(self.0.0.as_ptr(), 0, messages.as_mut_ptr(), MOST_RECORDS)
+            sys::rd_kafka_consume_batch_queue(self.all.0.as_ptr(), 0, messages.as_mut_ptr(), MOST_RECORDS)
         };
         let filled = messages[..len.try_into().unwrap_or(0)].iter().copied().filter_map(NonNull::new);
         into.extend(filled.map(|message| Taken(message, PhantomData)));

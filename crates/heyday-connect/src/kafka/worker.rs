@@ -183,6 +183,7 @@ impl Worker {
                 self.status
                     .set_stored(&share.as_ref().map(|share: &Share| share.next.clone()).unwrap_or_default());
                 cap.clear();
+                inbox.iter().for_each(Inbox::attach);
             }
             let batch = gatherer.gather(&consumer, || member.has_changed.load(Ordering::Relaxed))?;
             let (Some(mut batch), Some(share)) = (batch, &mut share) else { continue };

@@ -2,7 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use heyday_connect::clients::rdkafka::Message;
+
 use super::super::trends::{only_hashtags, steady};
+use super::kafka::header;
 use super::*;
 
 /// Produces without a pause for as long as `faults` take.
@@ -55,6 +58,62 @@ fn totals_stay_exact_when_workers_are_added_killed_frozen_and_removed() {
     truth.is_in(&server);
     eventually(|| workers[1..].iter().all(|worker| worker.sum("kafka_lag") == 0.0));
     truth.is_in(&Server::start(&topic.summaries("events")));
+}
+
+/// Partitions that a worker starts with are read in batches, by `unsafe` code, and later ones by the library's own `poll`.
+#[test]
+fn a_partition_that_is_added_is_read_as_the_first_was() {
+    let (_turn, topic, sent) = (need(&[Service::Kafka]), Topic::new(1), (now() - HOUR - MINUTE) * 1_000);
+    let (_worker, server) = (topic.worker("events", ""), Server::start(&topic.summaries("events")));
+    let values = Vec::from_iter((0..1_000).map(|n| match n % 100 {
+        0 => String::new(),
+        1 => format!("bad {n}"),
+        _ => json!({"item_id": format!("é{}", n % 7)}).to_string(),
+    }));
+    let fill = |topic: &Topic, partition| {
+        topic.send(values.iter().enumerate().map(|(n, value)| {
+            let mut record = topic.record(value.as_bytes()).partition(partition);
+            record.key = (n % 3 > 0).then_some(&b"key"[..n % 4]);
+            record.payload = record.payload.filter(|_| n % 200 > 0);
+            record.timestamp = (n % 2 == 0).then_some(sent);
+            record
+        }));
+    };
+    fill(&topic, 0);
+    let lists = |times: u64| {
+        [("window=2h", 980), ("window=1h", 490)].map(|(query, total)| server.list(query, times * total))
+    };
+    let first = lists(1);
+    topic.grow(2);
+    fill(&Topic::with_name(&topic.name), 1);
+    for (once, twice) in first.iter().zip(&lists(2)) {
+        assert_eq!(
+            counts(twice),
+            Vec::from_iter(counts(once).into_iter().map(|(item, count)| (item, 2 * count)))
+        );
+    }
+    let letters = topic::records(&format!("{}.dead", topic.name), 40);
+    let of = |partition| {
+        let its = letters.iter().filter(|letter| header(letter, "heyday-partition") == partition);
+        BTreeMap::from_iter(
+            its.map(|letter| (header(letter, "heyday-offset"), (letter.key(), letter.payload()))),
+        )
+    };
+    assert_eq!((of("0").len(), of("0")), (20, of("1")));
+}
+
+#[test]
+fn a_worker_goes_on_with_a_partition_that_it_is_given_again() {
+    let (_turn, topic, mut truth) = (need(&[Service::Kafka]), Topic::new(2), Truth::default());
+    let (first, server) = (topic.worker("events", ""), Server::start(&topic.summaries("events")));
+    under_traffic(&topic, &mut truth, || {
+        commits_again(&first);
+        let mut second = topic.worker("events", "");
+        commits_again(&second);
+        second.signal(Signal::TERM);
+        assert!(second.child.wait().unwrap().success());
+    });
+    truth.is_in(&server);
 }
 
 #[test]

@@ -62,49 +62,68 @@ pub fn workers() -> Result<()> {
     Ok(())
 }
 
-/// From when an event was due to be written to `heyday send`, until the API's total has it.
+/// Tries lower rates until the brokers take events as fast as they are due.
 pub fn freshness() -> Result<()> {
     build("full")?;
     let _services = Services::start(&[Service::Kafka, Service::Redis])?;
+    println!(
+        "| Events a second | Sent late by | Median | 95% | Cores: sender | Worker | Server | Its memory | The API's time a list |"
+    );
+    println!("|{}", "---|".repeat(9));
+    for sixths in [6, 4, 2, 1] {
+        if freshness_at(EVENTS_PER_SECOND * sixths / 6)? < Duration::from_secs(1) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// From when an event was due to be written to `heyday send`, until the API's total has it. Returns how late the last
+/// one was sent.
+fn freshness_at(rate: u64) -> Result<Duration> {
     let (topic, store, mut drift) = (Topic::new()?, format!("--redis {}", redis::URL), Drift::new(200_000));
-    let ((server, _workers), api) = (topic.readers(1, "wall", &store)?, Server::start_as("api", &store)?);
+    let ((server, workers), api) = (topic.readers(1, "wall", &store)?, Server::start_as("api", &store)?);
     let mut sender = topic.sender("user")?;
     let (mut pipe, step) =
         (sender.stdin.take().context("it has a pipe")?, Duration::from_secs(1) / WRITES_PER_SECOND as u32);
     let ([first, writes], started) = (SECONDS.map(|seconds| seconds * WRITES_PER_SECOND), Instant::now());
     let writer = std::thread::spawn(move || {
-        (0..writes).try_for_each(|write| {
+        for write in 0..writes {
             let mut lines = Vec::new();
-            (0..EVENTS_PER_SECOND / WRITES_PER_SECOND)
-                .for_each(|_| write_event(&mut lines, &mut drift, false, None));
+            (0..rate / WRITES_PER_SECOND).for_each(|_| write_event(&mut lines, &mut drift, false, None));
             std::thread::sleep((step * write as u32).saturating_sub(started.elapsed()));
-            pipe.write_all(&lines)
-        })
+            pipe.write_all(&lines)?;
+        }
+        let seconds = heyday_services::processor_seconds(sender.id())?;
+        drop(pipe);
+        ensure!(sender.wait()?.success(), "heyday send failed");
+        Ok((started.elapsed().saturating_sub(step * writes as u32), seconds))
     });
     let (mut ages, agent, path) = (Vec::new(), agent(), "/v1/trending?window=1h&k=30");
+    // Redis may still hold the list of an earlier run, whose total is larger than all that is due.
+    let due = || (started.elapsed().as_secs_f64() * rate as f64) as u64 + rate / WRITES_PER_SECOND;
     while ages.len() < writes as usize {
         std::thread::sleep(step);
-        let total = api.json(&agent, path).map_or(0, |list| list["total"].as_u64().unwrap_or(0));
-        let shown = ages.len() as u64..total / (EVENTS_PER_SECOND / WRITES_PER_SECOND);
-        ages.extend(shown.map(|write| started.elapsed().saturating_sub(step * write as u32).as_secs_f64()));
+        ensure!(started.elapsed().as_secs() < 600, "some events never showed");
+        let total = api.json(&agent, path).ok().and_then(|list| list["total"].as_u64());
+        let shown = total.filter(|&total| total <= due()).unwrap_or(0) / (rate / WRITES_PER_SECOND);
+        let age = |write| started.elapsed().saturating_sub(step * write as u32).as_secs_f64();
+        ages.extend((ages.len() as u64..shown).map(age));
     }
-    writer.join().expect("it does not panic")?;
-    ensure!(sender.wait()?.success(), "heyday send failed");
+    let (lateness, sending) = writer.join().expect("it does not panic")?;
     let mut ages = ages.split_off(first as usize);
     ages.sort_by(f64::total_cmp);
     let [half, most] = [50, 95].map(|percent| ages[ages.len() * percent / 100]);
-    println!(
-        "At {EVENTS_PER_SECOND} events a second, half showed within {half:.1} s and 95% within {most:.1} s."
-    );
-    let cores = server.processor_seconds()? / started.elapsed().as_secs_f64();
-    println!("The server took {cores:.2} of a core and {:.0} MB, with publishing.", server.peak_megabytes()?);
+    let [sender, worker, serving] = [sending, workers[0].processor_seconds()?, server.processor_seconds()?]
+        .map(|seconds| seconds / started.elapsed().as_secs_f64());
+    let (late, megabytes) = (lateness.as_secs_f64(), server.peak_megabytes()?);
 
-    drop(server);
+    drop((server, workers));
     let before = api.processor_seconds()?;
     let reads = 5.0 / seconds_per_request(&api.url(path))?;
+    let micros = (api.processor_seconds()? - before) * 1e6 / reads;
     println!(
-        "The API took {:.1} µs of processor time for a list of 30.",
-        (api.processor_seconds()? - before) * 1e6 / reads
+        "| {rate} | {late:.1} s | {half:.1} s | {most:.1} s | {sender:.2} | {worker:.2} | {serving:.2} | {megabytes:.0} MB | {micros:.1} µs |"
     );
-    Ok(())
+    Ok(lateness)
 }

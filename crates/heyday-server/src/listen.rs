@@ -94,8 +94,8 @@ async fn serve(stream: TcpStream, app: &Arc<App>) {
     let mut builder = http1::Builder::new();
     // The timer for a head starts when the last reply ends, so it covers idle connections too.
     builder.timer(TokioTimer::new()).header_read_timeout(app.config.timeout).max_buf_size(BUFFER_BYTES);
-    // Replies are small, and one buffer goes through the kernel quicker than two.
-    builder.writev(false);
+    // Otherwise a connection copies each reply, and keeps the room that its largest one took.
+    builder.writev(true);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
     tokio::select! {
         biased;

@@ -125,6 +125,32 @@ fn distinct_keys_scattered_over_a_month_stay_within_the_memory_cap() {
         );
         assert_eq!(server.get("/v1/trending?window=7d&k=1000").status, 200);
     }
+    assert_within_128_megabytes(&server);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_idle_connection_keeps_nothing_of_a_long_list() {
+    let server = Server::start("--memory 128MB");
+    server.post("", String::from_iter((0..1_000).map(|n| events(&format!("{n:0>1000}"), 1))));
+    server.list("", 1_000);
+    let read_and_stay = |_| {
+        let mut stream =
+            BufReader::new(server.connect("GET /v1/trending?k=1000 HTTP/1.1\r\nhost: localhost\r\n\r\n"));
+        let head =
+            Vec::from_iter((&mut stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
+        let length =
+            head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
+        assert!(length > 1_000_000);
+        stream.read_exact(&mut vec![0; length]).unwrap();
+        stream
+    };
+    let _idle = Vec::from_iter((0..200).map(read_and_stay));
+    assert_within_128_megabytes(&server);
+}
+
+#[cfg(target_os = "linux")]
+fn assert_within_128_megabytes(server: &Server) {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
     let kibibytes: u64 =
         status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).unwrap().parse().unwrap();

@@ -76,7 +76,7 @@ impl App {
             snapshots: postgres.as_ref().map(|database| for_postgres.guard(database.snapshots.clone())),
             orders: postgres.map(|database| for_postgres.guard(database.orders)),
             profiles: profiles.map(|store| for_profiles.guard(store)),
-            backlog: Arc::new(Backlog::new(config.backlog_bytes())),
+            backlog: Arc::new(Backlog::new(config.memory_bytes)),
             subscribers: Arc::new(Semaphore::new((config.max_connections * 3).div_ceil(4))),
             published: Published::new(config.published_bytes()),
             metrics: Metrics::default(),

@@ -66,11 +66,6 @@ impl Config {
         self.schemas.get(stream).unwrap_or(&self.default_schema)
     }
 
-    /// For requests that are being received, parsed or logged.
-    pub(crate) fn backlog_bytes(&self) -> usize {
-        self.memory_bytes / 8
-    }
-
     /// For lists that were computed elsewhere.
     pub(crate) fn published_bytes(&self) -> usize {
         self.memory_bytes / 16

@@ -9,6 +9,7 @@ mod app;
 mod breaker;
 mod config;
 mod listen;
+mod memory;
 mod metrics;
 mod moderation;
 mod operations;
@@ -24,6 +25,7 @@ mod trends;
 mod write;
 
 pub use crate::config::{Config, Counting, Database, MoreMetrics, Stores, Tokens};
+pub use crate::memory::is_near_cap;
 pub use crate::parameters::check_stream_name;
 pub use crate::people::{JwtKeys, Verifier};
 pub use crate::process::{Job, api, serve, work};

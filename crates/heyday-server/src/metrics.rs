@@ -142,7 +142,7 @@ pub(crate) fn respond(registry: &Registry) -> Response {
 /// With the metrics that every process has.
 pub(crate) fn registry(memory_bytes: usize) -> Registry {
     let mut registry = Registry::with_prefix("heyday");
-    let resident = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
+    let resident = crate::memory::resident_bytes();
     registry.register("memory_bytes", "Resident memory", ConstGauge::new(resident as f64));
     registry.register("memory_limit_bytes", "What --memory allows", ConstGauge::new(memory_bytes as f64));
     registry

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 
 use super::maker::{Answer, Maker};
 use super::question::Question;
-use crate::Counting;
 use crate::problem::Problem;
+use crate::{Counting, is_near_cap};
 
 /// An answer is served as it is for its lifetime, and while it is being made anew for this much of it more.
 const GRACE: f32 = 0.75;
@@ -71,9 +71,11 @@ pub(crate) struct Answers {
     crowded_at: Mutex<Option<Instant>>,
     quick_makers: Semaphore,
     slow_makers: Semaphore,
+    lone_maker: tokio::sync::Mutex<()>,
     /// A busy server's renewals queue here first, so that a question which has no answer yet never waits behind them all.
     slow_renewals: Semaphore,
     idle_histories: Mutex<Vec<History>>,
+    cap_bytes: usize,
 }
 
 impl Answers {
@@ -81,11 +83,13 @@ impl Answers {
         Self {
             disk,
             cache: Cache::with_weighter(4_096, counting.settings.reply_cache_bytes() as u64, ByBytes),
+            cap_bytes: counting.settings.memory_bytes,
             maker: Maker::new(pipeline, counting),
             under_way: Mutex::default(),
             crowded_at: Mutex::default(),
             quick_makers: Semaphore::new(QUICK_MAKERS),
             slow_makers: Semaphore::new(SLOW_MAKERS),
+            lone_maker: tokio::sync::Mutex::default(),
             slow_renewals: Semaphore::new(SLOW_MAKERS - 1),
             idle_histories: Mutex::default(),
         }
@@ -152,15 +156,26 @@ impl Answers {
         let pool = if can_wait { BACKGROUND.handle().clone() } else { Handle::current() };
         if last.is_some() {
             let (answers, question) = (self.clone(), question.clone());
-            match in_turn(&self.quick_makers, &pool, move || answers.maker.make(None, &question, None)).await
-            {
+            let _turn = self.quick_makers.acquire().await;
+            match on(&pool, move || answers.maker.make(None, &question, None)).await {
                 Err(Halt::NeedsHistory) => {}
                 made => return made,
             }
         }
-        let _turn = if can_wait { Some(self.slow_renewals.acquire().await) } else { None };
+        let _place = if can_wait { Some(self.slow_renewals.acquire().await) } else { None };
+        let _turn = self.slow_turn().await;
         let (answers, question) = (self.clone(), question.clone());
-        in_turn(&self.slow_makers, &pool, move || answers.make_from_history(&question, last.as_deref())).await
+        on(&pool, move || answers.make_from_history(&question, last.as_deref())).await
+    }
+
+    /// Near the memory cap, it waits for the others to end first.
+    async fn slow_turn(&self) -> impl Sized {
+        let turn = self.slow_makers.acquire().await;
+        let alone = match self.lone_maker.try_lock() {
+            Err(_) if is_near_cap(self.cap_bytes) => Some(self.lone_maker.lock().await),
+            alone => alone.ok(),
+        };
+        (turn, alone)
     }
 
     fn make_from_history(&self, question: &Question, last: Option<&Answer>) -> Result<Answer, Halt> {
@@ -172,12 +187,10 @@ impl Answers {
     }
 }
 
-async fn in_turn(
-    turns: &Semaphore,
+async fn on(
     pool: &Handle,
     make: impl FnOnce() -> Result<Answer, Halt> + Send + 'static,
 ) -> Result<Answer, Halt> {
-    let _turn = turns.acquire().await;
     pool.spawn_blocking(make).await.map_err(|error| Halt::Refused(Refusal::Unavailable(error.to_string())))?
 }
 

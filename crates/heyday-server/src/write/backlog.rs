@@ -3,12 +3,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use axum::http::StatusCode;
 
+use crate::is_near_cap;
 use crate::problem::Problem;
 
-/// The memory of the writes that are under way.
+/// The memory of the requests that are being received, parsed or logged.
 pub(crate) struct Backlog {
     bytes: AtomicUsize,
-    max_bytes: usize,
+    cap_bytes: usize,
 }
 
 /// One write's part of the backlog, until it is dropped.
@@ -18,8 +19,14 @@ pub(super) struct Ticket {
 }
 
 impl Backlog {
-    pub fn new(max_bytes: usize) -> Self {
-        Self { bytes: AtomicUsize::new(0), max_bytes }
+    /// `cap_bytes` is the whole process's.
+    pub fn new(cap_bytes: usize) -> Self {
+        Self { bytes: AtomicUsize::new(0), cap_bytes }
+    }
+
+    /// Near the cap, large writes go one at a time.
+    fn has_room(&self, own: usize, others: usize) -> bool {
+        own + others <= self.cap_bytes / 8 && (others <= self.cap_bytes / 64 || !is_near_cap(self.cap_bytes))
     }
 
     pub fn bytes(&self) -> usize {
@@ -34,10 +41,9 @@ impl Ticket {
 
     /// A write that is alone always has room.
     pub fn grow(&mut self, bytes: usize) -> Result<(), Problem> {
-        let before = self.backlog.bytes.fetch_add(bytes, Ordering::Relaxed);
-        let is_alone = before == self.bytes;
+        let others = self.backlog.bytes.fetch_add(bytes, Ordering::Relaxed) - self.bytes;
         self.bytes += bytes;
-        if is_alone || before + bytes <= self.backlog.max_bytes {
+        if others == 0 || self.backlog.has_room(self.bytes, others) {
             return Ok(());
         }
         self.shrink_to(0);

@@ -84,7 +84,15 @@ impl Threads {
 impl Downstream for Threads {
     fn count(&mut self, stream: &str, admitted: Admitted) {
         let (bytes, max_bytes) = (admitted.events.counted_bytes(), self.counts.settings.queue_bytes());
-        let mut state = self.hurry(|state| state.cut.is_none() && state.waiting_bytes < max_bytes);
+        // What is not counted yet must not take the open cells far past their share.
+        let most_open_bytes = self.counts.settings.open_bytes() / 4 * 5;
+        let fits = |state: &State| match state.waiting_bytes + state.counting_bytes {
+            0 => true,
+            ahead => {
+                state.waiting_bytes < max_bytes && state.stats.open_bytes + ahead + bytes <= most_open_bytes
+            }
+        };
+        let mut state = self.hurry(|state| state.cut.is_none() && fits(state));
         state.waiting_bytes += bytes;
         state.batches.entry(stream.into()).or_default().push(admitted);
         state.stats.uncounted_since.get_or_insert_with(Instant::now);

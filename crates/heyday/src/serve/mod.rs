@@ -67,6 +67,7 @@ pub fn work(flags: WorkerFlags, file: &ConfigFile) -> Result<()> {
 /// It must come before any thread.
 fn begin(flags: &ProcessFlags, memory_bytes: usize) {
     memory::limit_what_is_kept(memory_bytes / 128, Some(memory_bytes / 256_000_000 + 1));
+    memory::give_back_near(memory_bytes);
     let messages = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(flags.message_level);
     let messages = messages.with_target(false).log_internal_errors(false);
     match flags.message_format.map_or(io::stderr().is_terminal(), |format| format == MessageFormat::Text) {

@@ -3,8 +3,8 @@
 //! Only committed offsets are believed. After a rebalance or any failure it drops what it holds and reads on from
 //! them, so it needs to know nothing of how a transaction ended.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -41,7 +41,7 @@ pub struct Worker {
 /// The partitions that are this member's in one generation of the group.
 struct Share {
     /// As it was when they were given. Later the client may blank it, and a broker checks no blank one.
-    membership: ConsumerGroupMetadata,
+    membership: Arc<ConsumerGroupMetadata>,
     committed: Offsets,
     next: Offsets,
 }
@@ -65,7 +65,7 @@ impl ClientContext for Member {
 
 impl Member {
     fn take_up(&self, consumer: &BaseConsumer<Self>, given: &TopicPartitionList) -> Result<Share> {
-        let membership = consumer.group_metadata().context("the consumer has no group")?;
+        let membership = Arc::new(consumer.group_metadata().context("the consumer has no group")?);
         let partitions = Vec::from_iter(given.elements().iter().map(|element| element.partition()));
         let mut committed = Offsets::new();
         if !partitions.is_empty() {
@@ -160,7 +160,7 @@ impl Worker {
         source.cluster.make_topic(&source.dead_letters, None, &[])?;
         let (mut bans, outlet) = (
             Bans::follow(source, &self.summaries)?,
-            Outlet::with(&source.cluster, &[("transactional.id", id)])?,
+            Arc::new(Outlet::with(&source.cluster, &[("transactional.id", id)])?),
         );
         outlet.0.init_transactions(3 * PATIENCE)?;
         // Posts and Avro take far longer to read than to fetch, and can grow too much to be taken many at a time.
@@ -203,7 +203,7 @@ impl Worker {
         Ok(())
     }
 
-    fn commit(&self, mut batch: Batch, share: &mut Share, outlet: &Outlet) -> Result<()> {
+    fn commit(&self, mut batch: Batch, share: &mut Share, outlet: &Arc<Outlet>) -> Result<()> {
         let (source, events) =
             (&*self.source, Vec::from_iter(batch.records.drain(..).map(|record| record.events)));
         let parcels = parcel::pack(
@@ -216,16 +216,26 @@ impl Worker {
         outlet.0.begin_transaction()?;
         parcels.iter().try_for_each(|parcel| outlet.send(&self.summaries, None, parcel))?;
         batch.send_letters(source, outlet)?;
-        outlet.0.send_offsets_to_transaction(
-            &offsets::to_list(&source.topic, &share.next),
-            &share.membership,
-            PATIENCE,
-        )?;
+        self.send_offsets(share, outlet.clone())?;
         outlet.flush()?;
         outlet.0.commit_transaction(PATIENCE)?;
         share.committed.clone_from(&share.next);
         self.status.set_stored(&share.next);
         self.status.observe(batch.len, batch.letters.len(), batch.sent);
         Ok(())
+    }
+
+    /// When a broker has died, librdkafka may wait for the group's coordinator for ever, whatever the timeout. Such a
+    /// call is left behind with its producer, which the next one fences.
+    fn send_offsets(&self, share: &Share, outlet: Arc<Outlet>) -> Result<()> {
+        let (offsets, membership) =
+            (offsets::to_list(&self.source.topic, &share.next), share.membership.clone());
+        let (sender, outcome) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || {
+            sender.send(outlet.0.send_offsets_to_transaction(&offsets, &membership, PATIENCE)).ok();
+        })?;
+        Ok(outcome
+            .recv_timeout(PATIENCE + BATCH)
+            .context("the group's coordinator did not take the offsets")??)
     }
 }

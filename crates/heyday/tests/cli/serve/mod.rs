@@ -198,10 +198,6 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            eprintln!("heyday {} said:", self.flags);
-            self.messages.by_ref().lines().map_while(Result::ok).for_each(|line| eprintln!("{line}"));
-        }
-        if std::thread::panicking() {
             eprintln!("{} said:\n{}", self.flags, rest_of(&mut self.messages));
         }
     }

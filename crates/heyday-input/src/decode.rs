@@ -18,7 +18,7 @@ const MAGIC: [(&[u8], Packing); 8] = [
     (b"BZh91AY&SY", Packing::Unreadable("this is a bzip2 file; pipe it through bzcat")),
     (b"PK\x03\x04", Packing::Unreadable("this is a zip archive or a workbook; unpack it or save it as CSV")),
     (b"\xd0\xcf\x11\xe0", Packing::Unreadable("this is a workbook; save it as CSV")),
-    (b"PAR1\x15", Packing::Unreadable("this is a Parquet file, which heyday cannot read")),
+    (b"PAR1\x15", Packing::Unreadable("this is a Parquet file; give --format parquet, without --follow")),
 ];
 
 /// Says what to do about a frame that needs too large a window.

@@ -18,6 +18,7 @@ mod postponed;
 mod report;
 mod row;
 mod spec;
+pub mod text;
 mod value;
 
 pub use blocks::{Block, Blocks, MAX_ROW_BYTES, Origin, Pace, Precedent};
@@ -28,9 +29,5 @@ pub use parser::Parser;
 pub use places::{Place, Places};
 pub use report::{Report, Skip};
 pub use spec::{Field, Format, Spec};
+pub use text::is_active;
 pub use value::{DateOrder, Filter, TimeFormat, seconds};
-
-/// Whether a terminal would act on the character, or reorder the text around it.
-pub fn is_active(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}

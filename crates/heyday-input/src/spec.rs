@@ -11,6 +11,8 @@ pub enum Format {
     JsonLines,
     Json,
     AccessLog,
+    /// The caller turns it into JSON Lines.
+    Parquet,
 }
 
 /// A column name, a dotted JSON path or a field number, and perhaps a network size: `ip/24`.
@@ -75,6 +77,10 @@ pub struct Spec {
 }
 
 impl Spec {
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.fields().map(|field| field.name.as_str())
+    }
+
     /// Every field that is asked for. A row's values come in this order.
     pub(crate) fn fields(&self) -> impl Iterator<Item = &Field> + Clone {
         let filtered = self.filters.iter().map(|filter| &filter.field);

@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::http::StatusCode;
-use heyday_store::{Disk, Lists, OrderLog, Pipeline, ProfileStore, Snapshots};
+use heyday_store::{Disk, ExactTables, Lists, OrderLog, Pipeline, ProfileStore, Snapshots};
 use heyday_trend::Rules;
 use tokio::sync::{Semaphore, watch};
 
@@ -29,6 +29,9 @@ pub(crate) struct App {
     pub snapshots: Option<Guarded<dyn Snapshots>>,
     pub orders: Option<Guarded<dyn OrderLog>>,
     pub profiles: Option<Guarded<dyn ProfileStore>>,
+    pub exact: Option<Arc<dyn ExactTables>>,
+    /// For look-ups there, and for whole files.
+    pub exact_turns: [Arc<Semaphore>; 2],
     pub breakers: Vec<Arc<Breaker>>,
 }
 
@@ -62,7 +65,7 @@ impl Local {
 
 impl App {
     pub fn new(mut config: Config, role: Role, is_stopping: watch::Receiver<bool>) -> Self {
-        let Stores { redis, postgres, profiles } = std::mem::take(&mut config.stores);
+        let Stores { redis, postgres, profiles, exact } = std::mem::take(&mut config.stores);
         let [for_redis, for_postgres, for_profiles] = ["redis", "postgres", "profiles"].map(Breaker::new);
         let used = [
             (redis.is_some(), &for_redis),
@@ -80,6 +83,8 @@ impl App {
             subscribers: Arc::new(Semaphore::new((config.max_connections * 3).div_ceil(4))),
             published: Published::new(config.published_bytes()),
             metrics: Metrics::default(),
+            exact_turns: [(); 2].map(|()| Arc::new(Semaphore::new(crate::exact::AT_ONCE))),
+            exact,
             config,
             role,
             is_stopping,

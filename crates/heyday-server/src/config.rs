@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heyday_input::{Places, Schema};
-use heyday_store::{Feed, Lists, OrderLog, ProfileStore, Settings, Snapshots};
+use heyday_store::{Chore, ExactTables, Feed, Lists, OrderLog, ProfileStore, Settings, Snapshots};
 use prometheus_client::registry::Registry;
 
 use crate::Verifier;
@@ -42,6 +42,7 @@ pub struct Stores {
     pub postgres: Option<Database>,
     /// Without it, a server keeps them in its folder.
     pub profiles: Option<Arc<dyn ProfileStore>>,
+    pub exact: Option<Arc<dyn ExactTables>>,
 }
 
 pub struct Database {
@@ -58,7 +59,8 @@ pub struct Counting {
     pub data: PathBuf,
     pub settings: Arc<Settings>,
     pub feeds: Vec<Arc<dyn Feed>>,
-    pub feed_metrics: MoreMetrics,
+    pub chores: Vec<Arc<dyn Chore>>,
+    pub metrics: Vec<MoreMetrics>,
 }
 
 impl Config {

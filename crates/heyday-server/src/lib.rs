@@ -1,13 +1,14 @@
 //! The HTTP service around a store. Internal to the `heyday` binary: any release may change it.
 //!
 //! `listen` accepts connections, `access` decides who may do what, and `routes` hands a request to `write`,
-//! `read`, `trends`, `people`, `moderation` or `operations`. `publish` writes lists to shared stores, and for
+//! `read`, `trends`, `exact`, `people`, `moderation` or `operations`. `publish` writes lists to shared stores, and for
 //! `heyday api`, `remote` reads them back for the same routes.
 
 mod access;
 mod app;
 mod breaker;
 mod config;
+mod exact;
 mod listen;
 mod memory;
 mod metrics;

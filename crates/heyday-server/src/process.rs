@@ -91,13 +91,22 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
                 feed.run(&app.store().expect("it is ready").pipeline, &observe, is_over)
             })
         });
-        let outcome = run_until(signal, jobs.collect()).await;
+        let chores = local.counting.chores.iter().cloned().map(|chore| -> Job {
+            let (pipeline, disk) = (app.store().expect("it is ready").pipeline.clone(), local.disk.clone());
+            Box::new(move |is_over| chore.run(&pipeline, &*disk, is_over))
+        });
+        let outcome = run_until(signal, jobs.chain(chores).collect()).await;
         stop.send_replace(true);
         listening.await?;
         outcome
     });
     if let Ok(store) = app.store() {
         store.pipeline.stop();
+        let (counting, counts) =
+            (app.local().expect("it counts").counting.clone(), store.pipeline.counts.clone());
+        let finishing =
+            runtime.spawn_blocking(move || counting.chores.iter().for_each(|chore| chore.finish(&counts)));
+        runtime.block_on(async { timeout(STOP_PATIENCE, finishing).await }).ok();
         tracing::info!("stopped");
     }
     // Publishers may be in the middle of a call, which needs the runtime until the process ends.

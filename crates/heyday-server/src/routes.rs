@@ -14,13 +14,13 @@ use utoipa::{Modify, OpenApi};
 use crate::access::{self, Right};
 use crate::app::App;
 use crate::problem::Problem;
-use crate::{moderation, operations, people, read, trends, write};
+use crate::{exact, moderation, operations, people, read, trends, write};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "heyday", description = "Live top-K lists, with bounds that are always true.", license(name = "MIT OR Apache-2.0")),
     paths(
-        write::events, write::posts, read::trending, read::live, read::item, trends::list, trends::available,
+        write::events, write::posts, read::trending, read::live, read::item, exact::exact, trends::list, trends::available,
         trends::history, trends::refresh, people::get, people::put, people::delete, moderation::delete_post,
         moderation::act, moderation::queue, moderation::rules, moderation::audit, operations::checkpoint,
         operations::healthz,
@@ -46,6 +46,7 @@ enum Route {
     Trending,
     Live,
     Item,
+    Exact,
     Trends,
     Available,
     History,
@@ -79,6 +80,7 @@ impl Route {
             "/v1/events" => Self::Events,
             "/v1/posts" => Self::Posts,
             "/v1/trending/live" => Self::Live,
+            "/v1/exact" => Self::Exact,
             "/v1/trends" => Self::Trends,
             "/v1/trends/available" => Self::Available,
             "/v1/internal/trends/refresh" => Self::Refresh,
@@ -109,6 +111,7 @@ impl Route {
             Self::Trending => ("trending", Right::Read, GET),
             Self::Live => ("live", Right::Read, GET),
             Self::Item => ("items", Right::Read, GET),
+            Self::Exact => ("exact", Right::Read, GET),
             Self::Trends | Self::Available => ("trends", Right::ReadOrUser, GET),
             Self::History => ("history", Right::ReadOrUser, GET),
             // Its handlers ask who the user is.
@@ -124,7 +127,7 @@ impl Route {
 
     /// Whether pages of other origins may use it.
     fn is_shared(self) -> bool {
-        matches!(self, Self::Trending | Self::Live | Self::Item | Self::Interests)
+        matches!(self, Self::Trending | Self::Live | Self::Item | Self::Exact | Self::Interests)
             || self.terms().1 == Right::ReadOrUser
     }
 
@@ -150,6 +153,7 @@ impl Route {
             Self::Post => moderation::delete_post(app, head).await,
             Self::Live => read::live(app, head).await,
             Self::Item => read::item(app, head).await,
+            Self::Exact => exact::exact(app, head).await,
             Self::Trends => trends::list(app, head).await,
             Self::Available => trends::available(app, head),
             Self::History => trends::history(app, head).await,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::history::FILE;
 use crate::log::{self, Segment, Step};
-use crate::{Disk, Error, Folder, History, Profiles, profiles, recall};
+use crate::{Disk, Error, Folder, History, Profiles, profiles, recall, tail};
 
 /// Copies a data folder, whose server may be running, to a new one. The copy holds every event that was
 /// acknowledged before the call. Returns its size.
@@ -46,9 +46,9 @@ pub fn back_up(from: &Path, to: &Path) -> Result<u64, Error> {
     if from.join(profiles::FILE).is_file() {
         Profiles::copy(source, &in_target(profiles::FILE)).and_then(|()| sync(profiles::FILE))?;
     }
-    if from.join(recall::FILE).is_file() {
-        fs::copy(from.join(recall::FILE), to.join(recall::FILE)).map_err(target.blame(recall::FILE))?;
-        sync(recall::FILE)?;
+    for name in [recall::FILE, tail::FILE].into_iter().filter(|name| from.join(name).is_file()) {
+        fs::copy(from.join(name), to.join(name)).map_err(target.blame(name))?;
+        sync(name)?;
     }
     copy_log()?;
     History::open(source)?.copy_to(&in_target(&copy))?;

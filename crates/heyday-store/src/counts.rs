@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::history::{Catalog, Shelf};
 use crate::ledger::{Account, Ledger};
-use crate::{Cut, Error, Moderation, Order, Recall, Refusal, Settings};
+use crate::{Cut, Error, Moderation, Offsets, Order, Recall, Recounts, Refusal, Settings, Tail};
 
 /// Each of a stream's counted events is in exactly one of its shelf, its frozen cells and its open cells.
 #[derive(Default)]
@@ -35,6 +35,7 @@ pub struct Counts {
     /// Readers hold this only to clone a few pointers.
     pub(crate) streams: Mutex<BTreeMap<String, Stream>>,
     pub recall: Recall,
+    pub tail: Option<Tail>,
     revision: AtomicU64,
     /// The position in the log that the last checkpoint reaches.
     checkpointed: AtomicU64,
@@ -47,14 +48,19 @@ pub struct Frozen {
 }
 
 impl Counts {
-    pub(crate) fn new(settings: Arc<Settings>, ledger: Arc<Mutex<Ledger>>, catalog: &Catalog) -> Self {
+    pub(crate) fn new(
+        settings: Arc<Settings>,
+        ledger: Arc<Mutex<Ledger>>,
+        catalog: &Catalog,
+        tail: Option<Tail>,
+    ) -> Self {
         let mut streams = BTreeMap::new();
         for (name, account) in &ledger.lock().streams {
             let shelf = catalog.shelves.get(name).cloned().unwrap_or_default();
             streams.insert(name.clone(), Stream { shelf, newest: account.newest_event, ..Stream::default() });
         }
         let (recall, [revision, checkpointed]) = (Recall::new(settings.evidence_bytes()), Default::default());
-        Self { settings, ledger, streams: Mutex::new(streams), recall, revision, checkpointed }
+        Self { settings, ledger, streams: Mutex::new(streams), recall, tail, revision, checkpointed }
     }
 
     /// Counts some batches of one stream, and returns the bytes of all open cells.
@@ -94,7 +100,7 @@ impl Counts {
         self.checkpointed.store(cut.mark.position, Ordering::SeqCst);
     }
 
-    /// It changes whenever a moderator's order takes effect. No answer from before that may be served.
+    /// It changes whenever a moderator's order or a recount takes effect. No answer from before that may be served.
     pub fn revision(&self) -> u64 {
         self.revision.load(Ordering::SeqCst)
     }
@@ -129,8 +135,12 @@ impl Counts {
         self.moderation(stream)?.check(order, room)
     }
 
-    /// For each source that is read in order, the next offsets of its partitions.
-    pub fn offsets(&self) -> BTreeMap<String, BTreeMap<i32, i64>> {
+    pub fn recounts<T>(&self, stream: &str, read: impl FnOnce(&Recounts) -> T) -> T {
+        let shelf = self.streams.lock().get(stream).map(|stream| stream.shelf.clone());
+        read(&shelf.unwrap_or_default().recounts)
+    }
+
+    pub fn offsets(&self) -> Offsets {
         self.ledger.lock().offsets.clone()
     }
 

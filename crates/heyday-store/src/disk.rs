@@ -10,6 +10,7 @@ use crate::Error;
 
 pub trait File: Send {
     fn read_all(&mut self) -> io::Result<Vec<u8>>;
+    fn read_at(&mut self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn set_len(&mut self, len: u64) -> io::Result<()>;
     fn sync(&mut self) -> io::Result<()>;
@@ -33,6 +34,19 @@ impl dyn Disk + '_ {
     /// Turns a failure into one that names the file.
     pub(crate) fn blame(&self, name: &str) -> impl FnOnce(io::Error) -> Error {
         move |cause| Error::Io { file: self.path(name), cause }
+    }
+
+    /// A crash leaves the old file or the new.
+    pub(crate) fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let new = format!("{name}.new");
+        let write = |mut file: Box<dyn File>| {
+            file.set_len(0).and_then(|()| file.write_at(0, bytes)).and_then(|()| file.sync())
+        };
+        self.open(&new)
+            .and_then(write)
+            .and_then(|()| self.rename(&new, name))
+            .and_then(|()| self.sync())
+            .map_err(self.blame(name))
     }
 
     pub(crate) fn files(&self) -> Result<Vec<(String, u64)>, Error> {
@@ -125,6 +139,11 @@ impl File for fs::File {
         self.rewind()?;
         self.read_to_end(&mut bytes)?;
         Ok(bytes)
+    }
+
+    fn read_at(&mut self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.seek(SeekFrom::Start(offset))?;
+        self.read_exact(bytes)
     }
 
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {

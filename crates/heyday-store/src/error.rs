@@ -16,6 +16,13 @@ pub enum Error {
          and would be dropped; give --clock event, a longer --history or another --data"
     )]
     OtherClock(String),
+    #[error(
+        "{events} events in the log are not archived yet, and would be trimmed; serve the folder with --archive, or remove {file} to \
+         give them up"
+    )]
+    Unarchived { events: usize, file: String },
+    #[error("the log is full of events that are not archived yet; see to the archive, or raise --log-size")]
+    ArchiveBehind,
     #[error("counting failed: {0}")]
     Engine(#[from] heyday_engine::Error),
 }

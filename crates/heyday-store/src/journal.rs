@@ -14,7 +14,7 @@ use crate::log::{self, HEADER_BYTES, Log, Step};
 use crate::warden::{HeldBack, Warden};
 use crate::{
     Checkpointer, Counts, Cut, Disk, Ending, Error, History, Order, Receipts, Record, Refusal, Reply,
-    Settings,
+    Settings, Tail,
 };
 
 /// One request's valid events. There may be none.
@@ -71,12 +71,16 @@ pub fn open<D: Downstream>(
     for stream in &settings.streams {
         ledger.streams.entry(stream.clone()).or_default();
     }
-    let ledger = Arc::new(Mutex::new(ledger));
-    let counts = Arc::new(Counts::new(settings.clone(), ledger, &catalog));
+    let (committed, ledger) = (ledger.clone(), Arc::new(Mutex::new(ledger)));
+    let tail = Tail::open(&disk, &settings, now)?;
+    if tail.is_none() {
+        Tail::check_none_waits(&*disk)?;
+    }
+    let counts = Arc::new(Counts::new(settings.clone(), ledger, &catalog, tail));
     let mut warden = Warden::open(disk.clone(), counts.clone(), from.position, now)?;
-    let checkpointer = Checkpointer::new(disk.clone(), settings.clone(), history, catalog, from);
+    let checkpointer = Checkpointer::new(disk.clone(), settings.clone(), history, catalog, from, committed);
     // On a full disk, a lower --log-size is the way to make room.
-    checkpointer.trim_log(now).ok();
+    checkpointer.trim_log(&counts, now).ok();
     let mut downstream = connect(counts.clone(), checkpointer);
 
     let mut clerk = Clerk { settings, counts, receipts, cut_at: from, events_since_cut: 0, has_debts: false };
@@ -103,6 +107,7 @@ pub fn open<D: Downstream>(
         tracing::warn!(file, bytes, "cutting off a torn write at the end of the log");
     }
     warden.go_on_from(end.position, now);
+    clerk.counts.tail.iter().try_for_each(|tail| tail.begin(end.position))?;
     let mut log = Log::new(disk, end, &clerk.settings, now);
     // On a full disk, reads can still be served. The next write tries again.
     log.prepare(now).ok();
@@ -181,7 +186,7 @@ impl Journal {
                 });
             }
         }
-        records.iter_mut().for_each(|record| self.warden.judge(record));
+        records.iter_mut().filter(|record| !record.is_replayed).for_each(|record| self.warden.judge(record));
         records.last_mut().into_iter().for_each(|last| last.ending = Some(Ending::default()));
         let reply = self.log_and_apply(records, now, downstream)?.pop().unwrap_or_default();
         Ok(Written { reply, is_repeat: false })
@@ -257,21 +262,26 @@ impl Journal {
 
     fn log_and_apply(
         &mut self,
-        records: Vec<Record>,
+        mut records: Vec<Record>,
         now: i64,
         downstream: &mut impl Downstream,
     ) -> Result<Vec<Reply>, Error> {
         if records.is_empty() {
             return Ok(Vec::new());
         }
+        self.clerk.counts.ledger.lock().foresee(&mut records);
         self.frame.clear();
         self.frame.resize(HEADER_BYTES, 0);
         records.iter().for_each(|record| record.write(&mut self.frame));
         let (position, events) =
             (self.log.position(), records.iter().map(|record| record.events.rows() as u32).sum());
-        self.log
-            .append(&mut self.frame, events, now)
-            .inspect_err(|_| records.iter().for_each(|record| self.warden.pardon(record)))?;
+        let tail = self.clerk.counts.tail.as_ref();
+        let appended = match tail.is_some_and(|tail| events > 0 && tail.bytes() >= tail.max_bytes()) {
+            true => Err(Error::ArchiveBehind),
+            false => self.log.append(&mut self.frame, events, now),
+        };
+        appended.inspect_err(|_| records.iter().for_each(|record| self.warden.pardon(record)))?;
+        tail.into_iter().for_each(|tail| tail.grow(self.log.position()));
         records.iter().for_each(|record| self.warden.witness(record));
         self.frame.clear();
         self.frame.shrink_to(1 << 20);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use heyday_engine::live::{Admitted, Events, Grain};
+use heyday_engine::live::{Admitted, Events, Grain, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::scopes::Scopes;
-use crate::{Clock, Error, Moderation, POSTS, Rejection, Reply, Settings};
+use crate::{Clock, Error, Moderation, Offsets, POSTS, Record, Rejection, Reply, Settings};
 use heyday_engine::wire::is_time;
 
 /// A week of hours this heavy still fits 64 bits, beside any number of light events that could ever be sent.
@@ -23,9 +23,8 @@ pub(crate) struct Ledger {
     pub ban_reach: u64,
     #[serde(default)]
     was_on_event_clock: bool,
-    /// For each source that is read in order, its partitions' next offsets.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub offsets: BTreeMap<String, BTreeMap<i32, i64>>,
+    pub offsets: Offsets,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,12 +60,6 @@ impl Account {
         Some(self.is_text(name)).filter(|&is_text| is_text || self.latest_arrival.is_some())
     }
 
-    /// Whether a weight at this time cannot have been rejected after it was logged.
-    pub fn surely_took(&self, weight: u64, time: i64) -> bool {
-        let hour = || self.heavy.get(&Grain::Hour.bucket_of(time).number).copied().unwrap_or(0);
-        weight <= MAX_LIGHT_WEIGHT || hour() + weight <= MAX_HEAVY_PER_HOUR
-    }
-
     /// Frees the places of scopes that no live window holds, and forgets hours that are no longer kept.
     pub fn tidy(&mut self, now: i64, settings: &Settings) {
         self.scopes.forget_before(Grain::Hour.longest_window(now).times().start);
@@ -74,24 +67,21 @@ impl Account {
         self.heavy = self.heavy.split_off(&oldest_hour);
         self.kept_from = self.kept_from.max(Some(oldest_hour * Grain::Hour.micros()));
     }
+}
 
-    /// Takes the weight from each row that its hour has no room for, and returns those rows.
-    fn limit_weights(&mut self, events: &mut Events, arrival: i64) -> Vec<usize> {
-        let mut too_heavy = Vec::new();
-        for row in 0..events.weights.len() {
-            if events.weights[row] <= MAX_LIGHT_WEIGHT || events.is_filtered(row) {
-                continue;
-            }
-            let (hour, weight) = (Grain::Hour.bucket_of(events.time(row, arrival)), &mut events.weights[row]);
-            let sum = self.heavy.entry(hour.number).or_default();
-            if *sum + *weight <= MAX_HEAVY_PER_HOUR {
-                *sum += *weight;
-            } else {
-                *weight = 0;
-                too_heavy.push(row);
-            }
+/// Adds the heavy weights to their hours' sums, and gives those that have no room their verdict.
+fn weigh(heavy: &mut BTreeMap<i64, u64>, events: &mut Events, arrival: i64) {
+    for row in 0..events.weights.len() {
+        if events.weights[row] <= MAX_LIGHT_WEIGHT || events.is_filtered(row) {
+            continue;
         }
-        too_heavy
+        let sum = heavy.entry(Grain::Hour.bucket_of(events.time(row, arrival)).number).or_default();
+        if *sum + events.weights[row] <= MAX_HEAVY_PER_HOUR {
+            *sum += events.weights[row];
+        } else {
+            events.verdicts.resize(events.items.len(), Verdict::Counted);
+            events.verdicts[events.items.row(row)].fill(Verdict::TooHeavy);
+        }
     }
 }
 
@@ -112,6 +102,18 @@ impl Ledger {
         }
     }
 
+    /// Foresees which weights [`admit`](Self::admit) will reject, so that the log can say so.
+    pub fn foresee(&self, records: &mut [Record]) {
+        let mut sums = BTreeMap::new();
+        for Record { stream, arrival, events, .. } in records {
+            if events.weights.iter().any(|&weight| weight > MAX_LIGHT_WEIGHT) {
+                let so_far =
+                    || self.streams.get(stream).map(|account| account.heavy.clone()).unwrap_or_default();
+                weigh(sums.entry(stream.clone()).or_insert_with(so_far), events, *arrival);
+            }
+        }
+    }
+
     /// Decides what counts where, and adds that to the reply. There must be at least one event.
     pub fn admit(
         &mut self,
@@ -127,7 +129,9 @@ impl Ledger {
         let scope_bytes: usize =
             self.streams.values_mut().map(|account| account.scopes.bytes(settings)).sum();
         let (account, reply) = (self.streams.get_mut(stream).expect("it was just made"), &mut self.reply);
-        let too_heavy = account.limit_weights(&mut events, arrival);
+        weigh(&mut account.heavy, &mut events, arrival);
+        let is_too_heavy =
+            |&row: &usize| events.items.row(row).any(|item| events.verdict(item) == Verdict::TooHeavy);
         let time_of = |row: usize| events.time(row, arrival);
         account.has_posts |= is_text;
         let newest = events.times.iter().copied().max().unwrap_or(arrival);
@@ -137,11 +141,10 @@ impl Ledger {
 
         let oldest_live =
             Grain::Hour.longest_window(now).times().start.max(account.kept_from.unwrap_or(i64::MIN));
-        let filtered = Vec::from_iter(
-            (0..events.rows())
-                .take_while(|_| !events.verdicts.is_empty())
-                .filter(|&row| events.is_filtered(row)),
-        );
+        let (too_heavy, filtered): (Vec<usize>, Vec<usize>) = (0..events.rows())
+            .take_while(|_| !events.verdicts.is_empty())
+            .filter(|&row| events.is_filtered(row))
+            .partition(is_too_heavy);
         let late = events.times.iter().filter(|&&time| time < oldest_live).count()
             - too_heavy
                 .iter()
@@ -154,8 +157,10 @@ impl Ledger {
         add(&mut reply.late, late);
         add(&mut reply.rejected, too_heavy.len());
         let error = "the weights of that hour would pass the limit of 2^56";
-        let errors =
-            too_heavy.iter().map(|&row| Rejection { index: events.indexes[row], error: error.into() });
+        let errors = too_heavy.iter().map(|&row| Rejection {
+            index: events.indexes.get(row).copied().unwrap_or(0),
+            error: error.into(),
+        });
         reply.errors.extend(errors.take(Rejection::SHOWN.saturating_sub(reply.errors.len())));
 
         let room = settings.scope_bytes().saturating_sub(scope_bytes);

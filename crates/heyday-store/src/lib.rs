@@ -29,9 +29,13 @@ mod read;
 mod recall;
 mod receipts;
 mod record;
+mod recounts;
 mod repair;
 mod scopes;
 mod settings;
+mod shelving;
+mod swap;
+mod tail;
 mod take_back;
 mod warden;
 
@@ -45,15 +49,22 @@ pub use journal::{Downstream, Journal, Outcome, Submission, Written, open};
 pub use listing::{ListName, Listed, Listing};
 pub use log::{Found, scan};
 pub use moderation::{Action, Decision, Moderation, Order};
-pub use outside::{Feed, Fetched, Lists, OrderLog, ProfileStore, SharedOrder, Snapshots};
+pub use outside::{
+    Archive, Chore, Edition, ExactFacts, ExactTable, ExactTables, Feed, Fetched, Lists, OrderLog,
+    ProfileStore, SharedOrder, Snapshots,
+};
 pub use pipeline::{Pipeline, Stats};
 pub use profiles::Profiles;
 pub use read::{Ask, Decayed, Frame, Halt, Looked, PackedTotals, Point, Reader};
 pub use recall::Recall;
 pub use receipts::{Key, Receipts, Rejection, Reply};
 pub use record::{Ending, Form, Progress, Record};
+pub use recounts::{Audit, Offsets, Reconciled, Recounted, Recounts};
 pub use repair::{Finding, repair};
+pub use scopes::is_country;
 pub use settings::{Clock, POSTS, Policy, Settings};
+pub use swap::{Pin, Standing};
+pub use tail::Tail;
 pub use warden::{HeldBack, judge};
 
 /// Microseconds since the Unix epoch.

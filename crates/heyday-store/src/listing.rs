@@ -7,7 +7,7 @@ use heyday_engine::{Item, List};
 use heyday_trend::{Board, Candidate, Trend};
 use serde::{Deserialize, Serialize};
 
-use crate::{Frame, POSTS};
+use crate::{Frame, POSTS, Reconciled};
 
 const VERSION: u32 = 1;
 
@@ -87,6 +87,8 @@ pub struct Listing {
     pub fresh_at: i64,
     pub as_of: Option<i64>,
     pub window: Option<(i64, i64)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reconciled: Option<Reconciled>,
     pub is_text: bool,
     pub is_learning: bool,
     pub total: u64,
@@ -139,7 +141,12 @@ impl Listing {
     }
 
     pub fn frame(&self, age_seconds: Option<u64>) -> Frame {
-        Frame { as_of: self.as_of, times: self.window.map(|(start, end)| start..end), age_seconds }
+        Frame {
+            as_of: self.as_of,
+            times: self.window.map(|(start, end)| start..end),
+            age_seconds,
+            reconciled: self.reconciled,
+        }
     }
 
     /// The first `k` that are shown, and their names.

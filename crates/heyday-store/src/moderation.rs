@@ -77,6 +77,9 @@ struct Ban {
     /// When it was last ordered or lifted.
     #[serde(default)]
     time: i64,
+    /// The number of that change.
+    #[serde(default)]
+    change: u64,
     /// The positions in the log whose counts are yet to be taken back. Those before it have been.
     owed: Range<u64>,
 }
@@ -102,6 +105,9 @@ pub(crate) type Debts = HashMap<Box<[u8]>, Debt>;
 pub struct Moderation {
     pub rules: Arc<Rules>,
     bans: Arc<BTreeMap<String, Ban>>,
+    /// How often a ban was ordered or lifted.
+    #[serde(default)]
+    pub ban_changes: u64,
     /// The latest, oldest first.
     pub trail: Arc<VecDeque<Decision>>,
 }
@@ -111,7 +117,7 @@ impl Moderation {
         self.trail.is_empty()
     }
 
-    pub(crate) fn has_bans(&self) -> bool {
+    pub fn has_bans(&self) -> bool {
         !self.bans.is_empty()
     }
 
@@ -122,6 +128,11 @@ impl Moderation {
     /// Everyone who is or was banned, with whether they are, and since when.
     pub fn ban_states(&self) -> impl Iterator<Item = (&str, bool, i64)> {
         self.bans.iter().map(|(user, ban)| (user.as_str(), !ban.is_lifted, ban.time))
+    }
+
+    /// Those who were banned or let back in after so many changes.
+    pub fn changed_after(&self, changes: u64) -> impl Iterator<Item = &str> {
+        self.bans.iter().filter(move |(_, ban)| ban.change > changes).map(|(user, _)| user.as_str())
     }
 
     pub(crate) fn last_ban_position(&self) -> u64 {
@@ -193,13 +204,17 @@ impl Moderation {
                 Action::Ban { user_id } => {
                     let ban = Arc::make_mut(&mut self.bans).entry(user_id.clone()).or_default();
                     (ban.is_lifted, ban.time, ban.owed.end) = (false, time, position);
+                    self.ban_changes += 1;
+                    ban.change = self.ban_changes;
                 }
                 Action::Unban { user_id } => {
-                    Arc::make_mut(&mut self.bans)
-                        .get_mut(user_id)
-                        .into_iter()
-                        .filter(|ban| !ban.is_lifted)
-                        .for_each(|ban| (ban.is_lifted, ban.time) = (true, time));
+                    if let Some(ban) =
+                        Arc::make_mut(&mut self.bans).get_mut(user_id).filter(|ban| !ban.is_lifted)
+                    {
+                        (ban.is_lifted, ban.time) = (true, time);
+                        self.ban_changes += 1;
+                        ban.change = self.ban_changes;
+                    }
                 }
                 Action::DeletePost { .. } => continue,
             }

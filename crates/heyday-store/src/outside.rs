@@ -1,5 +1,6 @@
 //! What a server may be connected to. The binary hands it these, so that it needs none of their clients.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
@@ -7,7 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use heyday_trend::Profile;
 
-use crate::{ListName, Listed, Listing, Order, Pipeline, Written};
+use crate::{Counts, Disk, ListName, Listed, Listing, Order, Pipeline, Progress, Record, Written};
 
 /// The one source of a stream's events.
 pub trait Feed: Send + Sync {
@@ -16,6 +17,60 @@ pub trait Feed: Send + Sync {
     fn caught_up_at(&self) -> Option<i64>;
     /// Reads until `is_over`. An error means that going on would lose or repeat events.
     fn run(&self, pipeline: &Pipeline, observe: &dyn Fn(&Written), is_over: &AtomicBool) -> Result<()>;
+}
+
+/// Work that a server does beside counting.
+pub trait Chore: Send + Sync {
+    /// Works until `is_over`.
+    fn run(&self, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) -> Result<()>;
+    /// Comes after the last write.
+    fn finish(&self, _counts: &Counts) {}
+}
+
+/// What a worker needs of the archive. A *chunk* is some rows of one hour, ready to be stored.
+pub trait Archive: Send + Sync {
+    /// Each is less than 1 MB. The rows were counted in the summaries up to this offset of this source's partition.
+    fn chunks(
+        &self,
+        records: &[Record],
+        source: &str,
+        partition: i32,
+        offset: i64,
+    ) -> Result<Vec<(i64, Vec<u8>)>>;
+    /// The next offsets of a source of chunks.
+    fn offsets(&self, stream: &str, source: &str) -> Result<BTreeMap<i32, i64>>;
+    /// Stores all of them, or none if those partitions no longer stand at `from`.
+    fn store(&self, stream: &str, chunks: Vec<(i64, Vec<u8>)>, from: &Progress, to: &Progress) -> Result<()>;
+}
+
+/// One revision of a day's exact counts.
+pub trait ExactTable: Send {
+    fn facts(&self) -> ExactFacts;
+    fn count(&self, item: &str, scope: &str) -> Result<u64>;
+    fn each(&self, scope: &str, visit: &mut dyn FnMut(&str, u64) -> Result<()>) -> Result<()>;
+}
+
+pub struct ExactFacts {
+    pub revision: u32,
+    pub latest_revision: u32,
+    pub recounted_at: i64,
+    /// Overall.
+    pub total: u64,
+    pub items: u64,
+    pub has_terms: bool,
+    /// The folder of its files, within the archive.
+    pub folder: String,
+}
+
+pub trait ExactTables: Send + Sync {
+    /// By default the latest. It may wait for the network.
+    fn day(
+        &self,
+        stream: &str,
+        day: i64,
+        once_per_user: bool,
+        revision: Option<u32>,
+    ) -> Result<Option<Box<dyn ExactTable>>>;
 }
 
 #[async_trait]
@@ -60,16 +115,25 @@ pub trait Lists: Send + Sync {
     }
 }
 
+/// Of two snapshots of an hour, the one with the later recount is the better, and else the one with more events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edition {
+    /// 0 before the first.
+    pub recounted_at: i64,
+    pub total: u64,
+}
+
 /// Each place's trends at the end of each minute.
 #[async_trait]
 pub trait Snapshots: Send + Sync {
     /// With whether the stream's items are terms of text.
     async fn last_minute(&self, stream: &str) -> Result<Option<(i64, bool)>>;
-    /// All of a minute or none of it. It replaces only one that has a lower `total` for its hour.
-    async fn put(&self, stream: &str, minute: i64, total: u64, places: &[(u64, Listing)]) -> Result<()>;
-    /// In order and with their totals, the minutes from `oldest` on that may be replaced now. Each time that one is,
+    /// All of a minute or none of it. It replaces only one of a lower edition.
+    async fn put(&self, stream: &str, minute: i64, edition: Edition, places: &[(u64, Listing)])
+    -> Result<()>;
+    /// In order and with their editions, the minutes from `oldest` on that may be replaced now. Each time that one is,
     /// it waits longer, so that a trickle of late events costs little.
-    async fn due_for_review(&self, stream: &str, oldest: i64) -> Result<Vec<(i64, u64)>>;
+    async fn due_for_review(&self, stream: &str, oldest: i64) -> Result<Vec<(i64, Edition)>>;
     /// The first that ends at or after a time, unless that is over an hour later.
     async fn at(&self, stream: &str, woeid: u64, time: i64) -> Result<Option<Listing>>;
     /// The last snapshot of each step that lists the term, with its end.

@@ -26,6 +26,10 @@ pub struct Record {
     pub progress: Option<Progress>,
     /// Empty, or when each row was sent to the feed that it was read from.
     pub sent: Vec<i64>,
+    /// Empty, or the partition and the offset that each row had there.
+    pub offsets: Vec<(i32, i64)>,
+    /// Whether its rows came from the archive.
+    pub is_replayed: bool,
 }
 
 /// What a record's rows are.
@@ -47,51 +51,69 @@ pub struct Progress {
     pub offsets: BTreeMap<i32, i64>,
 }
 
-impl Form {
-    fn write(&self, sent: &[i64], out: &mut Vec<u8>) {
-        match self {
-            Self::Events if sent.is_empty() => out.push(0),
-            Self::Events => {
-                let mut last = 0;
-                out.push(4);
-                out.list(sent, |out, &time| {
-                    out.signed(time.wrapping_sub(std::mem::replace(&mut last, time)))
-                });
+fn put_steps(out: &mut Vec<u8>, numbers: impl ExactSizeIterator<Item = i64>) {
+    let mut last = 0;
+    out.number(numbers.len() as u64);
+    numbers.for_each(|number| out.signed(number.wrapping_sub(std::mem::replace(&mut last, number))));
+}
+
+fn take_steps(from: &mut Take<'_>, len: usize) -> Option<Vec<i64>> {
+    let mut last = 0i64;
+    let next = |from: &mut Take<'_>| {
+        last = last.wrapping_add(from.signed()?);
+        Some(last)
+    };
+    from.many(next).filter(|numbers| numbers.len() == len)
+}
+
+impl Record {
+    fn write_form(&self, out: &mut Vec<u8>) {
+        match &self.form {
+            Form::Events if self.is_replayed => out.push(6),
+            Form::Events if self.sent.is_empty() => out.push(0),
+            Form::Events => {
+                out.push(4 + u8::from(!self.offsets.is_empty()));
+                put_steps(out, self.sent.iter().copied());
+                if !self.offsets.is_empty() {
+                    put_steps(out, self.offsets.iter().map(|&(partition, _)| partition.into()));
+                    put_steps(out, self.offsets.iter().map(|&(_, offset)| offset));
+                }
             }
-            Self::Sums { is_text, users } => {
+            Form::Sums { is_text, users } => {
                 out.push(1 + u8::from(*is_text));
                 out.list(users, |out, users| users.iter().for_each(|user| out.extend(user.to_le_bytes())));
             }
-            Self::Samples { stand_for } => {
+            Form::Samples { stand_for } => {
                 out.push(3);
                 out.list(stand_for, |out, &posts| out.number(posts.into()));
             }
         }
     }
 
-    fn read(from: &mut Take<'_>, events: &Events, sent: &mut Vec<i64>) -> Option<Self> {
-        let user = |from: &mut Take<'_>| from.array().map(u32::from_le_bytes);
+    fn read_form(&mut self, from: &mut Take<'_>) -> Option<()> {
+        let (rows, user) = (self.events.rows(), |from: &mut Take<'_>| from.array().map(u32::from_le_bytes));
         match from.array()? {
-            [0] => Some(Self::Events),
+            [0] => {}
             [kind @ (1 | 2)] => {
                 let users = from.many(|from| Some([user(from)?, user(from)?]))?;
-                (users.is_empty() || users.len() == events.rows())
-                    .then_some(Self::Sums { is_text: kind == 2, users })
+                (users.is_empty() || users.len() == rows).then_some(())?;
+                self.form = Form::Sums { is_text: kind == 2, users };
             }
             [3] => {
-                let stand_for = from.many(Take::small)?;
-                (stand_for.len() == events.items.len()).then_some(Self::Samples { stand_for })
+                let stand_for = from.many(Take::small).filter(|all| all.len() == self.events.items.len())?;
+                self.form = Form::Samples { stand_for };
             }
-            [4] => {
-                let mut time = 0i64;
-                *sent = from.many(|from| {
-                    time = time.wrapping_add(from.signed()?);
-                    Some(time)
-                })?;
-                (sent.len() == events.rows()).then_some(Self::Events)
+            [4] => self.sent = take_steps(from, rows)?,
+            [5] => {
+                self.sent = take_steps(from, rows)?;
+                let pairs = take_steps(from, rows)?.into_iter().zip(take_steps(from, rows)?);
+                let narrow = |(partition, offset): (i64, i64)| Some((partition.try_into().ok()?, offset));
+                self.offsets = pairs.map(narrow).collect::<Option<_>>()?;
             }
-            _ => None,
+            [6] => self.is_replayed = true,
+            _ => return None,
         }
+        Some(())
     }
 }
 
@@ -139,9 +161,15 @@ impl Record {
         }
     }
 
+    /// Workers archive the events behind their sums themselves.
+    pub fn is_for_archive(&self) -> bool {
+        self.form == Form::Events && !self.is_replayed && self.events.rows() > 0
+    }
+
     pub fn write(&self, out: &mut Vec<u8>) {
         let events = &self.events;
-        let is_fed = self.form != Form::Events || self.progress.is_some() || !self.sent.is_empty();
+        let is_fed =
+            self.form != Form::Events || self.progress.is_some() || !self.sent.is_empty() || self.is_replayed;
         let is_extended = is_fed || events.are_posts() || !events.verdicts.is_empty() || self.order.is_some();
         out.push(if is_fed {
             FED
@@ -184,7 +212,7 @@ impl Record {
             });
         }
         if is_fed {
-            self.form.write(&self.sent, out);
+            self.write_form(out);
             out.list(self.progress.as_slice(), |out, Progress { source, offsets }| {
                 out.text(source);
                 out.list(&Vec::from_iter(offsets), |out, &(&partition, &offset)| {
@@ -223,7 +251,7 @@ impl Record {
             events.verdicts = from.many(|from| Verdict::ALL.get(from.small()? as usize).copied())?;
             order = from.many(|from| serde_json::from_str(from.text()?).ok())?.pop();
         }
-        let (mut form, mut progress, mut sent) = Default::default();
+        let mut record = Self { stream, arrival, events, ending: endings.pop(), order, ..Self::default() };
         if kind == FED {
             let offset = |from: &mut Take<'_>| Some((from.signed()?.try_into().ok()?, from.signed()?));
             let read = |from: &mut Take<'_>| {
@@ -232,18 +260,10 @@ impl Record {
                     offsets: from.many(offset)?.into_iter().collect(),
                 })
             };
-            (form, progress) = (Form::read(from, &events, &mut sent)?, from.many(read)?.pop());
+            record.read_form(from)?;
+            record.progress = from.many(read)?.pop();
         }
-        Self::is_square(&events).then(|| Self {
-            stream,
-            arrival,
-            events,
-            ending: endings.pop(),
-            order,
-            form,
-            progress,
-            sent,
-        })
+        Self::is_square(&record.events).then_some(record)
     }
 
     fn read_events(from: &mut Take<'_>, arrival: i64) -> Option<Events> {

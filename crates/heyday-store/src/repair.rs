@@ -142,6 +142,12 @@ fn salvage(
     }
 
     if !losses.is_empty() {
+        // The archive can make recounted packs again.
+        checkpoint
+            .recounts
+            .values_mut()
+            .flat_map(|it| it.hours.values_mut())
+            .for_each(|hour| hour.is_due = hour.at.is_some());
         checkpoint.ledger.ban_reach = checkpoint.mark.least_end();
         let is_whole = |stream, bucket| {
             found.shelves[stream].buckets[&bucket]
@@ -163,7 +169,7 @@ fn salvage(
         new.set_up(disk)?;
         let mut writing = new.begin(catalog.next_id)?;
         for (stream, pack) in sound {
-            let mut copy = writing.new_pack();
+            let mut copy = writing.new_pack(pack.is_recounted());
             old.read_pack(pack, |scope, summary| copy.add(scope, summary))?;
             let shelf = Arc::make_mut(catalog.shelves.entry(stream.into()).or_default());
             shelf.buckets.entry(pack.bucket).or_default().push(copy.finish(

@@ -1,5 +1,7 @@
 //! Which scopes of a stream have a place, and when those without one may have missed events.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 use heyday_engine::live::{Events, WORLD, Window};
 use serde::{Deserialize, Serialize};
@@ -39,7 +41,7 @@ struct Usage {
     bytes: usize,
 }
 
-fn is_country(scope: &str) -> bool {
+pub fn is_country(scope: &str) -> bool {
     matches!(scope.strip_prefix("region=").map(str::as_bytes), Some([b'A'..=b'Z', b'A'..=b'Z']))
 }
 
@@ -91,6 +93,15 @@ impl Scopes {
             window.is_none_or(|window| last < window.times().start || first >= window.times().end)
         };
         scope == WORLD || is_country(scope) || doubt.is_none_or(is_outside)
+    }
+
+    /// The scopes with all of their events in the window, if some other may lack any.
+    pub fn whole_in(&self, window: Window) -> Option<BTreeSet<String>> {
+        let mut doubts = [self.refusals, self.woeid_refusals].into_iter().flatten();
+        let whole = self.names().filter(|scope| self.have_all_of(scope, Some(window))).map(String::from);
+        doubts
+            .any(|(first, last)| last >= window.times().start && first < window.times().end)
+            .then(|| whole.collect())
     }
 
     pub fn forget_before(&mut self, time: i64) {

@@ -57,6 +57,7 @@ pub struct Settings {
     pub history_bytes: u64,
     pub log_micros: i64,
     pub log_bytes: u64,
+    pub has_archive: bool,
     /// The whole process's cap. The methods below divide it.
     pub memory_bytes: usize,
 }
@@ -85,6 +86,11 @@ impl Settings {
     /// For what has been acknowledged but not counted yet.
     pub(crate) fn queue_bytes(&self) -> usize {
         self.open_bytes() / 4
+    }
+
+    /// What is not counted yet must not take the open cells far past their share.
+    pub(crate) fn most_open_bytes(&self) -> usize {
+        self.open_bytes() / 4 * 5
     }
 
     /// For adding up one scope.

@@ -2,13 +2,12 @@
 
 use heyday_engine::live::{Admitted, Horizon, Open, Verdict};
 
-use crate::ledger::Account;
 use crate::moderation::{Debt, Debts};
-use crate::{Disk, Error, Form, Record, log};
+use crate::{Disk, Error, Form, Record, Recounts, log};
 
 pub(crate) struct TakeBack<'a> {
     pub stream: &'a str,
-    pub account: &'a Account,
+    pub recounts: &'a Recounts,
     pub debts: &'a Debts,
     /// That of the stream's packs. Every bucket that it keeps has all that was counted.
     pub horizon: Horizon,
@@ -46,7 +45,7 @@ impl TakeBack<'_> {
                     && sent.get(row).is_none_or(|&sent| sent < debt.sent_before)
             };
             self.debts.get(events.user(row)).is_some_and(covers)
-                && self.account.surely_took(events.weight(row), events.time(row, arrival))
+                && self.recounts.may_debit(events.time(row, arrival), position)
         };
         let items = Vec::from_iter((0..events.rows()).filter(is_owed).flat_map(|row| events.items.row(row)));
         items.first()?;

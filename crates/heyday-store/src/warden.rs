@@ -16,7 +16,7 @@ const LEAST_UNSAVED_BYTES: u64 = 16 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct HeldBack {
     /// For each stream, how many items or terms got each [`Verdict`] other than counting.
-    pub items: BTreeMap<String, [u64; 4]>,
+    pub items: BTreeMap<String, [u64; Verdict::ALL.len()]>,
     /// About how many pairs of a user and an item the cap forgot within their hour.
     pub forgotten_pairs: u64,
 }
@@ -26,7 +26,7 @@ pub(crate) struct Warden {
     disk: Arc<dyn Disk>,
     counts: Arc<Counts>,
     cap: Cap,
-    held_back: BTreeMap<String, [u64; 4]>,
+    held_back: BTreeMap<String, [u64; Verdict::ALL.len()]>,
     /// The position, time and length of the last save.
     saved: (u64, i64, u64),
 }

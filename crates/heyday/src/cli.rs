@@ -11,6 +11,7 @@ use heyday_input::{Field, Filter, Format, seconds};
 use heyday_trend::{Formula, Kinds};
 use jiff::tz::TimeZone;
 
+use crate::exact::{RecountFlags, ReplayFlags};
 use crate::send::SendFlags;
 use crate::serve::{ApiFlags, ConfigFile, ConfigFlag, FolderFlags, ServeFlags, WorkerFlags};
 
@@ -76,6 +77,23 @@ pub enum Command {
     /// idempotency key until the server has it, so each row counts once. If no field is named, JSON objects
     /// are sent as they are.
     Send(Box<SendFlags>),
+    /// Count a day, an hour or a range of the archive exactly
+    ///
+    /// Repeats and banned users are left out. The counts of every item, overall and in each scope, are published
+    /// in the archive as a Parquet table with a revision number. If they are the same as the last revision's, nothing
+    /// changes.
+    #[command(after_long_help = RECOUNT_EXAMPLES)]
+    Recount(Box<RecountFlags>),
+    /// A server's child process
+    #[command(hide = true)]
+    RecountJob,
+    /// Run archived events through the live engine again
+    ///
+    /// With --data, it fills a stopped server's folder: to restore a lost one, to backfill history or to rebuild
+    /// baselines. Without, it tries other rules, another score or more memory, and prints the list. Like the live
+    /// counts, it leaves out banned users but not repeats.
+    #[command(after_long_help = REPLAY_EXAMPLES)]
+    Replay(Box<ReplayFlags>),
     /// Copy a server's data folder, even while it runs
     Backup {
         /// The new folder
@@ -120,6 +138,18 @@ Examples:
   heyday rising access.log --key path
   heyday rising titles.csv --text title --time created --window 1d --every 1d
   heyday rising posts.jsonl --text text --time created_at --scope lang --user user_id --per-user 3";
+
+const RECOUNT_EXAMPLES: &str = "\
+Examples:
+  heyday recount --archive archive --day yesterday --output csv > payouts.csv
+  heyday recount --archive s3://bucket/heyday --since 2026-03-01 --until 2026-04-01 --once-per-user
+  heyday recount --archive archive --hour 2026-03-01T14 --output csv --scope region";
+
+const REPLAY_EXAMPLES: &str = "\
+Examples:
+  heyday replay --archive archive --data heyday-data
+  heyday replay --archive archive --stream posts --since 2026-02-01 --until 2026-03-02 --score ratio
+  heyday replay --archive archive --day 2026-03-01 --config stricter.toml --rejudge";
 
 #[derive(Args)]
 pub struct RisingFlags {
@@ -309,6 +339,7 @@ const FORMATS: &[(&str, Format)] = &[
     ("jsonl", Format::JsonLines),
     ("json", Format::Json),
     ("access-log", Format::AccessLog),
+    ("parquet", Format::Parquet),
 ];
 
 const ALGORITHMS: &[(&str, Algorithm)] = &[

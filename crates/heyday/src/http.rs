@@ -8,14 +8,18 @@ use ureq::Agent;
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 
+#[allow(deprecated, reason = "the provider that replaces it is a large C library, and slow to build")]
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// It follows no redirect, and reaches this machine without a proxy.
 pub fn agent(to: &Uri, connect_timeout: Duration, timeout: Duration) -> Agent {
     let host = to.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    #[allow(deprecated, reason = "the provider that replaces it is a large C library, and slow to build")]
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        .unversioned_rustls_crypto_provider(Arc::new(cryptography()));
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))

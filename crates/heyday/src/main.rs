@@ -2,6 +2,7 @@
 
 mod cli;
 mod connect;
+mod exact;
 mod folder;
 mod http;
 mod input;
@@ -51,6 +52,9 @@ fn run() -> Result<()> {
         Command::Worker(flags) => return serve::work(*flags, &file),
         Command::Api(flags) => return serve::api(*flags, &file),
         Command::Send(flags) => return send::run(*flags),
+        Command::Recount(flags) => return exact::recount(*flags),
+        Command::RecountJob => return exact::work(),
+        Command::Replay(flags) => return exact::replay(*flags, &file),
         Command::Backup { to, folder, .. } => return folder::back_up(&folder.data, &to),
         Command::Repair { apply, folder, .. } => return folder::repair(&folder.data, apply),
         Command::Completions { shell } => {

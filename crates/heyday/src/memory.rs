@@ -83,6 +83,13 @@ pub fn limit_what_is_kept(large_bytes: usize, arenas: Option<usize>) {
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub fn limit_what_is_kept(_: usize, _: Option<usize>) {}
 
+/// Call it before starting any thread.
+#[cfg(feature = "exact")]
+pub fn limit_for_recount(cap_bytes: usize) {
+    limit_what_is_kept(cap_bytes / 64, None);
+    give_back_near(cap_bytes);
+}
+
 /// From now on, whenever the process is near its cap, the allocator gives back the free pages amid its heaps.
 ///
 /// Under heavy writes and reads of distinct keys, those came to a sixth of the cap.

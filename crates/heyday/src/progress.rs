@@ -36,3 +36,35 @@ impl Progress {
         self.bar.set_position(read_bytes);
     }
 }
+
+/// The same, for work that goes in steps of several parts. Without a terminal, long work gets a line now and then.
+#[cfg(feature = "exact")]
+pub struct Steps(ProgressBar, std::sync::Mutex<std::time::Instant>);
+
+#[cfg(feature = "exact")]
+impl Steps {
+    const LINE_EVERY: Duration = Duration::from_secs(10);
+
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("{msg:16} {wide_bar} {percent:>3}%  {elapsed}")
+            .expect("the template is valid");
+        Self(
+            ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear),
+            std::time::Instant::now().into(),
+        )
+    }
+
+    pub fn show(&self, step: &'static str, done: usize, parts: usize) {
+        self.0.set_message(step);
+        self.0.update(|state| {
+            state.set_len(parts as u64);
+            state.set_pos(done as u64);
+        });
+        if let Some(mut said) =
+            self.1.lock().ok().filter(|said| self.0.is_hidden() && said.elapsed() >= Self::LINE_EVERY)
+        {
+            crate::output::note(format_args!("{}: {}%", step.to_lowercase(), 100 * done / parts));
+            *said = std::time::Instant::now();
+        }
+    }
+}

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use heyday_input::Origin;
+use heyday_input::{Blocks, Error, Format, Origin, Pace, Spec, decode};
+
+use crate::exact;
 
 pub struct Source {
     pub origin: Origin,
@@ -40,6 +42,44 @@ impl Source {
     /// How far the latest read has come, before decompression.
     pub fn read_bytes(&self) -> u64 {
         self.read_bytes.load(Ordering::Relaxed)
+    }
+
+    /// For a reader that goes by its own count.
+    #[cfg(feature = "exact")]
+    pub fn progress(&self) -> impl Fn(f64) + Send + 'static {
+        let (read_bytes, size) = (self.read_bytes.clone(), self.size.unwrap_or(0) as f64);
+        move |share| read_bytes.store((share * size) as u64, Ordering::Relaxed)
+    }
+
+    fn is_parquet(&self, spec: &Spec) -> bool {
+        let (path, mut head) = (self.path.as_ref().filter(|_| self.size.is_some()), [0; 5]);
+        let mut has_magic = |path| {
+            File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok() && head == *b"PAR1\x15"
+        };
+        let is_named = self.origin.name.to_ascii_lowercase().ends_with(".parquet");
+        spec.format
+            .map_or_else(|| is_named || path.is_some_and(&mut has_magic), |format| format == Format::Parquet)
+    }
+
+    /// Its rows from the start.
+    pub fn blocks(
+        &self,
+        spec: &Arc<Spec>,
+        pace: Pace,
+        is_second_read: bool,
+        zstd_window_bytes: usize,
+    ) -> Result<Blocks, Error> {
+        let blame = |cause| Error::Read { file: self.origin.name.clone(), cause };
+        let raw = self.open(is_second_read).map_err(blame)?;
+        let (text, spec) = match self.is_parquet(spec) {
+            true => {
+                let lines =
+                    exact::read_parquet(self, raw, spec).map_err(|error| io::Error::other(error.to_string()));
+                (lines, Arc::new(Spec { format: Some(Format::JsonLines), ..Spec::clone(spec) }))
+            }
+            false => (decode(raw, zstd_window_bytes), spec.clone()),
+        };
+        Ok(Blocks::new(text.map_err(blame)?, self.origin.clone(), spec, pace))
     }
 
     /// Opens it from the start. A second read stops where the first did, in case the file is growing.

@@ -55,6 +55,14 @@ impl Feed for KafkaFeed {
                 "the stream `{stream}` was counted from the topic `{other}`, and `{topic}` may have the same events; give another --data"
             );
         }
+        let has_replays =
+            pipeline.counts.recounts(stream, |it| it.hours.values().any(|hour| hour.replayed_at > 0));
+        if has_replays && stored.is_empty() {
+            bail!(
+                "the stream `{stream}` was replayed from the archive, and `{topic}` may have the same events; start on Kafka \
+                 with another --data, and replay into that afterwards"
+            );
+        }
         let reading =
             Reading { source: &self.source, pipeline, observe, is_over, name, stored, dead_letters: None };
         let (consumer, is_done) = (self.source.consumer()?, AtomicBool::new(false));

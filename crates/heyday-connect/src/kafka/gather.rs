@@ -46,9 +46,10 @@ pub(super) struct Batch {
     pub sent: Option<i64>,
     /// Whether a partition has stopped, because its next offset is not there.
     pub is_out_of_range: bool,
-    /// Only for a server: the last record of each partition, and when each event was sent.
+    /// Only for a server: the last record of each partition, and when and where each event was sent.
     pub marks: Marks,
     rows_sent: Vec<i64>,
+    rows_offsets: Vec<(i32, i64)>,
     bytes: usize,
 }
 
@@ -165,12 +166,18 @@ impl Gatherer<'_> {
                 break;
             }
         }
-        let mut rows_sent = &*batch.rows_sent;
+        let (mut rows_sent, mut rows_offsets) = (&*batch.rows_sent, &*batch.rows_offsets);
         let record = |events: Events| {
-            // Only bans go by it.
-            let sent = rows_sent.split_off(..events.rows()).filter(|_| !events.users.is_empty());
-            let (stream, sent) = (self.source.stream.clone(), sent.unwrap_or_default().into());
-            Record { stream, arrival: now, events, sent, ..Record::default() }
+            let sent = rows_sent.split_off(..events.rows()).unwrap_or_default().into();
+            let offsets = rows_offsets.split_off(..events.rows()).unwrap_or_default().into();
+            Record {
+                stream: self.source.stream.clone(),
+                arrival: now,
+                events,
+                sent,
+                offsets,
+                ..Record::default()
+            }
         };
         batch.records.extend(reader.finish().pieces.into_iter().map(record));
         Ok((!is_void()).then_some(batch))
@@ -248,6 +255,7 @@ impl Gatherer<'_> {
         });
         if self.is_for_server {
             batch.rows_sent.resize(reader.rows(), sent);
+            batch.rows_offsets.resize(reader.rows(), (record.partition, record.offset));
         }
         if let Some(cause) = cause {
             batch.bytes += 8 * RECORD_BYTES + cause.len();

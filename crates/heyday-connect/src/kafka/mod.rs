@@ -2,6 +2,7 @@
 
 mod avro;
 mod bans;
+mod chunks;
 mod client;
 mod feed;
 mod gather;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 use heyday_input::{Kind, Schema};
 
 pub use self::avro::Avro;
+pub use self::chunks::Chunks;
 pub use self::client::Cluster;
 pub use self::feed::KafkaFeed;
 pub use self::outlet::Outlet;

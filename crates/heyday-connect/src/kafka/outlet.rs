@@ -18,6 +18,7 @@ pub(super) struct Deliveries {
     messages: Messages,
     last_trouble: Mutex<String>,
     failure: Mutex<Option<anyhow::Error>>,
+    last_offset: Mutex<Option<i64>>,
 }
 
 impl ClientContext for Deliveries {
@@ -37,7 +38,9 @@ impl ProducerContext for Deliveries {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, record)) = result {
+        if let Ok(record) = result {
+            *self.last_offset.lock() = Some(record.offset());
+        } else if let Err((error, record)) = result {
             self.failure.lock().get_or_insert_with(|| {
                 anyhow::anyhow!("a record did not reach `{}`: {error}", record.topic())
             });
@@ -88,6 +91,11 @@ impl Outlet {
             self.0.poll(Duration::from_millis(10));
             self.failure()?;
         }
+    }
+
+    /// Of the last record that has arrived since the last call, or -1.
+    pub(super) fn take_last_offset(&self) -> i64 {
+        self.0.context().last_offset.lock().take().unwrap_or(-1)
     }
 
     /// The first since the last call.

@@ -58,6 +58,7 @@ pub(super) struct Status {
     state: Mutex<State>,
     records: Counter,
     dead_letters: Counter,
+    pub archive_failures: Counter,
     freshness: Histogram,
 }
 
@@ -127,6 +128,7 @@ pub struct Metrics {
     statuses: Mutex<Vec<(Labels<1>, Arc<Status>)>>,
     records: Family<Labels<1>, Counter>,
     dead_letters: Family<Labels<1>, Counter>,
+    archive_failures: Family<Labels<1>, Counter>,
     freshness: Family<Labels<1>, Histogram>,
 }
 
@@ -134,8 +136,14 @@ impl Default for Metrics {
     fn default() -> Self {
         let seconds =
             || Histogram::new([0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0, 60.0, 90.0, 180.0, 600.0]);
-        let (statuses, records, dead_letters) = Default::default();
-        Self { statuses, records, dead_letters, freshness: Family::new_with_constructor(seconds) }
+        let (statuses, records, dead_letters, archive_failures) = Default::default();
+        Self {
+            statuses,
+            records,
+            dead_letters,
+            archive_failures,
+            freshness: Family::new_with_constructor(seconds),
+        }
     }
 }
 
@@ -145,6 +153,7 @@ impl Metrics {
         let status = Arc::new(Status {
             state: Mutex::default(),
             records: self.records.get_or_create_owned(&labels),
+            archive_failures: self.archive_failures.get_or_create_owned(&labels),
             dead_letters: self.dead_letters.get_or_create_owned(&labels),
             freshness: self.freshness.get_or_create_owned(&labels),
         });
@@ -175,6 +184,8 @@ impl Metrics {
             "Bad records sent to the dead-letter topic",
             self.dead_letters.clone(),
         );
+        let help = "Attempts of a worker at archiving that failed";
+        registry.register("kafka_archive_failures", help, self.archive_failures.clone());
         let help = "For each batch, the time from when its first event was sent until it was stored";
         registry.register("freshness_seconds", help, self.freshness.clone());
     }

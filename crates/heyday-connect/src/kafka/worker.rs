@@ -20,6 +20,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::bans::Bans;
+use super::chunks::{Chunks, Lanes};
 use super::client::Messages;
 use super::gather::{Batch, Gatherer};
 use super::inbox::Inbox;
@@ -35,6 +36,7 @@ pub struct Worker {
     source: Arc<Source>,
     summaries: String,
     policy: Policy,
+    chunks: Option<Chunks>,
     status: Arc<Status>,
 }
 
@@ -102,8 +104,14 @@ impl ConsumerContext for Member {
 }
 
 impl Worker {
-    pub fn new(source: Source, summaries: String, policy: Policy, metrics: &Metrics) -> Self {
-        Self { status: metrics.add(&source.stream), source: Arc::new(source), summaries, policy }
+    pub fn new(
+        source: Source,
+        summaries: String,
+        policy: Policy,
+        chunks: Option<Chunks>,
+        metrics: &Metrics,
+    ) -> Self {
+        Self { status: metrics.add(&source.stream), source: Arc::new(source), summaries, policy, chunks }
     }
 
     /// Works until `is_over`.
@@ -113,10 +121,14 @@ impl Worker {
             (format!("{}-{}", self.source.group, uuid::Uuid::new_v4()), AtomicBool::new(false));
         std::thread::scope(|scope| {
             scope.spawn(|| self.status.watch(&self.source, &is_done));
+            let draining = self
+                .chunks
+                .as_ref()
+                .map(|chunks| scope.spawn(|| chunks.drain(&self.source, &self.status, &is_done)));
             let outcome =
                 persist(&format!("work on `{}`", self.source.topic), is_over, || self.work(&id, is_over));
             is_done.store(true, Ordering::SeqCst);
-            outcome.map(drop)
+            outcome.and(draining.map_or(Ok(()), |draining| draining.join().expect("it does not panic")))
         })
     }
 
@@ -158,6 +170,8 @@ impl Worker {
         source.cluster.make_topic(&self.summaries, None, &SUMMARIES)?;
         self.mind_repeats(&consumer, &partitions)?;
         source.cluster.make_topic(&source.dead_letters, None, &[])?;
+        let lanes =
+            self.chunks.as_ref().map(|chunks| chunks.prepare(source, partitions.len())).transpose()?;
         let (mut bans, outlet) = (
             Bans::follow(source, &self.summaries)?,
             Arc::new(Outlet::with(&source.cluster, &[("transactional.id", id)])?),
@@ -180,8 +194,11 @@ impl Worker {
         while !is_over.load(Ordering::SeqCst) {
             if member.has_changed.swap(false, Ordering::Relaxed) {
                 share = member.new_share.lock().take().transpose()?;
-                self.status
-                    .set_stored(&share.as_ref().map(|share: &Share| share.next.clone()).unwrap_or_default());
+                let next = share.as_ref().map(|share: &Share| share.next.clone()).unwrap_or_default();
+                self.status.set_stored(&next);
+                self.chunks
+                    .iter()
+                    .for_each(|chunks| chunks.set_share(next.keys().copied().collect(), partitions.len()));
                 cap.clear();
                 inbox.iter().for_each(Inbox::attach);
             }
@@ -195,7 +212,7 @@ impl Worker {
                     .records
                     .iter_mut()
                     .for_each(|record| judge(record, &self.policy, &mut cap, bans.is_banned()));
-                self.commit(batch, share, &outlet)?;
+                self.commit(batch, share, lanes.as_ref(), &outlet)?;
             } else {
                 ensure!(batch.len == 0, "the group has given its partitions to others");
             }
@@ -203,18 +220,29 @@ impl Worker {
         Ok(())
     }
 
-    fn commit(&self, mut batch: Batch, share: &mut Share, outlet: &Arc<Outlet>) -> Result<()> {
-        let (source, events) =
-            (&*self.source, Vec::from_iter(batch.records.drain(..).map(|record| record.events)));
+    fn commit(
+        &self,
+        mut batch: Batch,
+        share: &mut Share,
+        lanes: Option<&Lanes>,
+        outlet: &Arc<Outlet>,
+    ) -> Result<()> {
+        let (source, mut records) = (&*self.source, std::mem::take(&mut batch.records));
+        let events = Vec::from_iter(records.iter_mut().map(|record| std::mem::take(&mut record.events)));
         let parcels = parcel::pack(
             &events,
             &self.policy,
             source.kind == Kind::Posts,
             batch.sent.unwrap_or(0).min(wall_clock()),
         );
-        drop(events);
         outlet.0.begin_transaction()?;
-        parcels.iter().try_for_each(|parcel| outlet.send(&self.summaries, None, parcel))?;
+        if let Some((chunks, lanes)) = self.chunks.as_ref().zip(lanes) {
+            records.iter_mut().zip(events).for_each(|(record, events)| record.events = events);
+            chunks.send(&source.stream, (&records, &parcels), lanes, outlet)?;
+        } else {
+            drop(events);
+            parcels.iter().try_for_each(|parcel| outlet.send(&self.summaries, None, parcel))?;
+        }
         batch.send_letters(source, outlet)?;
         self.send_offsets(share, outlet.clone())?;
         outlet.flush()?;

@@ -23,18 +23,22 @@ CREATE TABLE snapshot_minutes (
     is_text boolean NOT NULL,
     places jsonb NOT NULL,
     total numeric NOT NULL,
+    recounted_at bigint NOT NULL,
+    reconciled jsonb NOT NULL,
     revision integer NOT NULL DEFAULT 0,
     written_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (stream, window_end)
 );
 
 -- The replica that claims the minute writes its rows.
-CREATE FUNCTION put_snapshot(text, timestamptz, boolean, jsonb, numeric, jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION put_snapshot(text, timestamptz, boolean, jsonb, numeric, jsonb, bigint, jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO snapshot_minutes AS known VALUES ($1, $2, $3, $4, $5)
+    INSERT INTO snapshot_minutes AS known VALUES ($1, $2, $3, $4, $5, $7, $8)
     ON CONFLICT (stream, window_end) DO UPDATE
-    SET (is_text, places, total, revision, written_at) = ($3, $4, $5, known.revision + 1, now())
-    WHERE known.total < $5;
+    SET (is_text, places, total, recounted_at, reconciled, revision, written_at)
+        = ($3, $4, $5, $7, $8, known.revision + 1, now())
+    WHERE (known.recounted_at, known.total) < ($7, $5);
     IF FOUND THEN
         DELETE FROM trend_snapshots
         WHERE (stream, window_end) = ($1, $2) AND woeid = ANY (ARRAY(SELECT jsonb_object_keys($4)::bigint));

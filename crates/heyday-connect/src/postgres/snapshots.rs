@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use heyday_store::{Listed, Listing, Snapshots};
+use heyday_store::{Edition, Listed, Listing, Snapshots};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -99,13 +99,17 @@ impl Snapshots for Postgres {
         Ok(Some((row.try_get::<_, i64>(0)? * SECOND, row.try_get(1)?)))
     }
 
-    async fn due_for_review(&self, stream: &str, oldest: i64) -> Result<Vec<(i64, u64)>> {
+    async fn due_for_review(&self, stream: &str, oldest: i64) -> Result<Vec<(i64, Edition)>> {
         let statement = "
-            SELECT extract(epoch FROM window_end)::bigint, total::text FROM snapshot_minutes
+            SELECT extract(epoch FROM window_end)::bigint, total::text, recounted_at FROM snapshot_minutes
             WHERE stream = $1 AND window_end >= to_timestamp($2)
                 AND written_at + interval '30 seconds' * 4 ^ least(revision, 10) < now()
             ORDER BY window_end";
-        let minute = |row: Row| Ok((row.try_get::<_, i64>(0)? * SECOND, row.try_get::<_, &str>(1)?.parse()?));
+        let minute = |row: Row| {
+            let edition =
+                Edition { total: row.try_get::<_, &str>(1)?.parse()?, recounted_at: row.try_get(2)? };
+            Ok((row.try_get::<_, i64>(0)? * SECOND, edition))
+        };
         self.query(statement, &[stream.into(), (oldest / SECOND).into()])
             .await?
             .into_iter()
@@ -113,9 +117,14 @@ impl Snapshots for Postgres {
             .collect()
     }
 
-    async fn put(&self, stream: &str, minute: i64, total: u64, places: &[(u64, Listing)]) -> Result<()> {
-        let statement =
-            "SELECT put_snapshot($1, to_timestamp($2), $3 = 1, $4::jsonb, $5::numeric, $6::jsonb)";
+    async fn put(
+        &self,
+        stream: &str,
+        minute: i64,
+        edition: Edition,
+        places: &[(u64, Listing)],
+    ) -> Result<()> {
+        let statement = "SELECT put_snapshot($1, to_timestamp($2), $3 = 1, $4::jsonb, $5::numeric, $6::jsonb, $7, $8::jsonb)";
         let is_text = i64::from(places.iter().any(|(_, list)| list.is_text));
         let places = if self.tidy(minute).await? { places } else { &[] };
         let totals = Map::from_iter(
@@ -126,9 +135,21 @@ impl Snapshots for Postgres {
         });
         let (totals, rows) =
             (Value::from(totals).to_string(), format!("[{}]", Vec::from_iter(rows).join(",")));
-        let total = total.to_string();
-        let [totals, total, rows] = [&totals, &total, &rows].map(|text| text.as_str().into());
-        let arguments = [stream.into(), (minute / SECOND).into(), is_text.into(), totals, total, rows];
+        let reconciled = json!(places.first().and_then(|(_, list)| list.reconciled)).to_string();
+        let total = edition.total.to_string();
+        let [totals, total, rows, reconciled] =
+            [&totals, &total, &rows, &reconciled].map(|text| text.as_str().into());
+        let recounted_at = edition.recounted_at.into();
+        let arguments = [
+            stream.into(),
+            (minute / SECOND).into(),
+            is_text.into(),
+            totals,
+            total,
+            rows,
+            recounted_at,
+            reconciled,
+        ];
         let added = self.query(statement, &arguments).await;
         // Somebody may have dropped the partition.
         added.map(drop).inspect_err(|_| self.tidied_for.store(i64::MIN, Ordering::Relaxed))
@@ -136,7 +157,8 @@ impl Snapshots for Postgres {
 
     async fn at(&self, stream: &str, woeid: u64, time: i64) -> Result<Option<Listing>> {
         let statement = "
-            SELECT extract(epoch FROM window_end)::bigint, is_text, (places -> $2::text)::text FROM snapshot_minutes
+            SELECT extract(epoch FROM window_end)::bigint, is_text, (places -> $2::text)::text, reconciled::text
+            FROM snapshot_minutes
             WHERE stream = $1 AND window_end BETWEEN to_timestamp($3 - 120) AND to_timestamp($3 + 3600)
             ORDER BY window_end < to_timestamp($3), abs(extract(epoch FROM window_end) - $3) LIMIT 1";
         let arguments = |seconds: i64| [stream.into(), (woeid as i64).into(), seconds.into()];
@@ -159,6 +181,7 @@ impl Snapshots for Postgres {
             as_of: Some(end),
             window: Some((end - 3_600 * SECOND, end)),
             is_text: minute.try_get(1)?,
+            reconciled: serde_json::from_str(minute.try_get(3)?)?,
             items: rows.iter().map(|row| Ok(listed(row)?.1)).collect::<Result<_>>()?,
             is_learning,
             total,

@@ -18,10 +18,12 @@ pub enum Verdict {
     Bot,
     Banned,
     Capped,
+    /// Rejected, since its hour had no room for its weight.
+    TooHeavy,
 }
 
 impl Verdict {
-    pub const ALL: [Self; 4] = [Self::Counted, Self::Bot, Self::Banned, Self::Capped];
+    pub const ALL: [Self; 5] = [Self::Counted, Self::Bot, Self::Banned, Self::Capped, Self::TooHeavy];
 }
 
 /// A batch for a server. An event has one item, and a post any number. Any other column is empty, or has a

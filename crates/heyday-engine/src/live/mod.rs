@@ -18,5 +18,5 @@ pub use decay::Scores;
 pub use events::{Admitted, Events, MAX_WEIGHT, NO_SCOPE, Verdict, WORLD};
 pub use grain::{Bucket, Grain, Horizon, Retention, Window};
 pub use open::Open;
-pub use pack::{Claim, Room, pack};
+pub use pack::{Claim, Room, pack, share_out};
 pub use sum::Sum;

@@ -57,6 +57,25 @@ impl Claim {
     }
 }
 
+/// Puts the scopes in the order in which they are to take their shares.
+fn line_up(scopes: &mut [(&str, Claim)], room: Room) -> Shares {
+    let neediness = |&(scope, claim): &(&str, Claim)| {
+        claim.entries.min(room.scope_entries) as f64 / claim.strength(scope)
+    };
+    scopes.sort_by(|a, b| neediness(a).total_cmp(&neediness(b)));
+    Shares::new(room.entries, LEAST_ENTRIES, scopes.iter().map(|(scope, claim)| claim.strength(scope)))
+}
+
+/// How many entries each scope may keep, if the claims are of distinct keys.
+pub fn share_out(mut scopes: Vec<(&str, Claim)>, room: Room) -> impl Iterator<Item = (&str, usize)> {
+    let is_whole = scopes.iter().map(|(_, claim)| claim.entries).sum::<usize>() <= EXACT_KEYS;
+    let mut shares = line_up(&mut scopes, room);
+    scopes.into_iter().map(move |(scope, claim)| match is_whole {
+        true => (scope, claim.entries),
+        false => (scope, shares.take(claim.strength(scope), claim.entries.min(room.scope_entries))),
+    })
+}
+
 /// Has `fill` add up each scope, and gives `keep` its summary, cut to its share of the room.
 pub fn pack<'a, E>(
     mut scopes: Vec<(&'a str, Claim)>,
@@ -64,12 +83,7 @@ pub fn pack<'a, E>(
     mut fill: impl FnMut(&'a str, &mut Sum) -> Result<(), E>,
     mut keep: impl FnMut(&'a str, Summary) -> Result<(), E>,
 ) -> Result<(), E> {
-    let neediness = |&(scope, claim): &(&str, Claim)| {
-        claim.entries.min(room.scope_entries) as f64 / claim.strength(scope)
-    };
-    scopes.sort_by(|a, b| neediness(a).total_cmp(&neediness(b)));
-    let mut shares =
-        Shares::new(room.entries, LEAST_ENTRIES, scopes.iter().map(|(scope, claim)| claim.strength(scope)));
+    let mut shares = line_up(&mut scopes, room);
     // Scopes stay whole for as long as the bucket may turn out small enough to be exact.
     let (mut whole, mut keys, mut bytes) = (Vec::new(), 0, 0);
     let mut sum = Sum::new(room.bytes);

@@ -173,10 +173,11 @@ impl Publisher<'_> {
 
     fn listing(&self, stream: &str, fresh_at: i64, frame: Frame) -> Listing {
         let is_text = self.maker.counts().nature(stream).is_ok_and(|(is_text, _)| is_text);
-        let Frame { as_of, times, .. } = self.maker.dated(frame, wall_clock(), fresh_at);
+        let Frame { as_of, times, reconciled, .. } = self.maker.dated(frame, wall_clock(), fresh_at);
         Listing {
             fresh_at,
             as_of,
+            reconciled,
             window: times.map(|times| (times.start, times.end)),
             is_text,
             ..Listing::default()

@@ -1,12 +1,13 @@
 //! A snapshot of every place's trends for each minute. They are made from the history, so those that PostgreSQL
-//! has missed need no queue, and survive a restart. One whose hour has since had more events is made again.
+//! has missed need no queue, and survive a restart. One whose hour has since had more events, or a
+//! recount, is made again.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use heyday_engine::MICROS_PER_SECOND;
 use heyday_engine::live::{Grain, WORLD};
-use heyday_store::{Clock, Halt, Listing, PackedTotals, Refusal, Snapshots, wall_clock};
+use heyday_store::{Clock, Edition, Halt, Listing, PackedTotals, Refusal, Snapshots, wall_clock};
 
 use super::Publisher;
 use crate::breaker::{Guarded, PATIENTLY};
@@ -25,7 +26,7 @@ struct Work {
     stream: String,
     /// The first missing minute, as far as is known.
     missing: i64,
-    /// Minutes that lack events, oldest first, and when they were last looked for.
+    /// Minutes that lack events or a recount, oldest first, and when they were last looked for.
     short: Vec<i64>,
     reviewed: Instant,
     totals: PackedTotals,
@@ -74,14 +75,8 @@ impl<'a> Publisher<'a> {
         self.maker.counts().oldest_minute(stream, now) + HOUR + 2 * MINUTE
     }
 
-    fn totals(&self, work: &Work, minutes: &[i64]) -> Result<Vec<u64>, Refusal> {
-        Ok(self.maker.reader.hourly_totals(
-            &self.history,
-            &work.stream,
-            minutes,
-            &work.totals,
-            wall_clock(),
-        )?)
+    fn editions(&self, work: &Work, minutes: &[i64]) -> Result<Vec<Edition>, Refusal> {
+        Ok(self.maker.reader.editions(&self.history, &work.stream, minutes, &work.totals, wall_clock())?)
     }
 
     /// Writes the first minute that is missing, and says whether there was one.
@@ -113,8 +108,9 @@ impl<'a> Publisher<'a> {
             work.reviewed = Instant::now();
             work.totals.forget_before(oldest - HOUR);
             let due = self.snapshots().call(PATIENTLY, |it| it.due_for_review(&work.stream, oldest));
-            let (minutes, stored): (Vec<i64>, Vec<u64>) = self.runtime.block_on(due)?.into_iter().unzip();
-            let are_short = self.totals(work, &minutes)?.into_iter().zip(stored).map(|(own, its)| own > its);
+            let (minutes, stored): (Vec<i64>, Vec<Edition>) = self.runtime.block_on(due)?.into_iter().unzip();
+            let are_short =
+                self.editions(work, &minutes)?.into_iter().zip(stored).map(|(own, its)| own > its);
             work.short.extend(
                 minutes.iter().zip(are_short).filter(|(_, is_short)| *is_short).map(|(minute, _)| minute),
             );
@@ -128,8 +124,8 @@ impl<'a> Publisher<'a> {
     }
 
     fn write(&mut self, work: &Work, minute: i64) -> Result<(), Problem> {
-        // The total comes first, so that every list has at least those events.
-        let (stream, total) = (&*work.stream, self.totals(work, &[minute])?[0]);
+        // The edition comes first, so that every list has at least those events.
+        let (stream, edition) = (&*work.stream, self.editions(work, &[minute])?[0]);
         let mut places = Vec::<(u64, Listing)>::new();
         for (woeid, scope) in self.places() {
             if scope == WORLD || self.maker.counts().has_scope(stream, &scope) {
@@ -143,6 +139,6 @@ impl<'a> Publisher<'a> {
             return Err(Problem::stopping());
         }
         self.runtime
-            .block_on(self.snapshots().call(6 * PATIENTLY, |it| it.put(stream, minute, total, &places)))
+            .block_on(self.snapshots().call(6 * PATIENTLY, |it| it.put(stream, minute, edition, &places)))
     }
 }

@@ -114,6 +114,26 @@ pub(crate) fn formula(parameters: &Parameters<'_>) -> Result<Option<Formula>, Pr
     parameters.read("score", "`surprise`, `ratio` or `velocity`", named)
 }
 
+/// The one scope that the parameters name, however they do.
+pub(crate) fn scope_in(
+    parameters: &Parameters<'_>,
+    config: &Config,
+    stream: &str,
+) -> Result<String, Problem> {
+    let named = parameters.get("scope").map(|scope| scope.split_once('=').unwrap_or(("region", scope)));
+    let short =
+        ["region", "category", "lang"].into_iter().filter_map(|field| Some((field, parameters.get(field)?)));
+    let mut scopes = short.chain(named).chain(parameters.get("woeid").map(|woeid| ("region", woeid)));
+    Ok(match (scopes.next(), scopes.next()) {
+        (None, _) => WORLD.into(),
+        (Some((field, "")), None) => {
+            return Err(Problem::bad_request(format!("`scope={field}=` lacks a value")));
+        }
+        (Some((field, value)), None) => scope_of(config.schema(stream), field, value)?,
+        _ => return Err(Problem::bad_request("give one scope at most: each is counted by itself")),
+    })
+}
+
 impl Question {
     /// With the length of the list.
     pub fn of_list(uri: &Uri, config: &Config) -> Result<(Self, usize), Problem> {
@@ -168,19 +188,7 @@ impl Question {
             past_time,
         )?;
 
-        let named = parameters.get("scope").map(|scope| scope.split_once('=').unwrap_or(("region", scope)));
-        let short = ["region", "category", "lang"]
-            .into_iter()
-            .filter_map(|field| Some((field, parameters.get(field)?)));
-        let mut scopes = short.chain(named).chain(parameters.get("woeid").map(|woeid| ("region", woeid)));
-        let scope = match (scopes.next(), scopes.next()) {
-            (None, _) => WORLD.into(),
-            (Some((field, "")), None) => {
-                return Err(Problem::bad_request(format!("`scope={field}=` lacks a value")));
-            }
-            (Some((field, value)), None) => scope_of(config.schema(stream), field, value)?,
-            _ => return Err(Problem::bad_request("give one scope at most: each is counted by itself")),
-        };
+        let scope = scope_in(parameters, config, stream)?;
         Ok(Self {
             stream: stream.into(),
             scope,

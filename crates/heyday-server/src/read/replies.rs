@@ -14,6 +14,25 @@ pub(crate) fn timestamp(micros: Option<i64>) -> Option<String> {
     Some(Timestamp::from_microsecond(micros?).ok()?.to_string())
 }
 
+/// Only with an archive, once some of the window has been recounted.
+#[derive(Default, Serialize, ToSchema)]
+pub(crate) struct Recounted {
+    /// Before this time, the counts are from recounts, without repeats.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = DateTime)]
+    reconciled_until: Option<String>,
+    /// Present if a late event or a ban has come since, which another recount will settle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recount_pending: Option<bool>,
+}
+
+impl Recounted {
+    pub fn of(Frame { reconciled, .. }: &Frame) -> Self {
+        let recount_pending = reconciled.and_then(|it| it.is_pending.then_some(true));
+        Self { reconciled_until: timestamp(reconciled.map(|it| it.until)), recount_pending }
+    }
+}
+
 /// What every answer starts with.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Setting<'a> {
@@ -29,6 +48,8 @@ pub(super) struct Setting<'a> {
     window_start: Option<String>,
     #[schema(format = DateTime, required)]
     window_end: Option<String>,
+    #[serde(flatten)]
+    recounted: Recounted,
     /// `field=value`, or null for everything.
     #[schema(required)]
     scope: Option<&'a str>,
@@ -42,6 +63,7 @@ impl<'a> Setting<'a> {
             age_s: frame.age_seconds,
             window_start: timestamp(start),
             window_end: timestamp(end),
+            recounted: Recounted::of(frame),
             scope: (scope != WORLD).then_some(scope),
         }
     }

@@ -126,7 +126,8 @@ pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
                 answer.insert(read::answer(app, &mut question).await?).board().expect("it was asked for");
             (reply.as_of, reply.age_s, reply.ttl_s) =
                 (timestamp(frame.as_of), frame.age_seconds, TTL_SECONDS);
-            (reply.learning, reply.note) = (board.is_learning, board.note());
+            (reply.learning, reply.note, reply.recounted) =
+                (board.is_learning, board.note(), read::Recounted::of(frame));
             if board.rising.is_empty() { (&board.popular, false) } else { (&board.rising, true) }
         }
     };

@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::read::timestamp;
+use crate::read::{Recounted, timestamp};
 
 const SAMPLES: usize = 3;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -50,6 +50,8 @@ pub(super) struct TrendsReply<'a> {
     /// Only from `heyday api`, if it has fallen back on a snapshot: how many seconds old that is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub age_s: Option<u64>,
+    #[serde(flatten)]
+    pub recounted: Recounted,
     /// For how many seconds the list is good.
     pub ttl_s: u64,
     location: Location<'a>,
@@ -67,8 +69,8 @@ pub(super) struct TrendsReply<'a> {
 
 impl<'a> TrendsReply<'a> {
     pub fn new(location: Location<'a>, scope: Option<String>) -> Self {
-        let (as_of, age_s, ttl_s, personalized, learning, note, trends) = Default::default();
-        Self { as_of, age_s, ttl_s, location, scope, personalized, learning, note, trends }
+        let (as_of, age_s, recounted, ttl_s, personalized, learning, note, trends) = Default::default();
+        Self { as_of, age_s, recounted, ttl_s, location, scope, personalized, learning, note, trends }
     }
 }
 

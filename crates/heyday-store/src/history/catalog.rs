@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use heyday_engine::live::{Bucket, Grain, Horizon, Window};
 
+use crate::Recounts;
+
 /// Some of one bucket's events, as a summary for each scope. It never changes, and its id is never reused.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pack {
@@ -17,16 +19,24 @@ pub(crate) struct Pack {
     pub seal: i64,
 }
 
+impl Pack {
+    /// Whether it came from the archive. Such a pack is never merged with one that was counted live.
+    pub fn is_recounted(&self) -> bool {
+        self.id < 0
+    }
+}
+
 /// One stream's packs.
 #[derive(Clone)]
 pub(crate) struct Shelf {
     pub horizon: Horizon,
     pub buckets: BTreeMap<Bucket, Vec<Pack>>,
+    pub recounts: Recounts,
 }
 
 impl Default for Shelf {
     fn default() -> Self {
-        Self { horizon: Horizon::NONE, buckets: BTreeMap::new() }
+        Self { horizon: Horizon::NONE, buckets: BTreeMap::new(), recounts: Recounts::default() }
     }
 }
 

@@ -7,6 +7,8 @@ mod catalog;
 mod verify;
 mod writing;
 
+use std::collections::BTreeMap;
+
 use heyday_engine::MICROS_PER_SECOND;
 use heyday_engine::live::{Bucket, Claim, Sum};
 use heyday_sketch::Summary;
@@ -15,7 +17,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use xxhash_rust::xxh3::Xxh3;
 
 pub(crate) use self::catalog::{Catalog, Pack, SavedReceipts, Shelf};
-pub(crate) use self::writing::Writing;
+pub(crate) use self::writing::{NewPack, Writing};
 use crate::{Checkpoint, Disk, Error};
 use heyday_engine::wire::Take;
 
@@ -175,6 +177,16 @@ impl History {
         self.with_directory(pack, |scopes| scopes.map(|(scope, claim)| (scope.to_owned(), claim)).collect())
     }
 
+    /// The same for some packs together.
+    pub(crate) fn claims(&self, packs: &[Pack]) -> Result<Option<BTreeMap<String, Claim>>, Error> {
+        let mut claims = BTreeMap::<String, Claim>::new();
+        for pack in packs {
+            let Some(scopes) = self.directory(pack)? else { return Ok(None) };
+            scopes.into_iter().for_each(|(scope, claim)| claims.entry(scope).or_default().add(claim));
+        }
+        Ok(Some(claims))
+    }
+
     fn with_directory<T>(
         &self,
         pack: &Pack,
@@ -221,7 +233,7 @@ impl History {
         Ok(true)
     }
 
-    fn each_stored(
+    pub(crate) fn each_stored(
         &self,
         packs: &[Pack],
         scope: &str,

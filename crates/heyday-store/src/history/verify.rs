@@ -96,7 +96,7 @@ impl History {
 
     pub(crate) fn check_newest(&self, catalog: &Catalog) -> Result<(), Error> {
         let mut packs = Vec::from_iter(catalog.packs().map(|(_, pack)| pack));
-        packs.sort_unstable_by_key(|pack| -pack.id);
+        packs.sort_unstable_by_key(|pack| std::cmp::Reverse(pack.id.unsigned_abs()));
         let mut bytes = 0;
         for pack in packs {
             self.read_pack(pack, |_, _| Ok(()))?;
@@ -120,9 +120,14 @@ impl History {
 impl Catalog {
     /// With the checkpoint's shelves, still empty.
     pub fn of(checkpoint: &Checkpoint) -> Self {
-        let shelf = |horizon| Arc::new(super::Shelf { horizon: Horizon(horizon), ..Default::default() });
-        let shelves =
-            checkpoint.horizons.iter().map(|(name, &horizon)| (name.clone(), shelf(horizon))).collect();
+        let shelf = |(name, &horizon): (&String, _)| {
+            let recounts = checkpoint.recounts.get(name).cloned().unwrap_or_default();
+            (
+                name.clone(),
+                Arc::new(super::Shelf { horizon: Horizon(horizon), recounts, ..Default::default() }),
+            )
+        };
+        let shelves = checkpoint.horizons.iter().map(shelf).collect();
         Self { shelves, next_id: checkpoint.next_id, ..Self::default() }
     }
 }

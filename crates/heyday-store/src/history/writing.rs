@@ -35,8 +35,9 @@ impl<'h> Writing<'h> {
         self.next_id
     }
 
-    pub fn new_pack(&mut self) -> NewPack<'h> {
-        NewPack { history: self.history, id: self.new_id(), entries: 0, bytes: 0, directory: Vec::new() }
+    pub fn new_pack(&mut self, is_recounted: bool) -> NewPack<'h> {
+        let id = if is_recounted { -self.new_id() } else { self.new_id() };
+        NewPack { history: self.history, id, entries: 0, bytes: 0, directory: Vec::new() }
     }
 
     pub fn drop_pack(&self, id: i64) -> Result<(), Error> {

@@ -32,7 +32,7 @@ impl Header {
     }
 
     /// The header at the front of `bytes` and its version, if it is whole and belongs at this position.
-    fn read(bytes: &[u8], position: u64) -> Option<(Self, u8)> {
+    pub(super) fn read(bytes: &[u8], position: u64) -> Option<(Self, u8)> {
         let (fields, crc) = bytes.first_chunk::<HEADER_BYTES>()?.split_last_chunk()?;
         let (&[a, b, c, version], rest) = fields.split_first_chunk()?;
         let &[at, len, time, events_before, last] = rest.as_chunks().0 else { return None };

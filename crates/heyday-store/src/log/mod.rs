@@ -1,9 +1,11 @@
 //! The write-ahead log: segments of frames of records.
 
+mod follow;
 mod frame;
 mod walk;
 mod writer;
 
+pub(crate) use self::follow::each_frame;
 pub use self::frame::{Found, scan};
 pub(crate) use self::frame::{HEADER_BYTES, Header};
 pub(crate) use self::walk::{Damage, Step, each_record, walk};

@@ -3,8 +3,8 @@
 mod scribe;
 mod stages;
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use self::scribe::Scribe;
 use self::stages::{Shared, Threads};
 use crate::{
-    Counts, Disk, Error, HeldBack, Order, Outcome, Record, Refusal, Settings, Submission, wall_clock,
+    Checkpointer, Counts, Disk, Error, HeldBack, Order, Outcome, Record, Refusal, Settings, Submission,
+    wall_clock,
 };
 
 type Answer<T> = Box<dyn FnOnce(T) + Send>;
@@ -51,10 +52,15 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
     thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")
 }
 
+fn stopping() -> Refusal {
+    Refusal::Unavailable("the server is stopping".into())
+}
+
 /// A running store.
 pub struct Pipeline {
     pub counts: Arc<Counts>,
     shared: Arc<Shared>,
+    checkpointer: Weak<Mutex<Checkpointer>>,
     requests: Sender<Request>,
     scribe: Mutex<Option<JoinHandle<()>>>,
 }
@@ -67,9 +73,10 @@ impl Pipeline {
         threads.shared.stats().idempotency_keys = journal.keys().0;
         let (counts, shared, (requests, receiver)) =
             (threads.counts.clone(), threads.shared.clone(), mpsc::channel());
+        let checkpointer = threads.checkpointer.clone();
         let scribe = Scribe { journal, threads, last_checkpoint: Instant::now() };
         let scribe = Mutex::new(Some(spawn("log", move || scribe.run(&receiver))));
-        Ok(Self { counts, shared, requests, scribe })
+        Ok(Self { counts, shared, checkpointer, requests, scribe })
     }
 
     /// `answer` is called once the events are on disk. After a stop it is dropped instead.
@@ -81,7 +88,7 @@ impl Pipeline {
     pub fn feed(&self, records: Vec<Record>) -> Outcome {
         let (sender, outcome) = mpsc::channel();
         self.requests.send(Request::Feed(records, Box::new(move |outcome| drop(sender.send(outcome))))).ok();
-        outcome.recv().unwrap_or_else(|_| Err(Refusal::Unavailable("the server is stopping".into())))
+        outcome.recv().map_err(|_| stopping())?
     }
 
     /// `answer` gets the order's position in the log, once it is there.
@@ -96,6 +103,18 @@ impl Pipeline {
 
     pub fn checkpoint(&self, answer: impl FnOnce(Result<(), Refusal>) + Send + 'static) {
         self.requests.send(Request::Checkpoint(Box::new(answer))).ok();
+    }
+
+    /// Returns once all that was acknowledged is in the history.
+    pub fn settle(&self) -> Result<(), Refusal> {
+        let (sender, outcome) = mpsc::channel();
+        self.checkpoint(move |outcome| drop(sender.send(outcome)));
+        outcome.recv().map_err(|_| stopping())?
+    }
+
+    /// Runs `work` between two checkpoints.
+    pub fn shelves<T>(&self, work: impl FnOnce(&mut Checkpointer, &Counts) -> T) -> Result<T, Refusal> {
+        Ok(work(&mut self.checkpointer.upgrade().ok_or_else(stopping)?.lock(), &self.counts))
     }
 
     /// As in the [`Stats`].

@@ -1,8 +1,8 @@
 //! The counter's and the checkpointer's threads, and the queue in front of them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -47,6 +47,8 @@ impl Shared {
 pub(super) struct Threads {
     pub shared: Arc<Shared>,
     pub counts: Arc<Counts>,
+    /// Its thread owns it, so that the history is closed by a stop.
+    pub checkpointer: Weak<Mutex<Checkpointer>>,
     handles: Vec<JoinHandle<()>>,
 }
 
@@ -55,13 +57,15 @@ impl Threads {
         let (shared, (sender, receiver)) = (Arc::<Shared>::default(), mpsc::channel());
         let (for_counter, for_checkpoints) =
             ((shared.clone(), counts.clone()), (shared.clone(), counts.clone()));
+        let owned = Arc::new(Mutex::new(checkpointer));
+        let checkpointer = Arc::downgrade(&owned);
         let handles = vec![
             spawn("count", move || count(&for_counter.0, &for_counter.1, sender)),
             spawn("checkpoint", move || {
-                write_checkpoints(&for_checkpoints.0, &for_checkpoints.1, checkpointer, receiver)
+                write_checkpoints(&for_checkpoints.0, &for_checkpoints.1, &owned, receiver)
             }),
         ];
-        Self { shared, counts, handles }
+        Self { shared, counts, checkpointer, handles }
     }
 
     /// Waits until everything so far is counted.
@@ -84,8 +88,7 @@ impl Threads {
 impl Downstream for Threads {
     fn count(&mut self, stream: &str, admitted: Admitted) {
         let (bytes, max_bytes) = (admitted.events.counted_bytes(), self.counts.settings.queue_bytes());
-        // What is not counted yet must not take the open cells far past their share.
-        let most_open_bytes = self.counts.settings.open_bytes() / 4 * 5;
+        let most_open_bytes = self.counts.settings.most_open_bytes();
         let fits = |state: &State| match state.waiting_bytes + state.counting_bytes {
             0 => true,
             ahead => {
@@ -174,14 +177,14 @@ fn count(shared: &Shared, counts: &Counts, frozen: Sender<Frozen>) {
 fn write_checkpoints(
     shared: &Shared,
     counts: &Counts,
-    mut checkpointer: Checkpointer,
+    checkpointer: &Mutex<Checkpointer>,
     frozen: Receiver<Frozen>,
 ) {
     for frozen in frozen {
-        let started = Instant::now();
+        let (mut checkpointer, started) = (checkpointer.lock(), Instant::now());
         while let Err(error) = checkpointer.write(&frozen, counts) {
             // As the log ages, this may make the room that the checkpoint lacks.
-            checkpointer.trim_log(wall_clock()).ok();
+            checkpointer.trim_log(counts, wall_clock()).ok();
             let (mut state, fault) = (shared.state.lock(), Refusal::from(error));
             state.stats.checkpoint_failures += 1;
             if state.stats.checkpoint_fault.replace(fault.clone()).is_none() {
@@ -193,7 +196,7 @@ fn write_checkpoints(
                 return;
             }
         }
-        if let Err(error) = checkpointer.clean_up(&frozen.into_cut()) {
+        if let Err(error) = checkpointer.clean_up(&frozen.into_cut(), counts) {
             tracing::warn!(%error, "old data could not be removed");
         }
         let mut state = shared.state.lock();

@@ -7,7 +7,7 @@ use heyday_sketch::Counter;
 use heyday_trend::{Rules, fold};
 
 use crate::history::Pack;
-use crate::{Clock, Counts, Halt, Refusal};
+use crate::{Clock, Counts, Halt, Reconciled, Refusal};
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Ask<'a> {
@@ -25,6 +25,7 @@ pub struct Frame {
     pub times: Option<Range<i64>>,
     /// Only for a list that was kept for when no current one can be had.
     pub age_seconds: Option<u64>,
+    pub reconciled: Option<Reconciled>,
 }
 
 /// All of one scope's counts in a window, as they stood at one moment.
@@ -104,17 +105,20 @@ impl Snapshot {
         } else {
             stream.and_then(|stream| stream.newest)
         };
-        let (mut snapshot, mut chosen) = (Self::default(), None);
+        let (mut snapshot, mut chosen, mut open_hours, mut ban_changes) =
+            (Self::default(), None, Vec::new(), 0);
         if let Some(now) = now {
             let horizon = settings.retention.horizon(now);
             let horizon = stream.map_or(horizon, |stream| stream.horizon().later(horizon));
             let last = ask.at.map_or(now, |at| at - 1);
             let window = horizon.window(last, ask.window_micros).ok_or(Refusal::BeyondHistory)?;
             (snapshot.frame, snapshot.last) =
-                (Frame { as_of: Some(now), times: Some(window.times()), age_seconds: None }, last.min(now));
+                (Frame { as_of: Some(now), times: Some(window.times()), ..Frame::default() }, last.min(now));
             let opens = stream
                 .into_iter()
                 .flat_map(|stream| stream.frozen.as_deref().into_iter().chain([&stream.open]));
+            let buckets = opens.clone().flat_map(|open| open.buckets(window));
+            open_hours.extend(buckets.map(|bucket| Grain::Hour.bucket_of(bucket.times().start).number));
             snapshot.cells.extend(opens.flat_map(|open| open.counters(ask.scope, window)));
             chosen = Some((window, horizon, stream.map(|stream| stream.shelf.clone()).unwrap_or_default()));
         }
@@ -124,13 +128,14 @@ impl Snapshot {
         let has_all = counts.with_account(ask.stream, |account| {
             (snapshot.rules, snapshot.is_text) =
                 (account.moderation.rules.clone(), account.is_text(ask.stream));
-            snapshot.scopes = account.scopes.len();
+            (snapshot.scopes, ban_changes) = (account.scopes.len(), account.moderation.ban_changes);
             account.scopes.have_all_of(ask.scope, snapshot.window.map(|(window, _)| window))
         })?;
         if !has_all {
             return Err(Refusal::ScopeNotCounted(settings.max_scopes));
         }
         if let Some((window, horizon, shelf)) = chosen {
+            snapshot.frame.reconciled = shelf.reconciled(window.times(), open_hours.into_iter(), ban_changes);
             snapshot.packs.extend(shelf.packs_in(window));
             snapshot.settled =
                 snapshot.packs.partition_point(|pack| pack.bucket.times().end < window.times().end);

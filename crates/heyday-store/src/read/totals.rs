@@ -8,7 +8,7 @@ use heyday_engine::live::{Bucket, Grain, WORLD};
 
 use super::sums::digest;
 use super::{Ask, Halt, Reader};
-use crate::History;
+use crate::{Edition, History};
 
 const MINUTE: i64 = Grain::Minute.micros();
 const HOUR: i64 = Grain::Hour.micros();
@@ -24,16 +24,18 @@ impl PackedTotals {
 }
 
 impl Reader {
-    /// The total of the hour before each of these whole minutes, which must be in order.
-    pub fn hourly_totals(
+    /// The edition of the hour before each of these whole minutes, which must be in order.
+    pub fn editions(
         &self,
         history: &History,
         stream: &str,
         ends: &[i64],
         known: &PackedTotals,
         wall_clock: i64,
-    ) -> Result<Vec<u64>, Halt> {
+    ) -> Result<Vec<Edition>, Halt> {
         let (Some(&first), Some(&last)) = (ends.first(), ends.last()) else { return Ok(Vec::new()) };
+        // These come first, so that a total is never older than its recount.
+        let shelf = self.counts.streams.lock().get(stream).map(|it| it.shelf.clone()).unwrap_or_default();
         let ask = Ask { stream, scope: WORLD, window_micros: HOUR, at: None };
         let (_, minutes) = self.attempt(Some(history), ask, wall_clock, |reading| {
             let (span, mut known) = (reading.span(Grain::Minute, first - HOUR..last), known.0.borrow_mut());
@@ -56,8 +58,10 @@ impl Reader {
                 .for_each(|(bucket, cell)| *minutes.entry(bucket.number).or_default() += cell.total());
             Ok(minutes)
         })?;
-        let of_hour =
-            |&end: &i64| minutes.range((end - HOUR) / MINUTE..end / MINUTE).map(|(_, total)| total).sum();
+        let of_hour = |&end: &i64| Edition {
+            recounted_at: shelf.reconciled(end - HOUR..end, std::iter::empty(), 0).map_or(0, |it| it.at),
+            total: minutes.range((end - HOUR) / MINUTE..end / MINUTE).map(|(_, total)| total).sum(),
+        };
         Ok(ends.iter().map(of_hour).collect())
     }
 }

@@ -204,6 +204,10 @@ impl File for Handle {
         Ok(self.disk.state().files[self.id].cached.clone())
     }
 
+    fn read_at(&mut self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        io::Read::read_exact(&mut &self.disk.state().files[self.id].cached[offset as usize..], bytes)
+    }
+
     /// The first write that fails is half done.
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let mut state = self.disk.state();

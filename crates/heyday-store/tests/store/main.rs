@@ -39,6 +39,7 @@ fn settings() -> Settings {
         history_bytes: 1 << 30,
         log_micros: DAY,
         log_bytes: 1 << 30,
+        has_archive: false,
         memory_bytes: 512_000_000,
     }
 }
@@ -134,7 +135,7 @@ impl Downstream for Stages {
         if let Some(done) =
             self.frozen.take_if(|frozen| waits && self.checkpointer.write(frozen, &self.counts).is_ok())
         {
-            self.checkpointer.clean_up(&done.into_cut()).ok();
+            self.checkpointer.clean_up(&done.into_cut(), &self.counts).ok();
         }
         self.frozen.is_none()
     }

@@ -185,7 +185,7 @@ fn a_time_before_1970_lands_in_the_bucket_that_holds_it() {
     let (frame, list) = store.reopen(&disk, &settings).list(ask("*", 5 * SECOND), 1).unwrap();
     assert_eq!(
         (frame, list.total),
-        (Frame { age_seconds: None, as_of: Some(-1), times: Some(-5 * SECOND..0) }, 1)
+        (Frame { as_of: Some(-1), times: Some(-5 * SECOND..0), ..Frame::default() }, 1)
     );
 }
 

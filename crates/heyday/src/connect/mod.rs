@@ -6,7 +6,7 @@ mod flags;
 #[cfg(feature = "connect")]
 mod wiring;
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, anyhow};
 
 #[cfg(not(feature = "connect"))]
 pub use self::absent::{feeds, stores, workers};
@@ -14,10 +14,10 @@ pub use self::flags::{ClusterFlags, KafkaFlags, StoreFlags};
 #[cfg(feature = "connect")]
 pub use self::wiring::{check_topic, cluster, feeds, stores, workers};
 
+pub fn absent(what: &str) -> Error {
+    anyhow!("`{what}` is not in this build; make one with `cargo build --release --features full`")
+}
+
 pub fn need(what: &str) -> Result<()> {
-    ensure!(
-        cfg!(feature = "connect"),
-        "`{what}` is not in this build; make one with `cargo build --release --features full`"
-    );
-    Ok(())
+    if cfg!(feature = "connect") { Ok(()) } else { Err(absent(what)) }
 }

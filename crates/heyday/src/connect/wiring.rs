@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_connect::kafka::{Avro, Cluster, KafkaFeed, Metrics, Source, Worker};
+use heyday_connect::kafka::{Avro, Chunks, Cluster, KafkaFeed, Metrics, Source, Worker};
 use heyday_connect::{Cassandra, Postgres, Redis};
 use heyday_engine::live::Grain;
 use heyday_input::Kind;
@@ -12,8 +12,8 @@ use heyday_server::{Database, Job, MoreMetrics, Stores, check_stream_name};
 use heyday_store::{Clock, Feed, Policy};
 
 use super::{ClusterFlags, KafkaFlags, StoreFlags};
-use crate::http;
 use crate::serve::{Streams, WorkerFlags, read_text};
+use crate::{exact, http};
 
 const MAX_TOPICS: usize = 16;
 const REGISTRY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -113,6 +113,7 @@ pub fn feeds(
 
 pub fn workers(flags: &WorkerFlags, streams: &Streams) -> Result<(Vec<Job>, MoreMetrics)> {
     let (sources, metrics) = (sources(&flags.kafka, flags.events.clock, streams)?, Metrics::default());
+    let archive = exact::for_workers(&flags.archiving.place)?;
     let mut taken =
         Vec::from_iter(sources.iter().flat_map(|source| [source.topic.clone(), source.dead_letters.clone()]));
     let job = |source: Source| -> Result<Job> {
@@ -123,7 +124,9 @@ pub fn workers(flags: &WorkerFlags, streams: &Streams) -> Result<(Vec<Job>, More
         );
         taken.push(summaries.clone());
         let policy = streams.policies.get(&source.stream).unwrap_or(Policy::USUAL).clone();
-        let worker = Worker::new(source, summaries, policy, &metrics);
+        let every = Duration::from_micros(flags.archiving.archive_every as u64);
+        let chunks = archive.clone().map(|archive| Chunks::new(archive, every, &summaries));
+        let worker = Worker::new(source, summaries, policy, chunks, &metrics);
         Ok(Box::new(move |is_over| worker.run(is_over)))
     };
     Ok((sources.into_iter().map(job).collect::<Result<_>>()?, exposed(metrics)))

@@ -3,22 +3,27 @@
 mod machine;
 mod screen;
 mod table;
-mod text;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use heyday_engine::{List, Query, Scope};
-use heyday_trend::{Board, Evidence, Trend};
+use heyday_input::text;
+pub use heyday_input::text::{json_string, plain};
+use heyday_trend::{Board, Trend};
 use jiff::Timestamp;
 
 pub use self::screen::{redraw, screen_rows};
-pub use self::text::{grouped, json_string, plain};
 use crate::cli::Output;
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "heyday: {}", text::plain(message.to_string().as_bytes(), false));
+}
+
+/// A number with commas between its thousands.
+pub fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
 }
 
 pub struct Style {
@@ -105,7 +110,7 @@ impl<'a> Printer<'a> {
         &mut self,
         out: &mut impl Write,
         list: &List,
-        spellings: &[Evidence],
+        name: impl Fn(&[u8]) -> String,
         as_of: Option<i64>,
     ) -> io::Result<()> {
         let end = self.query.windows.map(|windows| windows.times(list.end).end);
@@ -115,7 +120,7 @@ impl<'a> Printer<'a> {
         let rows = list.items.iter().zip(1..).map(|(item, rank)| Row {
             rank,
             key: &item.key,
-            name: self.style.is_text.then(|| Evidence::name(spellings, &item.key)),
+            name: self.style.is_text.then(|| name(&item.key)),
             lower: item.lower,
             upper: item.upper,
             is_proven: list.proves(item),

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::text::{grouped, plain};
 use super::{By, Report, Row};
+use super::{grouped, plain};
 
 const BAR_CELLS: usize = 20;
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueEnum, ValueHint};
-use heyday_input::{Block, Blocks, Field, Pace, Parser, Report, Spec, decode, seconds};
+use heyday_input::{Block, Field, Pace, Parser, Report, Spec, seconds};
 use heyday_store::{POSTS, wall_clock};
 use heyday_trend::Kinds;
 
@@ -194,12 +194,8 @@ fn read(sources: &[Source], spec: Spec, shape: &Shape, chunks: &SyncSender<Lines
         if lines.ends.is_empty() { Ok(()) } else { chunks.send(lines).ok().context("the sender stopped") }
     };
     for source in sources {
-        let reader = source
-            .open(false)
-            .and_then(|raw| decode(raw, ZSTD_WINDOW_BYTES))
-            .context(source.origin.name.clone())?;
         let pace = if source.size.is_some() { Pace::Full } else { Pace::Prompt };
-        let mut blocks = Blocks::new(reader, source.origin.clone(), spec.clone(), pace);
+        let mut blocks = source.blocks(&spec, pace, false, ZSTD_WINDOW_BYTES)?;
         while blocks.next(&mut block)? {
             let are_events = spec.keys.is_empty() && block.is_json();
             ensure!(

@@ -10,6 +10,7 @@ use heyday_store::Clock;
 
 use crate::cli::one_of;
 use crate::connect::{KafkaFlags, StoreFlags};
+use crate::exact::{ArchiveFlag, ArchiveFlags, ArchivingFlags};
 
 #[derive(Args)]
 pub struct FolderFlags {
@@ -154,6 +155,9 @@ pub struct ApiFlags {
 
     #[command(flatten)]
     pub stores: StoreFlags,
+
+    #[command(flatten)]
+    pub place: ArchiveFlag,
 }
 
 #[derive(Args)]
@@ -180,23 +184,13 @@ pub struct WorkerFlags {
         help_heading = "Kafka"
     )]
     pub kafka_summaries: String,
+
+    #[command(flatten)]
+    pub archiving: ArchivingFlags,
 }
 
 #[derive(Args)]
-pub struct ServeFlags {
-    #[command(flatten)]
-    pub process: ProcessFlags,
-
-    #[command(flatten)]
-    pub folder: FolderFlags,
-
-    #[command(flatten)]
-    pub http: HttpFlags,
-
-    /// Listen beyond loopback even without a write token
-    #[arg(long, env = "HEYDAY_ALLOW_ANONYMOUS_WRITES", value_parser = BoolishValueParser::new(), help_heading = "Access")]
-    pub allow_anonymous_writes: bool,
-
+pub struct StorageFlags {
     /// How far back `at=` reaches
     #[arg(long, env = "HEYDAY_HISTORY", value_name = "DURATION", default_value = "90d", value_parser = micros, help_heading = "Storage")]
     pub history: i64,
@@ -233,10 +227,6 @@ pub struct ServeFlags {
     #[arg(long, env = "HEYDAY_CHECKPOINT_EVERY", value_name = "DURATION", default_value = "30s", value_parser = micros, help_heading = "Storage")]
     pub checkpoint_every: i64,
 
-    /// A request's body, unpacked [default: 16MB, or a sixteenth of --memory if that is less]
-    #[arg(long, env = "HEYDAY_MAX_BODY", value_name = "SIZE", help_heading = "Limits")]
-    pub max_body: Option<ByteSize>,
-
     /// Scopes in a stream, beside countries
     #[arg(long, env = "HEYDAY_MAX_SCOPES", value_name = "N", default_value = "2000", value_parser = up_to(100_000), help_heading = "Limits")]
     pub max_scopes: usize,
@@ -248,6 +238,32 @@ pub struct ServeFlags {
     /// Idempotency keys to hold for their hour [default: 1000000, or one for each 512 bytes of --memory if fewer]
     #[arg(long, env = "HEYDAY_MAX_IDEMPOTENCY_KEYS", value_name = "N", value_parser = up_to(1 << 30), help_heading = "Limits")]
     pub max_idempotency_keys: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct ServeFlags {
+    #[command(flatten)]
+    pub process: ProcessFlags,
+
+    #[command(flatten)]
+    pub folder: FolderFlags,
+
+    #[command(flatten)]
+    pub http: HttpFlags,
+
+    /// Listen beyond loopback even without a write token
+    #[arg(long, env = "HEYDAY_ALLOW_ANONYMOUS_WRITES", value_parser = BoolishValueParser::new(), help_heading = "Access")]
+    pub allow_anonymous_writes: bool,
+
+    #[command(flatten)]
+    pub storage: StorageFlags,
+
+    /// A request's body, unpacked [default: 16MB, or a sixteenth of --memory if that is less]
+    #[arg(long, env = "HEYDAY_MAX_BODY", value_name = "SIZE", help_heading = "Limits")]
+    pub max_body: Option<ByteSize>,
+
+    #[command(flatten)]
+    pub archive: ArchiveFlags,
 
     #[command(flatten)]
     pub events: EventFlags,

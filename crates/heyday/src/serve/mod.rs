@@ -12,14 +12,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use heyday_engine::live::Retention;
 use heyday_server::{Config, Counting, JwtKeys, Tokens, Verifier};
-use heyday_store::Settings;
+use heyday_store::{Clock, Settings};
 
 pub use self::file::{ConfigFile, read_text};
-pub use self::flags::{ApiFlags, ConfigFlag, FolderFlags, ServeFlags, WorkerFlags, micros};
-use self::flags::{HttpFlags, MessageFormat, ProcessFlags};
+pub use self::flags::{
+    ApiFlags, ConfigFlag, EventFlags, FolderFlags, ProcessFlags, ServeFlags, StorageFlags, WorkerFlags,
+    micros,
+};
+use self::flags::{HttpFlags, MessageFormat};
 pub use self::streams::Streams;
 use crate::connect::{self, StoreFlags};
-use crate::{folder, memory};
+use crate::{exact, folder, memory};
 
 /// It takes nothing larger than a profile.
 const API_BODY_BYTES: usize = 1_000_000;
@@ -37,21 +40,27 @@ pub fn run(flags: ServeFlags, file: &ConfigFile) -> Result<()> {
         "anyone who can reach {listen} could write to it; set a --write-token, or --allow-anonymous-writes"
     );
     let (feeds, feed_metrics) = connect::feeds(&flags.kafka, flags.events.clock, &streams)?;
-    let settings = Arc::new(store_settings(&flags, &streams, feeds.iter().map(|feed| feed.stream()))?);
-    let config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
+    let (fed, place) = (feeds.iter().map(|feed| feed.stream()), &flags.archive.archiving.place);
+    let settings = store_settings(&flags.storage, flags.events.clock, &streams, fed)?;
+    let settings = Arc::new(Settings { has_archive: place.archive.is_some(), ..settings });
+    let mut config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
+    let (data, chores, metrics) = (flags.folder.data.clone(), Vec::new(), vec![feed_metrics]);
+    let mut counting = Counting { data, settings, feeds, chores, metrics };
+    exact::add_keeper(&flags.archive, file, &mut counting)?;
+    exact::add_tables(place, &mut config.stores)?;
     begin(&flags.process, config.memory_bytes);
-    let counting = Counting { data: flags.folder.data.clone(), settings, feeds, feed_metrics };
     heyday_server::serve(config, counting).map_err(|error| folder::with_advice(error, &flags.folder.data))
 }
 
 pub fn api(flags: ApiFlags, file: &ConfigFile) -> Result<()> {
     connect::need("heyday api")?;
-    let config =
+    let mut config =
         configure(&flags.http, &flags.stores, Streams::new(&flags.process, None, file)?, API_BODY_BYTES)?;
     ensure!(
         config.stores.redis.is_some() || config.stores.postgres.is_some(),
         "give --redis, --postgres or both"
     );
+    exact::add_tables(&flags.place, &mut config.stores)?;
     begin(&flags.process, config.memory_bytes);
     heyday_server::api(config)
 }
@@ -65,7 +74,7 @@ pub fn work(flags: WorkerFlags, file: &ConfigFile) -> Result<()> {
 }
 
 /// It must come before any thread.
-fn begin(flags: &ProcessFlags, memory_bytes: usize) {
+pub fn begin(flags: &ProcessFlags, memory_bytes: usize) {
     memory::limit_what_is_kept(memory_bytes / 128, Some(memory_bytes / 256_000_000 + 1));
     memory::give_back_near(memory_bytes);
     let messages = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(flags.message_level);
@@ -99,8 +108,9 @@ fn configure(
     })
 }
 
-fn store_settings<'a>(
-    flags: &ServeFlags,
+pub fn store_settings<'a>(
+    flags: &StorageFlags,
+    clock: Clock,
     known: &'a Streams,
     fed: impl Iterator<Item = &'a str>,
 ) -> Result<Settings> {
@@ -122,7 +132,8 @@ fn store_settings<'a>(
     );
     Ok(Settings {
         policies: policies.clone(),
-        clock: flags.events.clock,
+        clock,
+        has_archive: false,
         streams: Vec::from_iter(streams),
         max_streams: flags.max_streams,
         max_scopes: flags.max_scopes,

@@ -5,7 +5,7 @@ use std::thread;
 
 use anyhow::Result;
 use heyday_engine::{Mode, Query};
-use heyday_input::{Block, Blocks, DateOrder, Error, Pace, Report, decode};
+use heyday_input::{Block, DateOrder, Pace, Report};
 use heyday_store::wall_clock;
 use heyday_trend::Evidence;
 
@@ -36,13 +36,12 @@ fn deck(job: &Job, is_second_read: bool) -> impl Deck + Send {
         while let Some(source) = sources.peek() {
             let open = match &mut blocks {
                 Some(open) => open,
-                None => {
-                    let reader =
-                        source.open(is_second_read).and_then(|raw| decode(raw, job.budget.zstd_window_bytes));
-                    let reader =
-                        reader.map_err(|cause| Error::Read { file: source.origin.name.clone(), cause })?;
-                    blocks.insert(Blocks::new(reader, source.origin.clone(), job.spec.clone(), Pace::Full))
-                }
+                None => blocks.insert(source.blocks(
+                    &job.spec,
+                    Pace::Full,
+                    is_second_read,
+                    job.budget.zstd_window_bytes,
+                )?),
             };
             if open.next(block)? {
                 progress.show(done_bytes + source.read_bytes());

@@ -69,6 +69,7 @@ pub fn run(job: &Job, every_seconds: Option<u64>) -> Result<()> {
         bytes >= job.budget.tally_bytes / 4,
         "there are too many files to follow; raise --memory by 1MB for each"
     );
+    ensure!(job.spec.format != Some(heyday_input::Format::Parquet), "a Parquet file cannot be followed");
     let (sender, blocks) = mpsc::sync_channel(1);
     for source in &job.sources {
         let feed = Feed {
@@ -241,12 +242,17 @@ impl<'a> View<'a> {
         let mut lists = self.tally.lists_at(moment, self.rank_bytes).take(max_lists).peekable();
         if lists.peek().is_none() && (self.job.style.scope_field.is_none() || self.redraws) {
             let end = self.job.query.windows.map_or(1, |windows| windows.bucket_of(moment) + 1);
-            self.printer.print(out, &List { end, ..List::default() }, &[], Some(as_of))?;
+            self.printer.print(out, &List { end, ..List::default() }, |_| String::new(), Some(as_of))?;
         }
         for list in lists {
             let list = list?;
             doubts.add(&list, &self.job.query);
-            self.printer.print(out, &list, std::slice::from_ref(&self.gate.spellings), Some(as_of))?;
+            self.printer.print(
+                out,
+                &list,
+                |key| heyday_trend::Evidence::name(std::slice::from_ref(&self.gate.spellings), key),
+                Some(as_of),
+            )?;
         }
         Ok(doubts)
     }

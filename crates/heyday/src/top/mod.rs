@@ -117,14 +117,19 @@ fn print(job: &Job, answer: Answer) -> Result<()> {
     let (mut printer, mut doubts) = (Printer::new(&job.style, job.query), Doubts::default());
     let mut lists = answer.lists.peekable();
     if lists.peek().is_none() && job.query.windows.is_none() && job.style.scope_field.is_none() {
-        printer.print(&mut out, &List::default(), &[], answer.newest)?;
+        printer.print(&mut out, &List::default(), |_| String::new(), answer.newest)?;
     }
     let mut print_all = || -> Result<()> {
         for list in &mut lists {
             let mut list = list?;
             list.truncate(job.query.k);
             doubts.add(&list, &job.query);
-            printer.print(&mut out, &list, &answer.spellings, answer.newest)?;
+            printer.print(
+                &mut out,
+                &list,
+                |key| heyday_trend::Evidence::name(&answer.spellings, key),
+                answer.newest,
+            )?;
         }
         Ok(out.flush()?)
     };

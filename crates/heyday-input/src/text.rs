@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Display, Write};
 
-use heyday_input::is_active;
+/// Whether a terminal would act on the character, or reorder the text around it.
+pub fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
 
 /// Writes each character through `write`, and each byte that is not UTF-8 as `backslash`, `x` and its hex.
 fn write_chars(
@@ -58,9 +61,4 @@ pub fn csv_cell(bytes: &[u8], keeps_tabs: bool) -> String {
         cell.insert(0, '\'');
     }
     if cell.contains([',', '"', ';', '\t']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
-}
-
-/// A number with commas between its thousands.
-pub fn grouped(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
 }

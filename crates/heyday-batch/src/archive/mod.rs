@@ -1,0 +1,97 @@
+//! Raw events in Parquet files, by stream, day and hour.
+
+mod commits;
+mod files;
+mod parquet;
+mod rows;
+mod upkeep;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use datafusion::arrow::array::{AsArray, RecordBatch, StringArray};
+use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use heyday_store::{Progress, Record};
+
+pub(crate) use self::commits::{Head, read_versioned};
+pub(crate) use self::files::File;
+pub(crate) use self::parquet::{footer, has_values, to_bytes};
+pub(crate) use self::rows::{Sorter, VERDICTS, schema};
+use crate::objects::Objects;
+
+/// What Kafka takes by default, less a footer and a row.
+const WORKER_CHUNK_BYTES: usize = 500_000;
+
+/// Some rows of one hour, as a Parquet file.
+pub(crate) type Chunk = (i64, Vec<u8>);
+
+#[derive(Clone)]
+pub struct Archive {
+    pub(crate) objects: Objects,
+}
+
+fn bans_path(stream: &str) -> String {
+    format!("bans/stream={stream}/users.parquet")
+}
+
+impl Archive {
+    /// The address is a folder, or `s3://BUCKET/PREFIX`.
+    pub fn open(address: &str, makes_folder: bool) -> Result<Self> {
+        let objects = Objects::open(address, makes_folder).with_context(|| format!("--archive {address}"))?;
+        Ok(Self { objects })
+    }
+
+    /// The whole address of something in it.
+    pub fn address_of(&self, path: &str) -> String {
+        format!("{}/{path}", self.objects.address.trim_end_matches('/'))
+    }
+
+    pub fn streams(&self) -> Result<Vec<String>> {
+        let folders = self.objects.folders("events")?;
+        Ok(folders
+            .iter()
+            .filter_map(|folder| Some(folder.filename()?.strip_prefix("stream=")?.into()))
+            .collect())
+    }
+
+    pub fn banned(&self, stream: &str) -> Result<Vec<String>> {
+        let Some(bytes) = self.objects.get(&bans_path(stream))? else { return Ok(Vec::new()) };
+        let read = || {
+            let mut users = Vec::new();
+            for batch in ParquetRecordBatchReader::try_new(bytes, 8_192)? {
+                let column = batch?.column_by_name("user_id").cloned().context("it has no `user_id`")?;
+                let column = column.as_string_opt::<i32>().context("`user_id` is not text")?;
+                users.extend(column.iter().flatten().map(String::from));
+            }
+            anyhow::Ok(users)
+        };
+        read().with_context(|| self.address_of(&bans_path(stream)))
+    }
+
+    pub(crate) fn set_banned<'a>(&self, stream: &str, users: impl Iterator<Item = &'a str>) -> Result<()> {
+        let batch =
+            RecordBatch::try_from_iter([("user_id", Arc::new(StringArray::from_iter_values(users)) as _)])?;
+        self.objects.put(&bans_path(stream), to_bytes(batch.schema(), [Ok(batch)])?)
+    }
+}
+
+impl heyday_store::Archive for Archive {
+    fn chunks(&self, records: &[Record], source: &str, partition: i32, offset: i64) -> Result<Vec<Chunk>> {
+        let mut sorter = Sorter::new(WORKER_CHUNK_BYTES);
+        for record in records {
+            sorter.add(record, 0..record.events.rows(), (source, partition), |_| offset)?;
+        }
+        sorter.finish()
+    }
+
+    fn offsets(&self, stream: &str, source: &str) -> Result<BTreeMap<i32, i64>> {
+        Ok(self.head(stream)?.offsets.remove(source).unwrap_or_default())
+    }
+
+    fn store(&self, stream: &str, chunks: Vec<Chunk>, from: &Progress, to: &Progress) -> Result<()> {
+        let [from, to] = [from, to].map(|it| [(it.source.clone(), it.offsets.clone())].into());
+        ensure!(self.append(stream, chunks, &from, &to, None)?, "another worker has archived those records");
+        Ok(())
+    }
+}

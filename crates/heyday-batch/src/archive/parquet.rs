@@ -1,0 +1,149 @@
+//! Writing Parquet, and joining files without unpacking them.
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
+use datafusion::parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
+use datafusion::parquet::column::writer::ColumnCloseResult;
+use datafusion::parquet::file::metadata::{
+    KeyValue, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
+use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use datafusion::parquet::file::reader::ChunkReader;
+use datafusion::parquet::file::writer::SerializedFileWriter;
+
+use super::schema;
+use crate::objects::Upload;
+
+const VERSION_KEY: &str = "heyday.version";
+const VERSION: u64 = 1;
+/// A reader holds a row group's columns whole.
+pub(super) const GROUP_ROWS: usize = 1 << 16;
+const GROUP_BYTES: usize = 4 << 20;
+
+fn properties() -> WriterPropertiesBuilder {
+    let mut properties = WriterProperties::builder()
+        .set_key_value_metadata(Some(vec![KeyValue::new(VERSION_KEY.into(), VERSION.to_string())]))
+        .set_max_row_group_row_count(Some(GROUP_ROWS))
+        .set_max_row_group_bytes(Some(GROUP_BYTES))
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true);
+    for column in ["ts", "position", "item_id", "user_id", "event_id", "minhash"] {
+        properties = properties.set_column_dictionary_enabled(column.into(), false);
+    }
+    ["ts", "position"]
+        .into_iter()
+        .fold(properties, |it, column| it.set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED))
+}
+
+pub(crate) fn to_bytes(
+    schema: SchemaRef,
+    batches: impl IntoIterator<Item = Result<RecordBatch>>,
+) -> Result<Vec<u8>> {
+    let options =
+        ArrowWriterOptions::new().with_properties(properties().build()).with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
+    batches.into_iter().try_for_each(|batch| anyhow::Ok(writer.write(&batch?)?))?;
+    Ok(writer.into_inner()?)
+}
+
+pub(crate) fn footer(file: &impl ChunkReader) -> Result<ParquetMetaData> {
+    let footer = ParquetMetaDataReader::new().parse_and_finish(file)?;
+    let mut pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
+    let version =
+        pairs.find(|pair| pair.key == VERSION_KEY).and_then(|pair| pair.value.as_ref()?.parse().ok());
+    let version = version.unwrap_or(VERSION);
+    ensure!(version <= VERSION, "it was written by a newer heyday, in format version {version}");
+    Ok(footer)
+}
+
+/// False if a column of events is known to be all null.
+pub(crate) fn has_values(group: &RowGroupMetaData, name: &str) -> bool {
+    let column = group.columns().iter().find(|column| column.column_descr().name() == name);
+    column.and_then(|column| column.statistics()?.null_count_opt()) != Some(group.num_rows() as u64)
+}
+
+/// Makes one file of events from several. Large row groups are copied, and runs of small ones written anew.
+pub(super) struct Joiner {
+    writer: SerializedFileWriter<Upload>,
+    /// Files of one small row group each, and their rows and bytes.
+    small: Vec<(Bytes, usize)>,
+    small_size: (usize, usize),
+}
+
+impl Joiner {
+    pub fn new(upload: Upload) -> Result<Self> {
+        let schema = ArrowSchemaConverter::new().convert(&schema())?.root_schema_ptr();
+        let writer = SerializedFileWriter::new(upload, schema, properties().build().into())?;
+        Ok(Self { writer, small: Vec::new(), small_size: (0, 0) })
+    }
+
+    pub fn add(&mut self, file: Bytes) -> Result<()> {
+        let footer = footer(&file)?;
+        for (number, group) in footer.row_groups().iter().enumerate() {
+            let (rows, bytes) = (group.num_rows() as usize, group.total_byte_size() as usize);
+            let is_large = |(rows, bytes): (usize, usize), part: usize| {
+                rows >= GROUP_ROWS / part || bytes >= GROUP_BYTES / part
+            };
+            if is_large((rows, bytes), 8) {
+                self.join_small()?;
+                self.copy(&file, &footer, number)?;
+                continue;
+            }
+            self.small.push((file.clone(), number));
+            self.small_size = (self.small_size.0 + rows, self.small_size.1 + bytes);
+            if is_large(self.small_size, 2) {
+                self.join_small()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, file: &Bytes, footer: &ParquetMetaData, number: usize) -> Result<()> {
+        let (from, mut group) = (footer.row_group(number), self.writer.next_row_group()?);
+        for column in from.columns() {
+            let closed = ColumnCloseResult {
+                bytes_written: column.compressed_size() as u64,
+                rows_written: from.num_rows() as u64,
+                metadata: column.clone(),
+                bloom_filter: None,
+                column_index: None,
+                offset_index: None,
+            };
+            group.append_column(file, closed)?;
+        }
+        Ok(group.close().map(drop)?)
+    }
+
+    fn join_small(&mut self) -> Result<()> {
+        self.small_size = (0, 0);
+        let small = std::mem::take(&mut self.small);
+        if let [(file, number)] = &small[..] {
+            return self.copy(file, &footer(file)?, *number);
+        }
+        let mut batches = Vec::new();
+        for (file, number) in small {
+            for batch in
+                ParquetRecordBatchReaderBuilder::try_new(file)?.with_row_groups(vec![number]).build()?
+            {
+                batches.push(Ok(batch?));
+            }
+        }
+        if !batches.is_empty() {
+            let joined = Bytes::from(to_bytes(schema(), batches)?);
+            let footer = footer(&joined)?;
+            (0..footer.num_row_groups()).try_for_each(|number| self.copy(&joined, &footer, number))?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.join_small()?;
+        self.writer.into_inner()?.finish()
+    }
+}

@@ -1,0 +1,89 @@
+//! Having a job done by a process of its own.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+
+use super::{Keeper, rest};
+use crate::job::{self, Job, Part, Task, Writer};
+
+/// Its summaries are added first.
+pub(super) struct Errand<'a> {
+    keeper: &'a Keeper,
+    scratch: PathBuf,
+    input: File,
+}
+
+impl<'a> Errand<'a> {
+    pub fn new(keeper: &'a Keeper) -> Result<Self> {
+        let scratch = keeper.routine.data.join("scratch");
+        // A child that was killed may have left files.
+        std::fs::remove_dir_all(&scratch).ok();
+        let input = std::fs::create_dir_all(&scratch).and_then(|()| tempfile::tempfile_in(&scratch));
+        Ok(Self { keeper, input: input.with_context(|| scratch.display().to_string())?, scratch })
+    }
+
+    pub fn writer(&self) -> Result<Writer<File>> {
+        Ok(Writer::new(self.input.try_clone()?))
+    }
+
+    pub fn run<T: DeserializeOwned>(
+        self,
+        writer: Writer<File>,
+        task: Task,
+        is_over: &AtomicBool,
+    ) -> Result<(T, impl Iterator<Item = Result<Part>> + use<T>)> {
+        let (archive, memory_bytes) =
+            (self.keeper.archive.objects.address.clone(), self.keeper.routine.recount_bytes);
+        let (output, mut messages) =
+            (tempfile::tempfile_in(&self.scratch)?, tempfile::tempfile_in(&self.scratch)?);
+        writer.finish(&Job {
+            server: std::process::id(),
+            archive,
+            memory_bytes,
+            scratch: self.scratch,
+            task,
+        })?;
+        // On Linux this is the same program even after an upgrade.
+        let program =
+            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let mut command = Command::new(program);
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::arg0(&mut command, "heyday");
+        command
+            .arg("recount-job")
+            .stdin(self.input)
+            .stdout(output.try_clone()?)
+            .stderr(messages.try_clone()?);
+        let mut child = command.spawn().context("cannot start a child process")?;
+        let status = loop {
+            if let Some(status) = child.try_wait()? {
+                break status;
+            }
+            if !rest(Duration::from_millis(1), is_over, || false) {
+                child.kill()?;
+            }
+        };
+        if !status.success() {
+            let mut said = String::new();
+            messages.rewind().and_then(|()| messages.take(4_096).read_to_string(&mut said)).ok();
+            bail!("{} ({status})", said.trim().trim_start_matches("heyday: "));
+        }
+        job::read(output)
+    }
+}
+
+impl Keeper {
+    /// For a task without summaries.
+    pub(super) fn delegate<T: DeserializeOwned>(&self, task: Task, is_over: &AtomicBool) -> Result<T> {
+        let errand = Errand::new(self)?;
+        let writer = errand.writer()?;
+        Ok(errand.run(writer, task, is_over)?.0)
+    }
+}

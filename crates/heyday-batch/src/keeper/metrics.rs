@@ -1,0 +1,38 @@
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+#[derive(Default)]
+pub(super) struct Metrics {
+    pub archive_failures: Counter,
+    pub recounts: Family<Labels<2>, Counter>,
+    pub recount_failures: Counter,
+    pub waiting_hours: Family<Labels<1>, Gauge>,
+    pub short_hours: Family<Labels<1>, Gauge>,
+}
+
+impl Metrics {
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register(
+            "archive_failures",
+            "Attempts at archiving that failed",
+            self.archive_failures.clone(),
+        );
+        registry.register("recounts", "Hours and days recounted", self.recounts.clone());
+        registry.register(
+            "recount_failures",
+            "Recounts and upkeep that failed",
+            self.recount_failures.clone(),
+        );
+        registry.register(
+            "recount_waiting_hours",
+            "Closed hours that wait for a recount",
+            self.waiting_hours.clone(),
+        );
+        let help = "Hours that cannot be recounted, because the archive lacks events";
+        registry.register("recount_short_hours", help, self.short_hours.clone());
+    }
+}

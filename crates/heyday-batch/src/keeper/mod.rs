@@ -1,0 +1,99 @@
+//! What a server with an archive does beside counting.
+
+mod archiver;
+mod child;
+mod metrics;
+mod reconciler;
+mod schedule;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use heyday_store::{Chore, Counts, Disk, Feed, Pipeline};
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+
+use self::metrics::Metrics;
+use crate::Archive;
+
+const POLL: Duration = Duration::from_millis(20);
+
+pub struct Routine {
+    pub archive_every: Duration,
+    pub retention_micros: Option<i64>,
+    /// How long after its end an hour is recounted, and how long between two recounts.
+    pub delay: Duration,
+    pub ban_reach_micros: i64,
+    /// Otherwise it only takes up published tables.
+    pub recounts: bool,
+    pub once_per_user: BTreeSet<String>,
+    /// The server's cap, and its child's.
+    pub memory_bytes: usize,
+    pub recount_bytes: usize,
+    pub data: PathBuf,
+    pub feeds: Vec<Arc<dyn Feed>>,
+}
+
+pub struct Keeper {
+    archive: Archive,
+    routine: Routine,
+    metrics: Metrics,
+    /// A recount waits for the archive.
+    is_hurried: AtomicBool,
+    /// For each stream, how many changes of bans the archive knows.
+    ban_changes: Mutex<BTreeMap<String, u64>>,
+    /// Held while the log is being archived.
+    archiving: Mutex<()>,
+}
+
+/// Waits until `is_due` or for so long, and says false if the server is stopping.
+fn rest(most: Duration, is_over: &AtomicBool, is_due: impl Fn() -> bool) -> bool {
+    let started = Instant::now();
+    while !is_over.load(Ordering::SeqCst) {
+        if started.elapsed() >= most || is_due() {
+            return true;
+        }
+        std::thread::sleep(POLL);
+    }
+    false
+}
+
+impl Keeper {
+    pub fn new(archive: Archive, routine: Routine) -> Self {
+        let (metrics, is_hurried, ban_changes, archiving) = Default::default();
+        Self { archive, routine, metrics, is_hurried, ban_changes, archiving }
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        self.metrics.register(registry);
+    }
+}
+
+impl Chore for Keeper {
+    fn run(&self, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) -> Result<()> {
+        // If either ends, by an error or a panic, so does the server.
+        std::thread::scope(|scope| {
+            let archive = || {
+                let run = std::panic::AssertUnwindSafe(|| self.archive_until(&pipeline.counts, is_over));
+                std::panic::catch_unwind(run).unwrap_or_else(|_| std::process::abort())
+            };
+            std::thread::Builder::new().name("archiver".into()).spawn_scoped(scope, archive)?;
+            let run = std::panic::AssertUnwindSafe(|| reconciler::run(self, pipeline, disk, is_over));
+            std::panic::catch_unwind(run).unwrap_or_else(|_| std::process::abort());
+            Ok(())
+        })
+    }
+
+    fn finish(&self, counts: &Counts) {
+        if let Err(error) = self.archive_all(counts, &AtomicBool::new(false)) {
+            tracing::warn!(
+                error = format!("{error:#}"),
+                "the last events stay in the log until the next start"
+            );
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! Having hours and days recounted, and taking up the results.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use heyday_engine::live::{Grain, WORLD};
+use heyday_store::{
+    Audit, Clock, Disk, History, Offsets, Pin, Pipeline, Recounted, Recounts, Standing, wall_clock,
+};
+
+use super::child::Errand;
+use super::schedule::{Outlook, Schedule, Work};
+use super::{Keeper, rest};
+use crate::hour::{Hour, Outcome};
+use crate::job::Task;
+use crate::period::hour_of;
+use crate::{Count, Period, Totals};
+
+const ARCHIVE_PATIENCE: Duration = Duration::from_secs(120);
+/// Workers archive by their own clocks, so an hour that is short is tried again with the same pin.
+const TRIES_BEHIND_WORKERS: u32 = 3;
+
+struct Reconciler<'a> {
+    keeper: &'a Keeper,
+    pipeline: &'a Pipeline,
+    disk: &'a dyn Disk,
+    is_over: &'a AtomicBool,
+    stream: String,
+    schedule: Schedule,
+    short_hours: BTreeSet<i64>,
+}
+
+pub(super) fn run(keeper: &Keeper, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) {
+    let (mut all, mut failures) = (BTreeMap::new(), 0u32);
+    let tick = (keeper.routine.delay / 10).min(Duration::from_secs(2));
+    loop {
+        let mut pause = tick;
+        for (stream, _) in pipeline.counts.streams() {
+            let (schedule, short_hours) = Default::default();
+            let new =
+                Reconciler { keeper, pipeline, disk, is_over, stream: stream.clone(), schedule, short_hours };
+            match all.entry(stream.clone()).or_insert(new).step() {
+                _ if is_over.load(Ordering::SeqCst) => return,
+                Ok(false) => {}
+                Ok(true) => (pause, failures) = (Duration::ZERO, 0),
+                Err(error) => {
+                    tracing::error!(
+                        stream,
+                        error = format!("{error:#}"),
+                        "the archive's work failed, and is tried again later"
+                    );
+                    keeper.metrics.recount_failures.inc();
+                    (pause, failures) = (tick * (1 << failures.min(5)), failures + 1);
+                }
+            }
+        }
+        if !rest(pause, is_over, || false) {
+            return;
+        }
+    }
+}
+
+impl Reconciler<'_> {
+    /// Does one piece of work, and says whether there was any.
+    fn step(&mut self) -> Result<bool> {
+        let (routine, stream, metrics) = (&self.keeper.routine, self.stream.clone(), &self.keeper.metrics);
+        let standing = self.pipeline.shelves(|shelves, _| shelves.standing(&stream, wall_clock()))?;
+        let Some(mut now) = standing.now else { return Ok(false) };
+        if let Some(feed) = routine.feeds.iter().find(|feed| feed.stream() == stream) {
+            let Some(caught_up_at) = feed.caught_up_at() else { return Ok(false) };
+            now = if standing.clock == Clock::Wall { now.min(caught_up_at) } else { now };
+        }
+        let kept_from = routine.retention_micros.map(|micros| hour_of(now - micros).div_euclid(24) * 24);
+        let outlook = Outlook {
+            hours: kept_from.unwrap_or(i64::MIN)..hour_of(now - routine.delay.as_micros() as i64),
+            by_minute_until: hour_of(now - 2 * Grain::FiveSeconds.longest_window_micros()),
+            standing: &standing,
+            recounts: routine.recounts,
+            delay: routine.delay,
+        };
+        self.short_hours.retain(|&short| outlook.waiting().any(|hour| hour == short));
+        for (gauges, hours) in [
+            (&metrics.waiting_hours, outlook.waiting().count()),
+            (&metrics.short_hours, self.short_hours.len()),
+        ] {
+            gauges.get_or_create(&[("stream", stream.clone())]).set(hours as i64);
+        }
+
+        let started = Instant::now();
+        let Some(work) = self.schedule.next(&outlook, started) else { return Ok(false) };
+        let is_done = match work {
+            Work::Bans => self.mark_banned(&standing, now).map(|()| true),
+            Work::Hour(hour) => self.recount_hour(hour, None).with_context(|| Period::hour(hour)),
+            Work::Table(hour, revision) => {
+                self.recount_hour(hour, Some(revision)).with_context(|| Period::hour(hour))
+            }
+            Work::Day(day) => {
+                self.recount_day(day, &standing).map(|()| true).with_context(|| Period::day(day))
+            }
+            Work::Upkeep => self.keep_up(kept_from, outlook.hours.end).map(|()| true),
+        };
+        match is_done {
+            Ok(true) => self.schedule.done(work, started.elapsed(), routine.delay, Instant::now()),
+            Ok(false) => self.schedule.put_off(work, routine.delay, Instant::now()),
+            Err(_) => self.schedule.put_off(work, routine.delay / 10, Instant::now()),
+        }
+        is_done.map(|_| true)
+    }
+
+    fn note(&self, note: impl FnOnce(&mut Recounts)) -> Result<()> {
+        Ok(self.pipeline.shelves(|shelves, counts| shelves.note(counts, &self.stream, note))??)
+    }
+
+    fn count(&self, period: &str) {
+        self.keeper
+            .metrics
+            .recounts
+            .get_or_create(&[("stream", self.stream.clone()), ("period", period.into())])
+            .inc();
+    }
+
+    fn keep_up(&mut self, kept_from: Option<i64>, open_from: i64) -> Result<()> {
+        let (archive, stream, rest) =
+            (&self.keeper.archive, self.stream.clone(), 12 * self.keeper.routine.delay);
+        self.schedule.tables = archive.hours_by_minute(&stream)?;
+        if archive.head(&stream)?.number == 0 {
+            return Ok(());
+        }
+        self.keeper.delegate(Task::Upkeep { stream, kept_from, open_from, rest }, self.is_over)
+    }
+
+    /// Marks the recounted hours that have events of users whose bans have changed.
+    fn mark_banned(&self, Standing { recounts, moderation, .. }: &Standing, now: i64) -> Result<()> {
+        let users = moderation.changed_after(recounts.ban_changes).map(String::from).collect();
+        let within = recounts.hours.range(hour_of(now - self.keeper.routine.ban_reach_micros)..);
+        let hours = Vec::from_iter(within.filter(|(_, it)| it.at.is_some()).map(|(&hour, _)| hour));
+        let found: Vec<i64> = match hours.is_empty() {
+            true => hours,
+            false => self
+                .keeper
+                .delegate(Task::Users { stream: self.stream.clone(), users, hours }, self.is_over)?,
+        };
+        self.note(|recounts| {
+            recounts.ban_changes = moderation.ban_changes;
+            // The next hour may have had repeats of theirs.
+            found.iter().flat_map(|&hour| [hour, hour + 1]).for_each(|hour| recounts.mark(hour));
+        })
+    }
+
+    fn recount_day(&self, day: i64, standing: &Standing) -> Result<()> {
+        let (stream, period) = (&self.stream, Period::day(day));
+        self.keeper.archive_bans(&self.pipeline.counts, stream)?;
+        let least_counted =
+            standing.recounts.hours.range(period.0.clone()).map(|(_, hour)| hour.counted).sum();
+        let by_users = self.keeper.routine.once_per_user.contains(stream).then_some(Count::Users);
+        for count in [Count::Events].into_iter().chain(by_users) {
+            let task = Task::Day { stream: stream.clone(), day, count, least_counted };
+            if let Some(revision) = self.keeper.delegate::<Option<u32>>(task, self.is_over)? {
+                tracing::info!(stream, day = %period, revision, once_per_user = count == Count::Users, "exact counts published");
+            }
+        }
+        self.count("day");
+        self.note(|recounts| _ = recounts.due_days.remove(&day))
+    }
+
+    /// Says false if it has to wait.
+    fn recount_hour(&mut self, hour: i64, revision: Option<u32>) -> Result<bool> {
+        let pin =
+            || self.pipeline.shelves(|shelves, counts| shelves.pin(counts, &self.stream, hour, wall_clock()));
+        let pin = match pin()? {
+            Some(pin) => Some(pin),
+            None => self.pipeline.settle().and_then(|()| pin())?,
+        };
+        let Some(pin) = pin else { return Ok(false) };
+        let outcome = self.recount_pinned(&pin, revision);
+        self.pipeline.shelves(|shelves, _| shelves.unpin())?;
+        outcome
+    }
+
+    fn recount_pinned(&mut self, pin: &Pin, revision: Option<u32>) -> Result<bool> {
+        let (keeper, stream, period) = (self.keeper, &*pin.stream, Period::hour(pin.hour));
+        let tail = self.pipeline.counts.tail.as_ref().expect("it has an archive");
+        let is_archived = || tail.positions().start >= pin.position;
+        keeper.is_hurried.fetch_or(!is_archived(), Ordering::SeqCst);
+        ensure!(
+            rest(ARCHIVE_PATIENCE, self.is_over, is_archived) && is_archived(),
+            "the log is not archived yet"
+        );
+        let head = keeper.archive.head(stream)?;
+        let has_workers =
+            revision.is_none() && head.offsets.keys().any(|source| source.starts_with("chunks:"));
+        let earlier = pin.earlier.clone().unwrap_or_default();
+        let live_from = match (earlier.at, revision) {
+            _ if !pin.has_live_packs() => None,
+            (None, _) => (earlier.replayed_at == 0).then(Offsets::new),
+            (Some(_), None) => earlier.reach,
+            (Some(_), Some(_)) => None,
+        };
+
+        for tries in 1.. {
+            let (errand, mut counted) = (Errand::new(keeper)?, earlier.counted);
+            let mut writer = errand.writer()?;
+            let is_whole = pin.each_live(
+                &History::open(self.disk)?,
+                &self.pipeline.counts,
+                |bucket, scope, published, taken| {
+                    counted += if (bucket.grain, scope) == (Grain::Hour, WORLD) {
+                        published.total() + taken.total()
+                    } else {
+                        0
+                    };
+                    anyhow::Ok(
+                        [published, taken]
+                            .iter()
+                            .try_for_each(|summary| writer.add(bucket, scope, summary))?,
+                    )
+                },
+            )?;
+            if !is_whole {
+                break;
+            }
+            let task = Task::Hour(Hour {
+                stream: stream.into(),
+                hour: pin.hour,
+                now: pin.now,
+                horizon: pin.horizon.0,
+                banned: pin.banned.clone(),
+                cut: pin.cut.clone(),
+                live_from: live_from.clone(),
+                counted,
+                is_shared: head.replicas.iter().any(|replica| *replica != tail.folder()),
+                whole_scopes: pin.whole_scopes.clone(),
+                // What a ban has taken out must not come back.
+                table: revision.map(|revision| (revision, pin.has_debits() || earlier.at.is_some())),
+            });
+            match (errand.run(writer, task, self.is_over)?, revision) {
+                ((Outcome::Recounted { totals, audit, has_other_bans }, parts), _) => {
+                    self.report(&audit)?;
+                    let note =
+                        |recounts: &mut _| record(recounts, pin, (totals, audit), revision, has_other_bans);
+                    let is_swapped =
+                        self.pipeline.shelves(|shelves, counts| shelves.swap(counts, pin, parts, note))??;
+                    is_swapped.then(|| self.count("hour"));
+                    return Ok(is_swapped);
+                }
+                ((Outcome::Ahead, _), _) => break,
+                (_, Some(revision)) => {
+                    tracing::warn!(stream, hour = %period, revision, "that table lacks late events or bans, and is passed over");
+                    self.note(|recounts| recounts.hours.entry(pin.hour).or_default().revision = revision)?;
+                    return Ok(true);
+                }
+                _ if has_workers && tries < TRIES_BEHIND_WORKERS && !self.short_hours.contains(&pin.hour) => {
+                    rest(keeper.routine.archive_every, self.is_over, || false);
+                }
+                ((outcome, _), None) => {
+                    if let (Outcome::Short(weight), true) = (outcome, self.short_hours.insert(pin.hour)) {
+                        tracing::warn!(stream, hour = %period, weight, "the archive lacks events of that hour, so it stays as it was counted");
+                    }
+                    break;
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn report(&self, audit: &Audit) -> Result<()> {
+        let &Audit { checked_bounds, broken_bounds, counted, missed, repeats, banned, .. } = audit;
+        let (stream, hour) = (&self.stream, Period::hour(audit.hour).to_string());
+        let [precision, rank_error] =
+            [audit.precision_ppm, audit.rank_error_ppm].map(|ppm| f64::from(ppm) / 1e6);
+        if checked_bounds == 0 {
+            tracing::info!(stream, hour, counted, repeats, banned, "recounted");
+            return Ok(());
+        }
+        tracing::info!(
+            stream,
+            hour,
+            counted,
+            repeats,
+            banned,
+            checked_bounds,
+            precision,
+            rank_error,
+            "recounted"
+        );
+        if broken_bounds > 0 || missed > 0 {
+            tracing::error!(stream, hour, broken_bounds, missed, "the live counts did not match the archive");
+        }
+        let report = serde_json::json!({
+            "version": 1, "stream": stream, "hour": hour, "checked_bounds": checked_bounds, "broken_bounds": broken_bounds,
+            "precision": precision, "rank_error": rank_error, "counted": counted, "missed": missed, "repeats": repeats, "banned": banned,
+        });
+        self.keeper
+            .archive
+            .objects
+            .put(&format!("audits/{stream}/{hour}/{}.json", wall_clock()), report.to_string().into())
+    }
+}
+
+fn record(
+    recounts: &mut Recounts,
+    pin: &Pin,
+    (totals, audit): (Totals, Audit),
+    revision: Option<u32>,
+    is_due: bool,
+) {
+    let revision = revision.or(pin.earlier.as_ref().map(|earlier| earlier.revision)).unwrap_or(0);
+    let (at, reach) = (Some(wall_clock()), Some(totals.reach));
+    recounts
+        .hours
+        .insert(pin.hour, Recounted { at, counted: totals.counted, reach, is_due, revision, replayed_at: 0 });
+    if totals.has_ids && pin.has_live_packs() {
+        recounts.mark(pin.hour + 1);
+    }
+    recounts.due_days.insert(pin.hour.div_euclid(24));
+    recounts.broken_bounds += audit.broken_bounds;
+    recounts.last_audit = (audit.checked_bounds > 0).then_some(audit).or(recounts.last_audit.take());
+}

@@ -1,0 +1,226 @@
+//! A folder or an S3 prefix, behind calls that block.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::{Buf, Bytes};
+use datafusion::parquet::errors::Result as ParquetResult;
+use datafusion::parquet::file::reader::{ChunkReader, Length};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::aws::AmazonS3Builder;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use tokio::runtime::{Builder, Runtime};
+
+/// S3 wants 5 MB at least, and some of its likes want all parts equal.
+const PART_BYTES: usize = 8 << 20;
+const AT_ONCE: usize = 8;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(1).thread_name("archive").enable_all().build().expect("a thread can be started")
+});
+
+pub(crate) fn wait<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(future)
+}
+
+fn unless_missing<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match outcome {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// Whether a file went while it was being read, as in a compaction.
+pub(crate) fn is_gone(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| matches!(cause.downcast_ref(), Some(object_store::Error::NotFound { .. })))
+}
+
+#[derive(Clone)]
+pub(crate) struct Objects {
+    pub store: Arc<dyn ObjectStore>,
+    /// As it was given.
+    pub address: String,
+    folder: Option<PathBuf>,
+}
+
+impl Objects {
+    pub fn open(address: &str, makes_folder: bool) -> Result<Self> {
+        let (store, folder): (Arc<dyn ObjectStore>, _) = match address.split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => {
+                let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+                let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+                ensure!(!bucket.is_empty() && bucket.bytes().all(is_legal), "write it as s3://BUCKET/PREFIX");
+                // Callers try again themselves, and say meanwhile that something is wrong.
+                let retry = RetryConfig {
+                    max_retries: 4,
+                    retry_timeout: Duration::from_secs(30),
+                    ..Default::default()
+                };
+                let s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build()?;
+                (Arc::new(PrefixStore::new(s3, Path::parse(prefix)?)), None)
+            }
+            Some(_) => bail!("give a folder, or s3://BUCKET/PREFIX"),
+            None => {
+                if makes_folder {
+                    std::fs::create_dir_all(address)?;
+                }
+                ensure!(std::path::Path::new(address).is_dir(), "there is no such folder");
+                let local = LocalFileSystem::new_with_prefix(address)?;
+                (Arc::new(local.with_fsync(true).with_automatic_cleanup(true)), Some(address.into()))
+            }
+        };
+        Ok(Self { store, address: address.into(), folder })
+    }
+
+    /// All that is under a folder, in order.
+    pub fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
+        let mut all: Vec<ObjectMeta> = wait(self.store.list(Some(&folder.into())).try_collect())?;
+        all.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+        Ok(all)
+    }
+
+    /// The paths of the folders within one.
+    pub fn folders(&self, folder: &str) -> Result<Vec<Path>> {
+        Ok(wait(self.store.list_with_delimiter(Some(&folder.into())))?.common_prefixes)
+    }
+
+    pub fn get(&self, path: &str) -> Result<Option<Bytes>> {
+        Ok(unless_missing(wait(async { self.store.get(&path.into()).await?.bytes().await }))?)
+    }
+
+    pub fn put(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
+        Ok(wait(self.store.put(&path.into(), bytes.into())).map(drop)?)
+    }
+
+    /// Says whether the file now has these bytes, which it may have from a try whose reply was lost.
+    pub fn create(&self, path: &str, bytes: Vec<u8>) -> Result<bool> {
+        match wait(self.store.put_opts(&path.into(), bytes.clone().into(), PutMode::Create.into())) {
+            Err(object_store::Error::AlreadyExists { .. }) => {
+                Ok(self.get(path)?.is_some_and(|it| it == bytes))
+            }
+            outcome => Ok(outcome.map(|_| true)?),
+        }
+    }
+
+    /// One that is no longer there has been moved by somebody else.
+    pub fn rename(&self, moves: Vec<(Path, String)>) -> Result<()> {
+        let rename =
+            async |(from, to): (Path, String)| unless_missing(self.store.rename(&from, &to.into()).await);
+        Ok(wait(stream::iter(moves).map(rename).buffer_unordered(AT_ONCE).try_for_each(async |_| Ok(())))?)
+    }
+
+    pub fn delete<'a>(&self, files: impl IntoIterator<Item = &'a ObjectMeta>) -> Result<()> {
+        let delete = async |file: &ObjectMeta| unless_missing(self.store.delete(&file.location).await);
+        Ok(wait(stream::iter(files).map(delete).buffer_unordered(AT_ONCE).try_for_each(async |_| Ok(())))?)
+    }
+
+    /// Removes the folders within this one in which nothing has been written for so long, unless they are `kept`.
+    pub fn sweep(&self, folder: &str, age: Duration, is_kept: impl Fn(&str) -> bool) -> Result<()> {
+        let is_old = |time: SystemTime| time.elapsed().is_ok_and(|elapsed| elapsed > age);
+        for inner in self.folders(folder)? {
+            if is_kept(inner.as_ref()) {
+                continue;
+            }
+            let files = self.list(inner.as_ref())?;
+            match self.folder.as_ref().map(|root| root.join(inner.as_ref())) {
+                _ if !files.iter().all(|file| is_old(file.last_modified.into())) => {}
+                // A listing leaves out files that were being written.
+                Some(path) if path.metadata().and_then(|it| it.modified()).is_ok_and(is_old) => {
+                    std::fs::remove_dir_all(&path).with_context(|| path.display().to_string())?
+                }
+                Some(_) => {}
+                None => self.delete(&files)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn upload(&self, path: String) -> Upload {
+        Upload { objects: self.clone(), path, buffer: Vec::new(), parts: None }
+    }
+
+    pub fn reader(&self, path: Path, len: u64) -> Reader {
+        Reader { store: self.store.clone(), path, len }
+    }
+}
+
+/// A file that appears whole when it is finished.
+pub(crate) struct Upload {
+    objects: Objects,
+    path: String,
+    buffer: Vec<u8>,
+    parts: Option<Box<dyn MultipartUpload>>,
+}
+
+impl Upload {
+    fn send_part(&mut self) -> object_store::Result<()> {
+        wait(async {
+            let parts = match &mut self.parts {
+                Some(parts) => parts,
+                none => none.insert(self.objects.store.put_multipart(&self.path.as_str().into()).await?),
+            };
+            parts.put_part(std::mem::take(&mut self.buffer).into()).await
+        })
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        if self.parts.is_none() {
+            return self.objects.put(&self.path, std::mem::take(&mut self.buffer));
+        }
+        self.send_part()?;
+        wait(self.parts.as_mut().expect("a part was sent").complete())?;
+        self.parts = None;
+        Ok(())
+    }
+}
+
+impl Write for Upload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.buffer.len() == PART_BYTES {
+            self.send_part()?;
+        }
+        self.buffer.write(&bytes[..bytes.len().min(PART_BYTES - self.buffer.len())])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        self.parts.take().map(|mut parts| wait(parts.abort()));
+    }
+}
+
+/// For a footer, or for whole column chunks: each read is a request.
+pub(crate) struct Reader {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    len: u64,
+}
+
+impl Length for Reader {
+    fn len(&self) -> u64 {
+        self.len
+    }
+}
+
+impl ChunkReader for Reader {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
+        self.get_bytes(start, (self.len - start) as usize).map(Buf::reader)
+    }
+
+    fn get_bytes(&self, start: u64, len: usize) -> ParquetResult<Bytes> {
+        Ok(wait(self.store.get_range(&self.path, start..start + len as u64))?)
+    }
+}

@@ -1,0 +1,105 @@
+//! Any Parquet file as JSON Lines, which the ordinary reader then takes fields from.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::json::WriterBuilder;
+use datafusion::arrow::json::writer::LineDelimited;
+use datafusion::parquet::arrow::ProjectionMask;
+use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+
+const BATCH_ROWS: usize = 1_024;
+
+struct Lines {
+    batches: ParquetRecordBatchReader,
+    /// Each as it was asked for, and its place in a batch.
+    columns: Vec<(String, usize)>,
+    text: Cursor<Vec<u8>>,
+    progress: Box<dyn FnMut(usize) + Send>,
+}
+
+/// Many writers store text without saying so. What is not text becomes hex.
+fn as_text(column: &ArrayRef) -> Result<ArrayRef> {
+    let (DataType::Binary | DataType::LargeBinary | DataType::BinaryView) = column.data_type() else {
+        return Ok(column.clone());
+    };
+    let text = |bytes: &[u8]| match str::from_utf8(bytes) {
+        Ok(text) => text.to_owned(),
+        Err(_) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+    };
+    Ok(Arc::new(StringArray::from_iter(
+        cast(column, &DataType::Binary)?.as_binary::<i32>().iter().map(|bytes| bytes.map(text)),
+    )))
+}
+
+impl Lines {
+    fn fill(&mut self) -> Result<bool> {
+        // The decoder trusts some of what a damaged file says.
+        let next = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.batches.next()));
+        let Some(batch) = next.ok().context("the file is damaged")?.transpose()? else { return Ok(false) };
+        let columns = self.columns.iter().map(|(name, at)| Ok((name, as_text(batch.column(*at))?, true)));
+        let batch = RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>>>()?)?;
+        let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
+        writer.write(&batch)?;
+        self.text = Cursor::new(writer.into_inner());
+        (self.progress)(batch.num_rows());
+        Ok(true)
+    }
+}
+
+impl Read for Lines {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.text.position() == self.text.get_ref().len() as u64
+            && self.fill().map_err(io::Error::other)?
+        {}
+        self.text.read(buffer)
+    }
+}
+
+/// Only the columns that `fields` name are read: by their names in any case, by the start of a dotted path, or by their
+/// numbers from 1. Without any, all are. `progress` gets the share that has been read.
+pub fn parquet_lines(
+    file: File,
+    fields: &[&str],
+    mut progress: impl FnMut(f64) + Send + 'static,
+) -> Result<Box<dyn Read + Send>> {
+    let builder = ParquetRecordBatchReaderBuilder::try_new(file)?;
+    let names = Vec::from_iter(builder.schema().fields().iter().map(|field| field.name().as_str()));
+    let named = |name: &str| {
+        let is_alike = |known: &&str| known.trim().to_lowercase() == name.to_lowercase();
+        names.iter().position(|&known| known == name).or_else(|| names.iter().position(is_alike))
+    };
+    let find = |&field: &&str| {
+        let numbered = || {
+            Some((
+                field.to_owned(),
+                field.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < names.len())?,
+            ))
+        };
+        let mut starts = [field].into_iter().chain(field.rmatch_indices('.').map(|(end, _)| &field[..end]));
+        let found = starts.find_map(|start| Some((start.to_owned(), named(start)?))).or_else(numbered);
+        found.with_context(|| format!("there is no field `{field}`; the fields are: {}", names.join(", ")))
+    };
+    let mut columns = fields.iter().map(find).collect::<Result<Vec<_>>>()?;
+    columns
+        .extend(names.iter().zip(0..).map(|(&name, at)| (name.to_owned(), at)).filter(|_| fields.is_empty()));
+    columns.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
+    columns.dedup();
+    let mut roots = Vec::from_iter(columns.iter().map(|&(_, at)| at));
+    roots.dedup();
+    columns.iter_mut().for_each(|(_, at)| *at = roots.partition_point(|root| root < at));
+
+    let (all, mut done) = (builder.metadata().file_metadata().num_rows().max(1) as f64, 0);
+    let progress = Box::new(move |rows| {
+        done += rows;
+        progress((done as f64 / all).min(1.0))
+    });
+    let mask = ProjectionMask::roots(builder.parquet_schema(), roots);
+    let batches = builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()?;
+    Ok(Box::new(Lines { batches, columns, text: Cursor::default(), progress }))
+}

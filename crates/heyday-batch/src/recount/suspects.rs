@@ -1,0 +1,65 @@
+//! Finding the ids that may be repeated, so that only those have to be compared.
+//!
+//! Two Bloom filters hold the ids that were seen, and those that seemed to be seen again. An id's bits are in one word
+//! and set in one step, so of two threads with the same id one always finds it there. A wrong suspicion only costs time.
+
+use std::hint::black_box;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use datafusion::arrow::array::{Array, RecordBatch};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::scan::texts;
+
+/// So many words are fetched before any is changed, so that their cache misses overlap.
+const AT_ONCE: usize = 128;
+
+pub(super) struct Filter(Vec<AtomicU64>);
+
+impl Filter {
+    pub fn new(bytes: usize) -> Self {
+        Self(std::iter::repeat_with(AtomicU64::default).take(bytes / 8 + 1).collect())
+    }
+
+    #[inline]
+    fn place(&self, hash: u64) -> (&AtomicU64, u64) {
+        let word = ((u128::from(hash) * self.0.len() as u128) >> 64) as usize;
+        (&self.0[word], (0..4).fold(0, |bits, part| bits | 1 << (hash >> (6 * part) & 63)))
+    }
+
+    /// Says whether it seemed to be there already.
+    #[inline]
+    fn add(&self, hash: u64) -> bool {
+        let (word, bits) = self.place(hash);
+        word.fetch_or(bits, Relaxed) & bits == bits
+    }
+
+    #[inline]
+    pub fn has(&self, hash: u64) -> bool {
+        let (word, bits) = self.place(hash);
+        word.load(Relaxed) & bits == bits
+    }
+
+    /// Adds them all, and to `again` those that seemed to be there.
+    pub fn sift(&self, hashes: &[u64], again: &Self) {
+        for hashes in hashes.chunks(AT_ONCE) {
+            black_box(hashes.iter().fold(0, |all, &hash| all ^ self.place(hash).0.load(Relaxed)));
+            hashes.iter().filter(|&&hash| self.add(hash)).for_each(|&hash| _ = again.add(hash));
+        }
+    }
+}
+
+/// Gives each row that has an id, with a hash of what its repeats share. A post's terms share its id, and so are told
+/// apart by their items. The batch needs those only if it has posts.
+#[inline]
+pub(super) fn each_id(batch: &RecordBatch, mut visit: impl FnMut(usize, u64)) {
+    let (ids, terms) = (texts(batch, "event_id"), batch.column_by_name("term"));
+    let posts =
+        terms.filter(|terms| terms.null_count() < terms.len()).map(|terms| (terms, texts(batch, "item_id")));
+    for (row, id) in ids.iter().enumerate().filter_map(|(row, id)| Some((row, id?))) {
+        let term = posts.filter(|(terms, _)| terms.is_valid(row)).map(|(_, items)| items.value(row));
+        let seed = term.map_or(0, |term| xxh3_64_with_seed(term.as_bytes(), 0));
+        visit(row, xxh3_64_with_seed(id.as_bytes(), seed));
+    }
+}

@@ -1,0 +1,168 @@
+//! A worker's way to the archive. Its judged events go to a topic in the same transaction as their summaries, and wait
+//! there until they are archived, so an outage of the archive neither loses them nor holds up the counts.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use heyday_store::{Archive, Progress, Record};
+use parking_lot::Mutex;
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::BaseRecord;
+use rdkafka::{Message, Offset};
+
+use super::client::Messages;
+use super::offsets::{self, Offsets};
+use super::status::Status;
+use super::{Outlet, PATIENCE, Source, persist, rest};
+
+/// Records are deleted once they are archived, and never before.
+const SETTINGS: [(&str, &str); 3] =
+    [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct Chunks {
+    archive: Arc<dyn Archive>,
+    every: Duration,
+    summaries: String,
+    topic: String,
+    /// This worker's partitions of the events, and how many there are.
+    share: Mutex<(Vec<i32>, usize)>,
+}
+
+/// The partitions of the summaries and of the chunks that one transaction writes.
+pub(super) type Lanes = [Vec<i32>; 2];
+
+impl Chunks {
+    pub fn new(archive: Arc<dyn Archive>, every: Duration, summaries: &str) -> Self {
+        Self {
+            archive,
+            every,
+            summaries: summaries.into(),
+            topic: format!("{summaries}.archive"),
+            share: Mutex::default(),
+        }
+    }
+
+    pub(super) fn prepare(&self, source: &Source, partitions: usize) -> Result<Lanes> {
+        source.cluster.make_topic(&self.topic, Some(partitions as i32), &SETTINGS)?;
+        let consumer = source.consumer()?;
+        let lanes =
+            [offsets::partitions(&consumer, &self.summaries)?, offsets::partitions(&consumer, &self.topic)?];
+        ensure!(lanes.iter().all(|lane| !lane.is_empty()), "a new topic has no partitions yet");
+        Ok(lanes)
+    }
+
+    pub(super) fn set_share(&self, own: Vec<i32>, partitions: usize) {
+        *self.share.lock() = (own, partitions);
+    }
+
+    /// The summaries all go to one partition, and each row is given the offset of the last. A server that has read that
+    /// far has counted the row.
+    pub(super) fn send(
+        &self,
+        stream: &str,
+        (records, parcels): (&[Record], &[Vec<u8>]),
+        lanes: &Lanes,
+        outlet: &Outlet,
+    ) -> Result<()> {
+        let own = self.share.lock().0.first().copied().unwrap_or(0) as usize;
+        let [of_summaries, of_chunks] = lanes.each_ref().map(|lane| lane[own % lane.len()]);
+        outlet.take_last_offset();
+        for parcel in parcels {
+            outlet
+                .send_record(BaseRecord::to(&self.summaries).partition(of_summaries).payload(&parcel[..]))?;
+        }
+        outlet.flush()?;
+        let (source, offset) = (format!("kafka:{stream}:{}", self.summaries), outlet.take_last_offset());
+        ensure!(parcels.is_empty() || offset >= 0, "the broker gave no offset for a summary");
+        for (hour, chunk) in self.archive.chunks(records, &source, of_summaries, offset)? {
+            let key = hour.to_string();
+            outlet.send_record(
+                BaseRecord::to(&self.topic).partition(of_chunks).key(key.as_bytes()).payload(&chunk[..]),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Works until `is_over`, and then once more.
+    pub(super) fn drain(&self, source: &Source, status: &Status, is_over: &AtomicBool) -> Result<()> {
+        let (consumer, admin) = (source.consumer()?, source.cluster.client(&[], Messages::default())?);
+        loop {
+            let goes_on = rest(self.every, is_over);
+            let all = || {
+                while self
+                    .drain_some(source, &consumer, &admin)
+                    .inspect_err(|_| _ = status.archive_failures.inc())?
+                {}
+                Ok(())
+            };
+            persist("write the archive", is_over, all)?;
+            if !goes_on {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Says whether there is more.
+    fn drain_some(
+        &self,
+        source: &Source,
+        consumer: &BaseConsumer<Messages>,
+        admin: &AdminClient<Messages>,
+    ) -> Result<bool> {
+        let ((own, all), topic) = (self.share.lock().clone(), &*self.topic);
+        if own.is_empty() {
+            return Ok(false);
+        }
+        let mut partitions = offsets::partitions(consumer, topic)?;
+        partitions.retain(|&partition| own.contains(&(partition % all as i32)));
+        let (name, firsts) =
+            (format!("chunks:{topic}"), offsets::look_up(consumer, topic, &partitions, Offset::Beginning)?);
+        let stored = self.archive.offsets(&source.stream, &name)?;
+        let ends = offsets::look_up(consumer, topic, &partitions, Offset::End)?;
+        let start = |(&partition, &first): (&i32, &i64)| {
+            (partition, stored.get(&partition).copied().unwrap_or(first))
+        };
+        let mut next = Offsets::from_iter(firsts.iter().map(start));
+        ensure!(
+            next.iter()
+                .all(|(partition, next)| (firsts[partition]..=ends.get(partition).copied().unwrap_or(0))
+                    .contains(next)),
+            "`{topic}` does not go on where the archive ends: it was trimmed or made anew, or the archive is an older copy"
+        );
+        next.retain(|partition, next| *next < ends[partition]);
+
+        consumer.assign(&offsets::to_list(topic, &next))?;
+        let (mut chunks, mut room, mut started) = (Vec::new(), source.memory_bytes / 24, Instant::now());
+        while room > 0 && next.iter().any(|(partition, next)| *next < ends[partition]) {
+            ensure!(started.elapsed() < 3 * PATIENCE, "`{topic}` cannot be read");
+            let Some(message) = consumer.poll(POLL).transpose()? else {
+                // This passes the marks that end transactions.
+                for (partition, position) in offsets::of_list(&consumer.position()?)? {
+                    next.entry(partition).and_modify(|next| *next = position.max(*next));
+                }
+                continue;
+            };
+            let hour = message.key().and_then(|key| str::from_utf8(key).ok()?.parse().ok());
+            let hour = hour
+                .with_context(|| format!("offset {} of `{topic}` is not from a worker", message.offset()))?;
+            (room, started) = (room.saturating_sub(message.payload_len()), Instant::now());
+            chunks.push((hour, message.payload().unwrap_or_default().to_vec()));
+            next.insert(message.partition(), message.offset() + 1);
+        }
+        consumer.unassign()?;
+        if !chunks.is_empty() {
+            let [from, to] = [stored, next].map(|offsets| Progress { source: name.clone(), offsets });
+            self.archive.store(&source.stream, chunks, &from, &to)?;
+            let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+            let deleted = futures_executor::block_on(
+                admin.delete_records(&offsets::to_list(topic, &to.offsets), &options),
+            );
+            offsets::of_list(&deleted?).context("archived records cannot be deleted")?;
+        }
+        Ok(room == 0)
+    }
+}

@@ -1,0 +1,199 @@
+//! Exact daily counts, from the tables that recounts have published. Nothing here is an estimate.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use heyday_engine::live::WORLD;
+use heyday_input::text::csv_cell;
+use heyday_store::{ExactFacts, ExactTable, Refusal};
+use heyday_trend::{Rules, fold};
+use jiff::civil::Date;
+use serde::Serialize;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::task::spawn_blocking;
+use utoipa::ToSchema;
+
+use crate::app::{App, Role};
+use crate::parameters::{EVENTS, Parameters};
+use crate::problem::Problem;
+use crate::read::{Page, scope_in, timestamp};
+
+const PARAMETERS: [&str; 11] = [
+    "day", "item_id", "stream", "revision", "count", "format", "region", "category", "lang", "scope", "woeid",
+];
+/// How many look-ups, and how many files, are read at once. Each holds a row group.
+pub(crate) const AT_ONCE: usize = 2;
+const PATIENCE: Duration = Duration::from_secs(10);
+const CSV_BYTES: usize = 64 << 10;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Exact)]
+struct Reply<'a> {
+    #[schema(format = Date)]
+    day: String,
+    /// From 1. A day gets a new one whenever any of its counts changes.
+    revision: u32,
+    latest_revision: u32,
+    #[schema(format = DateTime, value_type = String)]
+    recounted_at: Option<String>,
+    /// `field=value`, or null for everything.
+    #[schema(required)]
+    scope: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    item_id: Option<&'a str>,
+    /// Only with an item.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u64>,
+    /// The sum of all items' counts. Only without an item, like the next two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    items: Option<u64>,
+    /// The folder of its Parquet files, within the archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table: Option<String>,
+}
+
+fn unavailable(error: impl std::fmt::Display) -> Problem {
+    tracing::warn!(error = format!("{error:#}"), "an exact table cannot be read");
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the archive cannot be read; the server's messages say why")
+}
+
+async fn turn(turns: &Arc<tokio::sync::Semaphore>) -> Result<OwnedSemaphorePermit, Problem> {
+    let turn = tokio::time::timeout(PATIENCE, turns.clone().acquire_owned()).await.ok().and_then(Result::ok);
+    turn.ok_or_else(|| {
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, "others are reading exact counts; try again")
+    })
+}
+
+/// Give a day's exact counts
+///
+/// Repeats and banned users are left out. It needs `--archive`, and gives 404 until the day has been recounted.
+#[utoipa::path(
+    get, path = "/v1/exact", tag = "read",
+    params(
+        ("day" = String, Query, format = Date, description = "In UTC.", example = "2026-03-01"),
+        ("item_id" = Option<String>, Query, description = "Without it, the reply describes the day's table."),
+        ("stream" = Option<String>, Query, description = "By default `events`."),
+        ("revision" = Option<u32>, Query, minimum = 1, description = "By default the latest."),
+        ("count" = Option<String>, Query, description = "`events`, the default, or `users` for each user once."),
+        ("format" = Option<String>, Query, description = "`json`, the default, or `csv` for every item."),
+        ("region" = Option<String>, Query, description = "As for a list, like `category`, `lang` and `scope`."),
+        ("category" = Option<String>, Query), ("lang" = Option<String>, Query), ("scope" = Option<String>, Query),
+    ),
+    responses(
+        (status = 200, description = "The counts", content((Reply = "application/json"), (String = "text/csv"))),
+        (status = 304, description = "The answer still has the tag given in `If-None-Match`"),
+        (status = 404, description = "That day has no such revision", body = Problem),
+        (status = "default", description = "There is no answer", body = Problem),
+    ),
+)]
+pub(crate) async fn exact(app: &App, head: &Parts) -> Result<Response, Problem> {
+    let parameters = Parameters::of(&head.uri, &PARAMETERS)?;
+    let either = |name, [no, yes]: [&str; 2]| {
+        let read = |text: &str| [no, yes].iter().position(|it| it.eq_ignore_ascii_case(text));
+        parameters.read(name, &format!("`{no}` or `{yes}`"), read).map(|choice| choice == Some(1))
+    };
+    let (by_users, is_csv) = (either("count", ["events", "users"])?, either("format", ["json", "csv"])?);
+    let day =
+        parameters.read("day", "a date such as 2026-03-01", |text| Date::strptime("%Y-%m-%d", text).ok())?;
+    let day = day.ok_or_else(|| Problem::bad_request("give a `day`, such as 2026-03-01"))?;
+    let revision = parameters
+        .read("revision", "a whole number from 1", |text| text.parse().ok().filter(|&it| it > 0))?;
+    let (stream, item) = (parameters.stream(EVENTS)?.to_owned(), parameters.get("item_id"));
+    let scope = scope_in(&parameters, &app.config, &stream)?;
+    match (is_csv, item) {
+        (true, Some(_)) => {
+            return Err(Problem::bad_request("`format=csv` has every item, so give no `item_id`"));
+        }
+        (false, None) if scope != WORLD => {
+            return Err(Problem::bad_request("with a scope, give `item_id` or `format=csv`"));
+        }
+        _ => {}
+    }
+    let missing = |why: String| Problem::new(StatusCode::NOT_FOUND, why);
+    let tables = app.exact.clone().ok_or_else(|| missing("exact counts need --archive".into()))?;
+
+    // Another server may have archived a stream that this one has never seen.
+    let (rules, is_text) = match &app.role {
+        Role::Serve(_) if !app.store()?.pipeline.counts.has_stream(&stream) => Default::default(),
+        _ => app.rules(&stream)?,
+    };
+    let (turn, number) =
+        (turn(&app.exact_turns[usize::from(is_csv)]).await?, (day - Date::constant(1970, 1, 1)).get_days());
+    let found = spawn_blocking(move || (tables.day(&stream, number.into(), by_users, revision), turn)).await;
+    let (table, turn) = found.map_err(unavailable)?;
+    let table = table.map_err(unavailable)?.ok_or_else(|| match (revision, by_users) {
+        (Some(revision), _) => missing(format!("{day} has no revision {revision}")),
+        (None, true) => {
+            missing(format!("{day} has not been recounted by users; set the stream's `once_per_user`"))
+        }
+        (None, false) => missing(format!("{day} has not been recounted yet")),
+    })?;
+    let ExactFacts { revision, latest_revision, recounted_at, total, items, folder, has_terms } =
+        table.facts();
+    let is_text = if matches!(app.role, Role::Api(_)) { has_terms } else { is_text || has_terms };
+    if is_csv {
+        let name = format!("attachment; filename=\"heyday-{day}-revision-{revision}.csv\"");
+        let headers = [
+            ("content-type", "text/csv; charset=utf-8"),
+            ("cache-control", "no-store"),
+            ("content-disposition", &name),
+        ];
+        return Ok((headers, csv(table, scope, (rules, is_text), turn)).into_response());
+    }
+
+    let (item, mut count) = (item.map(|item| if is_text { fold(item) } else { item.into() }), None);
+    if let Some(item) = item.clone() {
+        if rules.is_blocked(item.as_bytes(), is_text) {
+            return Err(Refusal::Blocked.into());
+        }
+        let (scope, look_up) = (scope.clone(), move |scope: String| (table.count(&item, &scope), turn).0);
+        count = Some(spawn_blocking(|| look_up(scope)).await.map_err(unavailable)?.map_err(unavailable)?);
+    }
+    let reply = Reply {
+        day: day.to_string(),
+        revision,
+        latest_revision,
+        recounted_at: timestamp(Some(recounted_at)),
+        scope: (scope != WORLD).then_some(&*scope),
+        item_id: item.as_deref(),
+        count,
+        total: count.is_none().then_some(total),
+        items: count.is_none().then_some(items),
+        table: count.is_none().then_some(folder),
+    };
+    Ok(Page::new(&reply).respond(&app.config, &head.headers))
+}
+
+/// A failure breaks the connection off, so that part of a file cannot pass for all of it.
+fn csv(
+    table: Box<dyn ExactTable>,
+    scope: String,
+    (rules, is_text): (Arc<Rules>, bool),
+    turn: OwnedSemaphorePermit,
+) -> Body {
+    let (sender, mut parts) = mpsc::channel::<io::Result<Bytes>>(1);
+    spawn_blocking(move || {
+        let (_turn, mut text) = (turn, b"item_id,count\n".to_vec());
+        let read = table.each(&scope, &mut |item, count| {
+            if !rules.is_blocked(item.as_bytes(), is_text) {
+                writeln!(text, "{},{count}", csv_cell(item.as_bytes(), false))?;
+            }
+            if text.len() >= CSV_BYTES {
+                sender.blocking_send(Ok(std::mem::take(&mut text).into()))?;
+            }
+            Ok(())
+        });
+        if !sender.is_closed() {
+            let failure = |error| io::Error::other(format!("{:?}", unavailable(error)));
+            sender.blocking_send(read.map(|()| text.into()).map_err(failure)).ok();
+        }
+    });
+    Body::from_stream(futures_util::stream::poll_fn(move |context| parts.poll_recv(context)))
+}

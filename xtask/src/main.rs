@@ -15,8 +15,8 @@ usage: cargo xtask bench [PART]...   measure the parts that docs/benchmarks.md n
                                      files and library together also redraw the plot
        cargo xtask fuzz [SECONDS]    run each fuzz target, for 600 s by default
        cargo xtask services install|start|stop [NAME]...
-                                     kafka, flink, redis, postgres and cassandra on loopback; start installs
-                                     what is missing, and stop deletes their data
+                                     kafka, flink, redis, postgres, cassandra, s3, spark and duckdb, on
+                                     loopback; start installs what is missing, and stop deletes their data
        cargo xtask sample            write samples/access.log";
 
 fn main() -> Result<()> {

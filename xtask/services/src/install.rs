@@ -37,6 +37,14 @@ pub(crate) fn once(service: Service, wanted: &str, fill: impl FnOnce(&Path) -> R
     Ok(std::fs::write(mark, wanted)?)
 }
 
+/// Installs some packages from PyPI, with all that they need, as the service's programs.
+pub(crate) fn pip(service: Service, packages: &[&str]) -> Result<()> {
+    debian("pip3", "python3-pip")?;
+    once(service, &packages.join(" "), |folder| {
+        output_of(Command::new("pip3").arg("install").args(packages).arg("--target").arg(folder)).map(drop)
+    })
+}
+
 /// Copies some `group:artifact:version`, with all that they need, to the service's `lib`.
 pub(crate) fn maven(service: Service, artifacts: &[&str]) -> Result<()> {
     java()?;

@@ -1,16 +1,19 @@
-//! Real servers on loopback, for tests and benchmarks. Linux only; what is missing comes from Debian, Maven Central
-//! and PyPI.
+//! Real servers on loopback, for tests and benchmarks. Linux only; what is missing comes from Debian, Maven Central,
+//! PyPI and conda-forge.
 //!
 //! Programs are kept in `target/services`. Data is in the temporary folder, which PostgreSQL's user can reach.
 #![cfg(unix)]
 
 pub mod cassandra;
+pub mod duckdb;
 pub mod flink;
 mod install;
 pub mod kafka;
 mod node;
 pub mod postgres;
 pub mod redis;
+pub mod s3;
+pub mod spark;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,6 +30,9 @@ pub enum Service {
     Redis,
     Postgres,
     Cassandra,
+    S3,
+    Spark,
+    DuckDb,
 }
 
 fn project() -> &'static Path {
@@ -43,14 +49,14 @@ pub fn output_of(command: &mut Command) -> Result<String> {
 }
 
 impl Service {
-    pub const ALL: [Self; 5] = [Self::Kafka, Self::Flink, Self::Redis, Self::Postgres, Self::Cassandra];
+    pub const ALL: [Self; 8] = [Self::Kafka, Self::Flink, Self::Redis, Self::Postgres, Self::Cassandra, Self::S3, Self::Spark, Self::DuckDb];
 
     pub fn name(self) -> &'static str {
-        ["kafka", "flink", "redis", "postgres", "cassandra"][self as usize]
+        ["kafka", "flink", "redis", "postgres", "cassandra", "s3", "spark", "duckdb"][self as usize]
     }
 
     pub fn address(self) -> &'static str {
-        [kafka::BROKERS, flink::URL, redis::URL, postgres::URL, cassandra::ADDRESS][self as usize]
+        [kafka::BROKERS, flink::URL, redis::URL, postgres::URL, cassandra::ADDRESS, s3::URL, spark::URL, "hand"][self as usize]
     }
 
     fn programs(self) -> PathBuf {
@@ -62,12 +68,20 @@ impl Service {
     }
 
     pub fn nodes(self) -> Vec<Node> {
-        [kafka::nodes, flink::nodes, redis::nodes, postgres::nodes, cassandra::nodes][self as usize]()
+        [kafka::nodes, flink::nodes, redis::nodes, postgres::nodes, cassandra::nodes, s3::nodes, spark::nodes, Vec::new][self as usize]()
     }
 
     pub fn install(self) -> Result<()> {
-        [kafka::install, flink::install, redis::install, postgres::install, cassandra::install][self as usize](
-        )
+        match self {
+            Self::Kafka => kafka::install(),
+            Self::Flink => flink::install(),
+            Self::Redis => redis::install(),
+            Self::Postgres => postgres::install(),
+            Self::Cassandra => cassandra::install(),
+            Self::S3 => s3::install(),
+            Self::Spark => spark::install(),
+            Self::DuckDb => duckdb::install(),
+        }
     }
 
     /// Starts whichever of its nodes are not running, and waits until they answer.
@@ -78,13 +92,24 @@ impl Service {
             self.install()?;
             std::fs::create_dir_all(self.folder())?;
             self.nodes().iter().try_for_each(|node| std::fs::create_dir_all(node.folder()))?;
-            [kafka::set_up, flink::set_up, || Ok(()), postgres::set_up, cassandra::set_up][self as usize]()?;
+            match self {
+                Self::Kafka => kafka::set_up()?,
+                Self::Flink => flink::set_up()?,
+                Self::Postgres => postgres::set_up()?,
+                Self::Cassandra => cassandra::set_up()?,
+                _ => {}
+            }
         }
         let stopped = Vec::from_iter(self.nodes().into_iter().filter(|node| node.pid().is_none()));
         stopped.iter().try_for_each(Node::launch)?;
         stopped.iter().try_for_each(Node::wait_until_listening)?;
-        if !stopped.is_empty() {
-            [|| Ok(()), || Ok(()), redis::join, postgres::wait_until_ready, || Ok(())][self as usize]()?;
+        match self {
+            _ if stopped.is_empty() => {}
+            Self::Redis => redis::join()?,
+            Self::Postgres => postgres::wait_until_ready()?,
+            Self::S3 => s3::wait_until_ready()?,
+            Self::Spark => spark::wait_until_ready()?,
+            _ => {}
         }
         Ok(std::fs::write(set_up, "")?)
     }

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 
 use self::plot::Panel;
 
-const PARTS: [&str; 14] = [
+const PARTS: [&str; 17] = [
     "files",
     "scale",
     "cpu",
@@ -26,6 +26,9 @@ const PARTS: [&str; 14] = [
     "flink",
     "workers",
     "freshness",
+    "archiving",
+    "recount",
+    "billion",
 ];
 const ROUNDS: usize = 5;
 const K: usize = 1_000;
@@ -51,6 +54,9 @@ pub fn run(parts: &[&str]) -> Result<()> {
             "flink" => serve::against_flink()?,
             "workers" => serve::workers()?,
             "freshness" => serve::freshness()?,
+            "archiving" => serve::archiving()?,
+            "recount" => serve::recount()?,
+            "billion" => serve::billion()?,
             "tenfold" => serve::tenfold()?,
             _ => panels.push(library::against_crates()?),
         }

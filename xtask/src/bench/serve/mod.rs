@@ -2,6 +2,7 @@
 
 mod bursts;
 mod campaigns;
+mod exact;
 mod flink;
 mod mixed;
 mod peers;
@@ -12,6 +13,7 @@ mod simulation;
 mod topic;
 mod traffic;
 
+pub use self::exact::{archiving, billion, recount};
 pub use self::peers::against_peers;
 pub use self::simulation::{day, reads_under_writes, tenfold};
 pub use self::{

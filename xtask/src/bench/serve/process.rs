@@ -136,7 +136,7 @@ impl Server {
         loop {
             let mut response = agent.post(self.url(path)).send(body)?;
             let text = response.body_mut().read_to_string()?;
-            if response.status() != 429 {
+            if response.status() != 429 && !text.contains("not archived yet") {
                 ensure!(response.status().is_success(), "{path}: {text}");
                 return Ok(());
             }
@@ -148,6 +148,11 @@ impl Server {
         let mut response = agent.get(self.url(path)).call()?;
         ensure!(response.status() == 200, "{path}: {}", response.body_mut().read_to_string()?);
         Ok(response.body_mut().read_to_vec()?)
+    }
+
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let (text, name) = (String::from_utf8(self.get(&agent(), "/metrics")?)?, format!("heyday_{name} "));
+        Ok(text.lines().find_map(|line| line.strip_prefix(&name)).context("no such metric")?.parse()?)
     }
 
     pub fn list(&self, query: &str) -> Result<Value> {

@@ -1,0 +1,342 @@
+"""Does `heyday recount`'s job on Spark, for archives too big for one machine. docs/exact.md says how to run it."""
+
+import argparse
+import json
+import re
+import sys
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import functions as f
+
+VERSION = 1
+BASELINE_HOURS = 4 * 7 * 24
+PART_ROWS = 400_000
+MAX_PARTS = 4_096
+SETTINGS = {
+    "spark.sql.session.timeZone": "UTC",
+    # A sum that overflows must fail.
+    "spark.sql.ansi.enabled": "true",
+    # A look-up reads one row group.
+    "spark.hadoop.parquet.block.size": str(4 << 20),
+    "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+    # The usual one leaves a checksum file beside each file.
+    "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+}
+FILE = re.compile(r"day=(\d{4}-\d\d-\d\d)/hour=(\d\d)/(\d{10})-(\d{10})\.parquet")
+Json = dict[str, Any]
+
+
+class RefusalError(Exception):
+    """The user has to act."""
+
+
+def hour_of(text: str) -> int:
+    """The number from the epoch of a day or an hour, such as 2026-03-01 or 2026-03-01T14."""
+    time = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    hour, rest = divmod((time if time.tzinfo else time.replace(tzinfo=timezone.utc)).timestamp(), 3_600)
+    if rest:
+        raise ValueError(text)
+    return int(hour)
+
+
+def name_of(hours: range) -> str:
+    start, end = (
+        datetime.fromtimestamp(3_600 * hour, timezone.utc).isoformat()[:13] for hour in (hours.start, hours.stop)
+    )
+    if len(hours) == 1:
+        return start
+    return start[:10] if len(hours) == 24 and hours.start % 24 == 0 else f"{start}--{end}"
+
+
+class Archive:
+    """One stream's files, through Hadoop."""
+
+    def __init__(self, spark: SparkSession, address: str, stream: str) -> None:
+        self.spark, self.stream = spark, stream
+        context: Any = spark.sparkContext
+        self.hadoop = context._jvm.org.apache.hadoop
+        self.settings = context._jsc.hadoopConfiguration()
+        root = self.hadoop.fs.Path(re.sub("^s3://", "s3a://", address))
+        self.files = root.getFileSystem(self.settings)
+        self.root: str = self.files.makeQualified(root).toString().rstrip("/")
+
+    def path(self, name: str) -> Any:
+        return self.hadoop.fs.Path(f"{self.root}/{name}")
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of all files under a folder, by their names within it."""
+        found: dict[str, int] = {}
+        if self.files.exists(self.path(folder)):
+            files, skipped = self.files.listFiles(self.path(folder), True), len(f"{self.root}/{folder}/")
+            while files.hasNext():
+                file = files.next()
+                found[file.getPath().toString()[skipped:]] = file.getLen()
+        return found
+
+    def latest(self, folder: str) -> tuple[int, Json]:
+        """The numbered JSON file with the highest number, or 0 and nothing."""
+        names = [name for name in self.sizes(folder) if re.fullmatch(r"\d+\.json", name)]
+        if not names:
+            return 0, {}
+        number, name = max((int(name.removesuffix(".json")), name) for name in names)
+        file = self.files.open(self.path(f"{folder}/{name}"))
+        content: Json = json.loads(file.readAllBytes())
+        file.close()
+        if content["version"] > VERSION:
+            raise RefusalError(f"{folder}/{name} was written by a newer heyday")
+        return number, content
+
+    def create(self, name: str, content: Json) -> None:
+        """The file appears whole, and not if there is one."""
+        is_s3 = self.root.startswith("s3a:")
+        path = self.path(name if is_s3 else f"{name}.{uuid.uuid4().hex}")
+        builder = self.files.createFile(path).recursive().overwrite(False)
+        file = (builder.must("fs.option.create.conditional.overwrite", True) if is_s3 else builder).build()
+        file.write(json.dumps(content).encode())
+        file.close()
+        if not is_s3:
+            choices = self.spark.sparkContext._gateway.new_array(self.hadoop.fs.Options.Rename, 0)  # type: ignore[union-attr]
+            self.hadoop.fs.FileContext.getFileContext(path.toUri(), self.settings).rename(path, self.path(name), choices)
+
+    def event_files(self, hours: range) -> list[str]:
+        """Without those that lie within a merged one."""
+        folder, files = f"events/stream={self.stream}", []
+        for day in range(hours.start // 24, (hours.stop + 23) // 24):
+            prefix, covered_from = f"day={name_of(range(24 * day, 24 * day + 24))}", {}
+            for name in sorted(self.sizes(f"{folder}/{prefix}"), reverse=True):
+                if not name.endswith(".parquet"):
+                    continue
+                if not (parts := FILE.fullmatch(f"{prefix}/{name}")):
+                    raise RefusalError(f"{folder}/{prefix}/{name} was not written by heyday; move it away")
+                hour, last, span = 24 * day + int(parts[2]), int(parts[3]), int(parts[4])
+                if hour in hours and (hour not in covered_from or last < covered_from[hour]):
+                    covered_from[hour] = last - span
+                    files.append(f"{self.root}/{folder}/{prefix}/{name}")
+        return files
+
+    def events(self, hours: range) -> DataFrame:
+        """With the hour before, where a repeat's first copy may be."""
+        kept_from = self.latest(f"_commits/{self.stream}")[1].get("kept_from")
+        if kept_from is not None and kept_from > hours.start:
+            raise RefusalError(f"the events before {name_of(range(kept_from, kept_from + 1))} are past their retention")
+        wanted, earlier = range(hours.start - 1, hours.stop), None
+        # One listing may miss both sides of a merge.
+        while (files := self.event_files(wanted)) != earlier:
+            earlier = files
+        if not files:
+            raise RefusalError(f"the archive has no events of the stream `{self.stream}` in {name_of(hours)}")
+        seconds = f.unix_seconds("ts")
+        return self.spark.read.parquet(*files).withColumns(
+            {"hour": f.floor(seconds / 3_600), "minute": f.floor(f.pmod(seconds, 3_600) / 60)}
+        )
+
+    def banned(self) -> DataFrame:
+        path = self.path(f"bans/stream={self.stream}/users.parquet")
+        if not self.files.exists(path):
+            return self.spark.range(0).select(f.lit("").alias("user_id"))
+        return self.spark.read.parquet(path.toString()).localCheckpoint()
+
+
+def judge(events: DataFrame, banned: DataFrame, hours: range, by_hour: bool) -> DataFrame:
+    """Gives the period's rows the weights `counted`, `banned`, `repeats` and `count`, which is what is left."""
+    rows = events.join(f.broadcast(banned.withColumn("is_banned", f.lit(True))), "user_id", "left")
+    is_counted, is_banned = f.col("verdict") == "counted", f.col("is_banned").isNotNull()
+    may_repeat = is_counted & ~is_banned & f.col("event_id").isNotNull()
+    # A post's terms share its id.
+    copies = Window.partitionBy("event_id", f.when(f.col("term").isNotNull(), f.col("item_id")))
+    earlier_hour = f.lag("hour").over(copies.orderBy("ts", "item_id", "weight", "scopes", "user_id"))
+    is_repeat = earlier_hour >= f.col("hour") - 1 if by_hour else earlier_hour.isNotNull()
+    with_ids = rows.where(may_repeat).withColumn("is_repeat", is_repeat)
+    rows = with_ids.unionByName(rows.where(~may_repeat), allowMissingColumns=True)
+
+    def weight_if(condition: Column) -> Column:
+        return f.when(condition, f.col("weight")).otherwise(0)
+
+    weights = {
+        "counted": weight_if(is_counted),
+        "banned": weight_if(is_counted & is_banned),
+        "repeats": weight_if(f.col("is_repeat")),
+        "arguable": weight_if(f.col("verdict").isin("banned", "capped")),
+    }
+    rows = rows.where(f.col("hour") >= hours.start).withColumns(weights)
+    return rows.withColumn("count", f.col("counted") - f.col("banned") - f.col("repeats"))
+
+
+def in_each_scope(rows: DataFrame) -> DataFrame:
+    scopes = f.array_append(f.from_json("scopes", "array<string>"), "*")
+    return rows.where(f.col("count") > 0).withColumn("scope", f.explode(scopes))
+
+
+def exact(rows: DataFrame, once_per_user: bool) -> DataFrame:
+    anonymous = f.sum(f.when(f.col("user_id").isNull(), f.col("count")).otherwise(0))
+    count = f.count_distinct("user_id") + anonymous if once_per_user else f.sum("count")
+    return in_each_scope(rows).groupBy("key", "item_id", "scope").agg(count.alias("count"))
+
+
+def minutes(rows: DataFrame) -> DataFrame:
+    groups = rows.where(f.col("counted") > 0).groupBy("key", "item_id", "scopes", "minute")
+    return groups.agg(f.sum("count").alias("count"), f.sum("counted").alias("counted"))
+
+
+def baselines(rows: DataFrame) -> DataFrame:
+    """The mean for each hour of the week, from Monday's first, over the weeks in which that hour had any events."""
+    rows = rows.withColumn("hour_of_week", f.pmod(f.col("hour") + 72, 168))
+    weeks = rows.groupBy("hour_of_week").agg(f.count_distinct("hour").alias("weeks"))
+    sums = in_each_scope(rows).groupBy("key", "item_id", "scope", "hour_of_week").agg(f.sum("count").alias("count"))
+    return sums.join(weeks, "hour_of_week").withColumn("mean", f.col("count") / f.col("weeks"))
+
+
+def digest(columns: Sequence[str]) -> Column:
+    return f.lower(f.lpad(f.hex(f.coalesce(f.bit_xor(f.xxhash64(*columns)), f.lit(0))), 16, "0"))
+
+
+def totals(rows: DataFrame) -> dict[int, Json]:
+    """What a revision says of its events, by `key`."""
+    sums = [f.sum(name).alias(name) for name in ("counted", "repeats", "banned", "arguable")]
+    has = [(f.count(column) > 0).alias(name) for name, column in [("has_ids", "event_id"), ("has_terms", "term")]]
+    found = {row.key: row.asDict() for row in rows.groupBy("key").agg(f.count("*").alias("rows"), *sums, *has).collect()}
+    for key, source, last in rows.groupBy("key", "source").agg(f.max("position")).collect():
+        name, partition = source.rsplit("/", 1)
+        found[key].setdefault("reach", {}).setdefault(name, {})[partition] = last + 1
+    return {figures.pop("key"): figures for figures in found.values()}
+
+
+@dataclass
+class Publisher:
+    """Publishes one kind of table. A row's `key` is the first hour of its period."""
+
+    archive: Archive
+    kind: str
+    hours: int
+
+    def __post_init__(self) -> None:
+        self.root = f"exact/{self.archive.stream}/{self.kind}"
+
+    def period(self, key: int) -> str:
+        return name_of(range(key, key + self.hours))
+
+    def look_back(self, keys: Sequence[int]) -> None:
+        """It must come before the events are listed, so that older counts can never follow newer ones."""
+        self.started = datetime.now(timezone.utc)
+        self.earlier = {key: self.archive.latest(f"{self.root}/revisions/{self.period(key)}") for key in keys}
+
+    def is_same(self, key: int, new: Json, columns: Sequence[str]) -> bool:
+        last, end = self.earlier[key][1], 3_600 * (key + self.hours)
+        if not last or datetime.fromisoformat(last["recounted_at"][:19] + "+00:00").timestamp() < end <= self.started.timestamp():
+            return False
+        if self.kind == "minutes" and any(last[name] != new[name] for name in ("events", "banned_users")):
+            return False
+        if "spark_digest" not in last:
+            files = [f"{self.archive.root}/{last['folder']}/{name}" for _, name, _ in last["files"]]
+            last["spark_digest"] = self.archive.spark.read.parquet(*files).agg(digest(columns)).collect()[0][0]
+        return bool(last["spark_digest"] == new["spark_digest"])
+
+    def publish(self, table: DataFrame, events: dict[int, Json], banned_users: str) -> None:
+        table, columns = table.persist(), [name for name in table.columns if name != "key"]
+        overall = f.when(f.col("scope") == "*" if "scope" in columns else f.lit(True), f.col("count"))
+        figures = table.groupBy("key").agg(f.count("*"), f.coalesce(f.sum(overall), f.lit(0)), f.count(overall), digest(columns))
+        found = {row[0]: row[1:] for row in figures.collect()}
+        parts = min(max((rows for rows, *_ in found.values()), default=0) // PART_ROWS + 1, MAX_PARTS)
+        name = self.period(min(events)) if len(events) == 1 else "several"
+        folder, new = f"{self.root}/tables/{name}/{uuid.uuid4().hex}", {}
+        for key, its_events in sorted(events.items()):
+            _, total, items, its_digest = found.get(key, (0, 0, 0, 16 * "0"))
+            revision = {
+                "version": VERSION,
+                "recounted_at": self.started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+                "folder": folder if len(events) == 1 else f"{folder}/key={key}",
+                "parts": parts,
+                "total": total,
+                "items": items,
+                "spark_digest": its_digest,
+                "banned_users": banned_users,
+                "events": its_events,
+            }
+            if self.is_same(key, revision, columns):
+                self.report(key, *self.earlier[key], "unchanged")
+            else:
+                new[key] = revision
+
+        if new:
+            folders = ["part"] if len(events) == 1 else ["key", "part"]
+            part = f.xxhash64("item_id").bitwiseAND(0xFFFF_FFFF) % parts
+            rows = table.where(f.col("key").isin(list(new))).withColumn("part", part).select(*columns, *folders)
+            rows = rows.repartition(*folders).sortWithinPartitions(*folders, *columns)
+            rows.write.partitionBy(*folders).parquet(f"{self.archive.root}/{folder}")
+        for key, revision in new.items():
+            sizes = self.archive.sizes(revision["folder"]).items()
+            files = [(re.fullmatch(r"part=(\d+)/.*\.parquet", name), size) for name, size in sizes]
+            revision["files"] = sorted((int(name[1]), name[0], size) for name, size in files if name)
+            number = self.earlier[key][0] + 1
+            self.archive.create(f"{self.root}/revisions/{self.period(key)}/{number}.json", revision)
+            self.report(key, number, revision, "published")
+        table.unpersist()
+
+    def report(self, key: int, number: int, revision: Json, state: str) -> None:
+        print(self.kind, self.period(key), number, state, f"{self.archive.root}/{revision['folder']}", sep="\t")
+
+
+def run(archive: Archive, hours: range, flags: argparse.Namespace) -> None:
+    weeks = range(hours.stop - BASELINE_HOURS, hours.stop)
+    single_hours = range(min(hours.start, weeks.start), hours.stop) if flags.baselines else hours
+    whole = Publisher(archive, "users" if flags.once_per_user else "events", len(hours))
+    by_minute, means = Publisher(archive, "minutes", 1), Publisher(archive, "baselines", len(weeks))
+    whole.look_back([hours.start])
+    by_minute.look_back(single_hours if flags.hours or flags.baselines else [])
+    means.look_back([weeks.start] if flags.baselines else [])
+    banned = archive.banned()
+    banned_users = banned.agg(digest(["user_id"])).collect()[0][0]
+
+    rows = judge(archive.events(hours), banned, hours, by_hour=False).withColumn("key", f.lit(hours.start)).persist()
+    if not (events := totals(rows)):
+        raise RefusalError(f"the archive has no events of the stream `{archive.stream}` in {name_of(hours)}")
+    whole.publish(exact(rows, flags.once_per_user), events, banned_users)
+    rows.unpersist()
+    if flags.hours or flags.baselines:
+        rows = judge(archive.events(single_hours), banned, single_hours, by_hour=True)
+        rows = rows.withColumn("key", f.col("hour")).persist()
+        by_minute.publish(minutes(rows), totals(rows), banned_users)
+    if flags.baselines:
+        rows = rows.where(f.col("hour") >= weeks.start).withColumn("key", f.lit(weeks.start))
+        table = baselines(rows).select("key", "item_id", "scope", "hour_of_week", "count", "weeks", "mean")
+        means.publish(table, totals(rows), banned_users)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--archive", required=True, help="a folder that all workers see, or s3://BUCKET/PREFIX")
+    parser.add_argument("--stream", default="events")
+    period = parser.add_mutually_exclusive_group(required=True)
+    period.add_argument("--day", type=hour_of, help="in UTC, such as 2026-03-01")
+    period.add_argument("--hour", type=hour_of, help="such as 2026-03-01T14")
+    period.add_argument("--since", type=hour_of, help="a day or an hour, with --until")
+    parser.add_argument("--until", type=hour_of)
+    parser.add_argument("--once-per-user", action="store_true", help="count each user once for each item")
+    parser.add_argument("--hours", action="store_true", help="publish each hour too, for servers to take up")
+    parser.add_argument("--baselines", action="store_true", help="the same for the last four weeks, with their means")
+    flags = parser.parse_args()
+    if (flags.since is None) != (flags.until is None) or (flags.since is not None and flags.since >= flags.until):
+        parser.error("--since goes with a later --until")
+    if flags.day is not None and flags.day % 24:
+        parser.error("--day takes a date")
+    if not re.fullmatch(r"[\w-][\w.-]{0,63}", flags.stream, re.ASCII):
+        parser.error("that is no stream's name")
+    start = next(hour for hour in (flags.day, flags.hour, flags.since) if hour is not None)
+    end = flags.until if flags.until is not None else start + (1 if flags.day is None else 24)
+
+    spark = SparkSession.builder.appName("heyday recount").config(map=dict(SETTINGS)).getOrCreate()
+    try:
+        run(Archive(spark, flags.archive, flags.stream), range(start, end), flags)
+    except RefusalError as refusal:
+        sys.exit(f"heyday: {refusal}")
+    finally:
+        spark.stop()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,9 +1,12 @@
 //! Raw events in Parquet files, by stream, day and hour.
 
 mod commits;
+mod encodings;
 mod files;
+mod pages;
 mod parquet;
 mod rows;
+mod settings;
 mod upkeep;
 
 use std::collections::BTreeMap;
@@ -78,7 +81,7 @@ impl Archive {
 
 impl heyday_store::Archive for Archive {
     fn chunks(&self, records: &[Record], source: &str, partition: i32, offset: i64) -> Result<Vec<Chunk>> {
-        let mut sorter = Sorter::new(WORKER_CHUNK_BYTES);
+        let mut sorter = Sorter::new(WORKER_CHUNK_BYTES)?;
         for record in records {
             sorter.add(record, 0..record.events.rows(), (source, partition), |_| offset)?;
         }

@@ -1,5 +1,7 @@
 //! Writing Parquet, and joining files without unpacking them.
 
+use std::io::Write;
+
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
@@ -52,6 +54,11 @@ pub(crate) fn to_bytes(
     Ok(writer.into_inner()?)
 }
 
+pub(super) fn events_writer<W: Write + Send>(out: W) -> Result<SerializedFileWriter<W>> {
+    let schema = ArrowSchemaConverter::new().convert(&schema())?.root_schema_ptr();
+    Ok(SerializedFileWriter::new(out, schema, properties().build().into())?)
+}
+
 pub(crate) fn footer(file: &impl ChunkReader) -> Result<ParquetMetaData> {
     let footer = ParquetMetaDataReader::new().parse_and_finish(file)?;
     let mut pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
@@ -78,9 +85,7 @@ pub(super) struct Joiner {
 
 impl Joiner {
     pub fn new(upload: Upload) -> Result<Self> {
-        let schema = ArrowSchemaConverter::new().convert(&schema())?.root_schema_ptr();
-        let writer = SerializedFileWriter::new(upload, schema, properties().build().into())?;
-        Ok(Self { writer, small: Vec::new(), small_size: (0, 0) })
+        Ok(Self { writer: events_writer(upload)?, small: Vec::new(), small_size: (0, 0) })
     }
 
     pub fn add(&mut self, file: Bytes) -> Result<()> {

@@ -1,26 +1,28 @@
 //! From the log's records to the archive's rows: one for each event, or for each term of a post.
 
 use std::collections::BTreeMap;
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
-use datafusion::arrow::array::{
-    ArrayRef, Float32Builder, Int32Builder, Int64Array, Int64Builder, RecordBatch, StringArray,
-    StringBuilder, TimestampMicrosecondArray,
-};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use hashbrown::HashMap;
-use heyday_engine::live::{Events, NO_SCOPE, Verdict};
+use heyday_engine::live::Verdict;
 use heyday_store::Record;
 
+use super::Chunk;
+use super::pages::{Column, Encoder, Values};
 use super::parquet::GROUP_ROWS;
-use super::{Chunk, to_bytes};
+use super::settings::Settings;
+use crate::Period;
 use crate::period::hour_of;
 
 pub(crate) const VERDICTS: [&str; Verdict::ALL.len()] = ["counted", "bot", "banned", "capped", "rejected"];
 const SCOPE_COLUMNS: [&str; 3] = ["region", "category", "lang"];
+/// What a row takes beside its texts.
 const ROW_BYTES: usize = 64;
+/// Rows are added so many at a time, and a chunk may end after each step.
+const STEP_BYTES: usize = 128 << 10;
 
 pub(crate) fn schema() -> SchemaRef {
     static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
@@ -51,55 +53,177 @@ pub(crate) fn schema() -> SchemaRef {
     SCHEMA.clone()
 }
 
-/// Lists of scopes by number. Each is a shorter list and one more scope; 0 is the empty one.
+/// A column that may have nulls. Those at its end are not written down.
 #[derive(Default)]
-struct Settings {
-    steps: Vec<(u32, String)>,
-    numbers: HashMap<(u32, String), u32>,
-    bytes: usize,
+struct Sparse<T> {
+    values: Vec<T>,
+    present: Vec<u32>,
 }
 
-impl Settings {
-    fn with(&mut self, mut setting: u32, events: &Events, mut scope: u32) -> u32 {
-        while scope != NO_SCOPE {
-            let (name, parent) = &events.scopes[scope as usize];
-            setting = *self.numbers.entry((setting, name.clone())).or_insert_with_key(|step| {
-                self.steps.push(step.clone());
-                self.bytes += 2 * name.len() + 128;
-                self.steps.len() as u32
-            });
-            scope = *parent;
-        }
-        setting
+impl<T> Sparse<T> {
+    fn add(&mut self, first_row: usize, values: impl Iterator<Item = T>) {
+        let known = self.values.len();
+        self.values.extend(values);
+        self.present.resize(first_row, 0);
+        self.present.resize(first_row + self.values.len() - known, 1);
     }
 
-    fn names(&self, mut setting: u32) -> Vec<&str> {
-        let mut names = Vec::new();
-        while let Some((shorter, name)) = self.steps.get((setting as usize).wrapping_sub(1)) {
-            names.insert(0, name.as_str());
-            setting = *shorter;
+    fn column<'a>(&'a mut self, rows: usize, values: impl FnOnce(&'a [T]) -> Values<'a>) -> Column<'a> {
+        self.present.resize(if self.values.is_empty() { 0 } else { rows }, 0);
+        Column { values: values(&self.values), present: &self.present }
+    }
+}
+
+/// An empty one is null.
+#[derive(Default)]
+struct Texts {
+    lengths: Sparse<i64>,
+    bytes: Vec<u8>,
+}
+
+impl Texts {
+    #[inline]
+    fn add(&mut self, first_row: usize, from: &heyday_engine::Column, places: impl Iterator<Item = usize> + Clone) {
+        if from.is_empty() {
+            return;
         }
-        names
+        let (spans, mut run) = (places.map(|place| from.spans[place]), 0..0);
+        self.lengths.present.resize(first_row, 0);
+        self.lengths.present.extend(spans.clone().map(|span| u32::from(span.end > span.start)));
+        for span in spans.filter(|span| span.end > span.start) {
+            self.lengths.values.push((span.end - span.start).into());
+            if span.start as usize != run.end {
+                self.bytes.extend_from_slice(&from.bytes[run]);
+                run = span.start as usize..0;
+            }
+            run.end = span.end as usize;
+        }
+        self.bytes.extend_from_slice(&from.bytes[run]);
+    }
+
+    fn column(&mut self, rows: usize) -> Column<'_> {
+        self.lengths.column(rows, |lengths| Values::Texts(lengths, &self.bytes))
     }
 }
 
 #[derive(Default)]
 struct Rows {
     times: Vec<i64>,
-    items: StringBuilder,
+    item_lengths: Vec<i64>,
+    items: Vec<u8>,
     weights: Vec<i64>,
-    verdicts: Vec<Verdict>,
-    users: StringBuilder,
-    ids: StringBuilder,
+    verdicts: Vec<u32>,
+    users: Texts,
+    ids: Texts,
     settings: Vec<u32>,
-    bot_scores: Float32Builder,
-    terms: Int32Builder,
-    spellings: StringBuilder,
-    prints: Int64Builder,
+    bot_scores: Sparse<f32>,
+    terms: Sparse<i64>,
+    spellings: Texts,
+    prints: Sparse<i64>,
     arrivals: Vec<i64>,
     sources: Vec<u32>,
     positions: Vec<i64>,
-    bytes: usize,
+}
+
+/// What is known of a record's rows beside the record.
+struct Context<'a, P> {
+    record: &'a Record,
+    /// From this row on.
+    settings: (usize, &'a [u32]),
+    source: u32,
+    position: P,
+}
+
+impl Rows {
+    fn bytes(&self) -> usize {
+        let texts = [&self.items, &self.users.bytes, &self.ids.bytes, &self.spellings.bytes];
+        ROW_BYTES * self.times.len() + texts.into_iter().map(Vec::len).sum::<usize>()
+    }
+
+    /// `rows` gives the row of each of the items.
+    #[inline]
+    fn add(&mut self, context: &Context<'_, impl Fn(usize) -> i64>, items: Range<usize>, rows: impl Iterator<Item = usize> + Clone) {
+        let (Record { events, arrival, .. }, first, len) = (context.record, self.times.len(), items.len());
+        // An absent column is filled in one step, below.
+        let of = |is_absent: bool| (!is_absent).then(|| rows.clone());
+        of(events.times.is_empty()).into_iter().for_each(|rows| self.times.extend(rows.map(|row| events.times[row])));
+        of(events.weights.is_empty()).into_iter().for_each(|rows| self.weights.extend(rows.map(|row| events.weights[row] as i64)));
+        self.verdicts.extend(events.verdicts.get(items.clone()).unwrap_or_default().iter().map(|&verdict| verdict as u32));
+        let spans = &events.items.spans[items.clone()];
+        self.item_lengths.extend(spans.iter().map(|span| i64::from(span.end - span.start)));
+        for run in spans.chunk_by(|a, b| a.end == b.start) {
+            self.items.extend_from_slice(&events.items.bytes[run[0].start as usize..run[run.len() - 1].end as usize]);
+        }
+        self.users.add(first, &events.users, rows.clone());
+        self.ids.add(first, &events.ids, rows.clone());
+        self.settings.extend(rows.clone().map(|row| context.settings.1[row - context.settings.0]));
+        if !events.bot_scores.is_empty() {
+            self.bot_scores.add(first, rows.clone().map(|row| events.bot_scores[row]));
+        }
+        if events.are_posts() {
+            self.terms.add(first, items.clone().zip(rows.clone()).map(|(item, row)| (item - events.items.row(row).start) as i64));
+            self.prints.add(first, rows.clone().map(|row| events.prints[row] as i64));
+            self.spellings.add(first, &events.spellings, items);
+        }
+        self.times.resize(first + len, *arrival);
+        self.weights.resize(first + len, 1);
+        self.verdicts.resize(first + len, Verdict::Counted as u32);
+        self.arrivals.resize(first + len, *arrival);
+        self.sources.resize(first + len, context.source);
+        self.positions.extend(rows.map(&context.position));
+    }
+
+    fn encode(mut self, settings: &Settings, sources: &[String], encoder: &mut Encoder) -> Result<Vec<u8>> {
+        let (rows, mut lists, mut places) = (self.times.len(), Vec::new(), vec![u32::MAX; settings.len()]);
+        for setting in &mut self.settings {
+            if places[*setting as usize] == u32::MAX {
+                places[*setting as usize] = lists.len() as u32;
+                lists.push(settings.names(*setting));
+            }
+            *setting = places[*setting as usize];
+        }
+        let texts = Vec::from_iter(lists.iter().map(|names| serde_json::to_string(names).expect("they are text")));
+        let own = SCOPE_COLUMNS.map(|field| {
+            let (mut labels, mut column) = (BTreeMap::new(), Sparse::default());
+            let place = |names: &Vec<_>| {
+                let (label, next) = (names.iter().find_map(|name: &&str| name.strip_prefix(field)?.strip_prefix('='))?, labels.len());
+                Some(*labels.entry(label).or_insert(next as u32))
+            };
+            let places = Vec::from_iter(lists.iter().map(place));
+            if !labels.is_empty() {
+                let of_rows = self.settings.iter().map(|&setting| places[setting as usize]);
+                (column.present, column.values) = (of_rows.clone().map(|it| it.is_some().into()).collect(), of_rows.flatten().collect());
+            }
+            let mut labels = Vec::from_iter(labels);
+            labels.sort_by_key(|&(_, place)| place);
+            (Vec::from_iter(labels.into_iter().map(|(label, _)| label)), column)
+        });
+        let [region, category, lang] = own.each_ref().map(|(labels, Sparse { values, present })| Column {
+            values: Values::Labels(labels.clone(), values),
+            present,
+        });
+        let whole = |values| Column { values, present: &[] };
+        let columns = [
+            whole(Values::Numbers(&self.times)),
+            whole(Values::Texts(&self.item_lengths, &self.items)),
+            whole(Values::Numbers(&self.weights)),
+            whole(Values::Labels(VERDICTS.into(), &self.verdicts)),
+            self.users.column(rows),
+            self.ids.column(rows),
+            region,
+            category,
+            lang,
+            whole(Values::Labels(texts.iter().map(String::as_str).collect(), &self.settings)),
+            self.bot_scores.column(rows, Values::Floats),
+            self.terms.column(rows, Values::Numbers),
+            self.spellings.column(rows),
+            self.prints.column(rows, Values::Numbers),
+            whole(Values::Numbers(&self.arrivals)),
+            whole(Values::Labels(sources.iter().map(String::as_str).collect(), &self.sources)),
+            whole(Values::Numbers(&self.positions)),
+        ];
+        encoder.encode(rows, &columns)
+    }
 }
 
 /// Sorts rows into chunks by their hours.
@@ -107,110 +231,58 @@ pub(crate) struct Sorter {
     hours: BTreeMap<i64, Rows>,
     settings: Settings,
     sources: Vec<String>,
+    encoder: Encoder,
     chunk_bytes: usize,
     chunks: Vec<Chunk>,
+    /// Of the open rows, and of the chunks.
+    bytes: [usize; 2],
 }
 
 impl Sorter {
-    pub fn new(chunk_bytes: usize) -> Self {
-        let (hours, settings, sources, chunks) = Default::default();
-        Self { hours, settings, sources, chunk_bytes, chunks }
+    pub fn new(chunk_bytes: usize) -> Result<Self> {
+        let (hours, settings, sources, chunks, bytes) = Default::default();
+        Ok(Self { hours, settings, sources, encoder: Encoder::new()?, chunk_bytes, chunks, bytes })
     }
 
     pub fn memory_bytes(&self) -> usize {
-        let open = self.hours.values().map(|rows| 2 * rows.bytes + 2_048);
-        open.chain(self.chunks.iter().map(|(_, bytes)| bytes.capacity())).sum::<usize>() + self.settings.bytes
+        2 * self.bytes[0] + 1_024 * self.hours.len() + self.bytes[1] + self.settings.bytes
     }
 
-    pub fn add(
-        &mut self,
-        record: &Record,
-        range: Range<usize>,
-        source: (&str, i32),
-        position: impl Fn(usize) -> i64,
-    ) -> Result<()> {
-        let (events, source) = (&record.events, format!("{}/{}", source.0, source.1));
-        let number = self.sources.iter().position(|known| *known == source).unwrap_or_else(|| {
-            self.sources.push(source);
-            self.sources.len() - 1
-        });
-        let mut known = HashMap::<(u32, u32), u32>::new();
-        let text = |bytes| String::from_utf8_lossy(bytes);
-        let optional = |bytes: Option<_>| bytes.map(text).filter(|text| !text.is_empty());
-        for row in range {
-            let (time, mut setting) = (events.time(row, record.arrival), 0);
-            for scope in events.scope_columns.iter().map(|column| column[row]) {
-                setting = *known
-                    .entry((setting, scope))
-                    .or_insert_with(|| self.settings.with(setting, events, scope));
+    /// `source` is a name and a partition, and `position` gives a row's place there.
+    pub fn add(&mut self, record: &Record, mut range: Range<usize>, source: (&str, i32), position: impl Fn(usize) -> i64) -> Result<()> {
+        let (events, name) = (&record.events, format!("{}/{}", source.0, source.1));
+        let source = self.sources.iter().position(|known| *known == name).unwrap_or(self.sources.len());
+        self.sources.extend((source == self.sources.len()).then_some(name));
+        let settings = self.settings.of_rows(events, range.clone());
+        let context = Context { record, settings: (range.start, &settings), source: source as u32, position };
+        let texts = [&events.items, &events.users, &events.ids, &events.spellings].map(|column| column.bytes.len());
+        let step = (STEP_BYTES * events.rows() / (texts.iter().sum::<usize>() + ROW_BYTES * events.items.len() + 1)).max(1);
+        while !range.is_empty() {
+            let hour = hour_of(events.time(range.start, record.arrival));
+            let (times, most) = (Period::hour(hour).times(), range.start..range.end.min(range.start + step));
+            let len = events.times.get(most.clone()).and_then(|all| all.iter().position(|time| !times.contains(time)));
+            let run = range.start..len.map_or(most.end, |len| range.start + len);
+            let (rows, items) = (self.hours.entry(hour).or_default(), events.items.row(run.start).start..events.items.row(run.end - 1).end);
+            (range.start, self.bytes[0]) = (run.end, self.bytes[0] - rows.bytes());
+            match events.are_posts() {
+                true => rows.add(&context, items, run.flat_map(|row| repeat_n(row, events.items.row(row).len()))),
+                false => rows.add(&context, items, run),
             }
-            let rows = self.hours.entry(hour_of(time)).or_default();
-            for (item, term) in events.items.row(row).zip(0..) {
-                let id = optional((!events.ids.is_empty()).then(|| events.ids.get(row)));
-                rows.bytes += ROW_BYTES + events.items.get(item).len() + events.user(row).len();
-                rows.times.push(time);
-                rows.items.append_value(text(events.items.get(item)));
-                rows.weights.push(events.weight(row) as i64);
-                rows.verdicts.push(events.verdict(item));
-                rows.users.append_option(optional(Some(events.user(row))));
-                rows.ids.append_option(id);
-                rows.settings.push(setting);
-                rows.bot_scores.append_option(events.bot_scores.get(row).copied());
-                rows.terms.append_option(events.are_posts().then_some(term));
-                rows.spellings.append_option(optional(
-                    (!events.spellings.is_empty()).then(|| events.spellings.get(item)),
-                ));
-                rows.prints.append_option(events.prints.get(row).map(|&print| print as i64));
-                rows.arrivals.push(record.arrival);
-                rows.sources.push(number as u32);
-                rows.positions.push(position(row));
-            }
-            if rows.times.len() >= GROUP_ROWS || rows.bytes >= self.chunk_bytes {
-                self.close(hour_of(time))?;
+            self.bytes[0] += rows.bytes();
+            if rows.times.len() + step > GROUP_ROWS || rows.bytes() >= self.chunk_bytes {
+                self.close(hour)?;
             }
         }
         Ok(())
     }
 
     fn close(&mut self, hour: i64) -> Result<()> {
-        let Some(mut rows) = self.hours.remove(&hour).filter(|rows| !rows.times.is_empty()) else {
-            return Ok(());
-        };
-        let mut names = HashMap::new();
-        for &setting in &rows.settings {
-            names.entry(setting).or_insert_with(|| {
-                let names = self.settings.names(setting);
-                let own = SCOPE_COLUMNS
-                    .map(|field| names.iter().find_map(|name| name.strip_prefix(field)?.strip_prefix('=')));
-                (own, serde_json::to_string(&names).expect("they are text"))
-            });
+        if let Some(rows) = self.hours.remove(&hour).filter(|rows| !rows.times.is_empty()) {
+            self.bytes[0] -= rows.bytes();
+            let chunk = rows.encode(&self.settings, &self.sources, &mut self.encoder)?;
+            self.bytes[1] += chunk.len();
+            self.chunks.push((hour, chunk));
         }
-        let own = |at: usize| {
-            Arc::new(StringArray::from_iter(rows.settings.iter().map(|it| names[it].0[at]))) as ArrayRef
-        };
-        let time = |times| Arc::new(TimestampMicrosecondArray::from(times).with_timezone("UTC")) as ArrayRef;
-        let columns: Vec<ArrayRef> = vec![
-            time(rows.times),
-            Arc::new(rows.items.finish()),
-            Arc::new(Int64Array::from(rows.weights)),
-            Arc::new(StringArray::from_iter_values(rows.verdicts.iter().map(|&it| VERDICTS[it as usize]))),
-            Arc::new(rows.users.finish()),
-            Arc::new(rows.ids.finish()),
-            own(0),
-            own(1),
-            own(2),
-            Arc::new(StringArray::from_iter_values(rows.settings.iter().map(|it| &names[it].1))),
-            Arc::new(rows.bot_scores.finish()),
-            Arc::new(rows.terms.finish()),
-            Arc::new(rows.spellings.finish()),
-            Arc::new(rows.prints.finish()),
-            time(rows.arrivals),
-            Arc::new(StringArray::from_iter_values(
-                rows.sources.iter().map(|&it| &self.sources[it as usize]),
-            )),
-            Arc::new(Int64Array::from(rows.positions)),
-        ];
-        self.chunks.push((hour, to_bytes(schema(), [Ok(RecordBatch::try_new(schema(), columns)?)])?));
         Ok(())
     }
 

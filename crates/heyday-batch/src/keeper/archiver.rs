@@ -165,7 +165,7 @@ impl Keeper {
                 }
                 if !intakes.contains_key(&record.stream) {
                     let (sorter, from) = (
-                        Sorter::new(CHUNK_BYTES.min(max_bytes / 4)),
+                        Sorter::new(CHUNK_BYTES.min(max_bytes / 4))?,
                         self.archive.head(&record.stream)?.offsets,
                     );
                     intakes.insert(

@@ -186,6 +186,10 @@ impl Write for Upload {
         if self.buffer.len() == PART_BYTES {
             self.send_part()?;
         }
+        // Growing in steps would copy it again and again.
+        if self.buffer.len() + bytes.len() > 1 << 20 {
+            self.buffer.reserve_exact(PART_BYTES - self.buffer.len());
+        }
         self.buffer.write(&bytes[..bytes.len().min(PART_BYTES - self.buffer.len())])
     }
 

@@ -49,14 +49,32 @@ pub fn output_of(command: &mut Command) -> Result<String> {
 }
 
 impl Service {
-    pub const ALL: [Self; 8] = [Self::Kafka, Self::Flink, Self::Redis, Self::Postgres, Self::Cassandra, Self::S3, Self::Spark, Self::DuckDb];
+    pub const ALL: [Self; 8] = [
+        Self::Kafka,
+        Self::Flink,
+        Self::Redis,
+        Self::Postgres,
+        Self::Cassandra,
+        Self::S3,
+        Self::Spark,
+        Self::DuckDb,
+    ];
 
     pub fn name(self) -> &'static str {
         ["kafka", "flink", "redis", "postgres", "cassandra", "s3", "spark", "duckdb"][self as usize]
     }
 
     pub fn address(self) -> &'static str {
-        [kafka::BROKERS, flink::URL, redis::URL, postgres::URL, cassandra::ADDRESS, s3::URL, spark::URL, "hand"][self as usize]
+        [
+            kafka::BROKERS,
+            flink::URL,
+            redis::URL,
+            postgres::URL,
+            cassandra::ADDRESS,
+            s3::URL,
+            spark::URL,
+            "hand",
+        ][self as usize]
     }
 
     fn programs(self) -> PathBuf {
@@ -68,7 +86,16 @@ impl Service {
     }
 
     pub fn nodes(self) -> Vec<Node> {
-        [kafka::nodes, flink::nodes, redis::nodes, postgres::nodes, cassandra::nodes, s3::nodes, spark::nodes, Vec::new][self as usize]()
+        [
+            kafka::nodes,
+            flink::nodes,
+            redis::nodes,
+            postgres::nodes,
+            cassandra::nodes,
+            s3::nodes,
+            spark::nodes,
+            Vec::new,
+        ][self as usize]()
     }
 
     pub fn install(self) -> Result<()> {

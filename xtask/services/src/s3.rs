@@ -31,9 +31,26 @@ pub(crate) fn install() -> Result<()> {
 pub(crate) fn nodes() -> Vec<Node> {
     let command = |node: &Node| {
         let mut command = Command::new(S3.programs().join("conda/bin/weed"));
-        command.args(["server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.peers=none", "-master.telemetry=false"]);
-        command.args(["-dir=.", "-master.port=19333", "-volume.port=19334", "-filer.port=19335", "-volume.max=100"]);
-        command.args(["-master.volumeSizeLimitMB=256", "-s3", "-s3.ip.bind=127.0.0.1", &format!("-s3.port={}", node.port)]);
+        command.args([
+            "server",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            "-master.peers=none",
+            "-master.telemetry=false",
+        ]);
+        command.args([
+            "-dir=.",
+            "-master.port=19333",
+            "-volume.port=19334",
+            "-filer.port=19335",
+            "-volume.max=100",
+        ]);
+        command.args([
+            "-master.volumeSizeLimitMB=256",
+            "-s3",
+            "-s3.ip.bind=127.0.0.1",
+            &format!("-s3.port={}", node.port),
+        ]);
         command.envs(VARIABLES);
         Ok(command)
     };
@@ -43,7 +60,17 @@ pub(crate) fn nodes() -> Vec<Node> {
 /// A signed request. `path` is within the bucket, and has any query in order.
 pub fn call(path: &str, arguments: &[&str]) -> Result<String> {
     let user = format!("{}:{}", VARIABLES[0].1, VARIABLES[1].1);
-    let line = ["-sSf", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-u", &user];
+    let line = [
+        "-sSf",
+        "--noproxy",
+        "*",
+        "--aws-sigv4",
+        "aws:amz:us-east-1:s3",
+        "-H",
+        "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+        "-u",
+        &user,
+    ];
     output_of(Command::new("curl").args(line).args(arguments).arg(format!("{URL}/{BUCKET}{path}")))
 }
 

@@ -18,8 +18,15 @@ pub(crate) fn install() -> Result<()> {
 fn program(name: &str) -> Command {
     let home = Spark.programs().join("pyspark");
     let mut command = Command::new(home.join("bin").join(name));
-    command.env("SPARK_HOME", home).env("SPARK_LOCAL_DIRS", Spark.folder()).env("SPARK_DAEMON_MEMORY", "256m");
-    command.envs([("SPARK_LOCAL_IP", "127.0.0.1"), ("SPARK_LOCAL_HOSTNAME", "127.0.0.1"), ("PYSPARK_PYTHON", "python3")]);
+    command
+        .env("SPARK_HOME", home)
+        .env("SPARK_LOCAL_DIRS", Spark.folder())
+        .env("SPARK_DAEMON_MEMORY", "256m");
+    command.envs([
+        ("SPARK_LOCAL_IP", "127.0.0.1"),
+        ("SPARK_LOCAL_HOSTNAME", "127.0.0.1"),
+        ("PYSPARK_PYTHON", "python3"),
+    ]);
     command.env("SPARK_MASTER_OPTS", "-Dspark.master.rest.enabled=false").envs(s3::VARIABLES);
     command
 }
@@ -30,9 +37,24 @@ pub(crate) fn nodes() -> Vec<Node> {
         let mut command = program("spark-class");
         match node.number {
             0 => command.arg("org.apache.spark.deploy.master.Master"),
-            _ => command.args(["org.apache.spark.deploy.worker.Worker", "--cores", "1", "--memory", "2g", "--work-dir", "."]),
+            _ => command.args([
+                "org.apache.spark.deploy.worker.Worker",
+                "--cores",
+                "1",
+                "--memory",
+                "2g",
+                "--work-dir",
+                ".",
+            ]),
         };
-        command.args(["--host", "127.0.0.1", "--port", &node.port.to_string(), "--webui-port", &(node.port + 10).to_string()]);
+        command.args([
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &node.port.to_string(),
+            "--webui-port",
+            &(node.port + 10).to_string(),
+        ]);
         command.args((node.number > 0).then_some(URL));
         Ok(command)
     };
@@ -45,11 +67,20 @@ pub(crate) fn wait_until_ready() -> Result<()> {
 
 /// Lints `deploy/spark`, and checks its types.
 pub fn check_job() -> Result<()> {
-    let lines: [&[&str]; 3] =
-        [&["ruff", "check", "--no-cache"], &["ruff", "format", "--check", "--no-cache"], &["mypy", "--cache-dir=/dev/null", "recount.py"]];
+    let lines: [&[&str]; 3] = [
+        &["ruff", "check", "--no-cache"],
+        &["ruff", "format", "--check", "--no-cache"],
+        &["mypy", "--cache-dir=/dev/null", "recount.py"],
+    ];
     lines.into_iter().try_for_each(|line| {
         let mut command = Command::new(Spark.programs().join("bin").join(line[0]));
-        output_of(command.args(&line[1..]).env("PYTHONPATH", Spark.programs()).current_dir(project().join("deploy/spark"))).map(drop)
+        output_of(
+            command
+                .args(&line[1..])
+                .env("PYTHONPATH", Spark.programs())
+                .current_dir(project().join("deploy/spark")),
+        )
+        .map(drop)
     })
 }
 
@@ -63,6 +94,14 @@ pub fn recount(options: &[&str], arguments: &str) -> Result<String> {
         "spark.scheduler.minRegisteredResourcesRatio=1",
     ];
     let mut command = program("spark-submit");
-    command.args(["--master", URL]).args(settings.into_iter().flat_map(|setting| ["--conf", setting])).args(options);
-    output_of(command.arg(project().join("deploy/spark/recount.py")).args(arguments.split_whitespace()).current_dir(Spark.folder()))
+    command
+        .args(["--master", URL])
+        .args(settings.into_iter().flat_map(|setting| ["--conf", setting]))
+        .args(options);
+    output_of(
+        command
+            .arg(project().join("deploy/spark/recount.py"))
+            .args(arguments.split_whitespace())
+            .current_dir(Spark.folder()),
+    )
 }

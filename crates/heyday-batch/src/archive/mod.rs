@@ -81,7 +81,7 @@ impl Archive {
 
 impl heyday_store::Archive for Archive {
     fn chunks(&self, records: &[Record], source: &str, partition: i32, offset: i64) -> Result<Vec<Chunk>> {
-        let mut sorter = Sorter::new(WORKER_CHUNK_BYTES)?;
+        let mut sorter = Sorter::new(WORKER_CHUNK_BYTES, false)?;
         for record in records {
             sorter.add(record, 0..record.events.rows(), (source, partition), |_| offset)?;
         }

@@ -17,7 +17,9 @@ use zstd::bulk::Compressor;
 use super::encodings::{put_deltas, put_run, put_small};
 use super::parquet::events_writer;
 
+/// zstd's levels. The hurried one takes a quarter of the time, and leaves twice the bytes.
 const LEVEL: i32 = 1;
+const HURRIED_LEVEL: i32 = -50;
 
 pub(super) enum Values<'a> {
     Numbers(&'a [i64]),
@@ -45,14 +47,21 @@ pub(super) struct Column<'a> {
 }
 
 impl Column<'_> {
-    fn write(&self, kind: ColumnDescPtr, rows: usize, zstd: &mut Compressor<'_>) -> Result<(Bytes, ColumnCloseResult)> {
-        let (mut sink, mut data, len) = (TrackedWrite::new(Vec::new()), Vec::new(), self.values.len());
-        let (mut pages, mut unpacked_bytes, mut has_dictionary) = (SerializedPageWriter::new(&mut sink), 0, false);
+    fn write(
+        &self,
+        kind: ColumnDescPtr,
+        rows: usize,
+        Encoder { zstd, data }: &mut Encoder,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
+        let (mut sink, len) = (TrackedWrite::new(Vec::new()), self.values.len());
+        data.clear();
+        let (mut pages, mut unpacked_bytes, mut has_dictionary) =
+            (SerializedPageWriter::new(&mut sink), 0, false);
         if kind.max_def_level() > 0 {
             data.extend([0; 4]);
             match len == 0 || len == rows {
-                true => put_run(&mut data, rows, u32::from(len > 0), 1),
-                false => _ = put_small(&mut data, self.present, 1),
+                true => put_run(data, rows, u32::from(len > 0), 1),
+                false => _ = put_small(data, self.present, 1),
             }
             let levels = (data.len() as u32 - 4).to_le_bytes();
             data[..4].copy_from_slice(&levels);
@@ -64,7 +73,7 @@ impl Column<'_> {
                 (Encoding::PLAIN, Statistics::int32(None, None, None, nulls, false))
             }
             Values::Numbers(values) => {
-                put_deltas(&mut data, values);
+                put_deltas(data, values);
                 // Readers pass over row groups by their times.
                 let times = if kind.name() == "ts" { values } else { &[] };
                 let (least, most) = (times.iter().copied().min(), times.iter().copied().max());
@@ -76,7 +85,7 @@ impl Column<'_> {
             }
             _ if len == 0 => (Encoding::PLAIN, Statistics::byte_array(None, None, None, nulls, false)),
             Values::Texts(lengths, bytes) => {
-                put_deltas(&mut data, lengths);
+                put_deltas(data, lengths);
                 data.extend_from_slice(bytes);
                 (Encoding::DELTA_LENGTH_BYTE_ARRAY, Statistics::byte_array(None, None, None, nulls, false))
             }
@@ -87,16 +96,17 @@ impl Column<'_> {
                     plain.extend_from_slice(label.as_bytes());
                 }
                 let (buf, num_values) = (zstd.compress(&plain)?.into(), labels.len() as u32);
-                let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
+                let page =
+                    Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
                 unpacked_bytes += pages.write_page(CompressedPage::new(page, plain.len()))?.uncompressed_size;
                 let width_at = data.len();
                 data.push(0);
-                (data[width_at], has_dictionary) = (put_small(&mut data, places, num_values - 1), true);
+                (data[width_at], has_dictionary) = (put_small(data, places, num_values - 1), true);
                 (Encoding::RLE_DICTIONARY, Statistics::byte_array(None, None, None, nulls, false))
             }
         };
         let page = Page::DataPage {
-            buf: zstd.compress(&data)?.into(),
+            buf: zstd.compress(data)?.into(),
             num_values: rows as u32,
             encoding,
             def_level_encoding: Encoding::RLE,
@@ -116,18 +126,32 @@ impl Column<'_> {
             .set_statistics(statistics)
             .build()?;
         let (bytes_written, rows_written) = (bytes.len() as u64, rows as u64);
-        Ok((bytes, ColumnCloseResult { bytes_written, rows_written, metadata, bloom_filter: None, column_index: None, offset_index: None }))
+        Ok((
+            bytes,
+            ColumnCloseResult {
+                bytes_written,
+                rows_written,
+                metadata,
+                bloom_filter: None,
+                column_index: None,
+                offset_index: None,
+            },
+        ))
     }
 }
 
-pub(super) struct Encoder(Compressor<'static>);
+pub(super) struct Encoder {
+    zstd: Compressor<'static>,
+    /// A page before it is compressed.
+    data: Vec<u8>,
+}
 
 impl Encoder {
-    pub fn new() -> Result<Self> {
-        let mut zstd = Compressor::new(LEVEL)?;
+    pub fn new(is_hurried: bool) -> Result<Self> {
+        let mut zstd = Compressor::new(if is_hurried { HURRIED_LEVEL } else { LEVEL })?;
         // Parquet's own checksums are optional, and few readers look at them.
         zstd.include_checksum(true)?;
-        Ok(Self(zstd))
+        Ok(Self { zstd, data: Vec::new() })
     }
 
     /// The columns are those of the events' schema.
@@ -136,7 +160,7 @@ impl Encoder {
         let kinds = writer.schema_descr().columns().to_vec();
         let mut group = writer.next_row_group()?;
         for (column, kind) in columns.iter().zip(kinds) {
-            let (bytes, closed) = column.write(kind, rows, &mut self.0)?;
+            let (bytes, closed) = column.write(kind, rows, self)?;
             group.append_column(&bytes, closed)?;
         }
         group.close()?;

@@ -68,6 +68,11 @@ impl<T> Sparse<T> {
         self.present.resize(first_row + self.values.len() - known, 1);
     }
 
+    fn clear(&mut self) {
+        self.values.clear();
+        self.present.clear();
+    }
+
     fn column<'a>(&'a mut self, rows: usize, values: impl FnOnce(&'a [T]) -> Values<'a>) -> Column<'a> {
         self.present.resize(if self.values.is_empty() { 0 } else { rows }, 0);
         Column { values: values(&self.values), present: &self.present }
@@ -83,7 +88,12 @@ struct Texts {
 
 impl Texts {
     #[inline]
-    fn add(&mut self, first_row: usize, from: &heyday_engine::Column, places: impl Iterator<Item = usize> + Clone) {
+    fn add(
+        &mut self,
+        first_row: usize,
+        from: &heyday_engine::Column,
+        places: impl Iterator<Item = usize> + Clone,
+    ) {
         if from.is_empty() {
             return;
         }
@@ -135,6 +145,30 @@ struct Context<'a, P> {
 }
 
 impl Rows {
+    fn clear(&mut self) {
+        let Self {
+            times,
+            item_lengths,
+            items,
+            weights,
+            verdicts,
+            settings,
+            arrivals,
+            sources,
+            positions,
+            ..
+        } = self;
+        [times, item_lengths, weights, arrivals, positions].into_iter().for_each(Vec::clear);
+        [verdicts, settings, sources].into_iter().for_each(Vec::clear);
+        items.clear();
+        for texts in [&mut self.users, &mut self.ids, &mut self.spellings] {
+            texts.lengths.clear();
+            texts.bytes.clear();
+        }
+        [&mut self.terms, &mut self.prints].into_iter().for_each(Sparse::clear);
+        self.bot_scores.clear();
+    }
+
     fn bytes(&self) -> usize {
         let texts = [&self.items, &self.users.bytes, &self.ids.bytes, &self.spellings.bytes];
         ROW_BYTES * self.times.len() + texts.into_iter().map(Vec::len).sum::<usize>()
@@ -142,17 +176,30 @@ impl Rows {
 
     /// `rows` gives the row of each of the items.
     #[inline]
-    fn add(&mut self, context: &Context<'_, impl Fn(usize) -> i64>, items: Range<usize>, rows: impl Iterator<Item = usize> + Clone) {
+    fn add(
+        &mut self,
+        context: &Context<'_, impl Fn(usize) -> i64>,
+        items: Range<usize>,
+        rows: impl Iterator<Item = usize> + Clone,
+    ) {
         let (Record { events, arrival, .. }, first, len) = (context.record, self.times.len(), items.len());
         // An absent column is filled in one step, below.
         let of = |is_absent: bool| (!is_absent).then(|| rows.clone());
-        of(events.times.is_empty()).into_iter().for_each(|rows| self.times.extend(rows.map(|row| events.times[row])));
-        of(events.weights.is_empty()).into_iter().for_each(|rows| self.weights.extend(rows.map(|row| events.weights[row] as i64)));
-        self.verdicts.extend(events.verdicts.get(items.clone()).unwrap_or_default().iter().map(|&verdict| verdict as u32));
+        of(events.times.is_empty())
+            .into_iter()
+            .for_each(|rows| self.times.extend(rows.map(|row| events.times[row])));
+        of(events.weights.is_empty())
+            .into_iter()
+            .for_each(|rows| self.weights.extend(rows.map(|row| events.weights[row] as i64)));
+        self.verdicts.extend(
+            events.verdicts.get(items.clone()).unwrap_or_default().iter().map(|&verdict| verdict as u32),
+        );
         let spans = &events.items.spans[items.clone()];
         self.item_lengths.extend(spans.iter().map(|span| i64::from(span.end - span.start)));
         for run in spans.chunk_by(|a, b| a.end == b.start) {
-            self.items.extend_from_slice(&events.items.bytes[run[0].start as usize..run[run.len() - 1].end as usize]);
+            self.items.extend_from_slice(
+                &events.items.bytes[run[0].start as usize..run[run.len() - 1].end as usize],
+            );
         }
         self.users.add(first, &events.users, rows.clone());
         self.ids.add(first, &events.ids, rows.clone());
@@ -161,7 +208,13 @@ impl Rows {
             self.bot_scores.add(first, rows.clone().map(|row| events.bot_scores[row]));
         }
         if events.are_posts() {
-            self.terms.add(first, items.clone().zip(rows.clone()).map(|(item, row)| (item - events.items.row(row).start) as i64));
+            self.terms.add(
+                first,
+                items
+                    .clone()
+                    .zip(rows.clone())
+                    .map(|(item, row)| (item - events.items.row(row).start) as i64),
+            );
             self.prints.add(first, rows.clone().map(|row| events.prints[row] as i64));
             self.spellings.add(first, &events.spellings, items);
         }
@@ -173,7 +226,7 @@ impl Rows {
         self.positions.extend(rows.map(&context.position));
     }
 
-    fn encode(mut self, settings: &Settings, sources: &[String], encoder: &mut Encoder) -> Result<Vec<u8>> {
+    fn encode(&mut self, settings: &Settings, sources: &[String], encoder: &mut Encoder) -> Result<Vec<u8>> {
         let (rows, mut lists, mut places) = (self.times.len(), Vec::new(), vec![u32::MAX; settings.len()]);
         for setting in &mut self.settings {
             if places[*setting as usize] == u32::MAX {
@@ -182,17 +235,22 @@ impl Rows {
             }
             *setting = places[*setting as usize];
         }
-        let texts = Vec::from_iter(lists.iter().map(|names| serde_json::to_string(names).expect("they are text")));
+        let texts =
+            Vec::from_iter(lists.iter().map(|names| serde_json::to_string(names).expect("they are text")));
         let own = SCOPE_COLUMNS.map(|field| {
             let (mut labels, mut column) = (BTreeMap::new(), Sparse::default());
             let place = |names: &Vec<_>| {
-                let (label, next) = (names.iter().find_map(|name: &&str| name.strip_prefix(field)?.strip_prefix('='))?, labels.len());
+                let (label, next) = (
+                    names.iter().find_map(|name: &&str| name.strip_prefix(field)?.strip_prefix('='))?,
+                    labels.len(),
+                );
                 Some(*labels.entry(label).or_insert(next as u32))
             };
             let places = Vec::from_iter(lists.iter().map(place));
             if !labels.is_empty() {
                 let of_rows = self.settings.iter().map(|&setting| places[setting as usize]);
-                (column.present, column.values) = (of_rows.clone().map(|it| it.is_some().into()).collect(), of_rows.flatten().collect());
+                (column.present, column.values) =
+                    (of_rows.clone().map(|it| it.is_some().into()).collect(), of_rows.flatten().collect());
             }
             let mut labels = Vec::from_iter(labels);
             labels.sort_by_key(|&(_, place)| place);
@@ -229,6 +287,8 @@ impl Rows {
 /// Sorts rows into chunks by their hours.
 pub(crate) struct Sorter {
     hours: BTreeMap<i64, Rows>,
+    /// The buffers of the last chunk. Fresh pages cost as much as filling them.
+    spare: Rows,
     settings: Settings,
     sources: Vec<String>,
     encoder: Encoder,
@@ -239,9 +299,18 @@ pub(crate) struct Sorter {
 }
 
 impl Sorter {
-    pub fn new(chunk_bytes: usize) -> Result<Self> {
-        let (hours, settings, sources, chunks, bytes) = Default::default();
-        Ok(Self { hours, settings, sources, encoder: Encoder::new()?, chunk_bytes, chunks, bytes })
+    pub fn new(chunk_bytes: usize, is_hurried: bool) -> Result<Self> {
+        let (hours, spare, settings, sources, chunks, bytes) = Default::default();
+        Ok(Self {
+            hours,
+            spare,
+            settings,
+            sources,
+            encoder: Encoder::new(is_hurried)?,
+            chunk_bytes,
+            chunks,
+            bytes,
+        })
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -249,23 +318,40 @@ impl Sorter {
     }
 
     /// `source` is a name and a partition, and `position` gives a row's place there.
-    pub fn add(&mut self, record: &Record, mut range: Range<usize>, source: (&str, i32), position: impl Fn(usize) -> i64) -> Result<()> {
+    pub fn add(
+        &mut self,
+        record: &Record,
+        mut range: Range<usize>,
+        source: (&str, i32),
+        position: impl Fn(usize) -> i64,
+    ) -> Result<()> {
         let (events, name) = (&record.events, format!("{}/{}", source.0, source.1));
         let source = self.sources.iter().position(|known| *known == name).unwrap_or(self.sources.len());
         self.sources.extend((source == self.sources.len()).then_some(name));
         let settings = self.settings.of_rows(events, range.clone());
         let context = Context { record, settings: (range.start, &settings), source: source as u32, position };
-        let texts = [&events.items, &events.users, &events.ids, &events.spellings].map(|column| column.bytes.len());
-        let step = (STEP_BYTES * events.rows() / (texts.iter().sum::<usize>() + ROW_BYTES * events.items.len() + 1)).max(1);
+        let texts =
+            [&events.items, &events.users, &events.ids, &events.spellings].map(|column| column.bytes.len());
+        let step = (STEP_BYTES * events.rows()
+            / (texts.iter().sum::<usize>() + ROW_BYTES * events.items.len() + 1))
+            .max(1);
         while !range.is_empty() {
             let hour = hour_of(events.time(range.start, record.arrival));
             let (times, most) = (Period::hour(hour).times(), range.start..range.end.min(range.start + step));
-            let len = events.times.get(most.clone()).and_then(|all| all.iter().position(|time| !times.contains(time)));
+            let len = events
+                .times
+                .get(most.clone())
+                .and_then(|all| all.iter().position(|time| !times.contains(time)));
             let run = range.start..len.map_or(most.end, |len| range.start + len);
-            let (rows, items) = (self.hours.entry(hour).or_default(), events.items.row(run.start).start..events.items.row(run.end - 1).end);
+            let (rows, items) = (
+                self.hours.entry(hour).or_insert_with(|| std::mem::take(&mut self.spare)),
+                events.items.row(run.start).start..events.items.row(run.end - 1).end,
+            );
             (range.start, self.bytes[0]) = (run.end, self.bytes[0] - rows.bytes());
             match events.are_posts() {
-                true => rows.add(&context, items, run.flat_map(|row| repeat_n(row, events.items.row(row).len()))),
+                true => {
+                    rows.add(&context, items, run.flat_map(|row| repeat_n(row, events.items.row(row).len())))
+                }
                 false => rows.add(&context, items, run),
             }
             self.bytes[0] += rows.bytes();
@@ -277,11 +363,13 @@ impl Sorter {
     }
 
     fn close(&mut self, hour: i64) -> Result<()> {
-        if let Some(rows) = self.hours.remove(&hour).filter(|rows| !rows.times.is_empty()) {
+        if let Some(mut rows) = self.hours.remove(&hour).filter(|rows| !rows.times.is_empty()) {
             self.bytes[0] -= rows.bytes();
             let chunk = rows.encode(&self.settings, &self.sources, &mut self.encoder)?;
             self.bytes[1] += chunk.len();
             self.chunks.push((hour, chunk));
+            rows.clear();
+            self.spare = rows;
         }
         Ok(())
     }

@@ -18,7 +18,9 @@ impl Settings {
             let ((name, parent), steps) = (&events.scopes[scope as usize], &mut self.steps);
             let step = |number: u32| &steps[number as usize - 1];
             let is_it = |&number: &u32| step(number).0 == setting && step(number).1 == *name;
-            let entry = self.numbers.entry(hash(setting, name), is_it, |&number| hash(step(number).0, &step(number).1));
+            let entry = self
+                .numbers
+                .entry(hash(setting, name), is_it, |&number| hash(step(number).0, &step(number).1));
             let longer = *entry.or_insert(steps.len() as u32 + 1).get();
             if longer as usize > steps.len() {
                 steps.push((setting, name.clone()));

@@ -75,12 +75,13 @@ impl Sifter<'_> {
         let (times, weights) =
             (batch["ts"].as_primitive::<TimestampMicrosecondType>(), numbers(batch, "weight"));
         let origins = self.ask.cut.as_ref().map(|_| (texts(batch, "source"), numbers(batch, "position")));
-        let (mut hashes, period) = (vec![None; batch.num_rows()], self.ask.period.times());
-        each_id(batch, |row, hash| hashes[row] = Some(hash));
-        hashes.iter_mut().for_each(|hash| *hash = hash.filter(|&hash| self.suspects.has(hash)));
+        let (mut hashes, period) = (vec![0; batch.num_rows()], self.ask.period.times());
+        each_id(batch, |row, hash| hashes[row] = hash);
+        // A loop of its own lets the cache misses overlap.
+        let are_suspect = Vec::from_iter(hashes.iter().map(|&hash| self.suspects.has(hash)));
         self.totals.has_ids |= ids.null_count() < ids.len();
 
-        for (row, suspect) in hashes.into_iter().enumerate() {
+        for (row, (hash, is_suspect)) in hashes.into_iter().zip(are_suspect).enumerate() {
             let (time, weight, mut is_live) = (times.value(row), weights.value(row) as u64, false);
             let is_within = period.contains(&time);
             if let Some((sources, positions)) = origins {
@@ -114,7 +115,7 @@ impl Sifter<'_> {
             if !self.banned.is_empty() && self.banned.contains(user) {
                 self.totals.banned = self.totals.banned.saturating_add(within);
                 share.exact = 0;
-            } else if let Some(hash) = suspect {
+            } else if is_suspect && ids.is_valid(row) {
                 let term = if batch["term"].is_valid(row) { share.item } else { &[] };
                 let texts = [ids.value(row).as_bytes(), term, share.item, share.scopes, share.user];
                 let bytes = texts.iter().map(|text| text.len() + 3).sum::<usize>() + 30;

@@ -43,7 +43,8 @@ pub fn archiving() -> Result<()> {
     let (events, mut peaks) = ((all.len() as u64 * BATCH) as f64, Vec::new());
     let with_archive = || {
         let archive = TempDir::new_in(FOLDER)?;
-        let server = Server::start_as("serve", &format!("--archive {} --archive-every 1s", archive.path().display()))?;
+        let server =
+            Server::start_as("serve", &format!("--archive {} --archive-every 1s", archive.path().display()))?;
         let started = Instant::now();
         post_all(&server, "/v1/events", &all).and_then(|()| wait_until_archived(&server))?;
         peaks.push(server.peak_megabytes()?);
@@ -55,7 +56,10 @@ pub fn archiving() -> Result<()> {
     };
     let [with, without, ratio] = race(with_archive, without)?;
     let [with, without] = [with, without].map(|seconds| events / seconds / 1e6);
-    println!("{with:.2} million events/s until all are archived, against {without:.2} without: {:.0}% less", 100.0 * (1.0 - ratio));
+    println!(
+        "{with:.2} million events/s until all are archived, against {without:.2} without: {:.0}% less",
+        100.0 * (1.0 - ratio)
+    );
     println!("{:.0} MB with the archive", median(peaks));
     Ok(())
 }
@@ -68,16 +72,24 @@ fn archive_of(events: u64, has_places: bool) -> Result<String> {
         return Ok(folder);
     }
     let archive = TempDir::new_in(FOLDER)?;
-    let flags = "--clock event --recount-by spark --archive-every 10s --history 1h --minute-history 1h --archive";
-    let (server, agent) = (Server::start_as("serve", &format!("{flags} {}", archive.path().display()))?, agent());
+    let flags =
+        "--clock event --recount-by spark --archive-every 10s --history 1h --minute-history 1h --archive";
+    let (server, agent) =
+        (Server::start_as("serve", &format!("{flags} {}", archive.path().display()))?, agent());
     for first in (0..events).step_by(BATCH as usize) {
         let mut body = Vec::new();
         for number in first..first + BATCH {
-            let number = if number % 100 == 99 { number - 1 - scramble(number) % number.min(100_000) } else { number };
+            let number =
+                if number % 100 == 99 { number - 1 - scramble(number) % number.min(100_000) } else { number };
             let mut random = Random(scramble(number));
             let item = if number % 5 == 0 { number / 5 } else { random.zipf(events / 5) };
             let (time, user) = (DAY_MILLIS[0] + number * DAY_MILLIS[1] / events, random.below(events / 10));
-            write!(body, r#"{{"item_id":"v{:011x}","event_id":"{:016x}","#, scramble(item) >> 16, scramble(number))?;
+            write!(
+                body,
+                r#"{{"item_id":"v{:011x}","event_id":"{:016x}","#,
+                scramble(item) >> 16,
+                scramble(number)
+            )?;
             if has_places {
                 write!(body, r#""region":{},"#, traffic::town_woeid(traffic::town(&mut random)))?;
             }
@@ -109,7 +121,8 @@ fn recount_of(archive: &str) -> Result<(f64, f64, String)> {
 
 /// DuckDB is spared the choice among repeats, which are all alike here, and does not sort its table.
 fn duckdb_of(archive: &str, has_places: bool, table: &str) -> Result<(f64, f64, String)> {
-    let rows = format!("FROM read_parquet('{archive}/events/*/day={DAY}/*/*.parquet') WHERE verdict = 'counted'");
+    let rows =
+        format!("FROM read_parquet('{archive}/events/*/day={DAY}/*/*.parquet') WHERE verdict = 'counted'");
     let counts = match has_places {
         false => format!(
             "SELECT item_id, '*' AS scope, sum(weight)::BIGINT AS count FROM (SELECT DISTINCT event_id, item_id, weight {rows})
@@ -122,8 +135,12 @@ fn duckdb_of(archive: &str, has_places: bool, table: &str) -> Result<(f64, f64, 
              GROUP BY item_id, scope"
         ),
     };
-    let settings = format!("SET memory_limit = '2GB'; SET temp_directory = '{FOLDER}/duckdb'; SET preserve_insertion_order = false");
-    measure(&duckdb::command(&format!("{settings}; SET enable_progress_bar = false; COPY ({counts}) TO '{table}'")))
+    let settings = format!(
+        "SET memory_limit = '2GB'; SET temp_directory = '{FOLDER}/duckdb'; SET preserve_insertion_order = false"
+    );
+    measure(&duckdb::command(&format!(
+        "{settings}; SET enable_progress_bar = false; COPY ({counts}) TO '{table}'"
+    )))
 }
 
 pub fn recount() -> Result<()> {
@@ -137,15 +154,27 @@ pub fn recount() -> Result<()> {
             (seconds, said)
         };
         let [own, its, ratio] = race(
-            || Ok(recount_of(&archive).map(|run| keep(&mut peaks, run)).map(|(seconds, said)| (seconds, ours = said))?.0),
+            || {
+                Ok(recount_of(&archive)
+                    .map(|run| keep(&mut peaks, run))
+                    .map(|(seconds, said)| (seconds, ours = said))?
+                    .0)
+            },
             || Ok(keep(&mut its_peaks, duckdb_of(&archive, has_places, &theirs)?).0),
         )?;
-        let figures = |table: &str| duckdb::query(&format!("SELECT count(*), sum(count), bit_xor(hash(item_id, scope, count)) FROM '{table}'"));
+        let figures = |table: &str| {
+            duckdb::query(&format!(
+                "SELECT count(*), sum(count), bit_xor(hash(item_id, scope, count)) FROM '{table}'"
+            ))
+        };
         let rows = figures(&format!("{}/*.parquet", ours.trim()))?;
         ensure!(rows == figures(&theirs)?, "the tables differ");
-        let (rows, [peak, its_peak]) = (rows.split('\t').next().context("no rows")?, [peaks, its_peaks].map(median));
+        let (rows, [peak, its_peak]) =
+            (rows.split('\t').next().context("no rows")?, [peaks, its_peaks].map(median));
         let name = if has_places { "in 551 places" } else { "overall" };
-        println!("{name}, {rows} rows: {own:.1} s in {peak:.0} MB, against DuckDB's {its:.1} s in {its_peak:.0} MB: {ratio:.2}x as fast");
+        println!(
+            "{name}, {rows} rows: {own:.1} s in {peak:.0} MB, against DuckDB's {its:.1} s in {its_peak:.0} MB: {ratio:.2}x as fast"
+        );
     }
     Ok(())
 }

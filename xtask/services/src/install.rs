@@ -25,15 +25,19 @@ pub(crate) fn java() -> Result<()> {
 
 /// Fills the service's folder of programs, unless it already has what is `wanted`.
 pub(crate) fn once(service: Service, wanted: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let (folder, mark) = (service.programs(), service.programs().join("installed"));
+    once_in(&service.programs(), wanted, fill)
+}
+
+fn once_in(folder: &Path, wanted: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let mark = folder.join("installed");
     if std::fs::read_to_string(&mark).is_ok_and(|installed| installed == wanted) {
         return Ok(());
     }
     if folder.exists() {
-        std::fs::remove_dir_all(&folder)?;
+        std::fs::remove_dir_all(folder)?;
     }
-    std::fs::create_dir_all(&folder)?;
-    fill(&folder)?;
+    std::fs::create_dir_all(folder)?;
+    fill(folder)?;
     Ok(std::fs::write(mark, wanted)?)
 }
 
@@ -47,8 +51,12 @@ pub(crate) fn pip(service: Service, packages: &[&str]) -> Result<()> {
 
 /// Copies some `group:artifact:version`, with all that they need, to the service's `lib`.
 pub(crate) fn maven(service: Service, artifacts: &[&str]) -> Result<()> {
+    maven_into(&service.programs(), artifacts)
+}
+
+pub(crate) fn maven_into(folder: &Path, artifacts: &[&str]) -> Result<()> {
     java()?;
-    once(service, &artifacts.join(" "), |folder| {
+    once_in(folder, &artifacts.join(" "), |folder| {
         let coordinates = |artifact: &str| {
             let parts = ["groupId", "artifactId", "version"].into_iter().zip(artifact.split(':'));
             String::from_iter(parts.map(|(tag, text)| format!("<{tag}>{text}</{tag}>")))

@@ -84,8 +84,24 @@ pub fn check_job() -> Result<()> {
     })
 }
 
+/// What the job needs to reach the S3 service. Spark ships no jars for that.
+pub fn s3_options() -> Result<Vec<String>> {
+    let folder = Spark.programs().with_file_name("spark-s3");
+    install::maven_into(&folder, &["org.apache.hadoop:hadoop-aws:3.5.0"])?;
+    let settings = [
+        format!("spark.driver.extraClassPath={}/lib/*", folder.display()),
+        format!("spark.executor.extraClassPath={}/lib/*", folder.display()),
+        format!("spark.hadoop.fs.s3a.endpoint={}", s3::URL),
+        "spark.hadoop.fs.s3a.endpoint.region=us-east-1".into(),
+        "spark.hadoop.fs.s3a.path.style.access=true".into(),
+        "spark.hadoop.fs.s3a.aws.credentials.provider=org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"
+            .into(),
+    ];
+    Ok(settings.into_iter().flat_map(|setting| ["--conf".into(), setting]).collect())
+}
+
 /// Runs the job on both workers, and returns what it printed.
-pub fn recount(options: &[&str], arguments: &str) -> Result<String> {
+pub fn recount(options: &[String], arguments: &str) -> Result<String> {
     let settings = [
         "spark.ui.enabled=false",
         "spark.log.level=WARN",

@@ -7,6 +7,8 @@ mod pages;
 mod parquet;
 mod rows;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 
 use std::collections::BTreeMap;
@@ -81,7 +83,7 @@ impl Archive {
 
 impl heyday_store::Archive for Archive {
     fn chunks(&self, records: &[Record], source: &str, partition: i32, offset: i64) -> Result<Vec<Chunk>> {
-        let mut sorter = Sorter::new(WORKER_CHUNK_BYTES, false)?;
+        let mut sorter = Sorter::new(WORKER_CHUNK_BYTES)?;
         for record in records {
             sorter.add(record, 0..record.events.rows(), (source, partition), |_| offset)?;
         }

@@ -17,9 +17,8 @@ use zstd::bulk::Compressor;
 use super::encodings::{put_deltas, put_run, put_small};
 use super::parquet::events_writer;
 
-/// zstd's levels. The hurried one takes a quarter of the time, and leaves twice the bytes.
+/// Of zstd. Those that are much faster leave twice the bytes.
 const LEVEL: i32 = 1;
-const HURRIED_LEVEL: i32 = -50;
 
 pub(super) enum Values<'a> {
     Numbers(&'a [i64]),
@@ -147,8 +146,8 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(is_hurried: bool) -> Result<Self> {
-        let mut zstd = Compressor::new(if is_hurried { HURRIED_LEVEL } else { LEVEL })?;
+    pub fn new() -> Result<Self> {
+        let mut zstd = Compressor::new(LEVEL)?;
         // Parquet's own checksums are optional, and few readers look at them.
         zstd.include_checksum(true)?;
         Ok(Self { zstd, data: Vec::new() })

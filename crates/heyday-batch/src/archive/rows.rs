@@ -299,18 +299,9 @@ pub(crate) struct Sorter {
 }
 
 impl Sorter {
-    pub fn new(chunk_bytes: usize, is_hurried: bool) -> Result<Self> {
+    pub fn new(chunk_bytes: usize) -> Result<Self> {
         let (hours, spare, settings, sources, chunks, bytes) = Default::default();
-        Ok(Self {
-            hours,
-            spare,
-            settings,
-            sources,
-            encoder: Encoder::new(is_hurried)?,
-            chunk_bytes,
-            chunks,
-            bytes,
-        })
+        Ok(Self { hours, spare, settings, sources, encoder: Encoder::new()?, chunk_bytes, chunks, bytes })
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -14,9 +14,7 @@ use super::{Keeper, rest};
 use crate::archive::Sorter;
 
 /// So much of the log is archived at once, however soon that is.
-const PROMPT_BYTES: u64 = 32 << 20;
-/// Past this, catching up matters more than small files.
-const BEHIND_BYTES: u64 = 2 * PROMPT_BYTES;
+const PROMPT_BYTES: u64 = 64 << 20;
 const CHUNK_BYTES: usize = 6 << 20;
 const RETRY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
 
@@ -167,7 +165,7 @@ impl Keeper {
                 }
                 if !intakes.contains_key(&record.stream) {
                     let (sorter, from) = (
-                        Sorter::new(CHUNK_BYTES.min(max_bytes / 4), tail.bytes() > BEHIND_BYTES)?,
+                        Sorter::new(CHUNK_BYTES.min(max_bytes / 4))?,
                         self.archive.head(&record.stream)?.offsets,
                     );
                     intakes.insert(

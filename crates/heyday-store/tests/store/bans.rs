@@ -9,7 +9,7 @@ fn capped() -> Settings {
     Settings { policies: [("events".into(), policy)].into(), ..settings() }
 }
 
-fn by_users(rows: &[(String, Event)], key: Option<&str>, now: i64) -> Submission {
+pub fn by_users(rows: &[(String, Event)], key: Option<&str>, now: i64) -> Submission {
     let mut submission = submission(&Vec::from_iter(rows.iter().map(|(_, event)| event.clone())), key, now);
     rows.iter().for_each(|(user, _)| submission.pieces[0].users.push(user.as_bytes()));
     submission

@@ -1,5 +1,6 @@
 //! The real store, with its stages run in turn.
 
+mod archive;
 mod bans;
 mod crashes;
 mod damage;

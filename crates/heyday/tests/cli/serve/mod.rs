@@ -3,6 +3,8 @@
 mod access;
 mod configuration;
 mod durability;
+#[cfg(feature = "exact")]
+mod exact;
 mod formats;
 mod limits;
 mod lists;
@@ -11,7 +13,7 @@ mod operations;
 mod parcels;
 mod people;
 mod send;
-#[cfg(all(feature = "connect", target_os = "linux"))]
+#[cfg(all(feature = "full", target_os = "linux"))]
 mod services;
 mod trends;
 
@@ -191,6 +193,30 @@ impl Server {
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         stream.write_all(text.as_bytes()).unwrap();
         stream
+    }
+}
+
+#[cfg(feature = "exact")]
+impl Server {
+    /// The sum of all series that start so.
+    fn sum(&self, name: &str) -> f64 {
+        let (text, name) = (self.get("/metrics").text, format!("heyday_{name}"));
+        text.lines()
+            .filter(|line| line.starts_with(&name))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    /// The reply, once it is as wanted.
+    #[track_caller]
+    fn once(&self, path: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        let (mut reply, started) = (Value::Null, Instant::now());
+        eventually(|| {
+            reply = self.get(path).json();
+            is_wanted(&reply) || started.elapsed() > Duration::from_secs(90)
+        });
+        assert!(is_wanted(&reply), "{path}: {reply}");
+        reply
     }
 }
 

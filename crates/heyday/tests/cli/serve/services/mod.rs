@@ -1,11 +1,14 @@
 //! Tests with real services, which `cargo xtask services start` must have started. Each module needs those in its name.
 
+mod duckdb_spark_s3;
 mod flink_kafka;
 mod kafka;
+mod kafka_archive;
 mod kafka_avro;
 mod kafka_redis;
 mod kafka_workers;
 mod redis_postgres_cassandra;
+mod s3;
 mod topic;
 
 use std::collections::BTreeMap;
@@ -94,26 +97,5 @@ impl Server {
         eventually(|| self.child.try_wait().unwrap().is_some());
         assert!(!self.child.wait().unwrap().success());
         rest_of(&mut self.messages)
-    }
-
-    /// The sum of all series that start so.
-    fn sum(&self, name: &str) -> f64 {
-        let (text, name) = (self.get("/metrics").text, format!("heyday_{name}"));
-        text.lines()
-            .filter(|line| line.starts_with(&name))
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .sum()
-    }
-
-    /// The reply, once it is as wanted.
-    #[track_caller]
-    fn once(&self, path: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
-        let (mut reply, started) = (Value::Null, Instant::now());
-        eventually(|| {
-            reply = self.get(path).json();
-            is_wanted(&reply) || started.elapsed() > Duration::from_secs(90)
-        });
-        assert!(is_wanted(&reply), "{path}: {reply}");
-        reply
     }
 }

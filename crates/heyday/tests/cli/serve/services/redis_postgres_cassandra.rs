@@ -238,6 +238,32 @@ fn snapshots_that_postgres_missed_are_written_later_and_old_months_are_dropped()
 }
 
 #[test]
+fn published_lists_and_snapshots_follow_a_recount() {
+    let (_turn, name, end) =
+        (need(&[Service::Postgres, Service::Redis]), database(), (now() - 2 * HOUR) / HOUR * HOUR);
+    let stores = format!("{} {}", empty_redis(), in_postgres(&name));
+    let mut server = Server::start(&format!("--clock event {stores} --archive archive --archive-every 1s"));
+    let api = Server::start(&format!("api {stores} --archive {}", server.archive()));
+    let (mut posts, past) = (two_trends(end), format!("/v1/trends?at={end}"));
+    posts.rows.iter_mut().zip(0..).for_each(|(post, id)| post["tweet_id"] = json!(id));
+    posts.rows.extend(posts.rows.clone());
+    posts.rows.push(json!({"hashtags": ["later"], "created_at": end + 5}));
+    server.send(&posts);
+    api.once(&past, |reply| {
+        reply["trends"][0]["tweet_volume"] == 160 && reply.get("reconciled_until").is_none()
+    });
+
+    server.flags += " --recount-delay 1s --checkpoint-every 1s";
+    server.restart();
+    let until = json!(jiff::Timestamp::from_second(end).unwrap().to_string());
+    api.once(&past, |reply| reply["trends"][0]["tweet_volume"] == 80 && reply["reconciled_until"] == until);
+    api.once("/v1/trending?stream=posts&window=1d", |list| {
+        list["items"][0]["count"] == 80 && list["reconciled_until"] == until
+    });
+    api.get("/v1/exact?stream=posts&day=2020-01-01").refuses(404, "not been recounted");
+}
+
+#[test]
 fn every_store_keeps_profiles_alike() {
     let _turn = need(&[Service::Postgres, Service::Cassandra]);
     let [ann, odd] =

@@ -1,0 +1,239 @@
+//! The archive, and `heyday recount`.
+
+use super::*;
+
+fn archived(model: &mut Model, events: u64) -> Server {
+    let server = Server::start(&format!("--archive archive {ONLY_ARCHIVING}"));
+    server.take(model.add(events, 26));
+    server.wait_until_archived();
+    server
+}
+
+#[test]
+fn an_hour_a_day_and_a_range_have_the_models_counts() {
+    let mut model = Model::default();
+    let server = archived(&mut model, 20_000);
+    (3..6).for_each(|user| model.ban(&server, user));
+    server.take(model.add(5_000, 26));
+    server.moderate("unban?stream=events", json!({"user_id": 4}));
+    server.wait_until_archived();
+    // What was refused while the ban stood stays out.
+    model.events.extract_if(20_000.., |event| event["user_id"] == 4).for_each(drop);
+    model.banned.remove(&4);
+    eventually(|| recount_day(&server.archive()) == model.of_day());
+
+    let [before, today, after] = [-DAY, 0, DAY].map(|step| date(day() + step));
+    for (period, hours) in [
+        (format!("--hour {today}T03"), 3..4),
+        (format!("--since {before}T23 --until {after}T02:00Z"), -1..26),
+    ] {
+        for (flag, once_per_user) in [("", false), ("--once-per-user --threads 1 --memory 256MB", true)] {
+            let truth =
+                model.counts(day() + hours.start * HOUR..day() + hours.end * HOUR, false, once_per_user);
+            assert_eq!(
+                recount_after("", &format!("--archive {} {period} {flag}", server.archive())),
+                truth,
+                "{period} {flag}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_second_run_changes_nothing_and_a_correction_is_a_new_revision() {
+    let mut model = Model::default();
+    let server = archived(&mut model, 2_000);
+    let (recount, path) = (
+        || run(&format!("recount --archive {} --day {}", server.archive(), date(day())), ""),
+        format!("/v1/exact?day={}", date(day())),
+    );
+    server.get(&path).refuses(404, "not been recounted");
+    let (first, files, before) = (recount(), files_in(server.archive()), model.of_day());
+    let again = recount();
+    assert!(first.stderr.contains("revision 1, published") && again.stderr.contains("revision 1, unchanged"));
+    assert!(
+        first.stdout == again.stdout
+            && files_in(server.archive()) == files
+            && !files_in(first.stdout.trim()).is_empty()
+    );
+
+    server.take(model.add(500, 20));
+    server.wait_until_archived();
+    assert!(recount().stderr.contains("revision 2, published"));
+    for (revision, truth) in [("", model.of_day()), ("&revision=1", before)] {
+        for (scope, item) in [("*", "é,7"), ("region=US", "é,0"), ("*", "never")] {
+            let reply = server
+                .get(&format!(
+                    "{path}{revision}&item_id={}&{}",
+                    item.replace('é', "%C3%A9"),
+                    scope.trim_start_matches('*')
+                ))
+                .json();
+            let count = truth.get(&(scope.into(), item.into())).copied().unwrap_or(0);
+            assert_eq!((&reply["count"], &reply["latest_revision"]), (&json!(count), &json!(2)));
+        }
+        let text = server.get(&format!("{path}{revision}&format=csv&region=in")).text;
+        let rows = csv::Reader::from_reader(text.as_bytes())
+            .into_deserialize()
+            .map(|row| row.map(|(item, count)| (("region=IN".into(), item), count)).unwrap());
+        assert_eq!(
+            Counts::from_iter(rows),
+            truth.into_iter().filter(|((scope, _), _)| scope == "region=IN").collect()
+        );
+    }
+    server.get(&format!("{path}&revision=3")).refuses(404, "no revision 3");
+    server.get(&format!("{path}&count=users")).refuses(404, "once_per_user");
+    server.get("/v1/exact?day=tomorrow").refuses(400, "`day`");
+    server.moderate("block?stream=events", json!({"term": "é,7"}));
+    server.get(&format!("{path}&item_id=%C3%A9,7")).refuses(404, "blocked");
+    assert!(!server.get(&format!("{path}&format=csv")).text.contains("é,7\""));
+}
+
+#[test]
+fn a_payout_file_keeps_ids_as_text_and_a_day_that_is_not_over_is_not_served() {
+    let server = Server::start(&format!("--archive archive {ONLY_ARCHIVING}"));
+    let time = now();
+    server.take(json!([{"item_id": "=1+1", "ts": time}, {"item_id": "a\u{1b}[2J", "ts": time}]).to_string());
+    assert_eq!(
+        server.post("", b"{\"item_id\": \"\xff\"}\n{\"item_id\": \"a\", \"user_id\": \"\xff\"}").status,
+        400
+    );
+    server.wait_until_archived();
+    let ran = run(&format!("recount --archive {} --day {} --output csv", server.archive(), date(time)), "");
+    assert_eq!(ran.stdout, "item_id,count\n'=1+1,1\na\\x1b[2J,1\n");
+    let status = server.get(&format!("/v1/exact?day={}", date(time))).status;
+    assert!((status == 404 && ran.stderr.contains("not over")) || date(now()) != date(time));
+}
+
+#[test]
+fn kills_a_backup_and_a_small_log_lose_and_repeat_nothing() {
+    let (mut model, mut server) =
+        (Model::default(), Server::start(&format!("--archive archive --log-size 1MB {QUICKLY}")));
+    for round in 0..12 {
+        let body = model.add(3_000, 5);
+        eventually(|| server.post("", &body).status == 200);
+        std::thread::sleep(Duration::from_millis(round * 97 % 700));
+        server.restart();
+    }
+    // The restored copy uses the log's positions again.
+    let backup = server.folder.path().join("backup");
+    assert!(run(&format!("backup {} --data {}", backup.display(), server.data().display()), "").succeeded);
+    server.take(model.add(300, 5));
+    server.wait_until_archived();
+    server.flags += " --data backup";
+    server.restart();
+    server.take(model.add(600, 5));
+    server.pays(&model.of_day());
+    assert_eq!(recount_day(&server.archive()), model.of_day());
+    server.has(&model.by_hours(), true);
+    assert_eq!(server.sum("audit_broken_bounds_total"), 0.0);
+    let hour = format!("{}/events/stream=events/day={}/hour=01", server.archive(), date(day()));
+    eventually(|| files_in(&hour).len() == 1);
+}
+
+#[test]
+fn a_stop_archives_the_rest_and_a_start_without_the_archive_may_not_lose_any() {
+    let (mut model, mut server) = (Model::default(), Server::start("--archive archive --archive-every 1h"));
+    std::thread::sleep(Duration::from_millis(500));
+    server.take(model.add(100, 5));
+    server.kill();
+    assert!(
+        refusal(&format!("--data {}", server.data().display()))
+            .contains("100 events in the log are not archived")
+    );
+    server.restart();
+    server.take(model.add(100, 5));
+    assert!(
+        Command::new("kill").arg(server.child.id().to_string()).status().unwrap().success()
+            && server.child.wait().unwrap().success()
+    );
+    assert_eq!(recount_day(&server.archive()), model.of_day());
+}
+
+#[test]
+fn days_past_their_retention_go_and_are_never_recounted_from_what_is_left() {
+    let (mut model, mut server) =
+        (Model::default(), Server::start(&format!("--clock event --archive archive {QUICKLY}")));
+    let [old, new] =
+        [day() - 5 * DAY, day() + DAY + HOUR].map(|time| json!({"item_id": "a", "ts": time}).to_string());
+    server.take(old + &model.add(500, 5) + &new);
+    let path = format!("/v1/exact?day={}&item_id=a", date(day() - 5 * DAY));
+    server.once(&path, |reply| reply["count"] == 1);
+    server.flags += " --archive-retention 3d";
+    server.restart();
+    eventually(|| {
+        files_in(format!("{}/events/stream=events/day={}", server.archive(), date(day() - 5 * DAY)))
+            .is_empty()
+    });
+    let ran = run(&format!("recount --archive {} --day {}", server.archive(), date(day() - 5 * DAY)), "");
+    assert!(!ran.succeeded && ran.stderr.contains("past their retention"), "{}", ran.stderr);
+    assert!(server.get(&path).json()["count"] == 1 && recount_day(&server.archive()) == model.of_day());
+}
+
+#[test]
+fn refusals_name_their_cause() {
+    let server = archived(&mut Model::default(), 100);
+    let (archive, today) = (server.archive(), date(day()));
+    let refuses = |flags: &str, cause: &str| {
+        let ran = run(&format!("recount {flags}"), "");
+        assert!(!ran.succeeded && ran.stderr.contains(cause), "{flags}: {}", ran.stderr);
+    };
+    refuses(&format!("--day {today}"), "--archive");
+    refuses(&format!("--archive {archive}/none --day {today}"), "no such folder");
+    refuses(&format!("--archive gs://bucket --day {today}"), "s3://");
+    refuses(&format!("--archive {archive} --day {today}T05"), "a day in UTC");
+    refuses(&format!("--archive {archive} --since {today}"), "--until");
+    refuses(&format!("--archive {archive} --day 2020-01-01"), "no events");
+    refuses(&format!("--archive {archive} --day {today} --stream ../x"), "--stream");
+    refuses(&format!("--archive {archive} --day {today} --memory 100MB"), "256MB");
+    let file = files_in(format!("{archive}/events/stream=events/day={today}")).remove(0);
+    std::fs::copy(&file, file.with_file_name("copy.parquet")).unwrap();
+    refuses(&format!("--archive {archive} --day {today}"), "copy.parquet was not written by heyday");
+    std::fs::remove_file(file.with_file_name("copy.parquet"))
+        .and_then(|()| std::fs::write(&file, "cut short"))
+        .unwrap();
+    refuses(&format!("--archive {archive} --day {today}"), file.to_str().unwrap());
+    std::fs::write(format!("{archive}/_commits/events/0000000099.json"), r#"{"version": 2}"#).unwrap();
+    refuses(&format!("--archive {archive} --day {today}"), "newer heyday");
+    assert!(files_in(format!("{archive}/exact")).is_empty());
+}
+
+/// One item's users and one id's copies cannot be divided among piles.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_viral_item_and_a_flood_of_one_id_spill_within_the_memory() {
+    let (server, padding) = (Server::start(&format!("--archive archive {ONLY_ARCHIVING}")), "u".repeat(300));
+    for batch in 0..60 {
+        let event = |n: u64| match n % 2 {
+            0 => format!("{{\"item_id\": \"viral\", \"user_id\": \"{n}{padding}\", \"ts\": {}}}\n", day()),
+            _ => format!(
+                "{{\"item_id\": \"same\", \"event_id\": 1, \"user_id\": \"{n}{padding}\", \"ts\": {}}}\n",
+                day()
+            ),
+        };
+        server.take((20_000 * batch..20_000 * (batch + 1)).map(event).collect());
+    }
+    server.wait_until_archived();
+    let mut child = crate::start(&format!(
+        "recount --archive {} --day {} --memory 256MB --once-per-user --output csv",
+        server.archive(),
+        date(day())
+    ));
+    let mut peak = 0;
+    while child.try_wait().unwrap().is_none() {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        // A build for tests has far more code than a release.
+        let own = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:")?.trim_end_matches("kB").trim().parse().ok());
+        peak = own.unwrap_or(0).max(peak);
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert_eq!(
+        rest_of(child.stdout.unwrap()),
+        "item_id,count\nsame,1\nviral,600000\n",
+        "{}",
+        rest_of(child.stderr.unwrap())
+    );
+    assert!(peak * 1_024 < 220_000_000, "{peak} KiB");
+}

@@ -1,0 +1,171 @@
+//! Three engines on one archive, and servers that take up Spark's tables.
+
+use heyday_services::{duckdb, s3, spark};
+
+use super::super::exact::*;
+use super::*;
+
+fn counts_of(query: &str) -> Counts {
+    let row = |line: &str| {
+        let cells = Vec::from_iter(line.split('\t'));
+        ((cells[0].into(), cells[1].into()), cells[2].parse().unwrap())
+    };
+    let rows = Vec::from_iter(duckdb::query(query).unwrap().lines().map(row));
+    assert_eq!(Counts::from_iter(rows.clone()).len(), rows.len());
+    rows.into_iter().collect()
+}
+
+fn table(folder: &str) -> Counts {
+    counts_of(&format!("SELECT scope, item_id, count FROM '{}/**/*.parquet'", folder.trim()))
+}
+
+/// The query of the manual, for any stream and measure.
+fn reference(archive: &str, stream: &str, count: &str) -> Counts {
+    let manual = include_str!("../../../../../../docs/exact.md");
+    let query = manual.split("```sql").nth(1).unwrap().split("```").next().unwrap();
+    let query = query
+        .replace("'archive/", &format!("'{archive}/"))
+        .replace("stream=events", &format!("stream={stream}"));
+    counts_of(&query.replace("2026-03-01", &date(day())).replace("sum(weight)", count))
+}
+
+/// The kind, the period, the revision, the state and the folder of each table.
+fn spark_recount(flags: &str) -> Vec<Vec<String>> {
+    let said = spark::recount(&[], flags).unwrap();
+    said.lines()
+        .filter(|line| line.contains('\t'))
+        .map(|line| line.replace("file:", "").split('\t').map(String::from).collect())
+        .collect()
+}
+
+#[test]
+fn the_job_passes_its_linters() {
+    let _turn = need(&[Service::Spark]);
+    spark::check_job().unwrap();
+}
+
+#[test]
+fn datafusion_spark_and_duckdb_agree_row_for_row() {
+    let (_turn, mut model) = (need(&[Service::Spark, Service::DuckDb]), Model::default());
+    let server = Server::start(&format!("--archive archive {ONLY_ARCHIVING}"));
+    let mut posts = Posts::default();
+    for n in 0..3_000 {
+        let post =
+            posts.post(day() - HOUR + n * 7, n % 40, &format!("#Tea{} #ÉTÉ{} and a cup", n % 9, n % 4));
+        (post["tweet_id"], post["lang"]) = (json!(n % 2_000), json!(["en", "fr"][n as usize % 2]));
+    }
+    server.send(&posts);
+    server.moderate("ban", json!({"user_id": 3}));
+    for user in 0..4 {
+        server.take(model.add(10_000, 25));
+        model.ban(&server, user);
+        server.wait_until_archived();
+    }
+    let (archive, by_users) =
+        (server.archive(), "count(DISTINCT user_id) + coalesce(sum(weight) FILTER (user_id IS NULL), 0)");
+    eventually(|| reference(&archive, "events", "sum(weight)") == model.of_day());
+
+    for (stream, flag, count) in
+        [("events", "", "sum(weight)"), ("events", "--once-per-user", by_users), ("posts", "", "sum(weight)")]
+    {
+        let (flags, truth) = (
+            format!("--archive {archive} --stream {stream} --day {} {flag}", date(day())),
+            reference(&archive, stream, count),
+        );
+        let by_spark = spark_recount(&flags).remove(0);
+        assert!(
+            by_spark[2..4] == ["1", "published"] && table(&by_spark[4]) == truth && truth.len() > 30,
+            "{flags}"
+        );
+        let ((scope, item), wanted) = truth.last_key_value().unwrap();
+        let item = String::from_iter(item.bytes().map(|byte| format!("%{byte:02x}")));
+        let query = format!(
+            "day={}&stream={stream}&scope={scope}&item_id={item}&count={}",
+            date(day()),
+            if flag.is_empty() { "events" } else { "users" }
+        );
+        assert_eq!(server.get(&format!("/v1/exact?{query}")).json()["count"], *wanted);
+        assert!(run(&format!("recount {flags}"), "").stderr.contains("revision 1, unchanged"));
+
+        std::fs::remove_dir_all(format!("{archive}/exact")).unwrap();
+        assert!(table(&run(&format!("recount {flags}"), "").stdout) == truth, "{flags}");
+        if stream == "posts" {
+            assert_eq!(spark_recount(&flags)[0][2..4], ["1", "unchanged"]);
+        }
+    }
+    assert!(
+        Service::Spark.nodes()[1..]
+            .iter()
+            .all(|worker| worker.log().unwrap().contains("Asked to launch executor"))
+    );
+}
+
+#[test]
+fn a_server_takes_up_sparks_hours_and_a_new_one_its_baselines() {
+    let (_turn, mut model) = (need(&[Service::Spark, Service::DuckDb]), Model::default());
+    let (server, hour) =
+        (Server::start(&format!("--archive archive --recount-by spark {QUICKLY}")), now() / HOUR * HOUR);
+    server.take(model.add(5_000, 2));
+    model.ban(&server, 1);
+    // At this hour of every week, and at the next, in case the clock gets there.
+    let weekly = (1..=3).flat_map(|weeks| [0, HOUR].map(|later| hour + later - weeks * 7 * DAY));
+    let weekly = weekly.flat_map(|start| {
+        (0..120)
+            .map(move |n| json!({"item_id": "news", "event_id": start + n / 2, "ts": start + n / 2 * MINUTE}))
+    });
+    server.take(Value::from_iter(weekly).to_string());
+    server.wait_until_archived();
+    eventually(|| !files_in(format!("{}/bans", server.archive())).is_empty());
+
+    let tables = spark_recount(&format!("--archive {} --day {} --baselines", server.archive(), date(day())));
+    server.has(&model.by_hours(), true);
+    server.pays(&model.of_day());
+    assert!(server.sum("audit_checked_bounds") > 0.0 && server.sum("audit_broken_bounds_total") == 0.0);
+    let means = format!(
+        "SELECT hour_of_week, weeks, mean FROM '{}/**/*.parquet' WHERE item_id = 'news'",
+        tables.last().unwrap()[4]
+    );
+    let hour_of_week = (hour / HOUR + 72) % 168;
+    assert!(duckdb::query(&means).unwrap().contains(&format!("{hour_of_week}\t3\t60.0\n")));
+
+    let new = Server::start(&format!("--archive {} --recount-by spark {QUICKLY}", server.archive()));
+    new.has(&model.by_hours(), false);
+    let baseline = |server: &Server| server.get("/v1/items/news?window=1h").json()["baseline"].as_f64();
+    eventually(|| baseline(&new) > Some(1.0) && baseline(&new) == baseline(&server));
+}
+
+#[test]
+fn spark_reads_and_publishes_on_s3() {
+    let (_turn, mut model) = (need(&[Service::Spark, Service::S3]), Model::default());
+    let archive = format!("--archive s3://{}/{}", s3::BUCKET, new_name());
+    let server = Server::start_after(&super::s3::exports(s3::URL), &format!("{archive} {ONLY_ARCHIVING}"));
+    server.take(model.add(2_000, 2));
+    server.wait_until_archived();
+    spark::recount(&spark::s3_options().unwrap(), &format!("{archive} --day {}", date(day()))).unwrap();
+    server.pays(&model.of_day());
+    assert_eq!(
+        recount_after(&super::s3::exports(s3::URL), &format!("{archive} --day {}", date(day()))),
+        model.of_day()
+    );
+    assert_eq!(server.pays(&model.of_day())["revision"], 1);
+}
+
+#[test]
+fn top_reads_what_duckdb_writes() {
+    let (_turn, file) = (need(&[Service::DuckDb]), crate::file(".parquet", ""));
+    let rows = "SELECT n % 3 AS \"Shop Id\", {'sku': 'p' || n % 2} AS product, ['a', 'b' || n % 2] AS tags, (n % 4)::DECIMAL(9, 2) AS units,
+        TIMESTAMP '2026-03-01' + INTERVAL (n) HOUR AS sold, DATE '2026-03-01' + (n // 6)::INT AS day, ('x' || n % 2)::BLOB AS raw,
+        CASE WHEN n > 1 THEN 'c' END AS coupon FROM range(12) AS numbers (n)";
+    for codec in ["snappy", "zstd", "gzip", "brotli", "lz4", "uncompressed"] {
+        duckdb::query(&format!("COPY ({rows}) TO '{}' (COMPRESSION {codec})", file.path().display()))
+            .unwrap();
+        let top = |flags: &str| crate::top(&format!("{} {flags}", file.path().display()), "").stdout;
+        assert_eq!(top("--key product.sku --weight units"), "12\tp1\n6\tp0\n");
+        assert_eq!(top("--key tags --where raw=x1"), "6\ta\n6\tb1\n");
+        assert_eq!(
+            top("--key 1 --time sold --window 2h"),
+            "2026-03-01T11:01:00Z\t1\t1\n2026-03-01T11:01:00Z\t1\t2\n"
+        );
+        assert_eq!(top("--key coupon --time day --until 2026-03-02"), "4\tc\n");
+    }
+}

@@ -101,7 +101,9 @@ class Archive:
         file.close()
         if not is_s3:
             choices = self.spark.sparkContext._gateway.new_array(self.hadoop.fs.Options.Rename, 0)  # type: ignore[union-attr]
-            self.hadoop.fs.FileContext.getFileContext(path.toUri(), self.settings).rename(path, self.path(name), choices)
+            self.hadoop.fs.FileContext.getFileContext(path.toUri(), self.settings).rename(
+                path, self.path(name), choices
+            )
 
     def event_files(self, hours: range) -> list[str]:
         """Without those that lie within a merged one."""
@@ -199,7 +201,9 @@ def totals(rows: DataFrame) -> dict[int, Json]:
     """What a revision says of its events, by `key`."""
     sums = [f.sum(name).alias(name) for name in ("counted", "repeats", "banned", "arguable")]
     has = [(f.count(column) > 0).alias(name) for name, column in [("has_ids", "event_id"), ("has_terms", "term")]]
-    found = {row.key: row.asDict() for row in rows.groupBy("key").agg(f.count("*").alias("rows"), *sums, *has).collect()}
+    found = {
+        row.key: row.asDict() for row in rows.groupBy("key").agg(f.count("*").alias("rows"), *sums, *has).collect()
+    }
     for key, source, last in rows.groupBy("key", "source").agg(f.max("position")).collect():
         name, partition = source.rsplit("/", 1)
         found[key].setdefault("reach", {}).setdefault(name, {})[partition] = last + 1
@@ -227,7 +231,12 @@ class Publisher:
 
     def is_same(self, key: int, new: Json, columns: Sequence[str]) -> bool:
         last, end = self.earlier[key][1], 3_600 * (key + self.hours)
-        if not last or datetime.fromisoformat(last["recounted_at"][:19] + "+00:00").timestamp() < end <= self.started.timestamp():
+        if (
+            not last
+            or datetime.fromisoformat(last["recounted_at"][:19] + "+00:00").timestamp()
+            < end
+            <= self.started.timestamp()
+        ):
             return False
         if self.kind == "minutes" and any(last[name] != new[name] for name in ("events", "banned_users")):
             return False
@@ -239,7 +248,9 @@ class Publisher:
     def publish(self, table: DataFrame, events: dict[int, Json], banned_users: str) -> None:
         table, columns = table.persist(), [name for name in table.columns if name != "key"]
         overall = f.when(f.col("scope") == "*" if "scope" in columns else f.lit(True), f.col("count"))
-        figures = table.groupBy("key").agg(f.count("*"), f.coalesce(f.sum(overall), f.lit(0)), f.count(overall), digest(columns))
+        figures = table.groupBy("key").agg(
+            f.count("*"), f.coalesce(f.sum(overall), f.lit(0)), f.count(overall), digest(columns)
+        )
         found = {row[0]: row[1:] for row in figures.collect()}
         parts = min(max((rows for rows, *_ in found.values()), default=0) // PART_ROWS + 1, MAX_PARTS)
         name = self.period(min(events)) if len(events) == 1 else "several"

@@ -71,7 +71,8 @@ pub fn parquet_lines(
     let builder = ParquetRecordBatchReaderBuilder::try_new(file)?;
     let names = Vec::from_iter(builder.schema().fields().iter().map(|field| field.name().as_str()));
     let named = |name: &str| {
-        let is_alike = |known: &&str| known.trim().to_lowercase() == name.to_lowercase();
+        let bare = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
+        let is_alike = |known: &&str| bare(known) == bare(name);
         names.iter().position(|&known| known == name).or_else(|| names.iter().position(is_alike))
     };
     let find = |&field: &&str| {

@@ -316,5 +316,8 @@ fn record(
     }
     recounts.due_days.insert(pin.hour.div_euclid(24));
     recounts.broken_bounds += audit.broken_bounds;
-    recounts.last_audit = (audit.checked_bounds > 0).then_some(audit).or(recounts.last_audit.take());
+    // A later audit is only of the few events that came late.
+    if audit.checked_bounds > 0 && pin.earlier.as_ref().is_none_or(|earlier| earlier.at.is_none()) {
+        recounts.last_audit = Some(audit);
+    }
 }

@@ -24,10 +24,8 @@ fn top_rising_and_send_read_the_archives_files() {
         crate::top(&format!("{} --key item_id", files[0].display()), "").stdout,
     );
     assert_eq!(crate::top("--format parquet --key 2", &bytes).stdout, one);
-    assert_eq!(
-        crate::top(&format!("{} --key item_id", crate::file("", &bytes).path().display()), "").stdout,
-        one
-    );
+    let unnamed = crate::file("", &bytes);
+    assert_eq!(crate::top(&format!("{} --key item_id", unnamed.path().display()), "").stdout, one);
     assert!(
         run(&format!("send {names} --key item_id --stream copy --to http://{}", server.address), "")
             .succeeded

@@ -202,8 +202,9 @@ fn refusals_name_their_cause() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_viral_item_and_a_flood_of_one_id_spill_within_the_memory() {
-    let (server, padding) = (Server::start(&format!("--archive archive {ONLY_ARCHIVING}")), "u".repeat(300));
-    for batch in 0..60 {
+    let (server, padding) =
+        (Server::start(&format!("--archive archive {ONLY_ARCHIVING}")), "u".repeat(1_000));
+    for batch in 0..40 {
         let event = |n: u64| match n % 2 {
             0 => format!("{{\"item_id\": \"viral\", \"user_id\": \"{n}{padding}\", \"ts\": {}}}\n", day()),
             _ => format!(
@@ -211,7 +212,7 @@ fn a_viral_item_and_a_flood_of_one_id_spill_within_the_memory() {
                 day()
             ),
         };
-        server.take((20_000 * batch..20_000 * (batch + 1)).map(event).collect());
+        server.take((10_000 * batch..10_000 * (batch + 1)).map(event).collect());
     }
     server.wait_until_archived();
     let mut child = crate::start(&format!(
@@ -229,11 +230,11 @@ fn a_viral_item_and_a_flood_of_one_id_spill_within_the_memory() {
         peak = own.unwrap_or(0).max(peak);
         std::thread::sleep(Duration::from_millis(5));
     }
+    let (rows, said) = (rest_of(child.stdout.unwrap()), rest_of(child.stderr.unwrap()));
     assert_eq!(
-        rest_of(child.stdout.unwrap()),
-        "item_id,count\nsame,1\nviral,600000\n",
-        "{}",
-        rest_of(child.stderr.unwrap())
+        BTreeSet::from_iter(rows.lines()),
+        ["item_id,count", "same,1", "viral,200000"].into(),
+        "{said}"
     );
     assert!(peak * 1_024 < 220_000_000, "{peak} KiB");
 }

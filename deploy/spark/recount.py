@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from time import sleep
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession, Window
@@ -24,8 +25,6 @@ SETTINGS = {
     # A look-up reads one row group.
     "spark.hadoop.parquet.block.size": str(4 << 20),
     "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
-    # The usual one leaves a checksum file beside each file.
-    "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
 }
 FILE = re.compile(r"day=(\d{4}-\d\d-\d\d)/hour=(\d\d)/(\d{10})-(\d{10})\.parquet")
 Json = dict[str, Any]
@@ -109,7 +108,8 @@ class Archive:
         """Without those that lie within a merged one."""
         folder, files = f"events/stream={self.stream}", []
         for day in range(hours.start // 24, (hours.stop + 23) // 24):
-            prefix, covered_from = f"day={name_of(range(24 * day, 24 * day + 24))}", {}
+            prefix = f"day={name_of(range(24 * day, 24 * day + 24))}"
+            covered_from: dict[int, int] = {}
             for name in sorted(self.sizes(f"{folder}/{prefix}"), reverse=True):
                 if not name.endswith(".parquet"):
                     continue
@@ -123,7 +123,18 @@ class Archive:
 
     def events(self, hours: range) -> DataFrame:
         """With the hour before, where a repeat's first copy may be."""
-        kept_from = self.latest(f"_commits/{self.stream}")[1].get("kept_from")
+        head = self.latest(f"_commits/{self.stream}")[1]
+        patience = 30
+        while head and self.sizes(head["staged"]):
+            if (patience := patience - 1) == 0:
+                raise RefusalError("the last commit is unfinished; start its server, or run `heyday recount`")
+            sleep(1)
+        for name in self.sizes(f"short/{self.stream}"):
+            if name.endswith("/short.json") and hour_of(name.split("/")[0]) in hours:
+                raise RefusalError(
+                    f"a server has counted more than the archive has; to go on, remove short/{self.stream}/{name}"
+                )
+        kept_from = head.get("kept_from")
         if kept_from is not None and kept_from > hours.start:
             raise RefusalError(f"the events before {name_of(range(kept_from, kept_from + 1))} are past their retention")
         wanted, earlier = range(hours.start - 1, hours.stop), None
@@ -256,6 +267,8 @@ class Publisher:
         name = self.period(min(events)) if len(events) == 1 else "several"
         folder, new = f"{self.root}/tables/{name}/{uuid.uuid4().hex}", {}
         for key, its_events in sorted(events.items()):
+            if its_events["counted"] < self.earlier[key][1].get("events", its_events)["counted"]:
+                raise RefusalError(f"the archive has lost events of {self.period(key)} since its last revision")
             _, total, items, its_digest = found.get(key, (0, 0, 0, 16 * "0"))
             revision = {
                 "version": VERSION,

@@ -12,8 +12,11 @@ use datafusion::arrow::json::WriterBuilder;
 use datafusion::arrow::json::writer::LineDelimited;
 use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use datafusion::parquet::file::metadata::RowGroupMetaData;
+use heyday_input::text::plain;
 
-const BATCH_ROWS: usize = 1_024;
+const BATCH_ROWS: i64 = 1_024;
+const BATCH_BYTES: i64 = 256 << 10;
 
 struct Lines {
     batches: ParquetRecordBatchReader,
@@ -23,14 +26,16 @@ struct Lines {
     progress: Box<dyn FnMut(usize) + Send>,
 }
 
-/// Many writers store text without saying so. What is not text becomes hex.
+/// Many writers store text without saying so. What is not text is escaped.
 fn as_text(column: &ArrayRef) -> Result<ArrayRef> {
-    let (DataType::Binary | DataType::LargeBinary | DataType::BinaryView) = column.data_type() else {
+    let kind =
+        if let DataType::Dictionary(_, values) = column.data_type() { values } else { column.data_type() };
+    if !kind.is_binary() {
         return Ok(column.clone());
-    };
+    }
     let text = |bytes: &[u8]| match str::from_utf8(bytes) {
         Ok(text) => text.to_owned(),
-        Err(_) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        Err(_) => plain(bytes, false).to_string(),
     };
     Ok(Arc::new(StringArray::from_iter(
         cast(column, &DataType::Binary)?.as_binary::<i32>().iter().map(|bytes| bytes.map(text)),
@@ -101,6 +106,15 @@ pub fn parquet_lines(
         progress((done as f64 / all).min(1.0))
     });
     let mask = ProjectionMask::roots(builder.parquet_schema(), roots);
-    let batches = builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()?;
+    let row_bytes = |group: &RowGroupMetaData| {
+        let read = group.columns().iter().enumerate().filter(|&(leaf, _)| mask.leaf_included(leaf));
+        // A dictionary makes a column smaller than its values are.
+        let bytes =
+            read.map(|(_, it)| it.uncompressed_size().max(it.unencoded_byte_array_data_bytes().unwrap_or(0)));
+        bytes.fold(0, i64::saturating_add) / group.num_rows().max(1)
+    };
+    let rows = BATCH_BYTES / builder.metadata().row_groups().iter().map(row_bytes).fold(1, i64::max);
+    let batches =
+        builder.with_projection(mask).with_batch_size(rows.clamp(1, BATCH_ROWS) as usize).build()?;
     Ok(Box::new(Lines { batches, columns, text: Cursor::default(), progress }))
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{Float32Type, Int32Type, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{Float32Type, Int32Type, SchemaRef, TimestampMicrosecondType};
 use hashbrown::{HashMap, HashSet};
 use heyday_engine::live::{Events, MAX_WEIGHT, NO_SCOPE, Verdict};
 use heyday_engine::wire::is_time;
-use heyday_store::{Action, Order, Pipeline, Policy, Progress, Record, judge, wall_clock};
+use heyday_store::{Pipeline, Policy, Progress, Record, judge, wall_clock};
 use heyday_trend::Cap;
 
 use crate::archive::{VERDICTS, schema};
@@ -50,9 +50,10 @@ pub struct Replayed {
     pub rows: u64,
     /// Of the period's hours that have events.
     pub last_hour: i64,
-    /// How many were replayed, had counts, and are older than the history.
+    /// How many were replayed, had counts, had more than the archive, and are older than the history.
     pub hours: usize,
     pub kept_hours: usize,
+    pub short_hours: usize,
     pub old_hours: usize,
 }
 
@@ -213,24 +214,46 @@ impl Replay<'_> {
         Record { arrival: wall_clock(), progress, ..Record::default() }
     }
 
-    /// The archive's bans become the folder's, unless it has its own word on those users.
-    fn take_up_bans(&self, archive: &Archive, pipeline: &Pipeline) -> Result<Vec<String>> {
-        let own = pipeline.counts.moderation(self.stream)?;
-        let known = HashSet::<&str>::from_iter(own.ban_states().map(|(user, ..)| user));
-        let new = archive.banned(self.stream)?.into_iter().filter(|user| !known.contains(user.as_str()));
-        let (actions, reason) =
-            (Vec::from_iter(new.map(|user_id| Action::Ban { user_id })), Some("it is in the archive".into()));
-        if !actions.is_empty() {
-            let order = Order { actions, reason, moderator: None };
-            pipeline.counts.check(self.stream, &order)?;
-            pipeline.feed(vec![Record {
-                stream: self.stream.into(),
-                arrival: wall_clock(),
-                order: Some(order),
-                ..Record::default()
-            }])?;
+    /// Whether the folder has counted more of an hour than the archive has.
+    fn is_short(&self, archive: &Archive, pipeline: &Pipeline, hour: i64) -> Result<bool> {
+        let (counted, was_replayed) = pipeline.shelves(|shelves, counts| {
+            let pin =
+                shelves.pin(counts, self.stream, hour, wall_clock()).context("the history is not settled")?;
+            shelves.unpin();
+            anyhow::Ok((pin.counted(shelves.history())?, pin.earlier.is_some_and(|it| it.replayed_at > 0)))
+        })??;
+        let (wanted, mut archived) = (columns(&schema(), &["verdict", "weight"]), 0u64);
+        patiently(|| {
+            archived = 0;
+            self.scan_hour(archive, hour, &wanted, |batch| {
+                // Another replay may have had other rules.
+                let counts = |verdict: Option<&str>| {
+                    was_replayed || verdict == Some(VERDICTS[Verdict::Counted as usize])
+                };
+                let rows = texts(&batch, "verdict").iter().zip(numbers(&batch, "weight").values());
+                archived = rows
+                    .filter(|&(verdict, _)| counts(verdict))
+                    .fold(archived, |sum, (_, &weight)| sum.saturating_add(weight as u64));
+                Ok(())
+            })
+        })?;
+        Ok(archived < counted)
+    }
+
+    fn scan_hour(
+        &self,
+        archive: &Archive,
+        hour: i64,
+        wanted: &SchemaRef,
+        mut visit: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        for file in archive.files(self.stream, &Period::hour(hour))? {
+            archive
+                .slices(&file.meta, |_| true)?
+                .iter()
+                .try_for_each(|slice| archive.scan(slice, wanted, &mut visit))?;
         }
-        Ok(pipeline.counts.moderation(self.stream)?.banned().map(String::from).collect())
+        Ok(())
     }
 
     /// Each hour is replayed whole or, after a crash, again. `None` if the period has no events.
@@ -247,8 +270,9 @@ impl Replay<'_> {
         hours.dedup();
         let Some(&last_hour) = hours.last() else { return Ok(None) };
         let (mut done, mut chosen) = (Replayed { last_hour, ..Replayed::default() }, Vec::new());
-        let banned = self.take_up_bans(archive, pipeline)?;
-        let banned = HashSet::from_iter(banned.iter().map(String::as_str));
+        archive.lend_bans(stream, pipeline)?;
+        let moderation = pipeline.counts.moderation(stream)?;
+        let banned = HashSet::from_iter(moderation.banned());
         pipeline.settle()?;
         let standing = pipeline.shelves(|shelves, _| shelves.standing(stream, wall_clock()))?;
         let unfinished = pipeline
@@ -268,6 +292,7 @@ impl Replay<'_> {
             match hour {
                 _ if hour < standing.oldest_hour => done.old_hours += 1,
                 _ if has_counts(hour) && !self.replaces && Some(hour) != unfinished => done.kept_hours += 1,
+                _ if has_counts(hour) && self.is_short(archive, pipeline, hour)? => done.short_hours += 1,
                 _ => chosen.push(hour),
             }
         }
@@ -285,11 +310,7 @@ impl Replay<'_> {
                 let (piece, records, cap) = (Piece::default(), Vec::new(), Cap::new(self.memory_bytes / 20));
                 let mut feeder =
                     Feeder { replay: self, pipeline, banned: &banned, cap, piece, records, rows: 0 };
-                for file in archive.files(stream, &Period::hour(hour))? {
-                    for slice in archive.slices(&file.meta, |_| true)? {
-                        archive.scan(&slice, &wanted, |batch| feeder.add(&batch))?;
-                    }
-                }
+                self.scan_hour(archive, hour, &wanted, |batch| feeder.add(&batch))?;
                 feeder.end_piece()?;
                 feeder.records.push(self.mark(NO_HOUR));
                 pipeline.feed(feeder.records)?;

@@ -174,8 +174,10 @@ impl Journal {
 
     /// Logs what a feed has read in one frame, so that its progress is stored with its counts.
     pub fn feed(&mut self, mut records: Vec<Record>, now: i64, downstream: &mut impl Downstream) -> Outcome {
-        let mut are_text = HashMap::<String, bool>::new();
-        for (record, is_text) in records.iter().filter_map(|record| Some((record, record.is_text()?))) {
+        // A stream of text may have had plain events too.
+        let (mut are_text, new) =
+            (HashMap::<String, bool>::new(), records.iter().filter(|record| !record.is_replayed));
+        for (record, is_text) in new.filter_map(|record| Some((record, record.is_text()?))) {
             let settled = self.clerk.counts.settled_as_text(&record.stream);
             if is_text != *are_text.entry_ref(&record.stream).or_insert(settled.unwrap_or(is_text)) {
                 let stream = record.stream.clone();

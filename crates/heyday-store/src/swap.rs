@@ -6,13 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use heyday_engine::live::{Bucket, Grain, Horizon, Sum, Window};
+use heyday_engine::live::{Bucket, Grain, Horizon, Sum, WORLD, Window};
 use heyday_sketch::Summary;
 
 use crate::history::{NewPack, Pack, Shelf, Writing};
 use crate::shelving::drop_before;
 use crate::{
-    Checkpoint, Checkpointer, Clock, Counts, Error, History, Moderation, Offsets, Recounted, Recounts,
+    Checkpoint, Checkpointer, Clock, Counts, Error, History, Moderation, Offsets, Recounted, Recounts, Tail,
 };
 
 /// A stream as of the last checkpoint.
@@ -69,6 +69,16 @@ impl Pin {
 
     pub fn has_debits(&self) -> bool {
         self.packs.iter().any(|pack| pack.is_debit)
+    }
+
+    /// The weight that the rules are known to have counted, before repeats and bans.
+    pub fn counted(&self, history: &History) -> Result<u64, Error> {
+        let is_live =
+            |pack: &&Pack| pack.bucket.grain == Grain::Hour && !pack.is_debit && !pack.is_recounted();
+        let claims =
+            history.claims(&Vec::from_iter(self.packs.iter().filter(is_live).copied()))?.unwrap_or_default();
+        Ok(self.earlier.as_ref().map_or(0, |it| it.counted)
+            + claims.get(WORLD).map_or(0, |claim| claim.total))
     }
 
     /// Visits, bucket by bucket, each scope's live summary as readers get it, and what bans have taken out of it.
@@ -128,16 +138,18 @@ impl Checkpointer {
         }
     }
 
-    /// Keeps an hour's packs as they are until the next call. `None` if the last checkpoint fell within a frame, or
+    /// Keeps an hour's packs as they are until the next call. `None` if the last checkpoint fell within a frame or before this start, or
     /// the stream has no clock yet.
     pub fn pin(&mut self, counts: &Counts, stream: &str, hour: i64, wall_clock: i64) -> Option<Pin> {
         let (account, now) = (self.ledger.streams.get(stream)?, self.now_of(stream, wall_clock)?);
         let (shelf, mark) = (self.shelf(stream), Some(self.committed).filter(|mark| mark.records == 0)?);
         let mut cut = self.ledger.offsets.clone();
         cut.retain(|source, _| source.starts_with(&format!("kafka:{stream}:")));
-        cut.extend(
-            counts.tail.iter().map(|tail| (tail.source(), BTreeMap::from([(0, mark.position as i64)]))),
-        );
+        if let Some((source, start)) = counts.tail.as_ref().map(Tail::run) {
+            // The cut takes earlier runs whole, and after a crash their last events are in no pack yet.
+            (mark.position >= start).then_some(())?;
+            cut.insert(source, BTreeMap::from([(0, mark.position as i64)]));
+        }
         self.pinned = Some((stream.into(), hour));
         Some(Pin {
             stream: stream.into(),
@@ -187,22 +199,20 @@ impl Checkpointer {
         })
     }
 
-    /// `recounted` must come bucket by bucket. Returns false, having changed nothing, if a ban has taken counts out
-    /// of the hour since the pin.
+    /// `recounted` must come bucket by bucket. What a ban has taken out since the pin comes back until the next recount,
+    /// as if the ban had followed the swap.
     pub fn swap<E: From<Error>>(
         &mut self,
         counts: &Counts,
         pin: &Pin,
         recounted: impl Iterator<Item = Result<(Bucket, String, Summary), E>>,
         note: impl FnOnce(&mut Recounts),
-    ) -> Result<bool, E> {
-        let is_pinned = |pack: &Pack| pin.packs.iter().any(|pinned| pinned.id == pack.id);
-        if packs_of(&self.shelf(&pin.stream), pin.hour).any(|pack| pack.is_debit && !is_pinned(&pack)) {
-            return Ok(false);
-        }
+    ) -> Result<(), E> {
         self.amend(counts, &pin.stream, |writing, shelf| {
             drop_before(writing, shelf, pin.horizon)?;
-            drop_packs(writing, shelf, &pin.packs)?;
+            let debits = packs_of(shelf, pin.hour).filter(|pack| pack.is_debit);
+            let old = Vec::from_iter(debits.chain(pin.packs.iter().copied()));
+            drop_packs(writing, shelf, &old)?;
             let (horizon, mut open) = (shelf.horizon, None);
             for part in recounted.map(Some).chain([None]) {
                 let part = part.transpose()?;
@@ -221,7 +231,7 @@ impl Checkpointer {
         })?;
         counts.revise();
         self.history.clean_up(self.settings.history_bytes).ok();
-        Ok(true)
+        Ok(())
     }
 
     /// Empties an hour for a replay. All that was logged of it must be in the last checkpoint.

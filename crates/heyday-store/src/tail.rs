@@ -1,5 +1,6 @@
 //! The part of the log that the archive has yet to take. It is not trimmed, and when it is long, writes are refused.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -24,6 +25,9 @@ struct Bookmark {
     position: u64,
     /// Whether the folder was last served without the archive.
     is_paused: bool,
+    /// For each archive and stream, a commit that it has had.
+    #[serde(default)]
+    commits: BTreeMap<String, u64>,
 }
 
 impl Bookmark {
@@ -72,6 +76,7 @@ impl Tail {
             runs: Vec::new(),
             position,
             is_paused: false,
+            commits: BTreeMap::new(),
         });
         bookmark.is_paused = false;
         bookmark.runs.push((name, if bookmark.runs.is_empty() { position } else { u64::MAX }));
@@ -128,9 +133,15 @@ impl Tail {
         self.bookmark.lock().folder.clone()
     }
 
-    /// What the archive calls this start's part of the log.
-    pub(crate) fn source(&self) -> String {
-        format!("log:{}", self.bookmark.lock().runs.last().expect("this start has one").0)
+    /// What the archive calls this start's part of the log, and where that begins.
+    pub(crate) fn run(&self) -> (String, u64) {
+        let bookmark = self.bookmark.lock();
+        bookmark.runs.last().map(|(name, start)| (format!("log:{name}"), *start)).expect("this start has one")
+    }
+
+    /// What [`advance`](Self::advance) was last told of this place, or 0.
+    pub fn last_commit(&self, place: &str) -> u64 {
+        self.bookmark.lock().commits.get(place).copied().unwrap_or(0)
     }
 
     /// The source and the positions of the oldest run that has anything left.
@@ -150,9 +161,10 @@ impl Tail {
         log::each_frame(&*self.disk, positions, visit)
     }
 
-    /// Lets go of what lies before this position.
-    pub fn advance(&self, position: u64) -> Result<(), Error> {
+    /// Lets go of what lies before this position, which some commits now hold.
+    pub fn advance(&self, position: u64, commits: BTreeMap<String, u64>) -> Result<(), Error> {
         let mut bookmark = Bookmark { position, ..self.bookmark.lock().clone() };
+        bookmark.commits.extend(commits);
         let done = bookmark.runs.partition_point(|&(_, start)| start <= position).saturating_sub(1);
         bookmark.runs.drain(..done);
         bookmark.save(&*self.disk)?;

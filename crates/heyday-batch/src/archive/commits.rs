@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail, ensure};
 use heyday_store::Offsets;
 use object_store::ObjectMeta;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::parquet::Joiner;
@@ -19,6 +20,7 @@ use super::{Archive, Chunk, files};
 const VERSION: u64 = 1;
 /// Older commits are deleted. A writer that slept through so many finds its number free again, and has to notice.
 const KEPT_COMMITS: u64 = 16;
+const UPLOADS_AT_ONCE: usize = 8;
 const MAX_TRIES: usize = 200;
 /// Each start of a server is a source.
 const MAX_LOG_SOURCES: usize = 1_000;
@@ -156,11 +158,22 @@ impl Archive {
     ) -> Result<bool> {
         let (stage, mut hours) = (Stage::new(stream), BTreeMap::<i64, Vec<Vec<u8>>>::new());
         chunks.into_iter().for_each(|(hour, bytes)| hours.entry(hour).or_default().push(bytes));
-        for (hour, chunks) in hours {
-            let mut file = Joiner::new(self.objects.upload(stage.path(hour)))?;
-            chunks.into_iter().try_for_each(|chunk| file.add(chunk.into()))?;
-            file.finish()?;
-        }
+        // An import has a small file for each of many hours.
+        let (helpers, hours) = ((hours.len() / 8).min(UPLOADS_AT_ONCE), Mutex::new(hours));
+        let upload = || {
+            while let Some((hour, chunks)) = { hours.lock().pop_first() } {
+                let mut file = Joiner::new(self.objects.upload(stage.path(hour)))?;
+                chunks.into_iter().try_for_each(|chunk| file.add(chunk.into()))?;
+                file.finish()?;
+            }
+            anyhow::Ok(())
+        };
+        std::thread::scope(|scope| {
+            let helpers = Vec::from_iter((0..helpers).map(|_| scope.spawn(upload)));
+            helpers
+                .into_iter()
+                .fold(upload(), |outcome, helper| outcome.and(helper.join().expect("it does not panic")))
+        })?;
         self.commit(stream, stage, |head| {
             for (source, offsets) in to {
                 let at = |all: &Offsets, partition| {

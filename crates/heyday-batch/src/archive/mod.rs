@@ -11,19 +11,21 @@ mod settings;
 mod tests;
 mod upkeep;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use datafusion::arrow::array::{AsArray, RecordBatch, StringArray};
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
-use heyday_store::{Progress, Record};
+use heyday_store::{Action, Order, Pipeline, Progress, Record, wall_clock};
 
 pub(crate) use self::commits::{Head, read_versioned};
 pub(crate) use self::files::File;
 pub(crate) use self::parquet::{footer, has_values, to_bytes};
 pub(crate) use self::rows::{Sorter, VERDICTS, schema};
+use crate::Period;
 use crate::objects::Objects;
+use crate::period::read_hour;
 
 /// What Kafka takes by default, less a footer and a row.
 const WORKER_CHUNK_BYTES: usize = 500_000;
@@ -52,6 +54,29 @@ impl Archive {
         format!("{}/{path}", self.objects.address.trim_end_matches('/'))
     }
 
+    /// Says whether a server has counted more of an hour than the archive has.
+    pub(crate) fn set_short(&self, stream: &str, hour: i64, is_short: bool) -> Result<()> {
+        let folder = format!("short/{stream}/{}", Period::hour(hour));
+        match is_short {
+            true => self.objects.put(&format!("{folder}/short.json"), br#"{"version":1}"#.into()),
+            false => self.objects.delete(&self.objects.list(&folder)?),
+        }
+    }
+
+    pub(crate) fn check_whole(&self, stream: &str, period: &Period) -> Result<()> {
+        for folder in
+            self.objects.list(&format!("short/{stream}"))?.iter().filter_map(|file| file.location.parent())
+        {
+            let name = folder.filename().unwrap_or_default();
+            ensure!(
+                read_hour(name, Period::HOUR_NAME).is_none_or(|hour| !period.0.contains(&hour)),
+                "a server has counted more of {name} than the archive has; to go by the archive anyway, remove {}",
+                self.address_of(folder.as_ref())
+            );
+        }
+        Ok(())
+    }
+
     pub fn streams(&self) -> Result<Vec<String>> {
         let folders = self.objects.folders("events")?;
         Ok(folders
@@ -72,6 +97,26 @@ impl Archive {
             anyhow::Ok(users)
         };
         read().with_context(|| self.address_of(&bans_path(stream)))
+    }
+
+    /// Bans its users in a folder too, unless that has its own word on them.
+    pub(crate) fn lend_bans(&self, stream: &str, pipeline: &Pipeline) -> Result<()> {
+        let (users, own) = (self.banned(stream)?, pipeline.counts.moderation(stream)?);
+        let known = BTreeSet::from_iter(own.ban_states().map(|(user, ..)| user));
+        let new = users.into_iter().filter(|user| !known.contains(user.as_str()));
+        let actions = Vec::from_iter(new.map(|user_id| Action::Ban { user_id }));
+        if !actions.is_empty() {
+            let order = Order { actions, reason: Some("it is in the archive".into()), moderator: None };
+            pipeline.counts.check(stream, &order)?;
+            let record = Record {
+                stream: stream.into(),
+                arrival: wall_clock(),
+                order: Some(order),
+                ..Record::default()
+            };
+            pipeline.feed(vec![record]).and_then(|_| pipeline.settle())?;
+        }
+        Ok(())
     }
 
     pub(crate) fn set_banned<'a>(&self, stream: &str, users: impl Iterator<Item = &'a str>) -> Result<()> {

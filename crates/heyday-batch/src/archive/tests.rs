@@ -6,7 +6,6 @@ use heyday_store::Offsets;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::*;
-use crate::Period;
 use crate::period::hour_of;
 
 const HOUR: i64 = 3_600_000_000;
@@ -137,7 +136,7 @@ fn rows_read_back_exactly_and_in_order_before_and_after_a_merge() {
     assert!(rows_in(&archive) == rows);
 
     archive.keep_up("s", Some(2), 9, Duration::ZERO).unwrap();
-    rows.retain(|&(hour, _)| hour >= 2);
+    rows.retain(|&(hour, _)| hour >= 1);
     assert!(rows_in(&archive) == rows && archive.head("s").unwrap().kept_from == Some(2));
 }
 

@@ -40,7 +40,8 @@ impl Archive {
         let head = self.head(stream)?;
         self.objects.sweep(&format!("_staged/{stream}"), STAGED_AGE, |folder| folder == head.staged)?;
         let mut hours = self.hours_in(stream, &files::stream_folder(stream))?;
-        let kept = hours.split_off(&kept_from.max(head.kept_from).unwrap_or(i64::MIN));
+        // The hour before stays, to tell which of the first hour's events are repeats.
+        let kept = hours.split_off(&kept_from.max(head.kept_from).map_or(i64::MIN, |first| first - 1));
         // The mark comes first, so that nobody takes what is left of an hour for all of it.
         let mark = |head: &mut super::Head| {
             head.kept_from = head.kept_from.max(kept_from);

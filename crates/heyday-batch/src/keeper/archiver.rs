@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use heyday_store::{Counts, Offsets, Record, Tail};
 
 use super::{Keeper, rest};
-use crate::archive::Sorter;
+use crate::archive::{Head, Sorter};
 
 /// So much of the log is archived at once, however soon that is.
 const PROMPT_BYTES: u64 = 64 << 20;
@@ -24,6 +24,8 @@ struct Intake {
     from: Offsets,
     to: Offsets,
     is_from_kafka: bool,
+    /// The number of the commit that `from` is of.
+    commit: u64,
 }
 
 impl Intake {
@@ -115,6 +117,17 @@ impl Keeper {
         counts.streams().iter().try_for_each(|(stream, _)| self.archive_bans(counts, stream))
     }
 
+    /// A folder that is not mounted looks like a new archive.
+    pub(super) fn head(&self, stream: &str, tail: &Tail) -> Result<Head> {
+        let (head, known) = (self.archive.head(stream)?, tail.last_commit(&self.archive.address_of(stream)));
+        ensure!(
+            head.number >= known,
+            "the archive had commit {known} of `{stream}`, and is now at {}; bring it back, or give a new --archive",
+            head.number
+        );
+        Ok(head)
+    }
+
     fn has_new_bans(&self, counts: &Counts) -> bool {
         let known = self.ban_changes.lock();
         known.iter().any(|(stream, &known)| counts.moderation(stream).is_ok_and(|it| it.ban_changes != known))
@@ -123,12 +136,11 @@ impl Keeper {
     /// Bans that this folder knows nothing of stay.
     pub(super) fn archive_bans(&self, counts: &Counts, stream: &str) -> Result<()> {
         let (mut known, moderation) = (self.ban_changes.lock(), counts.moderation(stream)?);
-        match known.get(stream) {
-            Some(&changes) if changes == moderation.ban_changes => return Ok(()),
-            Some(_) => {}
-            // This finishes a commit that a crash cut short.
-            None => drop(self.archive.head(stream)?),
+        if known.get(stream) == Some(&moderation.ban_changes) {
+            return Ok(());
         }
+        // At a start, this also finishes a commit that a crash cut short.
+        self.head(stream, counts.tail.as_ref().expect("it has an archive"))?;
         if moderation.has_bans() {
             let before = self.archive.banned(stream)?;
             let mut users = BTreeSet::from_iter(before.iter().map(String::as_str));
@@ -164,14 +176,16 @@ impl Keeper {
                     return Ok(false);
                 }
                 if !intakes.contains_key(&record.stream) {
-                    let (sorter, from) = (
-                        Sorter::new(CHUNK_BYTES.min(max_bytes / 4))?,
-                        self.archive.head(&record.stream)?.offsets,
-                    );
-                    intakes.insert(
-                        record.stream.clone(),
-                        Intake { sorter, from, to: Offsets::new(), is_from_kafka: false },
-                    );
+                    let (sorter, head) =
+                        (Sorter::new(CHUNK_BYTES.min(max_bytes / 4))?, self.head(&record.stream, tail)?);
+                    let intake = Intake {
+                        sorter,
+                        from: head.offsets,
+                        to: Offsets::new(),
+                        is_from_kafka: false,
+                        commit: head.number,
+                    };
+                    intakes.insert(record.stream.clone(), intake);
                 }
                 let intake = intakes.get_mut(&record.stream).expect("it was just made");
                 last_offset = record.offsets.last();
@@ -186,15 +200,19 @@ impl Keeper {
             }
             anyhow::Ok(bytes(&intakes) < max_bytes)
         })?;
+        let commits = intakes
+            .iter()
+            .map(|(stream, it)| (self.archive.address_of(stream), it.commit + u64::from(!it.to.is_empty())));
+        let commits = commits.collect();
         if is_stored && self.store(intakes, tail)? {
-            tail.advance(end)?;
+            tail.advance(end, commits)?;
         }
         Ok(())
     }
 
     fn store(&self, intakes: BTreeMap<String, Intake>, tail: &Tail) -> Result<bool> {
         let mut is_stored = true;
-        for (stream, Intake { sorter, from, to, is_from_kafka }) in intakes {
+        for (stream, Intake { sorter, from, to, is_from_kafka, .. }) in intakes {
             let replica = is_from_kafka.then(|| tail.folder());
             is_stored &= to.is_empty()
                 || self.archive.append(&stream, sorter.finish()?, &from, &to, replica.as_deref())?;

@@ -10,6 +10,7 @@ pub(super) struct Metrics {
     pub archive_failures: Counter,
     pub recounts: Family<Labels<2>, Counter>,
     pub recount_failures: Counter,
+    pub missed: Family<Labels<1>, Counter>,
     pub waiting_hours: Family<Labels<1>, Gauge>,
     pub short_hours: Family<Labels<1>, Gauge>,
 }
@@ -31,6 +32,11 @@ impl Metrics {
             "recount_waiting_hours",
             "Closed hours that wait for a recount",
             self.waiting_hours.clone(),
+        );
+        registry.register(
+            "audit_missed_weight",
+            "Weight in the archive that the live counts lacked",
+            self.missed.clone(),
         );
         let help = "Hours that cannot be recounted, because the archive lacks events";
         registry.register("recount_short_hours", help, self.short_hours.clone());

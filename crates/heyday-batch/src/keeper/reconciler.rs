@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use heyday_engine::live::{Grain, WORLD};
+use heyday_engine::live::Grain;
 use heyday_store::{
     Audit, Clock, Disk, History, Offsets, Pin, Pipeline, Recounted, Recounts, Standing, wall_clock,
 };
@@ -30,6 +30,7 @@ struct Reconciler<'a> {
     stream: String,
     schedule: Schedule,
     short_hours: BTreeSet<i64>,
+    has_begun: bool,
 }
 
 pub(super) fn run(keeper: &Keeper, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) {
@@ -38,9 +39,17 @@ pub(super) fn run(keeper: &Keeper, pipeline: &Pipeline, disk: &dyn Disk, is_over
     loop {
         let mut pause = tick;
         for (stream, _) in pipeline.counts.streams() {
-            let (schedule, short_hours) = Default::default();
-            let new =
-                Reconciler { keeper, pipeline, disk, is_over, stream: stream.clone(), schedule, short_hours };
+            let (schedule, short_hours, has_begun) = Default::default();
+            let new = Reconciler {
+                keeper,
+                pipeline,
+                disk,
+                is_over,
+                stream: stream.clone(),
+                schedule,
+                short_hours,
+                has_begun,
+            };
             match all.entry(stream.clone()).or_insert(new).step() {
                 _ if is_over.load(Ordering::SeqCst) => return,
                 Ok(false) => {}
@@ -66,6 +75,11 @@ impl Reconciler<'_> {
     /// Does one piece of work, and says whether there was any.
     fn step(&mut self) -> Result<bool> {
         let (routine, stream, metrics) = (&self.keeper.routine, self.stream.clone(), &self.keeper.metrics);
+        if !self.has_begun {
+            // Days go by the archive's bans, so a new folder's hours must too.
+            self.keeper.archive.lend_bans(&stream, self.pipeline)?;
+            self.has_begun = true;
+        }
         let standing = self.pipeline.shelves(|shelves, _| shelves.standing(&stream, wall_clock()))?;
         let Some(mut now) = standing.now else { return Ok(false) };
         if let Some(feed) = routine.feeds.iter().find(|feed| feed.stream() == stream) {
@@ -125,7 +139,9 @@ impl Reconciler<'_> {
         let (archive, stream, rest) =
             (&self.keeper.archive, self.stream.clone(), 12 * self.keeper.routine.delay);
         self.schedule.tables = archive.hours_by_minute(&stream)?;
-        if archive.head(&stream)?.number == 0 {
+        if self.keeper.head(&stream, self.pipeline.counts.tail.as_ref().expect("it has an archive"))?.number
+            == 0
+        {
             return Ok(());
         }
         self.keeper.delegate(Task::Upkeep { stream, kept_from, open_from, rest }, self.is_over)
@@ -188,7 +204,7 @@ impl Reconciler<'_> {
             rest(ARCHIVE_PATIENCE, self.is_over, is_archived) && is_archived(),
             "the log is not archived yet"
         );
-        let head = keeper.archive.head(stream)?;
+        let head = keeper.head(stream, tail)?;
         let has_workers =
             revision.is_none() && head.offsets.keys().any(|source| source.starts_with("chunks:"));
         let earlier = pin.earlier.clone().unwrap_or_default();
@@ -200,24 +216,13 @@ impl Reconciler<'_> {
         };
 
         for tries in 1.. {
-            let (errand, mut counted) = (Errand::new(keeper)?, earlier.counted);
-            let mut writer = errand.writer()?;
-            let is_whole = pin.each_live(
-                &History::open(self.disk)?,
-                &self.pipeline.counts,
-                |bucket, scope, published, taken| {
-                    counted += if (bucket.grain, scope) == (Grain::Hour, WORLD) {
-                        published.total() + taken.total()
-                    } else {
-                        0
-                    };
-                    anyhow::Ok(
-                        [published, taken]
-                            .iter()
-                            .try_for_each(|summary| writer.add(bucket, scope, summary))?,
-                    )
-                },
-            )?;
+            let (errand, history) = (Errand::new(keeper)?, History::open(self.disk)?);
+            let (mut writer, counted) = (errand.writer()?, pin.counted(&history)?);
+            let is_whole =
+                pin.each_live(&history, &self.pipeline.counts, |bucket, scope, published, taken| {
+                    writer.add(bucket, scope, &published)?;
+                    anyhow::Ok(writer.add(bucket, scope, &taken)?)
+                })?;
             if !is_whole {
                 break;
             }
@@ -237,13 +242,24 @@ impl Reconciler<'_> {
             });
             match (errand.run(writer, task, self.is_over)?, revision) {
                 ((Outcome::Recounted { totals, audit, has_other_bans }, parts), _) => {
-                    self.report(&audit)?;
+                    if audit.missed > 0
+                        && (pin.has_live_packs() || earlier.at.is_some())
+                        && earlier.replayed_at == 0
+                    {
+                        let why = "the archive has events of that hour that the live counts lacked";
+                        tracing::warn!(stream, hour = %period, weight = audit.missed, "{why}");
+                        keeper
+                            .metrics
+                            .missed
+                            .get_or_create(&[("stream", stream.into())])
+                            .inc_by(audit.missed);
+                    }
+                    self.report(&audit).and_then(|()| keeper.archive.set_short(stream, pin.hour, false))?;
                     let note =
                         |recounts: &mut _| record(recounts, pin, (totals, audit), revision, has_other_bans);
-                    let is_swapped =
-                        self.pipeline.shelves(|shelves, counts| shelves.swap(counts, pin, parts, note))??;
-                    is_swapped.then(|| self.count("hour"));
-                    return Ok(is_swapped);
+                    self.pipeline.shelves(|shelves, counts| shelves.swap(counts, pin, parts, note))??;
+                    self.count("hour");
+                    return Ok(true);
                 }
                 ((Outcome::Ahead, _), _) => break,
                 (_, Some(revision)) => {
@@ -256,7 +272,12 @@ impl Reconciler<'_> {
                 }
                 ((outcome, _), None) => {
                     if let (Outcome::Short(weight), true) = (outcome, self.short_hours.insert(pin.hour)) {
-                        tracing::warn!(stream, hour = %period, weight, "the archive lacks events of that hour, so it stays as it was counted");
+                        let why = "the server has counted more of that hour than the archive has, so it is not recounted";
+                        tracing::warn!(stream, hour = %period, weight, "{why}");
+                        keeper
+                            .archive
+                            .set_short(stream, pin.hour, true)
+                            .inspect_err(|_| _ = self.short_hours.remove(&pin.hour))?;
                     }
                     break;
                 }
@@ -285,8 +306,8 @@ impl Reconciler<'_> {
             rank_error,
             "recounted"
         );
-        if broken_bounds > 0 || missed > 0 {
-            tracing::error!(stream, hour, broken_bounds, missed, "the live counts did not match the archive");
+        if broken_bounds > 0 {
+            tracing::error!(stream, hour, broken_bounds, "the live counts did not match the archive");
         }
         let report = serde_json::json!({
             "version": 1, "stream": stream, "hour": hour, "checked_bounds": checked_bounds, "broken_bounds": broken_bounds,

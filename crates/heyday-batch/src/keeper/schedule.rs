@@ -9,7 +9,7 @@ use crate::Period;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(6 * 3_600);
 /// Work that comes up again waits this many times as long as it took.
-const REST_PER_WORK: u32 = 10;
+const REST_PER_WORK: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {
@@ -81,15 +81,19 @@ impl Schedule {
             has_waited(Work::Hour(hour), delay) || recounts.hours.get(&hour).is_some_and(|it| it.is_due)
         };
         let mut hours = Vec::from_iter(outlook.waiting().filter(is_ready).filter(|_| outlook.recounts));
-        // New hours go in order, so that `reconciled_until` leaves no gaps. Corrections begin with the newest.
-        hours.sort_by_key(|&hour| if outlook.is_new(hour) { (0, hour) } else { (1, -hour) });
+        // New hours go first, so that `reconciled_until` leaves no gaps. Late events change the next hour too, so they go in
+        // order. What a ban has touched begins with the newest.
+        hours.sort_by_key(|&hour| (!outlook.is_new(hour), live_hours.get(&hour).ok_or(-hour).copied()));
         let days = recounts.due_days.iter().copied().filter(|&day| {
             let (its, is_overdue) = (Period::day(day).0, has_waited(Work::Day(day), 12 * delay));
             let is_settled = outlook
                 .waiting()
                 .filter(|hour| its.contains(hour))
                 .all(|hour| is_overdue && !outlook.is_new(hour));
-            outlook.recounts && outlook.hours.start <= its.start && its.end <= outlook.hours.end && is_settled
+            outlook.recounts
+                && outlook.hours.start.max(outlook.standing.oldest_hour) <= its.start
+                && its.end <= outlook.hours.end
+                && is_settled
         });
 
         let bans = (moderation.ban_changes > recounts.ban_changes).then_some(Work::Bans);

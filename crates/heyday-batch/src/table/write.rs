@@ -150,7 +150,8 @@ impl Archive {
         })
     }
 
-    /// Recounts a period without the archive's banned users. It fails if the rules had counted less than `least_counted`.
+    /// Recounts a period without the archive's banned users. It fails if the rules had counted less than `least_counted`, or
+    /// than for the last revision.
     pub fn recount(
         &self,
         stream: &str,
@@ -164,6 +165,9 @@ impl Archive {
         for _ in 0..TRIES {
             // It is read before the events, so that older counts can never follow newer ones.
             let last = self.table(stream, count, period, None)?;
+            let least_counted =
+                last.as_ref().map_or(0, |last| last.revision.events.counted).max(least_counted);
+            self.check_whole(stream, period)?;
             let (banned, cut, live_from) = (self.banned(stream)?, None, None);
             let ask = Ask {
                 stream: stream.into(),

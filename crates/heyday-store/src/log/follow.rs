@@ -14,7 +14,7 @@ pub(crate) fn each_frame<E: From<Error>>(
     let (segments, mut position, mut bytes) = (Segment::all(disk)?, positions.start, Vec::new());
     if let Some(first) = segments.first().filter(|first| first.start > position) {
         let bytes = first.start - position;
-        tracing::error!(
+        tracing::warn!(
             bytes,
             "some of the log was trimmed while there was no archive, so that may lack some events"
         );

@@ -18,7 +18,7 @@ fn take(store: &Store) -> Option<(String, Vec<Record>)> {
         all.extend(records);
         Ok::<_, Error>(true)
     });
-    tail.advance(end.unwrap()).unwrap();
+    tail.advance(end.unwrap(), BTreeMap::new()).unwrap();
     Some((source, all))
 }
 
@@ -88,7 +88,7 @@ impl Store {
     }
 
     /// As if a recount had found only so many of `a`.
-    fn swap(&mut self, pin: &Pin, count: u64) -> Result<bool, Error> {
+    fn swap(&mut self, pin: &Pin, count: u64) -> Result<(), Error> {
         let summary =
             Summary::from_entries(count, 0, [Entry { key: b"a", lower: count, upper: count }]).unwrap();
         let parts = Grain::ALL.map(|grain| Ok((grain.bucket_of(START), "*".into(), summary.clone())));
@@ -127,7 +127,7 @@ fn events_that_come_during_or_after_a_recount_still_count() {
     }
     store.write_as("bob", "a", 1);
     assert_eq!(store.state(), (23, None));
-    assert!(store.swap(&pin, 7).unwrap());
+    store.swap(&pin, 7).unwrap();
     assert_eq!(store.state(), (20, Some(true)));
     let mut store = store.reopen(&disk, &archiving());
     store.checkpoint();
@@ -139,22 +139,23 @@ fn events_that_come_during_or_after_a_recount_still_count() {
         Ok::<_, Error>(())
     };
     assert!(pin.each_live(store.history().unwrap(), &store.stages.counts, note).unwrap());
-    assert!(live == [13, 13] && store.swap(&pin, 19).unwrap());
+    assert!(live == [13, 13] && store.swap(&pin, 19).is_ok());
     assert_eq!(store.state(), (19, Some(false)));
 }
 
 #[test]
-fn a_ban_stops_a_recount_that_is_under_way_and_takes_nothing_from_one_that_is_done() {
+fn a_ban_takes_nothing_from_a_recount_that_is_under_way_or_done() {
     let (_, mut store) = closed_hour();
     store.write_as("bob", "a", 4);
     let pin = store.pin();
     store.order(Action::Ban { user_id: "bob".into() }).unwrap();
     store.checkpoint();
-    assert!(!store.swap(&pin, 12).unwrap());
     assert_eq!(store.state(), (10, None));
+    store.swap(&pin, 12).unwrap();
+    assert_eq!(store.state(), (12, Some(true)));
 
     let pin = store.pin();
-    assert!(pin.banned == ["bob"] && store.swap(&pin, 8).unwrap());
+    assert!(pin.banned == ["bob"] && store.swap(&pin, 8).is_ok());
     store.order(Action::Ban { user_id: "ann".into() }).unwrap();
     store.checkpoint();
     assert_eq!(store.state(), (8, Some(true)));
@@ -175,4 +176,14 @@ fn a_crash_at_any_step_of_a_swap_leaves_the_old_packs_or_the_new() {
             return assert!(is_swapped && steps > 2);
         }
     }
+}
+
+#[test]
+fn after_a_crash_nothing_is_pinned_until_the_replayed_events_are_in_packs() {
+    let (disk, mut store) = closed_hour();
+    store.checkpoint();
+    store.write_as("bob", "a", 100);
+    let mut store = store.reopen(&disk, &archiving());
+    assert!(store.stages.checkpointer.pin(&store.stages.counts, "events", START / HOUR, store.now).is_none());
+    assert_eq!(store.pin().counted(store.history().unwrap()).unwrap(), 110);
 }

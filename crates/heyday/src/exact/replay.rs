@@ -74,14 +74,19 @@ pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
     outcome
 }
 
-fn report(stream: &str, &Replayed { rows, hours, kept_hours, old_hours, .. }: &Replayed) {
+fn report(stream: &str, &Replayed { rows, hours, kept_hours, short_hours, old_hours, .. }: &Replayed) {
     note(format_args!("`{stream}`: replayed {} rows of {hours} hours", grouped(rows)));
     if kept_hours > 0 {
         note(format_args!("passed over {kept_hours} hours that have counts; --replace replays those too"));
     }
+    if short_hours > 0 {
+        note(format_args!(
+            "passed over {short_hours} hours of which the folder has counted more than the archive has"
+        ));
+    }
     if old_hours > 0 {
         note(format_args!(
-            "passed over {old_hours} hours that are older than the history; give a longer --history, or --clock event"
+            "passed over {old_hours} hours that are older than the folder's history; a new folder takes them with a longer --history, or --clock event"
         ));
     }
 }

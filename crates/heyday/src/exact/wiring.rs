@@ -10,7 +10,7 @@ use heyday_batch::{Archive, Keeper, Period, Routine};
 use heyday_engine::live::Grain;
 use heyday_input::{Spec, TimeFormat};
 use heyday_server::{Counting, Stores};
-use heyday_store::wall_clock;
+use heyday_store::{Clock, wall_clock};
 
 use super::flags::{PeriodFlags, Recounter};
 use super::{ArchiveFlag, ArchiveFlags};
@@ -99,6 +99,10 @@ pub fn add_keeper(flags: &ArchiveFlags, file: &ConfigFile, counting: &mut Counti
     ensure!(
         flags.archive_retention.is_none_or(|micros| micros >= 48 * HOUR),
         "--archive-retention must be at least 2d"
+    );
+    ensure!(
+        flags.archive_retention.is_none() || counting.settings.clock == Clock::Wall,
+        "--archive-retention needs the wall clock, since one event can move the event clock on by years"
     );
     let by_users = file.streams.iter().filter(|(_, stream)| stream.once_per_user);
     let routine = Routine {

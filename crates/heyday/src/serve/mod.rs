@@ -13,6 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use heyday_engine::live::Retention;
 use heyday_server::{Config, Counting, JwtKeys, Tokens, Verifier};
 use heyday_store::{Clock, Settings};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 pub use self::file::{ConfigFile, read_text};
 pub use self::flags::{
@@ -79,9 +81,12 @@ pub fn begin(flags: &ProcessFlags, memory_bytes: usize) {
     memory::give_back_near(memory_bytes);
     let messages = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(flags.message_level);
     let messages = messages.with_target(false).log_internal_errors(false);
+    // It tells of every retry, and the archiver of the outcome.
+    let filter =
+        Targets::new().with_default(flags.message_level).with_target("object_store", tracing::Level::WARN);
     match flags.message_format.map_or(io::stderr().is_terminal(), |format| format == MessageFormat::Text) {
-        true => messages.init(),
-        false => messages.json().flatten_event(true).init(),
+        true => messages.finish().with(filter).init(),
+        false => messages.json().flatten_event(true).finish().with(filter).init(),
     }
 }
 

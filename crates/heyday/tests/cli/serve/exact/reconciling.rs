@@ -139,6 +139,15 @@ fn an_hour_that_the_archive_lacks_events_of_keeps_its_counts_and_pays_nothing() 
     server.get(&format!("/v1/exact?day={}", date(day()))).refuses(404, "not been recounted");
     let list = server.get(&format!("/v1/trending?window=1h&at={}", day() + HOUR)).json();
     assert_eq!(list["total"], total(&model.counts(day()..day() + HOUR, true, false), "*"));
+    server.kill();
+    let (archive, data) = (server.folder.path().join("another"), server.data());
+    let said = |command: String| {
+        run(&format!("{command} --archive {} --day {}", archive.display(), date(day())), "").stderr
+    };
+    assert!(said("recount".into()).contains("more of"));
+    assert!(
+        said(format!("replay --replace --data {}", data.display())).contains("more than the archive has")
+    );
 }
 
 #[test]
@@ -152,4 +161,19 @@ fn scopes_past_the_limit_are_not_taken_for_wrong_bounds() {
     server.get("/v1/trending?window=7d&category=4").refuses(404, "--max-scopes");
     server.once(&format!("/v1/exact?day={}&item_id=a&category=4", date(day())), |reply| reply["count"] == 10);
     assert_eq!(server.sum("audit_broken_bounds_total"), 0.0);
+}
+
+#[test]
+fn events_that_a_crash_left_out_of_the_last_checkpoint_count_once() {
+    let mut server = Server::start(&format!("--archive archive {ONLY_ARCHIVING}"));
+    let event = |weight: u64| json!({"item_id": "a", "weight": weight, "ts": day()}).to_string();
+    server.take(event(1));
+    server.checkpoint();
+    server.take(event(100));
+    server.flags = "--archive archive --recount-delay 1s --checkpoint-every 1h".into();
+    server.restart();
+    assert_eq!(
+        server.once("/v1/trending?window=7d", |list| list["reconciled_until"].is_string())["total"],
+        101
+    );
 }

@@ -152,22 +152,48 @@ fn a_stop_archives_the_rest_and_a_start_without_the_archive_may_not_lose_any() {
 
 #[test]
 fn days_past_their_retention_go_and_are_never_recounted_from_what_is_left() {
-    let (mut model, mut server) =
-        (Model::default(), Server::start(&format!("--clock event --archive archive {QUICKLY}")));
-    let [old, new] =
-        [day() - 5 * DAY, day() + DAY + HOUR].map(|time| json!({"item_id": "a", "ts": time}).to_string());
-    server.take(old + &model.add(500, 5) + &new);
-    let path = format!("/v1/exact?day={}&item_id=a", date(day() - 5 * DAY));
-    server.once(&path, |reply| reply["count"] == 1);
-    server.flags += " --archive-retention 3d";
+    let (mut server, midnight) =
+        (Server::start(&format!("--archive archive {QUICKLY}")), (now() / DAY - 5) * DAY);
+    let event = |id: u64, time: i64| json!({"item_id": "a", "event_id": id, "ts": midnight + time});
+    server.take(json!([event(1, -DAY), event(2, -1), event(2, 1), event(3, 2)]).to_string());
+    let path = format!("/v1/exact?day={}&item_id=a", date(midnight - DAY));
+    server.once(&path, |reply| reply["count"] == 2);
+    server.flags += &format!(" --archive-retention {}s", now() - midnight - DAY / 2);
     server.restart();
     eventually(|| {
-        files_in(format!("{}/events/stream=events/day={}", server.archive(), date(day() - 5 * DAY)))
+        files_in(format!("{}/events/stream=events/day={}/hour=00", server.archive(), date(midnight - DAY)))
             .is_empty()
     });
-    let ran = run(&format!("recount --archive {} --day {}", server.archive(), date(day() - 5 * DAY)), "");
-    assert!(!ran.succeeded && ran.stderr.contains("past their retention"), "{}", ran.stderr);
-    assert!(server.get(&path).json()["count"] == 1 && recount_day(&server.archive()) == model.of_day());
+    let recount =
+        |time| run(&format!("recount --archive {} --day {} --output csv", server.archive(), date(time)), "");
+    assert!(
+        recount(midnight - DAY).stderr.contains("past their retention")
+            && server.get(&path).json()["count"] == 2
+    );
+    assert_eq!(recount(midnight).stdout, "item_id,count\na,1\n");
+    assert!(
+        refusal(&format!("--archive {} --archive-retention 3d --clock event", server.archive()))
+            .contains("wall clock")
+    );
+}
+
+#[test]
+fn an_archive_that_has_lost_a_file_or_gone_is_not_taken_for_the_truth() {
+    let mut model = Model::default();
+    let server = archived(&mut model, 500);
+    let (archive, away) = (server.archive(), server.folder.path().join("away"));
+    std::fs::rename(&archive, &away).unwrap();
+    server.take(model.add(500, 26));
+    eventually(|| server.metric("archive_failures_total") > 0.0);
+    std::fs::rename(&away, &archive).unwrap();
+    server.wait_until_archived();
+    assert_eq!(recount_day(&archive), model.of_day());
+    std::fs::remove_dir_all(format!("{archive}/events/stream=events/day={}/hour=05", date(day()))).unwrap();
+    assert!(
+        run(&format!("recount --archive {archive} --day {}", date(day())), "")
+            .stderr
+            .contains("has lost events")
+    );
 }
 
 #[test]

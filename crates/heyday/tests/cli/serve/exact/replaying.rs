@@ -18,6 +18,7 @@ fn a_day_in_an_empty_folder_has_the_same_totals_and_proven_leaders() {
     let mut posts = Posts::default();
     posts.spread(day(), DAY, 300, "#Tea time");
     (0..9).for_each(|n| _ = posts.post(day() + n, "eve", "#Spam and the"));
+    server.post("stream=posts", json!({"item_id": "#plain", "ts": day()}).to_string());
     server.send(&posts);
     eventually(|| !files_in(format!("{}/bans", server.archive())).is_empty());
     server.wait_until_archived();

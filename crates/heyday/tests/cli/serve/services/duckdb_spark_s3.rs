@@ -129,7 +129,8 @@ fn a_server_takes_up_sparks_hours_and_a_new_one_its_baselines() {
     assert!(duckdb::query(&means).unwrap().contains(&format!("{hour_of_week}\t3\t60.0\n")));
 
     let new = Server::start(&format!("--archive {} --recount-by spark {QUICKLY}", server.archive()));
-    new.has(&model.by_hours(), false);
+    new.has(&model.by_hours(), true);
+    assert_eq!(new.get("/v1/moderation/rules?stream=events").json()["banned"], json!(["1"]));
     let baseline = |server: &Server| server.get("/v1/items/news?window=1h").json()["baseline"].as_f64();
     eventually(|| baseline(&new) > Some(1.0) && baseline(&new) == baseline(&server));
 }

@@ -27,6 +27,9 @@ use crate::{Archive, Count, Means, Period, Totals};
 /// More than a server can be set to count.
 const MAX_SCOPES: usize = 250_000;
 
+/// It gets a scope, an item, its exact count, and what the live path counted of it.
+type Visit<'a> = dyn FnMut(&str, &[u8], u64, u64) + 'a;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hour {
     pub stream: String,
@@ -200,7 +203,7 @@ impl Hour {
         (live, mut auditor): (&BTreeMap<String, Live>, Option<Auditor<'_>>),
         audit: &mut Audit,
     ) -> Result<BTreeMap<String, Leaders>> {
-        let each = |visit: &mut dyn FnMut(&str, &[u8], u64, u64)| {
+        let each = |visit: &mut Visit<'_>| {
             piles.read(pile).try_for_each(|rows| {
                 each_row(&rows?, |from| {
                     let (scope, item, count, live) =

@@ -1,6 +1,5 @@
 //! Deciding what each row adds to the exact counts, and what it added to the live ones.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -137,11 +136,7 @@ impl Sifter<'_> {
     pub fn finish(mut self) -> Result<Totals> {
         for (source, origin) in self.origins.0.iter().filter(|(_, origin)| origin.reach > 0) {
             let (name, partition) = split(source);
-            self.totals
-                .reach
-                .entry(name.into())
-                .or_insert_with(BTreeMap::new)
-                .insert(partition, origin.reach);
+            self.totals.reach.entry(name.into()).or_default().insert(partition, origin.reach);
         }
         self.items.finish().and(self.ids.finish()).map(|()| self.totals)
     }

@@ -146,22 +146,17 @@ fn duckdb_of(archive: &str, has_places: bool, table: &str) -> Result<(f64, f64, 
 pub fn recount() -> Result<()> {
     build("full")?;
     Service::DuckDb.install()?;
-    for has_places in [false, true] {
+    for (has_places, rounds) in [(false, 3), (true, 1)] {
         let (archive, theirs) = (archive_of(100_000_000, has_places)?, format!("{FOLDER}/duckdb.parquet"));
-        let (mut peaks, mut its_peaks, mut ours) = (Vec::new(), Vec::new(), String::new());
-        let keep = |peaks: &mut Vec<f64>, (seconds, peak, said)| {
-            peaks.push(peak);
-            (seconds, said)
-        };
-        let [own, its, ratio] = race(
-            || {
-                Ok(recount_of(&archive)
-                    .map(|run| keep(&mut peaks, run))
-                    .map(|(seconds, said)| (seconds, ours = said))?
-                    .0)
-            },
-            || Ok(keep(&mut its_peaks, duckdb_of(&archive, has_places, &theirs)?).0),
-        )?;
+        let (mut runs, mut ours) = (Vec::new(), String::new());
+        for _ in 0..rounds {
+            let ((own, peak, table), (its, its_peak, _)) =
+                (recount_of(&archive)?, duckdb_of(&archive, has_places, &theirs)?);
+            runs.push([own, peak, its, its_peak, its / own]);
+            ours = table;
+        }
+        let [own, peak, its, its_peak, ratio] =
+            std::array::from_fn(|at| median(runs.iter().map(|run| run[at])));
         let figures = |table: &str| {
             duckdb::query(&format!(
                 "SELECT count(*), sum(count), bit_xor(hash(item_id, scope, count)) FROM '{table}'"
@@ -169,8 +164,7 @@ pub fn recount() -> Result<()> {
         };
         let rows = figures(&format!("{}/*.parquet", ours.trim()))?;
         ensure!(rows == figures(&theirs)?, "the tables differ");
-        let (rows, [peak, its_peak]) =
-            (rows.split('\t').next().context("no rows")?, [peaks, its_peaks].map(median));
+        let rows = rows.split('\t').next().context("no rows")?;
         let name = if has_places { "in 551 places" } else { "overall" };
         println!(
             "{name}, {rows} rows: {own:.1} s in {peak:.0} MB, against DuckDB's {its:.1} s in {its_peak:.0} MB: {ratio:.2}x as fast"
@@ -179,7 +173,7 @@ pub fn recount() -> Result<()> {
     Ok(())
 }
 
-/// It needs 80 GB of disk.
+/// It needs 60 GB of disk.
 pub fn billion() -> Result<()> {
     build("full")?;
     let archive = archive_of(1_000_000_000, false)?;

@@ -40,7 +40,7 @@ fn workers_archive_through_kills_and_an_outage_and_a_ban_then_takes_counts_back(
     let (_turn, topic, mut model) = (need(&[Service::Kafka]), Topic::new(4), Model::default());
     let server = Server::start(&format!("{} --archive archive {QUICKLY}", topic.summaries("events")));
     let worker = || topic.worker("events", &format!("--archive {} --archive-every 1s", server.archive()));
-    let mut workers = vec![worker(), worker()];
+    let mut workers = [worker(), worker()];
     produce(&topic, &mut model, 3_000);
     server.has(&model.by_hours(), true);
 
@@ -54,10 +54,10 @@ fn workers_archive_through_kills_and_an_outage_and_a_ban_then_takes_counts_back(
         list["total"].as_u64() > Some(before) && list["recount_pending"] == true
     });
     std::fs::remove_file(&staged).unwrap();
-    for round in 0..2 {
+    for killed in &mut workers {
         produce(&topic, &mut model, 2_000);
         std::thread::sleep(Duration::from_millis(700));
-        workers[round] = worker();
+        *killed = worker();
     }
     server.has(&model.by_hours(), true);
     model.ban(&server, 11);

@@ -116,17 +116,14 @@ impl Relay {
 fn listings_of_several_pages_are_read_whole() {
     let (_turn, relay) = (need(&[Service::S3]), Relay::start());
     let server = Server::start_after(&relay.prelude, &format!("{} {ONLY_ARCHIVING}", relay.archive()));
-    server.take(
-        (0..1_100).map(|hour| format!("{}\n", json!({"item_id": "a", "ts": day() - hour * HOUR}))).collect(),
-    );
+    let mut model = Model::default();
+    server.take(model.add(1_000, 3));
     server.wait_until_archived();
-    relay.watch.lock().unwrap().pages = 0;
-    let period = format!("--since {} --until {}", date(day() - 200 * DAY), date(day() + DAY));
-    assert_eq!(
-        recount_after(&relay.prelude, &format!("{} {period}", relay.archive())),
-        [(("*".into(), "a".into()), 1_100)].into()
-    );
-    assert!(relay.watch.lock().unwrap().pages > 0 && relay.files("_staged/") == 0);
+    // These push the later hours' files to the second page.
+    let others =
+        format!("/{}/events/stream%3Devents/day%3D{}/hour%3D01/0-[1-1000].txt", relay.prefix, date(day()));
+    call(&others, &["-X", "PUT", "-d", ""]).unwrap();
+    assert!(relay.recount() == model.of_day() && relay.watch.lock().unwrap().pages > 0);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Prometheus metrics. No label holds an item or a scope, so the number of series is fixed by the streams.
 
+mod archive;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -8,7 +10,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use heyday_engine::live::Verdict;
-use heyday_store::{Counts, ListName, Written, wall_clock};
+use heyday_store::{ListName, Written, wall_clock};
 use heyday_trend::{Omission, Signal};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -162,7 +164,7 @@ pub(crate) async fn scrape(app: &App) -> Registry {
         register_stats(store, &mut registry);
         register_streams(store, &mut registry).await;
         register_rules(store, &mut registry);
-        register_archive(&store.pipeline.counts, &mut registry);
+        archive::register(&store.pipeline.counts, &mut registry);
     }
     registry
 }
@@ -259,57 +261,6 @@ fn register_rules(store: &Store, registry: &mut Registry) {
     registry.register("cap_forgotten_pairs", help, ConstCounter::new(held_back.forgotten_pairs));
     let help = "Memory for spellings, samples and signs of abuse";
     registry.register("evidence_bytes", help, ConstGauge::new(counts.recall.memory_bytes() as f64));
-}
-
-fn register_archive(counts: &Counts, registry: &mut Registry) {
-    let Some(tail) = &counts.tail else { return };
-    registry.register(
-        "unarchived_bytes",
-        "The part of the log that waits for the archive",
-        ConstGauge::new(tail.bytes() as f64),
-    );
-    registry.register(
-        "unarchived_limit_bytes",
-        "Past this, writes are refused",
-        ConstGauge::new(tail.max_bytes() as f64),
-    );
-    let (broken, weights) = (Family::<Labels<1>, Counter>::default(), Gauges::<2>::default());
-    let gauges = [
-        ("audit_hour_seconds", "The start of the hour that was audited last"),
-        ("audit_checked_bounds", "How many bounds that audit checked"),
-        ("audit_precision_ratio", "How much of that hour's live top 100 belonged there"),
-        ("audit_rank_error_ratio", "How far its items were from their true ranks on average, over 100"),
-    ]
-    .map(|(name, help)| (name, help, Gauges::<1>::default()));
-    for (stream, _) in counts.streams() {
-        let (label, (bounds, audit)) = (
-            ("stream", stream.clone()),
-            counts.recounts(&stream, |it| (it.broken_bounds, it.last_audit.clone())),
-        );
-        broken.get_or_create(&[label.clone()]).inc_by(bounds);
-        let Some(audit) = audit else { continue };
-        let [precision, rank_error] =
-            [audit.precision_ppm, audit.rank_error_ppm].map(|ppm| f64::from(ppm) / 1e6);
-        for ((.., gauge), value) in gauges.iter().zip([
-            audit.hour as f64 * 3_600.0,
-            audit.checked_bounds as f64,
-            precision,
-            rank_error,
-        ]) {
-            gauge.get_or_create(&[label.clone()]).set(value);
-        }
-        for (part, weight) in [
-            ("counted", audit.counted),
-            ("repeats", audit.repeats),
-            ("banned", audit.banned),
-            ("missed", audit.missed),
-        ] {
-            weights.get_or_create(&[label.clone(), ("part", part.into())]).set(weight as f64);
-        }
-    }
-    registry.register("audit_broken_bounds", "Live bounds that a recount showed to be wrong", broken);
-    registry.register("audit_weight", "What the rules counted in that hour, and some parts of it", weights);
-    gauges.into_iter().for_each(|(name, help, gauge)| registry.register(name, help, gauge));
 }
 
 async fn register_streams(store: &Store, registry: &mut Registry) {

@@ -1,21 +1,19 @@
-//! From the archive's rows back to the log's records, and through a store.
-
-use std::collections::BTreeMap;
+//! From the archive's rows back to the log's records.
 
 use anyhow::{Context, Result};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{Float32Type, Int32Type, SchemaRef, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{Float32Type, Int32Type, TimestampMicrosecondType};
 use hashbrown::{HashMap, HashSet};
 use heyday_engine::live::{Events, MAX_WEIGHT, NO_SCOPE, Verdict};
 use heyday_engine::wire::is_time;
-use heyday_store::{Pipeline, Policy, Progress, Record, judge, wall_clock};
+use heyday_store::{Pipeline, Record, judge, wall_clock};
 use heyday_trend::Cap;
 
-use crate::archive::{VERDICTS, schema};
-use crate::recount::{columns, numbers, patiently, texts};
-use crate::{Archive, Period};
+use super::Replay;
+use crate::archive::VERDICTS;
+use crate::recount::{numbers, texts};
 
-const COLUMNS: [&str; 11] = [
+pub(super) const COLUMNS: [&str; 11] = [
     "ts",
     "item_id",
     "weight",
@@ -31,31 +29,6 @@ const COLUMNS: [&str; 11] = [
 /// What an item may add to one scope's counts, beside its key.
 const ROW_BYTES: usize = 432;
 const GROUP_ROWS: usize = 50_000;
-/// In the ledger, the hour that is being replayed.
-const NO_HOUR: i64 = i64::MIN;
-
-pub struct Replay<'a> {
-    pub stream: &'a str,
-    pub period: Period,
-    /// With this, the bot filter and the cap decide anew.
-    pub policy: Option<&'a Policy>,
-    /// Otherwise an hour that has counts is passed over.
-    pub replaces: bool,
-    pub memory_bytes: usize,
-    pub progress: &'a dyn Fn(usize, usize),
-}
-
-#[derive(Default)]
-pub struct Replayed {
-    pub rows: u64,
-    /// Of the period's hours that have events.
-    pub last_hour: i64,
-    /// How many were replayed, had counts, had more than the archive, and are older than the history.
-    pub hours: usize,
-    pub kept_hours: usize,
-    pub short_hours: usize,
-    pub old_hours: usize,
-}
 
 /// The events of one record.
 #[derive(Default)]
@@ -113,7 +86,7 @@ impl Piece {
     }
 }
 
-struct Feeder<'a> {
+pub(super) struct Feeder<'a> {
     replay: &'a Replay<'a>,
     pipeline: &'a Pipeline,
     banned: &'a HashSet<&'a str>,
@@ -123,8 +96,21 @@ struct Feeder<'a> {
     rows: u64,
 }
 
-impl Feeder<'_> {
-    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+impl<'a> Feeder<'a> {
+    pub fn new(replay: &'a Replay<'a>, pipeline: &'a Pipeline, banned: &'a HashSet<&'a str>) -> Self {
+        let (piece, records, rows) = Default::default();
+        Self { replay, pipeline, banned, cap: Cap::new(replay.memory_bytes / 20), piece, records, rows }
+    }
+
+    /// Logs the rest together with this record, and returns the number of rows.
+    pub fn finish(mut self, last: Record) -> Result<u64> {
+        self.end_piece()?;
+        self.records.push(last);
+        self.pipeline.feed(self.records)?;
+        Ok(self.rows)
+    }
+
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let [items, verdicts, users, ids, scopes, spellings] =
             ["item_id", "verdict", "user_id", "event_id", "scopes", "spelling"]
                 .map(|name| texts(batch, name));
@@ -201,123 +187,5 @@ impl Feeder<'_> {
             self.pipeline.feed(std::mem::take(&mut self.records))?;
         }
         Ok(())
-    }
-}
-
-impl Replay<'_> {
-    fn source(&self) -> String {
-        format!("replay:{}", self.stream)
-    }
-
-    fn mark(&self, hour: i64) -> Record {
-        let progress = Some(Progress { source: self.source(), offsets: BTreeMap::from([(0, hour)]) });
-        Record { arrival: wall_clock(), progress, ..Record::default() }
-    }
-
-    /// Whether the folder has counted more of an hour than the archive has.
-    fn is_short(&self, archive: &Archive, pipeline: &Pipeline, hour: i64) -> Result<bool> {
-        let (counted, was_replayed) = pipeline.shelves(|shelves, counts| {
-            let pin =
-                shelves.pin(counts, self.stream, hour, wall_clock()).context("the history is not settled")?;
-            shelves.unpin();
-            anyhow::Ok((pin.counted(shelves.history())?, pin.earlier.is_some_and(|it| it.replayed_at > 0)))
-        })??;
-        let (wanted, mut archived) = (columns(&schema(), &["verdict", "weight"]), 0u64);
-        patiently(|| {
-            archived = 0;
-            self.scan_hour(archive, hour, &wanted, |batch| {
-                // Another replay may have had other rules.
-                let counts = |verdict: Option<&str>| {
-                    was_replayed || verdict == Some(VERDICTS[Verdict::Counted as usize])
-                };
-                let rows = texts(&batch, "verdict").iter().zip(numbers(&batch, "weight").values());
-                archived = rows
-                    .filter(|&(verdict, _)| counts(verdict))
-                    .fold(archived, |sum, (_, &weight)| sum.saturating_add(weight as u64));
-                Ok(())
-            })
-        })?;
-        Ok(archived < counted)
-    }
-
-    fn scan_hour(
-        &self,
-        archive: &Archive,
-        hour: i64,
-        wanted: &SchemaRef,
-        mut visit: impl FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
-        for file in archive.files(self.stream, &Period::hour(hour))? {
-            archive
-                .slices(&file.meta, |_| true)?
-                .iter()
-                .try_for_each(|slice| archive.scan(slice, wanted, &mut visit))?;
-        }
-        Ok(())
-    }
-
-    /// Each hour is replayed whole or, after a crash, again. `None` if the period has no events.
-    pub fn run(&self, archive: &Archive, pipeline: &Pipeline) -> Result<Option<Replayed>> {
-        let stream = self.stream;
-        let kept_from = archive.head(stream)?.kept_from.unwrap_or(i64::MIN);
-        let mut hours = Vec::from_iter(
-            archive
-                .files(stream, &self.period)?
-                .iter()
-                .map(|file| file.hour)
-                .filter(|&hour| hour >= kept_from),
-        );
-        hours.dedup();
-        let Some(&last_hour) = hours.last() else { return Ok(None) };
-        let (mut done, mut chosen) = (Replayed { last_hour, ..Replayed::default() }, Vec::new());
-        archive.lend_bans(stream, pipeline)?;
-        let moderation = pipeline.counts.moderation(stream)?;
-        let banned = HashSet::from_iter(moderation.banned());
-        pipeline.settle()?;
-        let standing = pipeline.shelves(|shelves, _| shelves.standing(stream, wall_clock()))?;
-        let unfinished = pipeline
-            .counts
-            .offsets()
-            .get(&self.source())
-            .and_then(|it| it.get(&0).copied())
-            .filter(|&hour| hour != NO_HOUR);
-        if let Some(hour) = unfinished.filter(|hour| !hours.contains(hour)) {
-            hours.insert(0, hour);
-        }
-        let has_counts = |hour| {
-            standing.live_hours.contains(&hour)
-                || standing.recounts.hours.get(&hour).is_some_and(|it| it.at.is_some())
-        };
-        for hour in hours {
-            match hour {
-                _ if hour < standing.oldest_hour => done.old_hours += 1,
-                _ if has_counts(hour) && !self.replaces && Some(hour) != unfinished => done.kept_hours += 1,
-                _ if has_counts(hour) && self.is_short(archive, pipeline, hour)? => done.short_hours += 1,
-                _ => chosen.push(hour),
-            }
-        }
-
-        let wanted = columns(&schema(), &COLUMNS);
-        for (number, &hour) in chosen.iter().enumerate() {
-            (self.progress)(number, chosen.len());
-            let mut is_empty = !has_counts(hour);
-            done.rows += patiently(|| {
-                pipeline.feed(vec![self.mark(hour)])?;
-                if !std::mem::take(&mut is_empty) {
-                    pipeline.settle()?;
-                }
-                pipeline.shelves(|shelves, counts| shelves.clear(counts, stream, hour))??;
-                let (piece, records, cap) = (Piece::default(), Vec::new(), Cap::new(self.memory_bytes / 20));
-                let mut feeder =
-                    Feeder { replay: self, pipeline, banned: &banned, cap, piece, records, rows: 0 };
-                self.scan_hour(archive, hour, &wanted, |batch| feeder.add(&batch))?;
-                feeder.end_piece()?;
-                feeder.records.push(self.mark(NO_HOUR));
-                pipeline.feed(feeder.records)?;
-                Ok(feeder.rows)
-            })?;
-        }
-        pipeline.settle()?;
-        Ok(Some(Replayed { hours: chosen.len(), ..done }))
     }
 }

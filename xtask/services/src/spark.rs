@@ -105,7 +105,13 @@ pub fn recount(options: &[String], arguments: &str) -> Result<String> {
     let settings = [
         "spark.ui.enabled=false",
         "spark.log.level=WARN",
-        "spark.sql.shuffle.partitions=4",
+        // Tests are over before compiling would pay.
+        "spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.sql.codegen.wholeStage=false",
+        "spark.sql.sources.parallelPartitionDiscovery.threshold=10000",
+        "spark.locality.wait=0",
+        "spark.sql.shuffle.partitions=2",
         "spark.cores.max=2",
         "spark.scheduler.minRegisteredResourcesRatio=1",
     ];

@@ -23,7 +23,6 @@ pub struct StreamConfig {
     /// Whether its Kafka topic has posts.
     pub posts: bool,
     /// Whether its days are recounted by users too.
-    #[cfg_attr(not(feature = "exact"), expect(dead_code))]
     pub once_per_user: bool,
     max_bot_score: Option<f32>,
     per_user: Option<u16>,

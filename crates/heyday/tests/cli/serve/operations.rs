@@ -48,8 +48,10 @@ fn every_route_of_the_description_answers_as_described() {
     let (description, token) =
         (server.get("/openapi.json").json(), people::signed("shared", json!({"sub": 1, "exp": now() + 600})));
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 20);
-    for (path, methods) in paths {
+    assert_eq!(paths.len(), 21);
+    // Its own tests have an archive.
+    server.get("/v1/exact?day=2026-03-01").refuses(404, "--archive");
+    for (path, methods) in paths.iter().filter(|(path, _)| *path != "/v1/exact") {
         for (method, operation) in methods.as_object().unwrap() {
             let body = match &**path {
                 "/v1/moderation/{action}" => r#"{"term": "b"}"#,

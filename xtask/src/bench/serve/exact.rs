@@ -138,9 +138,11 @@ fn duckdb_of(archive: &str, has_places: bool, table: &str) -> Result<(f64, f64, 
     let settings = format!(
         "SET memory_limit = '2GB'; SET temp_directory = '{FOLDER}/duckdb'; SET preserve_insertion_order = false"
     );
-    measure(&duckdb::command(&format!(
+    let command = duckdb::command(&format!(
         "{settings}; SET enable_progress_bar = false; COPY ({counts}) TO '{table}'"
-    )))
+    ));
+    // It now and then runs out of memory, and only a run that ends is timed.
+    measure(&command).or_else(|_| measure(&command)).or_else(|_| measure(&command))
 }
 
 pub fn recount() -> Result<()> {

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -63,7 +64,8 @@ impl Stage {
     }
 }
 
-fn number_of(file: &ObjectMeta) -> Option<u64> {
+/// Of a commit or a revision.
+pub(crate) fn number_of<T: FromStr>(file: &ObjectMeta) -> Option<T> {
     file.location.filename()?.strip_suffix(".json")?.parse().ok()
 }
 

@@ -19,7 +19,7 @@ use datafusion::arrow::array::{AsArray, RecordBatch, StringArray};
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use heyday_store::{Action, Order, Pipeline, Progress, Record, wall_clock};
 
-pub(crate) use self::commits::{Head, read_versioned};
+pub(crate) use self::commits::{Head, number_of, read_versioned};
 pub(crate) use self::files::File;
 pub(crate) use self::parquet::{footer, has_values, to_bytes};
 pub(crate) use self::rows::{Sorter, VERDICTS, schema};

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use heyday_store::{Counts, Offsets, Record, Tail};
 
-use super::{Keeper, rest};
+use super::{Keeper, rest, tail_of};
 use crate::archive::{Head, Sorter};
 
 /// So much of the log is archived at once, however soon that is.
@@ -74,7 +74,7 @@ impl Intake {
 
 impl Keeper {
     pub(super) fn archive_until(&self, counts: &Counts, is_over: &AtomicBool) {
-        let (tail, mut failures) = (counts.tail.as_ref().expect("it has an archive"), 0);
+        let (tail, mut failures) = (tail_of(counts), 0);
         loop {
             self.is_hurried.store(false, Ordering::SeqCst);
             let is_due = || {
@@ -109,7 +109,7 @@ impl Keeper {
 
     /// Archives the bans, and what is in the log now.
     pub(super) fn archive_all(&self, counts: &Counts, is_over: &AtomicBool) -> Result<()> {
-        let (_archiving, tail) = (self.archiving.lock(), counts.tail.as_ref().expect("it has an archive"));
+        let (_archiving, tail) = (self.archiving.lock(), tail_of(counts));
         let end = tail.positions().end;
         while tail.positions().start < end && !is_over.load(Ordering::SeqCst) {
             self.archive_some(tail)?;
@@ -140,7 +140,7 @@ impl Keeper {
             return Ok(());
         }
         // At a start, this also finishes a commit that a crash cut short.
-        self.head(stream, counts.tail.as_ref().expect("it has an archive"))?;
+        self.head(stream, tail_of(counts))?;
         if moderation.has_bans() {
             let before = self.archive.banned(stream)?;
             let mut users = BTreeSet::from_iter(before.iter().map(String::as_str));

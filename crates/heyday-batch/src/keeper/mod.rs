@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use heyday_store::{Chore, Counts, Disk, Feed, Pipeline};
+use heyday_store::{Chore, Counts, Disk, Feed, Pipeline, Tail};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
@@ -48,6 +48,10 @@ pub struct Keeper {
     ban_changes: Mutex<BTreeMap<String, u64>>,
     /// Held while the log is being archived.
     archiving: Mutex<()>,
+}
+
+fn tail_of(counts: &Counts) -> &Tail {
+    counts.tail.as_ref().expect("a keeper's store has an archive")
 }
 
 /// Waits until `is_due` or for so long, and says false if the server is stopping.

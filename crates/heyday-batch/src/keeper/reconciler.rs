@@ -12,7 +12,7 @@ use heyday_store::{
 
 use super::child::Errand;
 use super::schedule::{Outlook, Schedule, Work};
-use super::{Keeper, rest};
+use super::{Keeper, rest, tail_of};
 use crate::hour::{Hour, Outcome};
 use crate::job::Task;
 use crate::period::hour_of;
@@ -139,9 +139,7 @@ impl Reconciler<'_> {
         let (archive, stream, rest) =
             (&self.keeper.archive, self.stream.clone(), 12 * self.keeper.routine.delay);
         self.schedule.tables = archive.hours_by_minute(&stream)?;
-        if self.keeper.head(&stream, self.pipeline.counts.tail.as_ref().expect("it has an archive"))?.number
-            == 0
-        {
+        if self.keeper.head(&stream, tail_of(&self.pipeline.counts))?.number == 0 {
             return Ok(());
         }
         self.keeper.delegate(Task::Upkeep { stream, kept_from, open_from, rest }, self.is_over)
@@ -197,7 +195,7 @@ impl Reconciler<'_> {
 
     fn recount_pinned(&mut self, pin: &Pin, revision: Option<u32>) -> Result<bool> {
         let (keeper, stream, period) = (self.keeper, &*pin.stream, Period::hour(pin.hour));
-        let tail = self.pipeline.counts.tail.as_ref().expect("it has an archive");
+        let tail = tail_of(&self.pipeline.counts);
         let is_archived = || tail.positions().start >= pin.position;
         keeper.is_hurried.fetch_or(!is_archived(), Ordering::SeqCst);
         ensure!(

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
 pub use self::write::Published;
-use crate::archive::read_versioned;
+use crate::archive::{number_of, read_versioned};
 use crate::period::read_hour;
 use crate::recount::{Slice, columns, numbers, texts};
 use crate::{Archive, Period, Totals};
@@ -77,10 +77,6 @@ pub struct Table {
     pub(crate) revision: Revision,
 }
 
-fn number_of(file: &ObjectMeta) -> Option<u32> {
-    file.location.filename()?.strip_suffix(".json")?.parse().ok()
-}
-
 impl Archive {
     /// By default the latest revision.
     pub(crate) fn table(
@@ -91,7 +87,7 @@ impl Archive {
         number: Option<u32>,
     ) -> Result<Option<Table>> {
         let folder = format!("{}/revisions/{period}", count.folder(stream));
-        let Some(latest) = self.objects.list(&folder)?.iter().filter_map(number_of).max() else {
+        let Some(latest) = self.objects.list(&folder)?.iter().filter_map(number_of::<u32>).max() else {
             return Ok(None);
         };
         let (number, archive) = (number.unwrap_or(latest), self.clone());

@@ -118,3 +118,21 @@ pub fn parquet_lines(
         builder.with_projection(mask).with_batch_size(rows.clamp(1, BATCH_ROWS) as usize).build()?;
     Ok(Box::new(Lines { batches, columns, text: Cursor::default(), progress }))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn long_rows_are_read_a_few_at_a_time() {
+        let texts = StringArray::from_iter_values(std::iter::repeat_n("x".repeat(100_000), 100));
+        let batch = RecordBatch::try_from_iter([("text", Arc::new(texts) as _)]).unwrap();
+        let (mut file, (sender, shares)) = (tempfile::tempfile().unwrap(), std::sync::mpsc::channel());
+        file.write_all(&crate::archive::to_bytes(batch.schema(), [Ok(batch)]).unwrap()).unwrap();
+        let mut lines = parquet_lines(file, &[], move |share| sender.send(share).unwrap()).unwrap();
+        assert_eq!(io::copy(&mut lines, &mut io::sink()).unwrap(), 100 * 100_012);
+        assert_eq!(shares.try_iter().count(), 50);
+    }
+}

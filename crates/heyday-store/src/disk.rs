@@ -36,17 +36,22 @@ impl dyn Disk + '_ {
         move |cause| Error::Io { file: self.path(name), cause }
     }
 
-    /// A crash leaves the old file or the new.
-    pub(crate) fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+    /// `write` fills an empty file. A crash leaves the old one or the new.
+    pub(crate) fn replace<T>(
+        &self,
+        name: &str,
+        write: impl FnOnce(&mut dyn File) -> io::Result<T>,
+    ) -> Result<T, Error> {
         let new = format!("{name}.new");
-        let write = |mut file: Box<dyn File>| {
-            file.set_len(0).and_then(|()| file.write_at(0, bytes)).and_then(|()| file.sync())
+        let replace = || {
+            let mut file = self.open(&new)?;
+            let outcome = file.set_len(0).and_then(|()| write(&mut *file))?;
+            file.sync()?;
+            drop(file);
+            self.rename(&new, name).and_then(|()| self.sync()).map(|()| outcome)
         };
-        self.open(&new)
-            .and_then(write)
-            .and_then(|()| self.rename(&new, name))
-            .and_then(|()| self.sync())
-            .map_err(self.blame(name))
+        // On a full disk, the log needs the room more.
+        replace().inspect_err(|_| drop(self.remove(&new))).map_err(self.blame(name))
     }
 
     pub(crate) fn files(&self) -> Result<Vec<(String, u64)>, Error> {

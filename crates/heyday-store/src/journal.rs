@@ -107,10 +107,10 @@ pub fn open<D: Downstream>(
         tracing::warn!(file, bytes, "cutting off a torn write at the end of the log");
     }
     warden.go_on_from(end.position, now);
-    clerk.counts.tail.iter().try_for_each(|tail| tail.begin(end.position))?;
+    clerk.counts.tail.iter().for_each(|tail| tail.begin(end.position));
     let mut log = Log::new(disk, end, &clerk.settings, now);
     // On a full disk, reads can still be served. The next write tries again.
-    log.prepare(now).ok();
+    clerk.counts.tail.iter().try_for_each(Tail::prepare).and_then(|()| log.prepare(now)).ok();
     Ok((Journal { log, clerk, warden, frame: Vec::new() }, downstream))
 }
 
@@ -280,7 +280,10 @@ impl Journal {
         let tail = self.clerk.counts.tail.as_ref();
         let appended = match tail.is_some_and(|tail| events > 0 && tail.bytes() >= tail.max_bytes()) {
             true => Err(Error::ArchiveBehind),
-            false => self.log.append(&mut self.frame, events, now),
+            false => tail
+                .into_iter()
+                .try_for_each(Tail::prepare)
+                .and_then(|()| self.log.append(&mut self.frame, events, now)),
         };
         appended.inspect_err(|_| records.iter().for_each(|record| self.warden.pardon(record)))?;
         tail.into_iter().for_each(|tail| tail.grow(self.log.position()));

@@ -37,6 +37,7 @@ mod shelving;
 mod swap;
 mod tail;
 mod take_back;
+mod threads;
 mod warden;
 
 pub use backup::back_up;
@@ -59,12 +60,13 @@ pub use read::{Ask, Decayed, Frame, Halt, Looked, PackedTotals, Point, Reader};
 pub use recall::Recall;
 pub use receipts::{Key, Receipts, Rejection, Reply};
 pub use record::{Ending, Form, Progress, Record};
-pub use recounts::{Audit, Offsets, Reconciled, Recounted, Recounts};
+pub use recounts::{Audit, Offsets, Reconciled, Recounted, Recounts, offset_in};
 pub use repair::{Finding, repair};
 pub use scopes::is_country;
 pub use settings::{Clock, POSTS, Policy, Settings};
 pub use swap::{Pin, Standing};
 pub use tail::Tail;
+pub use threads::{abort_on_panic, rest, rest_until};
 pub use warden::{HeldBack, judge};
 
 /// Microseconds since the Unix epoch.

@@ -11,6 +11,11 @@ use crate::history::{Pack, Shelf};
 /// For each source that is read in order, its partitions' next offsets.
 pub type Offsets = BTreeMap<String, BTreeMap<i32, i64>>;
 
+/// A partition that is absent stands at 0.
+pub fn offset_in(offsets: &Offsets, source: &str, partition: i32) -> i64 {
+    offsets.get(source).and_then(|offsets| offsets.get(&partition)).copied().unwrap_or(0)
+}
+
 /// So many of the latest recounts keep their reach, which every checkpoint has to write.
 const MAX_REACHES: usize = 168;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -46,13 +46,16 @@ impl Bookmark {
     }
 
     fn save(&self, disk: &dyn Disk) -> Result<(), Error> {
-        disk.replace(FILE, &serde_json::to_vec(self).expect("it is plain data"))
+        disk.replace(FILE, |file| file.write_at(0, &serde_json::to_vec(self)?))
     }
 }
 
 pub struct Tail {
     disk: Arc<dyn Disk>,
     bookmark: Mutex<Bookmark>,
+    /// Held while the bookmark is being saved.
+    saving: Mutex<()>,
+    is_run_saved: AtomicBool,
     /// The bookmark's position, and the end of what is on disk. A write reads these, and never waits for a save.
     start: AtomicU64,
     end: AtomicU64,
@@ -83,7 +86,8 @@ impl Tail {
         let [start, end] = [bookmark.position; 2].map(AtomicU64::new);
         // The rest of the cap is for segments that wait for the next trim.
         let max_bytes = settings.log_bytes / 4 * 3;
-        Ok(Some(Self { disk: disk.clone(), bookmark: Mutex::new(bookmark), start, end, max_bytes }))
+        let (bookmark, saving, is_run_saved) = (Mutex::new(bookmark), Mutex::new(()), AtomicBool::new(false));
+        Ok(Some(Self { disk: disk.clone(), bookmark, saving, is_run_saved, start, end, max_bytes }))
     }
 
     /// Fails if a start without the archive would let events be trimmed that were meant for it.
@@ -101,13 +105,32 @@ impl Tail {
     }
 
     /// Begins this start's run at the log's end, which a repair may have moved back.
-    pub(crate) fn begin(&self, end: u64) -> Result<(), Error> {
+    pub(crate) fn begin(&self, end: u64) {
         let mut bookmark = self.bookmark.lock();
         bookmark.runs.iter_mut().for_each(|(_, start)| *start = end.min(*start));
         bookmark.position = end.min(bookmark.position);
         self.start.store(bookmark.position, Ordering::SeqCst);
         self.grow(end);
-        bookmark.save(&*self.disk)
+    }
+
+    /// It must succeed before this run's first frame, or that would count as the last run's.
+    pub(crate) fn prepare(&self) -> Result<(), Error> {
+        match self.is_run_saved.load(Ordering::SeqCst) {
+            true => Ok(()),
+            false => self.change(|_| {}),
+        }
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Bookmark)) -> Result<(), Error> {
+        let _saving = self.saving.lock();
+        let mut bookmark = self.bookmark.lock().clone();
+        change(&mut bookmark);
+        bookmark.save(&*self.disk)?;
+        let position = bookmark.position;
+        *self.bookmark.lock() = bookmark;
+        self.start.store(position, Ordering::SeqCst);
+        self.is_run_saved.store(true, Ordering::SeqCst);
+        Ok(())
     }
 
     pub(crate) fn grow(&self, end: u64) {
@@ -163,13 +186,11 @@ impl Tail {
 
     /// Lets go of what lies before this position, which some commits now hold.
     pub fn advance(&self, position: u64, commits: BTreeMap<String, u64>) -> Result<(), Error> {
-        let mut bookmark = Bookmark { position, ..self.bookmark.lock().clone() };
-        bookmark.commits.extend(commits);
-        let done = bookmark.runs.partition_point(|&(_, start)| start <= position).saturating_sub(1);
-        bookmark.runs.drain(..done);
-        bookmark.save(&*self.disk)?;
-        *self.bookmark.lock() = bookmark;
-        self.start.store(position, Ordering::SeqCst);
-        Ok(())
+        self.change(|bookmark| {
+            bookmark.position = position;
+            bookmark.commits.extend(commits);
+            let done = bookmark.runs.partition_point(|&(_, start)| start <= position).saturating_sub(1);
+            bookmark.runs.drain(..done);
+        })
     }
 }

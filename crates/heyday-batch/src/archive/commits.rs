@@ -10,7 +10,7 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
-use heyday_store::Offsets;
+use heyday_store::{Offsets, offset_in};
 use object_store::ObjectMeta;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -148,8 +148,7 @@ impl Archive {
         Ok(false)
     }
 
-    /// Stores the chunks and moves their sources on to `to`, unless these no longer stand at `from`. A partition that
-    /// is absent stands at 0.
+    /// Stores the chunks and moves their sources on to `to`, unless these no longer stand at `from`.
     pub(crate) fn append(
         &self,
         stream: &str,
@@ -178,10 +177,10 @@ impl Archive {
         })?;
         self.commit(stream, stage, |head| {
             for (source, offsets) in to {
-                let at = |all: &Offsets, partition| {
-                    all.get(source).and_then(|it| it.get(partition)).copied().unwrap_or(0)
+                let has_moved = |&partition: &i32| {
+                    offset_in(&head.offsets, source, partition) != offset_in(from, source, partition)
                 };
-                if offsets.keys().any(|partition| at(&head.offsets, partition) != at(from, partition)) {
+                if offsets.keys().any(has_moved) {
                     return Ok(false);
                 }
                 head.offsets.entry(source.clone()).or_default().extend(offsets);

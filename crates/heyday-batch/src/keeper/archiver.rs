@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use heyday_store::{Counts, Offsets, Record, Tail};
+use heyday_store::{Counts, Offsets, Record, Tail, offset_in, rest, rest_until};
 
-use super::{Keeper, rest, tail_of};
+use super::{Keeper, tail_of};
 use crate::archive::{Head, Sorter};
 
 /// So much of the log is archived at once, however soon that is.
@@ -30,7 +30,7 @@ struct Intake {
 
 impl Intake {
     fn start_of(&self, source: &str, partition: i32) -> i64 {
-        self.from.get(source).and_then(|offsets| offsets.get(&partition)).copied().unwrap_or(0)
+        offset_in(&self.from, source, partition)
     }
 
     fn reach(&mut self, source: &str, partition: i32, next: i64) {
@@ -87,7 +87,7 @@ impl Keeper {
                     if std::mem::take(&mut failures) > 0 {
                         tracing::info!("the archive can be written again");
                     }
-                    rest(self.routine.archive_every, is_over, is_due)
+                    rest_until(self.routine.archive_every, is_over, is_due)
                 }
                 Err(error) => {
                     if failures % 100 == 0 {
@@ -98,7 +98,7 @@ impl Keeper {
                     }
                     failures += 1;
                     self.metrics.archive_failures.inc();
-                    rest(RETRY[1].min(RETRY[0] * failures), is_over, || false)
+                    rest(RETRY[1].min(RETRY[0] * failures), is_over)
                 }
             };
             if !goes_on {
@@ -158,7 +158,8 @@ impl Keeper {
     /// Moves the tail on, unless another replica got there first.
     fn archive_some(&self, tail: &Tail) -> Result<()> {
         let Some((log, positions)) = tail.next() else { return Ok(()) };
-        let (mut intakes, mut is_stored) = (BTreeMap::<String, Intake>::new(), true);
+        let (mut intakes, mut commits, mut is_stored) =
+            (BTreeMap::<String, Intake>::new(), BTreeMap::new(), true);
         let max_bytes = self.routine.memory_bytes / 24;
         let bytes = |intakes: &BTreeMap<_, Intake>| {
             intakes.values().map(|intake| intake.sorter.memory_bytes()).sum::<usize>()
@@ -170,7 +171,7 @@ impl Keeper {
                 let is_between = record.offsets.is_empty() || record.offsets.first() != last_offset;
                 if is_between
                     && bytes(&intakes) > max_bytes / 4 * 5
-                    && !self.store(std::mem::take(&mut intakes), tail)?
+                    && !self.store(std::mem::take(&mut intakes), tail, &mut commits)?
                 {
                     is_stored = false;
                     return Ok(false);
@@ -200,19 +201,22 @@ impl Keeper {
             }
             anyhow::Ok(bytes(&intakes) < max_bytes)
         })?;
-        let commits = intakes
-            .iter()
-            .map(|(stream, it)| (self.archive.address_of(stream), it.commit + u64::from(!it.to.is_empty())));
-        let commits = commits.collect();
-        if is_stored && self.store(intakes, tail)? {
+        if is_stored && self.store(intakes, tail, &mut commits)? {
             tail.advance(end, commits)?;
         }
         Ok(())
     }
 
-    fn store(&self, intakes: BTreeMap<String, Intake>, tail: &Tail) -> Result<bool> {
+    /// `commits` gets a number that each stream's commits have now reached.
+    fn store(
+        &self,
+        intakes: BTreeMap<String, Intake>,
+        tail: &Tail,
+        commits: &mut BTreeMap<String, u64>,
+    ) -> Result<bool> {
         let mut is_stored = true;
-        for (stream, Intake { sorter, from, to, is_from_kafka, .. }) in intakes {
+        for (stream, Intake { sorter, from, to, is_from_kafka, commit }) in intakes {
+            commits.insert(self.archive.address_of(&stream), commit + u64::from(!to.is_empty()));
             let replica = is_from_kafka.then(|| tail.folder());
             is_stored &= to.is_empty()
                 || self.archive.append(&stream, sorter.finish()?, &from, &to, replica.as_deref())?;

@@ -8,9 +8,10 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use heyday_store::rest;
 use serde::de::DeserializeOwned;
 
-use super::{Keeper, rest};
+use super::Keeper;
 use crate::job::{self, Job, Part, Task, Writer};
 
 /// Its summaries are added first.
@@ -66,7 +67,7 @@ impl<'a> Errand<'a> {
             if let Some(status) = child.try_wait()? {
                 break status;
             }
-            if !rest(Duration::from_millis(1), is_over, || false) {
+            if !rest(Duration::from_millis(1), is_over) {
                 child.kill()?;
             }
         };

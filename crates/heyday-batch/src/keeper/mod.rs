@@ -9,18 +9,16 @@ mod schedule;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use anyhow::Result;
-use heyday_store::{Chore, Counts, Disk, Feed, Pipeline, Tail};
+use heyday_store::{Chore, Counts, Disk, Feed, Pipeline, Tail, abort_on_panic};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
 use self::metrics::Metrics;
 use crate::Archive;
-
-const POLL: Duration = Duration::from_millis(20);
 
 pub struct Routine {
     pub archive_every: Duration,
@@ -54,18 +52,6 @@ fn tail_of(counts: &Counts) -> &Tail {
     counts.tail.as_ref().expect("a keeper's store has an archive")
 }
 
-/// Waits until `is_due` or for so long, and says false if the server is stopping.
-fn rest(most: Duration, is_over: &AtomicBool, is_due: impl Fn() -> bool) -> bool {
-    let started = Instant::now();
-    while !is_over.load(Ordering::SeqCst) {
-        if started.elapsed() >= most || is_due() {
-            return true;
-        }
-        std::thread::sleep(POLL);
-    }
-    false
-}
-
 impl Keeper {
     pub fn new(archive: Archive, routine: Routine) -> Self {
         let (metrics, is_hurried, ban_changes, archiving) = Default::default();
@@ -79,15 +65,10 @@ impl Keeper {
 
 impl Chore for Keeper {
     fn run(&self, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) -> Result<()> {
-        // If either ends, by an error or a panic, so does the server.
         std::thread::scope(|scope| {
-            let archive = || {
-                let run = std::panic::AssertUnwindSafe(|| self.archive_until(&pipeline.counts, is_over));
-                std::panic::catch_unwind(run).unwrap_or_else(|_| std::process::abort())
-            };
+            let archive = || abort_on_panic(|| self.archive_until(&pipeline.counts, is_over));
             std::thread::Builder::new().name("archiver".into()).spawn_scoped(scope, archive)?;
-            let run = std::panic::AssertUnwindSafe(|| reconciler::run(self, pipeline, disk, is_over));
-            std::panic::catch_unwind(run).unwrap_or_else(|_| std::process::abort());
+            abort_on_panic(|| reconciler::run(self, pipeline, disk, is_over));
             Ok(())
         })
     }

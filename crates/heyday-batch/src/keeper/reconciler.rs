@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use heyday_engine::live::Grain;
 use heyday_store::{
-    Audit, Clock, Disk, History, Offsets, Pin, Pipeline, Recounted, Recounts, Standing, wall_clock,
+    Audit, Clock, Disk, History, Offsets, Pin, Pipeline, Recounted, Recounts, Standing, rest, rest_until,
+    wall_clock,
 };
 
 use super::child::Errand;
 use super::schedule::{Outlook, Schedule, Work};
-use super::{Keeper, rest, tail_of};
+use super::{Keeper, tail_of};
 use crate::hour::{Hour, Outcome};
-use crate::job::Task;
+use crate::job::{Part, Task};
 use crate::period::hour_of;
 use crate::{Count, Period, Totals};
 
@@ -65,7 +66,7 @@ pub(super) fn run(keeper: &Keeper, pipeline: &Pipeline, disk: &dyn Disk, is_over
                 }
             }
         }
-        if !rest(pause, is_over, || false) {
+        if !rest(pause, is_over) {
             return;
         }
     }
@@ -199,12 +200,62 @@ impl Reconciler<'_> {
         let is_archived = || tail.positions().start >= pin.position;
         keeper.is_hurried.fetch_or(!is_archived(), Ordering::SeqCst);
         ensure!(
-            rest(ARCHIVE_PATIENCE, self.is_over, is_archived) && is_archived(),
+            rest_until(ARCHIVE_PATIENCE, self.is_over, is_archived) && is_archived(),
             "the log is not archived yet"
         );
         let head = keeper.head(stream, tail)?;
         let has_workers =
             revision.is_none() && head.offsets.keys().any(|source| source.starts_with("chunks:"));
+        let is_shared = head.replicas.iter().any(|replica| *replica != tail.folder());
+        for tries in 1.. {
+            let Some((outcome, parts)) = self.ask_child(pin, revision, is_shared)? else { break };
+            match (outcome, revision) {
+                (Outcome::Recounted { totals, audit, has_other_bans }, _) => {
+                    self.report(&audit).and_then(|()| keeper.archive.set_short(stream, pin.hour, false))?;
+                    let missed = audit.missed;
+                    let note =
+                        |recounts: &mut _| record(recounts, pin, (totals, audit), revision, has_other_bans);
+                    self.pipeline.shelves(|shelves, counts| shelves.swap(counts, pin, parts, note))??;
+                    self.note_missed(pin, missed);
+                    self.count("hour");
+                    return Ok(true);
+                }
+                (Outcome::Ahead, _) => break,
+                (_, Some(revision)) => {
+                    tracing::warn!(stream, hour = %period, revision, "that table lacks late events or bans, and is passed over");
+                    self.note(|recounts| recounts.hours.entry(pin.hour).or_default().revision = revision)?;
+                    return Ok(true);
+                }
+                _ if has_workers && tries < TRIES_BEHIND_WORKERS && !self.short_hours.contains(&pin.hour) => {
+                    rest(keeper.routine.archive_every, self.is_over);
+                }
+                (Outcome::Short(weight), None) if !self.short_hours.contains(&pin.hour) => {
+                    let why = "the server has counted more of that hour than the archive has, so it is not recounted";
+                    tracing::warn!(stream, hour = %period, weight, "{why}");
+                    keeper.archive.set_short(stream, pin.hour, true)?;
+                    self.short_hours.insert(pin.hour);
+                    break;
+                }
+                _ => break,
+            }
+        }
+        Ok(false)
+    }
+
+    /// `None` if the hour's live packs are no longer all there.
+    fn ask_child(
+        &self,
+        pin: &Pin,
+        revision: Option<u32>,
+        is_shared: bool,
+    ) -> Result<Option<(Outcome, impl Iterator<Item = Result<Part>> + use<>)>> {
+        let (errand, history) = (Errand::new(self.keeper)?, History::open(self.disk)?);
+        let (mut writer, counted) = (errand.writer()?, pin.counted(&history)?);
+        let is_whole =
+            pin.each_live(&history, &self.pipeline.counts, |bucket, scope, published, taken| {
+                writer.add(bucket, scope, &published)?;
+                anyhow::Ok(writer.add(bucket, scope, &taken)?)
+            })?;
         let earlier = pin.earlier.clone().unwrap_or_default();
         let live_from = match (earlier.at, revision) {
             _ if !pin.has_live_packs() => None,
@@ -212,76 +263,31 @@ impl Reconciler<'_> {
             (Some(_), None) => earlier.reach,
             (Some(_), Some(_)) => None,
         };
+        let task = Task::Hour(Hour {
+            stream: self.stream.clone(),
+            hour: pin.hour,
+            now: pin.now,
+            horizon: pin.horizon.0,
+            banned: pin.banned.clone(),
+            cut: pin.cut.clone(),
+            live_from,
+            counted,
+            is_shared,
+            whole_scopes: pin.whole_scopes.clone(),
+            // What a ban has taken out must not come back.
+            table: revision.map(|revision| (revision, pin.has_debits() || earlier.at.is_some())),
+        });
+        is_whole.then(|| errand.run(writer, task, self.is_over)).transpose()
+    }
 
-        for tries in 1.. {
-            let (errand, history) = (Errand::new(keeper)?, History::open(self.disk)?);
-            let (mut writer, counted) = (errand.writer()?, pin.counted(&history)?);
-            let is_whole =
-                pin.each_live(&history, &self.pipeline.counts, |bucket, scope, published, taken| {
-                    writer.add(bucket, scope, &published)?;
-                    anyhow::Ok(writer.add(bucket, scope, &taken)?)
-                })?;
-            if !is_whole {
-                break;
-            }
-            let task = Task::Hour(Hour {
-                stream: stream.into(),
-                hour: pin.hour,
-                now: pin.now,
-                horizon: pin.horizon.0,
-                banned: pin.banned.clone(),
-                cut: pin.cut.clone(),
-                live_from: live_from.clone(),
-                counted,
-                is_shared: head.replicas.iter().any(|replica| *replica != tail.folder()),
-                whole_scopes: pin.whole_scopes.clone(),
-                // What a ban has taken out must not come back.
-                table: revision.map(|revision| (revision, pin.has_debits() || earlier.at.is_some())),
-            });
-            match (errand.run(writer, task, self.is_over)?, revision) {
-                ((Outcome::Recounted { totals, audit, has_other_bans }, parts), _) => {
-                    if audit.missed > 0
-                        && (pin.has_live_packs() || earlier.at.is_some())
-                        && earlier.replayed_at == 0
-                    {
-                        let why = "the archive has events of that hour that the live counts lacked";
-                        tracing::warn!(stream, hour = %period, weight = audit.missed, "{why}");
-                        keeper
-                            .metrics
-                            .missed
-                            .get_or_create(&[("stream", stream.into())])
-                            .inc_by(audit.missed);
-                    }
-                    self.report(&audit).and_then(|()| keeper.archive.set_short(stream, pin.hour, false))?;
-                    let note =
-                        |recounts: &mut _| record(recounts, pin, (totals, audit), revision, has_other_bans);
-                    self.pipeline.shelves(|shelves, counts| shelves.swap(counts, pin, parts, note))??;
-                    self.count("hour");
-                    return Ok(true);
-                }
-                ((Outcome::Ahead, _), _) => break,
-                (_, Some(revision)) => {
-                    tracing::warn!(stream, hour = %period, revision, "that table lacks late events or bans, and is passed over");
-                    self.note(|recounts| recounts.hours.entry(pin.hour).or_default().revision = revision)?;
-                    return Ok(true);
-                }
-                _ if has_workers && tries < TRIES_BEHIND_WORKERS && !self.short_hours.contains(&pin.hour) => {
-                    rest(keeper.routine.archive_every, self.is_over, || false);
-                }
-                ((outcome, _), None) => {
-                    if let (Outcome::Short(weight), true) = (outcome, self.short_hours.insert(pin.hour)) {
-                        let why = "the server has counted more of that hour than the archive has, so it is not recounted";
-                        tracing::warn!(stream, hour = %period, weight, "{why}");
-                        keeper
-                            .archive
-                            .set_short(stream, pin.hour, true)
-                            .inspect_err(|_| _ = self.short_hours.remove(&pin.hour))?;
-                    }
-                    break;
-                }
-            }
+    /// An hour that this folder never counted, or had replayed, misses nothing.
+    fn note_missed(&self, pin: &Pin, weight: u64) {
+        let (stream, earlier) = (&self.stream, pin.earlier.clone().unwrap_or_default());
+        if weight > 0 && (pin.has_live_packs() || earlier.at.is_some()) && earlier.replayed_at == 0 {
+            let why = "the archive has events of that hour that the live counts lacked";
+            tracing::warn!(stream, hour = %Period::hour(pin.hour), weight, "{why}");
+            self.keeper.metrics.missed.get_or_create(&[("stream", stream.clone())]).inc_by(weight);
         }
-        Ok(false)
     }
 
     fn report(&self, audit: &Audit) -> Result<()> {

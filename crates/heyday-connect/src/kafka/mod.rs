@@ -15,10 +15,11 @@ mod status;
 mod worker;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use heyday_input::{Kind, Schema};
+use heyday_store::rest;
 
 pub use self::avro::Avro;
 pub use self::chunks::Chunks;
@@ -52,15 +53,6 @@ pub struct Source {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Fatal(String);
-
-/// Whether it is still worth going on, after a rest.
-fn rest(len: Duration, is_over: &AtomicBool) -> bool {
-    let started = Instant::now();
-    while started.elapsed() < len && !is_over.load(Ordering::SeqCst) {
-        std::thread::sleep(len.min(Duration::from_millis(50)));
-    }
-    !is_over.load(Ordering::SeqCst)
-}
 
 /// Tries until it works, the error is [`Fatal`] or the process stops, and warns now and then.
 fn persist<T>(

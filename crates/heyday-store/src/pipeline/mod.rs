@@ -44,12 +44,11 @@ pub struct Stats {
     pub log_fault: Option<Refusal>,
 }
 
-/// A stage that has panicked would leave acknowledged events uncounted, so the process ends. The log has them.
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
-    let work = || {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| std::process::abort())
-    };
-    thread::Builder::new().name(name.into()).spawn(work).expect("a thread can be started")
+    thread::Builder::new()
+        .name(name.into())
+        .spawn(|| crate::abort_on_panic(work))
+        .expect("a thread can be started")
 }
 
 fn stopping() -> Refusal {

@@ -9,7 +9,6 @@ use super::Recall;
 use crate::{Disk, Error};
 
 pub(crate) const FILE: &str = "recall";
-const NEW: &str = "recall.new";
 const MAGIC: &[u8; 3] = b"HDR";
 const VERSION: u8 = 1;
 const WRITE_BYTES: usize = 1 << 20;
@@ -17,9 +16,8 @@ const WRITE_BYTES: usize = 1 << 20;
 impl Recall {
     /// Saves what the log says up to this position, and returns the file's length.
     pub(crate) fn save(&self, disk: &dyn Disk, cap: &Cap, position: u64) -> Result<u64, Error> {
-        let write = || -> io::Result<u64> {
-            let (mut file, mut crc, mut len) = (disk.open(NEW)?, crc32fast::Hasher::new(), 0);
-            let mut outcome = file.set_len(0);
+        disk.replace(FILE, |file| {
+            let (mut crc, mut len, mut outcome) = (crc32fast::Hasher::new(), 0, io::Result::Ok(()));
             let mut spill = |bytes: &mut Vec<u8>| {
                 if bytes.len() >= WRITE_BYTES {
                     crc.update(bytes);
@@ -42,13 +40,8 @@ impl Recall {
             outcome?;
             crc.update(&out);
             out.extend(crc.finalize().to_le_bytes());
-            file.write_at(len, &out)?;
-            file.sync()?;
-            drop(file);
-            disk.rename(NEW, FILE).and_then(|()| disk.sync()).map(|()| len + out.len() as u64)
-        };
-        // On a full disk, the log needs the room more.
-        write().inspect_err(|_| drop(disk.remove(NEW))).map_err(disk.blame(FILE))
+            file.write_at(len, &out).map(|()| len + out.len() as u64)
+        })
     }
 
     /// Returns the position that the file was saved at, and its length.

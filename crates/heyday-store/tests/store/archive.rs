@@ -61,6 +61,21 @@ fn the_log_keeps_what_is_not_archived_and_refuses_writes_when_that_fills_it() {
 }
 
 #[test]
+fn on_a_full_disk_it_opens_and_logs_nothing_until_its_run_has_a_name() {
+    let (disk, mut store) = Store::new(&archiving());
+    store.write(&[event("a", START)]);
+    drop(store);
+    disk.set_full(true);
+    let mut store = Store::open(&disk, &archiving(), START + 1).unwrap();
+    assert!(store.submit(submission(&[event("b", START)], None, START)).is_err() && store.total(HOUR) == 1);
+    disk.set_full(false);
+    store.write(&[event("b", START), event("c", START)]);
+    let store = store.reopen(&disk, &archiving());
+    let [first, second] = [(); 2].map(|()| take(&store).unwrap());
+    assert!(first.0 != second.0 && [rows(&first.1), rows(&second.1)] == [1, 2]);
+}
+
+#[test]
 fn the_log_says_which_weights_were_rejected() {
     let (_, mut store) = Store::new(&archiving());
     let heavy = Vec::from_iter((0..5).map(|n| Event { weight: 1 << 53, ..event(n, START) }));

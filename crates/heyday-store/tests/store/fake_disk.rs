@@ -45,6 +45,8 @@ struct State {
     /// Every change to the disk takes a step, and the steps in this range fail.
     steps: u64,
     failing: std::ops::Range<u64>,
+    /// No file can be made, but for SQLite's log.
+    is_full: bool,
 }
 
 impl State {
@@ -78,6 +80,10 @@ impl FakeDisk {
     /// From then on, nothing reaches the disk.
     pub fn crash_after(&self, steps: u64) {
         self.fail_after(steps, u64::MAX);
+    }
+
+    pub fn set_full(&self, is_full: bool) {
+        self.state().is_full = is_full;
     }
 
     pub fn is_failing(&self) -> bool {
@@ -128,6 +134,9 @@ impl FakeDisk {
     fn handle(&self, name: &str) -> io::Result<Handle> {
         let mut state = self.state();
         if !state.names.contains_key(name) {
+            if state.is_full && !name.starts_with("history") {
+                return Err(ErrorKind::StorageFull.into());
+            }
             state.step()?;
             state.files.push(Contents::default());
             let id = state.files.len() - 1;

@@ -144,11 +144,11 @@ impl Server {
         eventually(|| self.metric("unarchived_bytes") == 0.0);
     }
 
-    /// Waits until the week's lists are these, and with `is_reconciled` until no recount is pending.
+    /// Waits until the lists of six days are these, and with `is_reconciled` until no recount is pending.
     #[track_caller]
     pub fn has(&self, truth: &Counts, is_reconciled: bool) {
         for scope in BTreeSet::from_iter(truth.keys().map(|(scope, _)| scope)) {
-            let path = format!("/v1/trending?window=7d&k=1000&{}", scope.trim_start_matches('*'));
+            let path = format!("/v1/trending?window=6d&k=1000&{}", scope.trim_start_matches('*'));
             let list = self.once(&path, |list| {
                 let is_settled =
                     list["reconciled_until"].is_string() && list.get("recount_pending").is_none();

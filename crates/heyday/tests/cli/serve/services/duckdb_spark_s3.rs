@@ -152,6 +152,15 @@ fn spark_reads_and_publishes_on_s3() {
 }
 
 #[test]
+fn spark_refuses_a_day_that_the_archive_is_short_of() {
+    let (_turn, archive) = (need(&[Service::Spark]), tempfile::tempdir().unwrap());
+    let mark = archive.path().join("short/events/2026-03-01T14");
+    std::fs::create_dir_all(&mark).and_then(|()| std::fs::write(mark.join("short.json"), "{}")).unwrap();
+    let refusal = spark::recount(&[], &format!("--archive {} --day 2026-03-01", archive.path().display()));
+    assert!(format!("{:#}", refusal.unwrap_err()).contains("remove short/events/2026-03-01T14"));
+}
+
+#[test]
 fn top_reads_what_duckdb_writes() {
     let (_turn, file) = (need(&[Service::DuckDb]), crate::file(".parquet", ""));
     let rows = "SELECT n % 3 AS \"Shop Id\", {'sku': 'p' || n % 2} AS product, ['a', 'b' || n % 2] AS tags, (n % 4)::DECIMAL(9, 2) AS units,

@@ -1,11 +1,14 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::http::StatusCode;
-use heyday_store::{Disk, ExactTables, Lists, OrderLog, Pipeline, ProfileStore, Snapshots};
+use heyday_store::{
+    AlertClaims, Disk, ExactTables, Lists, Notebook, OrderLog, Pipeline, ProfileStore, Snapshots,
+};
 use heyday_trend::Rules;
 use tokio::sync::{Semaphore, watch};
 
 use crate::breaker::{Breaker, Guarded};
+use crate::insight::origin::Origins;
 use crate::metrics::Metrics;
 use crate::problem::Problem;
 use crate::read::Answers;
@@ -28,6 +31,7 @@ pub(crate) struct App {
     pub kept_lists: Option<Guarded<dyn Lists>>,
     pub snapshots: Option<Guarded<dyn Snapshots>>,
     pub orders: Option<Guarded<dyn OrderLog>>,
+    pub alert_claims: Option<Guarded<dyn AlertClaims>>,
     pub profiles: Option<Guarded<dyn ProfileStore>>,
     pub exact: Option<Arc<dyn ExactTables>>,
     /// For look-ups there, and for whole files.
@@ -36,13 +40,15 @@ pub(crate) struct App {
 }
 
 pub(crate) enum Role {
-    Serve(Local),
+    Serve(Box<Local>),
     Api(Box<Remote>),
 }
 
 pub(crate) struct Local {
     pub counting: Arc<Counting>,
     pub disk: Arc<dyn Disk>,
+    pub notebook: Arc<Notebook>,
+    pub origins: Origins,
     store: OnceLock<Store>,
 }
 
@@ -53,7 +59,14 @@ pub(crate) struct Store {
 
 impl Local {
     pub fn new(counting: Counting, disk: Arc<dyn Disk>) -> Self {
-        Self { counting: Arc::new(counting), disk, store: OnceLock::new() }
+        let notebook = Arc::new(Notebook::new(disk.clone()));
+        Self {
+            counting: Arc::new(counting),
+            disk,
+            notebook,
+            origins: Origins::default(),
+            store: OnceLock::new(),
+        }
     }
 
     pub fn become_ready(&self, pipeline: Pipeline) {
@@ -77,6 +90,7 @@ impl App {
             redis: redis.map(|store| for_redis.guard(store)),
             kept_lists: postgres.as_ref().map(|database| for_postgres.guard(database.lists.clone())),
             snapshots: postgres.as_ref().map(|database| for_postgres.guard(database.snapshots.clone())),
+            alert_claims: postgres.as_ref().map(|database| for_postgres.guard(database.alert_claims.clone())),
             orders: postgres.map(|database| for_postgres.guard(database.orders)),
             profiles: profiles.map(|store| for_profiles.guard(store)),
             backlog: Arc::new(Backlog::new(config.memory_bytes)),

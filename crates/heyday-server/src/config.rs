@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heyday_input::{Places, Schema};
-use heyday_store::{Chore, ExactTables, Feed, Lists, OrderLog, ProfileStore, Settings, Snapshots};
+use heyday_store::{
+    AlertClaims, Chore, ExactTables, Feed, Lists, OrderLog, ProfileStore, Settings, Snapshots,
+};
+use heyday_trend::Embedder;
 use prometheus_client::registry::Registry;
 
-use crate::Verifier;
+use crate::{AlertRule, Experiment, Verifier};
 
 /// What `serve` and `api` both have. Everything here has been checked.
 pub struct Config {
@@ -49,6 +52,7 @@ pub struct Database {
     pub lists: Arc<dyn Lists>,
     pub snapshots: Arc<dyn Snapshots>,
     pub orders: Arc<dyn OrderLog>,
+    pub alert_claims: Arc<dyn AlertClaims>,
 }
 
 /// Registers metrics that are kept elsewhere.
@@ -61,6 +65,9 @@ pub struct Counting {
     pub feeds: Vec<Arc<dyn Feed>>,
     pub chores: Vec<Arc<dyn Chore>>,
     pub metrics: Vec<MoreMetrics>,
+    pub embedder: Option<Arc<dyn Embedder>>,
+    pub experiments: Vec<Experiment>,
+    pub alerts: Vec<Arc<AlertRule>>,
 }
 
 impl Config {

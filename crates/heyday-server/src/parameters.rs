@@ -58,6 +58,16 @@ impl<'a> Parameters<'a> {
         self.get(name).map(|text| read(text).ok_or_else(refusal)).transpose()
     }
 
+    /// False unless it is given.
+    pub fn flag(&self, name: &str) -> Result<bool, Problem> {
+        let flag = self.read(name, "`true` or `false`", |text| match &*text.to_ascii_lowercase() {
+            "true" | "1" => Some(true),
+            "false" | "0" => Some(false),
+            _ => None,
+        });
+        Ok(flag?.unwrap_or(false))
+    }
+
     pub fn stream(&self, default: &'static str) -> Result<&str, Problem> {
         let name = self.get("stream").unwrap_or(default);
         check_stream_name(name).map(|()| name).map_err(Problem::bad_request)

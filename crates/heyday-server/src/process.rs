@@ -21,7 +21,9 @@ use tokio::time::timeout;
 use crate::app::{App, Local, Role};
 use crate::people::LocalProfiles;
 use crate::remote::Remote;
-use crate::{Config, Counting, MoreMetrics, listen, metrics, moderation, operations, publish};
+use crate::{
+    Config, Counting, MoreMetrics, alerts, insight, listen, metrics, moderation, operations, publish,
+};
 
 /// A job that is cut off after this loses nothing: what it had not stored is read again.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
@@ -66,7 +68,7 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
     }
     // One core is left to the log, the counter and the making of lists.
     let (runtime, (stop, is_stopping)) = (runtime(cores() - 1)?, watch::channel(false));
-    let app = Arc::new(App::new(config, Role::Serve(Local::new(counting, folder)), is_stopping));
+    let app = Arc::new(App::new(config, Role::Serve(Box::new(Local::new(counting, folder))), is_stopping));
     let outcome = runtime.block_on(async {
         let mut signal = std::pin::pin!(stop_signal()?);
         let (listener, local) = (listen::bind(app.config.listen)?, app.local().expect("it counts"));
@@ -80,6 +82,11 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
         }
         tokio::spawn(moderation::watch(app.clone()));
         tokio::spawn(moderation::follow(app.clone()));
+        let lookout = tokio::spawn(insight::look_out(app.clone()));
+        for rule in &local.counting.alerts {
+            alerts::count_waiting(rule, &local.notebook, &app.metrics.alerts)?;
+            tokio::spawn(alerts::watch(app.clone(), rule.clone()));
+        }
         publish::start(&app)?;
         let (data, seconds) = (local.counting.data.display().to_string(), started.elapsed().as_secs_f32());
         tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
@@ -95,8 +102,16 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
             let (pipeline, disk) = (app.store().expect("it is ready").pipeline.clone(), local.disk.clone());
             Box::new(move |is_over| chore.run(&pipeline, &*disk, is_over))
         });
-        let outcome = run_until(signal, jobs.chain(chores).collect()).await;
+        let couriers = local.counting.alerts.iter().cloned().map(|rule| -> Job {
+            let (app, notebook) = (app.clone(), local.notebook.clone());
+            Box::new(move |is_over| {
+                alerts::deliver(&rule, &notebook, &app.metrics.alerts, is_over);
+                Ok(())
+            })
+        });
+        let outcome = run_until(signal, jobs.chain(chores).chain(couriers).collect()).await;
         stop.send_replace(true);
+        timeout(STOP_PATIENCE, lookout).await.ok();
         listening.await?;
         outcome
     });

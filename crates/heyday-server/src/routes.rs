@@ -13,6 +13,8 @@ use utoipa::{Modify, OpenApi};
 
 use crate::access::{self, Right};
 use crate::app::App;
+use crate::experiments::{events, report, shadow};
+use crate::insight::{origin, warnings};
 use crate::problem::Problem;
 use crate::{exact, moderation, operations, people, read, trends, write};
 
@@ -21,9 +23,9 @@ use crate::{exact, moderation, operations, people, read, trends, write};
     info(title = "heyday", description = "Live top-K lists, with bounds that are always true.", license(name = "MIT OR Apache-2.0")),
     paths(
         write::events, write::posts, read::trending, read::live, read::item, exact::exact, trends::list, trends::available,
-        trends::history, trends::refresh, people::get, people::put, people::delete, moderation::delete_post,
-        moderation::act, moderation::queue, moderation::rules, moderation::audit, operations::checkpoint,
-        operations::healthz,
+        trends::history, origin::origin, trends::refresh, people::get, people::put, people::delete, moderation::delete_post,
+        moderation::act, moderation::queue, moderation::rules, moderation::audit, warnings::warnings,
+        report::report, shadow::shadow, events::take, operations::checkpoint, operations::healthz,
         operations::readyz, operations::metrics, operations::openapi
     ),
     security((), ("token" = [])),
@@ -50,12 +52,17 @@ enum Route {
     Trends,
     Available,
     History,
+    Origin,
     Refresh,
     Interests,
     Action,
     Queue,
     Rules,
     Audit,
+    Warnings,
+    Experiments,
+    Shadow,
+    Exposures,
     Checkpoint,
     Metrics,
     Health,
@@ -88,6 +95,9 @@ impl Route {
             "/v1/moderation/queue" => Self::Queue,
             "/v1/moderation/rules" => Self::Rules,
             "/v1/moderation/audit" => Self::Audit,
+            "/v1/moderation/warnings" => Self::Warnings,
+            "/v1/experiments" => Self::Experiments,
+            "/v1/experiments/shadow" => Self::Shadow,
             "/v1/admin/checkpoint" => Self::Checkpoint,
             "/metrics" => Self::Metrics,
             "/healthz" => Self::Health,
@@ -96,6 +106,8 @@ impl Route {
             "/" => Self::Welcome,
             _ if has_part(read::ITEMS, "") => Self::Item,
             _ if has_part(trends::HISTORY[0], trends::HISTORY[1]) => Self::History,
+            _ if has_part(origin::PATH[0], origin::PATH[1]) => Self::Origin,
+            _ if has_part(events::PATH[0], events::PATH[1]) => Self::Exposures,
             _ if has_part(moderation::POSTS_PATH, "") => Self::Post,
             _ if has_part(moderation::PATH, "") => Self::Action,
             _ => Self::Unknown,
@@ -114,10 +126,14 @@ impl Route {
             Self::Exact => ("exact", Right::Read, GET),
             Self::Trends | Self::Available => ("trends", Right::ReadOrUser, GET),
             Self::History => ("history", Right::ReadOrUser, GET),
+            Self::Origin => ("origin", Right::ReadOrUser, GET),
+            Self::Exposures => ("experiments", Right::Write, POST),
             // Its handlers ask who the user is.
             Self::Interests => ("interests", Right::Public, "GET, HEAD, PUT, DELETE"),
             Self::Action | Self::Refresh | Self::Checkpoint => ("admin", Right::Admin, POST),
-            Self::Queue | Self::Rules | Self::Audit => ("admin", Right::Admin, GET),
+            Self::Queue | Self::Rules | Self::Audit | Self::Warnings | Self::Experiments | Self::Shadow => {
+                ("admin", Right::Admin, GET)
+            }
             Self::Metrics => ("metrics", Right::Read, GET),
             Self::Health | Self::Readiness | Self::Description | Self::Welcome | Self::Unknown => {
                 ("other", Right::Public, GET)
@@ -157,6 +173,11 @@ impl Route {
             Self::Trends => trends::list(app, head).await,
             Self::Available => trends::available(app, head),
             Self::History => trends::history(app, head).await,
+            Self::Origin => origin::origin(app, head).await,
+            Self::Warnings => warnings::warnings(app, head).await,
+            Self::Experiments => report::report(app, head).await,
+            Self::Shadow => shadow::shadow(app, head).await,
+            Self::Exposures => events::take(app, head, body).await,
             Self::Refresh => trends::refresh(app, head, body).await,
             Self::Interests if head.method == Method::PUT => people::put(app, head, body).await,
             Self::Interests if head.method == Method::DELETE => people::delete(app, head).await,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::history::FILE;
 use crate::log::{self, Segment, Step};
-use crate::{Disk, Error, Folder, History, Profiles, profiles, recall, tail};
+use crate::{Disk, Error, Folder, History, notebook, profiles, recall, tail};
 
 /// Copies a data folder, whose server may be running, to a new one. The copy holds every event that was
 /// acknowledged before the call. Returns its size.
@@ -43,8 +43,9 @@ pub fn back_up(from: &Path, to: &Path) -> Result<u64, Error> {
     };
     let in_target = |name: &str| Path::new(".").join(target.path(name)).to_string_lossy().into_owned();
     let sync = |name: &str| target.open(name).and_then(|mut file| file.sync()).map_err(target.blame(name));
-    if from.join(profiles::FILE).is_file() {
-        Profiles::copy(source, &in_target(profiles::FILE)).and_then(|()| sync(profiles::FILE))?;
+    for name in [profiles::FILE, notebook::FILE].into_iter().filter(|name| from.join(name).is_file()) {
+        let copied = source.database(name).and_then(|from| from.execute("VACUUM INTO ?", [in_target(name)]));
+        copied.map_err(io::Error::other).map_err(source.blame(name)).and_then(|_| sync(name))?;
     }
     for name in [recall::FILE, tail::FILE].into_iter().filter(|name| from.join(name).is_file()) {
         fs::copy(from.join(name), to.join(name)).map_err(target.blame(name))?;

@@ -22,6 +22,8 @@ pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<(String, u64)>>;
     /// Makes the file if it is missing.
     fn open(&self, name: &str) -> io::Result<Box<dyn File>>;
+    /// For a file that may be removed meanwhile.
+    fn read(&self, name: &str) -> io::Result<Vec<u8>>;
     fn database(&self, name: &str) -> rusqlite::Result<Connection>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
@@ -114,6 +116,10 @@ impl Disk for Folder {
 
     fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
         Ok(Box::new(open_file(&self.path.join(name))?))
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        fs::read(self.path.join(name))
     }
 
     fn database(&self, name: &str) -> rusqlite::Result<Connection> {

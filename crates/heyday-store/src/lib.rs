@@ -20,7 +20,9 @@ mod journal;
 mod ledger;
 mod listing;
 mod log;
+mod mentions;
 mod moderation;
+mod notebook;
 mod outside;
 pub mod parcel;
 mod pipeline;
@@ -47,16 +49,18 @@ pub use disk::{Disk, File, Folder};
 pub use error::{Error, Refusal};
 pub use history::History;
 pub use journal::{Downstream, Journal, Outcome, Submission, Written, open};
-pub use listing::{ListName, Listed, Listing};
+pub use listing::{Insight, ListName, Listed, Listing};
 pub use log::{Found, scan};
+pub use mentions::{Mentions, mentions};
 pub use moderation::{Action, Decision, Moderation, Order};
+pub use notebook::{Exposure, Letter, Notebook};
 pub use outside::{
-    Archive, Chore, Edition, ExactFacts, ExactTable, ExactTables, Feed, Fetched, Lists, OrderLog,
-    ProfileStore, SharedOrder, Snapshots,
+    AlertClaims, Archive, Chore, Edition, ExactFacts, ExactTable, ExactTables, Feed, Fetched, Lists,
+    OrderLog, ProfileStore, SharedOrder, Snapshots,
 };
 pub use pipeline::{Pipeline, Stats};
 pub use profiles::Profiles;
-pub use read::{Ask, Decayed, Frame, Halt, Looked, PackedTotals, Point, Reader};
+pub use read::{Ask, Decayed, Frame, Halt, Looked, PackedTotals, Point, Reader, Series};
 pub use recall::Recall;
 pub use receipts::{Key, Receipts, Rejection, Reply};
 pub use record::{Ending, Form, Progress, Record};
@@ -66,7 +70,7 @@ pub use scopes::is_country;
 pub use settings::{Clock, POSTS, Policy, Settings};
 pub use swap::{Pin, Standing};
 pub use tail::Tail;
-pub use threads::{abort_on_panic, rest, rest_until};
+pub use threads::{abort_on_panic, own_program, rest, rest_until};
 pub use warden::{HeldBack, judge};
 
 /// Microseconds since the Unix epoch.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 use heyday_engine::{Item, List};
-use heyday_trend::{Board, Candidate, Trend};
+use heyday_trend::{Board, Candidate, Life, Trend};
 use serde::{Deserialize, Serialize};
 
 use crate::{Frame, POSTS, Reconciled};
@@ -75,6 +75,20 @@ pub struct Listed {
     pub since: Option<i64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<String>,
+    #[serde(flatten)]
+    pub insight: Insight,
+}
+
+/// As in a [`Trend`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Insight {
+    #[serde(skip_serializing_if = "is_default")]
+    story: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    overlap: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    life: Option<Life>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -103,8 +117,8 @@ struct Versioned<T> {
 }
 
 impl Listed {
-    pub fn of_trend(Trend { figures, name, samples, since, day_count, .. }: &Trend) -> Self {
-        let &Candidate { ref key, lower, upper, score, baseline, velocity, .. } = figures;
+    pub fn of_trend(Trend { figures, name, samples, since, day_count, story, overlap, .. }: &Trend) -> Self {
+        let &Candidate { ref key, lower, upper, score, baseline, velocity, life, .. } = figures;
         let (item, name, samples) = (String::from_utf8_lossy(key).into(), name.clone(), samples.clone());
         Self {
             item,
@@ -117,15 +131,18 @@ impl Listed {
             day_count: *day_count,
             since: *since,
             samples,
+            insight: Insight { story: *story, overlap: *overlap, life },
         }
     }
 
     fn to_trend(&self) -> Trend {
-        let Self { item, name, lower, upper, score, baseline, velocity, day_count, since, samples } =
+        let Self { item, name, lower, upper, score, baseline, velocity, day_count, since, samples, insight } =
             self.clone();
+        let Insight { story, overlap, life } = insight;
         let key = item.into_bytes().into();
-        let figures = Candidate { key, lower, upper, score, baseline, velocity, ..Candidate::default() };
-        Trend { figures, name, samples, signal: None, since, day_count }
+        let figures =
+            Candidate { key, lower, upper, score, baseline, velocity, life, ..Candidate::default() };
+        Trend { figures, name, samples, signal: None, story, overlap, since, day_count }
     }
 }
 

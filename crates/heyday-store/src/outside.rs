@@ -96,6 +96,13 @@ pub trait OrderLog: Send + Sync {
     async fn after(&self, number: i64) -> Result<Vec<SharedOrder>>;
 }
 
+/// Picks one of several replicas to send an episode's alert.
+#[async_trait]
+pub trait AlertClaims: Send + Sync {
+    /// For each item, whether its episode is this folder's: the first to name it has it, until nobody has for `quiet_seconds`.
+    async fn claim(&self, rule: &str, items: &[u64], folder: &str, quiet_seconds: i64) -> Result<Vec<bool>>;
+}
+
 pub enum Fetched {
     Missing,
     Unchanged,

@@ -59,10 +59,4 @@ impl Profiles {
         };
         changed.map(drop).map_err(|error| Self::blame(&self.file, error))
     }
-
-    /// Writes the profiles of a folder, as they stand now, to a new file.
-    pub(crate) fn copy(disk: &dyn Disk, to: &str) -> Result<(), Error> {
-        let copied = disk.database(FILE).and_then(|from| from.execute("VACUUM INTO ?", [to]));
-        copied.map(drop).map_err(|error| Self::blame(&disk.path(FILE), error))
-    }
 }

@@ -15,10 +15,13 @@ pub struct Policy {
     pub min_users: usize,
     /// The signals that hold a trend for review. By default, all for text and none for plain items.
     pub holds: Option<Vec<Signal>>,
+    /// By default, for text only.
+    pub early_warning: Option<bool>,
 }
 
 impl Policy {
-    pub const USUAL: &Self = &Self { max_bot_score: 0.7, per_user: None, min_users: 3, holds: None };
+    pub const USUAL: &Self =
+        &Self { max_bot_score: 0.7, per_user: None, min_users: 3, holds: None, early_warning: None };
 
     pub(crate) fn cap(&self, is_text: bool) -> Option<u16> {
         self.per_user.or(is_text.then_some(3)).filter(|&cap| cap > 0)
@@ -26,6 +29,10 @@ impl Policy {
 
     pub(crate) fn needs_only_users(&self, is_text: bool) -> bool {
         !is_text && self.signals(is_text).is_empty() && self.min_users <= MAX_QUICK_USERS
+    }
+
+    pub fn warns_early(&self, is_text: bool) -> bool {
+        self.early_warning.unwrap_or(is_text)
     }
 
     pub fn signals(&self, is_text: bool) -> &[Signal] {

@@ -1,5 +1,6 @@
-//! What a server's long-lived threads have in common.
+//! What a server's long-lived threads and children have in common.
 
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -25,4 +26,16 @@ pub fn rest_until(most: Duration, is_over: &AtomicBool, is_due: impl Fn() -> boo
         std::thread::sleep(POLL);
     }
     false
+}
+
+/// For a child process. On Linux it is the same program even after an upgrade.
+pub fn own_program() -> std::io::Result<Command> {
+    let mut command = Command::new(if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        std::env::current_exe()?
+    });
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::arg0(&mut command, "heyday");
+    Ok(command)
 }

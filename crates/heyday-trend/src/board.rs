@@ -67,6 +67,7 @@ impl Curator<'_> {
             popular = popular_with(0, leaders);
         }
         popular.truncate(len);
+        popular.iter_mut().for_each(|trend| trend.story = 0);
         Board { total, is_learning, rising, popular, held, omitted, usual_for_new }
     }
 }

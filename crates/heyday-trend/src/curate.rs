@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::evidence::Testimony;
+use crate::story::join_by_company;
 use crate::terms::parts;
 use crate::{Candidate, Evidence, Print, Rule, Rules, ScopeMask, Signal};
 
@@ -17,6 +18,10 @@ pub struct Trend {
     pub name: Option<String>,
     pub samples: Vec<String>,
     pub signal: Option<Signal>,
+    /// The rows of a story have the same number, and a row by itself has 0.
+    pub story: u32,
+    /// How much of the lower bound may be posts that count twice, for having the term and an alias of it.
+    pub overlap: u64,
     /// A server adds these: when the rise began, and the count of the last day.
     pub since: Option<i64>,
     pub day_count: u64,
@@ -98,12 +103,18 @@ impl Curator<'_> {
             true => Subjects::new(&cases, self.rules).choose(copied),
             false => vec![None; cases.len()],
         };
-        let mut rows = Vec::new();
+        let (mut rows, mut testimonies) = (Vec::new(), Vec::new());
         for ((figures, testimony), shown_as) in cases.into_iter().zip(shown_as) {
             match shown_as {
                 Some(other) => drop(omitted.insert(figures.key, Omission::ShownAs(other))),
-                None => rows.push(Trend { signal: testimony.signal, ..self.trend(figures) }),
+                None => {
+                    rows.push(Trend { signal: testimony.signal, ..self.trend(figures) });
+                    testimonies.push(testimony);
+                }
             }
+        }
+        if self.is_text {
+            join_by_company(&mut rows, &testimonies, self.rules);
         }
         rows
     }

@@ -4,6 +4,9 @@
 //! the counts of the past. A [`survey`] holds a window's counts against it, and a [`Curator`] makes a [`Board`] of what is
 //! rising, with the [`Evidence`] of a few posts for each term, and the moderators' [`Rules`].
 //!
+//! A board's rows make up each [`Story`], and each has a [`Life`]. A [`Forecast`] says what may rise next, [`origin`] who
+//! began a burst, and [`winner`] which score people prefer.
+//!
 //! There is no I/O, clock, thread or randomness here. Times are microseconds since the Unix epoch.
 
 mod baseline;
@@ -11,9 +14,13 @@ mod board;
 mod cap;
 mod curate;
 mod evidence;
-mod onset;
+mod experiment;
+mod forecast;
+mod life;
+mod origin;
 mod profile;
 mod rules;
+mod story;
 mod survey;
 mod terms;
 
@@ -21,11 +28,17 @@ pub use baseline::{Baseline, Past, Plan};
 pub use board::Board;
 pub use cap::{Cap, Pair};
 pub use curate::{Curator, Omission, Trend};
-pub use evidence::{Evidence, Head, MAX_MIN_USERS, MAX_QUICK_USERS, Post, ScopeMask, Signal, user_hash};
-pub use onset::Onset;
+pub use evidence::{
+    Evidence, Head, MAX_MIN_USERS, MAX_QUICK_USERS, Post, ScopeMask, Signal, each_word, user_hash,
+};
+pub use experiment::{Arm, variant_of, winner};
+pub use forecast::{Forecast, Outlook, Prospect};
+pub use life::{Course, Episode, Life, Phase, Precedents, Step, episodes};
+pub use origin::{Mention, Origin, origin};
 pub use profile::Profile;
 pub use rules::{Rule, Rules};
-pub use survey::{Candidate, Counts, Formula, POPULAR, Survey, label, rounded, survey};
+pub use story::{Embedder, STORY_ROWS, Story, join_by_meaning, tell, words_of};
+pub use survey::{Candidate, Counts, Formula, POPULAR, Survey, VIRAL, label, rounded, survey};
 pub use terms::{Kinds, MAX_TERMS, Print, Terms, fold};
 
 const MINUTE: i64 = 60 * heyday_engine::MICROS_PER_SECOND;

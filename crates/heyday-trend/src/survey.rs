@@ -4,14 +4,16 @@ use heyday_engine::wire::{Put, Take};
 use heyday_sketch::{Bounds, Summary};
 
 use crate::baseline::Usual;
-use crate::{Baseline, DAY, Plan, Rules};
+use crate::{Baseline, DAY, Life, Phase, Plan, Rules};
 
 /// At least this much is expected, so that nothing is infinitely surprising.
-const PRIOR: f64 = 1.0;
+pub(crate) const PRIOR: f64 = 1.0;
 /// However sure it is, a smaller rise is not a trend.
-const LEAST_RISE: f64 = 1.5;
-const LEAST_SURPRISE: f64 = 6.0;
+pub(crate) const LEAST_RISE: f64 = 1.5;
+pub(crate) const LEAST_SURPRISE: f64 = 6.0;
 const SMOOTHING: f64 = 5.0;
+/// A burst is a state with this many times the usual rate.
+const BURST_RATE: f64 = 3.0;
 /// A window with less than this is a tiny site's.
 pub(crate) const TINY_TOTAL: u64 = 1_000;
 /// Candidates for each row, since many turn out to be parts of others.
@@ -25,15 +27,40 @@ pub enum Formula {
     Surprise,
     Ratio,
     Velocity,
+    LogVelocity,
+    Burst,
 }
 
 impl Formula {
-    pub const NAMES: &[(&str, Self)] =
-        &[("surprise", Self::Surprise), ("ratio", Self::Ratio), ("velocity", Self::Velocity)];
+    pub const NAMES: &[(&str, Self)] = &[
+        ("surprise", Self::Surprise),
+        ("ratio", Self::Ratio),
+        ("velocity", Self::Velocity),
+        ("log-velocity", Self::LogVelocity),
+        ("burst", Self::Burst),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|(its, _)| *its == name).map(|&(_, formula)| formula)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
+
+    /// What a count must bring to pass the bar. Kleinberg's burst detector weighs just one higher rate against the usual
+    /// one, and the bar is its cost of changing state.
+    fn evidence(self, count: f64, expected: f64) -> f64 {
+        match self {
+            Self::Burst => count * BURST_RATE.ln() - (BURST_RATE - 1.0) * expected,
+            _ => surprise(count, expected),
+        }
+    }
 }
 
 /// The label of what is listed although it is not rising.
 pub const POPULAR: &str = "popular";
+pub const VIRAL: &str = "viral";
 
 /// An estimate is shown with three decimals.
 pub fn rounded(figure: f64) -> f64 {
@@ -44,7 +71,7 @@ pub fn label(velocity: f64) -> &'static str {
     match rounded(velocity) {
         ..=3.0 => "rising",
         ..=10.0 => "trending",
-        _ => "viral",
+        _ => VIRAL,
     }
 }
 
@@ -55,7 +82,7 @@ pub(crate) fn surprise(count: f64, expected: f64) -> f64 {
 
 /// Any item could be lucky in any of a day's windows, but for the long tail that comes once or twice. Luck alone
 /// passes this bar less than once a day.
-fn least_surprise(window: &Summary, micros: i64) -> f64 {
+pub(crate) fn least_surprise(window: &Summary, micros: i64) -> f64 {
     let items = window.iter().filter(|entry| entry.lower > 2).count();
     let chances = items as f64 * (DAY as f64 / micros as f64).max(1.0);
     chances.ln().max(LEAST_SURPRISE)
@@ -77,6 +104,8 @@ pub struct Candidate {
     /// How far its count is above what was expected, and the share of it that this is.
     pub excess: f64,
     pub excess_share: f64,
+    /// Only for what is rising, once its [`Course`](crate::Course) has been traced.
+    pub life: Option<Life>,
 }
 
 /// One scope's counts now, with aliases already joined.
@@ -145,15 +174,16 @@ pub fn survey(
         (counts.latest, Plan::LATEST_MICROS),
         (counts.newest, Plan::NEWEST_MICROS),
     ];
-    // Each rising key with its surprise, count, what was expected, and the traffic of the others.
+    // Each rising key with its evidence, count, what was expected, and the traffic of the others.
     let mut rising: Vec<(&[u8], [f64; 4])> = Vec::new();
     for (summary, micros) in looks.into_iter().filter_map(|(summary, micros)| Some((summary?, micros))) {
         let least = least_surprise(summary, micros);
         for entry in summary.iter().filter(|entry| surprise(entry.lower as f64, PRIOR) >= least) {
             let (count, others) = (entry.lower as f64, summary.total() - entry.lower);
             let expected = baseline.expected(baseline.usual_of(entry.key, rules), others, micros).max(PRIOR);
-            if count >= LEAST_RISE * expected && surprise(count, expected) >= least {
-                rising.push((entry.key, [surprise(count, expected), count, expected, others as f64]));
+            let evidence = formula.evidence(count, expected);
+            if count >= LEAST_RISE * expected && evidence >= least {
+                rising.push((entry.key, [evidence, count, expected, others as f64]));
             }
         }
     }
@@ -167,15 +197,16 @@ pub fn survey(
     let (sum, sampled) = new.fold((0.0, 0.0), |(sum, len), entry| (sum + entry.lower as f64, len + 1.0));
     let usual_for_new = if sampled > 0.0 { sum / sampled } else { 1.0 };
 
-    let candidate = |&(key, [surprise, count, expected, others]): &(&[u8], [f64; 4])| {
+    let candidate = |&(key, [evidence, count, expected, others]): &(&[u8], [f64; 4])| {
         let bounds = counts.window.get(key);
         // The last minutes are cut less, so they may know more.
         let lower = bounds.lower.max(count as u64);
         let described = baseline.describe(key, Bounds { lower, ..bounds }, usual_for_new, rules);
         let score = match formula {
-            Formula::Surprise => surprise,
+            Formula::Surprise | Formula::Burst => evidence,
             Formula::Ratio => lower as f64 / (f64::from(baseline.usual_of(key, rules).mean) + SMOOTHING),
             Formula::Velocity => lower as f64 * described.velocity,
+            Formula::LogVelocity => (lower as f64).ln_1p() * described.velocity,
         };
         let (odds, excess) = (expected / (others + 1.0), count - expected);
         Candidate { score, odds, excess, excess_share: excess / count, ..described }
@@ -196,6 +227,10 @@ pub fn survey(
 }
 
 impl Survey {
+    pub fn candidates_mut(&mut self) -> &mut [Candidate] {
+        &mut self.candidates
+    }
+
     /// For one run's temporary file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = vec![VERSION];
@@ -211,6 +246,12 @@ impl Survey {
                     .into_iter()
                     .chain(estimates)
                     .for_each(|number| out.number(number));
+                out.list(it.life.as_slice(), |out, life| {
+                    [life.phase as u64, life.peak_count].into_iter().for_each(|number| out.number(number));
+                    [life.started_at, life.peak_at, life.step_micros]
+                        .into_iter()
+                        .for_each(|time| out.signed(time));
+                });
             });
         }
         out
@@ -219,6 +260,16 @@ impl Survey {
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let mut from = Take(bytes.strip_prefix(&[VERSION])?);
         let estimate = |from: &mut Take<'_>| from.number().map(f64::from_bits);
+        let life = |from: &mut Take<'_>| {
+            Some(Life {
+                phase: *Phase::ALL.get(from.small()? as usize)?,
+                peak_count: from.number()?,
+                started_at: from.signed()?,
+                peak_at: from.signed()?,
+                step_micros: from.signed()?,
+                micros_to_peak: None,
+            })
+        };
         let candidate = |from: &mut Take<'_>| {
             Some(Candidate {
                 key: from.sized()?.into(),
@@ -231,6 +282,7 @@ impl Survey {
                 odds: estimate(from)?,
                 excess: estimate(from)?,
                 excess_share: estimate(from)?,
+                life: from.many(life)?.pop(),
             })
         };
         Some(Self {

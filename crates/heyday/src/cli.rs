@@ -87,6 +87,9 @@ pub enum Command {
     /// A server's child process
     #[command(hide = true)]
     RecountJob,
+    /// The process of the embedding model
+    #[command(hide = true)]
+    EmbedJob { model: String },
     /// Run archived events through the live engine again
     ///
     /// With --data, it fills a stopped server's folder: to restore a lost one, to backfill history or to rebuild
@@ -156,7 +159,8 @@ pub struct RisingFlags {
     #[command(flatten)]
     pub list: ListFlags,
 
-    /// What to order by: statistical surprise, the count over the week's mean, or count times velocity
+    /// What to order by: statistical surprise, the count over the week's mean, the count or its logarithm times
+    /// velocity, or a burst detector
     #[arg(long, value_name = "FORMULA", default_value = "surprise", value_parser = one_of(Formula::NAMES), help_heading = "Counting")]
     pub score: Formula,
 
@@ -164,6 +168,14 @@ pub struct RisingFlags {
     #[arg(long, value_name = "N", default_value = "3", requires = "user", help_heading = "Counting")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=heyday_trend::MAX_MIN_USERS as i64))]
     pub min_users: u8,
+
+    /// List only the first row of each story
+    #[arg(long, requires = "text", help_heading = "Counting")]
+    pub stories: bool,
+
+    /// Join stories across languages with this model: `multilingual`, a name on Hugging Face, or a folder
+    #[arg(long, value_name = "MODEL", requires = "text", help_heading = "Counting")]
+    pub embeddings: Option<String>,
 }
 
 #[derive(Args)]

@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use heyday_store::rest;
+use heyday_store::{own_program, rest};
 use serde::de::DeserializeOwned;
 
 use super::Keeper;
@@ -51,12 +50,7 @@ impl<'a> Errand<'a> {
             scratch: self.scratch,
             task,
         })?;
-        // On Linux this is the same program even after an upgrade.
-        let program =
-            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-        let mut command = Command::new(program);
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::arg0(&mut command, "heyday");
+        let mut command = own_program()?;
         command
             .arg("recount-job")
             .stdin(self.input)

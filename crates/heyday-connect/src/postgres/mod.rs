@@ -15,7 +15,7 @@ use tokio_postgres::{Client, Config, GenericClient, Row};
 use crate::link::Link;
 
 /// A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 /// Keeps two processes from changing the tables at once.
 const LOCK_TABLES: &str = "SELECT pg_advisory_xact_lock(hashtext('heyday tables'));";
 

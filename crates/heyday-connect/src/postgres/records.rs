@@ -1,8 +1,12 @@
-//! Profiles, moderators' orders, and the latest lists.
+//! Profiles, moderators' orders, alerts' episodes, and the latest lists.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use heyday_store::{Action, Fetched, ListName, Listing, Lists, Order, OrderLog, ProfileStore, SharedOrder};
+use heyday_store::{
+    Action, AlertClaims, Fetched, ListName, Listing, Lists, Order, OrderLog, ProfileStore, SharedOrder,
+};
 use heyday_trend::Profile;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -104,5 +108,29 @@ impl Lists for Postgres {
             Some(json) => Fetched::New(hash(json) as u64, Listing::from_json(json)?),
             None => Fetched::Unchanged,
         })
+    }
+}
+
+#[async_trait]
+impl AlertClaims for Postgres {
+    async fn claim(&self, rule: &str, items: &[u64], folder: &str, quiet_seconds: i64) -> Result<Vec<bool>> {
+        // In order, so that two replicas cannot lock each other out.
+        let statement = "
+            INSERT INTO alert_episodes AS known
+            SELECT DISTINCT $1, item::bigint, $3, now() + $4 * interval '1 second' FROM jsonb_array_elements_text($2::jsonb) AS item
+            ORDER BY 2
+            ON CONFLICT (rule, item_hash) DO UPDATE
+            SET folder = CASE WHEN known.over_at < now() THEN $3 ELSE known.folder END, over_at = excluded.over_at
+            RETURNING item_hash, folder = $3";
+        let hashes = Vec::from_iter(items.iter().map(|item| item.cast_signed()));
+        let json = serde_json::to_string(&hashes)?;
+        let rows = self
+            .query(statement, &[rule.into(), (&*json).into(), folder.into(), quiet_seconds.into()])
+            .await?;
+        let owners = rows
+            .iter()
+            .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
+            .collect::<Result<BTreeMap<i64, bool>>>()?;
+        Ok(hashes.iter().map(|hash| owners.get(hash) != Some(&false)).collect())
     }
 }

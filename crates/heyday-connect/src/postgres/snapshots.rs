@@ -23,7 +23,7 @@ const COLUMNS: &str = "
     extract(epoch FROM trending_since)::bigint, extract(epoch FROM window_end)::bigint,
     ARRAY(SELECT id FROM unnest(sample_ids) WITH ORDINALITY AS sample (id, place) WHERE NOT EXISTS (
         SELECT FROM moderation_orders WHERE deleted_post = id AND stream = $1
-    ) ORDER BY place)";
+    ) ORDER BY place), insight::text";
 
 fn listed(row: &Row) -> Result<(i64, Listed)> {
     let count = |column: usize| row.try_get::<_, i64>(column).map(|count| count as u64);
@@ -38,6 +38,7 @@ fn listed(row: &Row) -> Result<(i64, Listed)> {
         velocity: row.try_get(7)?,
         since: row.try_get::<_, Option<i64>>(8)?.map(|seconds| seconds * SECOND),
         samples: row.try_get(10)?,
+        insight: serde_json::from_str(row.try_get(11)?)?,
     };
     Ok((row.try_get::<_, i64>(9)? * SECOND, listed))
 }
@@ -46,7 +47,7 @@ fn row(woeid: u64, rank: usize, it: &Listed) -> Value {
     json!({
         "woeid": woeid, "rank": rank, "term": storable(&it.item), "tweet_volume": it.lower, "velocity": it.velocity,
         "sample_ids": Vec::from_iter(it.samples.iter().map(|id| storable(id))), "name": it.name.as_deref().map(storable),
-        "volume_at_most": it.upper, "volume_24h": it.day_count, "score": it.score, "baseline": it.baseline,
+        "volume_at_most": it.upper, "volume_24h": it.day_count, "score": it.score, "baseline": it.baseline, "insight": it.insight,
         "trending_since": it.since.and_then(|since| Timestamp::from_microsecond(since).ok()).map(|since| since.to_string()),
     })
 }
@@ -67,6 +68,7 @@ impl Postgres {
         let mut statements = format!(
             "DELETE FROM snapshot_minutes WHERE window_end < '{oldest} UTC';
              DELETE FROM moderation_orders WHERE deleted_post IS NOT NULL AND given_at < '{oldest} UTC';
+             DELETE FROM alert_episodes WHERE over_at < now();
              DELETE FROM latest_lists WHERE to_timestamp(fresh_at / {SECOND}) < now() - interval '7 days';"
         );
         let partitions = "SELECT relname::text FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = 'trend_snapshots'::regclass";

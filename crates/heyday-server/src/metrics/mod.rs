@@ -42,6 +42,7 @@ struct RequestLabels {
 }
 
 pub(crate) struct Metrics {
+    pub alerts: crate::alerts::Metrics,
     pub connections: Gauge,
     pub refused_connections: Counter,
     requests: Family<RequestLabels, Counter>,
@@ -59,6 +60,7 @@ pub(crate) struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         Self {
+            alerts: Default::default(),
             connections: Gauge::default(),
             refused_connections: Counter::default(),
             requests: Family::default(),
@@ -158,6 +160,7 @@ pub(crate) async fn scrape(app: &App) -> Registry {
     register_stores(app, &mut registry);
     if let Ok(local) = app.local() {
         register_disk(local, &mut registry);
+        app.metrics.alerts.register(&mut registry);
         local.counting.metrics.iter().for_each(|register| register(&mut registry));
     }
     if let Ok(store) = app.store() {
@@ -193,7 +196,7 @@ fn register_disk(local: &Local, registry: &mut Registry) {
     let (used, limits) = (Gauges::<1>::default(), Gauges::<1>::default());
     let files = local.disk.list().unwrap_or_default();
     for (part, mark, limit) in
-        [("log", ".log", settings.log_bytes), ("history", ".sqlite", settings.history_bytes)]
+        [("log", ".log", settings.log_bytes), ("history", "history.sqlite", settings.history_bytes)]
     {
         let bytes: u64 = files.iter().filter(|(name, _)| name.contains(mark)).map(|(_, len)| len).sum();
         used.get_or_create(&[("part", part.into())]).set(bytes as f64);

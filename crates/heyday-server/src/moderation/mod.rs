@@ -141,7 +141,7 @@ async fn log(app: &App, stream: &str, order: Order) -> Result<u64, Problem> {
 )]
 pub(crate) async fn act(app: &App, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
     let (stream, action, store) = (stream(head)?, path_part(&head.uri, PATH, "")?, app.store()?);
-    let (counts, request) = (&store.pipeline.counts, write::json::<Request>(app, body).await?);
+    let (counts, request) = (&store.pipeline.counts, write::json::<Request>(app, head, body).await?);
     let (is_text, is_settled) = (counts.nature(&stream)?.0, counts.settled_as_text(&stream).is_some());
     // A stream that is still empty may yet turn out to be of text.
     let keys = |term: String| match fold(&term) {

@@ -98,7 +98,7 @@ pub(crate) async fn get(app: &App, head: &Parts) -> Result<Response, Problem> {
     ),
 )]
 pub(crate) async fn put(app: &App, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
-    let (user, profile) = (me(app, head)?, write::json::<Profile>(app, body).await?);
+    let (user, profile) = (me(app, head)?, write::json::<Profile>(app, head, body).await?);
     let topics = || profile.topic_weights.keys().chain(&profile.exclude_topics);
     if topics().count() > MAX_TOPICS
         || topics().any(|topic| !(1..=MAX_TOPIC_BYTES).contains(&topic.len()) || topic.contains('\0'))

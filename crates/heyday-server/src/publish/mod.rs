@@ -213,13 +213,8 @@ impl Publisher<'_> {
         let question =
             Question { scope: scope.into(), at, ..Question::overall(stream, HOUR_MICROS, subject) };
         let earlier = self.onsets.entry((stream.into(), scope.into())).or_default();
-        let (frame, board) = self.maker.reader.board(
-            &self.history,
-            question.ask(),
-            Default::default(),
-            Some(earlier),
-            wall_clock(),
-        )?;
+        let (frame, board) =
+            self.maker.board(&self.history, question.ask(), Default::default(), Some(earlier))?;
         let onset = |trend: &Trend| {
             let figures = Candidate { key: trend.figures.key.clone(), ..Candidate::default() };
             Trend { figures, since: trend.since, ..Trend::default() }

@@ -41,7 +41,7 @@ static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 /// Lowers this thread's priority. Elsewhere than on Linux, that would be the whole process's.
-pub(crate) fn yield_to_others() {
+pub fn yield_to_others() {
     #[cfg(target_os = "linux")]
     rustix::process::nice(5).ok();
 }
@@ -106,6 +106,15 @@ impl Answers {
             }
             Some((_, last)) => Box::pin(self.wait_a_while(question)).await.unwrap_or(Ok(last)),
             None => Box::pin(made(self.make_anew(question))).await,
+        }
+    }
+
+    /// It waits rather than take an older answer.
+    pub async fn get_fresh(self: &Arc<Self>, question: &mut Question) -> Outcome {
+        question.revision = self.maker.counts().revision();
+        match self.cache.get(question).filter(|last| last.started.elapsed() < last.lifetime) {
+            Some(last) => Ok(last),
+            None => made(self.make_anew(question)).await,
         }
     }
 

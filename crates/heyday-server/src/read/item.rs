@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use heyday_store::Looked;
-use heyday_trend::{Board, Omission, Signal, Trend, label, rounded};
+use heyday_trend::{Board, Omission, Signal, Trend, label, rounded, tell};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::replies::{Setting, timestamp};
+use crate::insight::InsightReply;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Item)]
@@ -46,6 +47,8 @@ pub(super) struct ItemReply<'a> {
     /// The signal that holds it for review: `few_accounts`, `similar_texts` or `same_group`.
     #[serde(skip_serializing_if = "Option::is_none")]
     held: Option<&'static str>,
+    #[serde(flatten)]
+    insight: InsightReply<'a>,
 }
 
 impl<'a> ItemReply<'a> {
@@ -53,7 +56,7 @@ impl<'a> ItemReply<'a> {
         setting: Setting<'a>,
         Looked { total, figures }: &'a Looked,
         name: Option<String>,
-        board: &Board,
+        board: &'a Board,
     ) -> Self {
         let is_it = |trend: &Trend| trend.figures.key == figures.key;
         let listed = board.rising.iter().zip(1..).find(|(trend, _)| is_it(trend));
@@ -85,6 +88,7 @@ impl<'a> ItemReply<'a> {
             _ if figures.upper == 0 => "it was not counted in this window".into(),
             _ => format!("it is not significantly above its usual rate, given the traffic: {against}"),
         };
+        let told = tell(&Vec::from_iter(&board.rising), false).find(|(trend, _)| is_it(trend));
         Self {
             setting,
             total: *total,
@@ -102,6 +106,7 @@ impl<'a> ItemReply<'a> {
             label: listed.map(|_| label(velocity)),
             trending_since: listed.and_then(|(trend, _)| timestamp(trend.since)),
             held: signal.map(Signal::name),
+            insight: told.map(|(trend, story)| InsightReply::new(trend, story)).unwrap_or_default(),
         }
     }
 }

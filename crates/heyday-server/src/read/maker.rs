@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use heyday_engine::List;
-use heyday_store::{Clock, Counts, Frame, Halt, History, Looked, Pipeline, Reader, wall_clock};
-use heyday_trend::Board;
+use heyday_store::{Ask, Clock, Counts, Frame, Halt, History, Looked, Pipeline, Reader, wall_clock};
+use heyday_trend::{Board, Formula, Outlook, join_by_meaning};
 
 use super::page::Page;
 use super::question::{Question, Subject};
 use super::replies::{ListReply, Setting};
 use crate::Counting;
+use crate::insight::Lessons;
 use crate::moderation::Queue;
 use crate::trends::HistoryReply;
 
@@ -18,6 +19,7 @@ use crate::trends::HistoryReply;
 const LIFETIME: Duration = Duration::from_millis(450);
 const LONGEST_LIFETIME: Duration = Duration::from_millis(2_000);
 const LIFETIME_PER_COST: u32 = 20;
+const FEW: usize = 10;
 /// Counting is always a moment behind. Only a longer delay shows in `as_of`.
 const NOTABLE_LAG_MICROS: i64 = 200_000;
 
@@ -27,6 +29,8 @@ pub(crate) enum Content {
     ByCount(Page, f64, u64),
     Item(Frame, Looked),
     Board(Frame, Board),
+    Leaders(List),
+    Outlook(Frame, Outlook),
 }
 
 impl Content {
@@ -50,6 +54,8 @@ impl Answer {
             // The item is in the question too.
             Content::Item(_, looked) => 2 * looked.figures.key.len(),
             Content::Board(_, board) => board.memory_bytes(),
+            Content::Leaders(list) => list.items.iter().map(|item| 96 + item.key.len()).sum(),
+            Content::Outlook(_, outlook) => outlook.memory_bytes(),
         }
     }
 
@@ -64,11 +70,18 @@ pub(crate) struct Maker {
     counting: Arc<Counting>,
     /// What boards have held.
     pub queue: Queue,
+    pub lessons: Lessons,
 }
 
 impl Maker {
     pub fn new(pipeline: Arc<Pipeline>, counting: Arc<Counting>) -> Self {
-        Self { reader: Reader::new(pipeline.counts.clone()), pipeline, counting, queue: Queue::default() }
+        Self {
+            reader: Reader::new(pipeline.counts.clone()),
+            pipeline,
+            counting,
+            queue: Queue::default(),
+            lessons: Lessons::default(),
+        }
     }
 
     pub fn counts(&self) -> &Counts {
@@ -96,6 +109,22 @@ impl Maker {
         frame
     }
 
+    /// With all that is known of its trends.
+    pub fn board(
+        &self,
+        history: &History,
+        ask: Ask<'_>,
+        formula: Formula,
+        earlier: Option<&Board>,
+    ) -> Result<(Frame, Board), Halt> {
+        let (frame, mut board) = self.reader.board(history, ask, formula, earlier, wall_clock())?;
+        self.lessons.with(ask.stream, |learnt| {
+            learnt.precedents.estimate(frame.moment().unwrap_or(0), &mut board.rising)
+        });
+        self.counting.embedder.iter().for_each(|embedder| join_by_meaning(&mut board.rising, &**embedder));
+        Ok((frame, board))
+    }
+
     /// `last` is the answer that this one replaces.
     pub fn make(
         &self,
@@ -119,14 +148,27 @@ impl Maker {
                     &ListReply::decayed(Setting::new(&dated(frame), ask.scope), &list).named(&names),
                 ))
             }
+            &Subject::AtLeast { least, k } => {
+                // Most of the time few have that count, and a short list is cheaper.
+                let leaders = |k: usize| self.reader.list(history, ask, k, now).map(|(_, list)| list);
+                let mut list = leaders(FEW)?;
+                if list.items.get(FEW - 1).is_some_and(|last| last.lower >= least) {
+                    list = leaders(k)?;
+                }
+                list.items.retain(|item| item.lower >= least);
+                Content::Leaders(list)
+            }
+            Subject::Outlook => {
+                let (frame, outlook) = self.reader.outlook(history.ok_or(Halt::NeedsHistory)?, ask, now)?;
+                Content::Outlook(dated(frame), outlook)
+            }
             Subject::Item(item) => {
                 let (frame, looked) = self.reader.item(history, ask, item.as_bytes(), now)?;
                 Content::Item(dated(frame), looked)
             }
             &Subject::Board(formula) => {
                 let earlier = last.and_then(Answer::board).map(|(_, board)| board);
-                let (frame, board) =
-                    self.reader.board(history.ok_or(Halt::NeedsHistory)?, ask, formula, earlier, now)?;
+                let (frame, board) = self.board(history.ok_or(Halt::NeedsHistory)?, ask, formula, earlier)?;
                 if ask.at.is_none() {
                     self.queue.note(ask.stream, ask.scope, &board.held, question.revision);
                 }
@@ -134,13 +176,13 @@ impl Maker {
             }
             &Subject::Series { ref term, micros, step_micros } => {
                 let history = history.ok_or(Halt::NeedsHistory)?;
-                let (key, points) =
-                    self.reader.series(history, ask, term.as_bytes(), (micros, step_micros), now)?;
-                let name = self.names(ask.stream, [&key[..]].into_iter()).pop();
-                Content::Page(Page::new(&HistoryReply::new(term, &key, name, &points)))
+                let series = self.reader.series(history, ask, term.as_bytes(), (micros, step_micros), now)?;
+                let name = self.names(ask.stream, [&series.key[..]].into_iter()).pop();
+                Content::Page(Page::new(&HistoryReply::new(term, name, &series)))
             }
         };
-        let may_age = matches!(question.subject, Subject::Board(_) | Subject::Series { .. });
+        let may_age =
+            matches!(question.subject, Subject::Board(_) | Subject::Outlook | Subject::Series { .. });
         let lifetime = if may_age {
             (started.elapsed() * LIFETIME_PER_COST).clamp(LIFETIME, LONGEST_LIFETIME)
         } else {

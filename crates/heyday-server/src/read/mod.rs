@@ -18,14 +18,15 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::answers::{Answers, ByBytes, yield_to_others};
+pub use self::answers::yield_to_others;
+pub(crate) use self::answers::{Answers, ByBytes};
 use self::item::ItemReply;
 pub(crate) use self::maker::{Answer, Content, Maker};
 pub(crate) use self::page::Page;
+use self::question::{Cut, ListParameters, WindowParameters};
 pub(crate) use self::question::{HOUR_MICROS, Question, Subject, formula, micros, scope_in, scope_of};
-use self::question::{ListParameters, WindowParameters};
-use self::replies::{ListReply, Setting};
-pub(crate) use self::replies::{Recounted, timestamp};
+use self::replies::ListReply;
+pub(crate) use self::replies::{Recounted, Setting, timestamp};
 use crate::app::{App, Role};
 use crate::parameters::path_part;
 use crate::problem::{Problem, to_json};
@@ -45,13 +46,13 @@ pub(crate) async fn answer(app: &App, question: &mut Question) -> Result<Arc<Ans
     Ok(answer)
 }
 
-async fn list(app: &App, question: &mut Question, k: usize) -> Result<Page, Problem> {
+async fn list(app: &App, question: &mut Question, cut: Cut) -> Result<Page, Problem> {
     Ok(match &answer(app, question).await?.content {
         Content::Page(page) | Content::ByCount(page, ..) => page.clone(),
         Content::Board(frame, board) => {
-            Page::new(&ListReply::rising(Setting::new(frame, &question.scope), board, k))
+            Page::new(&ListReply::rising(Setting::new(frame, &question.scope), board, cut))
         }
-        Content::Item(..) => unreachable!("a list was asked for"),
+        _ => unreachable!("a list was asked for"),
     })
 }
 
@@ -69,8 +70,8 @@ async fn list(app: &App, question: &mut Question, k: usize) -> Result<Page, Prob
     ),
 )]
 pub(crate) async fn trending(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let (mut question, k) = Question::of_list(&head.uri, &app.config)?;
-    Ok(list(app, &mut question, k).await?.respond(&app.config, &head.headers))
+    let (mut question, cut) = Question::of_list(&head.uri, &app.config)?;
+    Ok(list(app, &mut question, cut).await?.respond(&app.config, &head.headers))
 }
 
 /// Look up any item, and say why it is or is not trending
@@ -110,7 +111,7 @@ pub(crate) async fn item(app: &App, head: &Parts) -> Result<Response, Problem> {
     ),
 )]
 pub(crate) async fn live(app: &Arc<App>, head: &Parts) -> Result<Response, Problem> {
-    let (mut question, k) = Question::of_list(&head.uri, &app.config)?;
+    let (mut question, cut) = Question::of_list(&head.uri, &app.config)?;
     answer(app, &mut question).await?;
     let crowded = |_| {
         Problem::new(
@@ -119,7 +120,8 @@ pub(crate) async fn live(app: &Arc<App>, head: &Parts) -> Result<Response, Probl
         )
     };
     let place = app.subscribers.clone().try_acquire_owned().map_err(crowded)?;
-    let subscriber = Subscriber { app: app.clone(), question, k, last: None, is_over: false, _place: place };
+    let subscriber =
+        Subscriber { app: app.clone(), question, cut, last: None, is_over: false, _place: place };
     // The stream is polled only when the connection has room, so nothing queues up for a slow reader.
     let events = futures_util::stream::unfold(subscriber, async |mut subscriber| {
         subscriber.next_event().await.map(|event| (Ok::<_, Infallible>(event), subscriber))
@@ -132,7 +134,7 @@ pub(crate) async fn live(app: &Arc<App>, head: &Parts) -> Result<Response, Probl
 struct Subscriber {
     app: Arc<App>,
     question: Question,
-    k: usize,
+    cut: Cut,
     /// The last list's tag, and when it was sent.
     last: Option<(HeaderValue, Instant)>,
     is_over: bool,
@@ -142,7 +144,7 @@ struct Subscriber {
 impl Subscriber {
     async fn next_event(&mut self) -> Option<Bytes> {
         while !self.is_over && !*self.app.is_stopping.borrow() {
-            match list(&self.app, &mut self.question, self.k).await {
+            match list(&self.app, &mut self.question, self.cut).await {
                 Ok(answer) if self.is_news(&answer) => {
                     self.last = Some((answer.etag.clone(), Instant::now()));
                     return Some([b"data: ", &answer.json[..], b"\n"].concat().into());

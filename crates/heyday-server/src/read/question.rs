@@ -45,12 +45,26 @@ pub(crate) struct ListParameters {
     by: Option<String>,
     /// With `by=decayed`; by default a quarter of the window.
     half_life: Option<String>,
-    /// With `by=rising`: `surprise`, the default, `ratio` or `velocity`.
+    /// With `by=rising`: `surprise`, the default, `ratio`, `velocity`, `log-velocity` or `burst`.
     score: Option<String>,
+    /// With `by=rising`: list only the first row of each story.
+    stories: Option<bool>,
 }
 
-const LIST_PARAMETERS: [&str; 11] =
-    ["stream", "window", "region", "category", "lang", "scope", "at", "k", "by", "half_life", "score"];
+const LIST_PARAMETERS: [&str; 12] = [
+    "stream",
+    "window",
+    "region",
+    "category",
+    "lang",
+    "scope",
+    "at",
+    "k",
+    "by",
+    "half_life",
+    "score",
+    "stories",
+];
 const WINDOW_PARAMETERS: &[&str] = LIST_PARAMETERS.split_at(7).0;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +76,12 @@ pub(crate) enum Subject {
         k: usize,
         half_life_micros: i64,
     },
+    /// For alerts: those of the leading `k` that surely have this count.
+    AtLeast {
+        least: u64,
+        k: usize,
+    },
+    Outlook,
     Item(String),
     /// Lists of any length are cut from one board.
     Board(Formula),
@@ -81,6 +101,14 @@ pub(crate) struct Question {
     pub subject: Subject,
     /// That of the moderators' rules, so that no answer outlives a block.
     pub revision: u64,
+}
+
+/// Which rows of an answer are shown.
+#[derive(Clone, Copy)]
+pub(crate) struct Cut {
+    pub k: usize,
+    /// Whether a story has only its first row.
+    pub is_folded: bool,
 }
 
 pub(crate) fn scope_of(schema: &Schema, field: &str, value: &str) -> Result<String, Problem> {
@@ -109,9 +137,7 @@ fn past_time(text: &str) -> Option<i64> {
 }
 
 pub(crate) fn formula(parameters: &Parameters<'_>) -> Result<Option<Formula>, Problem> {
-    let named =
-        |text: &str| Formula::NAMES.iter().find(|(name, _)| *name == text).map(|&(_, formula)| formula);
-    parameters.read("score", "`surprise`, `ratio` or `velocity`", named)
+    parameters.read("score", "`surprise`, `ratio`, `velocity`, `log-velocity` or `burst`", Formula::named)
 }
 
 /// The one scope that the parameters name, however they do.
@@ -135,8 +161,7 @@ pub(crate) fn scope_in(
 }
 
 impl Question {
-    /// With the length of the list.
-    pub fn of_list(uri: &Uri, config: &Config) -> Result<(Self, usize), Problem> {
+    pub fn of_list(uri: &Uri, config: &Config) -> Result<(Self, Cut), Problem> {
         let parameters = Parameters::of(uri, &LIST_PARAMETERS)?;
         let k = parameters.read("k", "a whole number from 1 to 1,000", |k| {
             k.parse().ok().filter(|k| (1..=MAX_K).contains(k))
@@ -161,7 +186,11 @@ impl Question {
             }
             _ => return Err(Problem::bad_request("`by` must be `count`, `decayed` or `rising`")),
         }
-        Ok((question, k))
+        let is_folded = parameters.flag("stories")?;
+        if is_folded && !matches!(question.subject, Subject::Board(_)) {
+            return Err(Problem::bad_request("`stories` goes with `by=rising`"));
+        }
+        Ok((question, Cut { k, is_folded }))
     }
 
     pub fn of_item(uri: &Uri, config: &Config, item: String) -> Result<Self, Problem> {

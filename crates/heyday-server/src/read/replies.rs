@@ -5,10 +5,13 @@ use std::borrow::Cow;
 use heyday_engine::List;
 use heyday_engine::live::WORLD;
 use heyday_store::{Decayed, Frame};
-use heyday_trend::{Board, POPULAR, Trend, label, rounded};
+use heyday_trend::{Board, POPULAR, Trend, label, rounded, tell};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
+
+use super::question::Cut;
+use crate::insight::InsightReply;
 
 pub(crate) fn timestamp(micros: Option<i64>) -> Option<String> {
     Some(Timestamp::from_microsecond(micros?).ok()?.to_string())
@@ -35,7 +38,7 @@ impl Recounted {
 
 /// What every answer starts with.
 #[derive(Serialize, ToSchema)]
-pub(super) struct Setting<'a> {
+pub(crate) struct Setting<'a> {
     /// The clock when the answer was made. Null while a stream on the event clock has no events, or a new server
     /// has yet to catch up with Kafka.
     #[schema(format = DateTime, required)]
@@ -127,6 +130,8 @@ struct Listed<'a> {
     /// `rising`, `trending` above a velocity of 3, or `viral` above 10; `popular` for what is not rising.
     #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<&'static str>,
+    #[serde(flatten)]
+    insight: InsightReply<'a>,
 }
 
 impl<'a> Listed<'a> {
@@ -168,9 +173,13 @@ impl<'a> ListReply<'a> {
         Self::new(setting, "decayed", list.total, items.collect())
     }
 
-    pub fn rising(setting: Setting<'a>, board: &'a Board, k: usize) -> Self {
+    pub fn rising(setting: Setting<'a>, board: &'a Board, Cut { k, is_folded }: Cut) -> Self {
         let listed = |trends: &'a [Trend], is_rising| {
-            trends.iter().zip(1..=k).map(|(trend, rank)| Listed::of_trend(rank, trend, is_rising)).collect()
+            let listed = |((trend, story), rank)| Listed {
+                insight: InsightReply::new(trend, story),
+                ..Listed::of_trend(rank, trend, is_rising)
+            };
+            tell(&Vec::from_iter(trends), is_folded).zip(1..=k).map(listed).collect()
         };
         Self {
             learning: Some(board.is_learning),

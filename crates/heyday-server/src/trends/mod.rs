@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use heyday_engine::live::{Grain, WORLD};
 use heyday_input::Place;
 use heyday_store::{POSTS, wall_clock};
-use heyday_trend::Trend;
+use heyday_trend::{Formula, Trend, tell};
 use serde::Serialize;
 use utoipa::IntoParams;
 
@@ -19,6 +19,7 @@ use self::published::Refresh;
 pub(crate) use self::replies::HistoryReply;
 use self::replies::{Available, Location, TrendReply, TrendsReply};
 use crate::app::{App, Role};
+use crate::experiments::Experiment;
 use crate::parameters::{Parameters, path_part};
 use crate::problem::{Problem, uncached};
 use crate::read::{self, HOUR_MICROS, Page, Question, Subject, timestamp};
@@ -34,7 +35,7 @@ const MAX_POINTS: i64 = 10_080;
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 #[expect(dead_code, reason = "it only describes what the routes read")]
-struct PlaceParameters {
+pub(crate) struct PlaceParameters {
     /// By default `posts`.
     stream: Option<String>,
     /// A WOEID or a country code; by default 1, the world.
@@ -47,12 +48,39 @@ struct PlaceParameters {
     scope: Option<String>,
 }
 
-fn parameters<'a>(uri: &'a Uri, more: &[&str]) -> Result<Parameters<'a>, Problem> {
+pub(crate) fn parameters<'a>(uri: &'a Uri, more: &[&str]) -> Result<Parameters<'a>, Problem> {
     Parameters::of(uri, &[&["stream", "woeid", "lang", "category", "scope"], more].concat())
 }
 
+pub(crate) fn limit(parameters: &Parameters<'_>) -> Result<usize, Problem> {
+    let read = |text: &str| text.parse().ok().filter(|limit| (1..=CANDIDATES).contains(limit));
+    Ok(parameters.read("limit", "from 1 to 500", read)?.unwrap_or(30))
+}
+
+/// The name and the score of the user's variant, if an experiment is named.
+fn variant<'a>(
+    app: &'a App,
+    head: &Parts,
+    parameters: &Parameters<'_>,
+) -> Result<Option<&'a (String, Formula)>, Problem> {
+    let (name, user) =
+        match (parameters.get("experiment"), parameters.get("user_id"), parameters.get("score")) {
+            (None, None, _) => return Ok(None),
+            (None, Some(_), _) => return Err(Problem::bad_request("`user_id` goes with `experiment`")),
+            (Some(_), _, Some(_)) => {
+                return Err(Problem::bad_request("an `experiment` picks the `score`; give one of them"));
+            }
+            (Some(name), Some(user), None) => (name, Some(user.into())),
+            (Some(name), None, None) => (name, people::user(&app.config, &head.headers)?),
+        };
+    let experiment = Experiment::named(app, name)?;
+    let user =
+        user.ok_or_else(|| Problem::bad_request("an `experiment` needs a `user_id`, or a user's JWT"))?;
+    Ok(Some(&experiment.variants[experiment.variant_of(&user)]))
+}
+
 /// A mistyped WOEID would give an empty list without a word.
-fn place(app: &App, question: &Question) -> Result<Place, Problem> {
+pub(crate) fn place(app: &App, question: &Question) -> Result<Place, Problem> {
     let region = question.scope.strip_prefix("region=");
     let is_counted = || match app.role {
         Role::Serve(_) => {
@@ -84,7 +112,10 @@ fn place(app: &App, question: &Question) -> Result<Place, Problem> {
         ("limit" = Option<u32>, Query, description = "By default 30.", minimum = 1, maximum = 500),
         ("window" = Option<String>, Query, description = "From `5s` to `7d`; by default `1h`."),
         ("at" = Option<String>, Query, description = "A past time."),
-        ("score" = Option<String>, Query, description = "`surprise`, the default, `ratio` or `velocity`."),
+        ("score" = Option<String>, Query, description = "`surprise`, the default, `ratio`, `velocity`, `log-velocity` or `burst`."),
+        ("stories" = Option<bool>, Query, description = "List only the first row of each story."),
+        ("experiment" = Option<String>, Query, description = "Use the score of the user's variant in this one."),
+        ("user_id" = Option<String>, Query, description = "With `experiment`; by default the user of the bearer JWT."),
         ("personalized" = Option<bool>, Query, description = "Order the 500 candidates for the user of the bearer JWT, if there is one."),
     ),
     responses(
@@ -95,18 +126,14 @@ fn place(app: &App, question: &Question) -> Result<Place, Problem> {
     ),
 )]
 pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let parameters = parameters(&head.uri, &["limit", "window", "at", "score", "personalized"])?;
-    let limit = parameters.read("limit", "from 1 to 500", |text| {
-        text.parse().ok().filter(|limit| (1..=CANDIDATES).contains(limit))
-    })?;
-    let is_personal =
-        parameters.read("personalized", "`true` or `false`", |text| match &*text.to_ascii_lowercase() {
-            "true" | "1" => Some(true),
-            "false" | "0" => Some(false),
-            _ => None,
-        })?;
-    let user = if is_personal == Some(true) { people::user(&app.config, &head.headers)? } else { None };
-    let formula = read::formula(&parameters)?;
+    let parameters = parameters(
+        &head.uri,
+        &["limit", "window", "at", "score", "personalized", "stories", "experiment", "user_id"],
+    )?;
+    let (limit, is_personal, variant) =
+        (limit(&parameters)?, parameters.flag("personalized")?, variant(app, head, &parameters)?);
+    let user = if is_personal { people::user(&app.config, &head.headers)? } else { None };
+    let formula = read::formula(&parameters)?.or(variant.map(|&(_, formula)| formula));
     let mut question =
         Question::new(&parameters, &app.config, POSTS, Subject::Board(formula.unwrap_or_default()))?;
     let (place, (rules, is_text)) = (place(app, &question)?, app.rules(&question.stream)?);
@@ -143,12 +170,13 @@ pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
         reply.personalized = true;
     }
     let is_deleted = |id: &str| app.is_deleted(&question.stream, id);
-    let ranked = trends.into_iter().zip(1..=limit.unwrap_or(30));
+    reply.variant = variant.map(|(name, _)| &**name);
+    let ranked = tell(&trends, parameters.flag("stories")?).zip(1..=limit);
     reply.trends = ranked.map(|(trend, rank)| TrendReply::new(rank, trend, is_rising, is_deleted)).collect();
     // A cache must not give this URL's public list to a user either.
-    Ok(match is_personal {
-        Some(true) => people::private(uncached(StatusCode::OK, &reply)),
-        _ => Page::new(&reply).respond(&app.config, &head.headers),
+    Ok(match is_personal || variant.is_some() {
+        true => people::private(uncached(StatusCode::OK, &reply)),
+        false => Page::new(&reply).respond(&app.config, &head.headers),
     })
 }
 
@@ -224,7 +252,7 @@ pub(crate) async fn history(app: &App, head: &Parts) -> Result<Response, Problem
 )]
 pub(crate) async fn refresh(app: &App, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
     let (parameters, refresh) =
-        (Parameters::of(&head.uri, &["stream"])?, write::json::<Refresh>(app, body).await?);
+        (Parameters::of(&head.uri, &["stream"])?, write::json::<Refresh>(app, head, body).await?);
     let stream = parameters.stream(POSTS)?;
     let (woeid, list) = refresh.check(app.store()?.pipeline.counts.nature(stream)?.0, wall_clock())?;
     let scope = read::scope_of(app.config.schema(stream), "region", &woeid)?;

@@ -78,9 +78,9 @@ impl Refresh {
                 },
                 name: Some(term),
                 samples: sample_ids.into_iter().flatten().take(SAMPLES).map(String::from).collect(),
-                signal: None,
                 since: Some(window_end),
                 day_count: count,
+                ..Trend::default()
             }
         };
         let board = Board { rising: self.top_k.into_iter().map(trend).collect(), ..Board::default() };

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 
 use heyday_input::Place;
-use heyday_store::{Listed, Point};
-use heyday_trend::{POPULAR, Trend, label, rounded};
+use heyday_store::{Listed, Point, Series};
+use heyday_trend::{POPULAR, Story, Trend, label, rounded};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::insight::{EpisodeReply, InsightReply};
 use crate::read::{Recounted, timestamp};
 
 const SAMPLES: usize = 3;
@@ -59,6 +60,9 @@ pub(super) struct TrendsReply<'a> {
     #[schema(required)]
     scope: Option<String>,
     pub personalized: bool,
+    /// Only with `experiment`: the user's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<&'a str>,
     /// Whether baselines have less than a week to go on.
     pub learning: bool,
     /// Why nothing is rising.
@@ -69,8 +73,21 @@ pub(super) struct TrendsReply<'a> {
 
 impl<'a> TrendsReply<'a> {
     pub fn new(location: Location<'a>, scope: Option<String>) -> Self {
-        let (as_of, age_s, recounted, ttl_s, personalized, learning, note, trends) = Default::default();
-        Self { as_of, age_s, recounted, ttl_s, location, scope, personalized, learning, note, trends }
+        let (as_of, age_s, recounted, ttl_s, personalized, variant, learning, note, trends) =
+            Default::default();
+        Self {
+            as_of,
+            age_s,
+            recounted,
+            ttl_s,
+            location,
+            scope,
+            personalized,
+            variant,
+            learning,
+            note,
+            trends,
+        }
     }
 }
 
@@ -95,10 +112,17 @@ pub(super) struct TrendReply<'a> {
     trending_since: Option<String>,
     /// The ids of up to three posts, each from another user.
     sample_tweets: Vec<&'a str>,
+    #[serde(flatten)]
+    insight: InsightReply<'a>,
 }
 
 impl<'a> TrendReply<'a> {
-    pub fn new(rank: usize, trend: &'a Trend, is_rising: bool, is_deleted: impl Fn(&str) -> bool) -> Self {
+    pub fn new(
+        rank: usize,
+        (trend, story): (&'a Trend, Option<Story<'a>>),
+        is_rising: bool,
+        is_deleted: impl Fn(&str) -> bool,
+    ) -> Self {
         let figures = &trend.figures;
         let name = trend.name.as_deref().map_or_else(|| String::from_utf8_lossy(&figures.key), Cow::from);
         Self {
@@ -117,6 +141,7 @@ impl<'a> TrendReply<'a> {
                 .filter(|id| !is_deleted(id))
                 .take(SAMPLES)
                 .collect(),
+            insight: InsightReply::new(trend, story),
         }
     }
 }
@@ -135,6 +160,9 @@ pub(crate) struct HistoryReply<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     window: Option<&'static str>,
     data_points: Vec<DataPoint>,
+    /// The rises among these points, oldest first. Null from `heyday api`, which cannot tell; its lists with `at` have life cycles.
+    #[schema(required)]
+    episodes: Option<Vec<EpisodeReply>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -152,8 +180,8 @@ struct DataPoint {
 }
 
 impl<'a> HistoryReply<'a> {
-    pub fn new(term: &'a str, key: &'a [u8], name: Option<String>, points: &[Point]) -> Self {
-        let point = |&Point { start, bounds, baseline }: &Point| DataPoint {
+    pub fn new(term: &'a str, name: Option<String>, Series { key, points, episodes }: &'a Series) -> Self {
+        let point = |&Point { start, bounds, baseline, .. }: &Point| DataPoint {
             ts: timestamp(Some(start)),
             volume: bounds.lower,
             lower: bounds.lower,
@@ -165,6 +193,7 @@ impl<'a> HistoryReply<'a> {
             item_id: String::from_utf8_lossy(key),
             name,
             window: None,
+            episodes: Some(episodes.iter().map(EpisodeReply::new).collect()),
             data_points: points.iter().map(point).collect(),
         }
     }
@@ -183,6 +212,7 @@ impl<'a> HistoryReply<'a> {
             item_id: key.into(),
             name,
             window: Some("1h"),
+            episodes: None,
             data_points: points.iter().map(point).collect(),
         }
     }

@@ -20,8 +20,8 @@ pub(crate) use self::backlog::Backlog;
 use self::backlog::Ticket;
 use self::body::Encoding;
 pub(crate) use self::body::refuse;
-pub(crate) use self::shapes::Id;
-use self::shapes::{Event, Post, Receipt};
+use self::shapes::{Event, Post};
+pub(crate) use self::shapes::{Id, Receipt};
 use crate::app::App;
 use crate::parameters::{EVENTS, Parameters};
 use crate::problem::{Problem, uncached};
@@ -43,6 +43,15 @@ struct Head {
     encoding: Encoding,
 }
 
+pub(crate) fn idempotency_key(parts: &Parts) -> Result<Option<Vec<u8>>, Problem> {
+    match parts.headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()) {
+        Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
+            Err(Problem::bad_request("an Idempotency-Key must be 1 to 1,024 bytes long"))
+        }
+        key => Ok(key),
+    }
+}
+
 impl Head {
     fn of(kind: Kind, parts: &Parts, app: &App) -> Result<Self, Problem> {
         app.store()?;
@@ -55,10 +64,7 @@ impl Head {
         if let Some(field) = parameters.get("needs_scope") {
             crate::read::scope_of(app.config.schema(stream), field, "any")?;
         }
-        let key = parts.headers.get("idempotency-key").map(|key| key.as_bytes().to_vec());
-        if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
-            return Err(Problem::bad_request("an Idempotency-Key must be 1 to 1,024 bytes long"));
-        }
+        let key = idempotency_key(parts)?;
         Ok(Self { kind, stream: stream.into(), key, encoding: Encoding::of(&parts.headers)? })
     }
 
@@ -127,15 +133,29 @@ pub(crate) async fn posts(app: &Arc<App>, parts: &Parts, body: &mut Body) -> Res
     write(Kind::Posts, app, parts, body).await
 }
 
-/// The body of any other route: one JSON value, of up to a megabyte.
-pub(crate) async fn json<T: DeserializeOwned>(app: &App, body: &mut Body) -> Result<T, Problem> {
-    let body =
-        body::receive(std::mem::take(body), &app.config, &mut Ticket::new(app.backlog.clone())).await?;
-    if body.len() > 1_000_000 {
-        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "this route's body may be 1 MB at most"));
+/// The body of any other route, unpacked. It may be up to a megabyte, and counts in the backlog until the second is dropped.
+pub(crate) async fn small_body(
+    app: &App,
+    parts: &Parts,
+    body: &mut Body,
+) -> Result<(Vec<u8>, impl Sized + use<>), Problem> {
+    let (encoding, mut ticket) = (Encoding::of(&parts.headers)?, Ticket::new(app.backlog.clone()));
+    let body = body::receive(std::mem::take(body), &app.config, &mut ticket).await?;
+    match body::unpack(body, encoding, &app.config, &mut ticket)? {
+        text if text.len() > 1_000_000 => {
+            Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "this route's body may be 1 MB at most"))
+        }
+        text => Ok((text, ticket)),
     }
-    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-    serde_json::from_slice(text)
+}
+
+/// One JSON value.
+pub(crate) async fn json<T: DeserializeOwned>(
+    app: &App,
+    parts: &Parts,
+    body: &mut Body,
+) -> Result<T, Problem> {
+    serde_json::from_slice(&small_body(app, parts, body).await?.0)
         .map_err(|error| Problem::bad_request(format!("the body is not as this route needs it: {error}")))
 }
 

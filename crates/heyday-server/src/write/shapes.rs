@@ -76,7 +76,7 @@ pub(super) struct Post {
 
 /// Each event is accepted, rejected, late or filtered.
 #[derive(Serialize, ToSchema)]
-pub(super) struct Receipt {
+pub(crate) struct Receipt {
     /// Only with status 400.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,

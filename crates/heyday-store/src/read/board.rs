@@ -1,12 +1,13 @@
 //! What is rising in one scope.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use heyday_engine::live::{Grain, Sum, WORLD, Window};
 use heyday_sketch::Summary;
-use heyday_trend::{Board, Counts, Curator, Evidence, Formula, Onset, Plan, ScopeMask, Trend, survey};
+use heyday_trend::{
+    Baseline, Board, Counts, Curator, Evidence, Formula, Outlook, Plan, ScopeMask, Trend, survey,
+};
 
 use super::snapshot::Span;
 use super::sums::{Cached, Head, Reading, Role};
@@ -20,7 +21,7 @@ const BOARD_LEN: usize = 1_000;
 const MOST_SURVEYED: usize = 65_536;
 /// The last two minutes keep at least so many keys.
 const WHOLE_NEWEST: usize = 1_000;
-const DAY: i64 = 24 * Grain::Hour.micros();
+pub(super) const DAY: i64 = 24 * Grain::Hour.micros();
 
 impl Reader {
     /// The start of a trend is looked for only if the `earlier` board lacks it.
@@ -37,20 +38,26 @@ impl Reader {
             let Some(plan) = reading.plan() else {
                 return Ok(Board { is_learning: true, ..Board::default() });
             };
-            let mut board = reading.board(&plan, formula)?;
-            let known =
-                earlier.iter().flat_map(|board| &board.rising).map(|trend| (&trend.figures.key, trend.since));
-            let known = BTreeMap::from_iter(known);
-            board
-                .rising
-                .iter_mut()
-                .for_each(|trend| trend.since = known.get(&trend.figures.key).copied().flatten());
-            reading.find_onsets(
-                &plan,
-                board.rising.iter_mut().filter(|trend| trend.since.is_none()).collect(),
-            )?;
+            let mut board = reading.board(&plan, formula, |_, _, _, board| board)?;
+            reading.trace(&plan, formula, &mut board.rising, earlier)?;
             reading.count_day(&plan, board.rising.iter_mut().chain(&mut board.popular).collect())?;
             Ok(board)
+        })
+    }
+
+    /// The items that are nearest to rising.
+    pub fn outlook(
+        &self,
+        history: &History,
+        ask: Ask<'_>,
+        wall_clock: i64,
+    ) -> Result<(Frame, Outlook), Halt> {
+        self.rehearse(Some(history), ask, wall_clock, |reading| reading.baseline());
+        self.attempt(Some(history), ask, wall_clock, |reading| {
+            let Some(plan) = reading.plan() else { return Ok(Outlook::default()) };
+            reading.board(&plan, Formula::default(), |curator, counts, baseline, board| {
+                curator.outlook(counts, baseline, &board)
+            })
         })
     }
 }
@@ -101,10 +108,16 @@ impl Reading<'_> {
         Ok((since(plan.window.start)?, Some([since(latest.start)?, newest])))
     }
 
-    fn board(&self, plan: &Plan, formula: Formula) -> Result<Board, Halt> {
+    /// `finish` gets the board with what it was made from.
+    fn board<T>(
+        &self,
+        plan: &Plan,
+        formula: Formula,
+        finish: impl FnOnce(&mut Curator<'_>, Counts<'_>, &Baseline, Board) -> T,
+    ) -> Result<T, Halt> {
         let (snapshot, counts, baseline) = (&self.snapshot, &self.reader.counts, self.baseline()?);
-        let (window, ends) = self.looks(plan)?;
-        let window = snapshot.rules.join(&window);
+        let (unjoined, ends) = self.looks(plan)?;
+        let window = snapshot.rules.join(&unjoined);
         let [latest, newest] = [0, 1].map(|look| ends.as_ref().map(|ends| snapshot.rules.join(&ends[look])));
         let looks = Counts { window: &window, latest: latest.as_deref(), newest: newest.as_deref() };
         let survey = survey(looks, &baseline, formula, &snapshot.rules, BOARD_LEN);
@@ -125,37 +138,13 @@ impl Reading<'_> {
             signals: policy.signals(snapshot.is_text),
             holds: true,
         };
-        Ok(curator.board(survey, BOARD_LEN))
-    }
-
-    /// Goes back by the minute for an hour or two, and then by the hour for a day or the window.
-    fn find_onsets(&self, plan: &Plan, trends: Vec<&mut Trend>) -> Result<(), Halt> {
-        let Some((_, horizon)) = self.snapshot.window.filter(|_| !trends.is_empty()) else { return Ok(()) };
-        let end = Grain::Hour.bucket_of(plan.window.end - 1).times().end;
-        let seam =
-            Some(end - 2 * Grain::Hour.micros()).filter(|&seam| horizon.keeps(Grain::Minute.bucket_of(seam)));
-        let minutes = seam.unwrap_or(end)..Grain::Minute.bucket_of(plan.window.end - 1).times().end;
-        let hours = (end - DAY).min(plan.window.start)..minutes.start;
-
-        let keys = Vec::from_iter(trends.iter().map(|trend| &*trend.figures.key));
-        let mut onsets = Vec::from_iter(trends.iter().map(|trend| Onset::new(trend.figures.odds)));
-        for span in [self.span(Grain::Minute, minutes), self.span(Grain::Hour, hours)] {
-            for &bucket in span.busy.iter().rev() {
-                if onsets.iter().all(Onset::is_found) {
-                    break;
-                }
-                let (total, counts) = self.tally(&span, bucket..bucket.next(), &keys)?;
-                onsets
-                    .iter_mut()
-                    .zip(counts)
-                    .for_each(|(onset, count)| onset.add(bucket.times().start, count.lower, total));
-            }
+        let mut board = curator.board(survey, BOARD_LEN);
+        for trend in board.rising.iter_mut().filter(|trend| snapshot.rules.is_joined(&trend.figures.key)) {
+            let most =
+                snapshot.rules.members(&trend.figures.key).map(|member| unjoined.get(member).lower).max();
+            trend.overlap = trend.figures.lower.saturating_sub(most.unwrap_or(0));
         }
-        trends
-            .into_iter()
-            .zip(onsets)
-            .for_each(|(trend, onset)| trend.since = onset.time.or(Some(plan.window.start)));
-        Ok(())
+        Ok(finish(&mut curator, looks, &baseline, board))
     }
 
     fn count_day(&self, plan: &Plan, trends: Vec<&mut Trend>) -> Result<(), Halt> {

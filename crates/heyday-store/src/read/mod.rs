@@ -1,6 +1,7 @@
 //! Lists and look-ups: the cached sum of a window's packs, plus its open cells.
 
 mod board;
+mod courses;
 mod past;
 mod series;
 mod snapshot;
@@ -15,7 +16,7 @@ use heyday_trend::Candidate;
 use quick_cache::OptionsBuilder;
 use quick_cache::sync::Cache;
 
-pub use self::series::Point;
+pub use self::series::{Point, Series};
 use self::snapshot::Snapshot;
 pub use self::snapshot::{Ask, Frame};
 use self::sums::{ByBytes, Cached, Head, Reading};

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use heyday_engine::live::{Bucket, Grain, Window};
 use heyday_sketch::Bounds;
+use heyday_trend::{Episode, Step, episodes};
 
 use super::snapshot::Span;
 use super::sums::Reading;
@@ -21,8 +22,17 @@ const NOTHING: Bounds = Bounds { lower: 0, upper: 0 };
 pub struct Point {
     pub start: i64,
     pub bounds: Bounds,
+    total: u64,
     /// The usual count for a time of this length, at this hour of the week or else of the day.
     pub baseline: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct Series {
+    /// What the item is counted under.
+    pub key: Vec<u8>,
+    pub points: Vec<Point>,
+    pub episodes: Vec<Episode>,
 }
 
 impl Reading<'_> {
@@ -74,7 +84,7 @@ impl Reading<'_> {
 }
 
 impl Reader {
-    /// An item's key, and its counts in each step of the last `micros`, the open one included. A step is whole
+    /// An item's counts in each step of the last `micros`, the open one included. A step is whole
     /// minutes.
     pub fn series(
         &self,
@@ -83,11 +93,13 @@ impl Reader {
         item: &[u8],
         (micros, step): (i64, i64),
         wall_clock: i64,
-    ) -> Result<(Vec<u8>, Vec<Point>), Halt> {
+    ) -> Result<Series, Halt> {
         let ask = Ask { window_micros: micros.min(WEEK), ..ask };
         let made = self.attempt(Some(history), ask, wall_clock, |reading| {
             let key = reading.snapshot.key_of(item)?;
-            let Some((_, horizon)) = reading.snapshot.window else { return Ok((key, Vec::new())) };
+            let Some((_, horizon)) = reading.snapshot.window else {
+                return Ok(Series { key, ..Series::default() });
+            };
             let end = (reading.snapshot.last.div_euclid(step) + 1) * step;
             let times = end - (micros + step - 1) / step * step..end;
             let grain = if step % HOUR == 0 { Grain::Hour } else { Grain::Minute };
@@ -107,16 +119,26 @@ impl Reader {
 
             let (span, usual) = (reading.span(grain, times.clone()), reading.usual_hours(&key, &times)?);
             let point = |start: i64| {
-                let bounds = reading
-                    .tally(&span, grain.bucket_of(start)..grain.bucket_of(start + step), &[&key])?
-                    .1[0];
+                let (total, bounds) =
+                    reading.tally(&span, grain.bucket_of(start)..grain.bucket_of(start + step), &[&key])?;
                 let overlap = |hour: i64| (start + step).min((hour + 1) * HOUR) - start.max(hour * HOUR);
                 let hours = usual.range(start.div_euclid(HOUR)..=(start + step - 1).div_euclid(HOUR));
                 let baseline = hours.map(|(&hour, count)| count * overlap(hour) as f64 / HOUR as f64).sum();
-                Ok(Point { start, bounds, baseline })
+                Ok(Point { start, bounds: bounds[0], total, baseline })
             };
-            let points = times.step_by(step as usize).map(point).collect::<Result<_, Halt>>()?;
-            Ok((key, points))
+            let points = times.step_by(step as usize).map(point).collect::<Result<Vec<_>, Halt>>()?;
+            let first_traffic = span.busy.first().map_or(end, |bucket| bucket.times().start);
+            let steps = points.iter().filter(|point| point.start + step > first_traffic).map(|point| Step {
+                start: point.start,
+                count: point.bounds.lower,
+                total: point.total,
+                usual: point.baseline,
+            });
+            Ok(Series {
+                episodes: episodes(&Vec::from_iter(steps), step, reading.snapshot.last),
+                key,
+                points,
+            })
         });
         Ok(made?.1)
     }

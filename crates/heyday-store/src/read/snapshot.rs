@@ -28,6 +28,13 @@ pub struct Frame {
     pub reconciled: Option<Reconciled>,
 }
 
+impl Frame {
+    /// The time that it speaks of: now, or the end of a past window.
+    pub fn moment(&self) -> Option<i64> {
+        self.as_of.zip(self.times.as_ref()).map(|(as_of, times)| as_of.min(times.end))
+    }
+}
+
 /// All of one scope's counts in a window, as they stood at one moment.
 #[derive(Default)]
 pub(super) struct Snapshot {

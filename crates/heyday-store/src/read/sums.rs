@@ -6,10 +6,11 @@ use std::sync::Arc;
 use heyday_engine::EXACT_KEYS;
 use heyday_engine::live::{Bucket, Scores, Sum};
 use heyday_sketch::{Bounds, Summary};
-use heyday_trend::Baseline;
+use heyday_trend::{Baseline, Formula};
 use quick_cache::Weighter;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::courses::Tallies;
 use super::snapshot::Snapshot;
 use super::{Ask, Halt, Reader};
 use crate::history::Pack;
@@ -27,6 +28,7 @@ pub(super) enum Cached {
     Head(Arc<Head>),
     Scores(Arc<Scores>),
     Baseline(Arc<Baseline>),
+    Tallies(Arc<Tallies>),
 }
 
 /// What is cached for an ask. Each has one place, so a newer one takes that of the older.
@@ -47,6 +49,7 @@ pub(super) enum Role {
         micros: i64,
     },
     Baseline,
+    Tallies(Formula),
 }
 
 #[derive(Clone)]
@@ -58,6 +61,7 @@ impl Weighter<u128, (u128, Cached)> for ByBytes {
             Cached::Head(head) => head.summary.memory_bytes() as u64,
             Cached::Scores(scores) => scores.memory_bytes() as u64,
             Cached::Baseline(baseline) => baseline.memory_bytes() as u64,
+            Cached::Tallies(tallies) => tallies.memory_bytes() as u64,
         }
     }
 }
@@ -104,15 +108,19 @@ impl Reading<'_> {
         self.cached_from(role, digest(|hash| packs.iter().for_each(|pack| hash.write_i64(pack.id))), make)
     }
 
+    pub fn place(&self, role: Role) -> u128 {
+        // Past windows share a place, or a snapshot of every minute would push all else out.
+        let at = self.ask.at.map(|at| if matches!(role, Role::Scores { .. }) { at } else { 0 });
+        digest(|hash| (Ask { at, ..self.ask }, role).hash(hash))
+    }
+
     pub fn cached_from(
         &self,
         role: Role,
         source: u128,
         make: impl FnOnce() -> Result<Cached, Halt>,
     ) -> Result<Cached, Halt> {
-        // Past windows share a place, or a snapshot of every minute would push all else out.
-        let at = self.ask.at.map(|at| if matches!(role, Role::Scores { .. }) { at } else { 0 });
-        let place = digest(|hash| (Ask { at, ..self.ask }, role).hash(hash));
+        let place = self.place(role);
         if let Some((_, cached)) = self.reader.cache.get(&place).filter(|&(made_from, _)| made_from == source)
         {
             return Ok(cached);

@@ -10,7 +10,7 @@ use crate::{Disk, Error};
 
 pub(crate) const FILE: &str = "recall";
 const MAGIC: &[u8; 3] = b"HDR";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const WRITE_BYTES: usize = 1 << 20;
 
 impl Recall {
@@ -53,7 +53,7 @@ impl Recall {
         let whole =
             bytes.split_last_chunk().filter(|(body, crc)| crc32fast::hash(body) == u32::from_le_bytes(**crc));
         let position = match whole.and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first()) {
-            Some((&VERSION, body)) => self.read(body, cap),
+            Some((&version, body)) if (1..=VERSION).contains(&version) => self.read(version, body, cap),
             Some((&version, _)) => {
                 return Err(Error::Newer { file: disk.path(FILE), version: version.into() });
             }
@@ -70,14 +70,14 @@ impl Recall {
     }
 
     /// Takes in what lies between the version and the checksum, and returns the position, unless it is damaged.
-    pub fn read(&self, body: &[u8], cap: &mut Cap) -> Option<u64> {
+    pub fn read(&self, version: u8, body: &[u8], cap: &mut Cap) -> Option<u64> {
         let mut from = Take(body);
         let position = from.number().filter(|&position| position < 1 << 62)?;
         cap.read(&mut from)?;
         let mut ids = || Some(from.many(|from| from.array().map(u64::from_le_bytes))?.into_iter().collect());
         let (deleted, mut all) = ([ids()?, ids()?], std::collections::BTreeMap::new());
         while !from.0.is_empty() {
-            all.insert(from.text()?.to_owned(), Evidence::read(&mut from)?);
+            all.insert(from.text()?.to_owned(), Evidence::read(&mut from, version > 1)?);
         }
         self.make_room(&mut all);
         (*self.deleted.write(), *self.evidence.lock()) = (deleted, all);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
 use heyday_engine::live::Verdict;
-use heyday_trend::{Evidence, Head, Post, Print, ScopeMask};
+use heyday_trend::{Evidence, Head, Post, Print, ScopeMask, each_word};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -77,6 +77,7 @@ impl Recall {
                 id: if events.are_posts() && !events.ids.is_empty() { events.ids.get(row) } else { &[] },
                 print: Print(events.prints.get(row).copied().unwrap_or(0)),
                 scopes: ScopeMask(scopes.fold(0, |bits, mask| bits | mask.0)),
+                words: &[],
             }
         };
         let head = |row: usize, user: u32| {
@@ -100,10 +101,13 @@ impl Recall {
                 _ => u32::from(events.verdict(item) == Verdict::Counted),
             };
             let term = |item| (events.items.get(item), spelling(item), posts(item));
+            let mut words = Vec::new();
             for (row, items) in (0..events.rows()).map(|row| (row, events.items.row(row))) {
                 if !items.is_empty() && !matches!(events.verdict(items.start), Verdict::Bot | Verdict::Banned)
                 {
-                    evidence.add(&post(row), items.map(term));
+                    words.clear();
+                    items.clone().for_each(|item| each_word(events.items.get(item), |word| words.push(word)));
+                    evidence.add(&Post { words: &words, ..post(row) }, items.map(term));
                 }
             }
         }

@@ -165,6 +165,11 @@ impl Disk for FakeDisk {
         Ok(Box::new(self.handle(name)?))
     }
 
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        let state = self.state();
+        Ok(state.files[*state.names.get(name).ok_or(ErrorKind::NotFound)?].cached.clone())
+    }
+
     fn database(&self, name: &str) -> rusqlite::Result<Connection> {
         static REGISTERED: Once = Once::new();
         REGISTERED.call_once(|| sqlite_vfs::register("fake", FakeVfs, false).unwrap());

@@ -5,6 +5,7 @@ use std::ops::Range;
 use compact_str::CompactString;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::words::Words;
 use super::{Post, ScopeMask, Signal};
 use crate::{HOUR, MINUTE, Print};
 
@@ -36,6 +37,7 @@ pub(super) struct Witness {
     pub id: CompactString,
     pub print: Print,
     pub scopes: ScopeMask,
+    pub words: Words,
 }
 
 impl Witness {
@@ -53,6 +55,7 @@ impl Witness {
 pub(super) struct Sighting<'a> {
     post: Post<'a>,
     user: u32,
+    words: Words,
     luck: f32,
     priority: f64,
     lifetime_micros: i64,
@@ -65,7 +68,15 @@ impl<'a> Sighting<'a> {
             [] => xxh3_64_with_seed(post.id, number) as u32,
             user => user_hash(user),
         };
-        Self { post: *post, user, luck: luck(user), priority: 0.0, lifetime_micros }.at(post.time)
+        Self {
+            post: *post,
+            user,
+            words: Words::of(post.words, user),
+            luck: luck(user),
+            priority: 0.0,
+            lifetime_micros,
+        }
+        .at(post.time)
     }
 
     pub fn at(mut self, time: i64) -> Self {
@@ -75,7 +86,7 @@ impl<'a> Sighting<'a> {
     }
 
     fn witness(&self, posts: u16) -> Witness {
-        let Post { time, user, id, print, scopes } = self.post;
+        let Post { time, user, id, print, scopes, .. } = self.post;
         let id = CompactString::from_utf8_lossy(id);
         Witness {
             user: self.user,
@@ -86,6 +97,7 @@ impl<'a> Sighting<'a> {
             id,
             print,
             scopes,
+            words: self.words,
         }
     }
 }

@@ -3,6 +3,7 @@
 use heyday_engine::wire::{Put, Take, is_time};
 
 use super::dossier::{Dossier, SPELLINGS, WITNESSES, Witness, luck};
+use super::words::Words;
 use super::{Evidence, Headcount, SEEN_WORDS, ScopeMask, Signal};
 use crate::Print;
 
@@ -32,10 +33,11 @@ impl Dossier {
             out.signed(witness.time);
             out.text(&witness.id);
             out.extend([witness.print.0, witness.scopes.0].into_iter().flat_map(u64::to_le_bytes));
+            out.extend(witness.words.0.into_iter().flat_map(u32::to_le_bytes));
         });
     }
 
-    fn read(from: &mut Take<'_>, lifetime_micros: i64) -> Option<Self> {
+    fn read(from: &mut Take<'_>, lifetime_micros: i64, has_words: bool) -> Option<Self> {
         let mut dossier = Self::new(word(from)?, 0);
         (dossier.weight, dossier.first, dossier.last) =
             (f64::from_bits(word(from)?), time(from)?, time(from)?);
@@ -54,6 +56,11 @@ impl Dossier {
                 id: from.text()?.into(),
                 print: Print(word(from)?),
                 scopes: ScopeMask(word(from)?),
+                words: if has_words {
+                    Words([from.array()?, from.array()?, from.array()?].map(u32::from_le_bytes))
+                } else {
+                    Words::default()
+                },
             })
         })?;
         dossier.take_stock(lifetime_micros);
@@ -75,14 +82,15 @@ impl Evidence {
         }
     }
 
-    /// What `write` gave for a server, unless it is damaged.
-    pub fn read(from: &mut Take<'_>) -> Option<Self> {
+    /// What `write` gave for a server, unless it is damaged. In version 1, witnesses had no words.
+    pub fn read(from: &mut Take<'_>, has_words: bool) -> Option<Self> {
         let mut evidence = Self::live();
         evidence.posts = from.number().filter(|&posts| posts < 1 << 62)?;
         evidence.seen = vec![0; if from.number()? == 0 { 0 } else { SEEN_WORDS }];
         evidence.headcount = Headcount::read(from)?;
-        evidence.crowd = Dossier::read(from, evidence.lifetime_micros)?;
-        let dossiers = from.many(|from| Dossier::read(from, evidence.lifetime_micros).map(Box::new))?;
+        evidence.crowd = Dossier::read(from, evidence.lifetime_micros, has_words)?;
+        let dossiers =
+            from.many(|from| Dossier::read(from, evidence.lifetime_micros, has_words).map(Box::new))?;
         evidence.dossiers.reserve(dossiers.len(), |dossier| dossier.hash);
         for dossier in dossiers {
             evidence.bytes += dossier.memory_bytes();

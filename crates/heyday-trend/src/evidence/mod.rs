@@ -1,4 +1,4 @@
-//! A few posts for each term, from which come its spelling, its samples and the signs of abuse.
+//! A few posts for each term, from which come its spelling, its samples, its company and the signs of abuse.
 //!
 //! A term's *witnesses* are a sample of its users, each with their latest post. Recent users are likelier to be
 //! in it, and a user's luck is the same for every term. So two terms with the same users have the same
@@ -10,6 +10,7 @@ mod groups;
 mod headcount;
 mod roster;
 mod signals;
+mod words;
 
 use std::ops::Range;
 
@@ -23,6 +24,7 @@ use self::headcount::Headcount;
 use self::roster::Roster;
 pub use self::signals::Signal;
 pub(crate) use self::signals::Testimony;
+pub use self::words::each_word;
 use crate::{MINUTE, Print};
 
 /// A term's users are counted only up to this.
@@ -57,6 +59,8 @@ pub struct Post<'a> {
     pub id: &'a [u8],
     pub print: Print,
     pub scopes: ScopeMask,
+    /// What [`each_word`] gives for its terms.
+    pub words: &'a [u64],
 }
 
 /// Of one stream.

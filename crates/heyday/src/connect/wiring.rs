@@ -139,8 +139,12 @@ pub fn stores(flags: &StoreFlags) -> Result<Stores> {
     }
     if let Some(url) = &flags.postgres {
         let connection = || Postgres::new(url).map(Arc::new).context("--postgres");
-        stores.postgres =
-            Some(Database { lists: connection()?, snapshots: connection()?, orders: connection()? });
+        stores.postgres = Some(Database {
+            lists: connection()?,
+            snapshots: connection()?,
+            orders: connection()?,
+            alert_claims: connection()?,
+        });
         stores.profiles = Some(connection()?);
     }
     if let Some(url) = &flags.cassandra {

@@ -9,6 +9,7 @@ use heyday_engine::live::{Grain, WORLD};
 use heyday_engine::{MICROS_PER_SECOND, Query, Windows};
 use heyday_server::check_stream_name;
 use heyday_store::{Ask, Clock, Disk, Folder, History, Pipeline, Reader, Refusal, wall_clock};
+use heyday_trend::Precedents;
 
 use super::ReplayFlags;
 use crate::cli::Output;
@@ -114,8 +115,8 @@ fn print(flags: &ReplayFlags, stream: &str, end: i64, pipeline: &Pipeline, disk:
         Some(formula) => {
             let (frame, mut board) =
                 reader.board(&history, ask, formula, None, wall_clock()).map_err(Refusal::from)?;
-            [&mut board.rising, &mut board.popular].into_iter().for_each(|trends| trends.truncate(k));
-            printer.print_board(&mut out, &board, (end, &None), frame.as_of)?;
+            Precedents::default().estimate(end * HOUR, &mut board.rising);
+            printer.print_board(&mut out, (&board, false), (end, &None), frame.as_of)?;
         }
     }
     Ok(out.flush()?)

@@ -3,8 +3,14 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_trend::{Life, Story};
+
 use super::text::{csv_cell, json_string, plain};
-use super::{By, Report, Row};
+use super::{By, Report, Row, timestamp};
+
+const RISING_COLUMNS: &str = "score,baseline,velocity,label,held,\
+    phase,started_at,peak_at,peak_volume,step_s,time_to_peak_s,soonest_peak_s,latest_peak_s,story,story_lower,story_upper";
 
 fn or_else(value: Option<impl Display>, absent: &'static str) -> impl Display {
     fmt::from_fn(move |f| match &value {
@@ -71,7 +77,45 @@ fn write_json_row(out: &mut impl Write, row: &Row<'_>, by: By) -> io::Result<()>
         )?,
     }
     row.held.into_iter().try_for_each(|signal| write!(out, r#","held":"{signal}""#))?;
+    if let Some(Story { name, related, lower, upper }) = &row.story {
+        let related =
+            Vec::from_iter(related.iter().map(|name| json_string(name.as_bytes()).to_string())).join(",");
+        let name = json_string(name.as_bytes());
+        write!(out, r#","story":{{"name":{name},"related":[{related}],"lower":{lower},"upper":{upper}}}"#)?;
+    }
+    if let Some(life) = &row.life {
+        let [phase, start, peak_at, peak, step, estimate, soonest, latest] = cells_of(life);
+        let ahead = life
+            .micros_to_peak
+            .map_or(["null".into(), "null".into()], |_| [estimate, format!("[{soonest},{latest}]")]);
+        write!(
+            out,
+            r#","life_cycle":{{"phase":"{phase}","started_at":"{start}","peak_at":"{peak_at}","peak_volume":{peak},"#
+        )?;
+        write!(
+            out,
+            r#""step_s":{step},"time_to_peak_s":{},"time_to_peak_range_s":{}}}"#,
+            ahead[0], ahead[1]
+        )?;
+    }
     write!(out, "}}")
+}
+
+fn cells_of(life: &Life) -> [String; 8] {
+    let seconds = |micros: i64| (micros / MICROS_PER_SECOND).to_string();
+    let [estimate, soonest, latest] =
+        life.micros_to_peak.map(|figures| figures.map(seconds)).unwrap_or_default();
+    let [start, peak_at] = [life.started_at, life.peak_minute()].map(|time| timestamp(time).to_string());
+    [
+        life.phase.name().into(),
+        start,
+        peak_at,
+        life.peak_count.to_string(),
+        seconds(life.step_micros),
+        estimate,
+        soonest,
+        latest,
+    ]
 }
 
 pub(super) fn write_tsv(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
@@ -89,9 +133,7 @@ pub(super) fn write_csv(out: &mut impl Write, report: &Report<'_>, with_header: 
             ("others_at_most,list_proven,exact,", format!("{others_at_most},{proven},{is_exact},"), "proven")
         }
         By::Decayed => ("", String::new(), "score"),
-        By::Rising { is_learning, .. } => {
-            ("learning,", format!("{is_learning},"), "score,baseline,velocity,label,held")
-        }
+        By::Rising { is_learning, .. } => ("learning,", format!("{is_learning},"), RISING_COLUMNS),
     };
     if with_header {
         let name = if report.style.is_text { "name," } else { "" };
@@ -112,7 +154,13 @@ pub(super) fn write_csv(out: &mut impl Write, report: &Report<'_>, with_header: 
             By::Count { .. } => writeln!(out, "{}", row.is_proven)?,
             By::Decayed => writeln!(out, "{score:?}")?,
             By::Rising { .. } => {
-                writeln!(out, "{score:?},{baseline:?},{velocity:?},{label},{}", row.held.unwrap_or_default())?
+                let life = row.life.as_ref().map(cells_of).unwrap_or_default().join(",");
+                let story = row
+                    .story
+                    .as_ref()
+                    .map(|it| format!("{},{},{}", csv_cell(it.name.as_bytes(), false), it.lower, it.upper));
+                let (held, story) = (row.held.unwrap_or_default(), or_else(story, ",,"));
+                writeln!(out, "{score:?},{baseline:?},{velocity:?},{label},{held},{life},{story}")?
             }
         }
     }

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use heyday_engine::{List, Query, Scope};
 use heyday_input::text;
 pub use heyday_input::text::{json_string, plain};
-use heyday_trend::{Board, Trend};
+use heyday_trend::{Board, Life, Story, Trend, tell};
 use jiff::Timestamp;
 
 pub use self::screen::{redraw, screen_rows};
@@ -70,10 +70,16 @@ struct Row<'a> {
     velocity: f64,
     label: &'static str,
     held: Option<&'static str>,
+    story: Option<Story<'a>>,
+    life: Option<Life>,
 }
 
 impl<'a> Row<'a> {
-    fn of_trend(rank: usize, Trend { figures, name, signal, .. }: &'a Trend, is_rising: bool) -> Self {
+    fn of_trend(
+        rank: usize,
+        (Trend { figures, name, signal, .. }, story): (&'a Trend, Option<Story<'a>>),
+        is_rising: bool,
+    ) -> Self {
         let [baseline, velocity] = [figures.baseline, figures.velocity].map(heyday_trend::rounded);
         Self {
             rank,
@@ -87,6 +93,8 @@ impl<'a> Row<'a> {
             velocity,
             label: if is_rising { heyday_trend::label(velocity) } else { heyday_trend::POPULAR },
             held: signal.map(heyday_trend::Signal::name),
+            story,
+            life: figures.life,
         }
     }
 }
@@ -143,16 +151,19 @@ impl<'a> Printer<'a> {
         self.write(out, &Report { rows, ..self.report(by, list.total, (list.end, &list.scope), as_of) })
     }
 
-    /// `place` is the window's end and the scope.
+    /// `place` is the window's end and the scope. With `is_folded`, a story has only its first row.
     pub fn print_board(
         &mut self,
         out: &mut impl Write,
-        board: &Board,
+        (board, is_folded): (&Board, bool),
         place: (i64, &Scope),
         as_of: Option<i64>,
     ) -> io::Result<()> {
         let [rows, popular] = [(&board.rising, true), (&board.popular, false)].map(|(trends, is_rising)| {
-            trends.iter().zip(1..).map(|(trend, rank)| Row::of_trend(rank, trend, is_rising)).collect()
+            tell(&Vec::from_iter(trends), is_folded)
+                .zip(1..=self.query.k)
+                .map(|(trend, rank)| Row::of_trend(rank, trend, is_rising))
+                .collect()
         });
         let by = By::Rising { is_learning: board.is_learning, note: board.note() };
         self.write(out, &Report { rows, popular, ..self.report(by, board.total, place, as_of) })

@@ -48,7 +48,7 @@ pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()>
         return Ok(());
     }
     type Column<'a> = (&'static str, bool, &'a dyn Fn(&Row<'_>) -> String);
-    let columns: [Column<'_>; 9] = [
+    let columns: [Column<'_>; 10] = [
         ("#", true, &|row| row.rank.to_string()),
         ("proven", is_by_count, &|row| if row.is_proven { "yes" } else { "no" }.into()),
         ("score", !is_by_count && !report.rows.is_empty(), &|row| {
@@ -59,6 +59,7 @@ pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()>
         ("usual", is_rising, &|row| format!("{:.1}", row.baseline)),
         ("velocity", is_rising, &|row| format!("{:.1}", row.velocity)),
         ("label", is_rising, &|row| row.label.into()),
+        ("phase", rows[0].life.is_some(), &|row| row.life.map_or("", |life| life.phase.name()).into()),
         ("held", rows.iter().any(|row| row.held.is_some()), &|row| row.held.unwrap_or_default().into()),
     ];
     let columns = columns.into_iter().filter(|&(_, is_shown, _)| is_shown);
@@ -82,7 +83,12 @@ pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()>
         let key = plain(row.name.as_ref().map_or(row.key, String::as_bytes), report.style.is_composite)
             .to_string()
             .replace('\t', " · ");
-        writeln!(out, "{:BAR_CELLS$}  {key}", bar(lower, upper, longest))?;
+        let story = row.story.as_ref().map(|story| match row.name.as_deref() == Some(story.name) {
+            true => format!("  (with {})", story.related.join(", ")),
+            false => format!("  (see {})", story.name),
+        });
+        let story = plain(story.as_deref().unwrap_or_default().as_bytes(), false);
+        writeln!(out, "{:BAR_CELLS$}  {key}{story}", bar(lower, upper, longest))?;
     }
     Ok(())
 }

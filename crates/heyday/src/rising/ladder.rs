@@ -54,6 +54,11 @@ impl Ladder {
         self.summaries.range(times.start..).next().map(|(&start, _)| start).filter(|&start| start < times.end)
     }
 
+    /// Those that start within these times, each with its start.
+    pub fn newest_first(&self, times: Range<i64>) -> impl Iterator<Item = (i64, &Summary)> {
+        self.summaries.range(times).rev().map(|(&start, summary)| (start, summary))
+    }
+
     pub fn add_to(&self, times: Range<i64>, sum: &mut Sum) -> Result<(), Error> {
         self.summaries.range(times).try_for_each(|(_, summary)| sum.add_summary(summary))
     }

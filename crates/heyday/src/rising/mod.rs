@@ -11,10 +11,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use heyday_engine::{Error, MAX_SCOPES, MICROS_PER_SECOND, Mode, Partial, Query, Windows};
-use heyday_trend::{Curator, Evidence, Formula, Post, Rules, ScopeMask, Signal, Survey};
+use heyday_trend::{
+    Curator, Evidence, Formula, Post, Precedents, Rules, STORY_ROWS, ScopeMask, Signal, Survey, each_word,
+    join_by_meaning,
+};
 
-use self::timeline::Timeline;
+use self::timeline::{Timeline, moment};
 use crate::cli::{Output, RisingFlags};
+use crate::embeddings::Foreground;
 use crate::output::{Printer, grouped, note};
 use crate::posts::{Limiter, Ordered};
 use crate::spill::{Merge, Scratch, SortKey, Sorter};
@@ -27,7 +31,7 @@ const MAX_K: usize = 10_000;
 /// A bucket is cut as for a list this long, which leaves it thousands of keys.
 const DEPTH: usize = 512;
 
-pub fn run(RisingFlags { mut list, score, min_users }: RisingFlags) -> Result<()> {
+pub fn run(RisingFlags { mut list, score, min_users, stories, embeddings }: RisingFlags) -> Result<()> {
     ensure!(list.k.get() <= MAX_K, "-k may be 10,000 at most");
     list.window = list.window.or(list.every).or(Some(DEFAULT_WINDOW_SECONDS));
     let mut job = Job::new(list, Extras::default())?;
@@ -36,14 +40,23 @@ pub fn run(RisingFlags { mut list, score, min_users }: RisingFlags) -> Result<()
     let bucket_seconds = (windows.bucket_times(0).end / MICROS_PER_SECOND) as u64;
     let query = Query { windows: Some(Windows::every(bucket_seconds, bucket_seconds)?), ..Query::top(DEPTH) };
 
+    let model = embeddings.as_deref().map(Foreground::start).transpose()?;
     let scratch = Scratch::new(job.budget.spill_bytes, job.budget.page_bytes);
     let Counted { partials, newest, report, rows, cap_doubt, .. } =
         count(&job, query, &Mode::Bounded, &scratch, false).map_err(with_advice)?;
     ensure!(report.usable() > 0, "the input has no rows");
     let surveys = survey_all(&job, score, partials, newest.unwrap_or(0), &scratch).map_err(with_advice)?;
 
-    let mut lists =
-        Lists { job: &job, min_users: min_users.into(), newest, all: 0, learning: 0, last_note: None };
+    let mut lists = Lists {
+        job: &job,
+        min_users: min_users.into(),
+        is_folded: stories,
+        model,
+        newest,
+        all: 0,
+        learning: 0,
+        last_note: None,
+    };
     // A reader that leaves early, as `head` does, should still hear of skipped rows.
     let outcome = lists.print(surveys, rows);
     notes::on_input(&job, &report, lists.all, newest);
@@ -85,6 +98,8 @@ fn survey_all(
 struct Lists<'a> {
     job: &'a Job,
     min_users: usize,
+    is_folded: bool,
+    model: Option<Foreground>,
     newest: Option<i64>,
     /// How many have been printed, and how many of those are still learning.
     all: u64,
@@ -101,31 +116,52 @@ impl Lists<'_> {
         let mut limiter = Limiter::new(job.posts.per_user, job.budget.post_bytes / 2);
         let (mut evidence, max_bytes) =
             (Evidence::for_window(-windows.times(0).start), job.budget.rank_bytes);
+        let (mut precedents, mut words) = (Precedents::default(), Vec::new());
         while let Some(SortKey { end, scope, .. }) = surveys.peek().cloned() {
             let times = windows.times(end);
             while let Some(row) = rows.next_before(times.end, &mut limiter)? {
                 let scopes = row.scopes.iter().fold(ScopeMask::default(), |mask, scope| mask.with(scope));
+                words.clear();
+                row.items.iter().for_each(|(item, _)| each_word(item, |word| words.push(word)));
                 evidence.add(
-                    &Post { time: row.time, user: row.user, id: &[], print: row.print, scopes },
+                    &Post {
+                        time: row.time,
+                        user: row.user,
+                        id: &[],
+                        print: row.print,
+                        scopes,
+                        words: &words,
+                    },
                     limiter.judge(&row),
                 );
                 evidence.fit(max_bytes);
             }
             let survey = surveys.next_if(|_| true)?.and_then(|bytes| Survey::from_bytes(&bytes));
+            let (now, mask) = (
+                moment(&times, self.newest.unwrap_or(0)),
+                scope.iter().fold(ScopeMask::default(), |mask, scope| mask.with(scope)),
+            );
             let mut curator = Curator {
                 evidence: &mut evidence,
                 rules: &Rules::default(),
                 times,
-                scope: scope.iter().fold(ScopeMask::default(), |mask, scope| mask.with(scope)),
+                scope: mask,
                 is_text: job.style.is_text,
                 min_users: self.min_users,
                 signals: &Signal::ALL,
                 holds: false,
             };
-            let board = curator.board(survey.context("a temporary file is damaged")?, job.query.k);
+            let mut board =
+                curator.board(survey.context("a temporary file is damaged")?, job.query.k.max(STORY_ROWS));
+            precedents.observe(mask.0, now, &board.rising);
+            precedents.estimate(now, &mut board.rising);
+            if let Some(model) = &mut self.model {
+                join_by_meaning(&mut board.rising, model);
+                model.check()?;
+            }
             (self.all, self.learning, self.last_note) =
                 (self.all + 1, self.learning + u64::from(board.is_learning), board.note());
-            printer.print_board(&mut out, &board, (end, &scope), self.newest)?;
+            printer.print_board(&mut out, (&board, self.is_folded), (end, &scope), self.newest)?;
         }
         Ok(out.flush()?)
     }

@@ -1,10 +1,11 @@
 //! From one scope's partials, in order of time, to a survey of each of its windows.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use heyday_engine::live::{Grain, Sum};
 use heyday_engine::{Error, Partial, Windows};
-use heyday_trend::{Baseline, Counts, Formula, Past, Plan, Rules, Survey, survey};
+use heyday_trend::{Baseline, Candidate, Counts, Course, Formula, Life, Past, Plan, Rules, Survey, survey};
 
 use super::ladder::Ladder;
 
@@ -15,6 +16,9 @@ const BLOCK_PERIODS: i64 = 24;
 const RARE: u64 = 2;
 /// About what an item of a baseline takes while it is being learnt.
 const BASELINE_ITEM_BYTES: usize = 256;
+
+/// A rise is followed back for a day, or for so many windows.
+const TRACED_WINDOWS: i64 = 14;
 
 /// The sum of the bucket or period that is filling, and its start.
 type Filling = Option<(i64, Sum)>;
@@ -30,6 +34,9 @@ pub struct Timeline {
     /// The end of the next window that has anything, and of the last that is wanted.
     next_end: Option<i64>,
     last_end: i64,
+    newest: i64,
+    /// When the rises of the last window began.
+    starts: BTreeMap<Box<[u8]>, i64>,
     /// With the periods that it was learnt for.
     baseline: Option<(Range<i64>, Baseline)>,
 }
@@ -69,6 +76,11 @@ impl Past for Ladders {
     }
 }
 
+/// The time that a window's list speaks of. The last is filled only as far as the newest row.
+pub fn moment(window: &Range<i64>, newest: i64) -> i64 {
+    window.end.min(newest + 1)
+}
+
 impl Timeline {
     /// The last window is the first that ends after `newest`.
     pub fn new(windows: Windows, formula: Formula, k: usize, newest: i64, max_bytes: usize) -> Self {
@@ -91,6 +103,8 @@ impl Timeline {
             period: None,
             next_end: None,
             last_end,
+            newest,
+            starts: BTreeMap::new(),
             baseline: None,
         }
     }
@@ -146,6 +160,7 @@ impl Timeline {
         };
         let plan = self.plan(end);
         if self.past.buckets.first(plan.window.clone()).is_none() {
+            self.starts.clear();
             return Ok(None);
         }
         self.next_end = self.windows.step().map(|step| end + step);
@@ -172,7 +187,7 @@ impl Timeline {
         let newest = has_newest
             .then(|| summary(plan.window.end - Plan::NEWEST_MICROS..plan.window.end))
             .transpose()?;
-        let found = survey(
+        let mut found = survey(
             Counts { window: &window, latest: latest.as_ref(), newest: newest.as_ref() },
             &baseline,
             self.formula,
@@ -180,6 +195,37 @@ impl Timeline {
             self.k,
         );
         self.baseline = Some((plan.periods(), baseline));
+        self.trace(plan, found.candidates_mut());
         Ok(found)
+    }
+
+    /// Goes back by buckets as far as there are any, and then by periods.
+    fn trace(&mut self, plan: &Plan, candidates: &mut [Candidate]) {
+        let (window, Ladders { buckets, periods, period_micros, .. }) = (&plan.window, &self.past);
+        let (bucket_micros, window_micros) = (self.windows.bucket_times(0).end, window.end - window.start);
+        let first_bucket = plan.reach()[1].start;
+        let seam = (first_bucket + (-first_bucket).rem_euclid(*period_micros)).min(window.start);
+        let oldest = seam - (TRACED_WINDOWS * window_micros).max(24 * HOUR);
+        let fine = buckets
+            .newest_first(seam..window.end)
+            .map(|(start, counts)| (start..start + bucket_micros, counts));
+        let coarse = periods
+            .newest_first(oldest..seam - period_micros + 1)
+            .map(|(start, counts)| (start..start + period_micros, counts));
+        let past = Vec::from_iter(fine.chain(coarse));
+        let (known, step_micros) =
+            (std::mem::take(&mut self.starts), Life::step_micros(window_micros, bucket_micros));
+        for candidate in candidates {
+            let mut course = Course::new(candidate.odds, known.get(&candidate.key).copied());
+            for (times, counts) in &past {
+                if course.is_whole() {
+                    break;
+                }
+                course.add(times.clone(), counts.get(&candidate.key).lower, counts.total());
+            }
+            let life =
+                candidate.life.insert(course.life(window.start, moment(window, self.newest), step_micros));
+            self.starts.insert(candidate.key.clone(), life.started_at);
+        }
     }
 }

@@ -11,8 +11,10 @@ use clap::{Arg, Args, Command};
 use heyday_store::Policy;
 use heyday_trend::{MAX_MIN_USERS, Signal};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
+use super::insight::{AlertConfig, ExperimentConfig};
 use super::{ServeFlags, WorkerFlags};
 
 #[derive(Default, Deserialize)]
@@ -28,6 +30,7 @@ pub struct StreamConfig {
     per_user: Option<u16>,
     min_users: Option<usize>,
     holds: Option<Vec<Signal>>,
+    early_warning: Option<bool>,
 }
 
 impl StreamConfig {
@@ -39,6 +42,7 @@ impl StreamConfig {
             per_user: self.per_user,
             min_users: self.min_users.unwrap_or(Policy::USUAL.min_users),
             holds: self.holds.clone(),
+            early_warning: self.early_warning,
         })
     }
 }
@@ -47,6 +51,8 @@ impl StreamConfig {
 pub struct ConfigFile {
     settings: Vec<(String, String)>,
     pub streams: BTreeMap<String, StreamConfig>,
+    pub alerts: BTreeMap<String, AlertConfig>,
+    pub experiments: BTreeMap<String, ExperimentConfig>,
 }
 
 /// One file or environment can serve all three roles. Those of `api` are among the server's.
@@ -95,6 +101,15 @@ fn check(flag: &Arg, value: &Value) -> Result<String> {
     Ok(text)
 }
 
+/// Takes out the tables `[KEY.NAME]`.
+fn section<T: DeserializeOwned>(table: &mut Table, key: &str) -> Result<BTreeMap<String, T>> {
+    let Some(section) = table.remove(key) else { return Ok(BTreeMap::new()) };
+    // The library's own message would quote a misplaced value, which may be a secret.
+    let is_sound = section.as_table().is_some_and(|named| named.values().all(Value::is_table));
+    ensure!(is_sound, "each of the `{key}` needs a name, as in [{key}.NAME]");
+    section.try_into().map_err(|error| anyhow!("`{key}`: {}", error.to_string().trim().replace('\n', " ")))
+}
+
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self> {
         let parse = || Self::parse(&read_text(path)?);
@@ -107,9 +122,11 @@ impl ConfigFile {
             let line = text[..error.span().map_or(0, |span| span.start)].split('\n').count();
             anyhow!("line {line}: {}", error.message())
         })?;
-        let streams = table.remove("streams").map(Value::try_into).transpose();
-        let streams =
-            streams.map_err(|error| anyhow!("`streams`: {}", error.to_string().trim().replace('\n', " ")))?;
+        let (streams, alerts, experiments) = (
+            section(&mut table, "streams")?,
+            section(&mut table, "alerts")?,
+            section(&mut table, "experiments")?,
+        );
 
         let all = all_flags();
         let flags = || all.iter().filter(|flag| flag.get_id() != "config");
@@ -118,12 +135,12 @@ impl ConfigFile {
             let name = key.replace('-', "_");
             let Some(flag) = flags().find(|flag| flag.get_id() == &name) else {
                 let known = Vec::from_iter(flags().map(|flag| flag.get_id().as_str())).join(", ");
-                bail!("there is no setting `{key}`; the settings are: {known}, streams");
+                bail!("there is no setting `{key}`; the settings are: {known}, streams, alerts, experiments");
             };
             ensure!(settings.iter().all(|(earlier, _)| *earlier != name), "`{key}` is given twice");
             settings.push((name, check(flag, &value).with_context(|| format!("`{key}`"))?));
         }
-        Ok(Self { settings, streams: streams.unwrap_or_default() })
+        Ok(Self { settings, streams, alerts, experiments })
     }
 
     /// Makes the file's settings the defaults of those flags that the command has.

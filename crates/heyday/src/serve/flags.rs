@@ -21,7 +21,7 @@ pub struct FolderFlags {
 
 #[derive(Args)]
 pub struct ConfigFlag {
-    /// A TOML file with any of these settings, and with streams' fields, scopes and rules
+    /// A TOML file with any of these settings, and with streams, alerts and experiments
     #[arg(long, env = "HEYDAY_CONFIG", value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub config: Option<PathBuf>,
 }
@@ -261,6 +261,10 @@ pub struct ServeFlags {
     /// A request's body, unpacked [default: 16MB, or a sixteenth of --memory if that is less]
     #[arg(long, env = "HEYDAY_MAX_BODY", value_name = "SIZE", help_heading = "Limits")]
     pub max_body: Option<ByteSize>,
+
+    /// Join stories across languages with this model: `multilingual`, a name on Hugging Face, or a folder
+    #[arg(long, env = "HEYDAY_EMBEDDINGS", value_name = "MODEL", help_heading = None)]
+    pub embeddings: Option<String>,
 
     #[command(flatten)]
     pub archive: ArchiveFlags,

@@ -2,6 +2,7 @@
 
 mod file;
 mod flags;
+mod insight;
 mod streams;
 
 use std::collections::BTreeSet;
@@ -24,6 +25,7 @@ pub use self::flags::{
 use self::flags::{HttpFlags, MessageFormat};
 pub use self::streams::Streams;
 use crate::connect::{self, StoreFlags};
+use crate::embeddings::Background;
 use crate::{exact, folder, memory};
 
 /// It takes nothing larger than a profile.
@@ -45,12 +47,16 @@ pub fn run(flags: ServeFlags, file: &ConfigFile) -> Result<()> {
     let (fed, place) = (feeds.iter().map(|feed| feed.stream()), &flags.archive.archiving.place);
     let settings = store_settings(&flags.storage, flags.events.clock, &streams, fed)?;
     let settings = Arc::new(Settings { has_archive: place.archive.is_some(), ..settings });
+    let (alerts, experiments) = (insight::alerts(file, &streams)?, insight::experiments(file)?);
+    let model = flags.embeddings.as_deref().map(Background::new).transpose()?.map(Arc::new);
+    let embedder = model.clone().map(|model| model as _);
     let mut config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
     let (data, chores, metrics) = (flags.folder.data.clone(), Vec::new(), vec![feed_metrics]);
-    let mut counting = Counting { data, settings, feeds, chores, metrics };
+    let mut counting = Counting { data, settings, feeds, chores, metrics, embedder, experiments, alerts };
     exact::add_keeper(&flags.archive, file, &mut counting)?;
     exact::add_tables(place, &mut config.stores)?;
     begin(&flags.process, config.memory_bytes);
+    model.iter().for_each(|model| model.start());
     heyday_server::serve(config, counting).map_err(|error| folder::with_advice(error, &flags.folder.data))
 }
 

@@ -175,7 +175,7 @@ fn snapshots_that_postgres_missed_are_written_later_and_old_months_are_dropped()
         format!("{} {}", empty_redis(), in_postgres(&name)),
     );
     let api = Server::start(&format!("api {stores}"));
-    eventually(|| ask("SELECT max(version) FROM heyday_migrations") == "1");
+    eventually(|| ask("SELECT max(version) FROM heyday_migrations") == "2");
     ask(
         "CREATE TABLE trend_snapshots_2020_01 PARTITION OF trend_snapshots FOR VALUES FROM ('2020-01-01') TO ('2020-02-01')",
     );

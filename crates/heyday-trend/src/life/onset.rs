@@ -1,34 +1,28 @@
 //! When a rise began.
 
-use crate::survey::surprise;
+use crate::survey::{PRIOR, surprise};
 
 /// The search ends after this many buckets in a row that do not add to the surprise.
 const PATIENCE: u32 = 10;
 
 /// It is given an item's buckets from the newest back, and finds the start that makes the rise most surprising.
-#[derive(Clone, Copy, Debug)]
-pub struct Onset {
-    odds: f64,
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Onset {
     count: f64,
     expected: f64,
-    best: f64,
     misses: u32,
+    pub best: f64,
     pub time: Option<i64>,
 }
 
 impl Onset {
-    /// For an item that usually has this count for each of everything else's.
-    pub fn new(odds: f64) -> Self {
-        Self { odds, count: 0.0, expected: 1.0, best: 0.0, misses: 0, time: None }
-    }
-
-    pub fn add(&mut self, start: i64, count: u64, total: u64) {
+    pub fn add(&mut self, start: i64, count: u64, expected: f64) {
         if self.is_found() {
             return;
         }
         self.count += count as f64;
-        self.expected += self.odds * total.saturating_sub(count) as f64;
-        let surprise = surprise(self.count, self.expected);
+        self.expected += expected;
+        let surprise = surprise(self.count, self.expected + PRIOR);
         // The usual trickle before a burst also adds a little, now and then.
         if surprise > self.best + 0.5 {
             (self.best, self.misses, self.time) = (surprise, 0, Some(start));

@@ -1,0 +1,60 @@
+//! Alerts. For each rule, `watch` notes episodes and their alerts on disk, and `deliver` sends those.
+
+mod deliver;
+mod message;
+mod watch;
+
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+pub use self::deliver::Webhook;
+pub(crate) use self::deliver::{count_waiting, deliver};
+pub(crate) use self::watch::watch;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
+    Trending,
+    Viral,
+    Held,
+    Count(u64),
+    /// With the least count.
+    Share(f64, u64),
+}
+
+pub struct AlertRule {
+    pub name: String,
+    pub trigger: Trigger,
+    pub stream: String,
+    pub scope: String,
+    pub window_micros: i64,
+    /// An episode is over once the rule has not held for this long.
+    pub quiet: Duration,
+    pub webhook: Webhook,
+}
+
+type ByRule<M> = Family<[(&'static str, String); 1], M>;
+
+#[derive(Default)]
+pub(crate) struct Metrics {
+    waiting: ByRule<Gauge>,
+    outcomes: Family<[(&'static str, String); 2], Counter>,
+}
+
+impl Metrics {
+    fn waiting(&self, rule: &AlertRule) -> Gauge {
+        self.waiting.get_or_create(&[("rule", rule.name.clone())]).clone()
+    }
+
+    fn outcome(&self, rule: &AlertRule, outcome: &str) -> Counter {
+        self.outcomes.get_or_create(&[("rule", rule.name.clone()), ("outcome", outcome.into())]).clone()
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register("alerts_waiting", "Alerts that are not delivered yet", self.waiting.clone());
+        registry.register("alerts", "Alerts raised, and what became of each try", self.outcomes.clone());
+    }
+}

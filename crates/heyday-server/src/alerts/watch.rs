@@ -1,0 +1,160 @@
+//! Telling a rule's new episodes from those that go on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use heyday_engine::live::Grain;
+use heyday_store::{Error, Notebook, wall_clock};
+use heyday_trend::{Formula, Story, Trend, VIRAL, label, tell};
+use tokio::task::block_in_place;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::message::Finding;
+use super::{AlertRule, Trigger};
+use crate::app::App;
+use crate::breaker::BRIEFLY;
+use crate::problem::Problem;
+use crate::read::{Content, Question, Subject};
+
+/// How often a list by count is looked at, and one by rising.
+const PACES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
+const LEADERS: usize = 1_000;
+const MAX_WAITING: i64 = 10_000;
+const MAX_EPISODES: usize = 20_000;
+/// The disk and the other replicas hear this often that an episode goes on.
+const RENEWAL: Duration = Duration::from_secs(60);
+/// An episode outlasts a stop of this length.
+const LONGEST_STOP_MICROS: i64 = Grain::Hour.micros();
+
+async fn findings(app: &App, rule: &AlertRule) -> Result<Vec<Finding>, Problem> {
+    let subject = match rule.trigger {
+        Trigger::Count(least) | Trigger::Share(_, least) => Subject::AtLeast { least, k: LEADERS },
+        _ => Subject::Board(Formula::default()),
+    };
+    let mut question = Question {
+        scope: rule.scope.clone(),
+        ..Question::overall(&rule.stream, rule.window_micros, subject)
+    };
+    let answers = &app.store()?.answers;
+    Ok(match &answers.get_fresh(&mut question).await?.content {
+        Content::Leaders(list) => {
+            let mut names =
+                answers.maker.names(&rule.stream, list.items.iter().map(|item| &*item.key)).into_iter();
+            let findings = list.items.iter().map(|item| {
+                let (key, lower, upper) = (item.key.to_vec().into(), item.lower, item.upper);
+                Finding { key, name: names.next(), lower, upper, total: list.total, ..Finding::default() }
+            });
+            findings
+                .filter(|it| !matches!(rule.trigger, Trigger::Share(share, _) if it.share() < share))
+                .collect()
+        }
+        Content::Board(_, board) => {
+            let rows =
+                Vec::from_iter(if rule.trigger == Trigger::Held { &board.held } else { &board.rising });
+            let finding = |(trend, story): (&Trend, Option<Story<'_>>)| Finding {
+                key: trend.figures.key.clone(),
+                name: trend.name.clone(),
+                lower: trend.figures.lower,
+                upper: trend.figures.upper,
+                total: board.total,
+                velocity: Some(trend.figures.velocity),
+                signal: trend.signal,
+                story: trend.story,
+                related: story.into_iter().flat_map(|story| story.related).map(String::from).collect(),
+            };
+            let holds = |(trend, _): &(&Trend, _)| {
+                rule.trigger != Trigger::Viral || label(trend.figures.velocity) == VIRAL
+            };
+            tell(&rows, false).filter(holds).map(finding).collect()
+        }
+        _ => unreachable!("one of these was asked for"),
+    })
+}
+
+struct Watcher<'a> {
+    app: &'a App,
+    rule: &'a AlertRule,
+    notebook: &'a Notebook,
+    folder: String,
+    /// By the hashes of their items, when the rule last held.
+    episodes: BTreeMap<u64, Instant>,
+    renewed: Instant,
+}
+
+impl<'a> Watcher<'a> {
+    fn new(app: &'a App, rule: &'a AlertRule, notebook: &'a Notebook) -> Result<Self, Error> {
+        let (now, oldest) =
+            (Instant::now(), wall_clock() - LONGEST_STOP_MICROS.max(rule.quiet.as_micros() as i64));
+        let episodes = notebook.episodes(&rule.name, oldest)?.into_iter().map(|item| (item, now)).collect();
+        Ok(Self { app, rule, notebook, folder: notebook.folder()?, episodes, renewed: now })
+    }
+
+    /// Whether each item's episode is this replica's. While nobody can tell, two alerts are better than none.
+    async fn claim(&self, items: &[u64]) -> Vec<bool> {
+        let Some(claims) = self.app.alert_claims.as_ref().filter(|_| !items.is_empty()) else {
+            return vec![true; items.len()];
+        };
+        let (name, quiet) =
+            (format!("{} {}", self.rule.stream, self.rule.name), self.rule.quiet.as_secs() as i64);
+        let claimed = claims.call(BRIEFLY, |claims| claims.claim(&name, items, &self.folder, quiet)).await;
+        claimed.unwrap_or_else(|_| vec![true; items.len()])
+    }
+
+    async fn look(&mut self) -> Result<(), Problem> {
+        let (rule, metrics, findings) =
+            (self.rule, &self.app.metrics.alerts, findings(self.app, self.rule).await?);
+        let (now, waiting) = (Instant::now(), metrics.waiting(rule));
+        let mut findings =
+            Vec::from_iter(findings.into_iter().map(|finding| (xxh3_64(&finding.key), finding)));
+        let mut room = ((MAX_WAITING - waiting.get()).max(0) as usize)
+            .min(MAX_EPISODES.saturating_sub(self.episodes.len()));
+        let len = findings.len();
+        findings.retain(|(item, _)| match self.episodes.get_mut(item) {
+            Some(seen) => std::mem::replace(seen, now) <= now,
+            None => room.checked_sub(1).inspect(|&left| room = left).is_some(),
+        });
+        metrics.outcome(rule, "put_off").inc_by((len - findings.len()) as u64);
+
+        let is_known = |item: &u64| self.episodes.contains_key(item);
+        let over = Vec::from_iter(
+            self.episodes.iter().filter(|&(_, &seen)| now - seen >= rule.quiet).map(|(&item, _)| item),
+        );
+        let items = Vec::from_iter(findings.iter().map(|&(item, _)| item));
+        let is_renewal = !items.is_empty() && now - self.renewed >= RENEWAL.min(rule.quiet / 3);
+        if over.is_empty() && items.iter().all(is_known) && !is_renewal {
+            return Ok(());
+        }
+        // A story has one alert, whichever of its terms comes first.
+        let mut told =
+            BTreeSet::from_iter(findings.iter().filter(|(item, _)| is_known(item)).map(|(_, it)| it.story));
+        let new = findings.iter().zip(self.claim(&items).await).filter(|((item, finding), is_own)| {
+            !is_known(item) && (told.insert(finding.story) || finding.story == 0) && *is_own
+        });
+        let bodies = Vec::from_iter(new.map(|((_, finding), _)| finding.body(rule, &self.app.config.places)));
+        block_in_place(|| self.notebook.note_episodes(&rule.name, (&items, wall_clock()), &over, &bodies)).inspect_err(|error| {
+            tracing::warn!(rule = rule.name, %error, "an alert cannot be noted; it is tried again while the rule holds");
+        })?;
+        waiting.inc_by(bodies.len() as i64);
+        metrics.outcome(rule, "raised").inc_by(bodies.len() as u64);
+        over.iter().for_each(|item| _ = self.episodes.remove(item));
+        self.episodes.extend(items.into_iter().map(|item| (item, now)));
+        self.renewed = now;
+        Ok(())
+    }
+}
+
+pub(crate) async fn watch(app: Arc<App>, rule: Arc<AlertRule>) {
+    let (local, mut watcher) = (app.local().expect("it counts"), None);
+    let pace = PACES[usize::from(!matches!(rule.trigger, Trigger::Count(_) | Trigger::Share(..)))];
+    while !*app.is_stopping.borrow() {
+        // What a feed reads while it catches up is old news.
+        let is_current = local.counting.feed(&rule.stream).is_none_or(|feed| feed.caught_up_at().is_some());
+        watcher = watcher.or_else(|| block_in_place(|| Watcher::new(&app, &rule, &local.notebook).ok()));
+        if let Some(watcher) = watcher.as_mut().filter(|_| is_current) {
+            // A stream that has had no write yet has no list.
+            watcher.look().await.ok();
+        }
+        tokio::time::sleep(pace).await;
+    }
+}

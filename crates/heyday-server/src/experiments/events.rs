@@ -1,0 +1,115 @@
+//! Taking in impressions and clicks.
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::Response;
+use heyday_store::{Exposure, Rejection, Reply, wall_clock};
+use serde::Deserialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::Experiment;
+use crate::app::App;
+use crate::parameters::{Parameters, path_part};
+use crate::problem::{Problem, uncached};
+use crate::write::{self, Id, Receipt};
+
+/// What lies before and after the experiment's name.
+pub(crate) const PATH: [&str; 2] = ["/v1/experiments/", "/events"];
+
+/// Other fields are ignored.
+#[derive(Deserialize, ToSchema)]
+struct ExperimentEvent {
+    user_id: Id,
+    /// `impression` or `click`.
+    r#type: String,
+    /// The one that the user was shown. If it is not theirs, the event is rejected.
+    variant: Option<String>,
+}
+
+fn exposure(experiment: &Experiment, event: Value) -> Result<Exposure, String> {
+    let event = event.is_object().then_some(event).ok_or("an event must be an object")?;
+    let ExperimentEvent { user_id, r#type, variant } =
+        serde_json::from_value(event).map_err(|error| error.to_string())?;
+    let user = String::from(user_id);
+    let own = experiment.variant_of(&user);
+    let (impressions, clicks) = match &*r#type.trim().to_ascii_lowercase() {
+        _ if user.is_empty() => return Err("`user_id` is empty".into()),
+        _ if variant.is_some_and(|variant| variant != experiment.variants[own].0) => {
+            return Err(format!("this user has the variant `{}`", experiment.variants[own].0));
+        }
+        "impression" => (1, 0),
+        "click" => (0, 1),
+        _ => return Err("`type` must be `impression` or `click`".into()),
+    };
+    Ok(Exposure { user, variant: own, impressions, clicks })
+}
+
+/// A line that is no JSON is rejected alone.
+fn events_in(body: &[u8]) -> Vec<Result<Value, String>> {
+    let whole = serde_json::Deserializer::from_slice(body).into_iter().collect::<Result<Vec<Value>, _>>();
+    let values = match whole {
+        Ok(values) => values.into_iter().map(Ok).collect(),
+        Err(error) if body.trim_ascii_start().starts_with(b"[") => vec![Err(error)],
+        Err(_) => {
+            let lines = body.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+            lines.map(serde_json::from_slice).collect()
+        }
+    };
+    let spread = |value: serde_json::Result<Value>| match value {
+        Ok(Value::Array(events)) => events.into_iter().map(Ok).collect(),
+        other => vec![other.map_err(|error| error.to_string())],
+    };
+    values.into_iter().flat_map(spread).collect()
+}
+
+/// Take in an experiment's impressions and clicks
+///
+/// The body is as for `/v1/events`, up to 1 MB. It needs the write token.
+#[utoipa::path(
+    post, path = "/v1/experiments/{name}/events", tag = "experiments",
+    params(
+        ("name" = String, Path, description = "As in the configuration"),
+        ("Idempotency-Key" = Option<String>, Header, description = "For an hour, a repeat counts nothing."),
+    ),
+    request_body = Vec<ExperimentEvent>,
+    responses(
+        (status = 200, description = "The events are on disk", body = Receipt),
+        (status = "default", description = "Nothing was counted", body = Problem),
+    ),
+)]
+pub(crate) async fn take(app: &App, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
+    Parameters::of(&head.uri, &[])?;
+    let (experiment, key) =
+        (Experiment::named(app, &path_part(&head.uri, PATH[0], PATH[1])?)?, write::idempotency_key(head)?);
+    let (body, _ticket) = write::small_body(app, head, body).await?;
+    let (id, notebook) = (experiment.id(), &app.local()?.notebook);
+    let (mut reply, mut exposures) = (Reply::default(), Vec::new());
+    for (event, index) in events_in(&body).into_iter().zip(0..) {
+        match event.and_then(|event| exposure(experiment, event)) {
+            Ok(exposure) => exposures.push(exposure),
+            Err(error) => {
+                reply.rejected += 1;
+                reply
+                    .errors
+                    .extend((reply.errors.len() < Rejection::SHOWN).then_some(Rejection { index, error }));
+            }
+        }
+    }
+    reply.accepted = exposures.len() as u32;
+    let (receipt, notebook) =
+        (key.map(|key| [xxh3_64_with_seed(&key, id), xxh3_64(&body)]), notebook.clone());
+    let adding = tokio::task::spawn_blocking(move || notebook.expose(id, &exposures, receipt, wall_clock()));
+    adding.await.map_err(|_| Problem::stopping())??;
+    let error = reply
+        .errors
+        .first()
+        .filter(|_| reply.accepted == 0)
+        .map(|first| format!("every event was rejected: {}", first.error));
+    Ok(uncached(
+        if error.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::OK },
+        &Receipt::new(reply, error),
+    ))
+}

@@ -1,0 +1,102 @@
+//! `GET /v1/experiments/shadow`.
+
+use std::borrow::Cow;
+
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::Response;
+use heyday_store::POSTS;
+use heyday_trend::{Formula, Trend, rounded};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::app::App;
+use crate::problem::{Problem, uncached};
+use crate::read::{Question, Setting, Subject};
+use crate::trends::{self, PlaceParameters};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Shadow)]
+struct ShadowReply<'a> {
+    #[serde(flatten)]
+    setting: Setting<'a>,
+    /// The live one comes first.
+    scores: Vec<Comparison<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Comparison<'a> {
+    score: &'static str,
+    /// The share of the longer list that the other has too.
+    overlap: f64,
+    /// By how many places the items of both lists differ, on average.
+    mean_rank_change: f64,
+    items: Vec<Placed<'a>>,
+    /// What only the live list has.
+    missing: Vec<Cow<'a, str>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Placed<'a> {
+    rank: usize,
+    item_id: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    /// Null if the live list lacks it.
+    #[schema(required)]
+    live_rank: Option<usize>,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(formula: Formula, own: &'a [Trend], live: &'a [Trend]) -> Self {
+        let rank_in = |list: &[Trend], trend: &Trend| {
+            Some(1 + list.iter().position(|it| it.figures.key == trend.figures.key)?)
+        };
+        let id = |trend: &'a Trend| String::from_utf8_lossy(&trend.figures.key);
+        let items = Vec::from_iter(own.iter().zip(1..).map(|(trend, rank)| Placed {
+            rank,
+            item_id: id(trend),
+            name: trend.name.as_deref(),
+            live_rank: rank_in(live, trend),
+        }));
+        let changes =
+            Vec::from_iter(items.iter().filter_map(|item| Some(item.live_rank?.abs_diff(item.rank) as f64)));
+        let (shared, longest) = (changes.len() as f64, own.len().max(live.len()) as f64);
+        Self {
+            score: formula.name(),
+            overlap: if longest > 0.0 { rounded(shared / longest) } else { 1.0 },
+            mean_rank_change: rounded(changes.iter().fold(0.0, |sum, change| sum + change) / shared.max(1.0)),
+            items,
+            missing: live.iter().filter(|trend| rank_in(own, trend).is_none()).map(id).collect(),
+        }
+    }
+}
+
+/// Show how each score's list differs from the live one
+#[utoipa::path(
+    get, path = "/v1/experiments/shadow", tag = "experiments",
+    params(
+        PlaceParameters,
+        ("limit" = Option<u32>, Query, description = "By default 30.", minimum = 1, maximum = 500),
+        ("window" = Option<String>, Query, description = "From `5s` to `7d`; by default `1h`."),
+        ("at" = Option<String>, Query, description = "A past time."),
+    ),
+    responses((status = 200, description = "The lists", body = ShadowReply), (status = "default", description = "There is no answer", body = Problem)),
+)]
+pub(crate) async fn shadow(app: &App, head: &Parts) -> Result<Response, Problem> {
+    let (parameters, answers) =
+        (trends::parameters(&head.uri, &["limit", "window", "at"])?, &app.store()?.answers);
+    let (limit, mut boards) = (trends::limit(&parameters)?, Vec::new());
+    let mut question = Question::new(&parameters, &app.config, POSTS, Subject::Board(Formula::default()))?;
+    trends::place(app, &question)?;
+    for &(_, formula) in Formula::NAMES {
+        question.subject = Subject::Board(formula);
+        boards.push((formula, answers.get_fresh(&mut question).await?));
+    }
+    let lists = Vec::from_iter(boards.iter().filter_map(|(formula, answer)| {
+        answer.board().map(|(frame, board)| (*formula, frame, &board.rising[..board.rising.len().min(limit)]))
+    }));
+    let (_, frame, live) = lists[0];
+    let scores = lists.iter().map(|&(formula, _, own)| Comparison::new(formula, own, live)).collect();
+    Ok(uncached(StatusCode::OK, &ShadowReply { setting: Setting::new(frame, &question.scope), scores }))
+}

@@ -1,0 +1,215 @@
+//! `GET /v1/trends/{term}/origin`.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::Response;
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::{Grain, WORLD};
+use heyday_store::{Halt, History, Mentions, POSTS, Refusal, mentions, wall_clock};
+use heyday_trend::{Episode, Origin};
+use quick_cache::sync::Cache;
+use serde::Serialize;
+use tokio::sync::Semaphore;
+use utoipa::ToSchema;
+
+use super::EpisodeReply;
+use crate::access::{self, Right};
+use crate::app::App;
+use crate::parameters::path_part;
+use crate::problem::{Problem, uncached};
+use crate::read::{HOUR_MICROS, Question, Subject, timestamp};
+use crate::trends::{self, PlaceParameters};
+
+/// What lies before and after the term.
+pub(crate) const PATH: [&str; 2] = ["/v1/trends/", "/origin"];
+const PATIENCE: Duration = Duration::from_secs(10);
+const LIFETIME_PER_COST: u32 = 20;
+
+struct Found {
+    key: Vec<u8>,
+    episode: Episode,
+    origin: Origin,
+    /// Without its posts.
+    search: Mentions,
+    expires: Instant,
+}
+
+/// A search reads much of the log, so there is one at a time, and a slow one's result serves for a while.
+pub(crate) struct Origins {
+    turn: Arc<Semaphore>,
+    found: Cache<Question, Arc<Found>>,
+}
+
+impl Default for Origins {
+    fn default() -> Self {
+        Self { turn: Arc::new(Semaphore::new(1)), found: Cache::new(64) }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Origin)]
+struct OriginReply<'a> {
+    /// The term's folded form, or for an alias, what it counts as.
+    item_id: String,
+    /// `field=value`, or null for everything.
+    #[schema(required)]
+    scope: Option<&'a str>,
+    burst: EpisodeReply,
+    /// Up to three that may have begun the burst, the likeliest first.
+    posts: Vec<FirstPost<'a>>,
+    /// Null if no place stands out.
+    #[schema(required)]
+    first_place: Option<FirstPlace>,
+    /// Nothing is known of earlier posts.
+    #[schema(format = DateTime, value_type = String)]
+    evidence_from: Option<String>,
+    /// How far the evidence reaches, in words.
+    evidence: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct FirstPost<'a> {
+    #[schema(required)]
+    id: Option<&'a str>,
+    #[schema(format = DateTime, value_type = String)]
+    ts: Option<String>,
+    /// Only for an administrator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_id: Option<&'a str>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct FirstPlace {
+    #[schema(required)]
+    woeid: Option<u64>,
+    name: String,
+    /// When its rise was plain.
+    #[schema(format = DateTime, value_type = String)]
+    rose_at: Option<String>,
+}
+
+fn to_the_second(time: i64) -> Option<String> {
+    timestamp(Some(time - time.rem_euclid(MICROS_PER_SECOND)))
+}
+
+fn statement(search: &Mentions) -> String {
+    let time = |time: i64| to_the_second(time).unwrap_or_default();
+    let parts = [
+        Some(format!(
+            "Posts from {} on were searched; the term may have been used before that.",
+            time(search.from)
+        )),
+        search.log_begins.map(|begins| format!("The log has nothing that arrived before {}.", time(begins))),
+        search.read_until.map(|until| format!("What arrived after {} was not read.", time(until))),
+        search.is_summed.then(|| "Workers send only a sample of posts, so the first may be missing.".into()),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(" ")
+}
+
+fn search(app: &App, question: &Question, term: &str) -> Result<Found, Problem> {
+    let (started, disk, store) = (Instant::now(), &*app.local()?.disk, app.store()?);
+    let (history, ask) = (History::open(disk)?, question.ask());
+    let series = |hours: i64, step: i64| {
+        store.answers.maker.reader.series(
+            &history,
+            ask,
+            term.as_bytes(),
+            (hours * HOUR_MICROS, step),
+            wall_clock(),
+        )
+    };
+    let series = match series(24, 5 * Grain::Minute.micros()) {
+        Err(Halt::Refused(Refusal::BeyondMinutes)) => series(24, HOUR_MICROS),
+        series => series,
+    };
+    let series = series.map_err(Refusal::from)?;
+    let why = "that term has had no burst here in the last 24 hours; for an earlier one, give `at`";
+    let episode = *series.episodes.last().ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, why))?;
+    let mut search = mentions(disk, &store.pipeline.counts, ask, &series.key, episode.life.started_at)?;
+    let mut posts = std::mem::take(&mut search.posts);
+    posts.retain(|post| episode.ended_at.is_none_or(|end| post.time < end));
+    let origin = heyday_trend::origin(&posts, search.from, episode.life.started_at);
+    Ok(Found {
+        key: series.key,
+        episode,
+        origin,
+        search,
+        expires: Instant::now() + started.elapsed() * LIFETIME_PER_COST,
+    })
+}
+
+async fn find(app: &Arc<App>, question: Question, term: String) -> Result<Arc<Found>, Problem> {
+    let origins = &app.local()?.origins;
+    let is_good = |found: &Arc<Found>| {
+        found.expires > Instant::now()
+            && !found.origin.posts.iter().any(|post| app.is_deleted(&question.stream, &post.id))
+    };
+    if let Some(found) = origins.found.get(&question).filter(is_good) {
+        return Ok(found);
+    }
+    let turn = tokio::time::timeout(PATIENCE, origins.turn.clone().acquire_owned()).await;
+    let turn = turn.map_err(|_| {
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, "other origins are being searched for; try again")
+    })?;
+    if let Some(found) = origins.found.get(&question).filter(is_good) {
+        return Ok(found);
+    }
+    let app = app.clone();
+    let searching = tokio::task::spawn_blocking(move || {
+        let (found, _turn) = (Arc::new(search(&app, &question, &term)?), turn);
+        app.local()?.origins.found.insert(question, found.clone());
+        Ok(found)
+    });
+    searching.await.map_err(|_| Problem::stopping())?
+}
+
+/// Say who began a term's latest burst, and where
+///
+/// Accounts are named only to an administrator. Banned users and deleted posts are left out.
+#[utoipa::path(
+    get, path = "/v1/trends/{term}/origin", tag = "trends",
+    params(
+        ("term" = String, Path, description = "Percent-encoded, in any spelling"),
+        PlaceParameters,
+        ("at" = Option<String>, Query, description = "A past time. The burst is the last of the 24 hours before it."),
+    ),
+    responses(
+        (status = 200, description = "The origin", body = OriginReply),
+        (status = 404, description = "There was no burst", body = Problem),
+        (status = "default", description = "There is no answer", body = Problem),
+    ),
+)]
+pub(crate) async fn origin(app: &Arc<App>, head: &Parts) -> Result<Response, Problem> {
+    let (parameters, term) =
+        (trends::parameters(&head.uri, &["at"])?, path_part(&head.uri, PATH[0], PATH[1])?);
+    let question = Question::new(&parameters, &app.config, POSTS, Subject::Item(term.clone()))?;
+    let question = Question { revision: app.store()?.pipeline.counts.revision(), ..question };
+    trends::place(app, &question)?;
+    let (found, is_admin) = (
+        find(app, question.clone(), term).await?,
+        access::check(&app.config, Right::Admin, &head.headers).is_ok(),
+    );
+    let posts = found.origin.posts.iter().map(|post| FirstPost {
+        id: Some(&*post.id).filter(|id| !id.is_empty()),
+        ts: timestamp(Some(post.time)),
+        user_id: Some(&*post.user).filter(|user| is_admin && !user.is_empty()),
+    });
+    let first_place = found.origin.place.as_ref().map(|(region, time)| {
+        let (woeid, name) =
+            app.config.places.find(region).map_or((None, region.clone()), |place| (place.woeid, place.name));
+        FirstPlace { woeid, name, rose_at: timestamp(Some(*time)) }
+    });
+    let reply = OriginReply {
+        item_id: String::from_utf8_lossy(&found.key).into(),
+        scope: Some(&*question.scope).filter(|&scope| scope != WORLD),
+        burst: EpisodeReply::new(&found.episode),
+        posts: posts.collect(),
+        first_place,
+        evidence_from: to_the_second(found.search.from),
+        evidence: statement(&found.search),
+    };
+    Ok(uncached(StatusCode::OK, &reply))
+}

@@ -1,0 +1,80 @@
+//! `GET /v1/moderation/warnings`.
+
+use std::borrow::Cow;
+
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::Response;
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_store::POSTS;
+use heyday_trend::{Forecast, rounded};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::app::App;
+use crate::problem::{Problem, uncached};
+use crate::read::{self, Content, Question, Setting, Subject};
+use crate::trends::{self, PlaceParameters};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Warnings)]
+struct WarningsReply<'a> {
+    #[serde(flatten)]
+    setting: Setting<'a>,
+    /// The probabilities are of trending within so many seconds.
+    horizon_s: i64,
+    /// Whether the forecast has seen too few of this stream's rises to go by them alone.
+    learning: bool,
+    /// The likeliest first.
+    warnings: Vec<Warning<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Warning<'a> {
+    item_id: Cow<'a, str>,
+    /// A term's most common spelling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    probability: f64,
+    /// In the last hour, and in the last five minutes. The true counts are never less.
+    count: u64,
+    latest_count: u64,
+}
+
+/// List the terms that are likely to trend in the next 15 minutes
+///
+/// Those that are rising or held, or were within the last hour, are left out.
+#[utoipa::path(
+    get, path = "/v1/moderation/warnings", tag = "moderation",
+    params(PlaceParameters, ("limit" = Option<u32>, Query, description = "By default 30.", minimum = 1, maximum = 500)),
+    responses((status = 200, description = "The terms", body = WarningsReply), (status = "default", description = "There is no answer", body = Problem)),
+)]
+pub(crate) async fn warnings(app: &App, head: &Parts) -> Result<Response, Problem> {
+    let (parameters, store) = (trends::parameters(&head.uri, &["limit"])?, app.store()?);
+    let (limit, mut question) =
+        (trends::limit(&parameters)?, Question::new(&parameters, &app.config, POSTS, Subject::Outlook)?);
+    trends::place(app, &question)?;
+    let (stream, is_text) = (question.stream.clone(), app.rules(&question.stream)?.1);
+    if !app.local()?.counting.settings.policy(&stream).warns_early(is_text) {
+        let why = format!("the stream `{stream}` has no forecast; give it `early_warning = true`");
+        return Err(Problem::new(StatusCode::NOT_FOUND, why));
+    }
+    let answer = read::answer(app, &mut question).await?;
+    let Content::Outlook(frame, outlook) = &answer.content else { unreachable!("it was asked for") };
+    let (learning, likeliest) = store.answers.maker.lessons.with(&stream, |learnt| {
+        (learnt.forecast.is_learning(), learnt.forecast.warnings(frame.moment().unwrap_or(0), outlook))
+    });
+    let warnings = likeliest.into_iter().take(limit).map(|(prospect, probability)| Warning {
+        item_id: String::from_utf8_lossy(&prospect.key),
+        name: prospect.name.as_deref(),
+        probability: rounded(probability),
+        count: prospect.count,
+        latest_count: prospect.latest_count,
+    });
+    let (setting, horizon_s) =
+        (Setting::new(frame, &question.scope), Forecast::HORIZON_MICROS / MICROS_PER_SECOND);
+    Ok(uncached(
+        StatusCode::OK,
+        &WarningsReply { setting, horizon_s, learning, warnings: warnings.collect() },
+    ))
+}

@@ -1,0 +1,146 @@
+//! Searching the log for a term's posts around the start of a burst.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::ErrorKind;
+
+use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::{Grain, Verdict, WORLD};
+use heyday_trend::{Mention, each_word};
+use memchr::memmem::Finder;
+
+use crate::log::{Found, Segment, scan};
+use crate::{Ask, Counts, Disk, Error, Form, Record};
+
+const LOOK_BACK_MICROS: i64 = 2 * Grain::Hour.micros();
+const MAX_BYTES: u64 = 1_000_000_000;
+/// On each side of the start.
+const MAX_POSTS: usize = 2_000;
+const MAX_WORDS: usize = 32;
+/// A longer id is left out.
+const MAX_ID_BYTES: usize = 128;
+
+#[derive(Debug, Default)]
+pub struct Mentions {
+    /// In order. Deleted ones, and banned users', are left out.
+    pub posts: Vec<Mention>,
+    /// Earlier posts were not looked at.
+    pub from: i64,
+    /// When the oldest that the log still has arrived, if earlier ones could have mattered.
+    pub log_begins: Option<i64>,
+    /// What arrived after this was not read.
+    pub read_until: Option<i64>,
+    /// Whether workers had added some of them up, and sent only samples.
+    pub is_summed: bool,
+}
+
+fn mention(record: &Record, row: usize, number: u64) -> Mention {
+    let (events, mut places, mut words) = (&record.events, Vec::new(), Vec::new());
+    events.each_scope(row, |scope| {
+        places.extend(events.scopes[scope].0.strip_prefix("region=").map(String::from))
+    });
+    events.items.row(row).for_each(|item| each_word(events.items.get(item), |word| words.push(word)));
+    words.sort_unstable();
+    words.dedup();
+    words.truncate(MAX_WORDS);
+    let text = |bytes: &[u8]| {
+        if bytes.len() > MAX_ID_BYTES { String::new() } else { String::from_utf8_lossy(bytes).into() }
+    };
+    let id = if events.ids.is_empty() { &[] } else { events.ids.get(row) };
+    Mention {
+        time: events.time(row, record.arrival),
+        number,
+        id: text(id),
+        user: text(events.user(row)),
+        places,
+        words: words.to_vec(),
+    }
+}
+
+/// The posts of this key and its aliases that counted. `start` is about when the burst began.
+pub fn mentions(
+    disk: &dyn Disk,
+    counts: &Counts,
+    ask: Ask<'_>,
+    key: &[u8],
+    start: i64,
+) -> Result<Mentions, Error> {
+    let moderation = counts.moderation(ask.stream).unwrap_or_default();
+    let finders = Vec::from_iter(moderation.rules.members(key).map(Finder::new));
+    let mut found = Mentions { from: start - LOOK_BACK_MICROS, ..Mentions::default() };
+    let (mut before, mut after, mut number) = (BinaryHeap::new(), BinaryHeap::<Mention>::new(), 0);
+    let mut visit = |record: &Record, found: &mut Mentions| {
+        let events = &record.events;
+        for row in 0..events.rows() {
+            let is_it = |item: usize| {
+                events.verdict(item) == Verdict::Counted
+                    && finders.iter().any(|it| it.needle() == events.items.get(item))
+            };
+            let (time, mut is_here) = (events.time(row, record.arrival), ask.scope == WORLD);
+            let is_too_late = after.len() == MAX_POSTS && after.peek().is_some_and(|last| last.time <= time);
+            if time < found.from || is_too_late || !events.items.row(row).any(is_it) {
+                continue;
+            }
+            events.each_scope(row, |scope| is_here |= events.scopes[scope].0 == ask.scope);
+            if !is_here || moderation.is_banned(events.user(row)) {
+                continue;
+            }
+            (number, found.is_summed) = (number + 1, found.is_summed || record.form != Form::Events);
+            let post = mention(record, row, number);
+            if matches!(record.form, Form::Sums { .. }) || counts.recall.is_deleted(ask.stream, &post.id) {
+                continue;
+            }
+            if time < start {
+                before.push(Reverse(post));
+                if before.len() > MAX_POSTS {
+                    found.from = before.pop().map_or(found.from, |Reverse(oldest)| oldest.time);
+                }
+            } else {
+                after.push(post);
+                (after.len() > MAX_POSTS).then(|| after.pop());
+            }
+        }
+    };
+
+    // Nothing arrives more than a minute before its time.
+    let (mut segments, earliest) = (Segment::all(disk)?, found.from - Grain::Minute.micros());
+    let begun = |segment: &Segment| segment.begun_seconds as i64 * MICROS_PER_SECOND;
+    segments.drain(..segments.partition_point(|segment| begun(segment) < earliest).saturating_sub(1));
+    // On a busy stream, the minutes around the start matter more than the hours before.
+    let at_start =
+        segments.iter().rev().find(|segment| begun(segment) < start).map_or(0, |segment| segment.start);
+    let skipped = segments.partition_point(|segment| segment.start + MAX_BYTES / 2 < at_start);
+    segments.drain(..skipped);
+    match segments.first().filter(|first| first.start > 0 && begun(first) > found.from) {
+        Some(first) if skipped > 0 => found.from = begun(first),
+        first => found.log_begins = first.map(begun),
+    }
+    for segment in &segments {
+        if segment.start > segments[0].start + MAX_BYTES {
+            found.read_until = Some(begun(segment));
+            break;
+        }
+        let bytes = match disk.read(&segment.name()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            read => read.map_err(disk.blame(&segment.name()))?,
+        };
+        for frame in scan(&bytes, segment.start) {
+            if let Found::Frame(_, payload) = frame
+                && finders.iter().any(|finder| finder.find(payload).is_some())
+            {
+                let records = Record::read_all(payload).unwrap_or_default();
+                records
+                    .iter()
+                    .filter(|record| record.stream == ask.stream)
+                    .for_each(|record| visit(record, &mut found));
+            }
+        }
+    }
+    found.posts = before.into_iter().map(|Reverse(post)| post).chain(after).collect();
+    found.posts.sort_unstable();
+    // An import arrives long after its times, so for that the log's first post is all that is known.
+    if let Some(begins) = found.log_begins {
+        found.from = found.posts.first().map_or(begins, |first| first.time.min(begins)).max(found.from);
+    }
+    Ok(found)
+}

@@ -1,0 +1,70 @@
+//! Each user's impressions and clicks. Users are kept only as hashes.
+
+use heyday_engine::live::Grain;
+use heyday_trend::Arm;
+use rusqlite::OptionalExtension;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Notebook;
+use crate::{Error, Refusal};
+
+const RECEIPT_MICROS: i64 = Grain::Hour.micros();
+
+pub struct Exposure {
+    pub user: String,
+    pub variant: usize,
+    pub impressions: u32,
+    pub clicks: u32,
+}
+
+impl Notebook {
+    /// `receipt` has hashes of an idempotency key and of its body. If it is known, nothing is added.
+    pub fn expose(
+        &self,
+        experiment: u64,
+        exposures: &[Exposure],
+        receipt: Option<[u64; 2]>,
+        now: i64,
+    ) -> Result<(), Refusal> {
+        let add = "
+            INSERT INTO exposures VALUES (?1, ?2, ?3, ?4, ?5)
+            ON CONFLICT DO UPDATE SET impressions = impressions + ?4, clicks = clicks + ?5";
+        let is_same_body = self.with(|db| {
+            if let Some([key, body]) = receipt.map(|hashes| hashes.map(|hash| hash as i64)) {
+                db.execute("DELETE FROM receipts WHERE at < ?", [now - RECEIPT_MICROS])?;
+                let known = db
+                    .query_row("SELECT body = ? FROM receipts WHERE key = ?", [body, key], |row| row.get(0));
+                if let Some(is_same) = known.optional()? {
+                    return Ok(is_same);
+                }
+                db.execute("INSERT INTO receipts VALUES (?, ?, ?)", [key, body, now])?;
+            }
+            let mut add = db.prepare_cached(add)?;
+            for Exposure { user, variant, impressions, clicks } in exposures {
+                let user = xxh3_64_with_seed(user.as_bytes(), experiment);
+                add.execute((experiment as i64, user as i64, *variant as i64, impressions, clicks))?;
+            }
+            Ok(true)
+        })?;
+        is_same_body.then_some(()).ok_or(Refusal::KeyReused)
+    }
+
+    /// It reads every user, beside the writer.
+    pub fn arms(&self, experiment: u64, variants: usize) -> Result<Vec<Arm>, Error> {
+        let (reader, mut arms) =
+            (self.with(|_| Ok(())).and_then(|()| self.connect())?, vec![Arm::default(); variants]);
+        let mut read = || {
+            let mut users =
+                reader.prepare("SELECT variant, impressions, clicks FROM exposures WHERE experiment = ?")?;
+            for user in users.query_map([experiment as i64], |row| <(u32, i64, i64)>::try_from(row))? {
+                let (variant, impressions, clicks) = user?;
+                arms.get_mut(variant as usize)
+                    .into_iter()
+                    .for_each(|arm| arm.add_user(impressions as u64, clicks as u64));
+            }
+            Ok(())
+        };
+        read().map_err(|error| self.blame(error))?;
+        Ok(arms)
+    }
+}

@@ -1,0 +1,77 @@
+//! What a server notes beside its counts: what its forecasts have learnt, experiments' clicks, and alerts. It is an SQLite
+//! file of its own, which is made when first needed.
+
+mod alerts;
+mod experiments;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension};
+
+pub use self::alerts::Letter;
+pub use self::experiments::Exposure;
+use crate::{Disk, Error};
+
+pub(crate) const FILE: &str = "notebook.sqlite";
+const VERSION: i64 = 1;
+const TABLES: &str = include_str!("tables.sql");
+/// The file stops at 4 GB.
+const SET_UP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA max_page_count = 1000000;";
+
+pub struct Notebook {
+    disk: Arc<dyn Disk>,
+    writer: Mutex<Option<Connection>>,
+}
+
+impl Notebook {
+    pub fn new(disk: Arc<dyn Disk>) -> Self {
+        Self { disk, writer: Mutex::default() }
+    }
+
+    /// A repair cannot help here, so nothing is called damage.
+    fn blame(&self, error: rusqlite::Error) -> Error {
+        Error::Io { file: self.disk.path(FILE), cause: std::io::Error::other(error) }
+    }
+
+    fn connect(&self) -> Result<Connection, Error> {
+        let blame = |error| self.blame(error);
+        let connection = self.disk.database(FILE).map_err(blame)?;
+        let version: i64 =
+            connection.query_row("PRAGMA user_version", (), |row| row.get(0)).map_err(blame)?;
+        if version > VERSION {
+            return Err(Error::Newer { file: self.disk.path(FILE), version: version as u64 });
+        }
+        connection
+            .execute_batch(&[SET_UP, if version == 0 { TABLES } else { "" }].concat())
+            .map_err(blame)?;
+        Ok(connection)
+    }
+
+    /// In one transaction.
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
+        let mut writer = self.writer.lock();
+        let connection = match &mut *writer {
+            Some(connection) => connection,
+            none => none.insert(self.connect()?),
+        };
+        let outcome = connection.transaction().and_then(|transaction| {
+            work(&transaction).and_then(|outcome| transaction.commit().map(|()| outcome))
+        });
+        outcome.map_err(|error| self.blame(error))
+    }
+
+    /// What a stream has learnt, as JSON.
+    pub fn lessons(&self, stream: &str) -> Result<Option<String>, Error> {
+        if !self.disk.files()?.iter().any(|(name, _)| name == FILE) {
+            return Ok(None);
+        }
+        self.with(|db| {
+            db.query_row("SELECT json FROM lessons WHERE stream = ?", [stream], |row| row.get(0)).optional()
+        })
+    }
+
+    pub fn set_lessons(&self, stream: &str, json: &str) -> Result<(), Error> {
+        self.with(|db| db.execute("REPLACE INTO lessons VALUES (?, ?)", [stream, json]).map(drop))
+    }
+}

@@ -1,0 +1,100 @@
+//! Early warning: the chance that an item trends within a quarter of an hour.
+//!
+//! Once a minute it notes each prospect's recent counts against its baseline. A quarter of an hour later it knows whether
+//! that one rose, and a logistic regression learns from it.
+
+mod logistic;
+mod outlook;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::logistic::Logistic;
+use self::outlook::FEATURES;
+pub use self::outlook::{Outlook, Prospect};
+use crate::{HOUR, MINUTE, WEEK};
+
+/// What a new stream starts with, in the order of a prospect's features.
+const FIRST_WEIGHTS: [f64; FEATURES] = [-5.0, 2.0, 1.0, 0.0, 2.0, 0.0, 0.0, 0.0, 0.0, -1.0, 0.0, 0.0];
+/// An item that rose this lately is no news.
+const RECENT: i64 = HOUR;
+const MAX_REMEMBERED: usize = 10_000;
+/// After a longer gap between two outlooks, nobody knows what rose meanwhile.
+const LONGEST_GAP: i64 = 5 * MINUTE;
+const LEAST_RISES: u64 = 100;
+
+struct Case {
+    time: i64,
+    item: u64,
+    features: [f64; FEATURES],
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Forecast {
+    model: Logistic,
+    /// How many of the cases that it has learnt from rose.
+    rises: u64,
+    #[serde(skip)]
+    open: VecDeque<Case>,
+    /// When each item last rose.
+    #[serde(skip)]
+    risen: BTreeMap<u64, i64>,
+    #[serde(skip)]
+    now: i64,
+}
+
+impl Default for Forecast {
+    fn default() -> Self {
+        let (open, risen) = Default::default();
+        Self { model: Logistic::new(FIRST_WEIGHTS), rises: 0, open, risen, now: 0 }
+    }
+}
+
+impl Forecast {
+    pub const HORIZON_MICROS: i64 = 15 * MINUTE;
+
+    pub fn is_learning(&self) -> bool {
+        self.rises < LEAST_RISES
+    }
+
+    fn cases<'a>(&self, now: i64, outlook: &'a Outlook) -> impl Iterator<Item = (&'a Prospect, Case)> {
+        outlook.prospects.iter().filter_map(move |prospect| {
+            let (item, mut features) = (xxh3_64(&prospect.key), prospect.features);
+            let ago = self.risen.get(&item).map(|time| now - time);
+            features[FEATURES - 1] = f64::from(u8::from(ago.is_some_and(|ago| ago < WEEK)));
+            ago.is_none_or(|ago| ago > RECENT).then_some((prospect, Case { time: now, item, features }))
+        })
+    }
+
+    /// The likeliest first.
+    pub fn warnings<'a>(&self, now: i64, outlook: &'a Outlook) -> Vec<(&'a Prospect, f64)> {
+        let chance =
+            |(prospect, case): (&'a Prospect, Case)| (prospect, self.model.probability(&case.features));
+        let mut warnings = Vec::from_iter(self.cases(now, outlook).map(chance));
+        warnings.sort_by(|a, b| b.1.total_cmp(&a.1));
+        warnings
+    }
+
+    /// Takes in the outlook of each minute, in order.
+    pub fn observe(&mut self, now: i64, outlook: &Outlook) {
+        if !(0..=LONGEST_GAP).contains(&(now - std::mem::replace(&mut self.now, now))) {
+            self.open.clear();
+        }
+        self.risen.extend(outlook.risen.iter().map(|&item| (item, now)));
+        // A case that rose waits its time too, or every burst would first teach that everything rises.
+        while let Some(case) = self.open.pop_front_if(|case| now - case.time >= Self::HORIZON_MICROS) {
+            let has_risen = self.risen.get(&case.item).is_some_and(|&time| time > case.time);
+            self.model.learn(&case.features, has_risen);
+            self.rises += u64::from(has_risen);
+        }
+        if self.risen.len() > MAX_REMEMBERED {
+            let mut times = Vec::from_iter(self.risen.values().copied());
+            let (_, &mut oldest, _) = times.select_nth_unstable(self.risen.len() - MAX_REMEMBERED / 2);
+            self.risen.retain(|_, time| *time >= oldest);
+        }
+        let cases = Vec::from_iter(self.cases(now, outlook).map(|(_, case)| case));
+        self.open.extend(cases);
+    }
+}

@@ -1,0 +1,118 @@
+//! The items that are not rising, but nearest to it.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::survey::{LEAST_RISE, PRIOR, least_surprise, surprise};
+use crate::{Baseline, Board, Counts, Curator, Evidence, MAX_MIN_USERS, Omission, Plan};
+
+pub(super) const FEATURES: usize = 12;
+const PROSPECTS: usize = 200;
+/// An item needs this count in the window, some of it in the last five minutes.
+const LEAST_COUNT: u64 = 2;
+
+#[derive(Clone, Debug)]
+pub struct Prospect {
+    pub key: Box<[u8]>,
+    pub name: Option<String>,
+    /// Lower bounds, for the window and its last five minutes.
+    pub count: u64,
+    pub latest_count: u64,
+    /// The highest of its surprises, as for a list.
+    pub score: f64,
+    /// Whether enough users are behind it, as far as is known.
+    pub has_users: bool,
+    pub(super) features: [f64; FEATURES],
+}
+
+/// One scope at one moment.
+#[derive(Debug, Default)]
+pub struct Outlook {
+    /// By falling score.
+    pub prospects: Vec<Prospect>,
+    /// The hashes of the items that are listed or held, or that a row stands for.
+    pub(super) risen: Vec<u64>,
+}
+
+impl Outlook {
+    pub fn memory_bytes(&self) -> usize {
+        let prospects =
+            self.prospects.iter().map(|prospect| size_of::<Prospect>() + 32 + 2 * prospect.key.len());
+        prospects.sum::<usize>() + size_of_val(&self.risen[..])
+    }
+}
+
+impl Curator<'_> {
+    /// The board is that of the same counts. A window without last minutes has no prospects.
+    pub fn outlook(&mut self, counts: Counts<'_>, baseline: &Baseline, board: &Board) -> Outlook {
+        let shown_as = board.omitted.iter().filter(|(_, why)| matches!(why, Omission::ShownAs(_)));
+        let rows = board.rising.iter().chain(&board.held).map(|trend| &trend.figures.key);
+        let mut risen = Vec::from_iter(rows.chain(shown_as.map(|(key, _)| key)).map(|key| xxh3_64(key)));
+        risen.sort_unstable();
+        let Some(latest) = counts.latest else { return Outlook { risen, ..Outlook::default() } };
+        let looks = [
+            (counts.window, baseline.window_micros),
+            (latest, Plan::LATEST_MICROS),
+            (
+                counts.newest.unwrap_or(latest),
+                counts.newest.map_or(Plan::LATEST_MICROS, |_| Plan::NEWEST_MICROS),
+            ),
+        ];
+        let bars = looks.map(|(summary, micros)| least_surprise(summary, micros));
+
+        // Each with its score, and for each look its count and what was expected.
+        let mut near = Vec::new();
+        for key in latest.iter().filter(|entry| entry.lower > 0).map(|entry| entry.key) {
+            if counts.window.get(key).lower >= LEAST_COUNT && risen.binary_search(&xxh3_64(key)).is_err() {
+                let usual = baseline.usual(self.rules.members(key));
+                let figures = looks.map(|(summary, micros)| {
+                    let count = summary.get(key).lower;
+                    (count as f64, baseline.expected(usual, summary.total() - count, micros))
+                });
+                let surprises = figures.map(|(count, expected)| surprise(count, expected.max(PRIOR)));
+                near.push((surprises.into_iter().fold(0.0, f64::max), key, figures));
+            }
+        }
+        near.retain(|&(score, key, _)| score > 0.0 && !self.rules.is_blocked(key, self.is_text));
+        near.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+        near.truncate(PROSPECTS);
+
+        let keys = Vec::from_iter(near.iter().map(|&(_, key, _)| key));
+        let testimonies = self.evidence.testimonies(&keys, &self.times, self.scope, &[]);
+        let prospects = near.into_iter().zip(testimonies).map(|((score, key, figures), testimony)| {
+            // From 0 for no rise to 1 for a significant one.
+            let [in_window, lately, just_now] = [0, 1, 2].map(|look| {
+                let (count, expected) = (figures[look].0, figures[look].1.max(PRIOR));
+                let surprise = (surprise(count, expected) / bars[look]).sqrt();
+                surprise.min((count / expected - 1.0).max(0.0) / (LEAST_RISE - 1.0)).min(1.2)
+            });
+            let [(count, expected), (latest_count, _), (newest_count, _)] = figures;
+            let log = |count: f64| count.ln_1p().min(8.0) / 2.0;
+            let users = testimony.users.unwrap_or(MAX_MIN_USERS);
+            let lacking = self.min_users.saturating_sub(users).min(2) as f64;
+            Prospect {
+                key: key.into(),
+                name: self.is_text.then(|| Evidence::name([&*self.evidence], key)),
+                count: count as u64,
+                latest_count: latest_count as u64,
+                score,
+                has_users: lacking == 0.0,
+                features: [
+                    1.0,
+                    in_window,
+                    lately,
+                    just_now,
+                    in_window.max(lately).max(just_now).powi(2),
+                    log(latest_count) - log(count),
+                    log(newest_count) - log(latest_count),
+                    log(expected),
+                    log(latest_count),
+                    lacking,
+                    lacking.min(1.0) * in_window,
+                    // Whether it has risen before, which only the forecast knows.
+                    0.0,
+                ],
+            }
+        });
+        Outlook { prospects: prospects.collect(), risen }
+    }
+}

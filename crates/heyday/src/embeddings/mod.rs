@@ -1,0 +1,49 @@
+//! The model that joins terms by their meaning, where the build has it.
+//!
+//! It runs in a child process, outside `--memory`. That takes a name on each line as JSON, and gives its vector on one.
+
+#[cfg(feature = "embeddings")]
+mod bert;
+mod child;
+#[cfg(feature = "embeddings")]
+mod fetch;
+#[cfg(feature = "embeddings")]
+mod model;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+pub use self::child::{Background, Foreground};
+#[cfg(feature = "embeddings")]
+pub use self::model::work;
+use crate::connect::absent;
+
+const MULTILINGUAL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
+const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
+
+#[cfg(not(feature = "embeddings"))]
+pub fn work(_: &str) -> Result<()> {
+    Err(absent("--embeddings"))
+}
+
+/// A folder with the model's files, or else its name on the hub.
+fn checked(model: &str) -> Result<String> {
+    ensure!(cfg!(feature = "embeddings"), absent("--embeddings"));
+    let model = if model == "multilingual" { MULTILINGUAL } else { model };
+    if Path::new(model).is_dir() {
+        let missing = FILES.iter().find(|file| !Path::new(model).join(file).is_file());
+        ensure!(missing.is_none(), "--embeddings: {model} has no {}", missing.unwrap_or(&""));
+    } else {
+        let is_part = |part: &str| {
+            part.starts_with(char::is_alphanumeric)
+                && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        };
+        let is_name = model.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name));
+        ensure!(
+            is_name,
+            "--embeddings: `{model}` is no folder, no OWNER/NAME on Hugging Face, and not `multilingual`"
+        );
+    }
+    Ok(model.into())
+}

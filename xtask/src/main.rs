@@ -13,6 +13,8 @@ use heyday_services::Service;
 const USAGE: &str = "\
 usage: cargo xtask bench [PART]...   measure the parts that docs/benchmarks.md names, or all of them;
                                      files and library together also redraw the plot
+       cargo xtask insight DATA [--earlier] [PART]...
+                                     print the table of docs/insight.md, from the data sets that it names
        cargo xtask fuzz [SECONDS]    run each fuzz target, for 600 s by default
        cargo xtask services install|start|stop [NAME]...
                                      kafka, flink, redis, postgres, cassandra, s3, spark and duckdb, on
@@ -24,6 +26,7 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["bench", ref parts @ ..] => bench::run(parts),
+        ["insight", folder, ref rest @ ..] => bench::insight::run(folder, rest),
         ["fuzz"] => fuzz("600"),
         ["fuzz", seconds] => fuzz(seconds),
         ["services", action @ ("install" | "start" | "stop"), ref names @ ..] => services(action, names),

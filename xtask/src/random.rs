@@ -16,6 +16,27 @@ impl Random {
 
     /// A rank from 1 to below `end`, whose chance is about 1 / rank.
     pub fn zipf(&mut self, end: u64) -> u64 {
-        (end as f64).powf(self.below(1 << 53) as f64 / (1u64 << 53) as f64) as u64
+        (end as f64).powf(self.unit()) as u64
+    }
+
+    /// From 0 to below 1.
+    pub fn unit(&mut self) -> f64 {
+        self.below(1 << 53) as f64 / (1u64 << 53) as f64
+    }
+
+    /// Its logarithm is spread evenly.
+    pub fn between(&mut self, least: f64, most: f64) -> f64 {
+        least * (most / least).powf(self.unit())
+    }
+
+    /// The time to the next of events that come once in a unit of time.
+    pub fn wait(&mut self) -> f64 {
+        -(1.0 - self.unit()).ln()
+    }
+
+    pub fn poisson(&mut self, mean: f64) -> u64 {
+        std::iter::successors(Some(self.wait()), |time| Some(time + self.wait()))
+            .take_while(|&time| time < mean)
+            .count() as u64
     }
 }

@@ -2,6 +2,7 @@
 
 mod files;
 mod heap;
+pub mod insight;
 mod library;
 mod plot;
 mod serve;

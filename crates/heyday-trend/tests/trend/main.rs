@@ -1,4 +1,5 @@
 mod cap;
+mod insight;
 mod rules;
 mod terms;
 

@@ -40,6 +40,11 @@ impl Posts {
         &mut self.rows[first..]
     }
 
+    /// Those so far. Later ones still have words of their own.
+    pub fn take(&mut self) -> Self {
+        Self { rows: std::mem::take(&mut self.rows), words: 0 }
+    }
+
     pub fn text(&self) -> String {
         self.rows.iter().map(|row| format!("{row}\n")).collect()
     }

@@ -241,3 +241,37 @@ fn plain_keys_are_flagged_too() {
     assert!(run("rising --time 1 --key 2 --user 3 --output json", rows).stdout.contains("few_accounts"));
     assert!(!run("top --key 1 --terms words", "a\n").succeeded);
 }
+
+#[test]
+fn stories_and_life_cycles_are_in_every_output() {
+    let (mut posts, now) = steady(26);
+    posts.spread(now - 40 * MINUTE, 10 * MINUTE, 300, "#Over");
+    posts.spread(now - 10 * MINUTE, 5 * MINUTE, 30, "#Goal #Messi");
+    posts.spread(now - 5 * MINUTE, 5 * MINUTE, 150, "#Goal #Messi");
+    posts.spread(now - 5 * MINUTE, 5 * MINUTE, 50, "#Goal");
+    let items = last("--terms hashtags", &posts)["items"].take();
+    assert_eq!(each(&items, "name"), ["#Over", "#Goal", "#Messi"]);
+    assert_eq!(each(&json!(each(&items, "life_cycle")), "phase"), ["fading", "emerging", "emerging"]);
+    assert_eq!(items[2]["story"], json!({"name": "#Goal", "related": ["#Goal"], "lower": 230, "upper": 410}));
+    let over = &items[0]["life_cycle"];
+    assert_eq!(
+        json!([over["started_at"], over["peak_at"], over["peak_volume"]]),
+        json!(["2026-02-08T01:20:00Z", "2026-02-08T01:25:00Z", 150])
+    );
+
+    let output = |flags: &str| {
+        run(&format!("rising --text text --time created_at --terms hashtags {flags}"), posts.text()).stdout
+    };
+    assert_eq!(output("--stories --output tsv").lines().count(), 2);
+    assert!(output("--output table").contains("#Goal  (with #Messi)"));
+    let csv = output("--output csv");
+    let rows = Vec::from_iter(
+        csv::Reader::from_reader(csv.as_bytes())
+            .deserialize::<std::collections::BTreeMap<String, String>>()
+            .flatten(),
+    );
+    assert_eq!(
+        ["phase", "peak_volume", "story", "story_lower"].map(|column| &*rows[1][column]),
+        ["emerging", "200", "#Goal", "230"]
+    );
+}

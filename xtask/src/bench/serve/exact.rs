@@ -66,8 +66,8 @@ pub fn archiving() -> Result<()> {
 
 /// A day's events, as a server has archived them. A fifth bring a new item, the rest go by rank, and one in a hundred is
 /// an earlier one again.
-fn archive_of(events: u64, has_places: bool) -> Result<String> {
-    let folder = format!("{FOLDER}/archive-{events}-{}", if has_places { "places" } else { "plain" });
+fn archive_of(events: u64) -> Result<String> {
+    let folder = format!("{FOLDER}/archive-{events}");
     if Path::new(&folder).exists() {
         return Ok(folder);
     }
@@ -90,9 +90,6 @@ fn archive_of(events: u64, has_places: bool) -> Result<String> {
                 scramble(item) >> 16,
                 scramble(number)
             )?;
-            if has_places {
-                write!(body, r#""region":{},"#, traffic::town_woeid(traffic::town(&mut random)))?;
-            }
             writeln!(body, r#""user_id":{user},"ts":{time}}}"#)?;
         }
         server.post(&agent, "/v1/events", &body)?;
@@ -120,21 +117,13 @@ fn recount_of(archive: &str) -> Result<(f64, f64, String)> {
 }
 
 /// DuckDB is spared the choice among repeats, which are all alike here, and does not sort its table.
-fn duckdb_of(archive: &str, has_places: bool, table: &str) -> Result<(f64, f64, String)> {
+fn duckdb_of(archive: &str, table: &str) -> Result<(f64, f64, String)> {
     let rows =
         format!("FROM read_parquet('{archive}/events/*/day={DAY}/*/*.parquet') WHERE verdict = 'counted'");
-    let counts = match has_places {
-        false => format!(
-            "SELECT item_id, '*' AS scope, sum(weight)::BIGINT AS count FROM (SELECT DISTINCT event_id, item_id, weight {rows})
-             GROUP BY item_id"
-        ),
-        true => format!(
-            "SELECT item_id, scope, sum(weight)::BIGINT AS count FROM (
-                 SELECT item_id, weight, unnest(list_append(from_json(scopes, '[\"VARCHAR\"]'), '*')) AS scope
-                 FROM (SELECT DISTINCT event_id, item_id, weight, scopes {rows}))
-             GROUP BY item_id, scope"
-        ),
-    };
+    let counts = format!(
+        "SELECT item_id, '*' AS scope, sum(weight)::BIGINT AS count FROM (SELECT DISTINCT event_id, item_id, weight {rows})
+         GROUP BY item_id"
+    );
     let settings = format!(
         "SET memory_limit = '2GB'; SET temp_directory = '{FOLDER}/duckdb'; SET preserve_insertion_order = false"
     );
@@ -148,37 +137,32 @@ fn duckdb_of(archive: &str, has_places: bool, table: &str) -> Result<(f64, f64, 
 pub fn recount() -> Result<()> {
     build("full")?;
     Service::DuckDb.install()?;
-    for (has_places, rounds) in [(false, 3), (true, 1)] {
-        let (archive, theirs) = (archive_of(100_000_000, has_places)?, format!("{FOLDER}/duckdb.parquet"));
-        let (mut runs, mut ours) = (Vec::new(), String::new());
-        for _ in 0..rounds {
-            let ((own, peak, table), (its, its_peak, _)) =
-                (recount_of(&archive)?, duckdb_of(&archive, has_places, &theirs)?);
-            runs.push([own, peak, its, its_peak, its / own]);
-            ours = table;
-        }
-        let [own, peak, its, its_peak, ratio] =
-            std::array::from_fn(|at| median(runs.iter().map(|run| run[at])));
-        let figures = |table: &str| {
-            duckdb::query(&format!(
-                "SELECT count(*), sum(count), bit_xor(hash(item_id, scope, count)) FROM '{table}'"
-            ))
-        };
-        let rows = figures(&format!("{}/*.parquet", ours.trim()))?;
-        ensure!(rows == figures(&theirs)?, "the tables differ");
-        let rows = rows.split('\t').next().context("no rows")?;
-        let name = if has_places { "in 551 places" } else { "overall" };
-        println!(
-            "{name}, {rows} rows: {own:.1} s in {peak:.0} MB, against DuckDB's {its:.1} s in {its_peak:.0} MB: {ratio:.2}x as fast"
-        );
+    let (archive, theirs) = (archive_of(100_000_000)?, format!("{FOLDER}/duckdb.parquet"));
+    let (mut runs, mut ours) = (Vec::new(), String::new());
+    for _ in 0..3 {
+        let ((own, peak, table), (its, its_peak, _)) = (recount_of(&archive)?, duckdb_of(&archive, &theirs)?);
+        runs.push([own, peak, its, its_peak, its / own]);
+        ours = table;
     }
+    let [own, peak, its, its_peak, ratio] = std::array::from_fn(|at| median(runs.iter().map(|run| run[at])));
+    let figures = |table: &str| {
+        duckdb::query(&format!(
+            "SELECT count(*), sum(count), bit_xor(hash(item_id, scope, count)) FROM '{table}'"
+        ))
+    };
+    let rows = figures(&format!("{}/*.parquet", ours.trim()))?;
+    ensure!(rows == figures(&theirs)?, "the tables differ");
+    let rows = rows.split('\t').next().context("no rows")?;
+    println!(
+        "{rows} rows: {own:.1} s in {peak:.0} MB, against DuckDB's {its:.1} s in {its_peak:.0} MB: {ratio:.2}x as fast"
+    );
     Ok(())
 }
 
 /// It needs 60 GB of disk.
 pub fn billion() -> Result<()> {
     build("full")?;
-    let archive = archive_of(1_000_000_000, false)?;
+    let archive = archive_of(1_000_000_000)?;
     let (seconds, peak, _) = recount_of(&archive)?;
     println!("{seconds:.0} s in {peak:.0} MB");
     Ok(std::fs::remove_dir_all(archive)?)

@@ -11,10 +11,13 @@ mod process;
 mod scaling;
 mod simulation;
 mod topic;
-mod traffic;
+pub(super) mod traffic;
 
 pub use self::exact::{archiving, billion, recount};
 pub use self::peers::against_peers;
+pub(super) use self::peers::post_all;
+pub(super) use self::posts::post;
+pub(super) use self::process::{Server, agent, build};
 pub use self::simulation::{day, reads_under_writes, tenfold};
 pub use self::{
     bursts::bursts,

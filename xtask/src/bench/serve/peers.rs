@@ -19,7 +19,7 @@ const WRITERS: usize = 4;
 /// heyday gets the events this many times over, which is just short of the most that it ever replays.
 const REPEATS: usize = 8;
 
-pub(super) fn post_all(server: &Server, path: &str, bodies: &[&Vec<u8>]) -> Result<()> {
+pub fn post_all(server: &Server, path: &str, bodies: &[&Vec<u8>]) -> Result<()> {
     std::thread::scope(|scope| {
         let post = |share: &[&Vec<u8>]| {
             let agent = agent();

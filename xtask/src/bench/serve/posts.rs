@@ -18,7 +18,7 @@ const BATCH: usize = 2_000;
 const POSTS_FOR_REDIS: usize = 30_000;
 
 /// A post of 14 words and a hashtag. Its terms are that tag and two phrases, if they are given.
-fn post(random: &mut Random, id: usize, gives_terms: bool) -> (Value, u64, [String; 3]) {
+pub fn post(random: &mut Random, id: usize, gives_terms: bool) -> (Value, u64, [String; 3]) {
     let (mut words, town) = (prose(random, 14), traffic::town(random));
     words[0][..1].make_ascii_uppercase();
     let mut rare = || word(random.zipf(1_000_000));

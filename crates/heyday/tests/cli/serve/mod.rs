@@ -1,11 +1,16 @@
 //! Real servers on loopback, each with a folder and a port of its own.
 
 mod access;
+mod alerts;
 mod configuration;
 mod durability;
+#[cfg(feature = "embeddings")]
+mod embeddings;
 #[cfg(feature = "exact")]
 mod exact;
+mod experiments;
 mod formats;
+mod insight;
 mod limits;
 mod lists;
 mod moderation;
@@ -168,6 +173,12 @@ impl Server {
 
     fn checkpoint(&self) {
         assert_eq!(self.call("POST", "/v1/admin/checkpoint", &[], "").status, 204);
+    }
+
+    /// Has everything counted, and every list made anew.
+    fn settle(&self) {
+        self.checkpoint();
+        self.moderate("clear", json!({"term": "none"}));
     }
 
     /// The list, once it has this total.

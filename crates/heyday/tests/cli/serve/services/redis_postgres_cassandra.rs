@@ -3,6 +3,7 @@
 use heyday_connect::clients::{scylla, tokio};
 use heyday_services::{cassandra, postgres, redis};
 
+use super::super::alerts;
 use super::super::people::{interests, signed};
 use super::super::trends::only_hashtags;
 use super::*;
@@ -364,4 +365,36 @@ fn the_api_gives_live_and_personal_lists_and_the_public_one_without_profiles() {
     assert_eq!(public, [(); 4].map(|()| json!([false, "#WorldCup"])));
     refusal.refuses(503, "profiles");
     eventually(|| personal() == json!([true, "#Tea"]));
+}
+
+#[test]
+fn replicas_send_one_alert_and_the_api_has_stories_and_life_cycles() {
+    let (_turn, receiver, postgres) = (need(&[Service::Postgres]), alerts::Receiver::start(200), database());
+    let rule = receiver.rule("hot", "on = 'count'\ncount = 5\nwindow = '1h'");
+    let toml = format!("clock = 'event'\npostgres = '{}/{postgres}'\n{rule}", postgres::URL);
+    let api = Server::start(&format!("api {}", in_postgres(&postgres)));
+    eventually(|| postgres::ask(&postgres, "SELECT count(*) FROM alert_episodes").is_ok());
+    let replicas = [(); 2].map(|()| Server::configured(&toml));
+    replicas.iter().for_each(|server| _ = server.post("", events("both", 5)));
+    receiver.taken(1);
+    for (server, item) in replicas.iter().zip(["first", "second"]) {
+        server.post("", events(item, 5));
+        eventually(|| alerts::items(&receiver.taken(1)).contains(&item));
+    }
+    assert_eq!(alerts::items(&receiver.taken(3)), ["both", "first", "second"]);
+
+    let (mut posts, minute) = (Posts::default(), (now() - HOUR) / MINUTE * MINUTE);
+    posts.spread(minute - 30, 20, 80, "#Goal #Messi");
+    posts.post(minute + 1, "late", "#tea");
+    replicas[0].send(&only_hashtags(posts));
+    for path in ["/v1/trends".into(), format!("/v1/trends?at={minute}")] {
+        let own = replicas[0].once(&path, |reply| reply["trends"][1]["story"].is_object())["trends"].take();
+        assert!(own[0]["life_cycle"].is_object());
+        api.once(&path, |reply| {
+            ["story", "life_cycle"].iter().all(|field| reply["trends"][0][field] == own[0][field])
+        });
+    }
+    ["/v1/trends/%23goal/origin", "/v1/moderation/warnings", "/v1/experiments"]
+        .iter()
+        .for_each(|path| api.get(path).refuses(404, "heyday serve"));
 }

@@ -65,7 +65,7 @@ fn a_trend_emerges_peaks_and_fades_and_its_history_keeps_that() {
         posts.rows.iter_mut().for_each(|row| row["user_id"] = json!(format!("{now} {}", row["user_id"])));
         server.send(&only_hashtags(posts.take()));
         server.settle();
-        lives.push(server.get("/v1/trends").json()["trends"][0]["life_cycle"].take());
+        lives.push(server.get("/v1/items/%23goal?stream=posts").json()["life_cycle"].take());
     }
     let at = |minutes: i64| jiff::Timestamp::from_second(start + minutes * MINUTE).unwrap().to_string();
     assert_eq!(

@@ -247,7 +247,9 @@ impl Survey {
                     .chain(estimates)
                     .for_each(|number| out.number(number));
                 out.list(it.life.as_slice(), |out, life| {
-                    [life.phase as u64, life.peak_count].into_iter().for_each(|number| out.number(number));
+                    [life.phase as u64, life.peak_count, life.growth.into()]
+                        .into_iter()
+                        .for_each(|number| out.number(number));
                     [life.started_at, life.peak_at, life.step_micros]
                         .into_iter()
                         .for_each(|time| out.signed(time));
@@ -264,6 +266,7 @@ impl Survey {
             Some(Life {
                 phase: *Phase::ALL.get(from.small()? as usize)?,
                 peak_count: from.number()?,
+                growth: from.small()? as u16,
                 started_at: from.signed()?,
                 peak_at: from.signed()?,
                 step_micros: from.signed()?,

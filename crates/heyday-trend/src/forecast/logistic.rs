@@ -7,8 +7,8 @@ use super::outlook::FEATURES;
 type Vector = [f64; FEATURES];
 
 /// How unsure each first weight is, and how much doubt comes back with each case, so that it follows a changing stream.
-const FIRST_VARIANCE: f64 = 0.25;
-const DRIFT: f64 = 2e-6;
+const FIRST_VARIANCE: f64 = 0.05;
+const DRIFT: f64 = 2e-7;
 const LEAST_SLOPE: f64 = 1e-4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -16,8 +16,9 @@ use self::outlook::FEATURES;
 pub use self::outlook::{Outlook, Prospect};
 use crate::{HOUR, MINUTE, WEEK};
 
-/// What a new stream starts with, in the order of a prospect's features.
-const FIRST_WEIGHTS: [f64; FEATURES] = [-5.0, 2.0, 1.0, 0.0, 2.0, 0.0, 0.0, 0.0, 0.0, -1.0, 0.0, 0.0];
+/// What a new stream starts with, in the order of a prospect's features. They were fitted to the earlier part of the
+/// data that `cargo xtask insight` reads.
+const FIRST_WEIGHTS: [f64; FEATURES] = [-7.3, 3.3, 0.8, -0.4, 2.6, -1.3, 0.2, -0.6, 2.5, 0.2, -2.6, 0.2];
 /// An item that rose this lately is no news.
 const RECENT: i64 = HOUR;
 const MAX_REMEMBERED: usize = 10_000;

@@ -44,6 +44,8 @@ pub struct Life {
     pub peak_at: i64,
     pub peak_count: u64,
     pub step_micros: i64,
+    /// The last step's count, in percent of the one before.
+    pub growth: u16,
     /// The estimate, and the range that holds in four cases of five. [`Precedents`] give these, unless it is fading.
     pub micros_to_peak: Option<[i64; 3]>,
 }
@@ -105,6 +107,7 @@ impl Life {
             peak_at: peak_end.min(now),
             peak_count: peak as u64,
             step_micros,
+            growth: (100.0 * (latest + 1.0) / (earlier + 1.0)) as u16,
             micros_to_peak: None,
         }
     }

@@ -43,10 +43,11 @@ fn the_time_to_a_peak_is_learnt_from_trends_that_are_over() {
             peak_at,
             peak_count: age as u64,
             step_micros,
+            growth: 200,
             micros_to_peak: None,
         }
     };
-    for key in 0..41 {
+    for key in 0..70 {
         let start = key as i64 * 200 * MINUTE;
         for age in [5, 15, 25, 35].map(|minutes| minutes * MINUTE) {
             precedents.observe(0, start + age, &[trend(key, life(start, age))]);

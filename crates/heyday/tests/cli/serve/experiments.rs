@@ -23,7 +23,10 @@ fn too_little_names_no_winner_and_enough_does_even_after_a_kill_or_from_a_backup
     let mut server = Server::configured(TEST);
     let users = Vec::from_iter((0..600).map(|user| (user, variant(&server, user))));
     // Every release must put them on the same sides.
-    assert_eq!(String::from_iter(users[..16].iter().map(|(_, its)| &its.as_str().unwrap()[..1])), "nnoonoonoonoonon");
+    assert_eq!(
+        String::from_iter(users[..16].iter().map(|(_, its)| &its.as_str().unwrap()[..1])),
+        "nnoonoonoonoonon"
+    );
     let clicks = |user: u64, its: &Value| (user % 3) as usize + if its == "new" { 2 } else { 0 };
     let send = |users: &[(u64, Value)], key: &str| {
         server.call("POST", EVENTS, &[("idempotency-key", key)], visits(users, clicks))

@@ -103,9 +103,9 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
             Box::new(move |is_over| chore.run(&pipeline, &*disk, is_over))
         });
         let couriers = local.counting.alerts.iter().cloned().map(|rule| -> Job {
-            let (app, notebook) = (app.clone(), local.notebook.clone());
+            let app = app.clone();
             Box::new(move |is_over| {
-                alerts::deliver(&rule, &notebook, &app.metrics.alerts, is_over);
+                alerts::deliver(&app, &rule, is_over);
                 Ok(())
             })
         });

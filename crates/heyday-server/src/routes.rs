@@ -12,6 +12,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{Modify, OpenApi};
 
 use crate::access::{self, Right};
+use crate::alerts::Webhooks;
 use crate::app::App;
 use crate::experiments::{events, report, shadow};
 use crate::insight::{origin, warnings};
@@ -36,7 +37,10 @@ pub(crate) struct Api;
 impl Modify for Api {
     fn modify(&self, api: &mut utoipa::openapi::OpenApi) {
         let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-        api.components.get_or_insert_default().add_security_scheme("token", scheme);
+        let (components, webhooks) = (api.components.get_or_insert_default(), Webhooks::openapi());
+        components.add_security_scheme("token", scheme);
+        components.schemas.extend(webhooks.components.unwrap_or_default().schemas);
+        api.webhooks = Some(webhooks.paths);
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Mentions {
     pub log_begins: Option<i64>,
     /// What arrived after this was not read.
     pub read_until: Option<i64>,
+    /// Whether later posts of the burst were left out.
+    pub is_cut: bool,
     /// Whether workers had added some of them up, and sent only samples.
     pub is_summed: bool,
 }
@@ -82,12 +84,13 @@ pub fn mentions(
                 continue;
             }
             events.each_scope(row, |scope| is_here |= events.scopes[scope].0 == ask.scope);
-            if !is_here || moderation.is_banned(events.user(row)) {
+            if !is_here || moderation.bars(events.user(row), Some(record.arrival)) {
                 continue;
             }
             (number, found.is_summed) = (number + 1, found.is_summed || record.form != Form::Events);
             let post = mention(record, row, number);
-            if matches!(record.form, Form::Sums { .. }) || counts.recall.is_deleted(ask.stream, &post.id) {
+            let id = String::from_utf8_lossy(if events.ids.is_empty() { &[] } else { events.ids.get(row) });
+            if matches!(record.form, Form::Sums { .. }) || counts.recall.is_deleted(ask.stream, &id) {
                 continue;
             }
             if time < start {
@@ -111,7 +114,7 @@ pub fn mentions(
         segments.iter().rev().find(|segment| begun(segment) < start).map_or(0, |segment| segment.start);
     let skipped = segments.partition_point(|segment| segment.start + MAX_BYTES / 2 < at_start);
     segments.drain(..skipped);
-    match segments.first().filter(|first| first.start > 0 && begun(first) > found.from) {
+    match segments.first().filter(|first| begun(first) > found.from) {
         Some(first) if skipped > 0 => found.from = begun(first),
         first => found.log_begins = first.map(begun),
     }
@@ -136,6 +139,7 @@ pub fn mentions(
             }
         }
     }
+    found.is_cut = after.len() == MAX_POSTS;
     found.posts = before.into_iter().map(|Reverse(post)| post).chain(after).collect();
     found.posts.sort_unstable();
     // An import arrives long after its times, so for that the log's first post is all that is known.

@@ -125,10 +125,6 @@ impl Moderation {
         self.bans.iter().filter(|(_, ban)| !ban.is_lifted).map(|(user, _)| user.as_str())
     }
 
-    pub(crate) fn is_banned(&self, user: &[u8]) -> bool {
-        str::from_utf8(user).is_ok_and(|user| self.bans.get(user).is_some_and(|ban| !ban.is_lifted))
-    }
-
     /// Everyone who is or was banned, with whether they are, and since when.
     pub fn ban_states(&self) -> impl Iterator<Item = (&str, bool, i64)> {
         self.bans.iter().map(|(user, ban)| (user.as_str(), !ban.is_lifted, ban.time))

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::checkpoint::Mark;
 use crate::history::{Catalog, FILE, Pack};
 use crate::log::{self, Damage, HEADER_BYTES, Header, Segment, Step};
-use crate::{Checkpoint, Disk, Error, History, Receipts, Record};
+use crate::{Checkpoint, Disk, Error, History, Receipts, Record, notebook};
 
 const NEW: &str = "history.sqlite.new";
 const SET_ASIDE: &str = "history.sqlite.damaged";
@@ -48,6 +48,15 @@ pub fn repair(disk: &dyn Disk, applies: bool) -> Result<Vec<Finding>, Error> {
         findings.push(Finding { fault: hole.damage.error(disk).to_string(), loss: hole.loss(mark) });
         if applies {
             hole.bridge(disk)?;
+        }
+    }
+    if let Err(fault) = damage_of(notebook::check(disk))? {
+        let loss =
+            "no counts, but what forecasts have learnt, experiments' clicks and the alerts that wait".into();
+        findings.push(Finding { fault: fault.to_string(), loss });
+        for (name, _) in disk.files()?.iter().filter(|(name, _)| applies && name.starts_with(notebook::FILE))
+        {
+            disk.rename(name, &format!("damaged-{name}")).map_err(disk.blame(name))?;
         }
     }
     Ok(findings)

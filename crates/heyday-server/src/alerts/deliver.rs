@@ -9,19 +9,24 @@ use axum::http::{StatusCode, Uri};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::Grain;
 use heyday_store::{Letter, Notebook, rest, rest_until, wall_clock};
+use heyday_trend::fold;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use ureq::Agent;
 
+use super::message::Alert;
 use super::{AlertRule, Metrics};
+use crate::app::App;
 
 /// Slack takes a message a second.
 const PACE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3_600);
-/// That takes about a day.
+/// An alert is given up after so many, once it is this old.
 const MAX_REFUSALS: u32 = 300;
+const LEAST_KEPT_MICROS: i64 = 24 * Grain::Hour.micros();
 const LEAST_KEY_BYTES: usize = 16;
 
 /// Its address may be a secret too, so no message has it.
@@ -55,7 +60,7 @@ impl Webhook {
         format!("v1,{}", BASE64_STANDARD.encode(code.into_bytes()))
     }
 
-    fn send(&self, Letter { id, body, .. }: &Letter) -> Result<(), Failure> {
+    fn send(&self, id: &str, body: &str) -> Result<(), Failure> {
         let seconds = wall_clock() / MICROS_PER_SECOND;
         let request = (self.agent.post(&self.url).header(CONTENT_TYPE, "application/json"))
             .header(USER_AGENT, concat!("heyday/", env!("CARGO_PKG_VERSION")))
@@ -78,25 +83,38 @@ impl Webhook {
 }
 
 /// `Metrics::waiting` must have the number that wait.
-pub(crate) fn deliver(rule: &AlertRule, notebook: &Notebook, metrics: &Metrics, is_over: &AtomicBool) {
+pub(crate) fn deliver(app: &App, rule: &AlertRule, is_over: &AtomicBool) {
+    let (notebook, metrics) = (&app.local().expect("it counts").notebook, &app.metrics.alerts);
+    let is_blocked = |stream: &str, name: &str| {
+        app.rules(stream).is_ok_and(|(rules, is_text)| {
+            rules.is_blocked(if is_text { fold(name) } else { name.into() }.as_bytes(), is_text)
+        })
+    };
     let (waiting, mut failures) = (metrics.waiting(rule), 0u32);
     let remove = |letter: &Letter, outcome: &str| {
         notebook.remove_letter(letter).map(|()| _ = (waiting.dec(), metrics.outcome(rule, outcome).inc()))
     };
     let try_next = || {
         let Some(letter) = notebook.next_letter(&rule.name)? else { return Ok(None) };
-        let failure = rule.webhook.send(&letter).err();
+        let Some(alert) = serde_json::from_str::<Alert>(&letter.body)?.without(is_blocked) else {
+            return Ok(remove(&letter, "blocked").map(|()| None)?);
+        };
+        let failure = rule.webhook.send(&letter.id, &alert.to_json()).err();
         match &failure {
             None => remove(&letter, "delivered")?,
             Some(Failure::Outage(..)) => {}
-            Some(Failure::Refusal(_)) if letter.tries < MAX_REFUSALS => notebook.note_refusal(&letter)?,
+            Some(Failure::Refusal(_))
+                if letter.tries < MAX_REFUSALS || alert.age_micros() < LEAST_KEPT_MICROS =>
+            {
+                notebook.note_refusal(&letter)?
+            }
             Some(Failure::Refusal(_)) => {
                 tracing::error!(
                     rule = rule.name,
                     alert = letter.body,
                     "the receiver keeps refusing an alert, which is dropped"
                 );
-                remove(&letter, "dropped")?;
+                return Ok(remove(&letter, "dropped").map(|()| None)?);
             }
         }
         anyhow::Ok(failure)

@@ -6,7 +6,8 @@ use heyday_input::Places;
 use heyday_input::text::plain;
 use heyday_store::wall_clock;
 use heyday_trend::{Signal, rounded};
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use utoipa::{OpenApi, ToSchema};
 
 use super::{AlertRule, Trigger};
 use crate::problem::to_json;
@@ -27,7 +28,73 @@ pub(super) struct Finding {
     pub signal: Option<Signal>,
     /// As in a trend.
     pub story: u32,
+    pub started_at: i64,
     pub related: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(super) struct Alert {
+    version: u32,
+    /// `trending`, `viral`, `held`, `count` or `share`.
+    r#type: String,
+    #[schema(format = DateTime)]
+    timestamp: String,
+    /// For Slack and its like.
+    text: String,
+    data: AlertData,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct AlertData {
+    rule: String,
+    stream: String,
+    scope: Option<String>,
+    window_s: i64,
+    item_id: String,
+    name: Option<String>,
+    /// The true count is always from `lower` to `upper`.
+    lower: u64,
+    upper: u64,
+    total: u64,
+    velocity: Option<f64>,
+    signal: Option<String>,
+    /// The other terms of its story.
+    related: Vec<String>,
+}
+
+/// An alert, sent to its rule's `url`
+///
+/// It is signed as Standard Webhooks are.
+#[utoipa::path(post, path = "alert", tag = "alerts", request_body = Alert, responses((status = "2XX", description = "It is not sent again")))]
+#[expect(dead_code, reason = "it only describes what is sent")]
+fn alert() {}
+
+#[derive(OpenApi)]
+#[openapi(paths(alert))]
+pub(crate) struct Webhooks;
+
+impl Alert {
+    pub fn to_json(&self) -> String {
+        String::from_utf8_lossy(to_json(self).trim_ascii_end()).into()
+    }
+
+    pub fn age_micros(&self) -> i64 {
+        self.timestamp.parse().map_or(0, |raised: jiff::Timestamp| wall_clock() - raised.as_microsecond())
+    }
+
+    /// Without the terms that were blocked while it waited. `is_blocked` gets a stream and a term.
+    pub fn without(mut self, is_blocked: impl Fn(&str, &str) -> bool) -> Option<Self> {
+        let AlertData { stream, item_id, related, .. } = &mut self.data;
+        let lead = self.text.strip_suffix(&ending(related)).unwrap_or(&self.text);
+        related.retain(|name| !is_blocked(stream, name));
+        self.text = format!("{lead}{}", ending(related));
+        (!is_blocked(stream, item_id)).then_some(self)
+    }
+}
+
+fn ending(related: &[String]) -> String {
+    let related = Vec::from_iter(related.iter().map(|name| quoted(name.as_bytes())));
+    if related.is_empty() { ".".into() } else { format!(". Related: {}.", related.join(", ")) }
 }
 
 /// As code, in which no receiver makes a mention, a link or markup of it.
@@ -43,16 +110,12 @@ impl Finding {
 
     pub fn body(&self, rule: &AlertRule, places: &Places) -> String {
         let seconds = rule.window_micros / MICROS_PER_SECOND;
-        let (kind, news) = match rule.trigger {
-            Trigger::Trending => ("trending", "is trending".into()),
-            Trigger::Viral => ("viral", "has gone viral".into()),
-            Trigger::Held => {
-                ("held", format!("is held for review, since {}", self.signal.map_or("", Signal::meaning)))
-            }
-            Trigger::Count(count) => ("count", format!("has reached a count of {count}")),
-            Trigger::Share(..) => {
-                ("share", format!("has {:.0}% of the traffic", (100.0 * self.share()).floor()))
-            }
+        let news = match rule.trigger {
+            Trigger::Trending => "is trending".into(),
+            Trigger::Viral => "has gone viral".into(),
+            Trigger::Held => format!("is held for review, since {}", self.signal.map_or("", Signal::meaning)),
+            Trigger::Count(count) => format!("has reached a count of {count}"),
+            Trigger::Share(..) => format!("has {:.0}% of the traffic", (100.0 * self.share()).floor()),
         };
         let place = rule.scope.strip_prefix("region=").and_then(|region| places.find(region));
         let place = place.map_or(rule.scope.clone(), |place| place.name);
@@ -65,16 +128,22 @@ impl Finding {
         );
         text.extend((rule.scope != WORLD).then(|| format!(" in {}", quoted(place.as_bytes()))));
         text.extend(self.velocity.map(|velocity| format!(", {velocity:.1} times the usual")));
-        let related = Vec::from_iter(self.related.iter().map(|name| quoted(name.as_bytes())));
-        text.extend((!related.is_empty()).then(|| format!(". Related: {}", related.join(", "))));
-        let body = json!({
-            "version": VERSION, "text": text + ".", "type": kind, "timestamp": timestamp(Some(wall_clock())),
-            "data": {
-                "rule": rule.name, "stream": rule.stream, "scope": (rule.scope != WORLD).then_some(&rule.scope), "window_s": seconds,
-                "item_id": String::from_utf8_lossy(&self.key), "name": self.name, "lower": self.lower, "upper": self.upper,
-                "total": self.total, "velocity": self.velocity.map(rounded), "signal": self.signal, "related": self.related,
-            },
-        });
-        String::from_utf8_lossy(to_json(&body).trim_ascii_end()).into()
+        let data = AlertData {
+            rule: rule.name.clone(),
+            stream: rule.stream.clone(),
+            scope: (rule.scope != WORLD).then(|| rule.scope.clone()),
+            window_s: seconds,
+            item_id: String::from_utf8_lossy(&self.key).into(),
+            name: self.name.clone(),
+            lower: self.lower,
+            upper: self.upper,
+            total: self.total,
+            velocity: self.velocity.map(rounded),
+            signal: self.signal.map(|signal| signal.name().into()),
+            related: self.related.clone(),
+        };
+        let (r#type, timestamp) =
+            (rule.trigger.name().into(), timestamp(Some(wall_clock())).unwrap_or_default());
+        Alert { version: VERSION, r#type, timestamp, text: text + &ending(&self.related), data }.to_json()
     }
 }

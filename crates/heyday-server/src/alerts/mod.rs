@@ -13,6 +13,7 @@ use prometheus_client::registry::Registry;
 
 pub use self::deliver::Webhook;
 pub(crate) use self::deliver::{count_waiting, deliver};
+pub(crate) use self::message::Webhooks;
 pub(crate) use self::watch::watch;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +26,18 @@ pub enum Trigger {
     Share(f64, u64),
 }
 
+impl Trigger {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Trending => "trending",
+            Self::Viral => "viral",
+            Self::Held => "held",
+            Self::Count(_) => "count",
+            Self::Share(..) => "share",
+        }
+    }
+}
+
 pub struct AlertRule {
     pub name: String,
     pub trigger: Trigger,
@@ -34,6 +47,19 @@ pub struct AlertRule {
     /// An episode is over once the rule has not held for this long.
     pub quiet: Duration,
     pub webhook: Webhook,
+}
+
+impl AlertRule {
+    /// What its episodes are kept under. With another condition it is another rule.
+    fn condition(&self) -> String {
+        let Self { name, trigger, stream, scope, window_micros, .. } = self;
+        let (count, share) = match *trigger {
+            Trigger::Count(count) => (count, 0.0),
+            Trigger::Share(share, count) => (count, share),
+            _ => (0, 0.0),
+        };
+        format!("{name} {} {count} {share} {window_micros} {stream} {scope}", trigger.name())
+    }
 }
 
 type ByRule<M> = Family<[(&'static str, String); 1], M>;

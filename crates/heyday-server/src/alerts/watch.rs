@@ -1,10 +1,10 @@
 //! Telling a rule's new episodes from those that go on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_engine::live::Grain;
+use heyday_engine::live::{Grain, WORLD};
 use heyday_store::{Error, Notebook, wall_clock};
 use heyday_trend::{Formula, Story, Trend, VIRAL, label, tell};
 use tokio::task::block_in_place;
@@ -24,6 +24,7 @@ const MAX_WAITING: i64 = 10_000;
 const MAX_EPISODES: usize = 20_000;
 /// The disk and the other replicas hear this often that an episode goes on.
 const RENEWAL: Duration = Duration::from_secs(60);
+const SAME_RISE_MICROS: i64 = 10 * Grain::Minute.micros();
 /// An episode outlasts a stop of this length.
 const LONGEST_STOP_MICROS: i64 = Grain::Hour.micros();
 
@@ -61,6 +62,7 @@ async fn findings(app: &App, rule: &AlertRule) -> Result<Vec<Finding>, Problem> 
                 velocity: Some(trend.figures.velocity),
                 signal: trend.signal,
                 story: trend.story,
+                started_at: trend.since.unwrap_or(0),
                 related: story.into_iter().flat_map(|story| story.related).map(String::from).collect(),
             };
             let holds = |(trend, _): &(&Trend, _)| {
@@ -86,7 +88,8 @@ impl<'a> Watcher<'a> {
     fn new(app: &'a App, rule: &'a AlertRule, notebook: &'a Notebook) -> Result<Self, Error> {
         let (now, oldest) =
             (Instant::now(), wall_clock() - LONGEST_STOP_MICROS.max(rule.quiet.as_micros() as i64));
-        let episodes = notebook.episodes(&rule.name, oldest)?.into_iter().map(|item| (item, now)).collect();
+        let episodes =
+            notebook.episodes(&rule.condition(), oldest)?.into_iter().map(|item| (item, now)).collect();
         Ok(Self { app, rule, notebook, folder: notebook.folder()?, episodes, renewed: now })
     }
 
@@ -95,8 +98,7 @@ impl<'a> Watcher<'a> {
         let Some(claims) = self.app.alert_claims.as_ref().filter(|_| !items.is_empty()) else {
             return vec![true; items.len()];
         };
-        let (name, quiet) =
-            (format!("{} {}", self.rule.stream, self.rule.name), self.rule.quiet.as_secs() as i64);
+        let (name, quiet) = (self.rule.condition(), self.rule.quiet.as_secs() as i64);
         let claimed = claims.call(BRIEFLY, |claims| claims.claim(&name, items, &self.folder, quiet)).await;
         claimed.unwrap_or_else(|_| vec![true; items.len()])
     }
@@ -125,15 +127,24 @@ impl<'a> Watcher<'a> {
         if over.is_empty() && items.iter().all(is_known) && !is_renewal {
             return Ok(());
         }
-        // A story has one alert, whichever of its terms comes first.
-        let mut told =
-            BTreeSet::from_iter(findings.iter().filter(|(item, _)| is_known(item)).map(|(_, it)| it.story));
-        let new = findings.iter().zip(self.claim(&items).await).filter(|((item, finding), is_own)| {
-            !is_known(item) && (told.insert(finding.story) || finding.story == 0) && *is_own
+        // A story has one alert, whichever of its terms comes first. A term that began much later is news of its own.
+        let mut told = Vec::from_iter(findings.iter().filter(|(item, _)| is_known(item)).map(|(_, it)| it));
+        let new = findings.iter().zip(self.claim(&items).await).filter(|&((item, finding), is_own)| {
+            let is_alike = |it: &&Finding| {
+                it.story == finding.story && finding.started_at - it.started_at <= SAME_RISE_MICROS
+            };
+            let is_news = !is_known(item) && (finding.story == 0 || !told.iter().any(is_alike));
+            told.extend(is_news.then_some(finding));
+            is_news && is_own
         });
         let bodies = Vec::from_iter(new.map(|((_, finding), _)| finding.body(rule, &self.app.config.places)));
-        block_in_place(|| self.notebook.note_episodes(&rule.name, (&items, wall_clock()), &over, &bodies)).inspect_err(|error| {
-            tracing::warn!(rule = rule.name, %error, "an alert cannot be noted; it is tried again while the rule holds");
+        block_in_place(|| {
+            self.notebook.note_episodes(
+                [&rule.name, &rule.condition()],
+                (&items, wall_clock()),
+                &over,
+                &bodies,
+            )
         })?;
         waiting.inc_by(bodies.len() as i64);
         metrics.outcome(rule, "raised").inc_by(bodies.len() as u64);
@@ -144,17 +155,45 @@ impl<'a> Watcher<'a> {
     }
 }
 
+/// Why a rule may never hold, as after a typing error.
+fn doubt(app: &App, rule: &AlertRule) -> Option<&'static str> {
+    let (counts, settings) = (&app.store().ok()?.pipeline.counts, &app.local().ok()?.counting.settings);
+    match counts.nature(&rule.stream) {
+        Err(_) => Some("there is no such stream yet"),
+        Ok((_, None)) => None,
+        Ok((is_text, _))
+            if rule.trigger == Trigger::Held && settings.policy(&rule.stream).signals(is_text).is_empty() =>
+        {
+            Some("its stream has no `holds`")
+        }
+        Ok(_) if rule.scope != WORLD && !counts.has_scope(&rule.stream, &rule.scope) => {
+            Some("its scope has had no events yet")
+        }
+        Ok(_) => None,
+    }
+}
+
 pub(crate) async fn watch(app: Arc<App>, rule: Arc<AlertRule>) {
-    let (local, mut watcher) = (app.local().expect("it counts"), None);
+    let (local, mut watcher, mut last_trouble) = (app.local().expect("it counts"), None, None);
     let pace = PACES[usize::from(!matches!(rule.trigger, Trigger::Count(_) | Trigger::Share(..)))];
     while !*app.is_stopping.borrow() {
-        // What a feed reads while it catches up is old news.
-        let is_current = local.counting.feed(&rule.stream).is_none_or(|feed| feed.caught_up_at().is_some());
-        watcher = watcher.or_else(|| block_in_place(|| Watcher::new(&app, &rule, &local.notebook).ok()));
-        if let Some(watcher) = watcher.as_mut().filter(|_| is_current) {
-            // A stream that has had no write yet has no list.
-            watcher.look().await.ok();
+        let look = async {
+            let watcher = match &mut watcher {
+                Some(watcher) => watcher,
+                none => none.insert(block_in_place(|| Watcher::new(&app, &rule, &local.notebook))?),
+            };
+            // What a feed reads while it catches up is old news.
+            let is_current =
+                local.counting.feed(&rule.stream).is_none_or(|feed| feed.caught_up_at().is_some());
+            if is_current { watcher.look().await } else { Ok(()) }
+        };
+        let failure = look.await.err().map(|problem| problem.to_string());
+        app.metrics.alerts.outcome(&rule, "unchecked").inc_by(failure.is_some().into());
+        let trouble = doubt(&app, &rule).map(String::from).or(failure);
+        if let Some(cause) = trouble.as_ref().filter(|_| trouble != last_trouble) {
+            tracing::warn!(rule = rule.name, stream = rule.stream, cause, "a rule raises no alerts for now");
         }
+        last_trouble = trouble;
         tokio::time::sleep(pace).await;
     }
 }

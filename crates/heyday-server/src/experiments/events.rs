@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use heyday_store::{Exposure, Rejection, Reply, wall_clock};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -18,6 +18,7 @@ use crate::write::{self, Id, Receipt};
 
 /// What lies before and after the experiment's name.
 pub(crate) const PATH: [&str; 2] = ["/v1/experiments/", "/events"];
+const MAX_EVENT_BYTES: usize = 16_000;
 
 /// Other fields are ignored.
 #[derive(Deserialize, ToSchema)]
@@ -29,10 +30,12 @@ struct ExperimentEvent {
     variant: Option<String>,
 }
 
-fn exposure(experiment: &Experiment, event: Value) -> Result<Exposure, String> {
-    let event = event.is_object().then_some(event).ok_or("an event must be an object")?;
+fn exposure(experiment: &Experiment, event: &str) -> Result<Exposure, String> {
+    if !event.starts_with('{') || event.len() > MAX_EVENT_BYTES {
+        return Err("an event must be an object of up to 16 KB".into());
+    }
     let ExperimentEvent { user_id, r#type, variant } =
-        serde_json::from_value(event).map_err(|error| error.to_string())?;
+        serde_json::from_str(event).map_err(|error| error.to_string())?;
     let user = String::from(user_id);
     let own = experiment.variant_of(&user);
     let (impressions, clicks) = match &*r#type.trim().to_ascii_lowercase() {
@@ -47,27 +50,24 @@ fn exposure(experiment: &Experiment, event: Value) -> Result<Exposure, String> {
     Ok(Exposure { user, variant: own, impressions, clicks })
 }
 
-/// A line that is no JSON is rejected alone.
-fn events_in(body: &[u8]) -> Vec<Result<Value, String>> {
-    let whole = serde_json::Deserializer::from_slice(body).into_iter().collect::<Result<Vec<Value>, _>>();
-    let values = match whole {
-        Ok(values) => values.into_iter().map(Ok).collect(),
-        Err(error) if body.trim_ascii_start().starts_with(b"[") => vec![Err(error)],
-        Err(_) => {
-            let lines = body.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
-            lines.map(serde_json::from_slice).collect()
+/// The text of each event. A line that is no JSON is one too, and so is rejected alone.
+fn events_in(body: &str) -> impl Iterator<Item = &str> {
+    let whole = serde_json::Deserializer::from_str(body).into_iter().map(|value| value.map(RawValue::get));
+    let values = whole.collect::<Result<Vec<&str>, _>>().unwrap_or_else(|_| {
+        match body.trim_start().starts_with('[') {
+            true => vec![body.trim()],
+            false => body.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
         }
-    };
-    let spread = |value: serde_json::Result<Value>| match value {
-        Ok(Value::Array(events)) => events.into_iter().map(Ok).collect(),
-        other => vec![other.map_err(|error| error.to_string())],
-    };
-    values.into_iter().flat_map(spread).collect()
+    });
+    values.into_iter().flat_map(|value| {
+        serde_json::from_str::<Vec<&RawValue>>(value)
+            .map_or(vec![value], |events| events.into_iter().map(RawValue::get).collect())
+    })
 }
 
 /// Take in an experiment's impressions and clicks
 ///
-/// The body is as for `/v1/events`, up to 1 MB. It needs the write token.
+/// The body is laid out as for `/v1/events`, up to 1 MB. It needs the write token.
 #[utoipa::path(
     post, path = "/v1/experiments/{name}/events", tag = "experiments",
     params(
@@ -87,8 +87,8 @@ pub(crate) async fn take(app: &App, head: &Parts, body: &mut Body) -> Result<Res
     let (body, _ticket) = write::small_body(app, head, body).await?;
     let (id, notebook) = (experiment.id(), &app.local()?.notebook);
     let (mut reply, mut exposures) = (Reply::default(), Vec::new());
-    for (event, index) in events_in(&body).into_iter().zip(0..) {
-        match event.and_then(|event| exposure(experiment, event)) {
+    for (event, index) in events_in(&String::from_utf8_lossy(&body)).zip(0..) {
+        match exposure(experiment, event) {
             Ok(exposure) => exposures.push(exposure),
             Err(error) => {
                 reply.rejected += 1;

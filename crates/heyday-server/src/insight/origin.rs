@@ -1,5 +1,6 @@
 //! `GET /v1/trends/{term}/origin`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use axum::response::Response;
 use heyday_engine::MICROS_PER_SECOND;
 use heyday_engine::live::{Grain, WORLD};
 use heyday_store::{Halt, History, Mentions, POSTS, Refusal, mentions, wall_clock};
-use heyday_trend::{Episode, Origin};
+use heyday_trend::{Board, Episode, Formula, Origin};
 use quick_cache::sync::Cache;
 use serde::Serialize;
 use tokio::sync::Semaphore;
@@ -27,11 +28,13 @@ use crate::trends::{self, PlaceParameters};
 pub(crate) const PATH: [&str; 2] = ["/v1/trends/", "/origin"];
 const PATIENCE: Duration = Duration::from_secs(10);
 const LIFETIME_PER_COST: u32 = 20;
+const ACCOUNTS: usize = 100;
 
 struct Found {
     key: Vec<u8>,
     episode: Episode,
     origin: Origin,
+    accounts: Vec<String>,
     /// Without its posts.
     search: Mentions,
     expires: Instant,
@@ -60,6 +63,9 @@ struct OriginReply<'a> {
     burst: EpisodeReply,
     /// Up to three that may have begun the burst, the likeliest first.
     posts: Vec<FirstPost<'a>>,
+    /// The first hundred that posted it from the likeliest of those on. Only for an administrator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accounts: Option<&'a [String]>,
     /// Null if no place stands out.
     #[schema(required)]
     first_place: Option<FirstPlace>,
@@ -104,12 +110,13 @@ fn statement(search: &Mentions) -> String {
         )),
         search.log_begins.map(|begins| format!("The log has nothing that arrived before {}.", time(begins))),
         search.read_until.map(|until| format!("What arrived after {} was not read.", time(until))),
+        search.is_cut.then(|| "Only the burst's first 2,000 posts were weighed.".into()),
         search.is_summed.then(|| "Workers send only a sample of posts, so the first may be missing.".into()),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join(" ")
 }
 
-fn search(app: &App, question: &Question, term: &str) -> Result<Found, Problem> {
+fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<Found, Problem> {
     let (started, disk, store) = (Instant::now(), &*app.local()?.disk, app.store()?);
     let (history, ask) = (History::open(disk)?, question.ask());
     let series = |hours: i64, step: i64| {
@@ -127,12 +134,34 @@ fn search(app: &App, question: &Question, term: &str) -> Result<Found, Problem> 
     };
     let series = series.map_err(Refusal::from)?;
     let why = "that term has had no burst here in the last 24 hours; for an earlier one, give `at`";
-    let episode = *series.episodes.last().ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, why))?;
+    // While it is listed, its burst is the one that the list means.
+    let life = board
+        .rising
+        .iter()
+        .chain(&board.held)
+        .find(|trend| *trend.figures.key == series.key)
+        .and_then(|trend| trend.figures.life);
+    let listed = life.map(|life| {
+        let since = series.points.iter().filter(|point| point.start >= life.started_at);
+        Episode {
+            life,
+            ended_at: None,
+            count: since.fold(0, |sum, point| point.bounds.lower.saturating_add(sum)),
+        }
+    });
+    let episode =
+        listed.or(series.episodes.last().copied()).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, why))?;
     let mut search = mentions(disk, &store.pipeline.counts, ask, &series.key, episode.life.started_at)?;
     let mut posts = std::mem::take(&mut search.posts);
     posts.retain(|post| episode.ended_at.is_none_or(|end| post.time < end));
     let origin = heyday_trend::origin(&posts, search.from, episode.life.started_at);
+    let start = origin.posts.first().map_or(episode.life.started_at, |first| first.time);
+    let (mut accounts, mut known) = (Vec::new(), HashSet::new());
+    for post in posts.iter().filter(|post| post.time >= start && !post.user.is_empty()) {
+        accounts.extend((accounts.len() < ACCOUNTS && known.insert(&post.user)).then(|| post.user.clone()));
+    }
     Ok(Found {
+        accounts,
         key: series.key,
         episode,
         origin,
@@ -143,6 +172,7 @@ fn search(app: &App, question: &Question, term: &str) -> Result<Found, Problem> 
 
 async fn find(app: &Arc<App>, question: Question, term: String) -> Result<Arc<Found>, Problem> {
     let origins = &app.local()?.origins;
+    let mut for_board = Question { subject: Subject::Board(Formula::default()), ..question.clone() };
     let is_good = |found: &Arc<Found>| {
         found.expires > Instant::now()
             && !found.origin.posts.iter().any(|post| app.is_deleted(&question.stream, &post.id))
@@ -157,9 +187,10 @@ async fn find(app: &Arc<App>, question: Question, term: String) -> Result<Arc<Fo
     if let Some(found) = origins.found.get(&question).filter(is_good) {
         return Ok(found);
     }
-    let app = app.clone();
+    let (app, answer) = (app.clone(), app.store()?.answers.get(&mut for_board).await?);
     let searching = tokio::task::spawn_blocking(move || {
-        let (found, _turn) = (Arc::new(search(&app, &question, &term)?), turn);
+        let (_, board) = answer.board().expect("it was asked for");
+        let (found, _turn) = (Arc::new(search(&app, &question, &term, board)?), turn);
         app.local()?.origins.found.insert(question, found.clone());
         Ok(found)
     });
@@ -207,6 +238,7 @@ pub(crate) async fn origin(app: &Arc<App>, head: &Parts) -> Result<Response, Pro
         scope: Some(&*question.scope).filter(|&scope| scope != WORLD),
         burst: EpisodeReply::new(&found.episode),
         posts: posts.collect(),
+        accounts: is_admin.then_some(&found.accounts),
         first_place,
         evidence_from: to_the_second(found.search.from),
         evidence: statement(&found.search),

@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
 use heyday_engine::MICROS_PER_SECOND;
+use heyday_engine::live::WORLD;
 use heyday_store::POSTS;
 use heyday_trend::{Forecast, rounded};
 use serde::Serialize;
@@ -43,7 +44,7 @@ struct Warning<'a> {
 
 /// List the terms that are likely to trend in the next 15 minutes
 ///
-/// Those that are rising or held, or were within the last hour, are left out.
+/// Those that are rising or held are left out, and for the whole stream also those that were within the last hour.
 #[utoipa::path(
     get, path = "/v1/moderation/warnings", tag = "moderation",
     params(PlaceParameters, ("limit" = Option<u32>, Query, description = "By default 30.", minimum = 1, maximum = 500)),
@@ -62,7 +63,10 @@ pub(crate) async fn warnings(app: &App, head: &Parts) -> Result<Response, Proble
     let answer = read::answer(app, &mut question).await?;
     let Content::Outlook(frame, outlook) = &answer.content else { unreachable!("it was asked for") };
     let (learning, likeliest) = store.answers.maker.lessons.with(&stream, |learnt| {
-        (learnt.forecast.is_learning(), learnt.forecast.warnings(frame.moment().unwrap_or(0), outlook))
+        (
+            learnt.forecast.is_learning(),
+            learnt.forecast.warnings(frame.moment().unwrap_or(0), outlook, question.scope == WORLD),
+        )
     });
     let warnings = likeliest.into_iter().take(limit).map(|(prospect, probability)| Warning {
         item_id: String::from_utf8_lossy(&prospect.key),

@@ -1,5 +1,6 @@
 //! The episodes that alerts have been raised for, and the alerts that wait to be delivered.
 
+use heyday_engine::live::Grain;
 use rusqlite::OptionalExtension;
 
 use super::Notebook;
@@ -18,19 +19,20 @@ impl Notebook {
         self.with(|db| db.query_row("SELECT name FROM folder", (), |row| row.get(0)))
     }
 
-    /// The hashes of the items that a rule has an episode of. Those that were last noted before `oldest` are over.
-    pub fn episodes(&self, rule: &str, oldest: i64) -> Result<Vec<u64>, Error> {
+    /// The hashes of the items that a condition has an episode of. Those that were last noted before `oldest` are over.
+    pub fn episodes(&self, condition: &str, oldest: i64) -> Result<Vec<u64>, Error> {
         self.with(|db| {
-            db.execute("DELETE FROM episodes WHERE rule = ? AND seen < ?", (rule, oldest))?;
+            let statement = "DELETE FROM episodes WHERE (rule = ?1 AND seen < ?2) OR seen < ?2 - ?3";
+            db.execute(statement, (condition, oldest, Grain::Hour.longest_window_micros()))?;
             let mut items = db.prepare("SELECT item FROM episodes WHERE rule = ?")?;
-            items.query_map([rule], |row| row.get(0).map(i64::cast_unsigned))?.collect()
+            items.query_map([condition], |row| row.get(0).map(i64::cast_unsigned))?.collect()
         })
     }
 
     /// All of it or none: these episodes go on, those are over, and some alerts are to be sent.
     pub fn note_episodes(
         &self,
-        rule: &str,
+        [rule, condition]: [&str; 2],
         (seen, now): (&[u64], i64),
         over: &[u64],
         bodies: &[String],
@@ -38,11 +40,11 @@ impl Notebook {
         self.with(|db| {
             for item in over {
                 db.prepare_cached("DELETE FROM episodes WHERE (rule, item) = (?, ?)")?
-                    .execute((rule, item.cast_signed()))?;
+                    .execute((condition, item.cast_signed()))?;
             }
             for item in seen {
                 db.prepare_cached("REPLACE INTO episodes VALUES (?, ?, ?)")?.execute((
-                    rule,
+                    condition,
                     item.cast_signed(),
                     now,
                 ))?;

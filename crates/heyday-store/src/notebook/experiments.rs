@@ -9,6 +9,8 @@ use super::Notebook;
 use crate::{Error, Refusal};
 
 const RECEIPT_MICROS: i64 = Grain::Hour.micros();
+/// The rest of the file is for alerts.
+const MAX_PAGES: i64 = 880_000;
 
 pub struct Exposure {
     pub user: String,
@@ -29,6 +31,10 @@ impl Notebook {
         let add = "
             INSERT INTO exposures VALUES (?1, ?2, ?3, ?4, ?5)
             ON CONFLICT DO UPDATE SET impressions = impressions + ?4, clicks = clicks + ?5";
+        if self.with(|db| db.query_row("PRAGMA page_count", (), |row| row.get::<_, i64>(0)))? > MAX_PAGES {
+            let why = "experiments have filled their 3.6 GB of notebook.sqlite; stop the server and remove that file";
+            return Err(Refusal::Unavailable(why.into()));
+        }
         let is_same_body = self.with(|db| {
             if let Some([key, body]) = receipt.map(|hashes| hashes.map(|hash| hash as i64)) {
                 db.execute("DELETE FROM receipts WHERE at < ?", [now - RECEIPT_MICROS])?;

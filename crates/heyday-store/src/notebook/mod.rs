@@ -24,14 +24,27 @@ pub struct Notebook {
     writer: Mutex<Option<Connection>>,
 }
 
+/// Fails if the file is there and damaged.
+pub(crate) fn check(disk: &dyn Disk) -> Result<(), Error> {
+    if disk.files()?.iter().all(|(name, _)| name != FILE) {
+        return Ok(());
+    }
+    let verdict = disk
+        .database(FILE)
+        .and_then(|db| db.query_row("PRAGMA quick_check(1)", (), |row| row.get::<_, String>(0)));
+    match verdict.map_err(|error| Error::of_sqlite(&disk.path(FILE), error))? {
+        verdict if verdict == "ok" => Ok(()),
+        cause => Err(Error::Damaged { file: disk.path(FILE), cause }),
+    }
+}
+
 impl Notebook {
     pub fn new(disk: Arc<dyn Disk>) -> Self {
         Self { disk, writer: Mutex::default() }
     }
 
-    /// A repair cannot help here, so nothing is called damage.
     fn blame(&self, error: rusqlite::Error) -> Error {
-        Error::Io { file: self.disk.path(FILE), cause: std::io::Error::other(error) }
+        Error::of_sqlite(&self.disk.path(FILE), error)
     }
 
     fn connect(&self) -> Result<Connection, Error> {

@@ -24,6 +24,7 @@ use self::headcount::Headcount;
 use self::roster::Roster;
 pub use self::signals::Signal;
 pub(crate) use self::signals::Testimony;
+pub(crate) use self::words::Company;
 pub use self::words::each_word;
 use crate::{MINUTE, Print};
 

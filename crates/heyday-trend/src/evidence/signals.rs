@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::dossier::{Dossier, Witness};
-use super::words::Words;
 use super::{Evidence, ScopeMask};
 use crate::Print;
 
@@ -49,8 +48,8 @@ pub(crate) struct Testimony {
     pub signal: Option<Signal>,
     pub(super) witnesses: Vec<Witness>,
     /// A post that ranks below this could have had the term without being a witness.
-    bar: f64,
-    lifetime_micros: i64,
+    pub(super) bar: f64,
+    pub(super) lifetime_micros: i64,
 }
 
 impl Testimony {
@@ -79,22 +78,6 @@ impl Testimony {
             |witness: &&Witness| other.witnesses.iter().any(|theirs| witness.is_same_post(theirs));
         let shared = comparable.clone().filter(is_shared).count();
         shared > 0 && 2 * shared >= comparable.count()
-    }
-
-    /// For each row, given as the words of each of its terms, about how many witnesses' posts have one of those. With
-    /// how many could tell.
-    pub fn witnesses_with(&self, rows: &[Vec<Vec<u64>>]) -> (Vec<f64>, f64) {
-        let (mut found, mut all) = (vec![0.0; rows.len()], 0.0);
-        for witness in self.witnesses.iter().filter(|witness| witness.words != Words::default()) {
-            let error = witness.words.error();
-            for (found, terms) in found.iter_mut().zip(rows) {
-                let seems_to = terms.iter().any(|words| witness.words.holds(Words::of(words, witness.user)));
-                *found += f64::from(u8::from(seems_to))
-                    - terms.iter().map(|words| error.powi(words.len() as i32)).sum::<f64>().min(1.0);
-            }
-            all += 1.0 - error;
-        }
-        (found, all)
     }
 
     fn has_few_accounts(&self, dossier: &Dossier) -> bool {

@@ -1,9 +1,16 @@
-//! Which words a post has, in 96 bits.
+//! Which words a post has, in 96 bits, and so which terms meet.
+
+use std::f64::consts::LN_2;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Testimony;
+
 const BITS: u64 = 96;
 const BITS_PER_WORD: i32 = 3;
+/// Above this chance of error, a filter is checked against the other term's witnesses.
+const DOUBT: f64 = 0.01;
+const LEAST_ERROR: f64 = 1e-6;
 
 /// Gives a hash for a term's word, or for the first and the last of a phrase.
 #[inline]
@@ -36,5 +43,38 @@ impl Words {
     pub fn error(self) -> f64 {
         (f64::from(self.0.iter().map(|part| part.count_ones()).sum::<u32>()) / BITS as f64)
             .powi(BITS_PER_WORD)
+    }
+}
+
+/// What one term's witnesses say of another term.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Company {
+    /// About how many of their posts have it, and how many could tell.
+    pub with: f64,
+    pub of: f64,
+    /// The logarithm of how much likelier that is if half of its posts have the other than by the filters' errors.
+    pub odds: f64,
+}
+
+impl Testimony {
+    /// `terms` has the words of the other term, and of each of its aliases.
+    pub fn company(&self, other: &Self, terms: &[Vec<u64>]) -> Company {
+        let mut company = Company::default();
+        for witness in self.witnesses.iter().filter(|witness| witness.words != Words::default()) {
+            let mut has_it = terms.iter().any(|words| witness.words.holds(Words::of(words, witness.user)));
+            let for_one = witness.words.error();
+            let mut error = terms.iter().map(|words| for_one.powi(words.len() as i32)).sum::<f64>().min(1.0);
+            // With the other term, this post would be among its witnesses too.
+            let is_comparable =
+                || !other.witnesses.is_empty() && witness.priority(self.lifetime_micros) >= other.bar;
+            if error > DOUBT && terms.len() == 1 && is_comparable() {
+                (has_it, error) =
+                    (has_it && other.witnesses.iter().any(|theirs| witness.is_same_post(theirs)), 0.0);
+            }
+            company.with += f64::from(u8::from(has_it)) - error;
+            company.of += 1.0 - error;
+            company.odds += if has_it { (1.0 + 1.0 / error.max(LEAST_ERROR)).ln() - LN_2 } else { -LN_2 };
+        }
+        company
     }
 }

@@ -40,7 +40,7 @@ pub struct Forecast {
     #[serde(skip)]
     open: VecDeque<Case>,
     /// When each item last rose.
-    #[serde(skip)]
+    #[serde(default)]
     risen: BTreeMap<u64, i64>,
     #[serde(skip)]
     now: i64,
@@ -60,20 +60,26 @@ impl Forecast {
         self.rises < LEAST_RISES
     }
 
-    fn cases<'a>(&self, now: i64, outlook: &'a Outlook) -> impl Iterator<Item = (&'a Prospect, Case)> {
+    fn cases<'a>(
+        &self,
+        now: i64,
+        outlook: &'a Outlook,
+        is_overall: bool,
+    ) -> impl Iterator<Item = (&'a Prospect, Case)> {
         outlook.prospects.iter().filter_map(move |prospect| {
             let (item, mut features) = (xxh3_64(&prospect.key), prospect.features);
             let ago = self.risen.get(&item).map(|time| now - time);
             features[FEATURES - 1] = f64::from(u8::from(ago.is_some_and(|ago| ago < WEEK)));
-            ago.is_none_or(|ago| ago > RECENT).then_some((prospect, Case { time: now, item, features }))
+            ago.is_none_or(|ago| ago > RECENT || !is_overall)
+                .then_some((prospect, Case { time: now, item, features }))
         })
     }
 
-    /// The likeliest first.
-    pub fn warnings<'a>(&self, now: i64, outlook: &'a Outlook) -> Vec<(&'a Prospect, f64)> {
+    /// The likeliest first. What has lately risen overall may still be news in a scope.
+    pub fn warnings<'a>(&self, now: i64, outlook: &'a Outlook, is_overall: bool) -> Vec<(&'a Prospect, f64)> {
         let chance =
             |(prospect, case): (&'a Prospect, Case)| (prospect, self.model.probability(&case.features));
-        let mut warnings = Vec::from_iter(self.cases(now, outlook).map(chance));
+        let mut warnings = Vec::from_iter(self.cases(now, outlook, is_overall).map(chance));
         warnings.sort_by(|a, b| b.1.total_cmp(&a.1));
         warnings
     }
@@ -95,7 +101,7 @@ impl Forecast {
             let (_, &mut oldest, _) = times.select_nth_unstable(self.risen.len() - MAX_REMEMBERED / 2);
             self.risen.retain(|_, time| *time >= oldest);
         }
-        let cases = Vec::from_iter(self.cases(now, outlook).map(|(_, case)| case));
+        let cases = Vec::from_iter(self.cases(now, outlook, true).map(|(_, case)| case));
         self.open.extend(cases);
     }
 }

@@ -77,6 +77,9 @@ pub fn episodes(steps: &[Step], step_micros: i64, now: i64) -> Vec<Episode> {
             life: Life::of(buckets, started_at, now, Life::step_micros(0, step_micros)),
             ended_at: is_over.then(|| steps[next].start),
         });
+        if !is_over {
+            break;
+        }
     }
     episodes
 }

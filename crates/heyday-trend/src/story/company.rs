@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 
 use super::{Groups, STORY_ROWS};
-use crate::evidence::{Testimony, each_word};
+use crate::evidence::{Company, Testimony, each_word};
 use crate::{Rules, Trend};
 
 /// Two terms are close if this share of either's witnesses has the other, and at least so many do.
 const CLOSE: (f64, f64) = (0.35, 2.5);
 const ACQUAINTED: (f64, f64) = (0.08, 0.7);
+/// The chance that the errors of long posts' filters join any two rows of a list is below this.
+const RISK: f64 = 0.01;
 /// The leading terms of two groups must all be acquainted, or "storm" would join any two storms.
 const LEADERS: usize = 3;
 
@@ -22,17 +24,20 @@ pub(crate) fn join_by_company(trends: &mut [Trend], testimonies: &[Testimony], r
     let terms = Vec::from_iter(
         trends[..len].iter().map(|it| Vec::from_iter(rules.members(&it.figures.key).map(words_of))),
     );
-    let found = Vec::from_iter(testimonies[..len].iter().map(|testimony| testimony.witnesses_with(&terms)));
-    let share = |a: usize, b: usize, (least_share, least): (f64, f64)| {
-        let of = |own: usize, other: usize| {
-            let (with, all) = (found[own].0[other], found[own].1);
-            if with >= least && with >= least_share * all { with / all } else { 0.0 }
-        };
-        of(a, b).max(of(b, a))
+    let company = |own: usize| {
+        Vec::from_iter((0..len).map(|other| testimonies[own].company(&testimonies[other], &terms[other])))
     };
+    let found = Vec::from_iter((0..len).map(company));
+    let share = |a: usize, b: usize, (least_share, least): (f64, f64), least_odds: f64| {
+        let one_way = |Company { with, of, odds }: Company| {
+            if with >= least && with >= least_share * of && odds >= least_odds { with / of } else { 0.0 }
+        };
+        one_way(found[a][b]).max(one_way(found[b][a]))
+    };
+    let sure = ((len * len) as f64 / RISK).ln();
     let pairs = (0..len).flat_map(|b| (0..b).map(move |a| (a, b)));
     let mut links =
-        Vec::from_iter(pairs.map(|(a, b)| (share(a, b, CLOSE), a, b)).filter(|link| link.0 > 0.0));
+        Vec::from_iter(pairs.map(|(a, b)| (share(a, b, CLOSE, sure), a, b)).filter(|link| link.0 > 0.0));
     links.sort_by(|a, b| b.0.total_cmp(&a.0));
 
     let mut groups = Groups::of(&trends[..len]);
@@ -46,7 +51,7 @@ pub(crate) fn join_by_company(trends: &mut [Trend], testimonies: &[Testimony], r
             members.truncate(LEADERS);
             members
         });
-        if ours.iter().all(|&a| theirs.iter().all(|&b| share(a, b, ACQUAINTED) > 0.0)) {
+        if ours.iter().all(|&a| theirs.iter().all(|&b| share(a, b, ACQUAINTED, f64::NEG_INFINITY) > 0.0)) {
             groups.join(a, b);
         }
     }

@@ -68,8 +68,12 @@ pub fn join_by_meaning(trends: &mut [Trend], embedder: &dyn Embedder) {
         vectors.iter().enumerate().filter_map(|(row, vector)| Some((row, vector.as_deref()?)))
     {
         let meaning = Meaning::new(names[row], vector);
-        match firsts.iter().find(|(_, first)| first.is_same(&meaning)) {
-            Some(&(first, _)) => groups.join(first, row),
+        match firsts.iter_mut().find(|(_, first)| first.is_same(&meaning)) {
+            Some((first, known)) => {
+                groups.join(*first, row);
+                // Or "#WorldCup" would join those of two years.
+                known.numbers.extend(meaning.numbers);
+            }
             None => firsts.push((row, meaning)),
         }
     }

@@ -86,7 +86,7 @@ fn after_lessons(do_rise: bool) -> f64 {
         forecast.observe((2 * key + 1) * MINUTE, &outlook(key, if do_rise { 50 } else { 1 }));
     }
     assert_eq!(forecast.is_learning(), !do_rise);
-    forecast.warnings(600 * MINUTE, &outlook(-1, 4))[0].1
+    forecast.warnings(600 * MINUTE, &outlook(-1, 4), true)[0].1
 }
 
 fn hour_of_nothing() -> Baseline {
@@ -119,7 +119,8 @@ fn hour_of_nothing() -> Baseline {
 
 #[test]
 fn a_forecast_learns_from_its_own_stream() {
-    assert!(after_lessons(true) > 0.9 && after_lessons(false) < 0.02);
+    let [after_rises, after_none] = [true, false].map(after_lessons);
+    assert!(after_rises > 0.9 && after_none < 0.02, "{after_rises} {after_none}");
 }
 
 proptest! {

@@ -10,7 +10,7 @@ use super::text::{csv_cell, json_string, plain};
 use super::{By, Report, Row, timestamp};
 
 const RISING_COLUMNS: &str = "score,baseline,velocity,label,held,\
-    phase,started_at,peak_at,peak_volume,step_s,time_to_peak_s,soonest_peak_s,latest_peak_s,story,story_lower,story_upper";
+    phase,started_at,peak_at,peak_volume,step_s,time_to_peak_s,soonest_peak_s,latest_peak_s,story,story_lower,story_upper,related";
 
 fn or_else(value: Option<impl Display>, absent: &'static str) -> impl Display {
     fmt::from_fn(move |f| match &value {
@@ -155,11 +155,12 @@ pub(super) fn write_csv(out: &mut impl Write, report: &Report<'_>, with_header: 
             By::Decayed => writeln!(out, "{score:?}")?,
             By::Rising { .. } => {
                 let life = row.life.as_ref().map(cells_of).unwrap_or_default().join(",");
-                let story = row
-                    .story
-                    .as_ref()
-                    .map(|it| format!("{},{},{}", csv_cell(it.name.as_bytes(), false), it.lower, it.upper));
-                let (held, story) = (row.held.unwrap_or_default(), or_else(story, ",,"));
+                let story = row.story.as_ref().map(|it| {
+                    let [name, related] = [it.name, &it.related.join(", ")]
+                        .map(|text| csv_cell(text.as_bytes(), false).to_string());
+                    format!("{name},{},{},{related}", it.lower, it.upper)
+                });
+                let (held, story) = (row.held.unwrap_or_default(), or_else(story, ",,,"));
                 writeln!(out, "{score:?},{baseline:?},{velocity:?},{label},{held},{life},{story}")?
             }
         }

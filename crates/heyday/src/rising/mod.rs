@@ -35,6 +35,7 @@ pub fn run(RisingFlags { mut list, score, min_users, stories, embeddings }: Risi
     ensure!(list.k.get() <= MAX_K, "-k may be 10,000 at most");
     list.window = list.window.or(list.every).or(Some(DEFAULT_WINDOW_SECONDS));
     let mut job = Job::new(list, Extras::default())?;
+    ensure!(job.style.is_text || !stories && embeddings.is_none(), "--stories and --embeddings need --text");
     job.posts.needs_evidence = job.style.is_text || job.spec.user.is_some();
     let windows = job.query.windows.expect("there is a window");
     let bucket_seconds = (windows.bucket_times(0).end / MICROS_PER_SECOND) as u64;

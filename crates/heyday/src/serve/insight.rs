@@ -37,7 +37,8 @@ enum On {
 pub struct AlertConfig {
     on: On,
     url: String,
-    secret: String,
+    /// The library's own message would quote one of another type.
+    secret: toml::Value,
     stream: Option<String>,
     scope: Option<String>,
     window: Option<String>,
@@ -99,14 +100,24 @@ impl AlertConfig {
             .ok()
             .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
         let url = url.context("`url` must start with http:// or https://")?;
+        let secret = self.secret.as_str().context("`secret` must be in quotes")?;
+        let window = duration("window", &self.window, if is_by_count { "1m" } else { "1h" })?;
+        let grain = Grain::ALL
+            .into_iter()
+            .find(|grain| window <= grain.longest_window_micros())
+            .unwrap_or(Grain::Hour);
+        ensure!(
+            window > Grain::FiveSeconds.micros(),
+            "`window` must be at least 10s, or a burst could pass between two looks"
+        );
         Ok(AlertRule {
             name: name.into(),
             trigger,
             stream: stream.into(),
             scope: scope.transpose()?.unwrap_or(WORLD.into()),
-            window_micros: duration("window", &self.window, if is_by_count { "1m" } else { "1h" })?,
+            window_micros: (window + grain.micros() - 1) / grain.micros() * grain.micros(),
             quiet: Duration::from_micros(duration("quiet", &self.quiet, "15m")? as u64),
-            webhook: Webhook::new(url.clone(), self.secret.trim(), http::agent(&url, TIMEOUT, TIMEOUT))?,
+            webhook: Webhook::new(url.clone(), secret.trim(), http::agent(&url, TIMEOUT, TIMEOUT))?,
         })
     }
 }

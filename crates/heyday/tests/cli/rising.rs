@@ -271,7 +271,24 @@ fn stories_and_life_cycles_are_in_every_output() {
             .flatten(),
     );
     assert_eq!(
-        ["phase", "peak_volume", "story", "story_lower"].map(|column| &*rows[1][column]),
-        ["emerging", "200", "#Goal", "230"]
+        ["phase", "peak_volume", "story", "story_lower", "related"].map(|column| &*rows[1][column]),
+        ["emerging", "200", "#Goal", "230", "#Messi"]
     );
+}
+
+#[test]
+fn long_posts_invent_no_story_and_hide_none() {
+    let mut posts = Posts::default();
+    for (tag, user) in (0..100).flat_map(|tag| (0..24).map(move |user| (tag, user))) {
+        let words = String::from_iter((0..45).map(|word| format!(" w{tag}x{user}x{word}")));
+        let partner = if tag == 0 && user % 3 > 0 { " #Partner" } else { "" };
+        posts.post(SATURDAY + user, format!("{tag} {user}"), &format!("#Tag{tag}{partner}{words}"));
+    }
+    let items = last("-k 200", &posts)["items"].take();
+    let joined = items.as_array().unwrap().iter().filter(|item| item["story"].is_object());
+    assert_eq!(
+        (each(&items, "name").len(), each(&Value::from_iter(joined.cloned()), "name")),
+        (101, vec!["#Tag0".into(), "#Partner".into()])
+    );
+    assert!(run("rising --key 2 --time 1 --stories", "1 a\n").stderr.contains("--text"));
 }

@@ -62,7 +62,7 @@ fn use_everything(server: &Server, is_over: impl Fn() -> bool) -> Result<()> {
             Value::from_iter(events).to_string().as_bytes(),
         )?;
         if tick % 5 == 0 {
-            ["/v1/moderation/warnings", "/v1/experiments"]
+            ["/v1/moderation/warnings", "/v1/experiments", "/v1/experiments/shadow"]
                 .iter()
                 .try_for_each(|path| server.get(&agent, path).map(drop))?;
         }

@@ -1,10 +1,13 @@
-//! Model-labelled pairs of terms. Each pair rises alone in a scope of its own, and never within one post.
+//! Model-labelled pairs of terms, and generated ones that share posts.
 
 use anyhow::{Context, Result, ensure};
 use heyday_trend::fold;
 use serde_json::{Value, json};
 
+use super::data::rising;
 use super::{Half, row};
+use crate::bench::streams::FIRST_MINUTE;
+use crate::random::Random;
 
 const SPLIT_YEAR: &str = "2016";
 
@@ -17,7 +20,57 @@ fn figures(verdicts: &[(bool, bool)]) -> String {
     }
 }
 
+/// Pairs of tags in posts of 10 to 40 words. The second of a pair has 20 to 200 posts, and the first up to 20 times as
+/// many. In every other pair, 50 to 100% of the second's posts have the first; otherwise up to 10% do.
+fn by_company(half: Half) -> Result<()> {
+    let (mut random, mut verdicts) = (Random(half.seed()), Vec::new());
+    for _ in 0..10 {
+        let mut rows = Vec::new();
+        for pair in 0..20 {
+            let (few, share) = (
+                random.between(20.0, 200.0),
+                if pair % 2 == 0 { 0.5 + random.unit() / 2.0 } else { random.unit() / 10.0 },
+            );
+            for post in 0..(few * (1.0 + random.between(1.0, 20.0))) as u64 {
+                let tags = match (post < few as u64, random.unit() < share) {
+                    (true, true) => format!("#a{pair}x #b{pair}x"),
+                    (true, false) => format!("#b{pair}x"),
+                    (false, _) => format!("#a{pair}x"),
+                };
+                let words = String::from_iter(
+                    (0..10 + random.below(31)).map(|_| format!(" w{}", random.below(1 << 40))),
+                );
+                rows.push(json!({"ts": 60 * FIRST_MINUTE + random.below(600), "user": rows.len(), "text": tags + &words}));
+            }
+        }
+        let list =
+            rising(rows.into_iter(), "--text text --user user -k 200")?.pop().context("there is no list")?;
+        let items = list["items"].as_array().context("no items")?;
+        let story = |tag: String| {
+            items.iter().find(|item| item["name"] == tag).and_then(|item| item["story"]["name"].as_str())
+        };
+        let stories =
+            Vec::from_iter((0..20).flat_map(|pair| ["a", "b"].map(|side| story(format!("#{side}{pair}x")))));
+        let pairs = (0..40).flat_map(|b| (0..b).map(move |a| (a, b)));
+        verdicts.extend(
+            pairs.map(|(a, b)| (a % 4 == 0 && b == a + 1, stories[a].is_some() && stories[a] == stories[b])),
+        );
+    }
+    row(
+        "Stories, by company",
+        "Generated, 200 pairs",
+        &figures(&verdicts),
+        "Same folded spelling: joins none",
+    );
+    Ok(())
+}
+
 pub fn measure(half: Half) -> Result<()> {
+    by_meaning(half).and_then(|()| by_company(half))
+}
+
+/// Each pair rises alone in a scope of its own, and never within one post.
+fn by_meaning(half: Half) -> Result<()> {
     let pairs = include_str!("pairs.tsv").lines().skip(1).map(|line| Vec::from_iter(line.split('\t')));
     let pairs = Vec::from_iter(
         pairs

@@ -129,7 +129,7 @@ fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
             risen.entry(key).or_default().push(now);
         }
         if half.has(now, data.split_seconds * 1_000_000) {
-            warned.extend(forecast.warnings(now, &outlook).into_iter().map(|(it, probability)| {
+            warned.extend(forecast.warnings(now, &outlook, true).into_iter().map(|(it, probability)| {
                 (now, it.key.clone(), [probability, it.score, if it.has_users { it.score } else { 0.0 }])
             }));
         }

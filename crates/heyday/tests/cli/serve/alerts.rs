@@ -180,6 +180,60 @@ fn a_story_that_trends_goes_viral_or_is_held_has_one_alert_of_each() {
 }
 
 #[test]
+fn a_changed_rule_begins_anew_and_one_that_cannot_hold_says_so() {
+    let receiver = Receiver::start(200);
+    let rule = |stream: &str| {
+        receiver.rule("hot", &format!("on = 'count'\ncount = 5\nwindow = '61s'\nstream = '{stream}'"))
+    };
+    let mut server = Server::configured(&rule("events"));
+    server.post("", events("tea", 5));
+    assert_eq!(receiver.taken(1)[0]["data"]["window_s"], 65);
+    eventually(|| server.metric("alerts_waiting{rule=\"hot\"}") == 0.0);
+    std::fs::write(server.folder.path().join("heyday.toml"), rule("other")).unwrap();
+    server.restart();
+    assert!(server.messages.by_ref().lines().any(|line| line.unwrap().contains("no such stream yet")));
+    server.post("stream=other", events("tea", 5));
+    assert_eq!(receiver.taken(2)[1]["data"]["stream"], "other");
+}
+
+#[test]
+fn a_late_part_of_a_story_has_its_own_alert_and_a_blocked_term_none() {
+    let (receiver, mut posts) = (Receiver::start(503), Posts::default());
+    let server =
+        Server::configured(&format!("clock = 'event'\n{}", receiver.rule("news", "on = 'trending'")));
+    posts.spread(SATURDAY, 5 * MINUTE, 200, "#Cup #Slur");
+    posts.spread(SATURDAY, 5 * MINUTE, 100, "#Scam");
+    posts.spread(SATURDAY + 25 * MINUTE, MINUTE, 80, "#Fire #Cup #Slur");
+    server.send(&only_hashtags(posts));
+    eventually(|| server.metric("alerts_waiting{rule=\"news\"}") == 3.0);
+    server.moderate("block", json!({"terms": ["#slur", "#scam"]}));
+    receiver.state.lock().unwrap().0 = 200;
+    eventually(|| server.metric("alerts_waiting{rule=\"news\"}") == 0.0);
+    let alerts = receiver.taken(2);
+    assert_eq!(items(&alerts), ["#cup", "#fire"]);
+    assert!(
+        alerts[0]["text"].as_str().unwrap().ends_with("Related: `#Fire`.")
+            && !json!(alerts).to_string().contains("Slur")
+    );
+}
+
+#[test]
+fn a_damaged_notebook_is_named_and_a_repair_sets_it_aside() {
+    let mut server = Server::configured(&Receiver::start(200).rule("news", "on = 'trending'"));
+    server.kill();
+    for end in ["wal", "shm"] {
+        std::fs::remove_file(server.data().join(format!("notebook.sqlite-{end}"))).ok();
+    }
+    std::fs::write(server.data().join("notebook.sqlite"), [7; 5_000]).unwrap();
+    let flags =
+        format!("--data {} --config {}/heyday.toml", server.data().display(), server.folder.path().display());
+    assert!(refusal(&flags).contains("heyday repair"));
+    assert!(run(&format!("repair {flags} --apply"), "").stdout.contains("no counts, but"));
+    server.restart();
+    assert!(server.data().join("damaged-notebook.sqlite").exists());
+}
+
+#[test]
 fn a_wrong_rule_is_refused_without_showing_its_secrets() {
     let sound = format!("url = 'http://127.0.0.1:1/hush'\nsecret = 'hush {SECRET}'");
     for (toml, cause) in [
@@ -191,6 +245,8 @@ fn a_wrong_rule_is_refused_without_showing_its_secrets() {
         (format!("[alerts]\n{sound}"), "[alerts.NAME]"),
         ("[alerts.a]\non = 'viral'\nurl = 'hush'\nsecret = 'hush'".into(), "http://"),
         ("[alerts.a]\non = 'viral'\nurl = 'http://127.0.0.1:1'\nsecret = 'hush'".into(), "16 bytes"),
+        (format!("[alerts.a]\n{sound}\non = 'viral'\nwindow = '5s'"), "at least 10s"),
+        ("[alerts.a]\non = 'viral'\nurl = 'http://127.0.0.1:1'\nsecret = ['hush']".into(), "in quotes"),
         ("[experiments.a]\nvariants = { one = 'surprise' }".into(), "2 to 10"),
         ("[experiments.a]\nvariants = { one = 'surprise', two = 'best' }".into(), "log-velocity"),
     ] {

@@ -84,3 +84,17 @@ fn a_bad_event_is_rejected_alone_and_a_bad_question_is_refused() {
     server.get("/v1/trends?experiment=calm&user_id=1&score=ratio").refuses(400, "picks the `score`");
     assert!(server.get("/v1/trends?experiment=calm&user_id=1").header("cache-control").contains("private"));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_body_of_tiny_objects_takes_little_memory() {
+    let server = Server::configured(&format!("memory = '128MB'\n{TEST}"));
+    for body in
+        [r#"{"":0}"#.repeat(166_000), format!(r#"{{"user_id": [{}0]}}"#, r#"{"":0},"#.repeat(140_000))]
+    {
+        assert_eq!(server.call("POST", EVENTS, &[], body).status, 400);
+    }
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())).unwrap();
+    let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+    assert!(peak.parse::<u64>().unwrap() < 90_000, "{peak}");
+}

@@ -109,6 +109,11 @@ fn an_origin_is_the_bursts_own_and_names_accounts_only_to_an_administrator() {
         (&full["posts"][0]["id"], &full["posts"][0]["user_id"]),
         (&json!(first.to_string()), &json!("witness0"))
     );
+    let listed = server.get("/v1/items/%23quake?stream=posts").json()["life_cycle"].take();
+    assert_eq!(
+        (&full["burst"]["started_at"], &full["accounts"][1]),
+        (&listed["started_at"], &json!("witness1"))
+    );
     assert_eq!(full["first_place"]["name"], "Japan");
     assert!(full["evidence"].as_str().unwrap().contains(full["evidence_from"].as_str().unwrap()));
     assert_eq!(each(&public.json()["posts"], "id"), each(&full["posts"], "id"));
@@ -117,6 +122,8 @@ fn an_origin_is_the_bursts_own_and_names_accounts_only_to_an_administrator() {
     order("DELETE", &format!("/v1/posts/{first}"), "");
     assert_eq!(origin(&admin).json()["posts"][0]["user_id"], "witness1");
     order("POST", "/v1/moderation/ban", r#"{"user_id": "witness1"}"#);
+    assert!(!origin(&admin).text.contains("\"witness1\""));
+    order("POST", "/v1/moderation/unban", r#"{"user_id": "witness1"}"#);
     assert!(!origin(&admin).text.contains("\"witness1\""));
     order("POST", "/v1/moderation/block", r##"{"term": "#quake"}"##);
     origin(&admin).refuses(404, "blocked");

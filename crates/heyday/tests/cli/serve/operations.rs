@@ -44,7 +44,12 @@ fn metrics_tell_rates_and_proof_and_have_no_series_for_an_item_or_a_scope() {
 
 #[test]
 fn every_route_of_the_description_answers_as_described() {
-    let server = Server::start("--jwt-secret shared");
+    let server =
+        Server::configured("jwt_secret = 'shared'\n[experiments.a]\nvariants = { a = 'ratio', b = 'burst' }");
+    let mut posts = Posts::default();
+    posts.spread(now(), 1, 30, "#Burst");
+    server.send(&posts);
+    server.settle();
     let (description, token) =
         (server.get("/openapi.json").json(), people::signed("shared", json!({"sub": 1, "exp": now() + 600})));
     let paths = description["paths"].as_object().unwrap();
@@ -56,12 +61,15 @@ fn every_route_of_the_description_answers_as_described() {
             let body = match &**path {
                 "/v1/moderation/{action}" => r#"{"term": "b"}"#,
                 "/v1/internal/trends/refresh" => r#"{"woeid": 1, "window_end": 0, "top_k": []}"#,
+                "/v1/experiments/{name}/events" => r#"{"user_id": 1, "type": "click"}"#,
                 _ if method == "put" => "{}",
                 _ => "",
             };
-            let url = ["{item}", "{term}", "{id}"]
+            let url = ["{item}", "{name}", "{id}"]
                 .iter()
-                .fold(path.replace("{action}", "block"), |url, part| url.replace(part, "a"));
+                .fold(path.replace("{action}", "block").replace("{term}", "%23burst"), |url, part| {
+                    url.replace(part, "a")
+                });
             let head = format!("authorization: {token}\r\ncontent-length: {}", body.len());
             let request = format!("{} {url} HTTP/1.0\r\n{head}\r\n\r\n{body}", method.to_uppercase());
             let status =

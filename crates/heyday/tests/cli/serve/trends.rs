@@ -36,6 +36,10 @@ fn a_trend_has_its_figures_in_its_place_and_above_and_after_a_kill() {
             let expected = json!({
                 "rank": 1, "name": "#WorldCup", "query": "%23WorldCup", "tweet_volume": 200, "velocity": 200.0, "label": "viral",
                 "volume_24h": if woeid == 1 { 202 } else { 200 }, "trending_since": "2026-02-14T23:40:00Z",
+                "life_cycle": {
+                    "phase": "peak", "started_at": "2026-02-14T23:40:00Z", "peak_at": "2026-02-14T23:45:00Z", "peak_volume": 50,
+                    "step_s": 300, "time_to_peak_s": 0, "time_to_peak_range_s": [0, 1_800],
+                },
             });
             assert_eq!(reply["trends"][0], expected);
         }

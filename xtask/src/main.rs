@@ -1,6 +1,7 @@
 //! Chores that are too slow or too rare for the tests.
 
 mod bench;
+mod dist;
 mod random;
 mod sample;
 
@@ -15,11 +16,13 @@ usage: cargo xtask bench [PART]...   measure the parts that docs/benchmarks.md n
                                      files and library together also redraw the plot
        cargo xtask insight DATA [--earlier] [PART]...
                                      print the table of docs/insight.md, from the data sets that it names
+       cargo xtask dist [--features full | --binary FILE]
+                                     make an archive and a Debian package in target/dist
        cargo xtask fuzz [SECONDS]    run each fuzz target, for 600 s by default
        cargo xtask services install|start|stop [NAME]...
-                                     kafka, flink, redis, postgres, cassandra, s3, spark and duckdb, on
+                                     kafka, flink, redis, postgres, cassandra, s3, spark, duckdb and tools, on
                                      loopback; start installs what is missing, and stop deletes their data
-       cargo xtask sample            write samples/access.log";
+       cargo xtask sample            write the files of samples/";
 
 fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
@@ -27,10 +30,11 @@ fn main() -> Result<()> {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["bench", ref parts @ ..] => bench::run(parts),
         ["insight", folder, ref rest @ ..] => bench::insight::run(folder, rest),
+        ["dist", ref rest @ ..] => dist::make(rest),
         ["fuzz"] => fuzz("600"),
         ["fuzz", seconds] => fuzz(seconds),
         ["services", action @ ("install" | "start" | "stop"), ref names @ ..] => services(action, names),
-        ["sample"] => Ok(std::fs::write("samples/access.log", sample::access_log()?)?),
+        ["sample"] => sample::write_all(),
         _ => bail!(USAGE),
     }
 }

@@ -1,4 +1,4 @@
-//! The README's sample: three hours of an imaginary shop, with addresses reserved for documentation.
+//! The manual's samples: an imaginary tea shop's log, with addresses reserved for documentation, its sales and its forum.
 
 use std::fmt::Write;
 
@@ -24,7 +24,57 @@ const PATHS: [&str; 12] = [
 const AGENTS: [&str; 3] = ["Mozilla/5.0", "curl/8.5.0", "ExampleBot/1.0"];
 const ROWS: i64 = 600;
 
-pub fn access_log() -> Result<String> {
+pub fn write_all() -> Result<()> {
+    let files = [("access.log", access_log()?), ("sales.csv", sales()?), ("posts.csv", posts()?)];
+    Ok(files.iter().try_for_each(|(name, text)| std::fs::write(format!("samples/{name}"), text))?)
+}
+
+fn sales() -> Result<String> {
+    let products = ["Sencha", "Assam", "Oolong", "Teapot", "Rooibos", "Matcha", "Strainer", "Gift box"];
+    let (start, mut random, mut table) =
+        ("2026-03-01T09:00:00Z".parse::<Timestamp>()?, Random(2), String::from("sold,shop,product,units\n"));
+    for row in 0..240 {
+        let (time, shop) =
+            (start + SignedDuration::from_mins(row / 80 * 1_440 + row % 80 * 6), random.below(2));
+        let product = products[(random.zipf(9) - 1 + shop) as usize % products.len()];
+        writeln!(
+            table,
+            "{},{},{product},{}",
+            time.strftime("%F %R"),
+            ["north", "south"][shop as usize],
+            random.zipf(6)
+        )?;
+    }
+    Ok(table)
+}
+
+/// Nine days, on the last of which there is news.
+fn posts() -> Result<String> {
+    let words = Vec::from_iter(
+        "my new favourite cup this morning was so good with honey after a long walk again today".split(' '),
+    );
+    let tags = ["#Sencha", "#Brewing", "#Teaware", "#Oolong", "#Recipes"];
+    let (start, mut random, mut table) =
+        ("2026-02-21T00:00:00Z".parse::<Timestamp>()?, Random(3), String::from("id,created,author,body\n"));
+    for row in 0..9 * 60 {
+        let tag = match (row / 60, random.below(10)) {
+            (8, 0..3) => "#SpringHarvest #FirstFlush",
+            (8, 3..5) => "#SpringHarvest",
+            _ => tags[random.zipf(6) as usize - 1],
+        };
+        let text = Vec::from_iter((0..6).map(|_| words[random.below(words.len() as u64) as usize])).join(" ");
+        writeln!(
+            table,
+            "{},{},member{},{text} {tag}",
+            row + 1,
+            start + SignedDuration::from_mins(row * 24),
+            random.below(200)
+        )?;
+    }
+    Ok(table)
+}
+
+fn access_log() -> Result<String> {
     let (start, mut random, mut log) =
         ("2026-03-01T12:00:00Z".parse::<Timestamp>()?, Random(1), String::new());
     for row in 0..ROWS {

@@ -60,10 +60,23 @@ pub(crate) fn check(config: &Config, right: Right, headers: &HeaderMap) -> Resul
         check_page(headers, wanted.is_some())?;
     }
     if wanted.is_none() {
-        let is_private = config.listen.ip().to_canonical().is_loopback() && read.is_none() && write.is_none();
-        return match right == Right::Admin && !is_private {
-            true => forbidden("administration is off until the server has an --admin-token"),
-            false => Ok(()),
+        // A proxy on this machine makes a loopback server anybody's.
+        let is_forwarded =
+            || ["forwarded", "x-forwarded-for", "x-real-ip"].iter().any(|&name| headers.contains_key(name));
+        let is_private =
+            || config.listen.ip().to_canonical().is_loopback() && read.is_none() && write.is_none();
+        return match right {
+            Right::Admin if !is_private() || is_forwarded() => {
+                forbidden("administration is off until the server has an --admin-token")
+            }
+            Right::Write
+                if is_forwarded() && !config.allows_anonymous_writes && !is_token(headers, admin) =>
+            {
+                forbidden(
+                    "through a proxy, writes are off until the server has a --write-token, or --allow-anonymous-writes",
+                )
+            }
+            _ => Ok(()),
         };
     }
 

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use heyday_input::{Places, Schema};
@@ -22,6 +23,7 @@ pub struct Config {
     pub default_schema: Schema,
     pub places: Arc<Places>,
     pub tokens: Tokens,
+    pub allows_anonymous_writes: bool,
     /// Without it, there are no personal lists.
     pub verifier: Option<Verifier>,
     /// The origins whose pages may read, or `*`.
@@ -58,6 +60,9 @@ pub struct Database {
 /// Registers metrics that are kept elsewhere.
 pub type MoreMetrics = Box<dyn Fn(&mut Registry) + Send + Sync>;
 
+/// Sends generated traffic to the server's address until the flag is set.
+pub type Demo = Box<dyn Fn(SocketAddr, &AtomicBool) -> anyhow::Result<()> + Send + Sync>;
+
 /// What only `serve` has.
 pub struct Counting {
     pub data: PathBuf,
@@ -68,6 +73,7 @@ pub struct Counting {
     pub embedder: Option<Arc<dyn Embedder>>,
     pub experiments: Vec<Experiment>,
     pub alerts: Vec<Arc<AlertRule>>,
+    pub demo: Option<Demo>,
 }
 
 impl Config {

@@ -10,10 +10,6 @@ use crate::app::{App, Role};
 use crate::problem::{Problem, uncached};
 use crate::routes::Api;
 
-pub(crate) fn welcome() -> Response {
-    "heyday is running.\n\nPOST /v1/events      {\"item_id\": \"tea\"}\nGET  /v1/trending?window=1h\nGET  /openapi.json\n".into_response()
-}
-
 /// Say that the process is alive
 #[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = 200, description = "It is", body = String)))]
 pub(crate) fn healthz() -> Response {

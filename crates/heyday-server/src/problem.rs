@@ -33,6 +33,10 @@ impl Problem {
         Self { header: Some((ALLOW, methods)), ..problem }
     }
 
+    pub fn no_route() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
+    }
+
     pub fn bad_request(error: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error)
     }

@@ -109,7 +109,11 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
                 Ok(())
             })
         });
-        let outcome = run_until(signal, jobs.chain(chores).chain(couriers).collect()).await;
+        let demo = local.counting.demo.is_some().then(|| -> Job {
+            let counting = local.counting.clone();
+            Box::new(move |is_over| counting.demo.iter().try_for_each(|feed| feed(address, is_over)))
+        });
+        let outcome = run_until(signal, jobs.chain(chores).chain(couriers).chain(demo).collect()).await;
         stop.send_replace(true);
         timeout(STOP_PATIENCE, lookout).await.ok();
         listening.await?;

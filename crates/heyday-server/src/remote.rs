@@ -70,14 +70,11 @@ impl Remote {
             return Ok(answer);
         }
         self.answers.remove_if(question, |answer| !is_fresh(answer));
-        let make = async {
-            let (content, lifetime) = self.make(app, question).await?;
-            Ok(Arc::new(Answer { content, started: Instant::now(), lifetime }))
-        };
+        let make = async { self.make(app, question).await.map(Arc::new) };
         Box::pin(self.answers.get_or_insert_async(question, make)).await
     }
 
-    async fn make(&self, app: &App, question: &Question) -> Result<(Content, Duration), Problem> {
+    async fn make(&self, app: &App, question: &Question) -> Result<Answer, Problem> {
         let Question { stream, scope, window_micros, at, subject, .. } = question;
         let window = WINDOWS.iter().find(|(_, micros)| micros == window_micros).map(|&(window, _)| window);
         let (is_of_place, rules) = (scope == WORLD || scope.starts_with("region="), self.rules(stream));
@@ -93,10 +90,13 @@ impl Remote {
                 (snapshot(app, question, at).await?, None)
             }
             (&Subject::Series { ref term, micros, step_micros }, ..) if is_of_place => {
-                return Ok((
-                    series(app, question, &rules, term, (micros, step_micros)).await?,
-                    SNAPSHOT_LIFETIME,
-                ));
+                let content = series(app, question, &rules, term, (micros, step_micros)).await?;
+                return Ok(Answer {
+                    content,
+                    started: Instant::now(),
+                    lifetime: SNAPSHOT_LIFETIME,
+                    behind: Duration::ZERO,
+                });
             }
             _ => return Err(Problem::not_published("this list")),
         };
@@ -109,7 +109,14 @@ impl Remote {
             }
             _ => Content::Board(list.frame(age), list.board(is_shown)),
         };
-        Ok((content, if age.is_some() || at.is_some() { SNAPSHOT_LIFETIME } else { LIFETIME }))
+        let lifetime = if age.is_some() || at.is_some() { SNAPSHOT_LIFETIME } else { LIFETIME };
+        let behind = if at.is_none() { (wall_clock() - list.fresh_at).max(0) } else { 0 };
+        Ok(Answer {
+            content,
+            started: Instant::now(),
+            lifetime,
+            behind: Duration::from_micros(behind as u64),
+        })
     }
 
     /// Whether the store has the list. It is then known here too, unless a newer one is.
@@ -186,6 +193,7 @@ async fn series(
     let last = snapshots.call(PATIENTLY, |snapshots| snapshots.last_minute(&question.stream)).await?;
     let (end, is_text) =
         last.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the stream has no snapshots yet"))?;
+    let end = question.at.map_or(end, |at| at.min(end));
     let key = if is_text { fold(term) } else { term.into() };
     if rules.is_blocked(key.as_bytes(), is_text) {
         return Err(heyday_store::Refusal::Blocked.into());

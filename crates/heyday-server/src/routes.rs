@@ -14,6 +14,7 @@ use utoipa::{Modify, OpenApi};
 use crate::access::{self, Right};
 use crate::alerts::Webhooks;
 use crate::app::App;
+use crate::dashboard::{self, facts};
 use crate::experiments::{events, report, shadow};
 use crate::insight::{origin, warnings};
 use crate::problem::Problem;
@@ -27,7 +28,7 @@ use crate::{exact, moderation, operations, people, read, trends, write};
         trends::history, origin::origin, trends::refresh, people::get, people::put, people::delete, moderation::delete_post,
         moderation::act, moderation::queue, moderation::rules, moderation::audit, warnings::warnings,
         report::report, shadow::shadow, events::take, operations::checkpoint, operations::healthz,
-        operations::readyz, operations::metrics, operations::openapi
+        operations::readyz, operations::metrics, operations::openapi, dashboard::file
     ),
     security((), ("token" = [])),
     modifiers(&Api),
@@ -72,7 +73,11 @@ enum Route {
     Health,
     Readiness,
     Description,
-    Welcome,
+    Dashboard,
+    Overview,
+    Scopes,
+    Places,
+    Samples,
     Unknown,
 }
 
@@ -107,7 +112,11 @@ impl Route {
             "/healthz" => Self::Health,
             "/readyz" => Self::Readiness,
             "/openapi.json" => Self::Description,
-            "/" => Self::Welcome,
+            "/dashboard/overview" => Self::Overview,
+            "/dashboard/scopes" => Self::Scopes,
+            "/dashboard/places" => Self::Places,
+            "/dashboard/samples" => Self::Samples,
+            _ if path == "/" || has_part(dashboard::PATH, "") => Self::Dashboard,
             _ if has_part(read::ITEMS, "") => Self::Item,
             _ if has_part(trends::HISTORY[0], trends::HISTORY[1]) => Self::History,
             _ if has_part(origin::PATH[0], origin::PATH[1]) => Self::Origin,
@@ -138,8 +147,10 @@ impl Route {
             Self::Queue | Self::Rules | Self::Audit | Self::Warnings | Self::Experiments | Self::Shadow => {
                 ("admin", Right::Admin, GET)
             }
+            Self::Dashboard => ("dashboard", Right::Public, GET),
+            Self::Overview | Self::Scopes | Self::Places | Self::Samples => ("dashboard", Right::Read, GET),
             Self::Metrics => ("metrics", Right::Read, GET),
-            Self::Health | Self::Readiness | Self::Description | Self::Welcome | Self::Unknown => {
+            Self::Health | Self::Readiness | Self::Description | Self::Unknown => {
                 ("other", Right::Public, GET)
             }
         }
@@ -154,9 +165,7 @@ impl Route {
     async fn serve(self, app: &Arc<App>, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
         let methods = self.terms().2;
         match self {
-            Self::Unknown => {
-                Err(Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"))
-            }
+            Self::Unknown => Err(Problem::no_route()),
             _ if !methods.split(", ").any(|method| head.method == method) => {
                 Err(Problem::wrong_method(methods))
             }
@@ -195,7 +204,11 @@ impl Route {
             Self::Health => Ok(operations::healthz()),
             Self::Readiness => operations::readyz(app),
             Self::Description => Ok(operations::openapi()),
-            Self::Welcome => Ok(operations::welcome()),
+            Self::Dashboard => dashboard::file(head),
+            Self::Overview => facts::overview(app, head),
+            Self::Scopes => facts::scopes(app, head),
+            Self::Places => facts::places(app, head).await,
+            Self::Samples => facts::samples(app, head).await,
             Self::Trending | Self::Unknown => unreachable!("these were served"),
         }
     }

@@ -60,7 +60,7 @@ pub use outside::{
 };
 pub use pipeline::{Pipeline, Stats};
 pub use profiles::Profiles;
-pub use read::{Ask, Decayed, Frame, Halt, Looked, PackedTotals, Point, Reader, Series};
+pub use read::{Ask, Decayed, Frame, Halt, Looked, PackedTotals, PlaceCounts, Point, Reader, Series};
 pub use recall::Recall;
 pub use receipts::{Key, Receipts, Rejection, Reply};
 pub use record::{Ending, Form, Progress, Record};
@@ -71,7 +71,7 @@ pub use settings::{Clock, POSTS, Policy, Settings};
 pub use swap::{Pin, Standing};
 pub use tail::Tail;
 pub use threads::{abort_on_panic, own_program, rest, rest_until};
-pub use warden::{HeldBack, judge};
+pub use warden::{BotShare, HeldBack, judge};
 
 /// Microseconds since the Unix epoch.
 pub fn wall_clock() -> i64 {

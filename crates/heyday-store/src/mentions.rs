@@ -143,7 +143,7 @@ pub fn mentions(
     found.posts = before.into_iter().map(|Reverse(post)| post).chain(after).collect();
     found.posts.sort_unstable();
     // An import arrives long after its times, so for that the log's first post is all that is known.
-    if let Some(begins) = found.log_begins {
+    if let Some(begins) = found.log_begins.filter(|_| segments[0].start > 0) {
         found.from = found.posts.first().map_or(begins, |first| first.time.min(begins)).max(found.from);
     }
     Ok(found)

@@ -19,6 +19,27 @@ pub struct HeldBack {
     pub items: BTreeMap<String, [u64; Verdict::ALL.len()]>,
     /// About how many pairs of a user and an item the cap forgot within their hour.
     pub forgotten_pairs: u64,
+    pub bots: BTreeMap<String, BotShare>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BotShare {
+    pub scored: u64,
+    pub bots: u64,
+}
+
+impl BotShare {
+    /// The name and the help of each, which servers and workers share.
+    pub const METRICS: [(&str, &str); 2] = [
+        ("scored_events", "Events of batches that have bot scores"),
+        ("bot_events", "Those of them with too high a score"),
+    ];
+
+    pub fn add(&mut self, record: &Record, policy: &Policy) {
+        let scores = &record.events.bot_scores;
+        self.scored += scores.len() as u64;
+        self.bots += scores.iter().filter(|&&score| score > policy.max_bot_score).count() as u64;
+    }
 }
 
 /// It also keeps the recall up to date, which its cap is saved with.
@@ -27,6 +48,7 @@ pub(crate) struct Warden {
     counts: Arc<Counts>,
     cap: Cap,
     held_back: BTreeMap<String, [u64; Verdict::ALL.len()]>,
+    bots: BTreeMap<String, BotShare>,
     /// The position, time and length of the last save.
     saved: (u64, i64, u64),
 }
@@ -96,8 +118,14 @@ impl Warden {
         // Without the file, it takes about this much of the log to fill both again.
         let afresh = (until.saturating_sub(counts.settings.memory_bytes as u64 / 4), 0);
         let (position, len) = counts.recall.load(&*disk, &mut cap)?.unwrap_or(afresh);
-        let mut warden =
-            Self { disk: disk.clone(), counts, cap, held_back: BTreeMap::new(), saved: (position, now, len) };
+        let mut warden = Self {
+            disk: disk.clone(),
+            counts,
+            cap,
+            held_back: BTreeMap::new(),
+            bots: BTreeMap::new(),
+            saved: (position, now, len),
+        };
         log::each_record(&*disk, position..until, |position, record| {
             warden.replay(&record, position);
             Ok(())
@@ -127,6 +155,12 @@ impl Warden {
     /// Takes in a record that has just been logged.
     pub fn witness(&mut self, record: &Record) {
         self.remember(record);
+        if !record.events.bot_scores.is_empty() && record.form == Form::Events {
+            self.bots
+                .entry(record.stream.clone())
+                .or_default()
+                .add(record, self.counts.settings.policy(&record.stream));
+        }
         if !record.events.verdicts.is_empty() && record.form == Form::Events {
             let held_back = self.held_back.entry(record.stream.clone()).or_default();
             record.events.verdicts.iter().for_each(|&verdict| held_back[verdict as usize] += 1);
@@ -168,6 +202,10 @@ impl Warden {
     }
 
     pub fn held_back(&self) -> HeldBack {
-        HeldBack { items: self.held_back.clone(), forgotten_pairs: self.cap.forgotten }
+        HeldBack {
+            items: self.held_back.clone(),
+            forgotten_pairs: self.cap.forgotten,
+            bots: self.bots.clone(),
+        }
     }
 }

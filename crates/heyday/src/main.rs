@@ -2,6 +2,7 @@
 
 mod cli;
 mod connect;
+mod demo;
 mod embeddings;
 mod exact;
 mod folder;
@@ -49,7 +50,8 @@ fn run() -> Result<()> {
     match command {
         Command::Top(flags) => return top::run(*flags),
         Command::Rising(flags) => return rising::run(*flags),
-        Command::Serve(flags) => return serve::run(*flags, &file),
+        Command::Serve(flags) if flags.demo => return demo::run(*flags),
+        Command::Serve(flags) => return serve::run(*flags, &file, None),
         Command::Worker(flags) => return serve::work(*flags, &file),
         Command::Api(flags) => return serve::api(*flags, &file),
         Command::Send(flags) => return send::run(*flags),

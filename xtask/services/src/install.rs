@@ -13,7 +13,9 @@ pub(crate) fn debian(program: &str, package: &str) -> Result<()> {
         output_of(Command::new("apt-get").arg("update"))?;
         // Without this, the package would start a server of its own.
         let quiet = [("DEBIAN_FRONTEND", "noninteractive"), ("RUNLEVEL", "1")];
-        output_of(Command::new("apt-get").args(["install", "-y", package]).envs(quiet))?;
+        output_of(
+            Command::new("apt-get").args(["install", "-y", "--no-install-recommends", package]).envs(quiet),
+        )?;
     }
     Ok(())
 }
@@ -46,6 +48,14 @@ pub(crate) fn pip(service: Service, packages: &[&str]) -> Result<()> {
     debian("pip3", "python3-pip")?;
     once(service, &packages.join(" "), |folder| {
         output_of(Command::new("pip3").arg("install").args(packages).arg("--target").arg(folder)).map(drop)
+    })
+}
+
+/// Installs a package of conda-forge's as `conda` in this folder.
+pub(crate) fn conda_into(folder: &Path, package: &str) -> Result<()> {
+    once_in(folder, package, |folder| {
+        let line = ["create", "-y", "-q", "-c", "conda-forge", package, "-p"];
+        output_of(Command::new("micromamba").args(line).arg(folder.join("conda"))).map(drop)
     })
 }
 

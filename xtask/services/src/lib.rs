@@ -14,6 +14,7 @@ pub mod postgres;
 pub mod redis;
 pub mod s3;
 pub mod spark;
+pub mod tools;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -33,6 +34,7 @@ pub enum Service {
     S3,
     Spark,
     DuckDb,
+    Tools,
 }
 
 fn project() -> &'static Path {
@@ -49,7 +51,7 @@ pub fn output_of(command: &mut Command) -> Result<String> {
 }
 
 impl Service {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Kafka,
         Self::Flink,
         Self::Redis,
@@ -58,10 +60,11 @@ impl Service {
         Self::S3,
         Self::Spark,
         Self::DuckDb,
+        Self::Tools,
     ];
 
     pub fn name(self) -> &'static str {
-        ["kafka", "flink", "redis", "postgres", "cassandra", "s3", "spark", "duckdb"][self as usize]
+        ["kafka", "flink", "redis", "postgres", "cassandra", "s3", "spark", "duckdb", "tools"][self as usize]
     }
 
     pub fn address(self) -> &'static str {
@@ -73,6 +76,7 @@ impl Service {
             cassandra::ADDRESS,
             s3::URL,
             spark::URL,
+            "hand",
             "hand",
         ][self as usize]
     }
@@ -95,6 +99,7 @@ impl Service {
             s3::nodes,
             spark::nodes,
             Vec::new,
+            Vec::new,
         ][self as usize]()
     }
 
@@ -108,6 +113,7 @@ impl Service {
             Self::S3 => s3::install(),
             Self::Spark => spark::install(),
             Self::DuckDb => duckdb::install(),
+            Self::Tools => tools::install(),
         }
     }
 

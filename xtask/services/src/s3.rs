@@ -22,10 +22,7 @@ pub const VARIABLES: [(&str, &str); 5] = [
 
 pub(crate) fn install() -> Result<()> {
     install::debian("curl", "curl")?;
-    install::once(S3, "seaweedfs", |folder| {
-        let line = ["create", "-y", "-q", "-c", "conda-forge", "seaweedfs", "-p"];
-        output_of(Command::new("micromamba").args(line).arg(folder.join("conda"))).map(drop)
-    })
+    install::conda_into(&S3.programs(), "seaweedfs")
 }
 
 pub(crate) fn nodes() -> Vec<Node> {

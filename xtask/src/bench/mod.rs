@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 
 use self::plot::Panel;
 
-const PARTS: [&str; 17] = [
+const PARTS: [&str; 18] = [
     "files",
     "scale",
     "cpu",
@@ -20,6 +20,7 @@ const PARTS: [&str; 17] = [
     "serve",
     "day",
     "mixed",
+    "subscribers",
     "tenfold",
     "posts",
     "bursts",
@@ -49,6 +50,7 @@ pub fn run(parts: &[&str]) -> Result<()> {
             "serve" => serve::against_peers()?,
             "day" => serve::day()?,
             "mixed" => serve::reads_under_writes()?,
+            "subscribers" => serve::subscribers()?,
             "posts" => serve::posts()?,
             "bursts" => serve::bursts()?,
             "campaigns" => serve::campaigns()?,

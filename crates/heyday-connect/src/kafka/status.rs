@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use anyhow::Result;
-use heyday_store::wall_clock;
+use heyday_store::{BotShare, wall_clock};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -59,6 +59,8 @@ pub(super) struct Status {
     records: Counter,
     dead_letters: Counter,
     pub archive_failures: Counter,
+    /// A worker's. A server's store has its own.
+    pub bots: Mutex<BotShare>,
     freshness: Histogram,
 }
 
@@ -152,6 +154,7 @@ impl Metrics {
         let labels = [("stream", stream.to_owned())];
         let status = Arc::new(Status {
             state: Mutex::default(),
+            bots: Mutex::default(),
             records: self.records.get_or_create_owned(&labels),
             archive_failures: self.archive_failures.get_or_create_owned(&labels),
             dead_letters: self.dead_letters.get_or_create_owned(&labels),
@@ -159,6 +162,17 @@ impl Metrics {
         });
         self.statuses.lock().push((labels, status.clone()));
         status
+    }
+
+    pub fn register_bots(&self, registry: &mut Registry) {
+        for (at, (name, help)) in BotShare::METRICS.into_iter().enumerate() {
+            let events = Family::<Labels<1>, Counter>::default();
+            for (labels, status) in self.statuses.lock().iter() {
+                let BotShare { scored, bots } = *status.bots.lock();
+                events.get_or_create(labels).inc_by([scored, bots][at]);
+            }
+            registry.register(name, help, events);
+        }
     }
 
     pub fn register(&self, registry: &mut Registry) {

@@ -212,6 +212,7 @@ impl Worker {
                     .records
                     .iter_mut()
                     .for_each(|record| judge(record, &self.policy, &mut cap, bans.is_banned()));
+                batch.records.iter().for_each(|record| self.status.bots.lock().add(record, &self.policy));
                 self.commit(batch, share, lanes.as_ref(), &outlet)?;
             } else {
                 ensure!(batch.len == 0, "the group has given its partitions to others");

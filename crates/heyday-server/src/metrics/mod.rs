@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use heyday_engine::live::Verdict;
-use heyday_store::{ListName, Written, wall_clock};
+use heyday_store::{BotShare, ListName, Written, wall_clock};
 use heyday_trend::{Omission, Signal};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -128,7 +128,7 @@ impl Metrics {
         registry.register("request_seconds", "The time to the head of a reply", self.request_seconds.clone());
         registry.register(
             "answer_age_seconds",
-            "The age of lists and items when served",
+            "How far lists and items were behind the events when served",
             self.answer_age_seconds.clone(),
         );
         registry.register("connections", "Open connections", self.connections.clone());
@@ -204,8 +204,17 @@ fn register_disk(local: &Local, registry: &mut Registry) {
     }
     registry.register("disk_bytes", "The size of the data folder's files", used);
     registry.register("disk_limit_bytes", "What --log-size and --history-size allow", limits);
-    if let Ok(bytes) = fs4::available_space(&local.counting.data) {
-        registry.register("disk_free_bytes", "Room on the data folder's disk", ConstGauge::new(bytes as f64));
+    if let Ok(disk) = fs4::statvfs(&local.counting.data) {
+        registry.register(
+            "disk_free_bytes",
+            "Room on the data folder's disk",
+            ConstGauge::new(disk.available_space() as f64),
+        );
+        registry.register(
+            "disk_size_bytes",
+            "The size of that disk",
+            ConstGauge::new(disk.total_space() as f64),
+        );
     }
 }
 
@@ -246,6 +255,14 @@ fn register_rules(store: &Store, registry: &mut Registry) {
     let (held_back, counts) = (store.pipeline.stats().held_back, &store.pipeline.counts);
     let [items, holds] = [(); 2].map(|()| Family::<Labels<2>, Counter>::default());
     let totals = store.answers.maker.queue.totals();
+    let [scored, bots] = [(); 2].map(|()| Family::<Labels<1>, Counter>::default());
+    for (stream, share) in &held_back.bots {
+        scored.get_or_create(&[("stream", stream.clone())]).inc_by(share.scored);
+        bots.get_or_create(&[("stream", stream.clone())]).inc_by(share.bots);
+    }
+    let [(scored_name, scored_help), (bots_name, bots_help)] = BotShare::METRICS;
+    registry.register(scored_name, scored_help, scored);
+    registry.register(bots_name, bots_help, bots);
     for (stream, _) in counts.streams() {
         for (rule, verdict) in [("bot", Verdict::Bot), ("ban", Verdict::Banned), ("cap", Verdict::Capped)] {
             let total = held_back.items.get(&stream).map_or(0, |items| items[verdict as usize]);

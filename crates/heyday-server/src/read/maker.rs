@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use heyday_engine::List;
-use heyday_store::{Ask, Clock, Counts, Frame, Halt, History, Looked, Pipeline, Reader, wall_clock};
+use heyday_store::{
+    Ask, Clock, Counts, Frame, Halt, History, Looked, Pipeline, PlaceCounts, Reader, wall_clock,
+};
 use heyday_trend::{Board, Formula, Outlook, join_by_meaning};
 
 use super::page::Page;
@@ -30,6 +32,7 @@ pub(crate) enum Content {
     Item(Frame, Looked),
     Board(Frame, Board),
     Leaders(List),
+    Places(PlaceCounts),
     Outlook(Frame, Outlook),
 }
 
@@ -45,6 +48,8 @@ pub(crate) struct Answer {
     pub content: Content,
     pub started: Instant,
     pub lifetime: Duration,
+    /// How far its counts were behind the events by then.
+    pub behind: Duration,
 }
 
 impl Answer {
@@ -55,6 +60,7 @@ impl Answer {
             Content::Item(_, looked) => 2 * looked.figures.key.len(),
             Content::Board(_, board) => board.memory_bytes(),
             Content::Leaders(list) => list.items.iter().map(|item| 96 + item.key.len()).sum(),
+            Content::Places(places) => places.iter().map(|(scope, _)| 64 + scope.len()).sum(),
             Content::Outlook(_, outlook) => outlook.memory_bytes(),
         }
     }
@@ -166,6 +172,12 @@ impl Maker {
                 let (frame, looked) = self.reader.item(history, ask, item.as_bytes(), now)?;
                 Content::Item(dated(frame), looked)
             }
+            Subject::Places(item) => Content::Places(self.reader.places(
+                history.ok_or(Halt::NeedsHistory)?,
+                ask,
+                item.as_bytes(),
+                now,
+            )?),
             &Subject::Board(formula) => {
                 let earlier = last.and_then(Answer::board).map(|(_, board)| board);
                 let (frame, board) = self.board(history.ok_or(Halt::NeedsHistory)?, ask, formula, earlier)?;
@@ -181,13 +193,16 @@ impl Maker {
                 Content::Page(Page::new(&HistoryReply::new(term, name, &series)))
             }
         };
-        let may_age =
-            matches!(question.subject, Subject::Board(_) | Subject::Outlook | Subject::Series { .. });
+        let may_age = matches!(
+            question.subject,
+            Subject::Board(_) | Subject::Outlook | Subject::Places(_) | Subject::Series { .. }
+        );
         let lifetime = if may_age {
             (started.elapsed() * LIFETIME_PER_COST).clamp(LIFETIME, LONGEST_LIFETIME)
         } else {
             LIFETIME
         };
-        Ok(Answer { content, started, lifetime })
+        let behind = if question.at.is_none() && fresh_at > 0 { (now - fresh_at).max(0) } else { 0 };
+        Ok(Answer { content, started, lifetime, behind: Duration::from_micros(behind as u64) })
     }
 }

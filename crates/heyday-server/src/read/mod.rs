@@ -22,7 +22,7 @@ pub use self::answers::yield_to_others;
 pub(crate) use self::answers::{Answers, ByBytes};
 use self::item::ItemReply;
 pub(crate) use self::maker::{Answer, Content, Maker};
-pub(crate) use self::page::Page;
+pub(crate) use self::page::{Page, etag_of, has_etag};
 use self::question::{Cut, ListParameters, WindowParameters};
 pub(crate) use self::question::{HOUR_MICROS, Question, Subject, formula, micros, scope_in, scope_of};
 use self::replies::ListReply;
@@ -42,7 +42,7 @@ pub(crate) async fn answer(app: &App, question: &mut Question) -> Result<Arc<Ans
         Role::Serve(_) => app.store()?.answers.get(question).await?,
         Role::Api(remote) => remote.answer(app, question).await?,
     };
-    app.metrics.observe_age(answer.started.elapsed());
+    app.metrics.observe_age(answer.behind + answer.started.elapsed());
     Ok(answer)
 }
 

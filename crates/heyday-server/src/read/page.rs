@@ -17,26 +17,29 @@ pub(crate) struct Page {
     pub etag: HeaderValue,
 }
 
+pub(crate) fn etag_of(bytes: &[u8]) -> HeaderValue {
+    format!("W/\"{:016x}\"", xxh3_64(bytes)).parse().expect("it is ASCII")
+}
+
+pub(crate) fn has_etag(request: &HeaderMap, etag: &HeaderValue) -> bool {
+    let tags = request
+        .get_all(IF_NONE_MATCH)
+        .into_iter()
+        .flat_map(|tags| tags.as_bytes().split(|&byte| byte == b','));
+    tags.map(<[u8]>::trim_ascii).any(|tag| tag == b"*" || tag.ends_with(&etag.as_bytes()[2..]))
+}
+
 impl Page {
     pub fn new(reply: &impl Serialize) -> Self {
         let mut json = to_json(reply);
         json.shrink_to_fit();
         let after_as_of =
             json.iter().position(|&byte| byte == b',').filter(|_| json.starts_with(b"{\"as_of\""));
-        let etag = format!("W/\"{:016x}\"", xxh3_64(&json[after_as_of.unwrap_or(0)..]))
-            .parse()
-            .expect("it is ASCII");
-        Self { json: json.into(), etag }
+        Self { etag: etag_of(&json[after_as_of.unwrap_or(0)..]), json: json.into() }
     }
 
     pub fn respond(self, config: &Config, request: &HeaderMap) -> Response {
-        let tags = request
-            .get_all(IF_NONE_MATCH)
-            .into_iter()
-            .flat_map(|tags| tags.as_bytes().split(|&byte| byte == b','));
-        let is_known =
-            tags.map(<[u8]>::trim_ascii).any(|tag| tag == b"*" || tag.ends_with(&self.etag.as_bytes()[2..]));
-        let mut response = match is_known {
+        let mut response = match has_etag(request, &self.etag) {
             true => StatusCode::NOT_MODIFIED.into_response(),
             false => Response::new(Body::from(self.json)),
         };

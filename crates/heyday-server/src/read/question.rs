@@ -83,6 +83,7 @@ pub(crate) enum Subject {
     },
     Outlook,
     Item(String),
+    Places(String),
     /// Lists of any length are cut from one board.
     Board(Formula),
     Series {

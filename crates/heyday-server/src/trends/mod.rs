@@ -204,6 +204,7 @@ pub(crate) fn places(config: &Config) -> impl Serialize {
         ("term" = String, Path, description = "Percent-encoded, in any spelling"),
         PlaceParameters,
         ("hours" = Option<u32>, Query, description = "By default 24.", minimum = 1, maximum = 2160),
+        ("at" = Option<String>, Query, description = "A past time, for the points to end with."),
         ("resolution" = Option<String>, Query, description = "Whole minutes; by default `5m` for up to 24 hours, and then `1h`."),
     ),
     responses(
@@ -213,7 +214,8 @@ pub(crate) fn places(config: &Config) -> impl Serialize {
     ),
 )]
 pub(crate) async fn history(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let (parameters, minute) = (parameters(&head.uri, &["hours", "resolution"])?, Grain::Minute.micros());
+    let (parameters, minute) =
+        (parameters(&head.uri, &["hours", "resolution", "at"])?, Grain::Minute.micros());
     let hours = parameters.read("hours", "from 1 to 2,160", |text| {
         text.parse().ok().filter(|hours| (1..=MAX_HOURS).contains(hours))
     })?;

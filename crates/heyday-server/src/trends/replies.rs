@@ -175,7 +175,9 @@ struct DataPoint {
     /// The true count is always from `lower` to `upper`.
     lower: u64,
     upper: u64,
-    /// The volume over the usual volume of such a step at this hour of the week, or over 1 if that is more.
+    /// The usual volume of such a step at this hour of the week.
+    baseline: f64,
+    /// The volume over that, or over 1 if that is more.
     velocity: f64,
 }
 
@@ -186,6 +188,7 @@ impl<'a> HistoryReply<'a> {
             volume: bounds.lower,
             lower: bounds.lower,
             upper: bounds.upper,
+            baseline: rounded(baseline),
             velocity: rounded(bounds.lower as f64 / baseline.max(1.0)),
         };
         Self {
@@ -199,11 +202,12 @@ impl<'a> HistoryReply<'a> {
     }
 
     pub fn of_snapshots(term: &'a str, key: &'a str, points: &[(i64, Listed)]) -> Self {
-        let point = |&(end, Listed { lower, upper, velocity, .. }): &(i64, Listed)| DataPoint {
+        let point = |&(end, Listed { lower, upper, baseline, velocity, .. }): &(i64, Listed)| DataPoint {
             ts: timestamp(Some(end)),
             volume: lower,
             lower,
             upper,
+            baseline: rounded(baseline),
             velocity: rounded(velocity),
         };
         let name = points.last().and_then(|(_, listed)| listed.name.clone());

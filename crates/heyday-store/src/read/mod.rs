@@ -3,6 +3,7 @@
 mod board;
 mod courses;
 mod past;
+mod places;
 mod series;
 mod snapshot;
 mod sums;
@@ -16,6 +17,7 @@ use heyday_trend::Candidate;
 use quick_cache::OptionsBuilder;
 use quick_cache::sync::Cache;
 
+pub use self::places::PlaceCounts;
 pub use self::series::{Point, Series};
 use self::snapshot::Snapshot;
 pub use self::snapshot::{Ask, Frame};

@@ -7,7 +7,7 @@ use clap::{Args, ValueHint};
 
 use crate::serve::micros;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ClusterFlags {
     /// Some of Kafka's brokers, as HOST:PORT with commas between them
     #[arg(
@@ -24,7 +24,7 @@ pub struct ClusterFlags {
     pub kafka_settings: Option<PathBuf>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct KafkaFlags {
     #[command(flatten)]
     pub cluster: ClusterFlags,
@@ -76,7 +76,7 @@ pub struct KafkaFlags {
     pub kafka_skip_gaps: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct StoreFlags {
     /// Redis, or some nodes of a cluster with commas between them, for the current lists
     #[arg(

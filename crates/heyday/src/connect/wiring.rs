@@ -93,10 +93,6 @@ fn sources(flags: &KafkaFlags, clock: Clock, streams: &Streams) -> Result<Vec<So
     Ok(sources)
 }
 
-fn exposed(metrics: Metrics) -> MoreMetrics {
-    Box::new(move |registry| metrics.register(registry))
-}
-
 pub fn feeds(
     flags: &KafkaFlags,
     clock: Clock,
@@ -108,7 +104,7 @@ pub fn feeds(
         .into_iter()
         .map(|source| Arc::new(KafkaFeed::new(source, &metrics)) as Arc<dyn Feed>)
         .collect();
-    Ok((feeds, exposed(metrics)))
+    Ok((feeds, Box::new(move |registry| metrics.register(registry))))
 }
 
 pub fn workers(flags: &WorkerFlags, streams: &Streams) -> Result<(Vec<Job>, MoreMetrics)> {
@@ -129,7 +125,13 @@ pub fn workers(flags: &WorkerFlags, streams: &Streams) -> Result<(Vec<Job>, More
         let worker = Worker::new(source, summaries, policy, chunks, &metrics);
         Ok(Box::new(move |is_over| worker.run(is_over)))
     };
-    Ok((sources.into_iter().map(job).collect::<Result<_>>()?, exposed(metrics)))
+    Ok((
+        sources.into_iter().map(job).collect::<Result<_>>()?,
+        Box::new(move |registry| {
+            metrics.register(registry);
+            metrics.register_bots(registry);
+        }),
+    ))
 }
 
 pub fn stores(flags: &StoreFlags) -> Result<Stores> {

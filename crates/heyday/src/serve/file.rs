@@ -116,7 +116,7 @@ impl ConfigFile {
         parse().with_context(|| path.display().to_string())
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         // The library's own message quotes the line, which may hold a token.
         let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
             let line = text[..error.span().map_or(0, |span| span.start)].split('\n').count();

@@ -242,6 +242,10 @@ pub struct StorageFlags {
 
 #[derive(Args)]
 pub struct ServeFlags {
+    /// Show generated traffic, in a temporary folder; no data, archive, broker, store or alert that is configured is touched
+    #[arg(long, env = "HEYDAY_DEMO", value_parser = BoolishValueParser::new())]
+    pub demo: bool,
+
     #[command(flatten)]
     pub process: ProcessFlags,
 
@@ -251,7 +255,7 @@ pub struct ServeFlags {
     #[command(flatten)]
     pub http: HttpFlags,
 
-    /// Listen beyond loopback even without a write token
+    /// Listen beyond loopback, or take writes through a proxy, even without a write token
     #[arg(long, env = "HEYDAY_ALLOW_ANONYMOUS_WRITES", value_parser = BoolishValueParser::new(), help_heading = "Access")]
     pub allow_anonymous_writes: bool,
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use heyday_engine::live::Retention;
-use heyday_server::{Config, Counting, JwtKeys, Tokens, Verifier};
+use heyday_server::{Config, Counting, Demo, JwtKeys, Tokens, Verifier};
 use heyday_store::{Clock, Settings};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -32,7 +32,7 @@ use crate::{exact, folder, memory};
 const API_BODY_BYTES: usize = 1_000_000;
 const MIN_DISK_BYTES: u64 = 1_000_000;
 
-pub fn run(flags: ServeFlags, file: &ConfigFile) -> Result<()> {
+pub fn run(flags: ServeFlags, file: &ConfigFile, demo: Option<Demo>) -> Result<()> {
     let streams = Streams::new(&flags.process, Some(&flags.events), file)?;
     let memory = streams.memory_bytes as u64;
     let max_body_bytes = flags.max_body.map_or(16_000_000.min(memory / 16), |size| size.as_u64());
@@ -52,7 +52,9 @@ pub fn run(flags: ServeFlags, file: &ConfigFile) -> Result<()> {
     let embedder = model.clone().map(|model| model as _);
     let mut config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
     let (data, chores, metrics) = (flags.folder.data.clone(), Vec::new(), vec![feed_metrics]);
-    let mut counting = Counting { data, settings, feeds, chores, metrics, embedder, experiments, alerts };
+    let mut counting =
+        Counting { data, settings, feeds, chores, metrics, embedder, experiments, alerts, demo };
+    config.allows_anonymous_writes = flags.allow_anonymous_writes;
     exact::add_keeper(&flags.archive, file, &mut counting)?;
     exact::add_tables(place, &mut config.stores)?;
     begin(&flags.process, config.memory_bytes);
@@ -106,6 +108,7 @@ fn configure(
     Ok(Config {
         listen: flags.listen,
         tokens: tokens(flags)?,
+        allows_anonymous_writes: false,
         verifier: verifier(flags)?,
         cors_origins: cors_origins(flags)?,
         max_connections: flags.max_connections.unwrap_or(memory_bytes / 128_000),

@@ -10,6 +10,7 @@ mod posts;
 mod process;
 mod scaling;
 mod simulation;
+mod subscribers;
 mod topic;
 pub(super) mod traffic;
 
@@ -25,4 +26,5 @@ pub use self::{
     flink::against_flink,
     posts::posts,
     scaling::{freshness, workers},
+    subscribers::subscribers,
 };

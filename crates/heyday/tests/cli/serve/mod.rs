@@ -3,6 +3,8 @@
 mod access;
 mod alerts;
 mod configuration;
+mod dashboard;
+mod demo;
 mod durability;
 #[cfg(feature = "embeddings")]
 mod embeddings;
@@ -13,6 +15,7 @@ mod formats;
 mod insight;
 mod limits;
 mod lists;
+mod manual;
 mod moderation;
 mod operations;
 mod parcels;

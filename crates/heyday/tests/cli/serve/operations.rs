@@ -53,7 +53,7 @@ fn every_route_of_the_description_answers_as_described() {
     let (description, token) =
         (server.get("/openapi.json").json(), people::signed("shared", json!({"sub": 1, "exp": now() + 600})));
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 26);
+    assert_eq!(paths.len(), 27);
     // Its own tests have an archive.
     server.get("/v1/exact?day=2026-03-01").refuses(404, "--archive");
     for (path, methods) in paths.iter().filter(|(path, _)| *path != "/v1/exact") {

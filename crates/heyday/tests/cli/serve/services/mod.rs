@@ -5,10 +5,12 @@ mod flink_kafka;
 mod kafka;
 mod kafka_archive;
 mod kafka_avro;
+mod kafka_metrics;
 mod kafka_redis;
 mod kafka_workers;
 mod redis_postgres_cassandra;
 mod s3;
+mod tools;
 mod topic;
 
 use std::collections::BTreeMap;

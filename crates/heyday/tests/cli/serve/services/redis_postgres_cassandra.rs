@@ -8,13 +8,13 @@ use super::super::people::{interests, signed};
 use super::super::trends::only_hashtags;
 use super::*;
 
-fn database() -> String {
+pub fn database() -> String {
     let name = new_name();
     postgres::ask("postgres", &format!("CREATE DATABASE {name}")).unwrap();
     name
 }
 
-fn in_postgres(database: &str) -> String {
+pub fn in_postgres(database: &str) -> String {
     format!("--postgres {}/{database}", postgres::URL)
 }
 

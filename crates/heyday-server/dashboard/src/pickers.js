@@ -1,0 +1,64 @@
+// The form with the stream, the window, the place, the time and the search.
+
+import { get } from "./api.js";
+import { element, fill, find } from "./dom.js";
+import { go, picked, urlWith } from "./url.js";
+
+const WINDOWS = { "1m": "Minute", "5m": "5 minutes", "15m": "15 minutes", "1h": "Hour", "6h": "6 hours", "1d": "Day", "7d": "Week" };
+
+const form = /** @type {HTMLFormElement} */ (find("#pickers"));
+const field = (/** @type {string} */ name) => /** @type {HTMLInputElement} */ (form.elements.namedItem(name));
+
+/**
+ * What the URL has is always among them.
+ * @param {"stream" | "window" | "scope"} name
+ * @param {[string, string][]} choices
+ */
+function offer(name, choices) {
+  const value = picked()[name];
+  const all = choices.some(([known]) => known === value) ? choices : [...choices, [value, value]];
+  fill(field(name), ...all.map(([value, text]) => element("option", { value }, text)));
+  field(name).value = value;
+}
+
+/** @param {Overview} overview */
+export function offerStreams({ streams }) {
+  offer("stream", streams.map(({ name }) => [name, name]));
+}
+
+/** @param {AbortSignal} signal */
+export async function offerScopes(signal) {
+  /** @type {Scope[]} */
+  const scopes = await get("dashboard/scopes", { stream: picked().stream }, signal).catch(() => []);
+  scopes.sort((a, b) => Number(b.scope.startsWith("region=")) - Number(a.scope.startsWith("region=")) || a.name.localeCompare(b.name));
+  const choices = scopes.map(({ scope, name }) => /** @type {[string, string]} */ ([scope, name]));
+  if (!signal.aborted) offer("scope", [["", "Everywhere"], ...choices]);
+}
+
+/** @param {string[]} names Those that the view goes by. */
+export function showPickers(names) {
+  const at = new Date(picked().at);
+  const local = new Date(at.getTime() - at.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16) ?? "";
+  if (field("at").value !== local) field("at").value = local;
+  field("now").hidden = !picked().at;
+  offer("window", Object.entries(WINDOWS));
+  form.hidden = !names.length;
+  for (const part of /** @type {HTMLCollectionOf<HTMLElement>} */ (form.children)) {
+    part.hidden = !names.some((name) => part.contains(field(name)));
+  }
+}
+
+field("stream").addEventListener("change", () => go(urlWith({ stream: field("stream").value, scope: "", item: "" })));
+field("window").addEventListener("change", () => go(urlWith({ window: field("window").value })));
+field("scope").addEventListener("change", () => go(urlWith({ scope: field("scope").value })));
+field("now").addEventListener("click", () => go(urlWith({ at: "" })));
+field("at").addEventListener("change", () => {
+  const at = new Date(field("at").value);
+  // A year that is still being typed is no time yet.
+  if (at.getFullYear() >= 1970) go(urlWith({ at: at.toISOString().replace(".000", "") }));
+  else if (!field("at").value && !field("at").validity.badInput) go(urlWith({ at: "" }));
+});
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  go(urlWith({ view: "", item: field("find").value.trim() }));
+});

@@ -1,0 +1,111 @@
+// What the dashboard reads of the server's replies.
+
+interface Bounds {
+  lower: number;
+  upper: number;
+}
+
+interface LifeCycle {
+  phase: string;
+  started_at: string;
+  peak_at: string;
+  time_to_peak_s: number | null;
+  time_to_peak_range_s: [number, number] | null;
+}
+
+interface Named {
+  item_id: string;
+  name?: string;
+}
+
+interface Listed extends Bounds, Named {
+  rank: number;
+  proven?: boolean;
+  baseline?: number;
+  velocity?: number;
+  label?: string;
+  story?: Bounds & { related: string[] };
+  life_cycle?: LifeCycle;
+}
+
+interface List {
+  as_of: string | null;
+  age_s?: number;
+  window_start: string | null;
+  window_end: string | null;
+  reconciled_until?: string;
+  total: number;
+  others_at_most?: number;
+  proven?: number;
+  exact?: boolean;
+  learning?: boolean;
+  note?: string;
+  items: Listed[];
+}
+
+interface Item extends Listed {
+  total: number;
+  trending: boolean;
+  reason: string;
+  held?: string;
+}
+
+interface Series {
+  data_points: (Bounds & { ts: string; baseline?: number })[];
+  episodes: { started_at: string; ended_at: string | null }[] | null;
+}
+
+interface Origin {
+  posts: { id: string | null; ts: string; user_id?: string }[];
+  accounts?: string[];
+  first_place: { name: string; rose_at: string } | null;
+  evidence: string;
+}
+
+interface Held {
+  term: string;
+  name?: string;
+  signal: string;
+  reason: string;
+  count: number;
+  sample_ids: string[];
+  held_since: string;
+}
+
+interface Rules {
+  blocked: string[];
+  approved: string[];
+  aliases: Record<string, string>;
+  banned: string[];
+}
+
+interface Warnings {
+  learning: boolean;
+  warnings: (Named & { probability: number; count: number; latest_count: number })[];
+}
+
+interface Experiment {
+  name: string;
+  winner: string | null;
+  reason: string;
+  variants: { name: string; score: string; users: number; ctr: number | null; ctr_interval: [number, number] | null }[];
+}
+
+interface Shadow {
+  scores: { score: string; overlap: number; items: (Named & { rank: number; live_rank: number | null })[] }[];
+}
+
+interface Scope {
+  scope: string;
+  name: string;
+}
+
+interface Overview {
+  now: string;
+  is_generated: boolean;
+  is_admin: boolean;
+  has_tokens: boolean;
+  has_counts: boolean;
+  is_event_clock: boolean;
+  streams: { name: string; written_at: string | null }[];
+}

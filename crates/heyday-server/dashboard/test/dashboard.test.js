@@ -1,0 +1,186 @@
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+
+import axe from "axe-core";
+
+import { Server, launch, open, posts } from "./harness.js";
+
+const browser = await launch();
+after(() => browser.close());
+
+const list = (page, name) => page.getByRole("region", { name });
+const row = (page, name, item) => list(page, name).getByRole("listitem").filter({ has: page.getByRole("link", { name: item, exact: true }) });
+const state = (page, name) => page.locator(`#status[data-state=${name}]`).waitFor();
+
+async function begin(test, ...flags) {
+  const server = await new Server(...flags).start();
+  return [server, await open(test, browser, server)];
+}
+
+test("an empty server shows a command that works, and lists then follow the events", async (test) => {
+  const [server, page] = await begin(test);
+  await page.goto(server.url);
+  const [, url, body] = (await page.locator("pre").first().textContent()).match(/^curl '(.*)' -d '(.*)'$/);
+  await fetch(url, { method: "POST", body });
+  await row(page, "Popular", "sencha").getByText("✓ proven").waitFor();
+
+  await server.call("/v1/events", [{ item_id: "sencha", weight: 99, ts: Date.now() - 1_200_000 }]);
+  await page.reload();
+  await row(page, "Popular", "sencha").locator(".spark path[d]").first().waitFor({ state: "attached" });
+  await page.getByRole("link", { name: "sencha" }).first().focus();
+  await server.call("/v1/events", [{ item_id: "assam", weight: 1_500 }]);
+  await row(page, "Popular", "assam").getByText("new").waitFor();
+  await row(page, "Popular", "sencha").getByText("▼1").waitFor();
+  assert.deepEqual(await list(page, "Popular").locator(".count").allTextContents(), ["1,500", "100"]);
+  assert.equal(await page.evaluate(() => document.activeElement.textContent), "sencha");
+});
+
+test("a lost or silent server is plain to see, and the page comes back by itself", async (test) => {
+  const [server, page] = await begin(test);
+  await server.call("/v1/events", [{ item_id: "tea" }]);
+  await page.goto(server.url);
+  await row(page, "Popular", "tea").waitFor();
+  await server.kill();
+  await page.getByRole("alert").getByText("The connection is lost").waitFor();
+  assert(await row(page, "Popular", "tea").isVisible());
+  await server.start();
+  await server.call("/v1/events", [{ item_id: "coffee" }]);
+  await row(page, "Popular", "coffee").waitFor();
+  await state(page, "live");
+
+  server.process.kill("SIGSTOP");
+  await state(page, "lost");
+  server.process.kill("SIGCONT");
+  await state(page, "live");
+});
+
+test("an old list is called stale, and bounds are drawn as they are", async (test) => {
+  const [server, page] = await begin(test);
+  await server.call("/v1/events", [{ item_id: "tea" }]);
+  const items = [
+    { rank: 1, item_id: "sure", lower: 800, upper: 1_000, proven: true },
+    { rank: 2, item_id: "unsure", lower: 100, upper: 400, proven: false },
+  ];
+  const old = { as_of: new Date(Date.now() - 600_000), total: 5_000, others_at_most: 300, proven: 1, exact: false, items };
+  await page.addInitScript((list) => {
+    const [real, event] = [fetch, new TextEncoder().encode(`data: ${list}\n\n`)];
+    const endless = () => new Response(new ReadableStream({ start: (stream) => stream.enqueue(event) }));
+    window.fetch = async (url, options) => (url.includes("live") && url.includes("by=count") ? endless() : real(url, options));
+  }, JSON.stringify(old));
+  await page.goto(server.url);
+  await page.getByText("These lists are stale: they are 10 min old.").waitFor();
+  const unsure = row(page, "Popular", "unsure");
+  assert.match(await unsure.textContent(), /100–400not proven/);
+  assert.deepEqual(await unsure.locator(".bar i").evaluateAll((parts) => parts.map(({ style }) => style.width)), ["40%", "10%", "30%"]);
+});
+
+test("what is picked by keyboard is in the URL, and the URL brings it back", async (test) => {
+  const [server, page] = await begin(test);
+  const then = new Date(Math.floor(Date.now() / 60_000 - 180) * 60_000);
+  const events = [{ item_id: "a/b?c" }, { item_id: "local", region: "JP" }, { item_id: "earlier", region: "JP", ts: then - 60_000 }];
+  await server.call("/v1/events?stream=shop", events);
+  await page.goto(server.url);
+  await page.getByLabel("Place").getByRole("option", { name: "Japan" }).waitFor({ state: "attached" });
+  await page.getByLabel("Place").press("ArrowDown");
+  await list(page, "Popular").getByText("1 in all").waitFor();
+  await page.getByLabel("Window").press("ArrowUp");
+  await page.getByLabel("As of").fill(new Date(+then + 9 * 3_600_000).toJSON().slice(0, 16));
+  await state(page, "past");
+  const picked = { stream: "shop", window: "15m", scope: "region=JP", at: then.toJSON().replace(".000", "") };
+  assert.deepEqual(Object.fromEntries(new URL(page.url()).searchParams), picked);
+  await page.reload();
+  await row(page, "Popular", "earlier").waitFor();
+  await page.goBack();
+  await row(page, "Popular", "local").waitFor();
+
+  await page.goto(server.url);
+  await page.getByLabel("Find any item").fill("a/b?c");
+  await page.keyboard.press("Enter");
+  await page.getByRole("heading", { name: "a/b?c" }).waitFor();
+  await page.getByText("100%").or(page.getByText("50%")).waitFor();
+  await page.goto(`${server.url}/?window=9y`);
+  await list(page, "Popular").getByText("must be from 5s to 7d").waitFor();
+});
+
+test("markup in a term, an id or a URL stays text", async (test) => {
+  const [server, page] = await begin(test);
+  const markup = '<img src=x onerror="document.title=1"><script>document.title=1</script>';
+  const events = [markup, "javascript:alert(1)", "a\u202eb", "שלום!", "__proto__", "x".repeat(1_000)];
+  const repeated = events.flatMap((item_id) => Array.from({ length: 30 }, (_, at) => ({ item_id, category: markup, user_id: `${markup}${at}` })));
+  await server.call("/v1/events", repeated);
+  await page.setViewportSize({ width: 360, height: 700 });
+  await page.goto(server.url);
+  await row(page, "Popular", "a\\u202eb").waitFor();
+  await page.getByRole("option", { name: `category: ${markup}` }).waitFor({ state: "attached" });
+  assert(await row(page, "Popular", "שלום!").locator("bdi").evaluate((term) => term.matches(":dir(rtl)")));
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
+  await row(page, "Popular", markup).getByRole("link").click();
+  await page.getByRole("heading", { name: markup }).waitFor();
+  await list(page, "Origin").getByText(`${markup}0`).waitFor();
+  await page.getByRole("button", { name: /^Block/ }).click();
+  await page.getByRole("dialog").getByText(markup).waitFor();
+  assert.equal(await page.locator("body script, body img[src=x], a[href^=javascript]").count(), 0);
+  assert.equal(await page.title(), `${markup} · heyday`);
+
+  await page.goto(`${server.url}/?stream=${encodeURIComponent("x'; rm -r ~ #")}`);
+  assert.doesNotMatch(await page.locator("pre").first().textContent(), /rm -r/);
+});
+
+test("a moderator signs in, and approves, blocks, aliases, bans and lifts", async (test) => {
+  const [server, page] = await begin(test, "--read-token", "reader", "--admin-token", "boss");
+  const pushed = ["#Fine", "#Scam", "#Twin", "#Bots"].flatMap((tag, at) => posts(30, [tag], `${tag} ${`offer${at} buy${at} now${at} here${at} cheap${at}`}`));
+  await server.call("/v1/posts", [...pushed, ...posts(40, ["#Real"])]);
+  const answer = async (button, verb, fields = {}) => {
+    await page.getByRole("button", { name: button, exact: true }).click();
+    for (const [label, text] of Object.entries(fields)) await page.getByRole("dialog").getByLabel(label).fill(text);
+    await page.getByRole("dialog").getByRole("button", { name: verb }).press("Enter");
+  };
+  await page.goto(`${server.url}/?view=review`);
+  await answer("Use a token", "Use a token", { "The read token": "reader" });
+  await page.getByText("This view is for administrators").waitFor();
+  await answer("Use a token", "Use a token", { "The read token": "boss" });
+
+  await answer("Alias #Twin", "Alias", { "That term": "#twin" });
+  await page.getByRole("dialog").getByText("cannot be an alias of itself").waitFor();
+  await page.keyboard.press("Escape");
+  await answer("Alias #Twin", "Alias", { "That term": "#Real" });
+  await answer("Approve #Fine", "Approve");
+  await answer("Block #Scam", "Block", { Reason: "a scam" });
+  await page.getByRole("button", { name: "Ban accounts of #Bots" }).click();
+  await page.getByText("These accounts posted it first").waitFor();
+  await page.getByRole("dialog").getByRole("button", { name: "Ban" }).click();
+  await answer("Lift user #Bots-7", "Lift");
+  await page.getByRole("button", { name: "Lift user #Bots-7" }).waitFor({ state: "detached" });
+  await page.getByText("Nothing is held.").waitFor();
+
+  const { banned, ...rules } = await server.call("/v1/moderation/rules");
+  assert.deepEqual([banned.length, rules], [29, { blocked: ["#scam"], approved: ["#fine"], aliases: { "#twin": "#real" } }]);
+  assert((await server.call("/v1/moderation/audit")).some(({ reason }) => reason === "a scam"));
+  await page.getByRole("link", { name: "Lists" }).click();
+  await row(page, "Rising", "#Fine").waitFor();
+  assert.deepEqual(await list(page, "Popular").getByRole("link").allTextContents(), ["#Real", "#Fine"]);
+});
+
+test("the demo fills every view, each accessible, wide and light or narrow and dark", async (test) => {
+  const [server, page] = await begin(test, "--demo");
+  const views = {
+    "": [".hot .related", ".hot .spark path[d]"],
+    "item=%23CupFinal": ["canvas", "[aria-label=Places] td", "[aria-label=Samples] li", "[aria-label=Origin] li", "[aria-label='Related terms'] li"],
+    "view=review": [".queue li"],
+    "view=warnings": ["td"],
+    "view=experiments": ["td .bar", "ol li"],
+    "view=health": [".bar"],
+  };
+  for (const [width, colorScheme] of [[1_280, "light"], [360, "dark"]]) {
+    await page.setViewportSize({ width, height: 800 });
+    await page.emulateMedia({ colorScheme });
+    for (const [query, parts] of Object.entries(views)) {
+      await page.goto(`${server.url}/?stream=posts&${query}`);
+      for (const part of parts) await page.locator(part).first().waitFor({ state: "attached" });
+      assert(await page.getByText("Generated data.").isVisible());
+      await page.evaluate(axe.source);
+      const faults = (await page.evaluate("axe.run({ preload: false })")).violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
+      assert.deepEqual([query, faults, await page.evaluate(() => document.documentElement.scrollWidth)], [query, [], width]);
+    }
+  }
+});

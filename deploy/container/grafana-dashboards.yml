@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - { name: heyday, type: file, options: { path: /etc/grafana/heyday } }

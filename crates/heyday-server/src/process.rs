@@ -82,12 +82,12 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
         }
         tokio::spawn(moderation::watch(app.clone()));
         tokio::spawn(moderation::follow(app.clone()));
-        let lookout = tokio::spawn(insight::look_out(app.clone()));
         for rule in &local.counting.alerts {
             alerts::count_waiting(rule, &local.notebook, &app.metrics.alerts)?;
             tokio::spawn(alerts::watch(app.clone(), rule.clone()));
         }
         publish::start(&app)?;
+        let lookout = tokio::spawn(insight::look_out(app.clone()));
         let (data, seconds) = (local.counting.data.display().to_string(), started.elapsed().as_secs_f32());
         tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
 

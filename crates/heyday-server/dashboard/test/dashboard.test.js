@@ -97,7 +97,7 @@ test("what is picked by keyboard is in the URL, and the URL brings it back", asy
   await page.getByLabel("Find any item").fill("a/b?c");
   await page.keyboard.press("Enter");
   await page.getByRole("heading", { name: "a/b?c" }).waitFor();
-  await page.getByText("100%").or(page.getByText("50%")).waitFor();
+  await page.getByText("50%").waitFor();
   await page.goto(`${server.url}/?window=9y`);
   await list(page, "Popular").getByText("must be from 5s to 7d").waitFor();
 });
@@ -128,8 +128,8 @@ test("markup in a term, an id or a URL stays text", async (test) => {
 
 test("a moderator signs in, and approves, blocks, aliases, bans and lifts", async (test) => {
   const [server, page] = await begin(test, "--read-token", "reader", "--admin-token", "boss");
-  const pushed = ["#Fine", "#Scam", "#Twin", "#Bots"].flatMap((tag, at) => posts(30, [tag], `${tag} ${`offer${at} buy${at} now${at} here${at} cheap${at}`}`));
-  await server.call("/v1/posts", [...pushed, ...posts(40, ["#Real"])]);
+  const pushed = ["#Fine", "#Scam", "#Twin", "#Bots"].flatMap((tag, at) => posts(30, tag, `offer${at} buy${at} now${at} here${at} cheap${at}`));
+  await server.call("/v1/posts", [...pushed, ...posts(40, "#Real")]);
   const answer = async (button, verb, fields = {}) => {
     await page.getByRole("button", { name: button, exact: true }).click();
     for (const [label, text] of Object.entries(fields)) await page.getByRole("dialog").getByLabel(label).fill(text);
@@ -143,7 +143,7 @@ test("a moderator signs in, and approves, blocks, aliases, bans and lifts", asyn
   await answer("Alias #Twin", "Alias", { "That term": "#twin" });
   await page.getByRole("dialog").getByText("cannot be an alias of itself").waitFor();
   await page.keyboard.press("Escape");
-  await answer("Alias #Twin", "Alias", { "That term": "#Real" });
+  await answer("Alias #Twin", "Alias", { "That term": "#Fine" });
   await answer("Approve #Fine", "Approve");
   await answer("Block #Scam", "Block", { Reason: "a scam" });
   await page.getByRole("button", { name: "Ban accounts of #Bots" }).click();
@@ -154,11 +154,11 @@ test("a moderator signs in, and approves, blocks, aliases, bans and lifts", asyn
   await page.getByText("Nothing is held.").waitFor();
 
   const { banned, ...rules } = await server.call("/v1/moderation/rules");
-  assert.deepEqual([banned.length, rules], [29, { blocked: ["#scam"], approved: ["#fine"], aliases: { "#twin": "#real" } }]);
+  assert.deepEqual([banned.length, rules], [29, { blocked: ["#scam"], approved: ["#fine"], aliases: { "#twin": "#fine" } }]);
   assert((await server.call("/v1/moderation/audit")).some(({ reason }) => reason === "a scam"));
   await page.getByRole("link", { name: "Lists" }).click();
   await row(page, "Rising", "#Fine").waitFor();
-  assert.deepEqual(await list(page, "Popular").getByRole("link").allTextContents(), ["#Real", "#Fine"]);
+  assert.deepEqual(await list(page, "Popular").getByRole("link").allTextContents(), ["#Fine", "#Real"]);
 });
 
 test("the demo fills every view, each accessible, wide and light or narrow and dark", async (test) => {

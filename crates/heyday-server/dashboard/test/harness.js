@@ -73,10 +73,7 @@ export async function open(test, browser, server, options = {}) {
   return page;
 }
 
-/** Posts by as many users, each in words of their own unless there is a `text`. */
-export function posts(length, tags, text) {
-  return Array.from({ length }, (_, at) => {
-    const id = `${tags[0]}-${at}`;
-    return { post_id: id, user_id: `user ${id}`, hashtags: tags, phrases: [], text, region: "JP" };
-  });
+/** Posts by as many users. */
+export function posts(length, tag, text) {
+  return Array.from({ length }, (_, at) => ({ post_id: `${tag}-${at}`, user_id: `user ${tag}-${at}`, hashtags: [tag], phrases: [], text }));
 }

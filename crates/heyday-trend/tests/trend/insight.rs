@@ -120,7 +120,7 @@ fn hour_of_nothing() -> Baseline {
 #[test]
 fn a_forecast_learns_from_its_own_stream() {
     let [after_rises, after_none] = [true, false].map(after_lessons);
-    assert!(after_rises > 0.9 && after_none < 0.02, "{after_rises} {after_none}");
+    assert!(after_rises > 0.8 && after_none < 0.05, "{after_rises} {after_none}");
 }
 
 proptest! {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use base64::prelude::*;
 
-use super::trends::only_hashtags;
+use super::trends::{only_hashtags, steady};
 use super::*;
 
 const SECRET: &str = "sixteen bytes, or more";
@@ -198,12 +198,12 @@ fn a_changed_rule_begins_anew_and_one_that_cannot_hold_says_so() {
 
 #[test]
 fn a_late_part_of_a_story_has_its_own_alert_and_a_blocked_term_none() {
-    let (receiver, mut posts) = (Receiver::start(503), Posts::default());
+    let (receiver, (mut posts, start)) = (Receiver::start(503), steady(3));
     let server =
         Server::configured(&format!("clock = 'event'\n{}", receiver.rule("news", "on = 'trending'")));
-    posts.spread(SATURDAY, 5 * MINUTE, 200, "#Cup #Slur");
-    posts.spread(SATURDAY, 5 * MINUTE, 100, "#Scam");
-    posts.spread(SATURDAY + 25 * MINUTE, MINUTE, 80, "#Fire #Cup #Slur");
+    posts.spread(start - 26 * MINUTE, 5 * MINUTE, 200, "#Cup #Slur");
+    posts.spread(start - 26 * MINUTE, 5 * MINUTE, 100, "#Scam");
+    posts.spread(start - MINUTE, MINUTE, 80, "#Fire #Cup #Slur");
     server.send(&only_hashtags(posts));
     eventually(|| server.metric("alerts_waiting{rule=\"news\"}") == 3.0);
     server.moderate("block", json!({"terms": ["#slur", "#scam"]}));

@@ -1,17 +1,22 @@
-//! A data folder with posts that version 1 wrote. Every later release must open it, so it is never made again.
-//!
-//! It got `#Tea` from ann, bob, cy and dan, four times from eve and once from a bot, then `#chai` and `#junk`. Then
-//! came a block, an alias, dan's ban, the deletion of eve's post 7, ann's profile, plain events for `solo` from ann and for `trio` from three users, and a clean stop. After the next
-//! start came hal's post 12, an approval and a kill.
+//! Data folders that earlier formats wrote. Every later release must open them, so they are never made again.
 
+use super::alerts::Receiver;
 use super::people::signed;
 use super::*;
 
+fn unpacking(name: &str) -> String {
+    format!(
+        "cp -R '{}/tests/cli/serve/{name}' heyday-data && gunzip heyday-data/*.gz",
+        env!("CARGO_MANIFEST_DIR")
+    )
+}
+
+/// It got `#Tea` from ann, bob, cy and dan, four times from eve and once from a bot, then `#chai` and `#junk`. Then
+/// came a block, an alias, dan's ban, the deletion of eve's post 7, ann's profile, plain events for `solo` from ann and for `trio` from three users, and a clean stop. After the next
+/// start came hal's post 12, an approval and a kill.
 #[test]
 fn version_1_keeps_its_posts_rules_caps_and_profiles() {
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/serve/version-1");
-    let unpack = format!("cp -R '{fixture}' heyday-data && gunzip heyday-data/*.gz");
-    let server = Server::start_after(&unpack, "--clock event --jwt-secret fixture");
+    let server = Server::start_after(&unpacking("version-1"), "--clock event --jwt-secret fixture");
     assert_eq!(counts(&server.list("stream=posts&region=US", 9)), [("#tea", 8)]);
     assert_eq!(server.trends("", &["#Tea"])["trends"][0]["sample_tweets"], json!(["12", "3", "2"]));
     assert_eq!(
@@ -27,4 +32,24 @@ fn version_1_keeps_its_posts_rules_caps_and_profiles() {
     let token = signed("fixture", json!({"sub": "ann", "exp": now() + 600}));
     let profile = server.call("GET", "/v1/users/me/interests", &[("authorization", &token)], "").json();
     assert_eq!(profile, json!({"topic_weights": {"#tea": 2.0}, "exclude_topics": ["golf"]}));
+}
+
+/// It got 40 posts of `#Final #Messi` over four minutes, whose alert found no receiver, and ten users' impressions and
+/// three clicks. Then came a clean stop.
+#[test]
+fn the_first_notebook_and_the_second_recall_keep_alerts_clicks_lessons_and_stories() {
+    let receiver = Receiver::start(200);
+    let toml = receiver.rule("news", "on = 'trending'")
+        + "[experiments.calm]\nvariants = { a = 'surprise', b = 'burst' }";
+    let prelude = format!("{}; cat >heyday.toml <<'END'\n{toml}\nEND", unpacking("version-2"));
+    let mut server = Server::start_after(&prelude, "--clock event --config heyday.toml");
+    assert_eq!(receiver.taken(1)[0]["timestamp"], "2026-12-29T01:22:29.353095Z");
+    assert_eq!(server.trends("", &["#Final", "#Messi"])["trends"][0]["story"]["lower"], 40);
+    let variants = server.get("/v1/experiments").json()[0]["variants"].take();
+    assert_eq!(
+        ["users", "clicks"].map(|field| each(&variants, field).iter().flat_map(Value::as_u64).sum::<u64>()),
+        [10, 3]
+    );
+    server.kill();
+    assert!(!rest_of(&mut server.messages).contains("WARN"));
 }

@@ -201,7 +201,7 @@ fn a_late_part_of_a_story_has_its_own_alert_and_a_blocked_term_none() {
     let (receiver, (mut posts, start)) = (Receiver::start(503), steady(3));
     let server =
         Server::configured(&format!("clock = 'event'\n{}", receiver.rule("news", "on = 'trending'")));
-    posts.spread(start - 26 * MINUTE, 5 * MINUTE, 200, "#Cup #Slur");
+    posts.spread(start - 26 * MINUTE, 26 * MINUTE, 1_200, "#Cup #Slur");
     posts.spread(start - 26 * MINUTE, 5 * MINUTE, 100, "#Scam");
     posts.spread(start - MINUTE, MINUTE, 80, "#Fire #Cup #Slur");
     server.send(&only_hashtags(posts));
@@ -227,7 +227,7 @@ fn a_damaged_notebook_is_named_and_a_repair_sets_it_aside() {
     std::fs::write(server.data().join("notebook.sqlite"), [7; 5_000]).unwrap();
     let flags =
         format!("--data {} --config {}/heyday.toml", server.data().display(), server.folder.path().display());
-    assert!(refusal(&flags).contains("heyday repair"));
+    assert!(run(&format!("serve --listen 127.0.0.1:0 {flags}"), "").stderr.contains("heyday repair"));
     assert!(run(&format!("repair {flags} --apply"), "").stdout.contains("no counts, but"));
     server.restart();
     assert!(server.data().join("damaged-notebook.sqlite").exists());

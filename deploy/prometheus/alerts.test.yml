@@ -174,6 +174,7 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'heyday_writable{instance="a"}', values: 1x9 }
       - { series: 'heyday_kafka_lag{instance="a", stream="events", partition="0"}', values: 50001x9 }
       - { series: 'heyday_kafka_lag{instance="a", stream="events", partition="1"}', values: 50001x9 }
     alert_rule_test:
@@ -182,13 +183,49 @@ tests:
         eval_time: 4m
         exp_alerts:
           - exp_labels: { severity: warning, instance: a, stream: events }
-            exp_annotations: { summary: "Over 100,000 records wait in Kafka for one process", runbook: "docs/runbook.md#heydayconsumerlag" }
+            exp_annotations: { summary: "Over 100,000 records wait in Kafka for a server, or for the workers together", runbook: "docs/runbook.md#heydayconsumerlag" }
   - interval: 1m
     input_series:
+      - { series: 'heyday_writable{instance="a"}', values: 1x9 }
       - { series: 'heyday_kafka_lag{instance="a", stream="events", partition="0"}', values: 50000x9 }
       - { series: 'heyday_kafka_lag{instance="a", stream="events", partition="1"}', values: 50000x9 }
     alert_rule_test:
       - { alertname: HeydayConsumerLag, eval_time: 4m }
+
+  - interval: 1m
+    input_series:
+      - { series: 'heyday_kafka_lag{instance="a", stream="events"}', values: 50001x9 }
+      - { series: 'heyday_kafka_lag{instance="b", stream="events"}', values: 50001x9 }
+    alert_rule_test:
+      - { alertname: HeydayConsumerLag, eval_time: 2m }
+      - alertname: HeydayConsumerLag
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: warning, stream: events }
+            exp_annotations: { summary: "Over 100,000 records wait in Kafka for a server, or for the workers together", runbook: "docs/runbook.md#heydayconsumerlag" }
+  - interval: 1m
+    input_series:
+      - { series: 'heyday_kafka_lag{instance="a", stream="events"}', values: 50000x9 }
+      - { series: 'heyday_kafka_lag{instance="b", stream="events"}', values: 50000x9 }
+    alert_rule_test:
+      - { alertname: HeydayConsumerLag, eval_time: 4m }
+
+  - interval: 1m
+    input_series:
+      - { series: 'heyday_kafka_lag{instance="a", stream="events"}', values: 0 0 stale }
+    alert_rule_test:
+      - { alertname: HeydayNoWorkers, eval_time: 1m }
+      - alertname: HeydayNoWorkers
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, stream: events }
+            exp_annotations: { summary: "A stream that had workers has none", runbook: "docs/runbook.md#heydaynoworkers" }
+  - interval: 1m
+    input_series:
+      - { series: 'heyday_kafka_lag{instance="a", stream="events"}', values: 0 0 stale }
+      - { series: 'heyday_kafka_lag{instance="b", stream="events"}', values: 0x9 }
+    alert_rule_test:
+      - { alertname: HeydayNoWorkers, eval_time: 5m }
 
   - interval: 1m
     input_series:

@@ -60,12 +60,24 @@ groups:
           runbook: docs/runbook.md#heydayerrorbudgetslow
 
       - alert: HeydayConsumerLag
-        expr: sum by (instance, stream) (heyday_kafka_lag) > 100000
+        expr: |
+          sum by (instance, stream) (heyday_kafka_lag and on (instance) heyday_writable) > 100000
+          or sum by (stream) (heyday_kafka_lag unless on (instance) heyday_writable) > 100000
         for: 3m
         labels: { severity: warning }
         annotations:
-          summary: Over 100,000 records wait in Kafka for one process
+          summary: Over 100,000 records wait in Kafka for a server, or for the workers together
           runbook: docs/runbook.md#heydayconsumerlag
+
+      - alert: HeydayNoWorkers
+        expr: |
+          count by (stream) (last_over_time(heyday_kafka_lag[6h]) unless on (instance) last_over_time(heyday_writable[6h]))
+          unless count by (stream) (heyday_kafka_lag unless on (instance) heyday_writable)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: A stream that had workers has none
+          runbook: docs/runbook.md#heydaynoworkers
 
       - alert: HeydayBrokenBound
         expr: |

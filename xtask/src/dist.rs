@@ -1,10 +1,12 @@
 //! `cargo xtask dist`: an archive and a Debian package, in `target/dist`.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use serde_json::Value;
 
 use crate::output_of;
 
@@ -17,6 +19,21 @@ const COMPLETIONS: [(&str, &str); 3] = [
 ];
 const LICENCES: [&str; 3] =
     ["LICENSE-MIT", "LICENSE-APACHE", "crates/heyday-server/dashboard/vendor/uPlot.LICENSE"];
+const SHIPPED: [&str; 13] = [
+    "LICENSE-APACHE",
+    "LICENSE-MIT",
+    "README.md",
+    "deploy/flink/pom.xml",
+    "deploy/flink/src",
+    "deploy/flink/vectors.json",
+    "deploy/grafana",
+    "deploy/nginx",
+    "deploy/prometheus",
+    "deploy/spark",
+    "deploy/systemd",
+    "docs",
+    "samples",
+];
 
 fn run(folder: impl AsRef<Path>, line: &[&str]) -> Result<String> {
     output_of(Command::new(line[0]).args(&line[1..]).current_dir(folder))
@@ -45,20 +62,70 @@ fn lay_out(root: &str, binary: &str) -> Result<()> {
         write(&format!("{root}/share/man/man1/heyday-{name}.1"), run(".", &[&heyday, "man", name])?)?;
     }
     let docs = format!("{root}/share/doc/heyday");
-    write(
-        &format!("{docs}/copyright"),
-        LICENCES.map(fs::read_to_string).into_iter().collect::<Result<Vec<_>, _>>()?.join("\n\n"),
+    write(&format!("{docs}/copyright"), copyright()?)?;
+    run(".", &[&["cp", "-R", "--parents"], &SHIPPED[..], &[&docs]].concat()).map(drop)
+}
+
+/// heyday's licences, and then those of every crate that a build can have, each text once.
+fn copyright() -> Result<String> {
+    let used = run(
+        ".",
+        &[
+            "cargo",
+            "tree",
+            "--locked",
+            "-p",
+            "heyday",
+            "--features",
+            "full",
+            "-e",
+            "normal",
+            "--prefix",
+            "none",
+        ],
     )?;
-    let shipped = [
-        "README.md",
-        "docs",
-        "samples",
-        "deploy/grafana",
-        "deploy/nginx",
-        "deploy/prometheus",
-        "deploy/systemd",
-    ];
-    run(".", &[&["cp", "-R", "--parents"], &shipped[..], &[&docs]].concat()).map(drop)
+    let all: Value = serde_json::from_str(&run(
+        ".",
+        &[
+            "cargo",
+            "metadata",
+            "--locked",
+            "--all-features",
+            "--format-version",
+            "1",
+            "--filter-platform",
+            "host-tuple",
+        ],
+    )?)?;
+    let (mut page, mut texts) = (String::new(), BTreeMap::<String, Vec<String>>::new());
+    LICENCES
+        .iter()
+        .try_for_each(|path| fs::read_to_string(path).map(|text| page += &format!("{text}\n\n")))?;
+    for package in all["packages"]
+        .as_array()
+        .context("cargo lists no packages")?
+        .iter()
+        .filter(|package| package["source"].is_string())
+    {
+        let [name, version, licence, manifest] = ["name", "version", "license", "manifest_path"]
+            .map(|field| package[field].as_str().unwrap_or_default());
+        if !used.contains(&format!("\n{name} v{version}")) {
+            continue;
+        }
+        page += &format!("{name} {version}: {licence}\n");
+        // The second level has those of the C libraries within.
+        let names =
+            ["(", "-iname", "licen[cs]e*", "-o", "-iname", "notice*", "-o", "-iname", "copying*", ")"];
+        let line =
+            [&["find", manifest.trim_end_matches("Cargo.toml"), "-maxdepth", "2", "-type", "f"], &names[..]]
+                .concat();
+        for path in run(".", &line)?.lines() {
+            texts.entry(String::from_utf8_lossy(&fs::read(path)?).into()).or_default().push(name.into());
+        }
+    }
+    Ok(texts
+        .iter()
+        .fold(page, |page, (text, names)| page + &format!("\n==== {}\n\n{text}", names.join(", "))))
 }
 
 fn debian_package(tree: &str) -> Result<()> {

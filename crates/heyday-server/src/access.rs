@@ -19,6 +19,8 @@ pub(crate) enum Right {
     Read,
     /// To read, a signed-in user needs no read token.
     ReadOrUser,
+    /// As to read, but not for just anybody through a proxy.
+    Watch,
     Write,
     Admin,
 }
@@ -39,6 +41,11 @@ pub(crate) fn is_token(headers: &HeaderMap, token: &Option<String>) -> bool {
         .is_some_and(|(token, given)| token.as_bytes().ct_eq(given.as_bytes()).into())
 }
 
+/// A proxy on this machine makes a loopback server anybody's.
+fn is_forwarded(headers: &HeaderMap) -> bool {
+    ["forwarded", "x-forwarded-for", "x-real-ip"].iter().any(|&name| headers.contains_key(name))
+}
+
 fn forbidden(why: &str) -> Result<(), Problem> {
     Err(Problem::new(StatusCode::FORBIDDEN, why))
 }
@@ -52,7 +59,10 @@ pub(crate) fn check(config: &Config, right: Right, headers: &HeaderMap) -> Resul
         {
             return Ok(());
         }
-        Right::Read | Right::ReadOrUser => ("read", read),
+        Right::Watch if read.is_none() && is_forwarded(headers) => {
+            return check(config, Right::Admin, headers);
+        }
+        Right::Read | Right::ReadOrUser | Right::Watch => ("read", read),
         Right::Write => ("write", write),
         Right::Admin => ("admin", admin),
     };
@@ -60,17 +70,14 @@ pub(crate) fn check(config: &Config, right: Right, headers: &HeaderMap) -> Resul
         check_page(headers, wanted.is_some())?;
     }
     if wanted.is_none() {
-        // A proxy on this machine makes a loopback server anybody's.
-        let is_forwarded =
-            || ["forwarded", "x-forwarded-for", "x-real-ip"].iter().any(|&name| headers.contains_key(name));
         let is_private =
             || config.listen.ip().to_canonical().is_loopback() && read.is_none() && write.is_none();
         return match right {
-            Right::Admin if !is_private() || is_forwarded() => {
+            Right::Admin if !is_private() || is_forwarded(headers) => {
                 forbidden("administration is off until the server has an --admin-token")
             }
             Right::Write
-                if is_forwarded() && !config.allows_anonymous_writes && !is_token(headers, admin) =>
+                if is_forwarded(headers) && !config.allows_anonymous_writes && !is_token(headers, admin) =>
             {
                 forbidden(
                     "through a proxy, writes are off until the server has a --write-token, or --allow-anonymous-writes",

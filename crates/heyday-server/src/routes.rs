@@ -149,7 +149,7 @@ impl Route {
             }
             Self::Dashboard => ("dashboard", Right::Public, GET),
             Self::Overview | Self::Scopes | Self::Places | Self::Samples => ("dashboard", Right::Read, GET),
-            Self::Metrics => ("metrics", Right::Read, GET),
+            Self::Metrics => ("metrics", Right::Watch, GET),
             Self::Health | Self::Readiness | Self::Description | Self::Unknown => {
                 ("other", Right::Public, GET)
             }
@@ -205,7 +205,7 @@ impl Route {
             Self::Readiness => operations::readyz(app),
             Self::Description => Ok(operations::openapi()),
             Self::Dashboard => dashboard::file(head),
-            Self::Overview => facts::overview(app, head),
+            Self::Overview => facts::overview(app, head).await,
             Self::Scopes => facts::scopes(app, head),
             Self::Places => facts::places(app, head).await,
             Self::Samples => facts::samples(app, head).await,

@@ -266,7 +266,7 @@ pub struct InputFlags {
     #[arg(long, value_name = "FIELD")]
     pub weight: Option<Field>,
 
-    /// Make one list for each value of this field
+    /// The field whose values each get a list of their own
     #[arg(long, value_name = "FIELD")]
     pub scope: Option<Field>,
 

@@ -1,6 +1,7 @@
 // Asking the server: once, again and again, or for a stream of events.
 
 import { fill, problem } from "./dom.js";
+import { sentence } from "./format.js";
 import { query } from "./url.js";
 
 /** @typedef {Parameters<typeof query>[0]} Query */
@@ -17,7 +18,7 @@ export class Refusal extends Error {
    * @param {string} cause
    */
   constructor(status, cause) {
-    super(cause.charAt(0).toUpperCase() + cause.slice(1));
+    super(sentence(cause));
     this.status = status;
   }
 }
@@ -70,7 +71,8 @@ async function request(url, options) {
   });
   if (reply.ok) return reply;
   const cause = await reply.json().then((body) => body.error, () => undefined);
-  throw new Refusal(reply.status, String(cause ?? `the server answered ${reply.status}`));
+  // Without a cause, it is a proxy's answer.
+  throw cause ? new Refusal(reply.status, String(cause)) : new Error(`The server cannot be reached (${reply.status})`);
 }
 
 /**
@@ -133,14 +135,22 @@ export async function repeat(seconds, signal, work, onError) {
 }
 
 /**
- * Keeps `parent` filled with what `make` gives, or with the reason why not.
+ * Keeps `parent` filled with what `make` gives, or with the reason why not. It stays as it is while the server is away.
  * @param {Element} parent
  * @param {number} seconds
  * @param {AbortSignal} signal
  * @param {() => Promise<import("./dom.js").Child[]>} make
  */
 export function keepFilled(parent, seconds, signal, make) {
-  repeat(seconds, signal, async () => fill(parent, ...(await make())), (error) => fill(parent, problem(error)));
+  repeat(seconds, signal, async () => fill(parent, ...(await make())), (error) => showFailure(parent, error));
+}
+
+/**
+ * @param {Element} parent
+ * @param {unknown} error
+ */
+export function showFailure(parent, error) {
+  if (error instanceof Refusal || ["", "Loading…"].includes(parent.textContent ?? "")) fill(parent, problem(error));
 }
 
 /**

@@ -6,8 +6,8 @@
 const ACTIVE = /[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu;
 
 /** @param {string} text */
-export function inert(text) {
-  return text.replace(ACTIVE, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`);
+export function inert(text, signs = ACTIVE) {
+  return text.replace(signs, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
 /** @param {Child[]} children */
@@ -48,7 +48,9 @@ export function fill(parent, ...children) {
   next.append(...nodes(children));
   if (next.isEqualNode(parent)) return;
   const focused = controls(parent).find((control) => control === document.activeElement);
+  const scrolled = [...parent.querySelectorAll(".scrolls")].map(({ scrollLeft }) => scrollLeft);
   parent.replaceChildren(...next.childNodes);
+  parent.querySelectorAll(".scrolls").forEach((part, at) => scrolled[at] && (part.scrollLeft = scrolled[at]));
   if (focused) controls(parent).find((control) => likeness(control) === likeness(focused))?.focus({ preventScroll: true });
 }
 
@@ -62,7 +64,7 @@ function likeness(control) {
  * @param {string} text
  */
 export function term(text) {
-  return element("bdi", {}, text);
+  return element("bdi", {}, /^[\s\p{Cf}]*$/u.test(text) ? inert(text, /[^]/g) : text);
 }
 
 /** @param {Child[]} children */

@@ -60,3 +60,20 @@ export function tick(when, stepSeconds) {
 export function secondsOf(length) {
   return parseFloat(length) * (UNITS[length.slice(-1)] ?? 1) || UNITS.h;
 }
+
+/**
+ * What was counted, which can be more than was asked for.
+ * @param {Frame} frame
+ * @param {string} window
+ */
+export function span({ window_start, window_end, reconciled_until }, window) {
+  if (!window_start || !window_end) return "";
+  const isWider = Date.parse(window_end) - Date.parse(window_start) > 1_500 * secondsOf(window);
+  const recounted = reconciled_until ? ` Recounted without repeats until ${time(reconciled_until)}.` : "";
+  return `From ${time(window_start)} to ${time(window_end)}${isWider ? ", since nothing finer is kept of that time" : ""}.${recounted}`;
+}
+
+/** @param {string} text */
+export function sentence(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}

@@ -1,7 +1,7 @@
 // How the server is doing, from its metrics.
 
-import { getText, repeat } from "./api.js";
-import { aside, bar, card, element, fill, problem } from "./dom.js";
+import { getText, repeat, showFailure } from "./api.js";
+import { aside, bar, card, element, fill } from "./dom.js";
 import { duration, percent, size, time, whole } from "./format.js";
 
 /** @typedef {{ all: (name: string, label?: string) => number[], sum: (name: string, label?: string) => number }} Metrics */
@@ -81,6 +81,6 @@ export function showHealth({ signal }) {
       first.at === at ? undefined : Math.max(0, (1_000 * (metrics.sum(name, label) - first.metrics.sum(name, label))) / (at - first.at));
     tiles.forEach(({ body, make }) => fill(body, ...make(metrics, rate)));
   };
-  repeat(2, signal, look, (error) => tiles.forEach(({ body }) => fill(body, problem(error))));
+  repeat(2, signal, look, (error) => tiles.forEach(({ body }) => showFailure(body, error)));
   return [element("h1", { class: "unseen" }, "Health"), element("div", { class: "grid small" }, ...tiles.map(({ root }) => root))];
 }

@@ -2,9 +2,9 @@
 
 import { follow, get, isLasting, repeat } from "./api.js";
 import { aside, bar, card, element, fill, problem, term } from "./dom.js";
-import { duration, range, secondsOf, short, time, whole } from "./format.js";
-import { drawSparkline, sparkline } from "./spark.js";
-import { forget, reportList, reportLost } from "./status.js";
+import { duration, range, secondsOf, sentence, short, span, whole } from "./format.js";
+import { drawSparkline, isOld, sparkline } from "./spark.js";
+import { forget, reportAge, reportLost } from "./status.js";
 import { itemLink } from "./url.js";
 
 /** @typedef {import("./main.js").Setting} Setting */
@@ -117,15 +117,16 @@ function listCard(by, setting, backSeconds, onList) {
     arrange(ordered, [...rows.values()].map((row) => row.root));
     showChanges();
     fill(note, summary(by, list));
-    fill(message, !rows.size && aside(by === "count" ? "Nothing was counted in this window." : `Nothing is rising${list.note ? `: ${list.note}` : ""}.`));
-    if (!at) reportList(by, list);
+    fill(message, !rows.size && aside(by === "count" ? "Nothing was counted in this window." : `${sentence(list.note ?? "nothing is rising")}.`));
+    if (!at) reportAge(by, list);
     onList(list);
     // Without a history, as behind `heyday api`, ranks are held against the first that were seen.
     if (isFirst) repeat(30, signal, fetchEarlier, () => (lists.earlier ??= list));
   };
   const fail = (/** @type {unknown} */ error) => {
-    if (!isLasting(error) && lists.latest) return reportLost(by);
-    forget(by);
+    if (isLasting(error)) forget(by);
+    else reportLost(by, error);
+    if (!isLasting(error) && lists.latest) return;
     fill(note);
     fill(ordered);
     fill(message, error ? problem(error) : null);
@@ -138,16 +139,13 @@ function listCard(by, setting, backSeconds, onList) {
 
 /** @param {Setting} setting */
 export function showLists(setting) {
-  const [seconds, legend] = [secondsOf(setting.picked.window), aside()];
-  const backSeconds = seconds <= 300 ? 60 : seconds <= 7_200 ? 300 : 3_600;
-  const explain = (/** @type {List} */ { window_start, window_end, reconciled_until }) =>
-    fill(
-      legend,
-      window_start && window_end && `From ${time(window_start)} to ${time(window_end)}. `,
-      reconciled_until && `Recounted without repeats until ${time(reconciled_until)}. `,
-      "A true count ends within its bar's hatched part, if there is one. A proven item surely belongs in the list. ",
-      `Arrows compare with ${duration(backSeconds)} earlier.`,
-    );
-  const cards = [listCard("count", setting, backSeconds, explain), listCard("rising", setting, backSeconds, () => {})];
-  return [element("h1", { class: "unseen" }, "Lists"), element("div", { class: "grid" }, ...cards), legend];
+  const { picked: { window, at }, overview } = setting;
+  const [seconds, covered] = [secondsOf(window), aside()];
+  const backSeconds = seconds > 7_200 || isOld(at) ? 3_600 : seconds > 300 ? 300 : 60;
+  const legend = aside(
+    "A true count ends within its bar's hatched part, if there is one. A proven item surely belongs in the list. ",
+    `Arrows compare with ${duration(backSeconds)} earlier${overview.has_counts ? "" : ", or with when this page was opened"}.`,
+  );
+  const cards = [listCard("count", setting, backSeconds, (list) => fill(covered, span(list, window))), listCard("rising", setting, backSeconds, () => {})];
+  return [element("h1", { class: "unseen" }, "Lists"), covered, element("div", { class: "grid" }, ...cards), legend];
 }

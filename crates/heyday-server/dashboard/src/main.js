@@ -6,11 +6,11 @@ import { aside, button, element, fill, find, inert, problem } from "./dom.js";
 import { showExperiments } from "./experiments.js";
 import { showHealth } from "./health.js";
 import { showLists } from "./lists.js";
-import { offerScopes, offerStreams, showPickers } from "./pickers.js";
+import { offerScopes, offerStreamsAndWindows, showPickers } from "./pickers.js";
 import { showReview } from "./review.js";
 import { forget, reportLost, reportOverview } from "./status.js";
 import { showTrend } from "./trend.js";
-import { go, picked, setUsualStream, urlWith } from "./url.js";
+import { go, picked, proposeStream, urlWith } from "./url.js";
 import { showWarnings } from "./warnings.js";
 import { showWelcome } from "./welcome.js";
 
@@ -24,11 +24,13 @@ const VIEWS = new Map([
   ["review", { title: "Review", show: showReview, pickers: ["stream"], needsAdmin: true }],
   ["warnings", { title: "Warnings", show: showWarnings, pickers: ["stream", "scope"], needsAdmin: true }],
   ["experiments", { title: "Experiments", show: showExperiments, pickers: ALL.slice(0, 4), needsAdmin: true }],
-  ["health", { title: "Health", show: showHealth, pickers: [] }],
+  ["health", { title: "Health", show: showHealth, pickers: [], needsAdmin: true }],
 ]);
 const POLL_SECONDS = 2;
 
 let visit = new AbortController();
+/** @type {Overview | undefined} */
+let known;
 
 function askForToken() {
   const field = input("The read token, or the admin token", { name: "token", type: "password", pattern: "\\s*[!-~]*\\s*" });
@@ -63,9 +65,10 @@ function choose({ streams, has_counts, is_admin }) {
 
 /** @param {Overview} overview */
 function showFrame(overview) {
-  const views = [...VIEWS].filter(([, { needsAdmin }]) => overview.has_counts || !needsAdmin);
-  const links = views.map(([view, { title }]) => {
-    const link = element("a", { href: urlWith({ view, item: "" }) }, title);
+  const views = [...VIEWS].filter(([view]) => overview.has_counts || ["", "health"].includes(view));
+  const links = views.map(([view, { title, pickers }]) => {
+    const unused = ["window", "scope", "at"].filter((name) => !pickers.includes(name)).map((name) => [name, ""]);
+    const link = element("a", { href: urlWith({ view, item: "", ...Object.fromEntries(unused) }) }, title);
     if (view === picked().view) link.ariaCurrent = "page";
     return link;
   });
@@ -73,7 +76,7 @@ function showFrame(overview) {
   fill(find("#token"), token.get() ? "Change token" : "Token");
   find("#token").hidden = !overview.has_tokens;
   find("#generated").hidden = !overview.is_generated;
-  offerStreams(overview);
+  offerStreamsAndWindows(overview);
 }
 
 /**
@@ -106,16 +109,19 @@ function start() {
     showView(view, overview, showing.signal);
   };
   const look = async () => {
-    /** @type {Overview} */
-    const overview = await get("dashboard/overview", {}, signal);
+    const overview = /** @type {Overview} */ (known = await get("dashboard/overview", {}, signal));
     const written = overview.streams.filter(({ written_at }) => written_at).map(({ name }) => name);
-    setUsualStream(["posts", "events"].find((name) => written.includes(name)) ?? written[0] ?? "events");
+    proposeStream(["posts", "events"].find((name) => written.includes(name)) ?? written[0]);
     showFrame(overview);
     reportOverview(overview, picked());
     turnTo(choose(overview), overview);
   };
   repeat(POLL_SECONDS, signal, look, (error) => {
-    if (!isLasting(error)) return reportLost("server");
+    if (!isLasting(error)) {
+      if (known) showFrame(known);
+      if (known) turnTo(choose(known), known);
+      return reportLost("server", error);
+    }
     forget("server");
     const needsToken = error instanceof Refusal && [401, 403].includes(error.status);
     const view = needsToken
@@ -130,6 +136,7 @@ document.addEventListener("click", (event) => {
   if (url?.startsWith("?") && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
     event.preventDefault();
     go(url);
+    scrollTo(0, 0);
   }
 });
 find("#token").addEventListener("click", askForToken);

@@ -2,7 +2,7 @@
 
 import { get, inPath, post } from "./api.js";
 import { ask, input } from "./dialog.js";
-import { aside, button, element, term } from "./dom.js";
+import { aside, button, element, fill, term } from "./dom.js";
 
 /**
  * @param {string} stream
@@ -14,52 +14,64 @@ export async function order(stream, action, body) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-/**
- * @param {string} stream
- * @param {string} name
- */
-function askForBan(stream, name) {
-  const accounts = element("textarea", { name: "accounts", rows: "7", required: "", spellcheck: "false" });
-  const found = aside("Looking for the accounts behind it…");
-  const content = [found, element("label", {}, "Accounts, one on each line", accounts), reason()];
-  ask("Ban", content, (answers) => order(stream, "ban", { user_ids: answers.accounts.split("\n").filter(Boolean), ...noteOf(answers) }));
-  const look = async () => {
-    /** @type {Origin} */
-    const origin = await get(`v1/trends/${inPath(name)}/origin`, { stream }, new AbortController().signal);
-    // A name with a line break could smuggle somebody else's into the list.
-    accounts.value ||= (origin.accounts ?? []).filter((account) => !/[\r\n]/.test(account)).join("\n");
-    return "These accounts posted it first in its latest burst. Take out any that are honest: a ban takes back their counts for good.";
-  };
-  look().catch(() => "No burst was found, so give the accounts yourself.").then((text) => (found.textContent = text));
-}
-
-function reason() {
-  return input("Reason, for the audit trail", { name: "reason", maxlength: "200" });
+/** The fields for the audit trail. */
+export function noteFields() {
+  const name = input("Your name", { name: "moderator", maxlength: "50", value: sessionStorage.getItem("heyday moderator") ?? "" });
+  return [input("Reason", { name: "reason", maxlength: "200" }), name];
 }
 
 /** @param {Record<string, string>} answers */
-function noteOf({ reason }) {
-  return reason ? { reason } : {};
+export function noteOf({ reason, moderator }) {
+  sessionStorage.setItem("heyday moderator", moderator);
+  return { reason: reason || undefined, moderator: moderator || undefined };
 }
 
 /**
  * @param {string} stream
  * @param {string} name
+ * @param {boolean} isHeld Only then are its accounts offered.
  */
-export function moderationButtons(stream, name) {
-  /** @type {(verb: string, effect: string, ...more: Node[]) => () => void} */
-  const asking = (verb, effect, ...more) => () => {
-    const content = [element("p", {}, term(name), ` ${effect}`), ...more.map((node) => node.cloneNode(true)), reason()];
-    ask(verb, content, (answers) => order(stream, verb.toLowerCase(), { term: name, to: answers.to, ...noteOf(answers) }));
+function askForBan(stream, name, isHeld) {
+  const accounts = element("textarea", { name: "accounts", rows: "7", required: "", spellcheck: "false" });
+  const [lead, effect] = [aside(isHeld ? "Looking for the accounts behind it…" : "It is not held, so no accounts are offered."), element("span")];
+  const ids = () => accounts.value.split("\n").map((id) => id.trim()).filter(Boolean);
+  const count = () => fill(effect, `Ban ${ids().length === 1 ? "this account" : `these ${ids().length} accounts`}, and take back their counts for good`);
+  const consent = element("label", { class: "consent" }, element("input", { type: "checkbox", required: "" }), effect);
+  const content = [lead, element("label", {}, "Accounts, one on each line", accounts), ...noteFields(), consent];
+  ask("Ban", content, (answers) => order(stream, "ban", { user_ids: ids(), ...noteOf(answers) }));
+  accounts.addEventListener("input", count);
+  count();
+  const look = async () => {
+    /** @type {Origin} */
+    const origin = await get(`v1/trends/${inPath(name)}/origin`, { stream }, new AbortController().signal);
+    // An id with a line break or outer spaces would become somebody else's here.
+    accounts.value ||= (origin.accounts ?? []).filter((id) => id === id.trim() && !/[\r\n]/.test(id)).join("\n");
+    count();
+    return "These accounts posted it first in its latest burst. Take out any that are honest.";
   };
-  const actions = {
-    Approve: asking("Approve", "will never be held for review."),
-    Block: asking("Block", "will be left out of every list."),
-    Alias: asking("Alias", "will count as another term.", input("That term", { name: "to", required: "" })),
-    Ban: () => askForBan(stream, name),
+  if (isHeld) look().catch(() => "Its accounts could not be found, so give them yourself.").then((text) => fill(lead, text));
+}
+
+/**
+ * @param {string} stream
+ * @param {string} name
+ * @param {boolean} isHeld
+ */
+export function moderationButtons(stream, name, isHeld) {
+  /** @type {(verb: string, effect: string) => HTMLElement} */
+  const ruling = (verb, effect) => {
+    const asking = () => {
+      const content = [element("p", {}, term(name), ` ${effect}`), verb === "Alias" && input("That term", { name: "to", required: "" }), ...noteFields()];
+      ask(verb, content, (answers) => order(stream, verb.toLowerCase(), { term: name, to: answers.to?.trim(), ...noteOf(answers) }));
+    };
+    return button(verb, asking, `${verb} ${name}`);
   };
-  const buttons = Object.entries(actions).map(([verb, act]) =>
-    verb === "Ban" ? button("Ban accounts", act, `Ban accounts of ${name}`) : button(verb, act, `${verb} ${name}`),
+  return element(
+    "div",
+    { class: "buttons", "data-held": String(isHeld) },
+    ruling("Approve", "will never be held for review."),
+    ruling("Block", "will be left out of every list."),
+    ruling("Alias", "will count as another term."),
+    button("Ban accounts", () => askForBan(stream, name, isHeld), `Ban accounts of ${name}`),
   );
-  return element("div", { class: "buttons" }, ...buttons);
 }

@@ -1,10 +1,11 @@
 // The form with the stream, the window, the place, the time and the search.
 
-import { get } from "./api.js";
+import { get, inPath } from "./api.js";
 import { element, fill, find } from "./dom.js";
 import { go, picked, urlWith } from "./url.js";
 
 const WINDOWS = { "1m": "Minute", "5m": "5 minutes", "15m": "15 minutes", "1h": "Hour", "6h": "6 hours", "1d": "Day", "7d": "Week" };
+const PUBLISHED = ["1m", "1h", "1d"];
 
 const form = /** @type {HTMLFormElement} */ (find("#pickers"));
 const field = (/** @type {string} */ name) => /** @type {HTMLInputElement} */ (form.elements.namedItem(name));
@@ -22,7 +23,8 @@ function offer(name, choices) {
 }
 
 /** @param {Overview} overview */
-export function offerStreams({ streams }) {
+export function offerStreamsAndWindows({ streams, has_counts }) {
+  offer("window", Object.entries(WINDOWS).filter(([window]) => has_counts || PUBLISHED.includes(window)));
   offer("stream", streams.map(({ name }) => [name, name]));
 }
 
@@ -41,24 +43,37 @@ export function showPickers(names) {
   const local = new Date(at.getTime() - at.getTimezoneOffset() * 60_000).toJSON()?.slice(0, 16) ?? "";
   if (field("at").value !== local) field("at").value = local;
   field("now").hidden = !picked().at;
-  offer("window", Object.entries(WINDOWS));
   form.hidden = !names.length;
   for (const part of /** @type {HTMLCollectionOf<HTMLElement>} */ (form.children)) {
     part.hidden = !names.some((name) => part.contains(field(name)));
   }
 }
 
+/**
+ * People leave out the `#`.
+ * @param {string} typed
+ */
+async function orHashtag(typed) {
+  const [{ stream, window, scope, at }, tag] = [picked(), `#${typed.replaceAll(" ", "")}`];
+  const isCounted = async (/** @type {string} */ item) => (await get(`v1/items/${inPath(item)}`, { stream, window, scope, at }, AbortSignal.timeout(3_000))).lower > 0;
+  return !(await isCounted(typed)) && (await isCounted(tag)) ? tag : typed;
+}
+
 field("stream").addEventListener("change", () => go(urlWith({ stream: field("stream").value, scope: "", item: "" })));
 field("window").addEventListener("change", () => go(urlWith({ window: field("window").value })));
 field("scope").addEventListener("change", () => go(urlWith({ scope: field("scope").value })));
-field("now").addEventListener("click", () => go(urlWith({ at: "" })));
+field("now").addEventListener("click", () => {
+  field("at").focus();
+  go(urlWith({ at: "" }));
+});
 field("at").addEventListener("change", () => {
   const at = new Date(field("at").value);
   // A year that is still being typed is no time yet.
   if (at.getFullYear() >= 1970) go(urlWith({ at: at.toISOString().replace(".000", "") }));
   else if (!field("at").value && !field("at").validity.badInput) go(urlWith({ at: "" }));
 });
-form.addEventListener("submit", (event) => {
+form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  go(urlWith({ view: "", item: field("find").value.trim() }));
+  const typed = field("find").value.trim();
+  go(urlWith({ view: "", item: typed && (await orHashtag(typed).catch(() => typed)) }));
 });

@@ -28,13 +28,16 @@ interface Listed extends Bounds, Named {
   life_cycle?: LifeCycle;
 }
 
-interface List {
+interface Frame {
   as_of: string | null;
   age_s?: number;
   window_start: string | null;
   window_end: string | null;
   reconciled_until?: string;
   total: number;
+}
+
+interface List extends Frame {
   others_at_most?: number;
   proven?: number;
   exact?: boolean;
@@ -43,8 +46,7 @@ interface List {
   items: Listed[];
 }
 
-interface Item extends Listed {
-  total: number;
+interface Item extends Listed, Frame {
   trending: boolean;
   reason: string;
   held?: string;
@@ -77,6 +79,15 @@ interface Rules {
   approved: string[];
   aliases: Record<string, string>;
   banned: string[];
+}
+
+interface Decision {
+  at: string;
+  action: string;
+  term?: string;
+  user_id?: string;
+  moderator: string | null;
+  reason: string | null;
 }
 
 interface Warnings {

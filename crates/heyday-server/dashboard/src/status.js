@@ -1,9 +1,10 @@
 // Whether what is shown is live. Each part of the page reports for itself, and the worst is shown.
 
+import { Refusal } from "./api.js";
 import { fill, find } from "./dom.js";
 import { duration, time } from "./format.js";
 
-/** @typedef {{ state: "lost" | "stale" | "past" | "quiet" | "live", text: string, trouble?: string }} Report */
+/** @typedef {{ state: "lost" | "stale" | "past" | "quiet" | "live", text: string, trouble?: string, since?: number }} Report */
 
 const WORST_FIRST = ["lost", "stale", "past", "quiet", "live"];
 const STALE_SECONDS = 15;
@@ -11,10 +12,10 @@ const QUIET_SECONDS = 300;
 
 /** @type {Map<string, Report>} */
 const reports = new Map();
-let [skewMs, isEventClock, heardAt] = [0, false, Date.now()];
+let [skewMs, isEventClock, heardAt] = [0, false, 0];
 
 /** The server's clock, since the reader's may be wrong. */
-export function now() {
+function now() {
   return Date.now() + skewMs;
 }
 
@@ -37,10 +38,15 @@ export function forget(part) {
   set(part, null);
 }
 
-/** @param {string} part */
-export function reportLost(part) {
-  const trouble = `The connection is lost, and what you see is from ${time(heardAt)}. Trying again…`;
-  if (reports.get(part)?.state !== "lost") set(part, { state: "lost", text: "Disconnected", trouble });
+/**
+ * @param {string} part
+ * @param {unknown} error
+ */
+export function reportLost(part, error) {
+  const since = reports.get(part)?.since ?? heardAt;
+  const cause = error instanceof Refusal ? error.message : "The connection is lost";
+  const trouble = `${cause}. ${since ? `What you see is from ${time(since)}. ` : ""}Trying again…`;
+  set(part, { state: "lost", text: "Disconnected", trouble, since });
 }
 
 /**
@@ -58,11 +64,11 @@ export function reportOverview(overview, { stream, at }) {
 
 /**
  * @param {string} part
- * @param {List} list
+ * @param {Frame} frame
  */
-export function reportList(part, { as_of, age_s }) {
+export function reportAge(part, { as_of, age_s }) {
   const age = age_s ?? (as_of ? (now() - Date.parse(as_of)) / 1_000 : Infinity);
-  const trouble = age < Infinity ? `These lists are stale: they are ${duration(age)} old.` : "The server is still catching up.";
+  const trouble = age < Infinity ? `What you see is stale: it is ${duration(age)} old.` : "The server is still catching up.";
   const isStale = age > STALE_SECONDS && (!isEventClock || age_s !== undefined);
   set(part, isStale ? { state: "stale", text: "Stale", trouble } : null);
 }

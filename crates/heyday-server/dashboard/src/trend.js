@@ -1,11 +1,12 @@
 // One item's page.
 
-import { Refusal, get, inPath, keepFilled, repeat } from "./api.js";
+import { Refusal, get, inPath, isLasting, keepFilled, repeat, showFailure } from "./api.js";
 import { chart } from "./chart.js";
-import { aside, bar, card, element, figures, fill, problem, table, term } from "./dom.js";
-import { duration, percent, range, secondsOf, short, time, whole } from "./format.js";
+import { aside, bar, card, element, figures, fill, table, term } from "./dom.js";
+import { duration, percent, range, secondsOf, sentence, short, span, time, whole } from "./format.js";
 import { moderationButtons } from "./moderate.js";
 import { isOld } from "./spark.js";
+import { forget, reportAge } from "./status.js";
 import { itemLink, urlWith } from "./url.js";
 
 /** @typedef {import("./main.js").Setting} Setting */
@@ -23,11 +24,11 @@ function headline(item) {
   const [soonest, latest] = life?.time_to_peak_range_s ?? [0, 0];
   const ahead = life?.time_to_peak_s ? `in ${duration(life.time_to_peak_s)}` : "about now";
   return [
-    element("p", {}, item.reason.replace(/^it/, "It"), "."),
+    element("p", {}, `${sentence(item.reason)}.`),
     figures([
       ["Count", range(item)],
-      ["Usual", short(item.baseline ?? 0)],
-      ["Against usual", `${short(item.velocity ?? 0)}×`],
+      ["Usual", item.velocity ? short(item.baseline ?? 0) : null],
+      ["Against usual", item.velocity ? `${short(item.velocity)}×` : null],
       ["Share", percent(item.lower / (item.total || 1))],
       ["Rising", item.trending && `No. ${item.rank}, ${item.label}`],
       ["Phase", life?.phase],
@@ -59,14 +60,14 @@ function lifeCard({ picked: { stream, scope, at, window, item }, signal }) {
     fill(message);
   };
   repeat(10, signal, look, (error) => {
-    drawing.hidden = true;
-    fill(message, problem(error));
+    drawing.hidden ||= error instanceof Refusal;
+    showFailure(message, error);
   });
   return root;
 }
 
 /** @param {Setting} setting */
-async function places({ picked: { stream, window, at, item }, signal }) {
+async function places({ picked: { stream, scope, window, at, item }, signal }) {
   /** @type {(Scope & Bounds)[]} */
   const all = await get("dashboard/places", { stream, window, at, item }, signal);
   const most = Math.max(...all.map(({ upper }) => upper));
@@ -75,14 +76,14 @@ async function places({ picked: { stream, window, at, item }, signal }) {
     bar(place, most),
     range(place),
   ];
-  return [all.length ? table(["Place", "Against the first", "Count"], all.slice(0, PLACES).map(row)) : aside("It was counted in no place.")];
+  return [all.length ? table(["Place", "Against the first", "Count"], all.slice(0, PLACES).map(row)) : aside("It was counted in no place."), scope && aside("These are of the whole stream.")];
 }
 
 /** @param {Setting} setting */
 async function samples({ picked: { stream, scope, window, at, item }, signal }) {
   /** @type {string[]} */
   const ids = await get("dashboard/samples", { stream, scope, window, at, item }, signal);
-  if (!ids.length) return [aside("Only rising terms have samples, from posts that came with an id.")];
+  if (!ids.length) return [aside("Samples are of terms in the rising list, from posts that came with an id.")];
   return [plainList(ids.map((id) => ["Post ", term(id)])), aside("Each is from another user. heyday keeps ids, not texts.")];
 }
 
@@ -95,27 +96,48 @@ async function origin({ picked: { stream, scope, at, item }, signal }) {
     const place = first_place && element("p", {}, "It rose first in ", term(first_place.name), `, at ${time(first_place.rose_at)}.`);
     return [place, plainList(rows), aside(evidence)];
   } catch (error) {
-    if (error instanceof Refusal && error.status === 404) return [aside("No burst was found in the 24 hours before.")];
+    if (error instanceof Refusal && error.message.includes("no burst")) return [aside("No burst was found in the 24 hours before.")];
     throw error;
   }
 }
 
+/**
+ * `heyday api` knows an item only from its lists.
+ * @param {Setting} setting
+ * @returns {Promise<Item>}
+ */
+async function lookUp({ picked: { stream, scope, window, at, item }, overview, signal }) {
+  if (overview.has_counts) return get(`v1/items/${inPath(item)}`, { stream, scope, window, at }, signal);
+  for (const by of ["rising", "count"]) {
+    /** @type {List | undefined} */
+    const list = await get("v1/trending", { stream, scope, window, at, by, k: 1_000 }, signal).catch((error) => {
+      if (!isLasting(error)) throw error;
+    });
+    const row = list?.items.find(({ item_id, name }) => [item.toLowerCase(), item].includes(item_id) || name === item);
+    if (list && row) return { .../** @type {Frame} */ (list), ...row, trending: by === "rising", reason: `it is No. ${row.rank} by ${by}` };
+  }
+  throw new Refusal(404, "it is in no published list; `heyday serve` can look up any item");
+}
+
 /** @param {Setting} setting */
 export function showTrend(setting) {
-  const { picked: { stream, scope, window, at, item }, overview, signal } = setting;
+  const { picked: { stream, window, at, item }, overview, signal } = setting;
   const [title, facts, story] = [element("h1", {}, term(item)), element("div"), card("Related terms")];
+  const actions = element("div");
   const look = async () => {
-    /** @type {Item} */
-    const found = await get(`v1/items/${inPath(item)}`, { stream, scope, window, at }, signal);
+    const found = await lookUp(setting);
     fill(title, term(found.name ?? found.item_id));
-    fill(facts, ...headline(found));
+    fill(facts, ...headline(found), aside(span(found, window)));
+    fill(actions, overview.is_admin && overview.has_counts && moderationButtons(stream, item, Boolean(found.held) && !at));
     fill(story.body, ...related(found));
+    if (!at) reportAge("item", found);
   };
   repeat(2, signal, look, (error) => {
-    fill(facts, problem(error));
-    fill(story.body);
+    showFailure(facts, error);
+    if (error instanceof Refusal) [actions, story.body].forEach((part) => fill(part));
   });
-  const head = element("section", { class: "card" }, title, facts, overview.is_admin && overview.has_counts && moderationButtons(stream, item));
+  signal.addEventListener("abort", () => forget("item"));
+  const head = element("section", { class: "card" }, title, facts, actions);
   const cards = Object.entries({ Places: places, Samples: samples, Origin: origin }).map(([name, make]) => {
     const { root, body } = card(name);
     if (overview.has_counts) keepFilled(body, 30, signal, () => make(setting));

@@ -5,18 +5,19 @@ import { element, term } from "./dom.js";
 /** @typedef {Record<"view" | "stream" | "window" | "scope" | "at" | "item", string>} Picked */
 
 const NOTHING = { view: "", stream: "", window: "", scope: "", at: "", item: "" };
-let usualStream = "events";
+/** @type {string | undefined} */
+let usualStream;
 
-/** @param {string} stream The one for a URL that names none. */
-export function setUsualStream(stream) {
-  usualStream = stream;
+/** @param {string | undefined} stream The first that is proposed serves for a URL that names none. */
+export function proposeStream(stream) {
+  usualStream ??= stream;
 }
 
 /** @returns {Picked} */
 export function picked() {
   const given = { ...NOTHING, ...Object.fromEntries(new URLSearchParams(location.search)) };
   const { view, stream, window, scope, at, item } = given;
-  return { view, stream: stream || usualStream, window: window || "1h", scope, at, item };
+  return { view, stream: stream || usualStream || "events", window: window || "1h", scope, at, item };
 }
 
 /** @param {Record<string, string | number | boolean>} values Empty ones are left out. */

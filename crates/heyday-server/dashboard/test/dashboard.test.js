@@ -68,7 +68,7 @@ test("an old list is called stale, and bounds are drawn as they are", async (tes
     window.fetch = async (url, options) => (url.includes("live") && url.includes("by=count") ? endless() : real(url, options));
   }, JSON.stringify(old));
   await page.goto(server.url);
-  await page.getByText("These lists are stale: they are 10 min old.").waitFor();
+  await page.getByText("What you see is stale: it is 10 min old.").waitFor();
   const unsure = row(page, "Popular", "unsure");
   assert.match(await unsure.textContent(), /100–400not proven/);
   assert.deepEqual(await unsure.locator(".bar i").evaluateAll((parts) => parts.map(({ style }) => style.width)), ["40%", "10%", "30%"]);
@@ -90,6 +90,7 @@ test("what is picked by keyboard is in the URL, and the URL brings it back", asy
   assert.deepEqual(Object.fromEntries(new URL(page.url()).searchParams), picked);
   await page.reload();
   await row(page, "Popular", "earlier").waitFor();
+  assert.doesNotMatch(await page.getByRole("link", { name: "Review" }).getAttribute("href"), /at=/);
   await page.goBack();
   await row(page, "Popular", "local").waitFor();
 
@@ -145,9 +146,10 @@ test("a moderator signs in, and approves, blocks, aliases, bans and lifts", asyn
   await page.keyboard.press("Escape");
   await answer("Alias #Twin", "Alias", { "That term": "#Fine" });
   await answer("Approve #Fine", "Approve");
-  await answer("Block #Scam", "Block", { Reason: "a scam" });
+  await answer("Block #Scam", "Block", { Reason: "a scam", "Your name": "night shift" });
   await page.getByRole("button", { name: "Ban accounts of #Bots" }).click();
   await page.getByText("These accounts posted it first").waitFor();
+  await page.getByLabel("Ban these 30 accounts").check();
   await page.getByRole("dialog").getByRole("button", { name: "Ban" }).click();
   await answer("Lift user #Bots-7", "Lift");
   await page.getByRole("button", { name: "Lift user #Bots-7" }).waitFor({ state: "detached" });
@@ -155,10 +157,19 @@ test("a moderator signs in, and approves, blocks, aliases, bans and lifts", asyn
 
   const { banned, ...rules } = await server.call("/v1/moderation/rules");
   assert.deepEqual([banned.length, rules], [29, { blocked: ["#scam"], approved: ["#fine"], aliases: { "#twin": "#fine" } }]);
-  assert((await server.call("/v1/moderation/audit")).some(({ reason }) => reason === "a scam"));
+  assert.equal((await server.call("/v1/moderation/audit"))[0].moderator, "night shift");
+  await list(page, "Latest decisions").getByText("unban").waitFor();
   await page.getByRole("link", { name: "Lists" }).click();
   await row(page, "Rising", "#Fine").waitFor();
   assert.deepEqual(await list(page, "Popular").getByRole("link").allTextContents(), ["#Fine", "#Real"]);
+
+  await page.getByLabel("Find any item").fill("real");
+  await page.keyboard.press("Enter");
+  await page.getByRole("button", { name: "Ban accounts of #real" }).click();
+  await page.getByText("no accounts are offered").waitFor();
+  await page.goto(`${server.url}/?item=%23scam`);
+  await page.getByText("blocked").first().waitFor();
+  assert.equal(await page.getByRole("button", { name: /^Approve/ }).count(), 0);
 });
 
 test("the demo fills every view, each accessible, wide and light or narrow and dark", async (test) => {

@@ -12,12 +12,12 @@ use crate::access::{self, Right};
 use crate::app::{App, Role};
 use crate::parameters::{EVENTS, Parameters};
 use crate::problem::{Problem, uncached};
-use crate::read::{self, Content, Question, Subject, timestamp};
+use crate::read::{self, Content, HOUR_MICROS, Question, Subject, timestamp};
 
 const MAX_SCOPES: usize = 5_000;
 const SAMPLES: usize = 5;
 
-pub(crate) fn overview(app: &App, head: &Parts) -> Result<Response, Problem> {
+pub(crate) async fn overview(app: &App, head: &Parts) -> Result<Response, Problem> {
     let stream = |name: &str, written: Option<i64>| json!({"name": name, "written_at": timestamp(written)});
     let streams = match &app.role {
         Role::Serve(_) => {
@@ -25,10 +25,18 @@ pub(crate) fn overview(app: &App, head: &Parts) -> Result<Response, Problem> {
             let written = |name: &str| counts.nature(name).ok().and_then(|(_, written)| written);
             Vec::from_iter(counts.streams().iter().map(|(name, _)| stream(name, written(name))))
         }
-        Role::Api(_) => {
+        Role::Api(remote) => {
             let others =
                 app.config.schemas.keys().map(String::as_str).filter(|name| ![EVENTS, POSTS].contains(name));
-            [EVENTS, POSTS].into_iter().chain(others).map(|name| stream(name, None)).collect()
+            let mut streams = Vec::new();
+            for name in [EVENTS, POSTS].into_iter().chain(others).collect::<Vec<_>>() {
+                let is_published = remote
+                    .answer(app, &Question::overall(name, HOUR_MICROS, Subject::ByCount { k: 1 }))
+                    .await
+                    .is_ok();
+                streams.push(stream(name, is_published.then(wall_clock)));
+            }
+            streams
         }
     };
     let (counting, tokens) = (app.local().ok().map(|local| &local.counting), &app.config.tokens);

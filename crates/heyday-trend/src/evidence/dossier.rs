@@ -240,13 +240,18 @@ impl Dossier {
     }
 
     /// An alarm stays, since the witnesses may be only a few of those who pushed the term.
-    pub fn forget(&mut self, is_unwanted: impl Fn(&Witness) -> bool) {
+    pub fn forget(&mut self, lifetime_micros: i64, is_unwanted: impl Fn(&Witness) -> bool) {
         let posts = |all: &[Witness]| all.iter().map(|witness| f64::from(witness.posts)).sum::<f64>();
         let (len, before) = (self.witnesses.len(), posts(&self.witnesses));
         self.witnesses.retain(|witness| !is_unwanted(witness));
         if self.witnesses.len() < len {
             let left = posts(&self.witnesses);
-            (self.weight, self.bar) = (self.weight.min(left), f64::NEG_INFINITY);
+            // Old witnesses stand for few users now, so their posts at full weight would look like a flood.
+            let decayed = |it: &Witness| {
+                f64::from(it.posts) * ((it.time - self.last) as f64 / lifetime_micros as f64).exp()
+            };
+            (self.weight, self.bar) =
+                (self.weight.min(self.witnesses.iter().map(decayed).sum()), f64::NEG_INFINITY);
             if 2.0 * left <= before {
                 self.spellings.clear();
             }

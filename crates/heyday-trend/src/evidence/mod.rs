@@ -231,8 +231,9 @@ impl Evidence {
     pub fn forget_users<'a>(&mut self, users: impl Iterator<Item = &'a [u8]>) {
         let users = hashbrown::HashSet::<u32>::from_iter(users.map(user_hash));
         self.headcount.forget(|user| users.contains(&user));
+        let lifetime_micros = self.lifetime_micros;
         self.change_all(|dossier| {
-            dossier.forget(|witness| witness.has_user && users.contains(&witness.user))
+            dossier.forget(lifetime_micros, |witness| witness.has_user && users.contains(&witness.user))
         });
     }
 

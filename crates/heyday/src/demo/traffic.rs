@@ -55,9 +55,10 @@ impl Traffic {
     fn bursts(&self, time: i64) -> impl Iterator<Item = Burst> + use<> {
         let since = time - self.first_burst;
         ((since - LEAD).max(0) / BURST_EVERY..=since.div_euclid(BURST_EVERY)).map(move |number| {
-            let climb = (12 + number * 5 % 17) * MINUTE;
+            let climb = (18 + number * 7 % 17) * MINUTE;
             // The one that is climbing when the demo begins is the largest.
-            let posts_per_second = if number % 8 == 7 { 1.6 } else { 0.08 + 0.04 * (number * 3 % 7) as f64 };
+            let posts_per_second =
+                if number % 24 == 15 { 1.6 } else { 0.08 + 0.04 * (number * 3 % 7) as f64 };
             Burst {
                 number: number as usize,
                 age: (since - number * BURST_EVERY) as f64 / climb as f64,

@@ -220,3 +220,14 @@ fn one_user_makes_no_trend_in_a_past_window_either() {
     server.post("", event(SATURDAY).repeat(500) + &event(SATURDAY + 90 * MINUTE));
     assert_eq!(server.list(&format!("by=rising&at={}", SATURDAY + MINUTE), 500)["items"], json!([]));
 }
+
+#[test]
+fn a_ban_does_not_make_a_faded_term_look_pushed() {
+    let (server, (mut posts, now)) = (Server::start("--clock event"), super::trends::steady(3));
+    let users = each(&json!(posts.spread(now - 58 * MINUTE, 2 * MINUTE, 900, "#Faded")), "user_id");
+    posts.spread(now - MINUTE, 1, 1, "#Faded");
+    server.send(&super::trends::only_hashtags(posts));
+    server.moderate("ban", json!({"user_ids": users[..150]}));
+    server.trends("", &["#Faded"]);
+    assert_eq!(server.get("/v1/moderation/queue").json(), json!([]));
+}

@@ -71,7 +71,10 @@ fn the_unit_and_the_compose_file_are_valid_and_their_commands_are_taken() {
     let unit = read("systemd/heyday.service").replace("/usr/bin/heyday", env!("CARGO_BIN_EXE_heyday"));
     std::fs::write(folder.path().join("heyday.service"), unit).unwrap();
     said("systemd-analyze verify --man=no --recursive-errors=no ./heyday.service", &folder);
-    assert_eq!(Server::configured(&read("systemd/heyday.toml")).get("/readyz").status, 200);
+    assert_eq!(
+        Server::configured(&read("systemd/heyday.toml").replace("/var/lib/", "")).get("/readyz").status,
+        200
+    );
 
     let mut compose = tool("docker-compose -f container/compose.yaml config --format json", DEPLOY);
     let compose =
@@ -142,7 +145,7 @@ fn nginx_gives_tls_a_cache_and_unbuffered_events_with_the_shipped_file() {
     assert!(ask(r#"/v1/events -d {"item_id":"tea"}"#).starts_with("HTTP/2 401"));
     assert!(ask(r#"/v1/events --oauth2-bearer secret -d {"item_id":"tea"}"#).starts_with("HTTP/2 200"));
     assert!(lists.take(6).any(|line| line.contains("tea")));
-    assert!(ask("/v1/moderation/queue").starts_with("HTTP/2 403"));
+    assert!(["/v1/moderation/queue", "/metrics"].iter().all(|path| ask(path).starts_with("HTTP/2 403")));
     eventually(|| ask("/v1/trending").contains("x-cache: HIT"));
 
     let flags = format!("-nginx.scrape-uri http://{status}/stub_status -web.listen-address {exporter}");

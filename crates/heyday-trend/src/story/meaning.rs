@@ -9,8 +9,8 @@ use crate::{Trend, fold};
 /// Only so many of a list's first rows are embedded.
 const EMBEDDED_ROWS: usize = 100;
 /// The least cosine. A word in common lifts it by itself, as for "Go Lakers" and "Go Celtics", so such terms need more.
-const LIKENESS: f32 = 0.86;
-const LIKENESS_WITH_COMMON_WORD: f32 = 0.92;
+const LIKENESS: f32 = 0.84;
+const LIKENESS_WITH_COMMON_WORD: f32 = 0.9;
 
 pub trait Embedder: Send + Sync {
     /// For each name a vector of length 1, unless it is not known yet.

@@ -68,9 +68,17 @@ impl Model {
         Vec::from_iter(words_of(name).into_iter().map(spaced)).join(" ")
     }
 
+    /// Capitals mislead the model in "Royal Wedding" and help it with names, so it takes the mean with and without them.
     fn embed(&self, name: &str) -> Result<Vec<f32>> {
-        let encoding = self.tokenizer.encode(self.text_of(name), true).map_err(Error::from_boxed)?;
-        Ok(self.bert.embed(&encoding.get_ids()[..encoding.len().min(MAX_TOKENS)])?)
+        let embed = |text: &str| {
+            let encoding = self.tokenizer.encode(text, true).map_err(Error::from_boxed)?;
+            anyhow::Ok(self.bert.embed(&encoding.get_ids()[..encoding.len().min(MAX_TOKENS)])?)
+        };
+        let text = self.text_of(name);
+        let sum =
+            Vec::from_iter(embed(&text)?.into_iter().zip(embed(&text.to_lowercase())?).map(|(a, b)| a + b));
+        let length = sum.iter().map(|part| part * part).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
+        Ok(sum.into_iter().map(|part| part / length).collect())
     }
 }
 

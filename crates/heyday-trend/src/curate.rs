@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use hashbrown::HashMap;
+
 use crate::evidence::Testimony;
 use crate::story::join_by_company;
 use crate::terms::parts;
@@ -184,11 +186,17 @@ impl<'a> Subjects<'a> {
         let (mut by_letters, mut by_part) =
             (BTreeMap::<String, usize>::new(), BTreeMap::<usize, usize>::new());
         let mut by_word = BTreeMap::<&str, Vec<usize>>::new();
+        // A thousand phrases may share a word, and only those that share a post too are worth comparing.
+        let mut by_post = HashMap::<(u32, i64), Vec<usize>>::new();
         for (case, &form) in fullest.iter().enumerate() {
             if !rows.contains(&form) && shown_as[form].is_none() {
                 let ((candidate, testimony), term) = (&self.cases[form], self.terms[form]);
                 let words = if term.starts_with('#') { Vec::new() } else { parts(term) };
-                let mut neighbours = words.iter().filter_map(|word| by_word.get(word)).flatten().copied();
+                let met =
+                    BTreeSet::from_iter(testimony.posts().filter_map(|post| by_post.get(&post)).flatten());
+                let neighbours =
+                    words.iter().filter(|_| !met.is_empty()).filter_map(|word| by_word.get(word)).flatten();
+                let mut neighbours = neighbours.filter(|row| met.contains(row)).copied();
                 let row = (by_letters.get(&letters(term)).or(by_part.get(&form)).copied())
                     .or_else(|| self.parts[form].iter().copied().find(|part| rows.contains(part)))
                     .or_else(|| neighbours.find(|&row| testimony.goes_with(&self.cases[row].1)));
@@ -203,6 +211,7 @@ impl<'a> Subjects<'a> {
                     rows.insert(form);
                     by_letters.insert(letters(term), form);
                     by_part.extend(self.parts[form].iter().map(|&part| (part, form)));
+                    testimony.posts().for_each(|post| by_post.entry(post).or_default().push(form));
                     words.into_iter().for_each(|word| by_word.entry(word).or_default().push(form));
                     copied.extend(testimony.copied_text().map(|print| (print, key(form))));
                 }

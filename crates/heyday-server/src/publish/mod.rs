@@ -115,7 +115,7 @@ impl Publisher<'_> {
         let store = store.as_ref().expect("the job needs it");
         let pace = Duration::from_secs(if part == Part::Overall { overall } else { scopes });
         let mut due = BTreeMap::<String, Instant>::new();
-        (part == Part::Scopes).then(yield_to_others);
+        (part == Part::Scopes).then(|| yield_to_others(5));
         while !self.is_over() {
             let started = Instant::now();
             for stream in self.streams() {

@@ -33,7 +33,7 @@ struct Work {
 }
 
 pub(super) fn run(publisher: &mut Publisher<'_>) {
-    yield_to_others();
+    yield_to_others(5);
     let mut all = BTreeMap::<String, Work>::new();
     while !publisher.is_over() {
         let mut has_more = false;

@@ -36,14 +36,15 @@ const SLOW_MAKERS: usize = 2;
 /// its replies slower.
 static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_current_thread();
-    builder.on_thread_start(yield_to_others);
+    builder.on_thread_start(|| yield_to_others(5));
     builder.thread_name("lists").build().expect("it has no drivers that could fail")
 });
 
-/// Lowers this thread's priority. Elsewhere than on Linux, that would be the whole process's.
-pub fn yield_to_others() {
+/// Lowers this thread's priority, by up to 19. Elsewhere than on Linux, that would be the whole process's.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub fn yield_to_others(by: i32) {
     #[cfg(target_os = "linux")]
-    rustix::process::nice(5).ok();
+    rustix::process::nice(by).ok();
 }
 
 type Outcome = Result<Arc<Answer>, Problem>;

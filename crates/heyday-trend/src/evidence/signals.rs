@@ -70,6 +70,11 @@ impl Testimony {
         (share >= 1.0 / 3.0 && share * self.len() as f64 > 2.5).then_some(print)
     }
 
+    /// The user and the time of each.
+    pub fn posts(&self) -> impl Iterator<Item = (u32, i64)> {
+        self.witnesses.iter().map(|witness| (witness.user, witness.time))
+    }
+
     /// Whether most of its posts have the other term too.
     pub fn goes_with(&self, other: &Self) -> bool {
         let comparable =

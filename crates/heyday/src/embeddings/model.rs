@@ -83,7 +83,7 @@ impl Model {
 }
 
 pub fn work(model: &str) -> Result<()> {
-    heyday_server::yield_to_others();
+    heyday_server::yield_to_others(19);
     let folder = if Path::new(model).is_dir() { model.into() } else { fetch::folder_of(model)? };
     let (model, mut out) =
         (Model::load(&folder).with_context(|| folder.display().to_string())?, io::stdout().lock());

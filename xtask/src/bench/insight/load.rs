@@ -75,7 +75,7 @@ pub fn measure() -> Result<()> {
     let (mut random, mut bodies) = (Random(12), vec![Vec::new(); POSTS / BATCH]);
     (0..POSTS)
         .try_for_each(|id| serde_json::to_writer(&mut bodies[id / BATCH], &post(&mut random, id, true).0))?;
-    let (bodies, url, mut peak) = (Vec::from_iter(bodies.iter().chain(&bodies)), receiver()?, 0.0f64);
+    let (bodies, url) = (Vec::from_iter(bodies.iter().chain(&bodies)), receiver()?);
     let alert = |on: &str, more: &str| {
         format!(
             "[alerts.{on}]\non = '{on}'\nstream = 'posts'\nurl = '{url}'\nsecret = 'for the benchmark'\n{more}\n"
@@ -96,25 +96,26 @@ pub fn measure() -> Result<()> {
         let started = Instant::now();
         post_all(server, "/v1/posts", &bodies).map(|()| started.elapsed().as_secs_f64())
     };
-    let on = || {
-        let server = with_model(&format!("--config {FOLDER}/on.toml"))?;
-        let seconds = std::thread::scope(|scope| {
-            let ingesting = scope.spawn(|| ingest(&server));
-            use_everything(&server, || ingesting.is_finished())
-                .and(ingesting.join().expect("it does not panic"))
-        });
-        peak = peak.max(server.peak_megabytes()?);
-        seconds
-    };
-    let [on, off, ratio] =
-        race(on, || ingest(&Server::start_as("serve", &format!("--config {FOLDER}/off.toml"))?))?;
-    let [on, off] = [on, off].map(|seconds| 2.0 * POSTS as f64 / seconds / 1e3);
-    let figures = format!("{on:.0},000 posts/s, {:+.0}%; at most {peak:.0} MB of 512", 100.0 * (ratio - 1.0));
-    row(
-        "Everything on",
-        "Generated, 4 million posts",
-        &figures,
-        &format!("Everything off: {off:.0},000 posts/s"),
-    );
+    for (name, has_model) in
+        [("Everything on, the model aside", false), ("Everything on, with the model", true)]
+    {
+        let (flags, mut peak) = (format!("--config {FOLDER}/on.toml"), 0.0f64);
+        let on = || {
+            let server = if has_model { with_model(&flags)? } else { Server::start_as("serve", &flags)? };
+            let seconds = std::thread::scope(|scope| {
+                let ingesting = scope.spawn(|| ingest(&server));
+                use_everything(&server, || ingesting.is_finished())
+                    .and(ingesting.join().expect("it does not panic"))
+            });
+            peak = peak.max(server.peak_megabytes()?);
+            seconds
+        };
+        let [on, off, ratio] =
+            race(on, || ingest(&Server::start_as("serve", &format!("--config {FOLDER}/off.toml"))?))?;
+        let [on, off] = [on, off].map(|seconds| 2.0 * POSTS as f64 / seconds / 1e3);
+        let figures =
+            format!("{on:.0},000 posts/s, {:+.0}%; at most {peak:.0} MB of 512", 100.0 * (ratio - 1.0));
+        row(name, "Generated, 4 million posts", &figures, &format!("Everything off: {off:.0},000 posts/s"));
+    }
     Ok(())
 }

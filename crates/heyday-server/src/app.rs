@@ -8,6 +8,7 @@ use heyday_trend::Rules;
 use tokio::sync::{Semaphore, watch};
 
 use crate::breaker::{Breaker, Guarded};
+use crate::experiments::shadow::Shadows;
 use crate::insight::origin::Origins;
 use crate::metrics::Metrics;
 use crate::problem::Problem;
@@ -49,6 +50,7 @@ pub(crate) struct Local {
     pub disk: Arc<dyn Disk>,
     pub notebook: Arc<Notebook>,
     pub origins: Origins,
+    pub shadows: Shadows,
     store: OnceLock<Store>,
 }
 
@@ -65,6 +67,7 @@ impl Local {
             disk,
             notebook,
             origins: Origins::default(),
+            shadows: Shadows::new(4),
             store: OnceLock::new(),
         }
     }

@@ -1,3 +1,4 @@
+use axum::body::Bytes;
 use axum::http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -98,9 +99,12 @@ impl IntoResponse for Problem {
 }
 
 pub(crate) fn uncached(status: StatusCode, value: &impl Serialize) -> Response {
+    uncached_json(status, to_json(value).into())
+}
+
+pub(crate) fn uncached_json(status: StatusCode, json: Bytes) -> Response {
     let headers = [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "no-store")];
-    (status, headers.map(|(name, value)| (name, HeaderValue::from_static(value))), to_json(value))
-        .into_response()
+    (status, headers.map(|(name, value)| (name, HeaderValue::from_static(value))), json).into_response()
 }
 
 /// Escapes more than JSON demands, because replies get printed to terminals too.

@@ -1,19 +1,29 @@
 //! `GET /v1/experiments/shadow`.
 
 use std::borrow::Cow;
+use std::time::{Duration, Instant};
 
+use axum::body::Bytes;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
 use heyday_store::POSTS;
 use heyday_trend::{Formula, Trend, rounded};
+use quick_cache::sync::Cache;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::app::App;
-use crate::problem::{Problem, uncached};
+use crate::problem::{Problem, to_json, uncached_json};
 use crate::read::{Question, Setting, Subject};
 use crate::trends::{self, PlaceParameters};
+
+/// Five lists hold writes up, so a comparison serves for many times as long as it took.
+const LIFETIME_PER_COST: u32 = 100;
+const LONGEST_LIFETIME: Duration = Duration::from_secs(60);
+
+/// By the question and the limit, each with the time when it expires.
+pub(crate) type Shadows = Cache<(Question, usize), (Instant, Bytes)>;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Shadow)]
@@ -89,6 +99,11 @@ pub(crate) async fn shadow(app: &App, head: &Parts) -> Result<Response, Problem>
     let (limit, mut boards) = (trends::limit(&parameters)?, Vec::new());
     let mut question = Question::new(&parameters, &app.config, POSTS, Subject::Board(Formula::default()))?;
     trends::place(app, &question)?;
+    let key = (Question { revision: answers.maker.counts().revision(), ..question.clone() }, limit);
+    let (started, shadows) = (Instant::now(), &app.local()?.shadows);
+    if let Some((_, reply)) = shadows.get(&key).filter(|&(expires, _)| started < expires) {
+        return Ok(uncached_json(StatusCode::OK, reply));
+    }
     for &(_, formula) in Formula::NAMES {
         question.subject = Subject::Board(formula);
         boards.push((formula, answers.get_fresh(&mut question).await?));
@@ -98,5 +113,8 @@ pub(crate) async fn shadow(app: &App, head: &Parts) -> Result<Response, Problem>
     }));
     let (_, frame, live) = lists[0];
     let scores = lists.iter().map(|&(formula, _, own)| Comparison::new(formula, own, live)).collect();
-    Ok(uncached(StatusCode::OK, &ShadowReply { setting: Setting::new(frame, &question.scope), scores }))
+    let reply = Bytes::from(to_json(&ShadowReply { setting: Setting::new(frame, &question.scope), scores }));
+    shadows
+        .insert(key, (started + LONGEST_LIFETIME.min(started.elapsed() * LIFETIME_PER_COST), reply.clone()));
+    Ok(uncached_json(StatusCode::OK, reply))
 }

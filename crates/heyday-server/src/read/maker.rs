@@ -193,14 +193,15 @@ impl Maker {
                 Content::Page(Page::new(&HistoryReply::new(term, name, &series)))
             }
         };
-        let may_age = matches!(
-            question.subject,
-            Subject::Board(_) | Subject::Outlook | Subject::Places(_) | Subject::Series { .. }
-        );
-        let lifetime = if may_age {
-            (started.elapsed() * LIFETIME_PER_COST).clamp(LIFETIME, LONGEST_LIFETIME)
-        } else {
-            LIFETIME
+        let lifetime = match question.subject {
+            Subject::Board(_) | Subject::Places(_) | Subject::Series { .. } => {
+                (started.elapsed() * LIFETIME_PER_COST).clamp(LIFETIME, LONGEST_LIFETIME)
+            }
+            // It looks a quarter of an hour ahead.
+            Subject::Outlook => {
+                (5 * started.elapsed() * LIFETIME_PER_COST).clamp(LIFETIME, 5 * LONGEST_LIFETIME)
+            }
+            _ => LIFETIME,
         };
         let behind = if question.at.is_none() && fresh_at > 0 { (now - fresh_at).max(0) } else { 0 };
         Ok(Answer { content, started, lifetime, behind: Duration::from_micros(behind as u64) })

@@ -16,6 +16,8 @@ const MAX_TOKENS: usize = 32;
 /// A hashtag in one case is split if it has so many letters, and its words then have this many on average.
 const SPLIT_LETTERS: std::ops::Range<usize> = 7..48;
 const LEAST_MEAN_LETTERS: f64 = 3.2;
+/// Capitals mislead the model in "Royal Wedding", but without them two storms' names come too close.
+const LOWER_CASE_WEIGHT: f32 = 0.25;
 
 struct Model {
     tokenizer: Tokenizer,
@@ -68,15 +70,18 @@ impl Model {
         Vec::from_iter(words_of(name).into_iter().map(spaced)).join(" ")
     }
 
-    /// Capitals mislead the model in "Royal Wedding" and help it with names, so it takes the mean with and without them.
     fn embed(&self, name: &str) -> Result<Vec<f32>> {
         let embed = |text: &str| {
             let encoding = self.tokenizer.encode(text, true).map_err(Error::from_boxed)?;
             anyhow::Ok(self.bert.embed(&encoding.get_ids()[..encoding.len().min(MAX_TOKENS)])?)
         };
         let text = self.text_of(name);
-        let sum =
-            Vec::from_iter(embed(&text)?.into_iter().zip(embed(&text.to_lowercase())?).map(|(a, b)| a + b));
+        let sum = Vec::from_iter(
+            embed(&text)?
+                .into_iter()
+                .zip(embed(&text.to_lowercase())?)
+                .map(|(a, b)| a + LOWER_CASE_WEIGHT * b),
+        );
         let length = sum.iter().map(|part| part * part).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
         Ok(sum.into_iter().map(|part| part / length).collect())
     }

@@ -9,7 +9,7 @@ use super::{Half, row};
 use crate::bench::streams::FIRST_MINUTE;
 use crate::random::Random;
 
-const SPLIT_YEAR: &str = "2016";
+const SPLIT_YEAR: &str = "2025";
 
 fn figures(verdicts: &[(bool, bool)]) -> String {
     let count = |wanted: (bool, bool)| verdicts.iter().filter(|&&verdict| verdict == wanted).count() as f64;

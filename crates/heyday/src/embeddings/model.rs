@@ -17,7 +17,7 @@ const MAX_TOKENS: usize = 32;
 const SPLIT_LETTERS: std::ops::Range<usize> = 7..48;
 const LEAST_MEAN_LETTERS: f64 = 3.2;
 /// Capitals mislead the model in "Royal Wedding", but without them two storms' names come too close.
-const LOWER_CASE_WEIGHT: f32 = 0.25;
+const LOWER_CASE_WEIGHT: f32 = 0.43;
 
 struct Model {
     tokenizer: Tokenizer,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_engine::live::{Grain, WORLD};
+use heyday_engine::live::{Grain, WORLD, Window};
 use heyday_server::{AlertRule, Experiment, Trigger, Webhook, check_stream_name};
 use heyday_store::POSTS;
 use heyday_trend::Formula;
@@ -106,6 +106,7 @@ impl AlertConfig {
             .into_iter()
             .find(|grain| window <= grain.longest_window_micros())
             .unwrap_or(Grain::Hour);
+        let counted = Window::ending_with(grain.bucket_of(0), window).times();
         ensure!(
             window > Grain::FiveSeconds.micros(),
             "`window` must be at least 10s, or a burst could pass between two looks"
@@ -115,7 +116,7 @@ impl AlertConfig {
             trigger,
             stream: stream.into(),
             scope: scope.transpose()?.unwrap_or(WORLD.into()),
-            window_micros: (window + grain.micros() - 1) / grain.micros() * grain.micros(),
+            window_micros: counted.end - counted.start,
             quiet: Duration::from_micros(duration("quiet", &self.quiet, "15m")? as u64),
             webhook: Webhook::new(url.clone(), secret.trim(), http::agent(&url, TIMEOUT, TIMEOUT))?,
         })

@@ -37,9 +37,9 @@ pub use life::{Course, Episode, Life, Phase, Precedents, Step, episodes};
 pub use origin::{Mention, Origin, origin};
 pub use profile::Profile;
 pub use rules::{Rule, Rules};
-pub use story::{Embedder, STORY_ROWS, Story, join_by_meaning, tell, words_of};
+pub use story::{Embedder, STORY_ROWS, Sense, Story, Vectors, join_by_meaning, tell};
 pub use survey::{Candidate, Counts, Formula, POPULAR, Survey, VIRAL, label, rounded, survey};
-pub use terms::{Kinds, MAX_TERMS, Print, Terms, fold};
+pub use terms::{Kinds, MAX_TERMS, Print, Terms, fold, is_minor, words_of};
 
 const MINUTE: i64 = 60 * heyday_engine::MICROS_PER_SECOND;
 const HOUR: i64 = 60 * MINUTE;

@@ -5,11 +5,13 @@
 
 mod company;
 mod meaning;
+mod sense;
 
 use std::collections::BTreeMap;
 
 pub(crate) use self::company::join_by_company;
-pub use self::meaning::{Embedder, join_by_meaning, words_of};
+pub use self::meaning::join_by_meaning;
+pub use self::sense::{Embedder, Sense, Vectors};
 use crate::Trend;
 
 /// Only so many of a list's first rows join stories.

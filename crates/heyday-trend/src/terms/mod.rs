@@ -1,6 +1,7 @@
 //! The hashtags, words and phrases of a post.
 
 mod fold;
+mod name;
 mod pieces;
 mod print;
 mod stop_words;
@@ -12,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::fold::fold;
 use self::fold::fold_into;
+pub use self::name::{is_minor, words_of};
 use self::pieces::{Piece, each_piece};
 pub use self::print::Print;
 use self::print::Printer;

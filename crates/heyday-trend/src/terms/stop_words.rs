@@ -58,6 +58,12 @@ impl StopWords {
         if is_particle { ANY } else { self.words.get(word).copied().unwrap_or(0) }
     }
 
+    /// Whether a folded word is a stop word in some language, and no subject in English.
+    pub fn is_never_a_subject(&self, word: &str) -> bool {
+        let languages = self.languages_of(word);
+        languages == ANY || languages != 0 && languages & HAS_NO_VOTE == 0
+    }
+
     /// The language with this tag, such as `pt-BR`, if it has a list.
     pub fn language(&self, tag: &str) -> Option<Languages> {
         let code = tag.split(['-', '_']).next()?;

@@ -4,14 +4,6 @@ use proptest::prelude::*;
 
 const MINUTE: i64 = 60_000_000;
 
-#[test]
-fn a_hashtag_is_split_where_its_spelling_shows_words() {
-    assert_eq!(words_of("#NBAFinals2026"), ["NBA", "Finals", "2026"]);
-    assert_eq!(words_of("#ÉlectionsEuropéennes"), ["Élections", "Européennes"]);
-    assert_eq!(words_of("＃go_team"), ["go", "team"]);
-    assert_eq!(words_of("#ワールドカップ"), ["ワールドカップ"]);
-}
-
 fn arm(users: u64, of: impl Fn(u64) -> (u64, u64)) -> Arm {
     let mut arm = Arm::default();
     (0..users).map(of).for_each(|(impressions, clicks)| arm.add_user(impressions, clicks));

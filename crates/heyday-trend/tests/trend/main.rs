@@ -1,5 +1,6 @@
 mod cap;
 mod insight;
+mod meaning;
 mod rules;
 mod terms;
 

@@ -7,15 +7,29 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use heyday_trend::Embedder;
+use heyday_trend::{Embedder, Sense};
+use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-/// About 6 MB.
-const KEPT_VECTORS: usize = 4_000;
+const KEPT_NAMES: usize = 3_000;
+const KEPT_BYTES: u64 = 16_000_000;
 const WAITING_NAMES: usize = 1_000;
 const RETRY: Duration = Duration::from_secs(60);
 
-type Vectors = Cache<String, Arc<[f32]>>;
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<String, Arc<Sense>> for ByBytes {
+    fn weight(&self, name: &String, sense: &Arc<Sense>) -> u64 {
+        (200 + 2 * name.len() + 32 * sense.words.len() + sense.vectors.memory_bytes()) as u64
+    }
+}
+
+type Senses = Cache<String, Arc<Sense>, ByBytes>;
+
+fn no_senses() -> Senses {
+    Cache::with_weighter(KEPT_NAMES, KEPT_BYTES, ByBytes)
+}
 
 struct Process {
     child: Child,
@@ -34,14 +48,14 @@ impl Process {
         process.embed("heyday").map(|_| process)
     }
 
-    fn embed(&mut self, name: &str) -> Result<Arc<[f32]>> {
+    fn embed(&mut self, name: &str) -> Result<Arc<Sense>> {
         let (input, mut line) = (self.child.stdin.as_mut().expect("it is piped"), String::new());
         let asked = writeln!(input, "{}", serde_json::Value::from(name));
         if asked.is_err() || self.said.read_line(&mut line)? == 0 {
             self.child.stderr.as_mut().expect("it is piped").take(4_096).read_to_string(&mut line).ok();
             bail!("--embeddings: {} ({})", line.trim().trim_start_matches("heyday: "), self.child.wait()?);
         }
-        Ok(serde_json::from_str::<Vec<f32>>(&line)?.into())
+        Ok(Arc::new(serde_json::from_str(&line)?))
     }
 }
 
@@ -51,64 +65,58 @@ impl Drop for Process {
     }
 }
 
-/// For files: it waits for each vector.
+/// For files: it waits for each name.
 pub struct Foreground {
     process: Mutex<Process>,
-    vectors: Vectors,
+    senses: Senses,
     failure: OnceLock<anyhow::Error>,
 }
 
 impl Foreground {
     pub fn start(model: &str) -> Result<Self> {
         let process = Mutex::new(Process::start(&super::checked(model)?)?);
-        Ok(Self { process, vectors: Cache::new(KEPT_VECTORS), failure: OnceLock::new() })
+        Ok(Self { process, senses: no_senses(), failure: OnceLock::new() })
     }
 
-    /// Fails if any vector has been missing.
+    /// Fails if any sense has been missing.
     pub fn check(&mut self) -> Result<()> {
         self.failure.take().map_or(Ok(()), Err)
     }
 }
 
 impl Embedder for Foreground {
-    fn vectors(&self, names: &[&str]) -> Vec<Option<Arc<[f32]>>> {
-        let mut process = self.process.lock().expect("nothing panics with it");
-        let vector = |&name: &&str| {
-            self.vectors
-                .get_or_insert_with(name, || process.embed(name))
-                .map_err(|error| self.failure.set(error))
-                .ok()
-        };
-        names.iter().map(vector).collect()
+    fn sense(&self, name: &str) -> Option<Arc<Sense>> {
+        let embed = || self.process.lock().expect("nothing panics with it").embed(name);
+        self.senses.get_or_insert_with(name, embed).map_err(|error| self.failure.set(error)).ok()
     }
 }
 
-/// For a server: nothing waits, and a later list has the vectors that were missing.
+/// For a server: nothing waits, and a later list has the senses that were missing.
 pub struct Background {
     wanted: SyncSender<String>,
-    vectors: Arc<Vectors>,
+    senses: Arc<Senses>,
     /// Until the thread is started.
     idle: Mutex<Option<(String, Receiver<String>)>>,
 }
 
-fn serve(model: &str, names: &Receiver<String>, vectors: &Vectors) -> Result<()> {
+fn serve(model: &str, names: &Receiver<String>, senses: &Senses) -> Result<()> {
     let mut process = Process::start(model)?;
     tracing::info!(model, "the embedding model is loaded");
-    names.iter().try_for_each(|name| vectors.get_or_insert_with(&name, || process.embed(&name)).map(drop))
+    names.iter().try_for_each(|name| senses.get_or_insert_with(&name, || process.embed(&name)).map(drop))
 }
 
 impl Background {
     pub fn new(model: &str) -> Result<Self> {
         let (wanted, names) = mpsc::sync_channel(WAITING_NAMES);
         let idle = Mutex::new(Some((super::checked(model)?, names)));
-        Ok(Self { wanted, vectors: Arc::new(Cache::new(KEPT_VECTORS)), idle })
+        Ok(Self { wanted, senses: Arc::new(no_senses()), idle })
     }
 
     pub fn start(&self) {
         let Some((model, names)) = self.idle.lock().expect("nothing panics with it").take() else { return };
-        let vectors = self.vectors.clone();
+        let senses = self.senses.clone();
         std::thread::spawn(move || {
-            while let Err(error) = serve(&model, &names, &vectors) {
+            while let Err(error) = serve(&model, &names, &senses) {
                 tracing::warn!(
                     error = format!("{error:#}"),
                     "stories go without the embedding model, which is tried again"
@@ -120,10 +128,7 @@ impl Background {
 }
 
 impl Embedder for Background {
-    fn vectors(&self, names: &[&str]) -> Vec<Option<Arc<[f32]>>> {
-        let vector = |&name: &&str| {
-            self.vectors.get(name).or_else(|| self.wanted.try_send(name.into()).ok().and(None))
-        };
-        names.iter().map(vector).collect()
+    fn sense(&self, name: &str) -> Option<Arc<Sense>> {
+        self.senses.get(name).or_else(|| self.wanted.try_send(name.into()).ok().and(None))
     }
 }

@@ -1,6 +1,6 @@
 //! The model that joins terms by their meaning, where the build has it.
 //!
-//! It runs in a child process, outside `--memory`. That takes a name on each line as JSON, and gives its vector on one.
+//! It runs in a child process, outside `--memory`. That takes a name on each line as JSON, and gives its sense on one.
 
 #[cfg(feature = "embeddings")]
 mod bert;
@@ -9,6 +9,8 @@ mod child;
 mod fetch;
 #[cfg(feature = "embeddings")]
 mod model;
+#[cfg(feature = "embeddings")]
+mod spelling;
 
 use std::path::Path;
 

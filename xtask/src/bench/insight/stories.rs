@@ -89,10 +89,12 @@ fn by_meaning(half: Half) -> Result<()> {
     server.settle(&agent)?;
 
     let list = |number: usize| server.json(&agent, &format!("/v1/trends?woeid=pair{number}"));
-    (0..pairs.len()).try_for_each(|number| list(number).map(drop))?;
-    // Names are embedded in the order that they were asked for.
-    super::load::wait_for_story(&server, "last", ["#Earthquake", "#Terremoto"])?;
-    server.settle(&agent)?;
+    // Names are embedded in the order that they were asked for, and then the words of those that are alike.
+    for last in [["#Library", "#Biblioteca"], ["#Bicycle", "#Bicicleta"]] {
+        (0..pairs.len()).try_for_each(|number| list(number).map(drop))?;
+        super::load::wait_for_story(&server, &last[0][1..], last)?;
+        server.settle(&agent)?;
+    }
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for (number, &(is_same, [a, b])) in pairs.iter().enumerate() {
         let list = list(number)?;

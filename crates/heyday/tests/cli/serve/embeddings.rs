@@ -3,6 +3,9 @@
 use super::trends::only_hashtags;
 use super::*;
 
+const RISING: &str =
+    "rising --text text --terms hashtags --time created_at --output json --stories --embeddings multilingual";
+
 #[test]
 fn the_model_joins_languages_and_keeps_rivals_apart() {
     let mut posts = Posts::default();
@@ -19,8 +22,7 @@ fn the_model_joins_languages_and_keeps_rivals_apart() {
     tags.iter().zip(0..).for_each(|(tag, n)| _ = posts.spread(SATURDAY, MINUTE, 100 - 10 * n, tag));
     let folded = [tags[0], tags[2], tags[3], tags[4], tags[5], tags[6]];
     let story = json!({"name": "#WorldCup", "related": ["#CopaMundial"], "lower": 100, "upper": 190});
-    let flags = "rising --text text --terms hashtags --time created_at --output json --stories --embeddings multilingual";
-    let ran = run(flags, posts.text());
+    let ran = run(RISING, posts.text());
     let list: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
     assert_eq!(
         (each(&list["items"], "name"), &list["items"][0]["story"]),
@@ -35,6 +37,19 @@ fn the_model_joins_languages_and_keeps_rivals_apart() {
     });
     assert_eq!(server.trends("stories=true", &folded)["trends"][0]["story"], story);
     assert!(server.metric("memory_bytes") < 200e6);
+}
+
+#[test]
+fn other_storms_and_words_that_the_model_does_not_know_stay_apart() {
+    let tags = "#HurricaneIrma #OuraganIrma #HurricaneHarvey #StormDennis #RealMadrid #AtléticoMadrid \
+        #EndOfTheWorld #FinDelMundo #ad #np #ufa #Омск #MAGA #Рига #Волоколамск #Красноярск";
+    let mut posts = Posts::default();
+    tags.split(' ').zip(0..).for_each(|(tag, n)| _ = posts.spread(SATURDAY, MINUTE, 100 - 2 * n, tag));
+    let ran = run(&format!("{RISING} -k 20"), posts.text());
+    let list: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
+    let joined = ["#OuraganIrma", "#FinDelMundo"];
+    let folded = Vec::from_iter(tags.split(' ').filter(|tag| !joined.contains(tag)).map(Value::from));
+    assert_eq!(each(&list["items"], "name"), folded);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::curate::Curated;
 use crate::survey::TINY_TOTAL;
-use crate::{Candidate, Curator, Omission, Survey, Trend};
+use crate::{Candidate, Curator, Lender, Omission, Survey, Trend};
 
 /// Each list is by falling score, ties by key.
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Board {
     }
 }
 
-impl Curator<'_> {
+impl<L: Lender> Curator<'_, L> {
     pub fn board(&mut self, survey: Survey, len: usize) -> Board {
         let Survey { total, is_learning, candidates, mut leaders, usual_for_new } = survey;
         let Curated { listed: mut rising, held, omitted } = self.curate(candidates);
@@ -57,7 +57,7 @@ impl Curator<'_> {
         let least_users = self.min_users;
         let mut popular_with = |min_users: usize, leaders: Vec<Candidate>| {
             let times = self.times.clone();
-            Curator { evidence: self.evidence, times, min_users, signals: &[], ..*self }
+            Curator { evidence: &mut *self.evidence, times, min_users, signals: &[], ..*self }
                 .curate(leaders)
                 .listed
         };

@@ -46,8 +46,19 @@ pub(crate) struct Curated {
     pub omitted: BTreeMap<Box<[u8]>, Omission>,
 }
 
-pub struct Curator<'a> {
-    pub evidence: &'a mut Evidence,
+/// Lends the evidence for one short step at a time, since a server's writes wait for it meanwhile.
+pub trait Lender {
+    fn lend<T>(&mut self, step: impl FnOnce(&mut Evidence) -> T) -> T;
+}
+
+impl Lender for Evidence {
+    fn lend<T>(&mut self, step: impl FnOnce(&mut Evidence) -> T) -> T {
+        step(self)
+    }
+}
+
+pub struct Curator<'a, L> {
+    pub evidence: &'a mut L,
     pub rules: &'a Rules,
     pub times: Range<i64>,
     pub scope: ScopeMask,
@@ -60,14 +71,19 @@ pub struct Curator<'a> {
 
 type Case = (Candidate, Testimony);
 
-impl Curator<'_> {
+impl<L: Lender> Curator<'_, L> {
     pub(crate) fn curate(&mut self, mut candidates: Vec<Candidate>) -> Curated {
         let (mut curated, rules) = (Curated::default(), self.rules);
+        if candidates.is_empty() {
+            return curated;
+        }
         let blocked = candidates.extract_if(.., |candidate| rules.is_blocked(&candidate.key, self.is_text));
         curated.omitted.extend(blocked.map(|candidate| (candidate.key, Omission::Blocked)));
         let terms = Vec::from_iter(candidates.iter().flat_map(|candidate| rules.members(&candidate.key)));
-        let mut testimonies =
-            self.evidence.testimonies(&terms, &self.times, self.scope, self.signals).into_iter();
+        let mut testimonies = self
+            .evidence
+            .lend(|it| it.testimonies(&terms, &self.times, self.scope, self.signals))
+            .into_iter();
 
         let (mut free, mut held): (Vec<Case>, Vec<Case>) = Default::default();
         for candidate in candidates {
@@ -96,7 +112,7 @@ impl Curator<'_> {
     }
 
     fn rows(
-        &self,
+        &mut self,
         cases: Vec<Case>,
         copied: &mut Vec<(Print, Box<[u8]>)>,
         omitted: &mut BTreeMap<Box<[u8]>, Omission>,
@@ -110,10 +126,13 @@ impl Curator<'_> {
             match shown_as {
                 Some(other) => drop(omitted.insert(figures.key, Omission::ShownAs(other))),
                 None => {
-                    rows.push(Trend { signal: testimony.signal, ..self.trend(figures) });
+                    rows.push(Trend { figures, signal: testimony.signal, ..Trend::default() });
                     testimonies.push(testimony);
                 }
             }
+        }
+        if !rows.is_empty() {
+            self.describe(&mut rows);
         }
         if self.is_text {
             join_by_company(&mut rows, &testimonies, self.rules);
@@ -121,17 +140,17 @@ impl Curator<'_> {
         rows
     }
 
-    /// An item with its name and samples.
-    fn trend(&self, figures: Candidate) -> Trend {
-        let samples = |member| self.evidence.samples(member, &self.times, self.scope, SAMPLES);
-        // From one member, so that they stay different users'.
-        let samples = self.rules.members(&figures.key).map(samples).max_by_key(Vec::len).unwrap_or_default();
-        Trend {
-            name: self.is_text.then(|| Evidence::name([&*self.evidence], &figures.key)),
-            samples,
-            figures,
-            ..Trend::default()
-        }
+    /// Gives them their names and samples.
+    fn describe(&mut self, rows: &mut [Trend]) {
+        self.evidence.lend(|evidence| {
+            for Trend { figures, name, samples, .. } in rows {
+                let of_member = |member| evidence.samples(member, &self.times, self.scope, SAMPLES);
+                // From one member, so that they stay different users'.
+                *samples =
+                    self.rules.members(&figures.key).map(of_member).max_by_key(Vec::len).unwrap_or_default();
+                *name = self.is_text.then(|| Evidence::name([&*evidence], &figures.key));
+            }
+        });
     }
 }
 

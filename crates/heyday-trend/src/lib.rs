@@ -27,7 +27,7 @@ mod terms;
 pub use baseline::{Baseline, Past, Plan};
 pub use board::Board;
 pub use cap::{Cap, Pair};
-pub use curate::{Curator, Omission, Trend};
+pub use curate::{Curator, Lender, Omission, Trend};
 pub use evidence::{
     Evidence, Head, MAX_MIN_USERS, MAX_QUICK_USERS, Post, ScopeMask, Signal, each_word, user_hash,
 };

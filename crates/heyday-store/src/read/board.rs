@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use heyday_engine::live::{Grain, Sum, WORLD, Window};
 use heyday_sketch::Summary;
-use heyday_trend::{
-    Baseline, Board, Counts, Curator, Evidence, Formula, Outlook, Plan, ScopeMask, Trend, survey,
-};
+use heyday_trend::{Baseline, Board, Counts, Curator, Formula, Outlook, Plan, ScopeMask, Trend, survey};
 
 use super::snapshot::Span;
 use super::sums::{Cached, Head, Reading, Role};
 use super::{Ask, Frame, Halt, Reader};
 use crate::History;
 use crate::history::Pack;
+use crate::recall::Lent;
 
 /// As long as any list may be.
 const BOARD_LEN: usize = 1_000;
@@ -113,7 +112,7 @@ impl Reading<'_> {
         &self,
         plan: &Plan,
         formula: Formula,
-        finish: impl FnOnce(&mut Curator<'_>, Counts<'_>, &Baseline, Board) -> T,
+        finish: impl FnOnce(&mut Curator<'_, Lent<'_>>, Counts<'_>, &Baseline, Board) -> T,
     ) -> Result<T, Halt> {
         let (snapshot, counts, baseline) = (&self.snapshot, &self.reader.counts, self.baseline()?);
         let (unjoined, ends) = self.looks(plan)?;
@@ -122,10 +121,9 @@ impl Reading<'_> {
         let looks = Counts { window: &window, latest: latest.as_deref(), newest: newest.as_deref() };
         let survey = survey(looks, &baseline, formula, &snapshot.rules, BOARD_LEN);
 
-        let (policy, mut evidence, mut none) =
-            (counts.settings.policy(self.ask.stream), counts.recall.evidence.lock(), Evidence::live());
+        let policy = counts.settings.policy(self.ask.stream);
         let mut curator = Curator {
-            evidence: evidence.get_mut(self.ask.stream).unwrap_or(&mut none),
+            evidence: &mut Lent { recall: &counts.recall, stream: self.ask.stream },
             rules: &snapshot.rules,
             times: plan.window.clone(),
             scope: if self.ask.scope == WORLD {

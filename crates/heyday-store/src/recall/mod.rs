@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
 use heyday_engine::live::Verdict;
-use heyday_trend::{Evidence, Head, Post, Print, ScopeMask, each_word};
+use heyday_trend::{Evidence, Head, Lender, Post, Print, ScopeMask, each_word};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -18,10 +18,22 @@ const DELETIONS: usize = 50_000;
 
 pub struct Recall {
     /// Only streams that have had posts or users have any.
-    pub(crate) evidence: Mutex<BTreeMap<String, Evidence>>,
+    evidence: Mutex<BTreeMap<String, Evidence>>,
     /// The younger and the older generation. Lists that are already made are checked against these.
     deleted: RwLock<[HashSet<u64>; 2]>,
     max_bytes: usize,
+}
+
+/// One stream's evidence, which is locked only while it is lent.
+pub(crate) struct Lent<'a> {
+    pub recall: &'a Recall,
+    pub stream: &'a str,
+}
+
+impl Lender for Lent<'_> {
+    fn lend<T>(&mut self, step: impl FnOnce(&mut Evidence) -> T) -> T {
+        step(self.recall.evidence.lock().get_mut(self.stream).unwrap_or(&mut Evidence::live()))
+    }
 }
 
 fn post_hash(stream: &str, id: &str) -> u64 {

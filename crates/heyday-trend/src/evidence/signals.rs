@@ -89,12 +89,16 @@ impl Testimony {
         let posts = || self.witnesses.iter().map(|witness| u32::from(witness.posts.min(INSISTENT_POSTS)));
         let insistent: u32 = posts().filter(|&posts| posts == u32::from(INSISTENT_POSTS)).sum();
         // Each witness stands for as many users as its chance of being one is small.
-        let users = dossier.witnesses.iter().map(|witness| {
+        let mut users = dossier.witnesses.iter().map(|witness| {
             let age = (dossier.last - witness.time) as f64 / self.lifetime_micros as f64;
             let odds = (witness.time as f64 / self.lifetime_micros as f64 - dossier.bar).exp();
             (-age).exp() / -(-odds).exp_m1()
         });
-        let is_flooded = dossier.weight >= FLOODING_POSTS_PER_USER * users.sum::<f64>();
+        let mut sum = 0.0;
+        let is_flooded = users.all(|users| {
+            sum += users;
+            dossier.weight >= FLOODING_POSTS_PER_USER * sum
+        });
         insistent > 0 && 5 * insistent >= 3 * posts().sum::<u32>() || is_flooded && self.len() > 0
     }
 
@@ -102,15 +106,16 @@ impl Testimony {
         let originals =
             || self.witnesses.iter().map(|witness| witness.print).filter(|print| !print.is_repost());
         // On a narrow subject, two short texts are often alike by chance. Three seldom are.
-        let is_copy = |&print: &Print| {
-            let others = |is_near: fn(Print, Print) -> bool| {
-                originals().filter(|&other| is_near(other, print)).count()
-            };
-            others(Print::is_like) >= 3 || others(Print::is_all_but_equal) >= 2
+        let is_copy = |print: Print| {
+            let alike = originals().filter(|other| other.is_like(print));
+            let (alike, equal) = alike.fold((0, 0), |(alike, equal), other| {
+                (alike + 1, equal + usize::from(other.is_all_but_equal(print)))
+            });
+            alike >= 3 || equal >= 2
         };
-        let copies = originals().filter(is_copy);
-        let copies = copies.count();
-        copies >= LEAST_COPIES && 2 * copies >= self.len()
+        // Most terms have no copies, so it stops once too few are left.
+        let spare = originals().count().checked_sub(LEAST_COPIES.max(self.len().div_ceil(2)));
+        spare.is_some_and(|spare| originals().filter(|&print| !is_copy(print)).nth(spare).is_none())
     }
 }
 
@@ -153,11 +158,12 @@ impl Evidence {
             };
         };
         let mut testimony = Testimony {
-            witnesses: dossier.within(times).cloned().collect(),
+            witnesses: Vec::with_capacity(dossier.witnesses.len()),
             bar: dossier.bar,
             lifetime_micros: self.lifetime_micros,
             ..Testimony::default()
         };
+        testimony.witnesses.extend(dossier.within(times).cloned());
         let here = testimony.witnesses.iter().filter(|witness| witness.scopes.holds(scope));
         // A dossier that was begun late knows only its latest users, unless those are all that keep coming.
         let is_whole =

@@ -57,24 +57,27 @@ pub(crate) struct Company {
 }
 
 impl Testimony {
-    /// `terms` has the words of the other term, and of each of its aliases.
-    pub fn company(&self, other: &Self, terms: &[Vec<u64>]) -> Company {
-        let mut company = Company::default();
+    /// For each of the others, with the words of its term and of each of its aliases.
+    pub fn company(&self, others: &[Self], terms: &[Vec<Vec<u64>>]) -> Vec<Company> {
+        let mut all = vec![Company::default(); terms.len()];
         for witness in self.witnesses.iter().filter(|witness| witness.words != Words::default()) {
-            let mut has_it = terms.iter().any(|words| witness.words.holds(Words::of(words, witness.user)));
-            let for_one = witness.words.error();
-            let mut error = terms.iter().map(|words| for_one.powi(words.len() as i32)).sum::<f64>().min(1.0);
-            // With the other term, this post would be among its witnesses too.
-            let is_comparable =
-                || !other.witnesses.is_empty() && witness.priority(self.lifetime_micros) >= other.bar;
-            if error > DOUBT && terms.len() == 1 && is_comparable() {
-                (has_it, error) =
-                    (has_it && other.witnesses.iter().any(|theirs| witness.is_same_post(theirs)), 0.0);
+            let (for_one, priority) = (witness.words.error(), witness.priority(self.lifetime_micros));
+            for ((company, other), terms) in all.iter_mut().zip(others).zip(terms) {
+                let mut has_it =
+                    terms.iter().any(|words| witness.words.holds(Words::of(words, witness.user)));
+                let for_all = |words: &Vec<u64>| words.iter().map(|_| for_one).product::<f64>();
+                let mut error = terms.iter().map(for_all).sum::<f64>().min(1.0);
+                // With the other term, this post would be among its witnesses too.
+                let is_comparable = !other.witnesses.is_empty() && priority >= other.bar;
+                if error > DOUBT && terms.len() == 1 && is_comparable {
+                    (has_it, error) =
+                        (has_it && other.witnesses.iter().any(|theirs| witness.is_same_post(theirs)), 0.0);
+                }
+                company.with += f64::from(u8::from(has_it)) - error;
+                company.of += 1.0 - error;
+                company.odds += if has_it { (1.0 + 1.0 / error.max(LEAST_ERROR)).ln() - LN_2 } else { -LN_2 };
             }
-            company.with += f64::from(u8::from(has_it)) - error;
-            company.of += 1.0 - error;
-            company.odds += if has_it { (1.0 + 1.0 / error.max(LEAST_ERROR)).ln() - LN_2 } else { -LN_2 };
         }
-        company
+        all
     }
 }

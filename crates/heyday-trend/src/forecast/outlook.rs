@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::survey::{LEAST_RISE, PRIOR, least_surprise, surprise};
-use crate::{Baseline, Board, Counts, Curator, Evidence, MAX_MIN_USERS, Omission, Plan};
+use crate::{Baseline, Board, Counts, Curator, Evidence, Lender, MAX_MIN_USERS, Omission, Plan};
 
 pub(super) const FEATURES: usize = 12;
 const PROSPECTS: usize = 200;
@@ -41,7 +41,7 @@ impl Outlook {
     }
 }
 
-impl Curator<'_> {
+impl<L: Lender> Curator<'_, L> {
     /// The board is that of the same counts. A window without last minutes has no prospects.
     pub fn outlook(&mut self, counts: Counts<'_>, baseline: &Baseline, board: &Board) -> Outlook {
         let shown_as = board.omitted.iter().filter(|(_, why)| matches!(why, Omission::ShownAs(_)));
@@ -77,8 +77,12 @@ impl Curator<'_> {
         near.truncate(PROSPECTS);
 
         let keys = Vec::from_iter(near.iter().map(|&(_, key, _)| key));
-        let testimonies = self.evidence.testimonies(&keys, &self.times, self.scope, &[]);
-        let prospects = near.into_iter().zip(testimonies).map(|((score, key, figures), testimony)| {
+        let heard = self.evidence.lend(|evidence| {
+            let testimonies = evidence.testimonies(&keys, &self.times, self.scope, &[]);
+            let names = keys.iter().map(|key| self.is_text.then(|| Evidence::name([&*evidence], key)));
+            Vec::from_iter(names.zip(testimonies))
+        });
+        let prospects = near.into_iter().zip(heard).map(|((score, key, figures), (name, testimony))| {
             // From 0 for no rise to 1 for a significant one.
             let [in_window, lately, just_now] = [0, 1, 2].map(|look| {
                 let (count, expected) = (figures[look].0, figures[look].1.max(PRIOR));
@@ -91,7 +95,7 @@ impl Curator<'_> {
             let lacking = self.min_users.saturating_sub(users).min(2) as f64;
             Prospect {
                 key: key.into(),
-                name: self.is_text.then(|| Evidence::name([&*self.evidence], key)),
+                name,
                 count: count as u64,
                 latest_count: latest_count as u64,
                 score,

@@ -24,10 +24,7 @@ pub(crate) fn join_by_company(trends: &mut [Trend], testimonies: &[Testimony], r
     let terms = Vec::from_iter(
         trends[..len].iter().map(|it| Vec::from_iter(rules.members(&it.figures.key).map(words_of))),
     );
-    let company = |own: usize| {
-        Vec::from_iter((0..len).map(|other| testimonies[own].company(&testimonies[other], &terms[other])))
-    };
-    let found = Vec::from_iter((0..len).map(company));
+    let found = Vec::from_iter(testimonies[..len].iter().map(|own| own.company(testimonies, &terms)));
     let share = |a: usize, b: usize, (least_share, least): (f64, f64), least_odds: f64| {
         let one_way = |Company { with, of, odds }: Company| {
             if with >= least && with >= least_share * of && odds >= least_odds { with / of } else { 0.0 }

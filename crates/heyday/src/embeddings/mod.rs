@@ -8,6 +8,8 @@ mod child;
 #[cfg(feature = "embeddings")]
 mod fetch;
 #[cfg(feature = "embeddings")]
+mod glossary;
+#[cfg(feature = "embeddings")]
 mod model;
 #[cfg(feature = "embeddings")]
 mod spelling;

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use heyday_trend::{is_minor, words_of};
 use tokenizers::Tokenizer;
 
+use super::glossary::glossed;
+
 /// Only a word with so many letters may be several.
 const SPLIT_LETTERS: std::ops::Range<usize> = 7..48;
 /// A hashtag in one case is taken for several words if those have this many letters on average.
@@ -70,5 +72,6 @@ pub fn spellings(name: &str, tokenizer: &Tokenizer) -> Spellings {
         likely.push(split.unwrap_or_else(|| titled[titled.len() - 1].clone()));
     }
     let lower = words.join(" ").to_lowercase();
-    Spellings { words, texts: [capitalised(&lower), lower, titled.join(" "), likely.join(" ")].into() }
+    let texts = [capitalised(&lower), lower, titled.join(" "), likely.join(" ")];
+    Spellings { texts: texts.into_iter().chain(glossed(&words)).collect(), words }
 }

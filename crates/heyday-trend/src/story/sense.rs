@@ -43,6 +43,12 @@ impl Vectors {
         self.0.iter().map(|vector| size_of_val(&**vector)).sum()
     }
 
+    #[must_use]
+    pub fn mean(&self) -> Self {
+        let add = |sum: Vec<f32>, vector: Vec<f32>| sum.iter().zip(vector).map(|(a, b)| a + b).collect();
+        Self::new(self.0.iter().map(|vector| vector.to_vec()).reduce(add))
+    }
+
     /// The highest cosine of one of these and one of those.
     pub fn likeness(&self, other: &Self) -> f32 {
         self.0.iter().flat_map(|own| other.0.iter().map(|other| dot(own, other))).fold(0.0, f32::max)

@@ -1,4 +1,4 @@
-//! A BERT encoder, for one short text at a time. candle's own comes with a hundred other models, which are slow to build.
+//! A BERT encoder, for a few short texts at a time. candle's own comes with a hundred other models, which are slow to build.
 
 use candle_core::{D, Device, Module, Result, Tensor};
 use candle_nn::{Embedding, LayerNorm, Linear, VarBuilder};
@@ -77,12 +77,16 @@ impl Bert {
         })
     }
 
-    /// The mean of the tokens' last states, with the length 1.
-    pub fn embed(&self, tokens: &[u32]) -> Result<Vec<f32>> {
-        let (len, [words, positions, kinds]) = (tokens.len(), &self.embeddings);
+    /// For each text, the mean of its tokens' last states. They go through together, since reading the weights takes the time.
+    pub fn embed(&self, texts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
+        let owners = Vec::from_iter(texts.iter().enumerate().flat_map(|(at, text)| vec![at; text.len()]));
+        let (len, [words, positions, kinds]) = (owners.len(), &self.embeddings);
+        let walls =
+            owners.iter().flat_map(|a| owners.iter().map(move |b| if a == b { 0.0 } else { f32::MIN }));
+        let walls = Tensor::from_iter(walls, &Device::Cpu)?.reshape((len, len))?;
         let look_up = |table: &Embedding, rows: Vec<u32>| table.forward(&Tensor::new(rows, &Device::Cpu)?);
-        let sum = look_up(words, tokens.into())?
-            + look_up(positions, (0..len as u32).collect())?
+        let sum = look_up(words, texts.concat())?
+            + look_up(positions, texts.iter().flat_map(|text| 0..text.len() as u32).collect())?
             + look_up(kinds, vec![0; len])?;
         let mut states = self.norm.forward(&sum?)?;
         for Layer { attention, after_attention, wide, after_wide } in &self.layers {
@@ -91,14 +95,16 @@ impl Bert {
             };
             let (queries, keys, values) = (by_head(0)?, by_head(1)?, by_head(2)?);
             let scores = (queries.matmul(&keys.t()?)? / (queries.dim(D::Minus1)? as f64).sqrt())?;
-            let attended = candle_nn::ops::softmax_last_dim(&scores)?
+            let attended = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&walls)?)?
                 .matmul(&values)?
                 .transpose(0, 1)?
                 .reshape((len, ()))?;
             states = after_attention.forward(&attended, &states)?;
             states = after_wide.forward(&wide.forward(&states)?.gelu_erf()?, &states)?;
         }
-        let mean = states.mean(0)?;
-        mean.broadcast_div(&mean.sqr()?.sum_all()?.sqrt()?)?.to_vec1()
+        let mean = |(at, text): (usize, &Vec<u32>)| {
+            states.narrow(0, owners.partition_point(|&owner| owner < at), text.len())?.mean(0)?.to_vec1()
+        };
+        texts.iter().enumerate().map(mean).collect()
     }
 }

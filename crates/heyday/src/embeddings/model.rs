@@ -40,22 +40,19 @@ impl Model {
         Ok(Self { tokenizer, bert })
     }
 
-    fn embed(&self, text: &str) -> Result<Vec<f32>> {
-        let encoding = self.tokenizer.encode(text, true).map_err(Error::from_boxed)?;
-        Ok(self.bert.embed(&encoding.get_ids()[..encoding.len().min(MAX_TOKENS)])?)
+    fn embed(&self, texts: &[&str]) -> Result<Vectors> {
+        let tokens = |&text: &&str| {
+            let encoding = self.tokenizer.encode(text, true).map_err(Error::from_boxed)?;
+            Ok(encoding.get_ids()[..encoding.len().min(MAX_TOKENS)].to_vec())
+        };
+        Ok(Vectors::new(self.bert.embed(&texts.iter().map(tokens).collect::<Result<Vec<_>>>()?)?))
     }
 
-    /// The direction of a word without meaning.
-    fn blank(&self) -> Result<Vectors> {
-        let names = MERE_NAMES.iter().map(|name| self.embed(name)).collect::<Result<Vec<_>>>()?;
-        let sum = names.into_iter().reduce(|sum, name| sum.iter().zip(name).map(|(a, b)| a + b).collect());
-        Ok(Vectors::new(sum))
-    }
-
+    /// `blank` is the direction of a word without meaning.
     fn sense(&self, name: &str, blank: &Vectors) -> Result<Sense> {
         let Spellings { words, texts } = spellings(name, &self.tokenizer);
-        let vectors = texts.iter().map(|text| self.embed(text)).collect::<Result<Vec<_>>>()?;
-        Ok(Sense { words, vectors: Vectors::new(vectors).without(&[blank]) })
+        let vectors = self.embed(&Vec::from_iter(texts.iter().map(String::as_str)))?.without(&[blank]);
+        Ok(Sense { words, vectors })
     }
 }
 
@@ -64,7 +61,7 @@ pub fn work(model: &str) -> Result<()> {
     let folder = if Path::new(model).is_dir() { model.into() } else { fetch::folder_of(model)? };
     let (model, mut out) =
         (Model::load(&folder).with_context(|| folder.display().to_string())?, io::stdout().lock());
-    let blank = model.blank()?;
+    let blank = model.embed(&MERE_NAMES)?.mean();
     for line in io::stdin().lock().lines() {
         let name: String = serde_json::from_str(&line?)?;
         writeln!(out, "{}", serde_json::to_string(&model.sense(&name, &blank)?)?)?;

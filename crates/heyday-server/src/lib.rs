@@ -36,4 +36,3 @@ pub use crate::memory::is_near_cap;
 pub use crate::parameters::check_stream_name;
 pub use crate::people::{JwtKeys, Verifier};
 pub use crate::process::{Job, api, serve, work};
-pub use crate::read::yield_to_others;

@@ -89,7 +89,11 @@ pub enum Command {
     RecountJob,
     /// The process of the embedding model
     #[command(hide = true)]
-    EmbedJob { model: String },
+    EmbedJob {
+        model: String,
+        #[arg(long)]
+        idle: bool,
+    },
     /// Run archived events through the live engine again
     ///
     /// With --data, it fills a stopped server's folder: to restore a lost one, to backfill history or to rebuild

@@ -42,7 +42,7 @@ static BACKGROUND: LazyLock<Runtime> = LazyLock::new(|| {
 
 /// Lowers this thread's priority, by up to 19. Elsewhere than on Linux, that would be the whole process's.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub fn yield_to_others(by: i32) {
+pub(crate) fn yield_to_others(by: i32) {
     #[cfg(target_os = "linux")]
     rustix::process::nice(by).ok();
 }

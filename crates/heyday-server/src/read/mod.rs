@@ -18,8 +18,7 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 
-pub use self::answers::yield_to_others;
-pub(crate) use self::answers::{Answers, ByBytes};
+pub(crate) use self::answers::{Answers, ByBytes, yield_to_others};
 use self::item::ItemReply;
 pub(crate) use self::maker::{Answer, Content, Maker};
 pub(crate) use self::page::{Page, etag_of, has_etag};

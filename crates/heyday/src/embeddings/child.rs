@@ -38,10 +38,14 @@ struct Process {
 
 impl Process {
     /// Returns once the model is loaded. The process ends with its input.
-    fn start(model: &str) -> Result<Self> {
+    fn start(model: &str, is_idle: bool) -> Result<Self> {
         let mut command = heyday_store::own_program().context("cannot start a child process")?;
         // The other cores are for counting.
-        command.args(["embed-job", "--", model]).env("RAYON_NUM_THREADS", "1");
+        command
+            .arg("embed-job")
+            .args(is_idle.then_some("--idle"))
+            .args(["--", model])
+            .env("RAYON_NUM_THREADS", "1");
         let mut child =
             Command::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let mut process = Self { said: BufReader::new(child.stdout.take().expect("it is piped")), child };
@@ -74,7 +78,7 @@ pub struct Foreground {
 
 impl Foreground {
     pub fn start(model: &str) -> Result<Self> {
-        let process = Mutex::new(Process::start(&super::checked(model)?)?);
+        let process = Mutex::new(Process::start(&super::checked(model)?, false)?);
         Ok(Self { process, senses: no_senses(), failure: OnceLock::new() })
     }
 
@@ -100,7 +104,7 @@ pub struct Background {
 }
 
 fn serve(model: &str, names: &Receiver<String>, senses: &Senses) -> Result<()> {
-    let mut process = Process::start(model)?;
+    let mut process = Process::start(model, true)?;
     tracing::info!(model, "the embedding model is loaded");
     names.iter().try_for_each(|name| senses.get_or_insert_with(&name, || process.embed(&name)).map(drop))
 }

@@ -27,7 +27,7 @@ const MULTILINGUAL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM
 const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
 
 #[cfg(not(feature = "embeddings"))]
-pub fn work(_: &str) -> Result<()> {
+pub fn work(_: &str, _: bool) -> Result<()> {
     Err(absent("--embeddings"))
 }
 

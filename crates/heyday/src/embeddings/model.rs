@@ -56,8 +56,23 @@ impl Model {
     }
 }
 
-pub fn work(model: &str) -> Result<()> {
-    heyday_server::yield_to_others(19);
+/// Being nice is not enough: Linux would still take this core for busy, and crowd a server's threads on the others.
+fn take_only_idle_time() {
+    #[cfg(target_os = "linux")]
+    {
+        use thread_priority::{NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
+        let policy = ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle);
+        thread_priority::set_thread_priority_and_policy(
+            thread_priority::thread_native_id(),
+            ThreadPriority::Min,
+            policy,
+        )
+        .ok();
+    }
+}
+
+pub fn work(model: &str, is_idle: bool) -> Result<()> {
+    is_idle.then(take_only_idle_time);
     let folder = if Path::new(model).is_dir() { model.into() } else { fetch::folder_of(model)? };
     let (model, mut out) =
         (Model::load(&folder).with_context(|| folder.display().to_string())?, io::stdout().lock());

@@ -142,7 +142,7 @@ impl Listed {
         let key = item.into_bytes().into();
         let figures =
             Candidate { key, lower, upper, score, baseline, velocity, life, ..Candidate::default() };
-        Trend { figures, name, samples, signal: None, story, overlap, since, day_count }
+        Trend { figures, name, samples, story, overlap, since, day_count, ..Trend::default() }
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Trend {
     pub signal: Option<Signal>,
     /// The rows of a story have the same number, and a row by itself has 0.
     pub story: u32,
+    /// Whether its story may change once the embedding model has caught up.
+    pub awaits_model: bool,
     /// How much of the lower bound may be posts that count twice, for having the term and an alias of it.
     pub overlap: u64,
     /// A server adds these: when the rise began, and the count of the last day.

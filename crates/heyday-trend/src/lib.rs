@@ -39,7 +39,7 @@ pub use profile::Profile;
 pub use rules::{Rule, Rules};
 pub use story::{Embedder, STORY_ROWS, Sense, Story, Vectors, join_by_meaning, tell};
 pub use survey::{Candidate, Counts, Formula, POPULAR, Survey, VIRAL, label, rounded, survey};
-pub use terms::{Kinds, MAX_TERMS, Print, Terms, fold, is_minor, words_of};
+pub use terms::{Kinds, MAX_TERMS, Print, Terms, bare_letters, fold, is_minor_at, words_of};
 
 const MINUTE: i64 = 60 * heyday_engine::MICROS_PER_SECOND;
 const HOUR: i64 = 60 * MINUTE;

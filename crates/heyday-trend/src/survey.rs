@@ -64,7 +64,8 @@ pub const VIRAL: &str = "viral";
 
 /// An estimate is shown with three decimals.
 pub fn rounded(figure: f64) -> f64 {
-    (figure * 1e3).round() / 1e3
+    // Adding 0 turns -0 into 0.
+    (figure * 1e3).round() / 1e3 + 0.0
 }
 
 pub fn label(velocity: f64) -> &'static str {

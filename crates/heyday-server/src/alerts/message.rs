@@ -28,6 +28,7 @@ pub(super) struct Finding {
     pub signal: Option<Signal>,
     /// As in a trend.
     pub story: u32,
+    pub awaits_model: bool,
     pub started_at: i64,
     pub related: Vec<String>,
 }

@@ -24,6 +24,8 @@ const MAX_WAITING: i64 = 10_000;
 const MAX_EPISODES: usize = 20_000;
 /// The disk and the other replicas hear this often that an episode goes on.
 const RENEWAL: Duration = Duration::from_secs(60);
+/// For so many looks, a new term may wait for the model to find its story.
+const LOOKS_FOR_MODEL: u8 = 2;
 const SAME_RISE_MICROS: i64 = 10 * Grain::Minute.micros();
 /// An episode outlasts a stop of this length.
 const LONGEST_STOP_MICROS: i64 = Grain::Hour.micros();
@@ -62,6 +64,7 @@ async fn findings(app: &App, rule: &AlertRule) -> Result<Vec<Finding>, Problem> 
                 velocity: Some(trend.figures.velocity),
                 signal: trend.signal,
                 story: trend.story,
+                awaits_model: trend.awaits_model,
                 started_at: trend.since.unwrap_or(0),
                 related: story.into_iter().flat_map(|story| story.related).map(String::from).collect(),
             };
@@ -82,6 +85,8 @@ struct Watcher<'a> {
     /// By the hashes of their items, when the rule last held.
     episodes: BTreeMap<u64, Instant>,
     renewed: Instant,
+    /// How many looks each new item has waited for the model.
+    waited: BTreeMap<u64, u8>,
 }
 
 impl<'a> Watcher<'a> {
@@ -90,7 +95,15 @@ impl<'a> Watcher<'a> {
             (Instant::now(), wall_clock() - LONGEST_STOP_MICROS.max(rule.quiet.as_micros() as i64));
         let episodes =
             notebook.episodes(&rule.condition(), oldest)?.into_iter().map(|item| (item, now)).collect();
-        Ok(Self { app, rule, notebook, folder: notebook.folder()?, episodes, renewed: now })
+        Ok(Self {
+            app,
+            rule,
+            notebook,
+            folder: notebook.folder()?,
+            episodes,
+            renewed: now,
+            waited: BTreeMap::new(),
+        })
     }
 
     /// Whether each item's episode is this replica's. While nobody can tell, two alerts are better than none.
@@ -103,12 +116,24 @@ impl<'a> Watcher<'a> {
         claimed.unwrap_or_else(|_| vec![true; items.len()])
     }
 
+    /// Or each of a story's terms would have an alert of its own.
+    fn hold_back_for_model(&mut self, findings: &mut Vec<(u64, Finding)>) {
+        let before = std::mem::take(&mut self.waited);
+        findings.retain(|(item, finding)| {
+            let looks = before.get(item).copied().unwrap_or(0);
+            let waits = finding.awaits_model && looks < LOOKS_FOR_MODEL && !self.episodes.contains_key(item);
+            self.waited.extend(waits.then_some((*item, looks + 1)));
+            !waits
+        });
+    }
+
     async fn look(&mut self) -> Result<(), Problem> {
         let (rule, metrics, findings) =
             (self.rule, &self.app.metrics.alerts, findings(self.app, self.rule).await?);
         let (now, waiting) = (Instant::now(), metrics.waiting(rule));
         let mut findings =
             Vec::from_iter(findings.into_iter().map(|finding| (xxh3_64(&finding.key), finding)));
+        self.hold_back_for_model(&mut findings);
         let mut room = ((MAX_WAITING - waiting.get()).max(0) as usize)
             .min(MAX_EPISODES.saturating_sub(self.episodes.len()));
         let len = findings.len();

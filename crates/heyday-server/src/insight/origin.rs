@@ -128,6 +128,7 @@ fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<F
             wall_clock(),
         )
     };
+    let minutes = series(3, Grain::Minute.micros()).ok();
     let series = match series(24, 5 * Grain::Minute.micros()) {
         Err(Halt::Refused(Refusal::BeyondMinutes)) => series(24, HOUR_MICROS),
         series => series,
@@ -142,12 +143,12 @@ fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<F
         .find(|trend| *trend.figures.key == series.key)
         .and_then(|trend| trend.figures.life);
     let listed = life.map(|life| {
-        let since = series.points.iter().filter(|point| point.start >= life.started_at);
-        Episode {
-            life,
-            ended_at: None,
-            count: since.fold(0, |sum, point| point.bounds.lower.saturating_add(sum)),
-        }
+        // A burst may start within one of the longer steps.
+        let counts = minutes.iter().chain([&series]).map(|series| {
+            let since = series.points.iter().filter(|point| point.start >= life.started_at);
+            since.fold(0, |sum, point| point.bounds.lower.saturating_add(sum))
+        });
+        Episode { life, ended_at: None, count: counts.max().unwrap_or(0) }
     });
     let episode =
         listed.or(series.episodes.last().copied()).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, why))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Embedder, Groups, Sense};
-use crate::{Trend, fold, is_minor};
+use crate::{Trend, fold, is_minor_at};
 
 /// Only so many of a list's first rows are embedded.
 const EMBEDDED_ROWS: usize = 100;
@@ -16,6 +16,8 @@ const LIKENESS_WITH_COMMON_WORD: f32 = 0.88;
 const LIKENESS_OF_SINGLE_WORDS: f32 = 0.92;
 /// Two names share the pairs of words with this cosine, or else their closest pair.
 const SHARED_WORD: f32 = 0.85;
+/// A name is a part of a longer one if that has each of its words at this cosine.
+const SAME_WORD: f32 = 0.95;
 /// Without their shared words, two names must keep this cosine, and lose no more than that.
 const LIKENESS_OF_REST: f32 = 0.6;
 const MOST_LOST: f32 = 0.25;
@@ -31,8 +33,23 @@ struct Word {
     sense: Arc<Sense>,
 }
 
-fn is_number(word: &str) -> bool {
-    word.starts_with(char::is_numeric)
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Relation {
+    Apart,
+    /// The model has yet to say what some word means.
+    Unknown,
+    Same,
+    /// As "#Hurricane" is to "#HurricaneIrma", and the other way round.
+    Broader,
+    Narrower,
+}
+
+/// In digits, or at the end as in "#GroupB" and "#SuperBowlLIX".
+fn is_number_at(words: &[String], at: usize) -> bool {
+    let word = &words[at];
+    let is_mark =
+        word.len() == 1 && word.starts_with(char::is_uppercase) || word.chars().all(|c| "IVXL".contains(c));
+    word.starts_with(char::is_numeric) || is_mark && at > 0 && at + 1 == words.len()
 }
 
 impl Word {
@@ -44,65 +61,97 @@ impl Word {
 
 impl Meaning {
     fn new(sense: Arc<Sense>) -> Self {
-        let numbers = sense.words.iter().filter(|word| is_number(word)).map(|word| fold(word)).collect();
-        Self { sense, numbers }
+        let numbers = (0..sense.words.len()).filter(|&at| is_number_at(&sense.words, at));
+        Self { numbers: numbers.map(|at| fold(&sense.words[at])).collect(), sense }
     }
 
     fn words(&self, embedder: &dyn Embedder) -> Option<Vec<Word>> {
-        let words = self.sense.words.iter().flat_map(|word| word.split(['\'', '’']));
-        let words = words.filter(|word| !word.is_empty() && !is_number(word) && !is_minor(word));
+        let all = &self.sense.words;
+        let main = (0..all.len()).filter(|&at| !is_number_at(all, at) && !is_minor_at(all, at));
+        // "l'OTAN" is "OTAN", and "Women's" is "Women".
+        let main = main.filter_map(|at| all[at].split(['\'', '’']).max_by_key(|part| part.len()));
         // All are asked for, even after one that is not known yet.
         let words =
-            Vec::from_iter(words.map(|word| Some(Word { sense: embedder.sense(word)?, folded: fold(word) })));
+            Vec::from_iter(main.map(|word| Some(Word { sense: embedder.sense(word)?, folded: fold(word) })));
         words.into_iter().collect()
     }
 
-    fn is_same(&self, other: &Self, embedder: &dyn Embedder) -> bool {
+    fn relation_to(&self, other: &Self, embedder: &dyn Embedder) -> Relation {
+        let same_if = |holds: bool| if holds { Relation::Same } else { Relation::Apart };
         // To a model, one number is much like another.
         let numbers_agree = self.numbers.is_subset(&other.numbers) || other.numbers.is_subset(&self.numbers);
         let (own, theirs) = (&self.sense, &other.sense);
         let likeness = own.vectors.likeness(&theirs.vectors);
         if !numbers_agree || likeness < LIKENESS {
-            return false;
+            return Relation::Apart;
         }
         if own.words.len() == 1 && theirs.words.len() == 1 {
-            return likeness >= LIKENESS_OF_SINGLE_WORDS;
+            return same_if(likeness >= LIKENESS_OF_SINGLE_WORDS);
         }
-        let (Some(a), Some(b)) = (self.words(embedder), other.words(embedder)) else { return false };
+        let (Some(a), Some(b)) = (self.words(embedder), other.words(embedder)) else {
+            return Relation::Unknown;
+        };
+        for (part, whole, relation) in [(&a, &b, Relation::Broader), (&b, &a, Relation::Narrower)] {
+            if part.len() < whole.len() && part.iter().all(|word| word.likeness(whole) >= SAME_WORD) {
+                return relation;
+            }
+        }
         let bar = a.iter().map(|word| word.likeness(&b)).fold(0.0, f32::max).min(SHARED_WORD);
         let [in_a, in_b] = [(&a, &b), (&b, &a)].map(|(words, others)| {
             let shared = words.iter().filter(|word| word.likeness(others) >= bar);
             Vec::from_iter(shared.map(|word| &word.sense.vectors))
         });
         if in_a.len() == a.len() || in_b.len() == b.len() {
-            return true;
+            return Relation::Same;
         }
         // A word may have been swapped. "Hurricane" drowns out "Katrina" and "Rita", unless it is taken away.
         let shared = [in_a, in_b].concat();
         let rest = own.vectors.without(&shared).likeness(&theirs.vectors.without(&shared));
         let has_common_word = a.iter().any(|a| b.iter().any(|b| a.folded == b.folded));
-        rest >= LIKENESS_OF_REST.max(likeness - MOST_LOST)
-            && (!has_common_word || likeness >= LIKENESS_WITH_COMMON_WORD)
+        same_if(
+            rest >= LIKENESS_OF_REST.max(likeness - MOST_LOST)
+                && (!has_common_word || likeness >= LIKENESS_WITH_COMMON_WORD),
+        )
     }
 }
 
-/// Goes on from the stories that the rows have. A row joins the first that it means the same as, so likeness makes no chains.
+/// Goes on from the stories that the rows have. A row joins the first subject that it means the same as, so likeness makes no chains.
 pub fn join_by_meaning(trends: &mut [Trend], embedder: &dyn Embedder) {
-    let names = Vec::from_iter(trends.iter().take(EMBEDDED_ROWS).map_while(|trend| trend.name.as_deref()));
-    if names.len() < 2 {
+    let names = trends.iter().take(EMBEDDED_ROWS).map_while(|trend| trend.name.as_deref());
+    if names.clone().count() < 2 {
         return;
     }
-    let (mut groups, mut firsts) = (Groups::of(trends), Vec::<(usize, Meaning)>::new());
-    for (row, name) in names.into_iter().enumerate() {
-        let Some(meaning) = embedder.sense(name).map(Meaning::new) else { continue };
-        match firsts.iter_mut().find(|(_, first)| first.is_same(&meaning, embedder)) {
-            Some((first, known)) => {
-                groups.join(*first, row);
-                // Or "#WorldCup" would join those of two years.
-                known.numbers.extend(meaning.numbers);
+    let senses = Vec::from_iter(names.map(|name| embedder.sense(name)));
+    // Each subject's first row, and its narrowest name.
+    let (mut groups, mut subjects) = (Groups::of(trends), Vec::<(usize, Meaning)>::new());
+    'rows: for (row, sense) in senses.into_iter().enumerate() {
+        trends[row].awaits_model = sense.is_none();
+        let Some(meaning) = sense.map(Meaning::new) else { continue };
+        for (first, subject) in &mut subjects {
+            let relation = meaning.relation_to(subject, embedder);
+            // A broad name that has a story may have it with another storm.
+            let is_free =
+                |broad: usize| groups.members(broad).len() == 1 || groups.0[row] == groups.0[*first];
+            match relation {
+                // One word may be broad without being a part, as "#Hurricanes" is.
+                Relation::Same if subject.sense.words.len() == 1 && meaning.sense.words.len() > 1 => {
+                    subject.sense = meaning.sense;
+                }
+                Relation::Same => {}
+                Relation::Broader if is_free(row) => {}
+                Relation::Narrower if is_free(*first) => subject.sense = meaning.sense,
+                Relation::Unknown => {
+                    (trends[row].awaits_model, trends[*first].awaits_model) = (true, true);
+                    continue;
+                }
+                _ => continue,
             }
-            None => firsts.push((row, meaning)),
+            groups.join(*first, row);
+            // Or "#WorldCup" would join those of two years.
+            subject.numbers.extend(meaning.numbers);
+            continue 'rows;
         }
+        subjects.push((row, meaning));
     }
     groups.mark(trends);
 }

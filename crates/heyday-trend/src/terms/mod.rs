@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::fold::fold;
 use self::fold::fold_into;
-pub use self::name::{is_minor, words_of};
+pub use self::name::{bare_letters, is_minor_at, words_of};
 use self::pieces::{Piece, each_piece};
 pub use self::print::Print;
 use self::print::Printer;

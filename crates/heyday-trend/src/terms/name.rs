@@ -1,5 +1,7 @@
 //! The words of a term's name.
 
+use icu_normalizer::DecomposingNormalizer;
+
 use super::fold;
 use super::stop_words::STOP_WORDS;
 
@@ -23,9 +25,17 @@ pub fn words_of(name: &str) -> Vec<&str> {
     words
 }
 
-/// Whether it is a word like "of" or "de". A name is too short to show its language, so any will do.
-pub fn is_minor(word: &str) -> bool {
+/// Whether it only links others, as "of" and "de" do. A name is too short to show its language, so any will do; and at
+/// either end such a word may be what matters, as in "#NoDeal" and "#StormBen".
+pub fn is_minor_at(words: &[impl AsRef<str>], at: usize) -> bool {
+    let (word, is_inside) = (words[at].as_ref(), at > 0 && at + 1 < words.len());
     let letters = word.chars().count();
     let is_initials = letters > 1 && word.chars().all(char::is_uppercase);
-    letters <= MAX_MINOR_LETTERS && !is_initials && STOP_WORDS.is_never_a_subject(&fold(word))
+    is_inside && letters <= MAX_MINOR_LETTERS && !is_initials && STOP_WORDS.is_never_a_subject(&fold(word))
+}
+
+/// A folded text without the accents, spaces and apostrophes that a hashtag may have lost.
+pub fn bare_letters(text: &str) -> String {
+    let is_lost = |letter: char| matches!(letter, '\u{300}'..='\u{36f}' | ' ' | '\'');
+    DecomposingNormalizer::new_nfd().normalize(&fold(text)).replace(is_lost, "")
 }

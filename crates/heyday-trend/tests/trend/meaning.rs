@@ -5,11 +5,14 @@ use std::sync::Arc;
 use heyday_trend::*;
 
 /// Each word with its axis and its weight in a name.
-const WORDS: [(&str, usize, f32); 11] = [
+const WORDS: [(&str, usize, f32); 14] = [
     ("hurricane", 0, 5.0),
     ("huracan", 0, 5.0),
     ("katrina", 1, 1.0),
     ("rita", 2, 1.0),
+    ("don", 7, 1.0),
+    ("lix", 6, 0.1),
+    ("b", 6, 0.1),
     ("world", 3, 1.0),
     ("mundo", 3, 1.0),
     ("cup", 4, 1.0),
@@ -27,7 +30,7 @@ impl Embedder for Model {
     fn sense(&self, name: &str) -> Option<Arc<Sense>> {
         let (words, mut vector) = (words_of(name), vec![0.0; 9]);
         for word in &words {
-            let &(_, axis, weight) = WORDS.iter().find(|known| known.0 == fold(word)).unwrap();
+            let &(_, axis, weight) = WORDS.iter().find(|known| known.0 == bare_letters(word)).unwrap();
             vector[axis] += weight;
         }
         let words = words.into_iter().map(String::from).collect();
@@ -35,11 +38,16 @@ impl Embedder for Model {
     }
 }
 
-fn stories(names: &[&str], unknown: &'static str) -> Vec<u32> {
-    let mut trends =
-        Vec::from_iter(names.iter().map(|&name| Trend { name: Some(name.into()), ..Trend::default() }));
+/// Each row comes with the story that its company gave it.
+fn joined(rows: &[(&str, u32)], unknown: &'static str) -> Vec<Trend> {
+    let trend = |&(name, story): &(&str, u32)| Trend { name: Some(name.into()), story, ..Trend::default() };
+    let mut trends = Vec::from_iter(rows.iter().map(trend));
     join_by_meaning(&mut trends, &Model { unknown });
-    trends.iter().map(|trend| trend.story).collect()
+    trends
+}
+
+fn stories(names: &[&str]) -> Vec<u32> {
+    joined(&Vec::from_iter(names.iter().map(|&name| (name, 0))), "").iter().map(|trend| trend.story).collect()
 }
 
 #[test]
@@ -51,24 +59,48 @@ fn a_hashtag_is_split_where_its_spelling_shows_words() {
 }
 
 #[test]
-fn initials_and_english_subjects_are_not_minor() {
-    assert_eq!(["Of", "del", "à", "DE", "War", "Cup"].map(is_minor), [true, true, true, false, false, false]);
+fn only_a_link_between_other_words_is_minor() {
+    let words = ["No", "Of", "del", "à", "DE", "War", "Cup", "Ben"];
+    assert_eq!(Vec::from_iter((0..words.len()).filter(|&at| is_minor_at(&words, at))), [1, 2, 3]);
 }
 
 #[test]
 fn a_weighty_word_does_not_hide_that_the_others_differ() {
-    assert_eq!(stories(&["#HurricaneKatrina", "#HuracánRita", "#HuracánKatrina"], ""), [1, 0, 1]);
+    assert_eq!(
+        stories(&["#HurricaneKatrina", "#HuracánRita", "#HuracánKatrina", "#HurricaneDon"]),
+        [1, 0, 1, 0]
+    );
 }
 
 #[test]
-fn a_name_without_a_year_joins_only_one_year() {
-    assert_eq!(stories(&["#WorldCup", "#CopaDelMundo2022", "#CopaDelMundo2026"], ""), [1, 1, 0]);
+fn a_broad_name_joins_no_two_narrow_ones() {
+    assert_eq!(
+        stories(&["#Hurricane", "#HurricaneKatrina", "#HuracánRita", "#HuracánKatrina"]),
+        [1, 1, 0, 1]
+    );
+    for (rows, expected) in [
+        ([("#Hurricane", 1), ("#HuracánRita", 0), ("#HurricaneKatrina", 1)], [1, 0, 1]),
+        ([("#HuracánRita", 0), ("#HurricaneKatrina", 2), ("#Hurricane", 2)], [0, 2, 2]),
+    ] {
+        assert_eq!(Vec::from_iter(joined(&rows, "").iter().map(|trend| trend.story)), expected);
+    }
 }
 
 #[test]
-fn nothing_joins_until_all_of_its_words_are_known() {
-    let names = ["#WorldCup", "#CopaDelMundo"];
-    assert_eq!(["", "Mundo", names[1]].map(|unknown| stories(&names, unknown)), [[1, 1], [0, 0], [0, 0]]);
+fn a_name_without_a_number_joins_only_one_number() {
+    assert_eq!(stories(&["#WorldCup", "#CopaDelMundo2022", "#CopaDelMundo2026"]), [1, 1, 0]);
+    assert_eq!(stories(&["#WorldCupLIX", "#WorldCupB"]), [0, 0]);
+}
+
+#[test]
+fn a_row_waits_until_all_of_its_words_are_known() {
+    let state = |unknown| {
+        let trends = joined(&[("#WorldCup", 0), ("#CopaDelMundo", 0)], unknown);
+        Vec::from_iter(trends.iter().map(|trend| (trend.story, trend.awaits_model)))
+    };
+    assert_eq!(state(""), [(1, false), (1, false)]);
+    assert_eq!(state("Mundo"), [(0, true), (0, true)]);
+    assert_eq!(state("#CopaDelMundo"), [(0, false), (0, true)]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use heyday_trend::fold;
+use heyday_trend::bare_letters;
 
 const MAX_WORDS: usize = 5;
 
@@ -11,20 +11,16 @@ const MAX_WORDS: usize = 5;
 static ENGLISH: LazyLock<HashMap<String, &str>> = LazyLock::new(|| {
     let lines = include_str!("glossary.txt").lines().filter_map(|line| line.split_once(": "));
     lines
-        .flat_map(|(english, others)| others.split(", ").map(move |other| (letters(other), english)))
+        .flat_map(|(english, others)| others.split(", ").map(move |other| (bare_letters(other), english)))
         .collect()
 });
-
-fn letters(text: &str) -> String {
-    fold(text).replace([' ', '\'', '’'], "")
-}
 
 /// The words, with each longest run that has an entry in English. Nothing if none has.
 pub fn glossed(mut words: &[String]) -> Option<String> {
     let (mut text, mut is_changed) = (Vec::new(), false);
     while let Some(first) = words.first() {
         let mut lens = (1..=words.len().min(MAX_WORDS)).rev();
-        let entry = lens.find_map(|len| Some((*ENGLISH.get(&letters(&words[..len].concat()))?, len)));
+        let entry = lens.find_map(|len| Some((*ENGLISH.get(&bare_letters(&words[..len].concat()))?, len)));
         let (part, len) = entry.unwrap_or((first, 1));
         text.push(part);
         (words, is_changed) = (&words[len..], is_changed || entry.is_some());

@@ -14,6 +14,7 @@ use super::spelling::{Spellings, spellings};
 use super::{FILES, fetch};
 
 const MAX_TOKENS: usize = 32;
+const UNKNOWN_TOKENS: [&str; 2] = ["<unk>", "[UNK]"];
 /// The model puts all words that mean nothing to it near these, and so near each other.
 const MERE_NAMES: [&str; 12] =
     ["maria", "john", "kevin", "laura", "pedro", "hans", "sophie", "olga", "ahmed", "yuki", "tom", "nina"];
@@ -40,12 +41,16 @@ impl Model {
         Ok(Self { tokenizer, bert })
     }
 
+    /// A text with letters that the model lacks has no vector, or all such texts would be alike.
     fn embed(&self, texts: &[&str]) -> Result<Vectors> {
-        let tokens = |&text: &&str| {
+        let unknown = UNKNOWN_TOKENS.into_iter().find_map(|token| self.tokenizer.token_to_id(token));
+        let mut legible = Vec::new();
+        for &text in texts {
             let encoding = self.tokenizer.encode(text, true).map_err(Error::from_boxed)?;
-            Ok(encoding.get_ids()[..encoding.len().min(MAX_TOKENS)].to_vec())
-        };
-        Ok(Vectors::new(self.bert.embed(&texts.iter().map(tokens).collect::<Result<Vec<_>>>()?)?))
+            let tokens = &encoding.get_ids()[..encoding.len().min(MAX_TOKENS)];
+            legible.extend(unknown.is_none_or(|unknown| !tokens.contains(&unknown)).then(|| tokens.to_vec()));
+        }
+        Ok(Vectors::new(if legible.is_empty() { Vec::new() } else { self.bert.embed(&legible)? }))
     }
 
     /// `blank` is the direction of a word without meaning.
@@ -56,7 +61,7 @@ impl Model {
     }
 }
 
-/// Being nice is not enough: Linux would still take this core for busy, and crowd a server's threads on the others.
+/// Unlike a core with a nice task, one with such a task counts as free when Linux places a server's threads.
 fn take_only_idle_time() {
     #[cfg(target_os = "linux")]
     {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use heyday_trend::{is_minor, words_of};
+use heyday_trend::{is_minor_at, words_of};
 use tokenizers::Tokenizer;
 
 use super::glossary::glossed;
@@ -59,7 +59,8 @@ fn likeliest(word: &str, tokenizer: &Tokenizer) -> Option<String> {
 
 pub fn spellings(name: &str, tokenizer: &Tokenizer) -> Spellings {
     let (mut words, mut titled, mut likely) = (Vec::new(), Vec::new(), Vec::new());
-    for word in words_of(name) {
+    let shown = words_of(name);
+    for (at, &word) in shown.iter().enumerate() {
         let letters = word.chars().count();
         let split = SPLIT_LETTERS.contains(&letters).then(|| likeliest(word, tokenizer)).flatten();
         let has_one_case = word.chars().all(char::is_lowercase) || word.chars().all(char::is_uppercase);
@@ -68,7 +69,7 @@ pub fn spellings(name: &str, tokenizer: &Tokenizer) -> Spellings {
             name.starts_with(['#', '＃']) && has_one_case && is_plausible
         };
         words.extend(split.as_deref().filter(is_several).unwrap_or(word).split(' ').map(String::from));
-        titled.push(if is_minor(word) && !titled.is_empty() { word.to_lowercase() } else { word.into() });
+        titled.push(if is_minor_at(&shown, at) { word.to_lowercase() } else { word.into() });
         likely.push(split.unwrap_or_else(|| titled[titled.len() - 1].clone()));
     }
     let lower = words.join(" ").to_lowercase();

@@ -1,5 +1,6 @@
 //! The real model, which is downloaded once.
 
+use super::alerts::Receiver;
 use super::trends::only_hashtags;
 use super::*;
 
@@ -41,13 +42,13 @@ fn the_model_joins_languages_and_keeps_rivals_apart() {
 
 #[test]
 fn other_storms_and_words_that_the_model_does_not_know_stay_apart() {
-    let tags = "#HurricaneIrma #OuraganIrma #HurricaneHarvey #StormDennis #RealMadrid #AtléticoMadrid \
-        #EndOfTheWorld #FinDelMundo #ad #np #ufa #Омск #MAGA #Рига #Волоколамск #Красноярск";
+    let tags = "#Hurricanes #HurricaneIrma #OuraganIrma #HurricaneHarvey #StormDennis #RealMadrid #AtléticoMadrid \
+        #Heatwave #Canicule #ad #np #ufa #Омск #MAGA #Рига #ᏣᎳᎩ #ᚠᚢᚦ";
     let mut posts = Posts::default();
     tags.split(' ').zip(0..).for_each(|(tag, n)| _ = posts.spread(SATURDAY, MINUTE, 100 - 2 * n, tag));
     let ran = run(&format!("{RISING} -k 20"), posts.text());
     let list: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
-    let joined = ["#OuraganIrma", "#FinDelMundo"];
+    let joined = ["#HurricaneIrma", "#OuraganIrma", "#Canicule"];
     let folded = Vec::from_iter(tags.split(' ').filter(|tag| !joined.contains(tag)).map(Value::from));
     assert_eq!(each(&list["items"], "name"), folded);
 }
@@ -64,8 +65,12 @@ fn a_model_that_cannot_be_loaded_is_named_and_stops_no_server() {
     }
     let ran = run(&format!("rising --text text --time ts {flag}"), r#"{"text": "tea", "ts": 1}"#);
     assert!(!ran.succeeded && ran.stderr.contains("config.json"), "{}", ran.stderr);
-    let (server, mut posts) = (Server::start(&flag), Posts::default());
+    let (receiver, mut posts, file) =
+        (Receiver::start(200), Posts::default(), folder.path().join("heyday.toml"));
+    std::fs::write(&file, receiver.rule("new", "on = 'trending'")).unwrap();
+    let server = Server::start(&format!("{flag} --config {}", file.display()));
     ["#A1", "#B2"].iter().for_each(|tag| _ = posts.spread(now(), 1, 30, tag));
     server.send(&only_hashtags(posts));
     server.trends("", &["#A1", "#B2"]);
+    assert_eq!(receiver.taken(2).len(), 2);
 }

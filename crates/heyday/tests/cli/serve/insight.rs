@@ -131,6 +131,15 @@ fn an_origin_is_the_bursts_own_and_names_accounts_only_to_an_administrator() {
 }
 
 #[test]
+fn a_burst_that_starts_within_a_step_has_all_of_its_volume() {
+    let (server, (mut posts, now)) = (Server::start("--clock event"), steady(6));
+    posts.spread(now + 2 * MINUTE, MINUTE, 90, "#Quake");
+    server.send(&posts);
+    assert_eq!(server.get("/v1/trends/%23quake/origin").json()["burst"]["volume"], 90);
+    assert!(!server.get("/v1/trends/%23quake/history").text.contains("-0.0"));
+}
+
+#[test]
 fn warnings_are_of_what_is_near_to_rising_and_only_for_moderators() {
     let (server, (mut posts, now)) = (Server::start("--clock event"), steady(8));
     for (how_many, subject) in [(60, "#Risen"), (6, "#Near"), (2, "#Far"), (6, "#Banned")] {

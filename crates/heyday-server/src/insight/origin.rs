@@ -119,7 +119,7 @@ fn statement(search: &Mentions) -> String {
 fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<Found, Problem> {
     let (started, disk, store) = (Instant::now(), &*app.local()?.disk, app.store()?);
     let (history, ask) = (History::open(disk)?, question.ask());
-    let series = |hours: i64, step: i64| {
+    let series_of = |hours: i64, step: i64| {
         store.answers.maker.reader.series(
             &history,
             ask,
@@ -128,9 +128,8 @@ fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<F
             wall_clock(),
         )
     };
-    let minutes = series(3, Grain::Minute.micros()).ok();
-    let series = match series(24, 5 * Grain::Minute.micros()) {
-        Err(Halt::Refused(Refusal::BeyondMinutes)) => series(24, HOUR_MICROS),
+    let series = match series_of(24, 5 * Grain::Minute.micros()) {
+        Err(Halt::Refused(Refusal::BeyondMinutes)) => series_of(24, HOUR_MICROS),
         series => series,
     };
     let series = series.map_err(Refusal::from)?;
@@ -144,6 +143,7 @@ fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<F
         .and_then(|trend| trend.figures.life);
     let listed = life.map(|life| {
         // A burst may start within one of the longer steps.
+        let minutes = series_of(3, Grain::Minute.micros()).ok();
         let counts = minutes.iter().chain([&series]).map(|series| {
             let since = series.points.iter().filter(|point| point.start >= life.started_at);
             since.fold(0, |sum, point| point.bounds.lower.saturating_add(sum))

@@ -116,8 +116,9 @@ impl Settings {
         self.working_bytes() / 8
     }
 
+    /// By default, enough for an hour of 6,000 posts a second.
     pub(crate) fn cap_bytes(&self) -> usize {
-        self.working_bytes() / 8
+        self.working_bytes() / 4
     }
 
     pub(crate) fn evidence_bytes(&self) -> usize {

@@ -4,30 +4,31 @@ use heyday_trend::Cap;
 
 use crate::random::Random;
 
-const POSTS_PER_SECOND: u64 = 6_000;
 const TERMS: u64 = 18;
 const LIMIT: u16 = 3;
-const BYTES: usize = 60_000_000;
-/// A pest posts one term every so many seconds. There are a hundred of each pace, who start at different times.
+const BYTES: usize = 120_000_000;
+/// Each is busy, with 21 posts in the hour at 6,000 a second.
+const USERS: u64 = 1_000_000;
+/// A pest posts one term every so many seconds. There are a thousand of each pace, who start all through the hour.
 const PACES: [u64; 4] = [1, 20, 120, 450];
-const PESTS: u64 = 100;
+const PESTS: u64 = 1_000;
 
 /// Returns the share of honest terms that passed, the most that a pest of each pace got through, and the peak bytes.
-fn play(busy_percent: u64, busy_users: u64) -> (f64, String, usize) {
+fn play(posts_per_second: u64) -> (f64, String, usize) {
     let (mut cap, mut random, mut posts, mut passed) = (Cap::new(BYTES), Random(14), 0u64, 0);
     let (mut of_pests, mut peak_bytes) = (vec![0; PACES.len() * PESTS as usize], 0);
     for second in 0..3_600 {
         let time = second as i64 * 1_000_000;
-        for _ in 0..POSTS_PER_SECOND {
+        for _ in 0..posts_per_second {
             posts += 1;
-            let user =
-                if random.below(100) < busy_percent { random.below(busy_users) } else { busy_users + posts };
-            let mut post = cap.begin("posts", &user.to_le_bytes(), time, TERMS as usize, LIMIT);
+            let mut post =
+                cap.begin("posts", &random.below(USERS).to_le_bytes(), time, TERMS as usize, LIMIT);
             // No honest user repeats a term, so each that is dropped is an error.
             passed += (0..TERMS).filter(|term| post.admit(&(posts * TERMS + term).to_le_bytes())).count();
         }
         for (counted, pest) in of_pests.iter_mut().zip(0u64..) {
-            if (second + pest * 7).is_multiple_of(PACES[(pest / PESTS) as usize]) {
+            let start = pest % PESTS * 3_600 / PESTS;
+            if second >= start && (second - start).is_multiple_of(PACES[(pest / PESTS) as usize]) {
                 *counted += u64::from(
                     cap.begin("posts", format!("pest{pest}").as_bytes(), time, 1, LIMIT).admit(b"#buy"),
                 );
@@ -40,16 +41,9 @@ fn play(busy_percent: u64, busy_users: u64) -> (f64, String, usize) {
 }
 
 pub fn full_hour() {
-    println!(
-        "| Posts by busy users | Honest terms that pass | A pest's, by pace | Memory |\n|---|---|---|---|"
-    );
-    for (busy_percent, busy_users) in [(0, 0), (10, 220_000), (30, 650_000), (100, 1_000_000)] {
-        let (honest, pest, bytes) = play(busy_percent, busy_users);
-        let each = (busy_percent * POSTS_PER_SECOND * 36).checked_div(busy_users).unwrap_or(0);
-        println!(
-            "| {busy_percent}%, {each} each | {:.5}% | {pest} | {} MB |",
-            100.0 * honest,
-            bytes / 1_000_000
-        );
+    println!("| Posts a second | Honest terms that pass | A pest's, by pace | Memory |\n|---|---|---|---|");
+    for posts_per_second in [6_000, 7_500, 9_000] {
+        let (honest, pest, bytes) = play(posts_per_second);
+        println!("| {posts_per_second} | {:.5}% | {pest} | {} MB |", 100.0 * honest, bytes / 1_000_000);
     }
 }

@@ -89,7 +89,7 @@ impl Hours {
         let others = self.0.iter_mut().filter(|(number, hour)| **number != busy && is_chosen(hour));
         let Some((&number, hour)) = others.min_by_key(|(_, hour)| hour.last_post) else { return false };
         if let Pairs::Sketch(sketch) = &mut hour.pairs
-            && sketch.drop_filters()
+            && sketch.drop_counters()
         {
             return true;
         }
@@ -141,8 +141,6 @@ pub struct Admission<'a> {
     pairs: &'a mut Pairs,
     user: u64,
     limit: u16,
-    /// Whether it is one of the user's first few in a sketched hour, which no limit can stop.
-    is_free: bool,
     shortfall: &'a mut Shortfall,
 }
 
@@ -150,9 +148,6 @@ impl Admission<'_> {
     /// Counts the item once more for this user, unless that has reached the limit.
     #[inline]
     pub fn admit(&mut self, item: &[u8]) -> bool {
-        if self.is_free {
-            return true;
-        }
         let pair = hash::of_pair(self.user, item);
         match self.pairs {
             Pairs::Exact(exact) => exact.admit(pair, self.limit),
@@ -203,11 +198,7 @@ impl Cap {
         (hour.last_post, hour.is_shuffled) = (self.posts, number.abs_diff(self.last_hour) > 1);
         self.last_hour = number;
         self.shortfall.forgotten_pairs += std::mem::take(&mut hour.dropped_pairs);
-        let is_free = match &mut hour.pairs {
-            Pairs::Exact(_) => false,
-            Pairs::Sketch(sketch) => sketch.note_post(user, limit),
-        };
-        Admission { pairs: &mut hour.pairs, user, limit, is_free, shortfall: &mut self.shortfall }
+        Admission { pairs: &mut hour.pairs, user, limit, shortfall: &mut self.shortfall }
     }
 
     /// Undoes an admission.
@@ -221,7 +212,7 @@ impl Cap {
         }
     }
 
-    /// A stream's exact hours take up to half of the memory, and a sketch three quarters. The rest is for the next hour.
+    /// A stream's exact hours take up to half of the memory, and a sketch four fifths. The rest is for the next hour.
     /// Shuffled hours may take all of it.
     #[cold]
     fn make_room(&mut self, stream: &str, number: i64, items: usize) {
@@ -232,7 +223,7 @@ impl Cap {
             if 2 * exact.memory_bytes() <= self.max_bytes / 2 {
                 exact.reserve(items);
             } else {
-                hour.pairs = Pairs::Sketch(Sketch::of(exact, self.max_bytes / 4 * 3, shortfall));
+                hour.pairs = Pairs::Sketch(Sketch::of(exact, self.max_bytes / 5 * 4, shortfall));
             }
         }
         if hours.0.len() > MAX_HOURS {

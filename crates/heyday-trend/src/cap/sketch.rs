@@ -1,12 +1,9 @@
 //! The cap for an hour with more pairs than fit: 6,000 posts a second have 400 million.
 //!
-//! Most pairs come only once, so two filters decide which are worth counting:
-//!
-//! 1. A Count-Min sketch of posts for each user. A user's first `limit - 1` posts, up to three, pass unseen.
-//! 2. A Bloom filter of pairs. After those posts, a pair passes the first time too.
-//!
-//! Only then does the pair enter a table, where it passes `limit` times. That is at most twice the limit in all. Both
-//! filters err only towards "seen before", which sends a pair to the table early, so their errors drop nobody's post.
+//! Most pairs come only once, so a Count-Min sketch with two-bit counters decides which are worth a place in a table. A
+//! pair passes up to `limit` times, and at most three, while its counters rise. Then it enters the table, where it
+//! passes `limit` times. That is at most twice the limit in all. The counters err only upwards, which sends a pair to
+//! the table early, so their errors drop nobody's post.
 
 use heyday_engine::wire::{Put, Take};
 
@@ -16,18 +13,47 @@ use super::exact::Exact;
 /// One cache line of the table, with the latest pair first. A slot is 0, or a fingerprint above a count.
 type Bucket = [u32; 16];
 
-/// Each part's size, in buckets' worth of bytes for each unit of the whole.
-const USER_LINES: usize = 2;
-const SEEN_LINES: usize = 7;
-const TABLE_LINES: usize = 3;
-const LINE_WORDS: usize = size_of::<Bucket>() / size_of::<u64>();
-/// The most that a user's two-bit counter holds.
-const MOST_POSTS: u64 = 3;
+/// One cache line of counters, four to a byte. All of a pair's are in one line.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Line([u8; 64]);
+
+/// This many lines for each bucket overflow least when there are two counters for each pair.
+const LINES_PER_BUCKET: usize = 11;
+const COUNTER_MAX: u8 = 3;
+
+impl Line {
+    /// The byte and the shift of each of the pair's counters.
+    #[inline]
+    fn counters(pair: u64) -> [(usize, u8); 3] {
+        let [a, b, c, ..] = pair.to_le_bytes();
+        [a, b, c].map(|index| (usize::from(index / 4), index % 4 * 2))
+    }
+
+    #[inline]
+    fn estimate(&self, pair: u64) -> u8 {
+        let [a, b, c] = Self::counters(pair).map(|(at, shift)| self.0[at] >> shift & COUNTER_MAX);
+        a.min(b).min(c)
+    }
+
+    /// Conservative update: only the counters below `count` rise.
+    #[inline]
+    fn raise(&mut self, pair: u64, count: u8) {
+        for (at, shift) in Self::counters(pair) {
+            self.0[at] += count.saturating_sub(self.0[at] >> shift & COUNTER_MAX) << shift;
+        }
+    }
+
+    /// The greater of each two counters.
+    fn join(&[a, b]: &[Self; 2]) -> Self {
+        let masks = [0, 2, 4, 6].map(|shift| COUNTER_MAX << shift);
+        Self(std::array::from_fn(|at| masks.iter().map(|mask| (a.0[at] & mask).max(b.0[at] & mask)).sum()))
+    }
+}
 
 pub(super) struct Sketch {
-    /// Both filters are empty once a later hour has needed their memory. Every pair then goes to the table.
-    users: Vec<u64>,
-    seen: Vec<u64>,
+    /// Empty once a later hour has needed the memory. Every pair then goes to the table.
+    counters: Vec<Line>,
     table: Vec<Bucket>,
     /// How many of a slot's bits are its count. It widens for a high limit.
     count_bits: u32,
@@ -39,37 +65,23 @@ fn place(hash: u64, len: usize) -> usize {
     (((hash >> 32) * len as u64) >> 32) as usize
 }
 
-#[inline]
-fn seen_bits(pair: u64) -> u64 {
-    1 << (pair & 63) | 1 << (pair >> 6 & 63)
-}
-
-/// The greater of each two counters.
-fn higher_counters(a: u64, b: u64) -> u64 {
-    (0..64).step_by(2).map(|shift| (a & MOST_POSTS << shift).max(b & MOST_POSTS << shift)).sum()
-}
-
-fn halved(words: &[u64], join: impl Fn(u64, u64) -> u64) -> Vec<u64> {
-    words.as_chunks().0.iter().map(|&[a, b]| join(a, b)).collect()
-}
-
 impl Sketch {
-    pub const LEAST_BYTES: usize = (USER_LINES + SEEN_LINES + TABLE_LINES) * size_of::<Bucket>();
+    pub const LEAST_BYTES: usize = LINES_PER_BUCKET * size_of::<Line>() + size_of::<Bucket>();
 
     /// Takes over an hour's counts, in at most `max_bytes`.
     pub fn of(exact: &Exact, max_bytes: usize, shortfall: &mut Shortfall) -> Self {
-        // Rounded down to four significant bits, so that it can be halved again and again.
+        // Rounded down to six significant bits, so that it can be halved again and again.
         let units = (max_bytes / Self::LEAST_BYTES).max(1);
-        let units = units >> units.ilog2().saturating_sub(3) << units.ilog2().saturating_sub(3);
+        let units = units >> units.ilog2().saturating_sub(5) << units.ilog2().saturating_sub(5);
         let mut sketch = Self {
-            users: vec![0; units * USER_LINES * LINE_WORDS],
-            seen: vec![0; units * SEEN_LINES * LINE_WORDS],
-            table: vec![Bucket::default(); units * TABLE_LINES],
+            counters: vec![Line([0; 64]); units * LINES_PER_BUCKET],
+            table: vec![Bucket::default(); units],
             count_bits: 2,
         };
         let mut repeated = Vec::new();
         for (pair, count) in exact.iter() {
-            sketch.note_pair(pair);
+            let at = place(pair, sketch.counters.len());
+            sketch.counters[at].raise(pair, if count > 1 { COUNTER_MAX } else { 1 });
             if count > 1 {
                 repeated.push((pair, count));
             }
@@ -91,7 +103,7 @@ impl Sketch {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        size_of_val(&self.users[..]) + size_of_val(&self.seen[..]) + size_of_val(&self.table[..])
+        size_of_val(&self.counters[..]) + size_of_val(&self.table[..])
     }
 
     #[inline]
@@ -116,36 +128,15 @@ impl Sketch {
         }
     }
 
-    /// Counts a user's post, and says whether it is surely among those that pass unseen.
-    #[inline]
-    pub fn note_post(&mut self, user: u64, limit: u16) -> bool {
-        let at = place(user, self.users.len());
-        let Some(word) = self.users.get_mut(at) else { return false };
-        let shifts = [2 * (user & 31), 2 * (user >> 5 & 31)];
-        let posts = (*word >> shifts[0] & MOST_POSTS).min(*word >> shifts[1] & MOST_POSTS);
-        for shift in shifts {
-            // Conservative update: only the lowest counters rise.
-            if posts < MOST_POSTS && *word >> shift & MOST_POSTS == posts {
-                *word += 1 << shift;
-            }
-        }
-        posts < MOST_POSTS.min(limit.saturating_sub(1).into())
-    }
-
-    /// Says whether the pair is surely new.
-    #[inline]
-    fn note_pair(&mut self, pair: u64) -> bool {
-        let at = place(pair, self.seen.len());
-        let Some(word) = self.seen.get_mut(at) else { return false };
-        let is_new = *word & seen_bits(pair) != seen_bits(pair);
-        *word |= seen_bits(pair);
-        is_new
-    }
-
     #[inline]
     pub fn admit(&mut self, pair: u64, limit: u16, shortfall: &mut Shortfall) -> bool {
-        if self.note_pair(pair) {
-            return true;
+        let at = place(pair, self.counters.len());
+        if let Some(line) = self.counters.get_mut(at) {
+            let seen = line.estimate(pair);
+            if u16::from(seen) < limit.min(COUNTER_MAX.into()) {
+                line.raise(pair, seen + 1);
+                return true;
+            }
         }
         self.widen_for(limit);
         let (mask, (at, fingerprint)) = (self.count_mask(), self.locate(pair));
@@ -169,9 +160,8 @@ impl Sketch {
     }
 
     /// Says whether it had any.
-    pub fn drop_filters(&mut self) -> bool {
-        self.seen = Vec::new();
-        !std::mem::take(&mut self.users).is_empty()
+    pub fn drop_counters(&mut self) -> bool {
+        !std::mem::take(&mut self.counters).is_empty()
     }
 
     /// Says whether it could.
@@ -179,8 +169,7 @@ impl Sketch {
         if !self.table.len().is_multiple_of(2) {
             return false;
         }
-        self.users = halved(&self.users, higher_counters);
-        self.seen = halved(&self.seen, |a, b| a | b);
+        self.counters = self.counters.as_chunks().0.iter().map(Line::join).collect();
         let mask = self.count_mask();
         let join = |&[mut kept, other]: &[Bucket; 2]| {
             for slot in other.into_iter().rev().filter(|&slot| slot != 0) {
@@ -194,12 +183,10 @@ impl Sketch {
 
     pub fn write(&self, out: &mut Vec<u8>, spill: &mut impl FnMut(&mut Vec<u8>)) {
         out.number(self.count_bits.into());
-        for filter in [&self.users, &self.seen] {
-            out.number(filter.len() as u64);
-            for words in filter.chunks(1_024) {
-                out.extend(words.iter().flat_map(|word| word.to_le_bytes()));
-                spill(out);
-            }
+        out.number(self.counters.len() as u64);
+        for line in &self.counters {
+            out.extend(line.0);
+            spill(out);
         }
         out.number(self.table.len() as u64);
         for bucket in &self.table {
@@ -211,8 +198,7 @@ impl Sketch {
 
     pub fn read(from: &mut Take<'_>) -> Option<Self> {
         let count_bits = from.small().filter(|bits| (2..=16).contains(bits))?;
-        let word = |from: &mut Take<'_>| from.array().map(u64::from_le_bytes);
-        let (users, seen) = (from.many(word)?, from.many(word)?);
+        let counters = from.many(|from| from.array().map(Line))?;
         let table = from.many(|from| {
             let mut bucket = Bucket::default();
             for slot in bucket.get_mut(..from.small()? as usize)? {
@@ -220,7 +206,7 @@ impl Sketch {
             }
             Some(bucket)
         })?;
-        (!table.is_empty()).then_some(Self { users, seen, table, count_bits })
+        (!table.is_empty()).then_some(Self { counters, table, count_bits })
     }
 }
 

@@ -80,10 +80,23 @@ fn at_full_traffic_twice_the_limit_passes_at_most_and_a_quiet_stream_stays_exact
     }
     assert!(matches!(counted, [3..=6, 3..=6, 3]), "{counted:?}");
 
-    // Late posts are still capped once the next hour has taken the filters.
+    // Late posts are still capped once the next hour has taken the counters.
     flood(&mut cap, 0..20_000, 1, HOUR);
     assert!(!post(&mut cap, "posts", "pest", 0, "#buy", 3));
     assert!(!post(&mut saved_and_read(&cap, 1 << 18), "quiet", "pest", 0, "#buy", 3));
+}
+
+#[test]
+fn a_slow_pest_is_remembered_when_every_user_is_busy() {
+    // A 256th of a default server's memory, and of an hour of 6,000 posts a second.
+    let (mut cap, mut counted) = (Cap::new(120_000_000 / 256), [0; 60]);
+    for minute in 0..60 {
+        flood(&mut cap, minute * 100..minute * 100 + 100, 25, 0);
+        for start in (minute % 4..=minute).step_by(4) {
+            counted[start as usize] += u32::from(post(&mut cap, "posts", start, 0, "#buy", 3));
+        }
+    }
+    assert_eq!(counted.iter().max(), Some(&6));
 }
 
 #[test]

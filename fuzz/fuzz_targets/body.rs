@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use heyday_db::Record;
 use heyday_input::{Kind, Limits, Schema};
-use heyday_store::Record;
 
 const ARRIVAL: i64 = 1_772_373_600_000_000;
 

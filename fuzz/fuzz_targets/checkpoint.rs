@@ -1,6 +1,6 @@
 #![no_main]
 
-use heyday_store::{Checkpoint, Recall, Receipts};
+use heyday_db::{Checkpoint, IdempotencyCache, SampleStore};
 use heyday_trend::Cap;
 
 fn check(bytes: &[u8]) {
@@ -13,9 +13,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     check(data);
     // With a right checksum too, or the fuzzer would never get past it.
     check(&[data, &crc32fast::hash(data).to_le_bytes()].concat());
-    // The receipts that a checkpoint saves, under limits that they soon pass.
-    Receipts::new(4, 100).load(data);
+    // The cached replies that a checkpoint saves, under limits that they soon pass.
+    IdempotencyCache::new(4, 100).load(data);
     for version in [1, 2, 3] {
-        Recall::new(2_000).read(version, data, &mut Cap::new(200));
+        SampleStore::new(2_000).read(version, data, &mut Cap::new(200));
     }
 });

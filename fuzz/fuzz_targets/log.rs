@@ -1,7 +1,7 @@
 #![no_main]
 
-use heyday_engine::live::{Admitted, Horizon, Open};
-use heyday_store::{Found, Record, scan};
+use heyday_core::live::{Admitted, Horizon, Memtable};
+use heyday_db::{Found, Record, scan};
 
 /// Whatever can be read must write the same again, and be fit to count.
 fn check_records(payload: &[u8]) {
@@ -11,13 +11,13 @@ fn check_records(payload: &[u8]) {
         assert_eq!(Record::read_all(&bytes).as_deref(), Some(std::slice::from_ref(&record)));
         let Record { events, arrival, .. } = record;
         let admitted = Admitted::new(events, arrival, Horizon::NONE);
-        Open::default().add([&admitted], 1 << 20).unwrap();
+        Memtable::default().add([&admitted], 1 << 20).unwrap();
     }
 }
 
-fn check_frames(segment: &[u8]) {
+fn check_frames(wal_file: &[u8]) {
     let mut reached = 0;
-    for found in scan(segment, 0) {
+    for found in scan(wal_file, 0) {
         let (start, end) = match found {
             Found::Frame(header, payload) => {
                 check_records(payload);
@@ -29,7 +29,7 @@ fn check_frames(segment: &[u8]) {
         assert!(start == reached && end > start, "a byte is passed over, or read twice");
         reached = end;
     }
-    assert!(reached >= segment.len() as u64);
+    assert!(reached >= wal_file.len() as u64);
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

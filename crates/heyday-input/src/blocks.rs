@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use heyday_engine::Span;
+use heyday_core::Span;
 
 use crate::format::directive;
 use crate::format::json_document::{Document, Scan};

@@ -169,7 +169,7 @@ impl Layout {
             _ if is_named && !spec.no_header => {
                 layout.is_header_named = true;
                 let outcome = layout.read_as_table(header::find_by_names(head, spec, format));
-                // A container's log or a journal may begin with many lines that are not requests.
+                // A container's log or a ingest stage may begin with many lines that are not requests.
                 let may_be_log = format.is_none() && spec.separator.is_none();
                 if outcome.is_err() && may_be_log && all_lines(head).any(access_log::is_log_line) {
                     layout.is_header_named = false;

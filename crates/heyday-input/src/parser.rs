@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use heyday_engine::Batch;
+use heyday_core::Batch;
 
 use crate::format::{access_log, directive, json, lines};
 use crate::layout::{Layout, Shape};
@@ -136,9 +136,9 @@ impl Parser {
         count: &mut impl FnMut(&Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         if let Some(example) = self.rows.first_ambiguous.clone().filter(|_| !order.is_settled()) {
-            let evidence =
+            let stream_samples =
                 if order.day_first { "other rows have both orders" } else { "no other row settles it" };
-            return Err(Error::DateOrder { example, evidence }.into());
+            return Err(Error::DateOrder { example, stream_samples }.into());
         }
         self.rows.judge.clock.order = order;
         let Some(postponed) = self.rows.postponed.take() else { return Ok(()) };

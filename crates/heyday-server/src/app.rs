@@ -1,8 +1,8 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::http::StatusCode;
-use heyday_store::{
-    AlertClaims, Disk, ExactTables, Lists, Notebook, OrderLog, Pipeline, ProfileStore, Snapshots,
+use heyday_db::{
+    AlertClaims, CommandLog, Disk, ExactTables, Lists, MetaDb, Pipeline, ProfileStore, Snapshots,
 };
 use heyday_trend::Rules;
 use tokio::sync::{Semaphore, watch};
@@ -13,7 +13,7 @@ use crate::insight::origin::Origins;
 use crate::metrics::Metrics;
 use crate::moderation::Following;
 use crate::problem::Problem;
-use crate::read::Answers;
+use crate::read::ResultCache;
 use crate::read::live::LiveLists;
 use crate::remote::Remote;
 use crate::trends::Published;
@@ -34,7 +34,7 @@ pub(crate) struct App {
     pub redis: Option<Guarded<dyn Lists>>,
     pub kept_lists: Option<Guarded<dyn Lists>>,
     pub snapshots: Option<Guarded<dyn Snapshots>>,
-    pub orders: Option<Guarded<dyn OrderLog>>,
+    pub commands: Option<Guarded<dyn CommandLog>>,
     pub following: Following,
     pub alert_claims: Option<Guarded<dyn AlertClaims>>,
     pub profiles: Option<Guarded<dyn ProfileStore>>,
@@ -52,7 +52,7 @@ pub(crate) enum Role {
 pub(crate) struct Local {
     pub counting: Arc<Counting>,
     pub disk: Arc<dyn Disk>,
-    pub notebook: Arc<Notebook>,
+    pub meta_db: Arc<MetaDb>,
     pub origins: Origins,
     pub shadows: Shadows,
     store: OnceLock<Store>,
@@ -60,16 +60,16 @@ pub(crate) struct Local {
 
 pub(crate) struct Store {
     pub pipeline: Arc<Pipeline>,
-    pub answers: Arc<Answers>,
+    pub results: Arc<ResultCache>,
 }
 
 impl Local {
     pub fn new(counting: Counting, disk: Arc<dyn Disk>) -> Self {
-        let notebook = Arc::new(Notebook::new(disk.clone()));
+        let meta_db = Arc::new(MetaDb::new(disk.clone()));
         Self {
             counting: Arc::new(counting),
             disk,
-            notebook,
+            meta_db,
             origins: Origins::default(),
             shadows: Shadows::new(4),
             store: OnceLock::new(),
@@ -78,8 +78,8 @@ impl Local {
 
     pub fn become_ready(&self, pipeline: Pipeline) {
         let pipeline = Arc::new(pipeline);
-        let answers = Arc::new(Answers::new(pipeline.clone(), self.disk.clone(), self.counting.clone()));
-        self.store.get_or_init(|| Store { pipeline, answers });
+        let results = Arc::new(ResultCache::new(pipeline.clone(), self.disk.clone(), self.counting.clone()));
+        self.store.get_or_init(|| Store { pipeline, results });
     }
 }
 
@@ -99,7 +99,7 @@ impl App {
             snapshots: postgres.as_ref().map(|database| for_postgres.guard(database.snapshots.clone())),
             alert_claims: postgres.as_ref().map(|database| for_postgres.guard(database.alert_claims.clone())),
             following: Following::new(postgres.is_some()),
-            orders: postgres.map(|database| for_postgres.guard(database.orders)),
+            commands: postgres.map(|database| for_postgres.guard(database.commands)),
             profiles: profiles.map(|store| for_profiles.guard(store)),
             backlog: Arc::new(Backlog::new(config.memory_bytes)),
             subscribers: Arc::new(Semaphore::new((config.max_connections * 3).div_ceil(4))),
@@ -138,9 +138,9 @@ impl App {
     pub fn is_deleted(&self, stream: &str, id: &str) -> bool {
         match &self.role {
             Role::Serve(_) => {
-                self.store().is_ok_and(|store| store.pipeline.counts.recall.is_deleted(stream, id))
+                self.store().is_ok_and(|store| store.pipeline.counts.sample_store.is_deleted(stream, id))
             }
-            Role::Api(remote) => remote.recall.is_deleted(stream, id),
+            Role::Api(remote) => remote.sample_store.is_deleted(stream, id),
         }
     }
 

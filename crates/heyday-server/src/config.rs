@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use heyday_input::{Places, Schema};
-use heyday_store::{
-    AlertClaims, Chore, ExactTables, Feed, Lists, OrderLog, ProfileStore, Settings, Snapshots,
+use heyday_db::{
+    AlertClaims, BackgroundTask, CommandLog, ExactTables, Feed, Lists, ProfileStore, Settings, Snapshots,
 };
+use heyday_input::{Places, Schema};
 use heyday_trend::Embedder;
 use prometheus_client::registry::Registry;
 
@@ -55,7 +55,7 @@ pub struct Stores {
 pub struct Database {
     pub lists: Arc<dyn Lists>,
     pub snapshots: Arc<dyn Snapshots>,
-    pub orders: Arc<dyn OrderLog>,
+    pub commands: Arc<dyn CommandLog>,
     pub alert_claims: Arc<dyn AlertClaims>,
 }
 
@@ -70,7 +70,7 @@ pub struct Counting {
     pub data: PathBuf,
     pub settings: Arc<Settings>,
     pub feeds: Vec<Arc<dyn Feed>>,
-    pub chores: Vec<Arc<dyn Chore>>,
+    pub tasks: Vec<Arc<dyn BackgroundTask>>,
     pub metrics: Vec<MoreMetrics>,
     pub embedder: Option<Arc<dyn Embedder>>,
     pub experiments: Vec<Experiment>,

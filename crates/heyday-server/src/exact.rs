@@ -8,9 +8,9 @@ use axum::body::{Body, Bytes};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use heyday_engine::live::WORLD;
+use heyday_core::live::WORLD;
+use heyday_db::{ExactFacts, ExactTable, RequestError};
 use heyday_input::text::json_string;
-use heyday_store::{ExactFacts, ExactTable, Refusal};
 use heyday_trend::{Rules, fold};
 use jiff::civil::Date;
 use serde::Serialize;
@@ -186,7 +186,7 @@ pub(crate) async fn exact(app: &App, head: &Parts) -> Result<Response, Problem> 
     let (item, mut count) = (item.map(|item| if is_text { fold(item) } else { item.into() }), None);
     if let Some(item) = item.clone() {
         if rules.is_blocked(item.as_bytes(), is_text) {
-            return Err(Refusal::Blocked.into());
+            return Err(RequestError::Blocked.into());
         }
         let (scope, look_up) = (scope.clone(), move |scope: String| (table.count(&item, &scope), turn).0);
         count = Some(spawn_blocking(|| look_up(scope)).await.map_err(unavailable)?.map_err(unavailable)?);

@@ -2,7 +2,7 @@ use axum::body::Bytes;
 use axum::http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use heyday_store::Refusal;
+use heyday_db::RequestError;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 use utoipa::ToSchema;
@@ -61,31 +61,31 @@ impl std::fmt::Display for Problem {
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
+impl From<RequestError> for Problem {
+    fn from(refusal: RequestError) -> Self {
         let status = match refusal {
-            Refusal::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
-            Refusal::TooManyStreams(_)
-            | Refusal::TooManyRules(..)
-            | Refusal::NoRoomForRules
-            | Refusal::AliasOfBlocked(_)
-            | Refusal::NotForPosts(_)
-            | Refusal::OnlyForPosts(_) => StatusCode::BAD_REQUEST,
-            Refusal::NoStream(_)
-            | Refusal::BeyondHistory
-            | Refusal::BeyondMinutes
-            | Refusal::Blocked
-            | Refusal::NotPublic
-            | Refusal::ScopeNotCounted(_) => StatusCode::NOT_FOUND,
-            Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            RequestError::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
+            RequestError::TooManyStreams(_)
+            | RequestError::TooManyRules(..)
+            | RequestError::NoRoomForRules
+            | RequestError::AliasOfBlocked(_)
+            | RequestError::NotForPosts(_)
+            | RequestError::OnlyForPosts(_) => StatusCode::BAD_REQUEST,
+            RequestError::NoStream(_)
+            | RequestError::BeyondHistory
+            | RequestError::BeyondMinutes
+            | RequestError::Blocked
+            | RequestError::NotPublic
+            | RequestError::ScopeNotCounted(_) => StatusCode::NOT_FOUND,
+            RequestError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, refusal.to_string())
     }
 }
 
-impl From<heyday_store::Error> for Problem {
-    fn from(error: heyday_store::Error) -> Self {
-        Refusal::from(error).into()
+impl From<heyday_db::Error> for Problem {
+    fn from(error: heyday_db::Error) -> Self {
+        RequestError::from(error).into()
     }
 }
 

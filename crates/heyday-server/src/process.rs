@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use heyday_store::{Folder, Pipeline, Profiles};
+use heyday_db::{Folder, Pipeline, Profiles};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
@@ -100,10 +100,10 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
             keep_running("profiles", &app, move_to_shared_store);
         }
         for rule in &local.counting.alerts {
-            alerts::count_waiting(rule, &local.notebook, &app.metrics.alerts)?;
+            alerts::count_waiting(rule, &local.meta_db, &app.metrics.alerts)?;
         }
         publish::start(&app)?;
-        let lookout = keep_running("forecasts", &app, insight::look_out);
+        let trainer = keep_running("forecasts", &app, insight::train);
         let (data, seconds) = (local.counting.data.display().to_string(), started.elapsed().as_secs_f32());
         tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
         for rule in &local.counting.alerts {
@@ -118,11 +118,11 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
                 feed.run(&app.store().expect("it is ready").pipeline, &observe, is_over)
             })
         });
-        let chores = local.counting.chores.iter().cloned().map(|chore| -> Job {
+        let tasks = local.counting.tasks.iter().cloned().map(|task| -> Job {
             let (pipeline, disk) = (app.store().expect("it is ready").pipeline.clone(), local.disk.clone());
-            Box::new(move |is_over| chore.run(&pipeline, &*disk, is_over))
+            Box::new(move |is_over| task.run(&pipeline, &*disk, is_over))
         });
-        let couriers = local.counting.alerts.iter().cloned().map(|rule| -> Job {
+        let senders = local.counting.alerts.iter().cloned().map(|rule| -> Job {
             let app = app.clone();
             Box::new(move |is_over| {
                 alerts::deliver(&app, &rule, is_over);
@@ -133,9 +133,9 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
             let counting = local.counting.clone();
             Box::new(move |is_over| counting.demo.iter().try_for_each(|feed| feed(address, is_over)))
         });
-        let outcome = run_until(signal, jobs.chain(chores).chain(couriers).chain(demo).collect()).await;
+        let outcome = run_until(signal, jobs.chain(tasks).chain(senders).chain(demo).collect()).await;
         stop.send_replace(true);
-        timeout(STOP_PATIENCE, lookout).await.ok();
+        timeout(STOP_PATIENCE, trainer).await.ok();
         listening.await?;
         outcome
     });
@@ -144,7 +144,7 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
         let (counting, counts) =
             (app.local().expect("it counts").counting.clone(), store.pipeline.counts.clone());
         let finishing =
-            runtime.spawn_blocking(move || counting.chores.iter().for_each(|chore| chore.finish(&counts)));
+            runtime.spawn_blocking(move || counting.tasks.iter().for_each(|task| task.finish(&counts)));
         runtime.block_on(async { timeout(STOP_PATIENCE, finishing).await }).ok();
         tracing::info!("stopped");
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::WORLD;
-use heyday_store::{
-    Fetched, ListName, Listed, Listing, Lists, Moderation, OrderCursor, Recall, SharedOrder, wall_clock,
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::WORLD;
+use heyday_db::{
+    CommandCursor, Fetched, ListName, Listed, Listing, Lists, Moderation, SampleStore, SharedCommand,
+    wall_clock,
 };
 use heyday_trend::{Formula, Rules, fold};
 use parking_lot::{Mutex, RwLock};
@@ -19,7 +20,7 @@ use crate::app::App;
 use crate::breaker::{BRIEFLY, Guarded, PATIENTLY};
 use crate::problem::Problem;
 use crate::publish::{WINDOWS, top_name, trends_name};
-use crate::read::{Answer, ByBytes, Content, HOUR_MICROS, Page, Question, Subject};
+use crate::read::{Answer, ByBytes, Content, HOUR_MICROS, Page, Query, Subject};
 use crate::trends::HistoryReply;
 
 const LIFETIME: Duration = Duration::from_millis(450);
@@ -27,7 +28,7 @@ const LIFETIME: Duration = Duration::from_millis(450);
 const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(2);
 /// A list that is dated further ahead came from a wrong clock, and any other replaces it.
 const MAX_AHEAD_MICROS: i64 = 120 * MICROS_PER_SECOND;
-/// Without the shared orders, a list is only as well moderated as it is new. Redis keeps one for as long.
+/// Without the shared commands, a list is only as well moderated as it is new. Redis keeps one for as long.
 const MAX_UNMODERATED_SECONDS: u64 = 120;
 
 /// A list with its tag.
@@ -43,23 +44,23 @@ impl Weighter<ListName, Tagged> for ByListBytes {
 }
 
 pub(crate) struct Remote {
-    answers: Cache<Question, Arc<Answer>, ByBytes>,
+    results: Cache<Query, Arc<Answer>, ByBytes>,
     /// The newest that was seen of each, from either store.
     lists: Cache<ListName, Tagged, ByListBytes>,
     moderation: RwLock<BTreeMap<String, Moderation>>,
-    /// The last shared order that was carried out.
-    pub cursor: Mutex<OrderCursor>,
-    pub recall: Recall,
+    /// The last shared command that was carried out.
+    pub cursor: Mutex<CommandCursor>,
+    pub sample_store: SampleStore,
 }
 
 impl Remote {
     pub fn new(memory_bytes: usize) -> Self {
         Self {
-            answers: Cache::with_weighter(4_096, memory_bytes as u64 / 8, ByBytes),
+            results: Cache::with_weighter(4_096, memory_bytes as u64 / 8, ByBytes),
             lists: Cache::with_weighter(2_048, memory_bytes as u64 / 3, ByListBytes),
             moderation: RwLock::default(),
             cursor: Mutex::default(),
-            recall: Recall::new(0),
+            sample_store: SampleStore::new(0),
         }
     }
 
@@ -71,24 +72,24 @@ impl Remote {
         self.moderation.read().clone()
     }
 
-    pub fn obey(&self, SharedOrder { stream, time, order }: SharedOrder) {
-        self.recall.obey(&stream, &order.actions);
-        self.moderation.write().entry(stream).or_default().apply(&order, time, 0);
+    pub fn apply_command(&self, SharedCommand { stream, time, command }: SharedCommand) {
+        self.sample_store.apply_command(&stream, &command.actions);
+        self.moderation.write().entry(stream).or_default().apply(&command, time, 0);
     }
 
     /// Each is made once for all who ask.
-    pub async fn answer(&self, app: &App, question: &Question) -> Result<Arc<Answer>, Problem> {
+    pub async fn answer(&self, app: &App, query: &Query) -> Result<Arc<Answer>, Problem> {
         let is_fresh = |answer: &Arc<Answer>| answer.started.elapsed() < answer.lifetime;
-        if let Some(answer) = self.answers.get(question).filter(is_fresh) {
+        if let Some(answer) = self.results.get(query).filter(is_fresh) {
             return Ok(answer);
         }
-        self.answers.remove_if(question, |answer| !is_fresh(answer));
-        let make = async { self.make(app, question).await.map(Arc::new) };
-        Box::pin(self.answers.get_or_insert_async(question, make)).await
+        self.results.remove_if(query, |answer| !is_fresh(answer));
+        let make = async { self.make(app, query).await.map(Arc::new) };
+        Box::pin(self.results.get_or_insert_async(query, make)).await
     }
 
-    async fn make(&self, app: &App, question: &Question) -> Result<Answer, Problem> {
-        let Question { stream, scope, window_micros, at, subject, .. } = question;
+    async fn make(&self, app: &App, query: &Query) -> Result<Answer, Problem> {
+        let Query { stream, scope, window_micros, at, subject, .. } = query;
         let window = WINDOWS.iter().find(|(_, micros)| micros == window_micros).map(|&(window, _)| window);
         let (is_of_place, rules) = (scope == WORLD || scope.starts_with("region="), self.rules(stream));
         let has_trends = is_of_place && *window_micros == HOUR_MICROS;
@@ -96,14 +97,14 @@ impl Remote {
             (Subject::ByCount { .. }, None, Some(window)) => {
                 self.latest(app, top_name(stream, window, scope)).await?
             }
-            (Subject::Board(Formula::Surprise), None, _) if has_trends => {
+            (Subject::TrendList(Formula::Surprise), None, _) if has_trends => {
                 self.latest(app, trends_name(&app.config.places, stream, scope)).await?
             }
-            (Subject::Board(Formula::Surprise), &Some(at), _) if has_trends => {
-                (snapshot(app, question, at).await?, None)
+            (Subject::TrendList(Formula::Surprise), &Some(at), _) if has_trends => {
+                (snapshot(app, query, at).await?, None)
             }
             (&Subject::Series { ref term, micros, step_micros }, ..) if is_of_place => {
-                let content = series(app, question, &rules, term, (micros, step_micros)).await?;
+                let content = series(app, query, &rules, term, (micros, step_micros)).await?;
                 return Ok(Answer {
                     content,
                     started: Instant::now(),
@@ -115,15 +116,14 @@ impl Remote {
         };
         // The list may be from before a block.
         let is_shown = |listed: &Listed| {
-            !(rules.is_blocked(listed.item.as_bytes(), list.is_text)
-                || question.is_public && listed.is_private)
+            !(rules.is_blocked(listed.item.as_bytes(), list.is_text) || query.is_public && listed.is_private)
         };
         let content = match *subject {
             Subject::ByCount { k } => {
                 let (leaders, names) = list.list(k, is_shown);
-                Content::by_count(&list.frame(age), scope, &leaders, k, &names)
+                Content::by_count(&list.coverage(age), scope, &leaders, k, &names)
             }
-            _ => Content::Board(list.frame(age), list.board(is_shown)),
+            _ => Content::TrendList(list.coverage(age), list.trend_list(is_shown)),
         };
         let lifetime = if age.is_some() || at.is_some() { SNAPSHOT_LIFETIME } else { LIFETIME };
         let behind = if at.is_none() { (wall_clock() - list.fresh_at).max(0) } else { 0 };
@@ -174,7 +174,7 @@ impl Remote {
         let (_, list) =
             known.ok_or_else(|| failure.unwrap_or_else(|| Problem::new(StatusCode::NOT_FOUND, why)))?;
         let age = ((wall_clock() - list.fresh_at).max(0) / MICROS_PER_SECOND) as u64;
-        if !is_current && app.orders.is_none() && age > MAX_UNMODERATED_SECONDS {
+        if !is_current && app.commands.is_none() && age > MAX_UNMODERATED_SECONDS {
             let why = "the last list is too old to serve without --postgres, since terms may have been blocked since";
             // Not 503, on which a front goes on serving its own copy.
             return Err(Problem::new(StatusCode::BAD_GATEWAY, why));
@@ -187,8 +187,8 @@ fn replaces(list: &Listing, known: &Listing) -> bool {
     known.fresh_at <= list.fresh_at || known.fresh_at > wall_clock() + MAX_AHEAD_MICROS
 }
 
-fn woeid(app: &App, question: &Question) -> Result<u64, Problem> {
-    let place = app.config.places.find(question.scope.strip_prefix("region=").unwrap_or("1"));
+fn woeid(app: &App, query: &Query) -> Result<u64, Problem> {
+    let place = app.config.places.find(query.scope.strip_prefix("region=").unwrap_or("1"));
     let why = "snapshots are kept only of the places that /v1/trends/available lists";
     place.and_then(|place| place.woeid).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, why))
 }
@@ -197,9 +197,9 @@ fn no_history() -> Problem {
     Problem::new(StatusCode::NOT_FOUND, "`heyday api` has no history without --postgres")
 }
 
-async fn snapshot(app: &App, question: &Question, at: i64) -> Result<Arc<Listing>, Problem> {
-    let (snapshots, woeid) = (app.snapshots.as_ref().ok_or_else(no_history)?, woeid(app, question)?);
-    let found = snapshots.call(PATIENTLY, |snapshots| snapshots.at(&question.stream, woeid, at)).await?;
+async fn snapshot(app: &App, query: &Query, at: i64) -> Result<Arc<Listing>, Problem> {
+    let (snapshots, woeid) = (app.snapshots.as_ref().ok_or_else(no_history)?, woeid(app, query)?);
+    let found = snapshots.call(PATIENTLY, |snapshots| snapshots.at(&query.stream, woeid, at)).await?;
     Ok(Arc::new(
         found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no snapshot of that time"))?,
     ))
@@ -207,24 +207,24 @@ async fn snapshot(app: &App, question: &Question, at: i64) -> Result<Arc<Listing
 
 async fn series(
     app: &App,
-    question: &Question,
+    query: &Query,
     rules: &Rules,
     term: &str,
     (micros, step): (i64, i64),
 ) -> Result<Content, Problem> {
-    let (snapshots, woeid) = (app.snapshots.as_ref().ok_or_else(no_history)?, woeid(app, question)?);
-    let last = snapshots.call(PATIENTLY, |snapshots| snapshots.last_minute(&question.stream)).await?;
+    let (snapshots, woeid) = (app.snapshots.as_ref().ok_or_else(no_history)?, woeid(app, query)?);
+    let last = snapshots.call(PATIENTLY, |snapshots| snapshots.last_minute(&query.stream)).await?;
     let (end, is_text) =
         last.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the stream has no snapshots yet"))?;
-    let end = end.min(question.at.unwrap_or_else(wall_clock));
+    let end = end.min(query.at.unwrap_or_else(wall_clock));
     let key = if is_text { fold(term) } else { term.into() };
     if rules.is_blocked(key.as_bytes(), is_text) {
-        return Err(heyday_store::Refusal::Blocked.into());
+        return Err(heyday_db::RequestError::Blocked.into());
     }
     let (key, times) = (String::from_utf8_lossy(rules.target(key.as_bytes())), end - micros + 1..end + 1);
     let mut points = snapshots
-        .call(PATIENTLY, |snapshots| snapshots.series(&question.stream, woeid, &key, times, step))
+        .call(PATIENTLY, |snapshots| snapshots.series(&query.stream, woeid, &key, times, step))
         .await?;
-    points.retain(|(_, listed)| !(question.is_public && listed.is_private));
+    points.retain(|(_, listed)| !(query.is_public && listed.is_private));
     Ok(Content::Page(Page::new(&HistoryReply::of_snapshots(term, &key, &points))))
 }

@@ -4,9 +4,9 @@
 //! one. What speaks for it is how well the times after it fit, and whether it has the words that the burst has.
 
 use hashbrown::HashMap;
-use heyday_engine::MICROS_PER_SECOND;
+use heyday_core::MICROS_PER_SECOND;
 
-use crate::survey::surprise;
+use crate::bursts::surprise;
 
 const ORIGINS: usize = 3;
 /// The burst is followed until it is this surprising. Later posts say little of its start.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
-use heyday_engine::{Algorithm, Length};
+use heyday_core::{Algorithm, Length};
 use heyday_input::{Encoding, Field, Filter, Format, length, seconds};
 use heyday_trend::{Formula, Kinds};
 use jiff::tz::TimeZone;

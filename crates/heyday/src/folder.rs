@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use heyday_store::{Error, Folder};
+use heyday_db::{Error, Folder};
 
 use crate::output::{note, plain};
 
@@ -28,7 +28,7 @@ pub fn with_advice(error: anyhow::Error, data: &Path) -> anyhow::Error {
 }
 
 pub fn back_up(data: &Path, to: &Path) -> Result<()> {
-    let bytes = heyday_store::back_up(data, to)?;
+    let bytes = heyday_db::back_up(data, to)?;
     note(format_args!(
         "copied {} to {}; to restore it, serve it with --data",
         bytesize::ByteSize(bytes).display().si(),
@@ -40,7 +40,7 @@ pub fn back_up(data: &Path, to: &Path) -> Result<()> {
 pub fn repair(data: &Path, applies: bool) -> Result<()> {
     let is_data = ["lock", "history.sqlite"].iter().any(|name| data.join(name).exists());
     ensure!(is_data, "{}: there is no such data folder; name it with --data", data.display());
-    let (findings, mut out) = (heyday_store::repair(&Folder::lock(data)?, applies)?, io::stdout().lock());
+    let (findings, mut out) = (heyday_db::repair(&Folder::lock(data)?, applies)?, io::stdout().lock());
     for finding in &findings {
         let loses = if applies { "The repair lost" } else { "A repair would lose" };
         writeln!(

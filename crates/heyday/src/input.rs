@@ -1,7 +1,7 @@
 //! What every command that reads files shares: the meaning of its flags, and what it says of skipped rows.
 
 use anyhow::{Context, Result, ensure};
-use heyday_engine::MICROS_PER_SECOND;
+use heyday_core::MICROS_PER_SECOND;
 use heyday_input::{Cause, Report, Spec, TimeFormat};
 
 use crate::cli::InputFlags;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use apache_avro::reader::datum::GenericDatumReader;
-use heyday_engine::MICROS_PER_SECOND;
+use heyday_core::MICROS_PER_SECOND;
 use parking_lot::Mutex;
 
 use super::Fatal;

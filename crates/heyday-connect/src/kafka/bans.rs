@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use heyday_store::Counts;
+use heyday_db::Counts;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::BaseRecord;
 use rdkafka::{Message, Offset, TopicPartitionList};
@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_millis(200);
 struct Ban {
     version: u32,
     banned: bool,
-    /// Of the order. A replica that is behind may repeat an older one.
+    /// Of the command. A replica that is behind may repeat an older one.
     time: i64,
 }
 

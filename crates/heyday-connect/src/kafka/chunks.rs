@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use heyday_store::{Archive, Progress, Record};
+use heyday_db::{Archive, Progress, Record};
 use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -73,20 +73,21 @@ impl Chunks {
     pub(super) fn send(
         &self,
         stream: &str,
-        (records, parcels): (&[Record], &[Vec<u8>]),
+        (records, aggregates): (&[Record], &[Vec<u8>]),
         lanes: &Lanes,
         outlet: &Outlet,
     ) -> Result<()> {
         let own = self.share.lock().0.first().copied().unwrap_or(0) as usize;
         let [of_summaries, of_chunks] = lanes.each_ref().map(|lane| lane[own % lane.len()]);
         outlet.take_last_offset();
-        for parcel in parcels {
-            outlet
-                .send_record(BaseRecord::to(&self.summaries).partition(of_summaries).payload(&parcel[..]))?;
+        for aggregate in aggregates {
+            outlet.send_record(
+                BaseRecord::to(&self.summaries).partition(of_summaries).payload(&aggregate[..]),
+            )?;
         }
         outlet.flush()?;
         let (source, offset) = (format!("kafka:{stream}:{}", self.summaries), outlet.take_last_offset());
-        ensure!(parcels.is_empty() || offset >= 0, "the broker gave no offset for a summary");
+        ensure!(aggregates.is_empty() || offset >= 0, "the broker gave no offset for a summary");
         for (hour, chunk) in self.archive.chunks(records, &source, of_summaries, offset)? {
             let key = hour.to_string();
             outlet.send_record(

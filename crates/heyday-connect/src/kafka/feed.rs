@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use heyday_store::{Feed, Pipeline, Progress, Record, Refusal, Written, wall_clock};
+use heyday_db::{Feed, Pipeline, Progress, Record, RequestError, Written, wall_clock};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
 use super::client::Messages;
@@ -222,7 +222,7 @@ impl Reading<'_> {
             ..Record::default()
         }));
         let log = || match self.pipeline.feed(batch.records.iter().chain(&last).cloned().collect()) {
-            Err(refusal @ Refusal::Unavailable(_)) => Err(refusal.into()),
+            Err(refusal @ RequestError::Unavailable(_)) => Err(refusal.into()),
             outcome => {
                 Ok(outcome.map_err(|refusal| Fatal(format!("the topic `{}`: {refusal}", source.topic)))?)
             }

@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use heyday_engine::live::Events;
+use heyday_core::live::Events;
+use heyday_db::aggregate::{self, Fault};
+use heyday_db::{Record, wall_clock};
 use heyday_input::BodyReader;
-use heyday_store::parcel::{self, Fault};
-use heyday_store::{Record, wall_clock};
 use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -35,7 +35,7 @@ const LETTER_BYTES: [usize; 2] = [16_000, 900_000];
 /// Where Confluent's newer producers name the schema.
 const SCHEMA_HEADER: &str = "__value_schema_id";
 
-pub(super) struct Letter {
+pub(super) struct DeadLetter {
     key: Option<Vec<u8>>,
     value: Option<Vec<u8>>,
     headers: OwnedHeaders,
@@ -44,7 +44,7 @@ pub(super) struct Letter {
 #[derive(Default)]
 pub(super) struct Batch {
     pub records: Vec<Record>,
-    pub letters: Vec<Letter>,
+    pub letters: Vec<DeadLetter>,
     /// How many of Kafka's records it was made from, and when the first event of them all was sent.
     pub len: usize,
     pub sent: Option<i64>,
@@ -98,7 +98,7 @@ impl<'m> Fetched<'m> {
         }
     }
 
-    fn letter(&self, topic: &str, cause: &str) -> Letter {
+    fn letter(&self, topic: &str, cause: &str) -> DeadLetter {
         let (partition, offset) = (self.partition.to_string(), self.offset.to_string());
         let own = [
             ("heyday-error", cause),
@@ -110,7 +110,7 @@ impl<'m> Fetched<'m> {
         let schema = self.schema.map(|value| Header { key: SCHEMA_HEADER, value: Some(value) });
         let cut =
             |bytes: Option<&[u8]>, most: usize| bytes.map(|bytes| bytes[..bytes.len().min(most)].to_vec());
-        Letter {
+        DeadLetter {
             key: cut(self.key, LETTER_BYTES[0]),
             value: cut(self.value, LETTER_BYTES[1]),
             headers: own.chain(schema).fold(OwnedHeaders::new(), OwnedHeaders::insert),
@@ -126,7 +126,7 @@ fn schema_header<'m>(message: &'m BorrowedMessage<'_>) -> Option<&'m [u8]> {
 
 impl Batch {
     pub fn send_letters(&self, source: &Source, outlet: &Outlet) -> Result<()> {
-        self.letters.iter().try_for_each(|Letter { key, value, headers }| {
+        self.letters.iter().try_for_each(|DeadLetter { key, value, headers }| {
             let record = BaseRecord::to(&source.dead_letters).headers(headers.clone());
             outlet.send_record(BaseRecord { key: key.as_deref(), payload: value.as_deref(), ..record })
         })
@@ -214,7 +214,7 @@ impl Gatherer<'_> {
     }
 
     /// Returns what is wrong with it, if it was not taken.
-    fn take_parcel(
+    fn take_aggregate(
         &self,
         record: &Fetched<'_>,
         value: &[u8],
@@ -222,13 +222,13 @@ impl Gatherer<'_> {
         batch: &mut Batch,
     ) -> Result<Option<Fault>> {
         let Fetched { partition, offset, .. } = *record;
-        match parcel::unpack(value, &self.source.stream, now) {
-            Ok(parcel) if parcel.is_watermark() => {
-                add_watermark(&mut batch.watermarks, partition, parcel.sent)
+        match aggregate::decode(value, &self.source.stream, now) {
+            Ok(aggregate) if aggregate.is_watermark() => {
+                add_watermark(&mut batch.watermarks, partition, aggregate.sent)
             }
-            Ok(parcel) => {
-                batch.note_sent(parcel.sent);
-                batch.records.extend(parcel.records);
+            Ok(aggregate) => {
+                batch.note_sent(aggregate.sent);
+                batch.records.extend(aggregate.records);
                 batch.bytes += SUMMARY_GROWTH * value.len();
             }
             Err(fault) => {
@@ -264,8 +264,8 @@ impl Gatherer<'_> {
         batch.bytes += RECORD_BYTES + value.len();
         let source = self.source;
         let mut body = if value.is_empty() { Err("the record has no value".to_owned()) } else { Ok(value) };
-        if self.is_for_server && parcel::is_parcel(value) {
-            match self.take_parcel(record, value, now, batch)? {
+        if self.is_for_server && aggregate::is_aggregate(value) {
+            match self.take_aggregate(record, value, now, batch)? {
                 None => return Ok(true),
                 // Avro can start with any bytes.
                 Some(_) if source.avro.is_some() => {}

@@ -23,8 +23,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use heyday_db::{rest, rest_until};
 use heyday_input::{Kind, Schema};
-use heyday_store::{rest, rest_until};
 
 pub use self::avro::{Avro, AvroFailure, AvroRecord};
 pub use self::avro_json::Json;

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use heyday_store::{parcel, wall_clock};
+use heyday_db::{aggregate, wall_clock};
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::BaseRecord;
@@ -50,7 +50,7 @@ impl<'a> WatermarkWriter<'a> {
     }
 
     pub fn write(&self, time: i64) -> Result<()> {
-        let watermark = parcel::watermark(time);
+        let watermark = aggregate::watermark(time);
         for partition in offsets::partitions(&self.consumer, self.summaries)? {
             self.outlet
                 .send_record(BaseRecord::to(self.summaries).partition(partition).payload(&watermark[..]))?;

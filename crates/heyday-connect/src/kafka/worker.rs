@@ -8,8 +8,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use heyday_db::{Policy, aggregate, wall_clock};
 use heyday_input::Kind;
-use heyday_store::{Policy, parcel, wall_clock};
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMetadata};
@@ -164,7 +164,7 @@ impl Worker {
             return Ok(());
         }
         let (all, mut has_summaries) = (from_start(&offsets::partitions(consumer, summaries)?), false);
-        let is_summary = |value: &[u8]| !parcel::unpack(value, "", 0).is_ok_and(|it| it.is_watermark());
+        let is_summary = |value: &[u8]| !aggregate::decode(value, "", 0).is_ok_and(|it| it.is_watermark());
         self.source.first_records_where(summaries, &all, is_summary, |_| has_summaries = true)?;
         // Another member may have written them just now.
         if has_summaries && is_new()? {
@@ -252,7 +252,7 @@ impl Worker {
     ) -> Result<()> {
         let (source, mut records) = (&*self.source, std::mem::take(&mut batch.records));
         let events = Vec::from_iter(records.iter_mut().map(|record| std::mem::take(&mut record.events)));
-        let parcels = parcel::pack(
+        let aggregates = aggregate::encode(
             &events,
             &self.policy,
             source.kind == Kind::Posts,
@@ -261,10 +261,10 @@ impl Worker {
         outlet.0.begin_transaction()?;
         if let Some((chunks, lanes)) = self.chunks.as_ref().zip(lanes) {
             records.iter_mut().zip(events).for_each(|(record, events)| record.events = events);
-            chunks.send(&source.stream, (&records, &parcels), lanes, outlet)?;
+            chunks.send(&source.stream, (&records, &aggregates), lanes, outlet)?;
         } else {
             drop(events);
-            parcels.iter().try_for_each(|parcel| outlet.send(&self.summaries, None, parcel))?;
+            aggregates.iter().try_for_each(|aggregate| outlet.send(&self.summaries, None, aggregate))?;
         }
         batch.send_letters(source, outlet)?;
         self.send_offsets(share, outlet.clone())?;

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use heyday_engine::live::Grain;
+use heyday_core::live::Resolution;
+use heyday_db::{Policy, Record, judge, wall_clock};
 use heyday_input::Kind;
-use heyday_store::{Policy, Record, judge, wall_clock};
 use heyday_trend::Cap;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
@@ -66,7 +66,7 @@ impl<'a> WorkerCap<'a> {
         let topic = &self.source.topic;
         let hour_before = |&partition: &i32| {
             let last = marks.get(&partition).map_or(wall_clock() / 1_000, |mark| mark.millis);
-            (partition, last.saturating_sub(Grain::Hour.micros() / 1_000).max(0))
+            (partition, last.saturating_sub(Resolution::Hour.micros() / 1_000).max(0))
         };
         let mut from = offsets::at_times(consumer, topic, &until.keys().map(hour_before).collect())?;
         let most_each = MAX_REREAD_RECORDS / until.len() as i64;

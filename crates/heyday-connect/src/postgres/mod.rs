@@ -1,6 +1,6 @@
 //! PostgreSQL: the connection and the migrations. Each change is one statement, and so one transaction.
 
-mod orders;
+mod commands;
 mod records;
 mod snapshots;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use heyday_store::{AlertClaims, Fetched, ListName, Listing, Lists, ProfileStore};
+use heyday_db::{AlertClaims, Fetched, ListName, Listing, Lists, ProfileStore};
 use heyday_trend::Profile;
 use xxhash_rust::xxh3::xxh3_64;
 

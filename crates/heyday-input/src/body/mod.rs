@@ -5,7 +5,7 @@ mod piece;
 mod schema;
 mod values;
 
-use heyday_engine::live::Events;
+use heyday_core::live::Events;
 use heyday_trend::Terms;
 
 use self::framing::Framing;

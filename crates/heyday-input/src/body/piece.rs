@@ -1,9 +1,9 @@
 //! Building the columns of some events.
 
 use hashbrown::HashTable;
-use heyday_engine::hash;
-use heyday_engine::live::{Events, NO_SCOPE};
-use heyday_engine::{Column, Span};
+use heyday_core::hash;
+use heyday_core::live::{Events, NO_SCOPE};
+use heyday_core::{Column, Span};
 
 use super::schema::{REGION, Schema};
 use super::values::{Event, Items};
@@ -71,7 +71,7 @@ impl<'s> Piece<'s> {
                     events.spellings.push(spelling);
                 }
                 events.items.end_row(row);
-                events.prints.push(terms.print().0);
+                events.minhashes.push(terms.minhash().0);
             }
         }
         events.indexes.push(index);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use heyday_engine::live::WORLD;
+use heyday_core::live::WORLD;
 
 use crate::Places;
 

@@ -1,6 +1,6 @@
 //! Cutting a JSON array, or values spread over several lines, into records.
 
-use heyday_engine::Span;
+use heyday_core::Span;
 
 /// Where a scan stands inside one record. It can go on across reads, to pass over a record that is too long.
 #[derive(Clone, Copy, Default)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use heyday_engine::Span;
+use heyday_core::Span;
 
 use super::scan::{find_either, newline_and_blank_bits};
 use crate::row::Row;

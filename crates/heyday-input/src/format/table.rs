@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use heyday_engine::Span;
+use heyday_core::Span;
 
 use super::lines;
 use super::scan::{Positions, find_either};

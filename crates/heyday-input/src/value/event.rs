@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_engine::{Batch, Column, MICROS_PER_SECOND};
+use heyday_core::{Batch, Column, MICROS_PER_SECOND};
 
 use super::{Clock, address, weight};
 use crate::format::{access_log, json};

@@ -1,6 +1,6 @@
 //! Times, as microseconds since the Unix epoch.
 
-use heyday_engine::{Length, MICROS_PER_SECOND};
+use heyday_core::{Length, MICROS_PER_SECOND};
 use jiff::civil::{self, Date, DateTime};
 use jiff::fmt::strtime;
 use jiff::tz::{Offset, TimeZone};

@@ -9,7 +9,7 @@ mod values;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use heyday_engine::Batch;
+use heyday_core::Batch;
 use heyday_input::{Block, Blocks, Encoding, Error, Origin, Pace, Parser, Spec, decode_as};
 use proptest::test_runner::{Config, RngSeed};
 

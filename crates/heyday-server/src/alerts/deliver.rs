@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use heyday_engine::live::Grain;
-use heyday_store::{Letter, Notebook, rest, rest_until};
+use heyday_core::live::Resolution;
+use heyday_db::{MetaDb, OutboxEntry, rest, rest_until};
 use heyday_trend::fold;
 use parking_lot::Mutex;
 
@@ -20,12 +20,12 @@ const PACE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// An alert may be given up after so many, once it is this old.
 const MAX_REFUSALS: u32 = 300;
-const LEAST_KEPT_MICROS: i64 = 24 * Grain::Hour.micros();
+const LEAST_KEPT_MICROS: i64 = 24 * Resolution::Hour.micros();
 
 struct Sender<'a> {
     app: &'a App,
     rule: &'a AlertRule,
-    notebook: &'a Notebook,
+    meta_db: &'a MetaDb,
     /// Whether the last try was a success. Only then does a refusal show that the fault is with the alert, rather
     /// than with the URL or the secret.
     has_just_delivered: bool,
@@ -37,9 +37,9 @@ impl Sender<'_> {
         rules.is_blocked(if is_text { fold(name) } else { name.into() }.as_bytes(), is_text)
     }
 
-    fn remove(&self, letter: &Letter, outcome: &str) -> Result<()> {
+    fn remove(&self, entry: &OutboxEntry, outcome: &str) -> Result<()> {
         let metrics = &self.app.metrics.alerts;
-        self.notebook.remove_letter(letter)?;
+        self.meta_db.remove_entry(entry)?;
         metrics.waiting(self.rule).dec();
         metrics.outcome(self.rule, outcome).inc();
         Ok(())
@@ -47,29 +47,29 @@ impl Sender<'_> {
 
     /// Gives `None` if no alert is left to try again.
     fn try_next(&mut self, next_turn: &mut Instant) -> Result<Option<Outcome>> {
-        let Some(letter) = self.notebook.next_letter(&self.rule.name)? else { return Ok(None) };
-        let alert: Alert = serde_json::from_str(&letter.body)?;
+        let Some(entry) = self.meta_db.next_entry(&self.rule.name)? else { return Ok(None) };
+        let alert: Alert = serde_json::from_str(&entry.body)?;
         let Some(alert) = alert.without(|stream, name| self.is_blocked(stream, name)) else {
-            self.remove(&letter, "blocked")?;
+            self.remove(&entry, "blocked")?;
             return Ok(None);
         };
-        let (outcome, asked_wait) = self.rule.webhook.send(&letter.id, &alert);
+        let (outcome, asked_wait) = self.rule.webhook.send(&entry.id, &alert);
         *next_turn = Instant::now() + PACE.max(asked_wait);
         let is_receiver_working =
             std::mem::replace(&mut self.has_just_delivered, matches!(outcome, Outcome::Delivered));
         match outcome {
-            Outcome::Delivered => self.remove(&letter, "delivered")?,
+            Outcome::Delivered => self.remove(&entry, "delivered")?,
             Outcome::Outage(_) => {}
             Outcome::Refusal(status) => {
-                let is_hopeless = letter.tries >= MAX_REFUSALS && alert.age_micros() >= LEAST_KEPT_MICROS;
+                let is_hopeless = entry.tries >= MAX_REFUSALS && alert.age_micros() >= LEAST_KEPT_MICROS;
                 if is_hopeless && is_receiver_working && status.is_client_error() {
                     let message =
                         "the receiver takes other alerts but keeps refusing this one, which is dropped";
-                    tracing::error!(rule = self.rule.name, alert = letter.body, "{message}");
-                    self.remove(&letter, "dropped")?;
+                    tracing::error!(rule = self.rule.name, alert = entry.body, "{message}");
+                    self.remove(&entry, "dropped")?;
                     return Ok(None);
                 }
-                self.notebook.note_refusal(&letter)?;
+                self.meta_db.note_refusal(&entry)?;
             }
         }
         Ok(Some(outcome))
@@ -85,7 +85,7 @@ fn next_turn<'a>(rules: &'a [Arc<AlertRule>], rule: &'a AlertRule) -> &'a Mutex<
 /// `Metrics::waiting` must have the number that wait.
 pub(crate) fn deliver(app: &App, rule: &AlertRule, is_over: &AtomicBool) {
     let (local, metrics) = (app.local().expect("it counts"), &app.metrics.alerts);
-    let mut sender = Sender { app, rule, notebook: &local.notebook, has_just_delivered: false };
+    let mut sender = Sender { app, rule, meta_db: &local.meta_db, has_just_delivered: false };
     let (waiting, next_turn) = (metrics.waiting(rule), next_turn(&local.counting.alerts, rule));
     let mut failures = 0u32;
     // A term may have been blocked while this server was down.
@@ -122,7 +122,7 @@ pub(crate) fn deliver(app: &App, rule: &AlertRule, is_over: &AtomicBool) {
 }
 
 /// At a start, before any is raised.
-pub(crate) fn count_waiting(rule: &AlertRule, notebook: &Notebook, metrics: &Metrics) -> Result<()> {
-    metrics.waiting(rule).set(notebook.waiting(&rule.name)?.into());
+pub(crate) fn count_waiting(rule: &AlertRule, meta_db: &MetaDb, metrics: &Metrics) -> Result<()> {
+    metrics.waiting(rule).set(meta_db.waiting(&rule.name)?.into());
     Ok(())
 }

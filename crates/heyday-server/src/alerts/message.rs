@@ -1,10 +1,10 @@
 //! An alert, and the sentence that says it.
 
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::WORLD;
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::WORLD;
+use heyday_db::wall_clock;
 use heyday_input::Places;
 use heyday_input::text::plain;
-use heyday_store::wall_clock;
 use heyday_trend::{Signal, rounded};
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_engine::live::{Grain, WORLD};
-use heyday_store::{Error, Notebook, wall_clock};
+use heyday_core::live::{Resolution, WORLD};
+use heyday_db::{Error, MetaDb, wall_clock};
 use heyday_trend::{Formula, Story, Trend, VIRAL, label, tell};
 use tokio::task::block_in_place;
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,7 +15,7 @@ use super::{AlertRule, Trigger};
 use crate::app::App;
 use crate::breaker::BRIEFLY;
 use crate::problem::Problem;
-use crate::read::{Content, Question, Subject};
+use crate::read::{Content, Query, Subject};
 
 /// How often a list by count is looked at, and one by rising.
 const PACES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
@@ -26,9 +26,9 @@ const MAX_EPISODES: usize = 20_000;
 const RENEWAL: Duration = Duration::from_secs(60);
 /// For so many looks, a new term may wait for the model to find its story.
 const LOOKS_FOR_MODEL: u8 = 2;
-const SAME_RISE_MICROS: i64 = 10 * Grain::Minute.micros();
+const SAME_RISE_MICROS: i64 = 10 * Resolution::Minute.micros();
 /// An episode outlasts a stop of this length.
-const LONGEST_STOP_MICROS: i64 = Grain::Hour.micros();
+const LONGEST_STOP_MICROS: i64 = Resolution::Hour.micros();
 
 async fn findings(app: &App, rule: &AlertRule) -> Result<Vec<Finding>, Problem> {
     let first = findings_among(app, rule, LEADERS).await?;
@@ -42,17 +42,15 @@ async fn findings(app: &App, rule: &AlertRule) -> Result<Vec<Finding>, Problem> 
 async fn findings_among(app: &App, rule: &AlertRule, k: usize) -> Result<Vec<Finding>, Problem> {
     let subject = match rule.trigger {
         Trigger::Count(least) | Trigger::Share(_, least) => Subject::AtLeast { least, k },
-        _ => Subject::Board(Formula::default()),
+        _ => Subject::TrendList(Formula::default()),
     };
-    let mut question = Question {
-        scope: rule.scope.clone(),
-        ..Question::overall(&rule.stream, rule.window_micros, subject)
-    };
-    let answers = &app.store()?.answers;
-    Ok(match &answers.get_fresh(&mut question).await?.content {
+    let mut query =
+        Query { scope: rule.scope.clone(), ..Query::overall(&rule.stream, rule.window_micros, subject) };
+    let results = &app.store()?.results;
+    Ok(match &results.get_fresh(&mut query).await?.content {
         Content::Leaders(list) => {
             let mut names =
-                answers.maker.names(&rule.stream, list.items.iter().map(|item| &*item.key)).into_iter();
+                results.maker.names(&rule.stream, list.items.iter().map(|item| &*item.key)).into_iter();
             let findings = list.items.iter().map(|item| {
                 let (key, lower, upper) = (item.key.to_vec().into(), item.lower, item.upper);
                 Finding { key, name: names.next(), lower, upper, total: list.total, ..Finding::default() }
@@ -61,15 +59,18 @@ async fn findings_among(app: &App, rule: &AlertRule, k: usize) -> Result<Vec<Fin
                 .filter(|it| !matches!(rule.trigger, Trigger::Share(share, _) if it.share() < share))
                 .collect()
         }
-        Content::Board(_, board) => {
-            let rows =
-                Vec::from_iter(if rule.trigger == Trigger::Held { &board.held } else { &board.rising });
+        Content::TrendList(_, trend_list) => {
+            let rows = Vec::from_iter(if rule.trigger == Trigger::Held {
+                &trend_list.held
+            } else {
+                &trend_list.rising
+            });
             let finding = |(trend, story): (&Trend, Option<Story<'_>>)| Finding {
                 key: trend.figures.key.clone(),
                 name: trend.name.clone(),
                 lower: trend.figures.lower,
                 upper: trend.figures.upper,
-                total: board.total,
+                total: trend_list.total,
                 velocity: Some(trend.figures.velocity),
                 signal: trend.signal,
                 story: trend.story,
@@ -89,7 +90,7 @@ async fn findings_among(app: &App, rule: &AlertRule, k: usize) -> Result<Vec<Fin
 struct Watcher<'a> {
     app: &'a App,
     rule: &'a AlertRule,
-    notebook: &'a Notebook,
+    meta_db: &'a MetaDb,
     folder: String,
     /// By the hashes of their items, when the rule last held.
     episodes: BTreeMap<u64, Instant>,
@@ -99,16 +100,16 @@ struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    fn new(app: &'a App, rule: &'a AlertRule, notebook: &'a Notebook) -> Result<Self, Error> {
+    fn new(app: &'a App, rule: &'a AlertRule, meta_db: &'a MetaDb) -> Result<Self, Error> {
         let (now, oldest) =
             (Instant::now(), wall_clock() - LONGEST_STOP_MICROS.max(rule.quiet.as_micros() as i64));
         let episodes =
-            notebook.episodes(&rule.condition(), oldest)?.into_iter().map(|item| (item, now)).collect();
+            meta_db.episodes(&rule.condition(), oldest)?.into_iter().map(|item| (item, now)).collect();
         Ok(Self {
             app,
             rule,
-            notebook,
-            folder: notebook.folder()?,
+            meta_db,
+            folder: meta_db.folder()?,
             episodes,
             renewed: now,
             waited: BTreeMap::new(),
@@ -173,7 +174,7 @@ impl<'a> Watcher<'a> {
         });
         let bodies = Vec::from_iter(new.map(|((_, finding), _)| finding.body(rule, &self.app.config.places)));
         block_in_place(|| {
-            self.notebook.note_episodes(
+            self.meta_db.note_episodes(
                 [&rule.name, &rule.condition()],
                 (&items, wall_clock()),
                 &over,
@@ -214,7 +215,7 @@ pub(crate) async fn watch(app: Arc<App>, rule: Arc<AlertRule>) {
         let look = async {
             let watcher = match &mut watcher {
                 Some(watcher) => watcher,
-                none => none.insert(block_in_place(|| Watcher::new(&app, &rule, &local.notebook))?),
+                none => none.insert(block_in_place(|| Watcher::new(&app, &rule, &local.meta_db))?),
             };
             // What a feed reads while it catches up is old news.
             let is_current =

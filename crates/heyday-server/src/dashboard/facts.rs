@@ -3,8 +3,8 @@
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
+use heyday_db::{Clock, POSTS, wall_clock};
 use heyday_input::Places;
-use heyday_store::{Clock, POSTS, wall_clock};
 use heyday_trend::{Formula, fold};
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use crate::access;
 use crate::app::{App, Role};
 use crate::parameters::{EVENTS, Parameters};
 use crate::problem::{Problem, uncached};
-use crate::read::{self, Content, HOUR_MICROS, Question, Subject, timestamp};
+use crate::read::{self, Content, HOUR_MICROS, Query, Subject, timestamp};
 
 const MAX_SCOPES: usize = 5_000;
 const SAMPLES: usize = 5;
@@ -31,7 +31,7 @@ pub(crate) async fn overview(app: &App, head: &Parts) -> Result<Response, Proble
             let mut streams = Vec::new();
             for name in [EVENTS, POSTS].into_iter().chain(others).collect::<Vec<_>>() {
                 let is_published = remote
-                    .answer(app, &Question::overall(name, HOUR_MICROS, Subject::ByCount { k: 1 }))
+                    .answer(app, &Query::overall(name, HOUR_MICROS, Subject::ByCount { k: 1 }))
                     .await
                     .is_ok();
                 streams.push(stream(name, is_published.then(wall_clock)));
@@ -77,16 +77,16 @@ fn about_item(
     app: &App,
     head: &Parts,
     subject: impl FnOnce(&str) -> Subject,
-) -> Result<(Question, String), Problem> {
+) -> Result<(Query, String), Problem> {
     let parameters = Parameters::of(&head.uri, &["stream", "scope", "window", "at", "item"])?;
     let item = parameters.get("item").ok_or_else(|| Problem::bad_request("give an `item`"))?;
-    Ok((Question::new(&parameters, &app.config, EVENTS, subject(item))?, item.into()))
+    Ok((Query::new(&parameters, &app.config, EVENTS, subject(item))?, item.into()))
 }
 
 /// The places with most of an item.
 pub(crate) async fn places(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let (mut question, _) = about_item(app, head, |item| Subject::Places(item.into()))?;
-    let Content::Places(found) = &read::answer(app, &mut question).await?.content else {
+    let (mut query, _) = about_item(app, head, |item| Subject::Places(item.into()))?;
+    let Content::Places(found) = &read::answer(app, &mut query).await?.content else {
         unreachable!("they were asked for")
     };
     let places = found.iter().map(|(scope, bounds)| {
@@ -99,14 +99,17 @@ pub(crate) async fn places(app: &App, head: &Parts) -> Result<Response, Problem>
 
 /// The ids of some posts of a term that is rising. Only an administrator gets those of one that is held.
 pub(crate) async fn samples(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let (mut question, item) = about_item(app, head, |_| Subject::Board(Formula::default()))?;
-    let (answer, (rules, is_text)) = (read::answer(app, &mut question).await?, app.rules(&question.stream)?);
-    let ((_, board), key) =
-        (answer.board().expect("it was asked for"), if is_text { fold(&item) } else { item });
-    let held = board.held.iter().filter(|_| access::is_admin(&app.config, head));
-    let trend =
-        board.rising.iter().chain(held).find(|trend| *trend.figures.key == *rules.target(key.as_bytes()));
+    let (mut query, item) = about_item(app, head, |_| Subject::TrendList(Formula::default()))?;
+    let (answer, (rules, is_text)) = (read::answer(app, &mut query).await?, app.rules(&query.stream)?);
+    let ((_, trend_list), key) =
+        (answer.trend_list().expect("it was asked for"), if is_text { fold(&item) } else { item });
+    let held = trend_list.held.iter().filter(|_| access::is_admin(&app.config, head));
+    let trend = trend_list
+        .rising
+        .iter()
+        .chain(held)
+        .find(|trend| *trend.figures.key == *rules.target(key.as_bytes()));
     let ids =
-        trend.into_iter().flat_map(|trend| &trend.samples).filter(|id| !app.is_deleted(&question.stream, id));
+        trend.into_iter().flat_map(|trend| &trend.samples).filter(|id| !app.is_deleted(&query.stream, id));
     Ok(uncached(StatusCode::OK, &Vec::from_iter(ids.take(SAMPLES))))
 }

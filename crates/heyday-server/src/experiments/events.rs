@@ -4,7 +4,7 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
-use heyday_store::{Exposure, Rejection, Reply, wall_clock};
+use heyday_db::{Exposure, Rejection, Reply, wall_clock};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -85,7 +85,7 @@ pub(crate) async fn take(app: &App, head: &Parts, body: &mut Body) -> Result<Res
     let (experiment, key) =
         (Experiment::named(app, &path_part(&head.uri, PATH[0], PATH[1])?)?, write::idempotency_key(head)?);
     let (body, _ticket) = write::small_body(app, head, body).await?;
-    let (id, notebook) = (experiment.id(), &app.local()?.notebook);
+    let (id, meta_db) = (experiment.id(), &app.local()?.meta_db);
     let (mut reply, mut exposures) = (Reply::default(), Vec::new());
     for (event, index) in events_in(&String::from_utf8_lossy(&body)).zip(0..) {
         match exposure(experiment, event) {
@@ -99,9 +99,8 @@ pub(crate) async fn take(app: &App, head: &Parts, body: &mut Body) -> Result<Res
         }
     }
     reply.accepted = exposures.len() as u32;
-    let (receipt, notebook) =
-        (key.map(|key| [xxh3_64_with_seed(&key, id), xxh3_64(&body)]), notebook.clone());
-    let adding = tokio::task::spawn_blocking(move || notebook.expose(id, &exposures, receipt, wall_clock()));
+    let (receipt, meta_db) = (key.map(|key| [xxh3_64_with_seed(&key, id), xxh3_64(&body)]), meta_db.clone());
+    let adding = tokio::task::spawn_blocking(move || meta_db.expose(id, &exposures, receipt, wall_clock()));
     adding.await.map_err(|_| Problem::stopping())??;
     let error = reply
         .errors

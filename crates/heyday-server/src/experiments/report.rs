@@ -75,8 +75,8 @@ pub(crate) async fn report(app: &App, head: &Parts) -> Result<Response, Problem>
     Parameters::of(&head.uri, &[])?;
     let (local, mut reports) = (app.local()?, Vec::new());
     for experiment in &local.counting.experiments {
-        let (notebook, id, variants) = (local.notebook.clone(), experiment.id(), experiment.variants.len());
-        let arms = tokio::task::spawn_blocking(move || notebook.arms(id, variants))
+        let (meta_db, id, variants) = (local.meta_db.clone(), experiment.id(), experiment.variants.len());
+        let arms = tokio::task::spawn_blocking(move || meta_db.arms(id, variants))
             .await
             .map_err(|_| Problem::stopping())??;
         reports.push(Report::new(experiment, &arms));

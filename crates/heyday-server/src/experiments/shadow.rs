@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
-use heyday_store::POSTS;
+use heyday_db::POSTS;
 use heyday_trend::{Formula, Trend, rounded};
 use quick_cache::sync::Cache;
 use serde::Serialize;
@@ -15,15 +15,15 @@ use utoipa::ToSchema;
 
 use crate::app::App;
 use crate::problem::{Problem, to_json, uncached_json};
-use crate::read::{Question, Setting, Subject};
+use crate::read::{Query, Setting, Subject};
 use crate::trends::{self, PlaceParameters};
 
 /// Five lists hold writes up, so a comparison serves for many times as long as it took.
 const LIFETIME_PER_COST: u32 = 100;
 const LONGEST_LIFETIME: Duration = Duration::from_secs(60);
 
-/// By the question and the limit, each with the time when it expires.
-pub(crate) type Shadows = Cache<(Question, usize), (Instant, Bytes)>;
+/// By the query and the limit, each with the time when it expires.
+pub(crate) type Shadows = Cache<(Query, usize), (Instant, Bytes)>;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Shadow)]
@@ -94,26 +94,28 @@ impl<'a> Comparison<'a> {
     responses((status = 200, description = "The lists", body = ShadowReply), (status = "default", description = "There is no answer", body = Problem)),
 )]
 pub(crate) async fn shadow(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let (parameters, answers) =
-        (trends::parameters(&head.uri, &["limit", "window", "at"])?, &app.store()?.answers);
-    let (limit, mut boards) = (trends::limit(&parameters)?, Vec::new());
-    let mut question = Question::new(&parameters, &app.config, POSTS, Subject::Board(Formula::default()))?;
-    trends::place(app, &question)?;
-    let key = (Question { revision: answers.maker.counts().revision(), ..question.clone() }, limit);
+    let (parameters, results) =
+        (trends::parameters(&head.uri, &["limit", "window", "at"])?, &app.store()?.results);
+    let (limit, mut trend_lists) = (trends::limit(&parameters)?, Vec::new());
+    let mut query = Query::new(&parameters, &app.config, POSTS, Subject::TrendList(Formula::default()))?;
+    trends::place(app, &query)?;
+    let key = (Query { revision: results.maker.counts().revision(), ..query.clone() }, limit);
     let (started, shadows) = (Instant::now(), &app.local()?.shadows);
     if let Some((_, reply)) = shadows.get(&key).filter(|&(expires, _)| started < expires) {
         return Ok(uncached_json(StatusCode::OK, reply));
     }
     for &(_, formula) in Formula::NAMES {
-        question.subject = Subject::Board(formula);
-        boards.push((formula, answers.get_fresh(&mut question).await?));
+        query.subject = Subject::TrendList(formula);
+        trend_lists.push((formula, results.get_fresh(&mut query).await?));
     }
-    let lists = Vec::from_iter(boards.iter().filter_map(|(formula, answer)| {
-        answer.board().map(|(frame, board)| (*formula, frame, &board.rising[..board.rising.len().min(limit)]))
+    let lists = Vec::from_iter(trend_lists.iter().filter_map(|(formula, answer)| {
+        answer.trend_list().map(|(coverage, trend_list)| {
+            (*formula, coverage, &trend_list.rising[..trend_list.rising.len().min(limit)])
+        })
     }));
-    let (_, frame, live) = lists[0];
+    let (_, coverage, live) = lists[0];
     let scores = lists.iter().map(|&(formula, _, own)| Comparison::new(formula, own, live)).collect();
-    let reply = Bytes::from(to_json(&ShadowReply { setting: Setting::new(frame, &question.scope), scores }));
+    let reply = Bytes::from(to_json(&ShadowReply { setting: Setting::new(coverage, &query.scope), scores }));
     shadows
         .insert(key, (started + LONGEST_LIFETIME.min(started.elapsed() * LIFETIME_PER_COST), reply.clone()));
     Ok(uncached_json(StatusCode::OK, reply))

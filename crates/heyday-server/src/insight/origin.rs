@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::{Grain, WORLD};
-use heyday_store::{Halt, History, Mentions, POSTS, Refusal, mentions, wall_clock};
-use heyday_trend::{Board, Episode, Origin};
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::{Resolution, WORLD};
+use heyday_db::{History, Mentions, POSTS, ReadError, RequestError, mentions, wall_clock};
+use heyday_trend::{Episode, Origin, TrendList};
 use quick_cache::sync::Cache;
 use serde::Serialize;
 use tokio::sync::Semaphore;
@@ -21,7 +21,7 @@ use crate::access;
 use crate::app::App;
 use crate::parameters::path_part;
 use crate::problem::{Problem, uncached};
-use crate::read::{HOUR_MICROS, Question, Subject, timestamp};
+use crate::read::{HOUR_MICROS, Query, Subject, timestamp};
 use crate::trends::{self, PlaceParameters};
 
 /// What lies before and after the term.
@@ -43,7 +43,7 @@ struct Found {
 /// A search reads much of the log, so there is one at a time, and a slow one's result serves for a while.
 pub(crate) struct Origins {
     turn: Arc<Semaphore>,
-    found: Cache<Question, Arc<Found>>,
+    found: Cache<Query, Arc<Found>>,
 }
 
 impl Default for Origins {
@@ -116,11 +116,11 @@ fn statement(search: &Mentions) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join(" ")
 }
 
-fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<Found, Problem> {
+fn search(app: &App, query: &Query, term: &str, trend_list: &TrendList) -> Result<Found, Problem> {
     let (started, disk, store) = (Instant::now(), &*app.local()?.disk, app.store()?);
-    let (history, ask) = (History::open(disk)?, question.ask());
+    let (history, ask) = (History::open(disk)?, query.ask());
     let series_of = |hours: i64, step: i64| {
-        store.answers.maker.reader.series(
+        store.results.maker.reader.series(
             &history,
             ask,
             term.as_bytes(),
@@ -128,22 +128,22 @@ fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<F
             wall_clock(),
         )
     };
-    let series = match series_of(24, 5 * Grain::Minute.micros()) {
-        Err(Halt::Refused(Refusal::BeyondMinutes)) => series_of(24, HOUR_MICROS),
+    let series = match series_of(24, 5 * Resolution::Minute.micros()) {
+        Err(ReadError::Refused(RequestError::BeyondMinutes)) => series_of(24, HOUR_MICROS),
         series => series,
     };
-    let series = series.map_err(Refusal::from)?;
+    let series = series.map_err(RequestError::from)?;
     let why = "that term has had no burst here in the last 24 hours; for an earlier one, give `at`";
     // While it is listed, its burst is the one that the list means.
-    let life = board
+    let life = trend_list
         .rising
         .iter()
-        .chain(&board.held)
+        .chain(&trend_list.held)
         .find(|trend| *trend.figures.key == series.key)
         .and_then(|trend| trend.figures.life);
     let listed = life.map(|life| {
         // A burst may start within one of the longer steps.
-        let minutes = series_of(3, Grain::Minute.micros()).ok();
+        let minutes = series_of(3, Resolution::Minute.micros()).ok();
         let counts = minutes.iter().chain([&series]).map(|series| {
             let since = series.points.iter().filter(|point| point.start >= life.started_at);
             since.fold(0, |sum, point| point.bounds.lower.saturating_add(sum))
@@ -171,28 +171,28 @@ fn search(app: &App, question: &Question, term: &str, board: &Board) -> Result<F
     })
 }
 
-async fn find(app: &Arc<App>, question: Question, term: String) -> Result<Arc<Found>, Problem> {
+async fn find(app: &Arc<App>, query: Query, term: String) -> Result<Arc<Found>, Problem> {
     let origins = &app.local()?.origins;
-    let mut for_board = question.board();
+    let mut for_trends = query.trend_list();
     let is_good = |found: &Arc<Found>| {
         found.expires > Instant::now()
-            && !found.origin.posts.iter().any(|post| app.is_deleted(&question.stream, &post.id))
+            && !found.origin.posts.iter().any(|post| app.is_deleted(&query.stream, &post.id))
     };
-    if let Some(found) = origins.found.get(&question).filter(is_good) {
+    if let Some(found) = origins.found.get(&query).filter(is_good) {
         return Ok(found);
     }
     let turn = tokio::time::timeout(PATIENCE, origins.turn.clone().acquire_owned()).await;
     let turn = turn.map_err(|_| {
         Problem::new(StatusCode::TOO_MANY_REQUESTS, "other origins are being searched for; try again")
     })?;
-    if let Some(found) = origins.found.get(&question).filter(is_good) {
+    if let Some(found) = origins.found.get(&query).filter(is_good) {
         return Ok(found);
     }
-    let (app, answer) = (app.clone(), app.store()?.answers.get(&mut for_board).await?);
+    let (app, answer) = (app.clone(), app.store()?.results.get(&mut for_trends).await?);
     let searching = tokio::task::spawn_blocking(move || {
-        let (_, board) = answer.board().expect("it was asked for");
-        let (found, _turn) = (Arc::new(search(&app, &question, &term, board)?), turn);
-        app.local()?.origins.found.insert(question, found.clone());
+        let (_, trend_list) = answer.trend_list().expect("it was asked for");
+        let (found, _turn) = (Arc::new(search(&app, &query, &term, trend_list)?), turn);
+        app.local()?.origins.found.insert(query, found.clone());
         Ok(found)
     });
     searching.await.map_err(|_| Problem::stopping())?
@@ -217,10 +217,10 @@ async fn find(app: &Arc<App>, question: Question, term: String) -> Result<Arc<Fo
 pub(crate) async fn origin(app: &Arc<App>, head: &Parts) -> Result<Response, Problem> {
     let (parameters, term) =
         (trends::parameters(&head.uri, &["at"])?, path_part(&head.uri, PATH[0], PATH[1])?);
-    let question = Question::new(&parameters, &app.config, POSTS, Subject::Item(term.clone()))?;
-    let question = Question { revision: app.store()?.pipeline.counts.revision(), ..question };
-    trends::place(app, &question)?;
-    let (found, is_admin) = (find(app, question.clone(), term).await?, access::is_admin(&app.config, head));
+    let query = Query::new(&parameters, &app.config, POSTS, Subject::Item(term.clone()))?;
+    let query = Query { revision: app.store()?.pipeline.counts.revision(), ..query };
+    trends::place(app, &query)?;
+    let (found, is_admin) = (find(app, query.clone(), term).await?, access::is_admin(&app.config, head));
     let posts = found.origin.posts.iter().map(|post| FirstPost {
         id: Some(&*post.id).filter(|id| !id.is_empty()),
         ts: timestamp(Some(post.time)),
@@ -233,7 +233,7 @@ pub(crate) async fn origin(app: &Arc<App>, head: &Parts) -> Result<Response, Pro
     });
     let reply = OriginReply {
         item_id: String::from_utf8_lossy(&found.key).into(),
-        scope: Some(&*question.scope).filter(|&scope| scope != WORLD),
+        scope: Some(&*query.scope).filter(|&scope| scope != WORLD),
         burst: EpisodeReply::new(&found.episode),
         posts: posts.collect(),
         accounts: is_admin.then_some(&found.accounts),

@@ -1,6 +1,6 @@
 //! The JSON of stories and life cycles.
 
-use heyday_engine::MICROS_PER_SECOND;
+use heyday_core::MICROS_PER_SECOND;
 use heyday_trend::{Episode, Life, Story, Trend};
 use serde::Serialize;
 use utoipa::ToSchema;

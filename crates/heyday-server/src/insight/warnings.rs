@@ -5,16 +5,16 @@ use std::borrow::Cow;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::WORLD;
-use heyday_store::POSTS;
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::WORLD;
+use heyday_db::POSTS;
 use heyday_trend::{Forecast, rounded};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::app::App;
 use crate::problem::{Problem, uncached};
-use crate::read::{self, Content, Question, Setting, Subject};
+use crate::read::{self, Content, Query, Setting, Subject};
 use crate::trends::{self, PlaceParameters};
 
 #[derive(Serialize, ToSchema)]
@@ -52,20 +52,20 @@ struct Warning<'a> {
 )]
 pub(crate) async fn warnings(app: &App, head: &Parts) -> Result<Response, Problem> {
     let (parameters, store) = (trends::parameters(&head.uri, &["limit"])?, app.store()?);
-    let (limit, mut question) =
-        (trends::limit(&parameters)?, Question::new(&parameters, &app.config, POSTS, Subject::Outlook)?);
-    trends::place(app, &question)?;
-    let (stream, is_text) = (question.stream.clone(), app.rules(&question.stream)?.1);
+    let (limit, mut query) =
+        (trends::limit(&parameters)?, Query::new(&parameters, &app.config, POSTS, Subject::Outlook)?);
+    trends::place(app, &query)?;
+    let (stream, is_text) = (query.stream.clone(), app.rules(&query.stream)?.1);
     if !app.local()?.counting.settings.policy(&stream).warns_early(is_text) {
         let why = format!("the stream `{stream}` has no forecast; give it `early_warning = true`");
         return Err(Problem::new(StatusCode::NOT_FOUND, why));
     }
-    let answer = read::answer(app, &mut question).await?;
-    let Content::Outlook(frame, outlook) = &answer.content else { unreachable!("it was asked for") };
-    let (learning, likeliest) = store.answers.maker.lessons.with(&stream, |learnt| {
+    let answer = read::answer(app, &mut query).await?;
+    let Content::Outlook(coverage, outlook) = &answer.content else { unreachable!("it was asked for") };
+    let (learning, likeliest) = store.results.maker.model_state.with(&stream, |learnt| {
         (
             learnt.forecast.is_learning(),
-            learnt.forecast.warnings(frame.moment().unwrap_or(0), outlook, question.scope == WORLD),
+            learnt.forecast.warnings(coverage.moment().unwrap_or(0), outlook, query.scope == WORLD),
         )
     });
     let warnings = likeliest.into_iter().take(limit).map(|(prospect, probability)| Warning {
@@ -76,7 +76,7 @@ pub(crate) async fn warnings(app: &App, head: &Parts) -> Result<Response, Proble
         latest_count: prospect.latest_count,
     });
     let (setting, horizon_s) =
-        (Setting::new(frame, &question.scope), Forecast::HORIZON_MICROS / MICROS_PER_SECOND);
+        (Setting::new(coverage, &query.scope), Forecast::HORIZON_MICROS / MICROS_PER_SECOND);
     Ok(uncached(
         StatusCode::OK,
         &WarningsReply { setting, horizon_s, learning, warnings: warnings.collect() },

@@ -1,6 +1,6 @@
 //! What the store knows of the archive and of audits.
 
-use heyday_store::Counts;
+use heyday_db::Counts;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
@@ -9,16 +9,16 @@ use prometheus_client::registry::Registry;
 use super::{Gauges, Labels};
 
 pub(super) fn register(counts: &Counts, registry: &mut Registry) {
-    let Some(tail) = &counts.tail else { return };
+    let Some(archive_cursor) = &counts.archive_cursor else { return };
     registry.register(
         "unarchived_bytes",
         "The part of the log that waits for the archive",
-        ConstGauge::new(tail.bytes() as f64),
+        ConstGauge::new(archive_cursor.bytes() as f64),
     );
     registry.register(
         "unarchived_limit_bytes",
         "Past this, writes are refused",
-        ConstGauge::new(tail.max_bytes() as f64),
+        ConstGauge::new(archive_cursor.max_bytes() as f64),
     );
     let (broken, weights) = (Family::<Labels<1>, Counter>::default(), Gauges::<2>::default());
     let gauges = [

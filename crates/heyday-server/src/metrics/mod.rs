@@ -9,8 +9,8 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use heyday_engine::live::Verdict;
-use heyday_store::{BotShare, ListName, Part, Written, wall_clock};
+use heyday_core::live::Verdict;
+use heyday_db::{BotShare, ListName, Part, Written, wall_clock};
 use heyday_trend::{Omission, Signal};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -23,7 +23,7 @@ use tokio::time::timeout_at;
 use crate::app::{App, Local, Store};
 use crate::moderation;
 use crate::publish::WINDOWS;
-use crate::read::{Content, Question, Subject};
+use crate::read::{Content, Query, Subject};
 
 /// A scrape leaves out the lists that are not made by then. They are made in the background for the next.
 const SCRAPE_PATIENCE: Duration = Duration::from_secs(3);
@@ -246,12 +246,12 @@ fn register_stats(store: &Store, registry: &mut Registry) {
             lag.unwrap_or_default().as_secs_f64(),
         ),
         ("writable", "0 while the log or checkpoints cannot be written", u8::from(is_writable).into()),
-        ("open_counts_bytes", "Memory for counts since the last checkpoint", stats.open_bytes as f64),
+        ("open_counts_bytes", "Memory for counts since the last checkpoint", stats.memtable_bytes as f64),
         ("last_checkpoint_seconds", "How long the last checkpoint took", stats.last_checkpoint.as_secs_f64()),
         (
             "lists_under_way",
             "Answers that are being made, or wait for their turn",
-            store.answers.under_way() as f64,
+            store.results.under_way() as f64,
         ),
         ("idempotency_keys", "Idempotency keys held", stats.idempotency_keys as f64),
     ] {
@@ -283,7 +283,7 @@ fn register_stats(store: &Store, registry: &mut Registry) {
 fn register_rules(store: &Store, registry: &mut Registry) {
     let (held_back, counts) = (store.pipeline.stats().held_back, &store.pipeline.counts);
     let [items, holds] = [(); 2].map(|()| Family::<Labels<2>, Counter>::default());
-    let totals = store.answers.maker.queue.totals();
+    let totals = store.results.maker.queue.totals();
     let [scored, bots] = [(); 2].map(|()| Family::<Labels<1>, Counter>::default());
     for (stream, share) in &held_back.bots {
         scored.get_or_create(&[("stream", stream.clone())]).inc_by(share.scored);
@@ -311,7 +311,7 @@ fn register_rules(store: &Store, registry: &mut Registry) {
     let help = "Hours with too many such pairs for an exact cap, in which up to twice the cap passes";
     registry.register("cap_sketched_hours", help, ConstCounter::new(held_back.cap.sketched_hours));
     let help = "Memory for spellings, samples and signs of abuse";
-    registry.register("evidence_bytes", help, ConstGauge::new(counts.recall.memory_bytes() as f64));
+    registry.register("evidence_bytes", help, ConstGauge::new(counts.sample_store.memory_bytes() as f64));
 }
 
 async fn register_streams(store: &Store, registry: &mut Registry) {
@@ -321,8 +321,8 @@ async fn register_streams(store: &Store, registry: &mut Registry) {
     for (stream, len) in store.pipeline.counts.streams() {
         scopes.get_or_create(&[("stream", stream.clone())]).set(len as f64);
         for (window, micros) in WINDOWS {
-            let question = Question::overall(&stream, micros, Subject::ByCount { k: 10 });
-            if let Ok(Ok(answer)) = timeout_at(deadline, store.answers.get_detached(question)).await
+            let query = Query::overall(&stream, micros, Subject::ByCount { k: 10 });
+            if let Ok(Ok(answer)) = timeout_at(deadline, store.results.get_detached(query)).await
                 && let Content::ByCount(_, share, total) = answer.content
             {
                 let labels = [("stream", stream.clone()), ("window", window.into())];
@@ -330,16 +330,16 @@ async fn register_streams(store: &Store, registry: &mut Registry) {
                 totals.get_or_create(&labels).set(total as f64);
             }
         }
-        if store.pipeline.counts.recall.has_evidence(&stream)
+        if store.pipeline.counts.sample_store.has_samples(&stream)
             && let Ok(Ok(answer)) =
-                timeout_at(deadline, store.answers.get_detached(moderation::overall(&stream))).await
-            && let Some((_, board)) = answer.board()
+                timeout_at(deadline, store.results.get_detached(moderation::overall(&stream))).await
+            && let Some((_, trend_list)) = answer.trend_list()
         {
             let omitted =
-                |is_it: fn(&Omission) -> bool| board.omitted.values().filter(|why| is_it(why)).count();
+                |is_it: fn(&Omission) -> bool| trend_list.omitted.values().filter(|why| is_it(why)).count();
             for (state, len) in [
-                ("listed", board.rising.len()),
-                ("held", board.held.len()),
+                ("listed", trend_list.rising.len()),
+                ("held", trend_list.held.len()),
                 ("blocked", omitted(|why| *why == Omission::Blocked)),
                 ("few_users", omitted(|why| matches!(why, Omission::FewUsers(_)))),
             ] {

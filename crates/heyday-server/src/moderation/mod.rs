@@ -10,7 +10,7 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use heyday_store::{Action, EVERY_STREAM, Order, POSTS};
+use heyday_db::{Action, EVERY_STREAM, ModerationCommand, POSTS};
 use heyday_trend::{Rule, fold};
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -61,7 +61,11 @@ struct Request {
 
 impl Request {
     /// `keys` gives what a term is counted under.
-    fn order(self, action: &str, keys: impl Fn(String) -> Vec<String>) -> Result<Order, Problem> {
+    fn command(
+        self,
+        action: &str,
+        keys: impl Fn(String) -> Vec<String>,
+    ) -> Result<ModerationCommand, Problem> {
         let all = |one: Option<Id>, many: Option<Vec<Id>>| {
             Vec::from_iter(one.into_iter().chain(many.into_iter().flatten()).map(String::from))
         };
@@ -104,7 +108,7 @@ impl Request {
                 let subjects = subjects
                     .into_iter()
                     .flat_map(|subject| if is_of_users { vec![subject] } else { keys(subject) });
-                return Ok(Order {
+                return Ok(ModerationCommand {
                     actions: subjects.map(make).collect(),
                     moderator: self.moderator,
                     reason: self.reason,
@@ -116,13 +120,13 @@ impl Request {
 }
 
 /// For a ban or an alias, returns its position in the log.
-async fn log(app: &App, stream: &str, order: Order) -> Result<u64, Problem> {
-    if let Some(orders) = &app.orders {
-        shared::give(app, orders, stream, &order).await?;
+async fn log(app: &App, stream: &str, command: ModerationCommand) -> Result<u64, Problem> {
+    if let Some(commands) = &app.commands {
+        shared::give(app, commands, stream, &command).await?;
         return Ok(app.store()?.pipeline.counts.last_retroactive_position(stream));
     }
     let (sender, outcome) = oneshot::channel();
-    app.store()?.pipeline.order(stream, order, |outcome| drop(sender.send(outcome)));
+    app.store()?.pipeline.command(stream, command, |outcome| drop(sender.send(outcome)));
     Ok(outcome.await.map_err(|_| Problem::stopping())??)
 }
 
@@ -150,12 +154,12 @@ pub(crate) async fn act(app: &App, head: &Parts, body: &mut Body) -> Result<Resp
         folded if !is_settled && folded != term && action != "alias" => vec![term, folded],
         _ => vec![term],
     };
-    let order = request.order(&action, keys)?;
+    let command = request.command(&action, keys)?;
     let is_everywhere = matches!(&*action, "ban" | "unban")
         && Parameters::of(&head.uri, &["stream"])?.get("stream").is_none();
     let stream = if is_everywhere { EVERY_STREAM.into() } else { stream };
-    let (subjects, moderator) = (order.actions.len(), order.moderator.clone());
-    let position = log(app, &stream, order).await?;
+    let (subjects, moderator) = (command.actions.len(), command.moderator.clone());
+    let position = log(app, &stream, command).await?;
     tracing::info!(stream, action, subjects, moderator, "moderated");
     while matches!(&*action, "ban" | "alias") && !counts.has_rewritten_past(position) {
         store.pipeline.stats().checkpoint_fault.map_or(Ok(()), Err)?;
@@ -163,7 +167,7 @@ pub(crate) async fn act(app: &App, head: &Parts, body: &mut Body) -> Result<Resp
     }
     if action == "ban" {
         for (name, _) in counts.streams().iter().filter(|(name, _)| is_everywhere || *name == stream) {
-            store.answers.maker.queue.forget(name, counts.revision());
+            store.results.maker.queue.forget(name, counts.revision());
         }
     }
     Ok(StatusCode::NO_CONTENT.into_response())
@@ -181,7 +185,7 @@ pub(crate) async fn act(app: &App, head: &Parts, body: &mut Body) -> Result<Resp
 )]
 pub(crate) async fn delete_post(app: &App, head: &Parts) -> Result<Response, Problem> {
     let actions = vec![Action::DeletePost { id: path_part(&head.uri, POSTS_PATH, "")? }];
-    log(app, &stream(head)?, Order { actions, ..Order::default() }).await?;
+    log(app, &stream(head)?, ModerationCommand { actions, ..ModerationCommand::default() }).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
@@ -194,9 +198,9 @@ pub(crate) async fn delete_post(app: &App, head: &Parts) -> Result<Response, Pro
 )]
 pub(crate) async fn queue(app: &App, head: &Parts) -> Result<Response, Problem> {
     let (stream, store) = (stream(head)?, app.store()?);
-    store.answers.get(&mut overall(&stream)).await?;
+    store.results.get(&mut overall(&stream)).await?;
     let (rules, is_text) = app.rules(&stream)?;
-    let mut held = store.answers.maker.queue.held(&stream);
+    let mut held = store.results.maker.queue.held(&stream);
     held.retain(|held| {
         rules.get(held.term.as_bytes()).is_none() && !rules.is_blocked(held.term.as_bytes(), is_text)
     });

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::WORLD;
-use heyday_store::wall_clock;
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::WORLD;
+use heyday_db::wall_clock;
 use heyday_trend::{Signal, Trend};
 use parking_lot::Mutex;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::app::App;
-use crate::read::{HOUR_MICROS, Question, Subject, timestamp};
+use crate::read::{HOUR_MICROS, Query, Subject, timestamp};
 
 /// A term stays for so long after a list last held it. Past the limit, no more join.
 const LINGER: Duration = Duration::from_secs(600);
@@ -115,9 +115,9 @@ impl Queue {
     }
 }
 
-/// The question whose answer shows what is held overall.
-pub(crate) fn overall(stream: &str) -> Question {
-    Question::overall(stream, HOUR_MICROS, Subject::Board(Default::default()))
+/// The query whose answer shows what is held overall.
+pub(crate) fn overall(stream: &str) -> Query {
+    Query::overall(stream, HOUR_MICROS, Subject::TrendList(Default::default()))
 }
 
 /// Keeps making the overall list of each busy stream with holds, so that a campaign is caught while its signs are
@@ -131,7 +131,7 @@ pub(crate) async fn watch(app: Arc<App>) {
             if written > Some(since - WATCH.as_micros() as i64)
                 && !local.counting.settings.policy(&stream).signals(is_text).is_empty()
             {
-                store.answers.get(&mut overall(&stream)).await.ok();
+                store.results.get(&mut overall(&stream)).await.ok();
             }
         }
     }

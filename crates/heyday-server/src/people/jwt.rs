@@ -1,8 +1,8 @@
 //! Telling who a user is from a JSON Web Token.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_store::wall_clock;
+use heyday_core::MICROS_PER_SECOND;
+use heyday_db::wall_clock;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{JwkSet, PublicKeyUse};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Validation};

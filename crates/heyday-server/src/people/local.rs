@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use heyday_store::{ProfileStore, Profiles};
+use heyday_db::{ProfileStore, Profiles};
 use heyday_trend::Profile;
 use tokio::task::{block_in_place, spawn_blocking};
 

@@ -10,7 +10,7 @@ use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, VARY};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use heyday_store::ProfileStore;
+use heyday_db::ProfileStore;
 use heyday_trend::Profile;
 use utoipa::ToSchema;
 

@@ -6,21 +6,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_engine::live::{Grain, WORLD};
+use heyday_core::live::{Resolution, WORLD};
+use heyday_db::{Coverage, History, ListName, Listed, Listing, Lists, ReadError, RequestError, wall_clock};
 use heyday_input::Places;
-use heyday_store::{Frame, Halt, History, ListName, Listed, Listing, Lists, Refusal, wall_clock};
-use heyday_trend::{Board, Candidate, Trend};
+use heyday_trend::{Candidate, Trend, TrendList};
 use tokio::runtime::Handle;
 
 use crate::app::{App, Local};
 use crate::breaker::{Guarded, PATIENTLY};
 use crate::problem::to_json;
-use crate::read::{HOUR_MICROS, Maker, Question, Subject, yield_to_others};
+use crate::read::{HOUR_MICROS, Maker, Query, Subject, yield_to_others};
 use crate::supervisor;
 use crate::trends::{self, CANDIDATES};
 
 pub(crate) const WINDOWS: [(&str, i64); 3] =
-    [("1m", Grain::Minute.micros()), ("1h", HOUR_MICROS), ("1d", 24 * HOUR_MICROS)];
+    [("1m", Resolution::Minute.micros()), ("1h", HOUR_MICROS), ("1d", 24 * HOUR_MICROS)];
 const TOP: usize = 1_000;
 /// A round that was slow is followed by as long a rest, but the next must end well before its lists expire.
 const LONGEST_REST: Duration = Duration::from_secs(20);
@@ -50,7 +50,7 @@ enum Part {
 
 /// Each store has threads of its own, so that one which is frozen holds up no other.
 #[derive(Clone, Copy)]
-enum Job {
+enum Target {
     Redis(Part),
     Postgres(Part),
     Snapshots,
@@ -61,26 +61,26 @@ struct Publisher<'a> {
     local: &'a Local,
     maker: &'a Maker,
     runtime: &'a Handle,
-    job: Job,
+    target: Target,
     history: History,
-    /// For each stream and scope, when the rises of its last board began.
-    onsets: BTreeMap<(String, String), Board>,
+    /// For each stream and scope, when the rises of its last trend list began.
+    onsets: BTreeMap<(String, String), TrendList>,
 }
 
 /// Starts a thread for each job that the stores call for. They end with the process.
 pub(crate) fn start(app: &Arc<App>) -> anyhow::Result<()> {
     let parts = [Part::Overall, Part::Scopes];
-    let jobs = (app.redis.iter().flat_map(|_| parts.map(Job::Redis)))
-        .chain(app.kept_lists.iter().flat_map(|_| parts.map(Job::Postgres)))
-        .chain(app.snapshots.iter().map(|_| Job::Snapshots));
-    for job in jobs {
+    let targets = (app.redis.iter().flat_map(|_| parts.map(Target::Redis)))
+        .chain(app.kept_lists.iter().flat_map(|_| parts.map(Target::Postgres)))
+        .chain(app.snapshots.iter().map(|_| Target::Snapshots));
+    for target in targets {
         let (Ok(local), Ok(store)) = (app.local(), app.store()) else { break };
-        let (history, answers) = (History::open(&*local.disk)?, store.answers.clone());
+        let (history, results) = (History::open(&*local.disk)?, store.results.clone());
         let (app, runtime) = (app.clone(), Handle::current());
         std::thread::Builder::new().name("publish".into()).spawn(move || {
-            let (local, maker, onsets) = (app.local().expect("it counts"), &answers.maker, BTreeMap::new());
+            let (local, maker, onsets) = (app.local().expect("it counts"), &results.maker, BTreeMap::new());
             let mut publisher =
-                Publisher { app: &app, local, maker, runtime: &runtime, job, history, onsets };
+                Publisher { app: &app, local, maker, runtime: &runtime, target, history, onsets };
             supervisor::run("publishing", &app.metrics.task_restarts, || publisher.run());
         })?;
     }
@@ -113,10 +113,10 @@ impl Publisher<'_> {
     }
 
     fn run(&mut self) {
-        let (store, part, [overall, scopes]) = match self.job {
-            Job::Redis(part) => (&self.app.redis, part, [1, 5]),
-            Job::Postgres(part) => (&self.app.kept_lists, part, [10, 60]),
-            Job::Snapshots => return snapshots::run(self),
+        let (store, part, [overall, scopes]) = match self.target {
+            Target::Redis(part) => (&self.app.redis, part, [1, 5]),
+            Target::Postgres(part) => (&self.app.kept_lists, part, [10, 60]),
+            Target::Snapshots => return snapshots::run(self),
         };
         let store = store.as_ref().expect("the job needs it");
         let pace = Duration::from_secs(if part == Part::Overall { overall } else { scopes });
@@ -145,7 +145,7 @@ impl Publisher<'_> {
             self.onsets.retain(|(of, scope), _| of != stream || scopes.contains(scope));
             let json = to_json(&trends::places(&self.app.config));
             let put = store.call(PATIENTLY, |store| store.put_places(stream, json.trim_ascii_end()));
-            is_whole = matches!(self.job, Job::Postgres(_)) || self.runtime.block_on(put).is_ok();
+            is_whole = matches!(self.target, Target::Postgres(_)) || self.runtime.block_on(put).is_ok();
         }
         for scope in scopes {
             if scope == WORLD || scope.starts_with("region=") {
@@ -161,25 +161,25 @@ impl Publisher<'_> {
         is_whole
     }
 
-    fn put(&self, store: &Guarded<dyn Lists>, name: &ListName, list: Result<Listing, Halt>) -> bool {
-        let list = match list.map_err(Refusal::from) {
+    fn put(&self, store: &Guarded<dyn Lists>, name: &ListName, list: Result<Listing, ReadError>) -> bool {
+        let list = match list.map_err(RequestError::from) {
             Ok(list) if !self.is_over() => list,
-            Err(error @ Refusal::Unavailable(_)) => {
+            Err(error @ RequestError::Unavailable(_)) => {
                 tracing::warn!(list = %name, %error, "a list cannot be made");
                 return false;
             }
             _ => return true,
         };
         let is_there = self.runtime.block_on(store.call(PATIENTLY, |store| store.put(name, &list))).is_ok();
-        if is_there && matches!(self.job, Job::Redis(_)) {
+        if is_there && matches!(self.target, Target::Redis(_)) {
             self.app.metrics.observe_published(name, list.fresh_at);
         }
         is_there
     }
 
-    fn listing(&self, stream: &str, fresh_at: i64, frame: Frame) -> Listing {
+    fn listing(&self, stream: &str, fresh_at: i64, coverage: Coverage) -> Listing {
         let is_text = self.maker.counts().nature(stream).is_ok_and(|(is_text, _)| is_text);
-        let Frame { as_of, times, reconciled, .. } = self.maker.dated(frame, wall_clock(), fresh_at);
+        let Coverage { as_of, times, reconciled, .. } = self.maker.dated(coverage, wall_clock(), fresh_at);
         Listing {
             fresh_at,
             as_of,
@@ -190,15 +190,15 @@ impl Publisher<'_> {
         }
     }
 
-    fn top(&self, stream: &str, scope: &str, window_micros: i64) -> Result<Listing, Halt> {
-        let question = Question {
+    fn top(&self, stream: &str, scope: &str, window_micros: i64) -> Result<Listing, ReadError> {
+        let query = Query {
             scope: scope.into(),
-            ..Question::overall(stream, window_micros, Subject::ByCount { k: TOP })
+            ..Query::overall(stream, window_micros, Subject::ByCount { k: TOP })
         };
         let fresh_at = self.maker.fresh_at(stream, wall_clock());
-        let (frame, list) = self.maker.reader.list(Some(&self.history), question.ask(), TOP, wall_clock())?;
+        let (coverage, list) = self.maker.reader.list(Some(&self.history), query.ask(), TOP, wall_clock())?;
         let mut names = self.maker.names(stream, list.items.iter().map(|item| &*item.key)).into_iter();
-        let are_private = self.maker.are_private(question.ask(), &frame, &list);
+        let are_private = self.maker.are_private(query.ask(), &coverage, &list);
         let items = list.items.iter().zip(are_private).map(|(item, is_private)| {
             let (name, lower, upper) = (names.next(), item.lower, item.upper);
             Listed {
@@ -211,41 +211,45 @@ impl Publisher<'_> {
             }
         });
         let (total, others_at_most) = (list.total, list.others_at_most);
-        Ok(Listing { total, others_at_most, items: items.collect(), ..self.listing(stream, fresh_at, frame) })
+        Ok(Listing {
+            total,
+            others_at_most,
+            items: items.collect(),
+            ..self.listing(stream, fresh_at, coverage)
+        })
     }
 
     /// What `/v1/trends` would choose from.
-    fn trends(&mut self, stream: &str, scope: &str, at: Option<i64>) -> Result<Listing, Halt> {
+    fn trends(&mut self, stream: &str, scope: &str, at: Option<i64>) -> Result<Listing, ReadError> {
         let (subject, fresh_at) =
-            (Subject::Board(Default::default()), self.maker.fresh_at(stream, wall_clock()));
-        let question =
-            Question { scope: scope.into(), at, ..Question::overall(stream, HOUR_MICROS, subject) };
+            (Subject::TrendList(Default::default()), self.maker.fresh_at(stream, wall_clock()));
+        let query = Query { scope: scope.into(), at, ..Query::overall(stream, HOUR_MICROS, subject) };
         let earlier = self.onsets.entry((stream.into(), scope.into())).or_default();
-        let (frame, board) =
-            self.maker.board(&self.history, question.ask(), Default::default(), Some(earlier))?;
+        let (coverage, trend_list) =
+            self.maker.trend_list(&self.history, query.ask(), Default::default(), Some(earlier))?;
         let onset = |trend: &Trend| {
             let figures = Candidate { key: trend.figures.key.clone(), ..Candidate::default() };
             Trend { figures, since: trend.since, ..Trend::default() }
         };
-        earlier.rising = board.rising.iter().take(CANDIDATES).map(onset).collect();
+        earlier.rising = trend_list.rising.iter().take(CANDIDATES).map(onset).collect();
 
         let (given, mut listing) = (
             self.app.published.get(stream, scope).filter(|_| at.is_none()),
-            self.listing(stream, fresh_at, frame),
+            self.listing(stream, fresh_at, coverage),
         );
         let trends = match &given {
             Some(given) => &given.trends,
-            None if board.rising.is_empty() => &board.popular,
-            None => &board.rising,
+            None if trend_list.rising.is_empty() => &trend_list.popular,
+            None => &trend_list.rising,
         };
         listing.as_of = given.as_ref().map(|given| given.window_end).or(listing.as_of);
-        let rules = self.maker.counts().moderation(stream).map_err(Halt::Refused)?.rules;
+        let rules = self.maker.counts().moderation(stream).map_err(ReadError::Refused)?.rules;
         // Whatever reads these keys shows them to anybody.
         let shown = trends
             .iter()
             .filter(|trend| !trend.is_private && !rules.is_blocked(&trend.figures.key, listing.is_text));
         let mut items = Vec::from_iter(shown.take(CANDIDATES).map(Listed::of_trend));
         items.iter_mut().for_each(|listed| listed.samples.retain(|id| !self.app.is_deleted(stream, id)));
-        Ok(Listing { total: board.total, is_learning: board.is_learning, items, ..listing })
+        Ok(Listing { total: trend_list.total, is_learning: trend_list.is_learning, items, ..listing })
     }
 }

@@ -5,17 +5,17 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::{Grain, WORLD};
-use heyday_store::{Clock, Edition, Halt, Listing, PackedTotals, Refusal, Snapshots, wall_clock};
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::{Resolution, WORLD};
+use heyday_db::{Clock, Edition, Listing, PackedTotals, ReadError, RequestError, Snapshots, wall_clock};
 
 use super::Publisher;
 use crate::breaker::{Guarded, PATIENTLY};
 use crate::problem::Problem;
 use crate::read::{timestamp, yield_to_others};
 
-const MINUTE: i64 = Grain::Minute.micros();
-const HOUR: i64 = Grain::Hour.micros();
+const MINUTE: i64 = Resolution::Minute.micros();
+const HOUR: i64 = Resolution::Hour.micros();
 /// On the wall clock, a minute's events are given this long to arrive.
 const GRACE_MICROS: i64 = 5 * MICROS_PER_SECOND;
 const POLL: Duration = Duration::from_secs(1);
@@ -41,7 +41,7 @@ pub(super) fn run(publisher: &mut Publisher<'_>) {
             let Some(now) = publisher.settled_until(&stream) else { continue };
             let work = all.entry(stream.clone()).or_insert_with(|| Work {
                 stream,
-                missing: Grain::Minute.bucket_of(now).times().start,
+                missing: Resolution::Minute.bucket_of(now).times().start,
                 short: Vec::new(),
                 reviewed: Instant::now(),
                 totals: PackedTotals::default(),
@@ -75,7 +75,7 @@ impl<'a> Publisher<'a> {
         self.maker.counts().oldest_minute(stream, now) + HOUR + 2 * MINUTE
     }
 
-    fn editions(&self, work: &Work, minutes: &[i64]) -> Result<Vec<Edition>, Refusal> {
+    fn editions(&self, work: &Work, minutes: &[i64]) -> Result<Vec<Edition>, RequestError> {
         Ok(self.maker.reader.editions(&self.history, &work.stream, minutes, &work.totals, wall_clock())?)
     }
 
@@ -88,7 +88,7 @@ impl<'a> Publisher<'a> {
         match last {
             Some((last, _)) if is_possible(last) => work.missing = last + MINUTE,
             _ if is_possible(work.missing) => {}
-            _ => work.missing = Grain::Minute.bucket_of(now).times().start,
+            _ => work.missing = Resolution::Minute.bucket_of(now).times().start,
         }
         let minute = self.oldest_possible(stream, now).max(work.missing);
         if minute > now {
@@ -137,8 +137,8 @@ impl<'a> Publisher<'a> {
         for (woeid, scope) in self.places() {
             if scope == WORLD || self.maker.counts().has_scope(stream, &scope) {
                 match self.trends(stream, &scope, Some(minute)) {
-                    Err(Halt::Refused(Refusal::ScopeNotCounted(_))) => {}
-                    list => places.push((woeid, list.map_err(Refusal::from)?)),
+                    Err(ReadError::Refused(RequestError::ScopeNotCounted(_))) => {}
+                    list => places.push((woeid, list.map_err(RequestError::from)?)),
                 }
             }
         }

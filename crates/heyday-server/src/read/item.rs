@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use heyday_store::Looked;
-use heyday_trend::{Board, Omission, Signal, Trend, label, rounded, tell};
+use heyday_db::ItemCount;
+use heyday_trend::{Omission, Signal, Trend, TrendList, label, rounded, tell};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -54,21 +54,24 @@ pub(super) struct ItemReply<'a> {
 impl<'a> ItemReply<'a> {
     pub fn new(
         setting: Setting<'a>,
-        Looked { total, figures }: &'a Looked,
+        ItemCount { total, figures }: &'a ItemCount,
         name: Option<String>,
-        board: &'a Board,
+        trend_list: &'a TrendList,
         is_public: bool,
     ) -> Self {
-        let shown = Vec::from_iter(board.rising.iter().filter(|trend| !(is_public && trend.is_private)));
+        let shown = Vec::from_iter(trend_list.rising.iter().filter(|trend| !(is_public && trend.is_private)));
         let is_it = |trend: &Trend| trend.figures.key == figures.key;
         let listed = shown.iter().copied().zip(1..).find(|(trend, _)| is_it(trend));
-        let signal = board.held.iter().find(|trend| is_it(trend)).and_then(|trend| trend.signal);
-        let baseline =
-            if figures.has_baseline { figures.baseline } else { figures.baseline.max(board.usual_for_new) };
+        let signal = trend_list.held.iter().find(|trend| is_it(trend)).and_then(|trend| trend.signal);
+        let baseline = if figures.has_baseline {
+            figures.baseline
+        } else {
+            figures.baseline.max(trend_list.usual_for_new)
+        };
         let (count, velocity) = (figures.lower, figures.lower as f64 / baseline.max(1.0));
         let against = format!("a count of {count}, where about {baseline:.0} is usual");
-        let reason = match (listed, signal, board.omitted.get(&figures.key)) {
-            (Some(_), ..) if board.is_learning => {
+        let reason = match (listed, signal, trend_list.omitted.get(&figures.key)) {
+            (Some(_), ..) if trend_list.is_learning => {
                 format!("it is rising, as far as can be told yet: {against}")
             }
             (Some(_), ..) => format!(
@@ -85,7 +88,7 @@ impl<'a> ItemReply<'a> {
                 "it is rising, but goes with a term that is not public".into()
             }
             (.., Some(Omission::ShownAs(other))) => {
-                let state = if board.held.iter().any(|trend| trend.figures.key == *other) {
+                let state = if trend_list.held.iter().any(|trend| trend.figures.key == *other) {
                     "held for review"
                 } else {
                     "listed"

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::question::{Cut, ListParameters, WindowParameters};
-use super::{Answer, Page, Question, answer, page_of};
+use super::query::{Cut, ListParameters, WindowParameters};
+use super::{Answer, Page, Query, answer, page_of};
 use crate::app::App;
 use crate::problem::{Problem, to_json};
 
@@ -39,7 +39,7 @@ impl Event {
     }
 }
 
-type Topic = (Question, Cut);
+type Topic = (Query, Cut);
 
 /// The lists that have subscribers.
 #[derive(Default)]
@@ -72,14 +72,14 @@ impl Following {
     }
 
     async fn run(self) {
-        let ((mut question, cut), mut last) = (self.topic.clone(), None::<Arc<Answer>>);
+        let ((mut query, cut), mut last) = (self.topic.clone(), None::<Arc<Answer>>);
         while self.has_subscribers() && !*self.app.is_stopping.borrow() {
-            let answer = match answer(&self.app, &mut question).await {
+            let answer = match answer(&self.app, &mut query).await {
                 Ok(answer) => answer,
                 Err(problem) => return drop(self.sender.send_replace(Event::error(&problem))),
             };
             if last.as_ref().is_none_or(|last| !Arc::ptr_eq(last, &answer)) {
-                let new = Event::list(page_of(&answer, &question, cut));
+                let new = Event::list(page_of(&answer, &query, cut));
                 // The same list with a later `as_of` wakes nobody, and is there for the heartbeats.
                 self.sender.send_if_modified(|event| std::mem::replace(event, new).etag != event.etag);
             }
@@ -148,13 +148,13 @@ impl Subscriber {
     ),
 )]
 pub(crate) async fn live(app: &Arc<App>, head: &Parts) -> Result<Response, Problem> {
-    let topic = Question::of_list(head, &app.config)?;
+    let topic = Query::of_list(head, &app.config)?;
     let why = "there are too many subscribers; raise --max-connections";
     let place = app.subscribers.clone().try_acquire_owned();
     let place = place.map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why))?;
-    let (mut question, cut) = topic.clone();
-    let answer = answer(app, &mut question).await?;
-    let first = Event::list(page_of(&answer, &question, cut));
+    let (mut query, cut) = topic.clone();
+    let answer = answer(app, &mut query).await?;
+    let first = Event::list(page_of(&answer, &query, cut));
     let events = subscribe(app, topic, &first);
     let subscriber = Subscriber {
         events,

@@ -1,21 +1,21 @@
-//! Working out the answer to a question.
+//! Working out the answer to a query.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_engine::List;
-use heyday_store::{
-    Ask, Clock, Counts, Decayed, Frame, Halt, History, Looked, Pipeline, PlaceCounts, Reader, Refusal,
-    wall_clock,
+use heyday_core::List;
+use heyday_db::{
+    Ask, Clock, Counts, Coverage, Decayed, History, ItemCount, Pipeline, PlaceCounts, ReadError, Reader,
+    RequestError, wall_clock,
 };
-use heyday_trend::{Board, Formula, Outlook, join_by_meaning};
+use heyday_trend::{Formula, Outlook, TrendList, join_by_meaning};
 
 use super::page::Page;
-use super::question::{Question, Subject};
+use super::query::{Query, Subject};
 use super::replies::{ListReply, Setting};
 use crate::Counting;
-use crate::insight::Lessons;
+use crate::insight::ModelState;
 use crate::moderation::Queue;
 use crate::trends::HistoryReply;
 
@@ -33,16 +33,16 @@ pub(crate) enum Content {
     Page(Page),
     /// With the share of its items that are proven, and its total.
     ByCount(Page, f64, u64),
-    Item(Frame, Looked),
-    Board(Frame, Board),
+    Item(Coverage, ItemCount),
+    TrendList(Coverage, TrendList),
     Leaders(List),
     Places(PlaceCounts),
-    Outlook(Frame, Outlook),
+    Outlook(Coverage, Outlook),
 }
 
 impl Content {
-    pub fn by_count(frame: &Frame, scope: &str, list: &List, k: usize, names: &[String]) -> Self {
-        let reply = ListReply::by_count(Setting::new(frame, scope), list, k).named(names);
+    pub fn by_count(coverage: &Coverage, scope: &str, list: &List, k: usize, names: &[String]) -> Self {
+        let reply = ListReply::by_count(Setting::new(coverage, scope), list, k).named(names);
         let proven = if list.is_proven(k) { 1.0 } else { list.proven() as f64 / k as f64 };
         Self::ByCount(Page::new(&reply), proven, list.total)
     }
@@ -60,17 +60,21 @@ impl Answer {
     pub fn memory_bytes(&self) -> usize {
         match &self.content {
             Content::Page(page) | Content::ByCount(page, ..) => page.json.len(),
-            // The item is in the question too.
-            Content::Item(_, looked) => 2 * looked.figures.key.len(),
-            Content::Board(_, board) => board.memory_bytes(),
+            // The item is in the query too.
+            Content::Item(_, item_count) => 2 * item_count.figures.key.len(),
+            Content::TrendList(_, trend_list) => trend_list.memory_bytes(),
             Content::Leaders(list) => list.items.iter().map(|item| 96 + item.key.len()).sum(),
             Content::Places(places) => places.iter().map(|(scope, _)| 64 + scope.len()).sum(),
             Content::Outlook(_, outlook) => outlook.memory_bytes(),
         }
     }
 
-    pub fn board(&self) -> Option<(&Frame, &Board)> {
-        if let Content::Board(frame, board) = &self.content { Some((frame, board)) } else { None }
+    pub fn trend_list(&self) -> Option<(&Coverage, &TrendList)> {
+        if let Content::TrendList(coverage, trend_list) = &self.content {
+            Some((coverage, trend_list))
+        } else {
+            None
+        }
     }
 }
 
@@ -78,9 +82,9 @@ pub(crate) struct Maker {
     pipeline: Arc<Pipeline>,
     pub reader: Reader,
     counting: Arc<Counting>,
-    /// What boards have held.
+    /// What trend lists have held.
     pub queue: Queue,
-    pub lessons: Lessons,
+    pub model_state: ModelState,
 }
 
 impl Maker {
@@ -90,7 +94,7 @@ impl Maker {
             pipeline,
             counting,
             queue: Queue::default(),
-            lessons: Lessons::default(),
+            model_state: ModelState::default(),
         }
     }
 
@@ -101,7 +105,7 @@ impl Maker {
     /// For a stream of text, each key's most common spelling.
     pub fn names<'a>(&self, stream: &str, keys: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
         let is_text = self.counts().nature(stream).is_ok_and(|(is_text, _)| is_text);
-        if is_text { self.counts().recall.names(stream, keys) } else { Vec::new() }
+        if is_text { self.counts().sample_store.names(stream, keys) } else { Vec::new() }
     }
 
     /// By the wall clock, the time before which all that was sent to a stream is counted.
@@ -111,34 +115,38 @@ impl Maker {
     }
 
     /// While a feed is catching up for the first time, nobody can say what its counts are as of.
-    pub fn dated(&self, mut frame: Frame, now: i64, fresh_at: i64) -> Frame {
+    pub fn dated(&self, mut coverage: Coverage, now: i64, fresh_at: i64) -> Coverage {
         if self.counting.settings.clock == Clock::Wall {
             let as_of = if now - fresh_at > NOTABLE_LAG_MICROS { fresh_at } else { now };
-            frame.as_of = (as_of > 0).then_some(as_of / 1_000 * 1_000);
+            coverage.as_of = (as_of > 0).then_some(as_of / 1_000 * 1_000);
         }
-        frame
+        coverage
     }
 
     /// With all that is known of its trends.
-    pub fn board(
+    pub fn trend_list(
         &self,
         history: &History,
         ask: Ask<'_>,
         formula: Formula,
-        earlier: Option<&Board>,
-    ) -> Result<(Frame, Board), Halt> {
-        let (frame, mut board) = self.reader.board(history, ask, formula, earlier, wall_clock())?;
-        self.lessons.with(ask.stream, |learnt| {
-            learnt.precedents.estimate(frame.moment().unwrap_or(0), &mut board.rising)
+        earlier: Option<&TrendList>,
+    ) -> Result<(Coverage, TrendList), ReadError> {
+        let (coverage, mut trend_list) =
+            self.reader.trend_list(history, ask, formula, earlier, wall_clock())?;
+        self.model_state.with(ask.stream, |learnt| {
+            learnt.precedents.estimate(coverage.moment().unwrap_or(0), &mut trend_list.rising)
         });
-        self.counting.embedder.iter().for_each(|embedder| join_by_meaning(&mut board.rising, &**embedder));
-        Ok((frame, board))
+        self.counting
+            .embedder
+            .iter()
+            .for_each(|embedder| join_by_meaning(&mut trend_list.rising, &**embedder));
+        Ok((coverage, trend_list))
     }
 
     /// For each of the list's items, whether it needs a token.
-    pub fn are_private(&self, ask: Ask<'_>, frame: &Frame, list: &List) -> Vec<bool> {
+    pub fn are_private(&self, ask: Ask<'_>, coverage: &Coverage, list: &List) -> Vec<bool> {
         let terms = list.items.iter().map(|item| (&*item.key, item.lower));
-        self.reader.are_private(ask, frame.times.clone().unwrap_or_default(), terms)
+        self.reader.are_private(ask, coverage.times.clone().unwrap_or_default(), terms)
     }
 
     fn public_list(
@@ -147,16 +155,16 @@ impl Maker {
         ask: Ask<'_>,
         k: usize,
         now: i64,
-    ) -> Result<(Frame, List), Halt> {
+    ) -> Result<(Coverage, List), ReadError> {
         let mut depth = 2 * k + FEW;
         loop {
-            let (frame, mut list) = self.reader.list(history, ask, depth, now)?;
+            let (coverage, mut list) = self.reader.list(history, ask, depth, now)?;
             let (has_more, mut are_private) =
-                (list.items.len() == depth, self.are_private(ask, &frame, &list).into_iter());
+                (list.items.len() == depth, self.are_private(ask, &coverage, &list).into_iter());
             list.items.retain(|_| are_private.next() == Some(false));
             if list.items.len() >= k || !has_more || depth == MOST_VETTED {
                 list.truncate(k);
-                return Ok((frame, list));
+                return Ok((coverage, list));
             }
             depth = MOST_VETTED.min(8 * depth);
         }
@@ -168,29 +176,27 @@ impl Maker {
         ask: Ask<'_>,
         (k, half_life_micros): (usize, i64),
         now: i64,
-    ) -> Result<(Frame, Decayed), Halt> {
-        let (frame, mut list) =
+    ) -> Result<(Coverage, Decayed), ReadError> {
+        let (coverage, mut list) =
             self.reader.decayed(history, ask, (MOST_VETTED.min(4 * k + 200), half_life_micros), now)?;
         let terms = list.items.iter().map(|(key, bounds, _)| (&**key, bounds.lower));
         let mut are_private =
-            self.reader.are_private(ask, frame.times.clone().unwrap_or_default(), terms).into_iter();
+            self.reader.are_private(ask, coverage.times.clone().unwrap_or_default(), terms).into_iter();
         list.items.retain(|_| are_private.next() == Some(false));
         list.items.truncate(k);
-        Ok((frame, list))
+        Ok((coverage, list))
     }
 
     /// A term that nobody has used gets the same refusal as one that a single person has.
     fn check_public(
         &self,
-        question: &Question,
+        query: &Query,
         times: Range<i64>,
         term: &[u8],
         count: u64,
-    ) -> Result<(), Halt> {
-        match question.is_public
-            && self.reader.are_private(question.ask(), times, [(term, count)].into_iter())[0]
-        {
-            true => Err(Halt::Refused(Refusal::NotPublic)),
+    ) -> Result<(), ReadError> {
+        match query.is_public && self.reader.are_private(query.ask(), times, [(term, count)].into_iter())[0] {
+            true => Err(ReadError::Refused(RequestError::NotPublic)),
             false => Ok(()),
         }
     }
@@ -199,29 +205,29 @@ impl Maker {
     pub fn make(
         &self,
         history: Option<&History>,
-        question: &Question,
+        query: &Query,
         last: Option<&Answer>,
-    ) -> Result<Answer, Halt> {
-        let (started, now, ask) = (Instant::now(), wall_clock(), question.ask());
+    ) -> Result<Answer, ReadError> {
+        let (started, now, ask) = (Instant::now(), wall_clock(), query.ask());
         let fresh_at = self.fresh_at(ask.stream, now);
-        let dated = |frame: Frame| self.dated(frame, now, fresh_at);
-        let content = match &question.subject {
+        let dated = |coverage: Coverage| self.dated(coverage, now, fresh_at);
+        let content = match &query.subject {
             &Subject::ByCount { k } => {
-                let (frame, list) = match question.is_public {
+                let (coverage, list) = match query.is_public {
                     true => self.public_list(history, ask, k, now),
                     false => self.reader.list(history, ask, k, now),
                 }?;
                 let names = self.names(ask.stream, list.items.iter().map(|item| &*item.key));
-                Content::by_count(&dated(frame), ask.scope, &list, k, &names)
+                Content::by_count(&dated(coverage), ask.scope, &list, k, &names)
             }
             &Subject::Decayed { k, half_life_micros } => {
-                let (frame, list) = match question.is_public {
+                let (coverage, list) = match query.is_public {
                     true => self.public_decayed(history, ask, (k, half_life_micros), now),
                     false => self.reader.decayed(history, ask, (k, half_life_micros), now),
                 }?;
                 let names = self.names(ask.stream, list.items.iter().map(|(key, ..)| &**key));
                 Content::Page(Page::new(
-                    &ListReply::decayed(Setting::new(&dated(frame), ask.scope), &list).named(&names),
+                    &ListReply::decayed(Setting::new(&dated(coverage), ask.scope), &list).named(&names),
                 ))
             }
             &Subject::AtLeast { least, k } => {
@@ -235,36 +241,38 @@ impl Maker {
                 Content::Leaders(list)
             }
             Subject::Outlook => {
-                let (frame, outlook) = self.reader.outlook(history.ok_or(Halt::NeedsHistory)?, ask, now)?;
-                Content::Outlook(dated(frame), outlook)
+                let (coverage, outlook) =
+                    self.reader.outlook(history.ok_or(ReadError::NeedsHistory)?, ask, now)?;
+                Content::Outlook(dated(coverage), outlook)
             }
             Subject::Item(item) => {
-                let (frame, looked) = self.reader.item(history, ask, item.as_bytes(), now)?;
-                let times = frame.times.clone().unwrap_or_default();
-                self.check_public(question, times, &looked.figures.key, looked.figures.lower)?;
-                Content::Item(dated(frame), looked)
+                let (coverage, item_count) = self.reader.item(history, ask, item.as_bytes(), now)?;
+                let times = coverage.times.clone().unwrap_or_default();
+                self.check_public(query, times, &item_count.figures.key, item_count.figures.lower)?;
+                Content::Item(dated(coverage), item_count)
             }
             Subject::Places(item) => Content::Places(self.reader.places(
-                history.ok_or(Halt::NeedsHistory)?,
+                history.ok_or(ReadError::NeedsHistory)?,
                 ask,
                 item.as_bytes(),
                 now,
             )?),
-            &Subject::Board(formula) => {
-                let earlier = last.and_then(Answer::board).map(|(_, board)| board);
-                let (frame, board) = self.board(history.ok_or(Halt::NeedsHistory)?, ask, formula, earlier)?;
+            &Subject::TrendList(formula) => {
+                let earlier = last.and_then(Answer::trend_list).map(|(_, trend_list)| trend_list);
+                let (coverage, trend_list) =
+                    self.trend_list(history.ok_or(ReadError::NeedsHistory)?, ask, formula, earlier)?;
                 if ask.at.is_none() {
-                    self.queue.note(ask.stream, ask.scope, &board.held, question.revision);
+                    self.queue.note(ask.stream, ask.scope, &trend_list.held, query.revision);
                 }
-                Content::Board(dated(frame), board)
+                Content::TrendList(dated(coverage), trend_list)
             }
             &Subject::Series { ref term, micros, step_micros } => {
-                let history = history.ok_or(Halt::NeedsHistory)?;
+                let history = history.ok_or(ReadError::NeedsHistory)?;
                 let series = self.reader.series(history, ask, term.as_bytes(), (micros, step_micros), now)?;
                 let start = series.points.first().map_or(0, |point| point.start);
                 let count = series.points.iter().map(|point| point.bounds.lower).fold(0, u64::saturating_add);
                 self.check_public(
-                    question,
+                    query,
                     start..start + series.points.len() as i64 * step_micros,
                     &series.key,
                     count,
@@ -273,8 +281,8 @@ impl Maker {
                 Content::Page(Page::new(&HistoryReply::new(term, name, &series)))
             }
         };
-        let lifetime = match question.subject {
-            Subject::Board(_) | Subject::Places(_) | Subject::Series { .. } => {
+        let lifetime = match query.subject {
+            Subject::TrendList(_) | Subject::Places(_) | Subject::Series { .. } => {
                 (started.elapsed() * LIFETIME_PER_COST).clamp(LIFETIME, LONGEST_LIFETIME)
             }
             // It looks a quarter of an hour ahead.
@@ -283,7 +291,7 @@ impl Maker {
             }
             _ => LIFETIME,
         };
-        let behind = if question.at.is_none() && fresh_at > 0 { (now - fresh_at).max(0) } else { 0 };
+        let behind = if query.at.is_none() && fresh_at > 0 { (now - fresh_at).max(0) } else { 0 };
         Ok(Answer { content, started, lifetime, behind: Duration::from_micros(behind as u64) })
     }
 }

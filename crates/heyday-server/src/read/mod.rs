@@ -1,26 +1,26 @@
 //! Lists, live lists and items.
 
-mod answers;
 mod item;
 pub(crate) mod live;
 mod maker;
 mod page;
-mod question;
+mod query;
 mod replies;
+mod results;
 
 use std::sync::Arc;
 
 use axum::http::request::Parts;
 use axum::response::Response;
 
-pub(crate) use self::answers::{Answers, ByBytes, yield_to_others};
 use self::item::ItemReply;
 pub(crate) use self::maker::{Answer, Content, Maker};
 pub(crate) use self::page::{Page, etag_of, has_etag};
-use self::question::{Cut, ListParameters, WindowParameters};
-pub(crate) use self::question::{HOUR_MICROS, Question, Subject, formula, micros, scope_in, scope_of};
+use self::query::{Cut, ListParameters, WindowParameters};
+pub(crate) use self::query::{HOUR_MICROS, Query, Subject, formula, micros, scope_in, scope_of};
 use self::replies::ListReply;
 pub(crate) use self::replies::{Recounted, Setting, timestamp};
+pub(crate) use self::results::{ByBytes, ResultCache, yield_to_others};
 use crate::app::{App, Role};
 use crate::parameters::path_part;
 use crate::problem::Problem;
@@ -28,27 +28,27 @@ use crate::problem::Problem;
 pub(crate) const ITEMS: &str = "/v1/items/";
 
 /// The answer for somebody who asked.
-pub(crate) async fn answer(app: &App, question: &mut Question) -> Result<Arc<Answer>, Problem> {
+pub(crate) async fn answer(app: &App, query: &mut Query) -> Result<Arc<Answer>, Problem> {
     let answer = match &app.role {
         Role::Serve(_) => {
-            let answers = &app.store()?.answers;
-            // Making the board is what puts a term on hold.
-            if question.is_public && app.rules(&question.stream)?.1 {
-                answers.get(&mut question.board()).await?;
+            let results = &app.store()?.results;
+            // Making the trend list is what puts a term on hold.
+            if query.is_public && app.rules(&query.stream)?.1 {
+                results.get(&mut query.trend_list()).await?;
             }
-            answers.get(question).await?
+            results.get(query).await?
         }
-        Role::Api(remote) => remote.answer(app, question).await?,
+        Role::Api(remote) => remote.answer(app, query).await?,
     };
     app.metrics.observe_age(answer.behind + answer.started.elapsed());
     Ok(answer)
 }
 
-fn page_of(answer: &Answer, question: &Question, cut: Cut) -> Page {
+fn page_of(answer: &Answer, query: &Query, cut: Cut) -> Page {
     match &answer.content {
         Content::Page(page) | Content::ByCount(page, ..) => page.clone(),
-        Content::Board(frame, board) => {
-            Page::new(&ListReply::rising(Setting::new(frame, &question.scope), board, cut))
+        Content::TrendList(coverage, trend_list) => {
+            Page::new(&ListReply::rising(Setting::new(coverage, &query.scope), trend_list, cut))
         }
         _ => unreachable!("a list was asked for"),
     }
@@ -68,9 +68,9 @@ fn page_of(answer: &Answer, question: &Question, cut: Cut) -> Page {
     ),
 )]
 pub(crate) async fn trending(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let (mut question, cut) = Question::of_list(head, &app.config)?;
-    let answer = answer(app, &mut question).await?;
-    Ok(page_of(&answer, &question, cut).respond(&app.config, &head.headers))
+    let (mut query, cut) = Query::of_list(head, &app.config)?;
+    let answer = answer(app, &mut query).await?;
+    Ok(page_of(&answer, &query, cut).respond(&app.config, &head.headers))
 }
 
 /// Look up any item, and say why it is or is not trending
@@ -84,15 +84,18 @@ pub(crate) async fn trending(app: &App, head: &Parts) -> Result<Response, Proble
     ),
 )]
 pub(crate) async fn item(app: &App, head: &Parts) -> Result<Response, Problem> {
-    let mut question = Question::of_item(head, &app.config, path_part(&head.uri, ITEMS, "")?)?;
-    let mut for_board = question.board();
-    let answers = &app.store()?.answers;
-    let (board, answer) = tokio::join!(answers.get(&mut for_board), answer(app, &mut question));
-    let (answer, board) = (answer?, board?);
-    let (Content::Item(frame, looked), Some((_, board))) = (&answer.content, board.board()) else {
+    let mut query = Query::of_item(head, &app.config, path_part(&head.uri, ITEMS, "")?)?;
+    let mut for_trends = query.trend_list();
+    let results = &app.store()?.results;
+    let (trend_list, answer) = tokio::join!(results.get(&mut for_trends), answer(app, &mut query));
+    let (answer, trend_list) = (answer?, trend_list?);
+    let (Content::Item(coverage, item_count), Some((_, trend_list))) =
+        (&answer.content, trend_list.trend_list())
+    else {
         unreachable!("these were asked for")
     };
-    let name = answers.maker.names(&question.stream, [&*looked.figures.key].into_iter()).pop();
-    let reply = ItemReply::new(Setting::new(frame, &question.scope), looked, name, board, question.is_public);
+    let name = results.maker.names(&query.stream, [&*item_count.figures.key].into_iter()).pop();
+    let reply =
+        ItemReply::new(Setting::new(coverage, &query.scope), item_count, name, trend_list, query.is_public);
     Ok(Page::new(&reply).respond(&app.config, &head.headers))
 }

@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use heyday_engine::List;
-use heyday_engine::live::WORLD;
-use heyday_store::{Decayed, Frame};
-use heyday_trend::{Board, POPULAR, Trend, label, rounded, tell};
+use heyday_core::List;
+use heyday_core::live::WORLD;
+use heyday_db::{Coverage, Decayed};
+use heyday_trend::{POPULAR, Trend, TrendList, label, rounded, tell};
 use jiff::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::question::Cut;
+use super::query::Cut;
 use crate::insight::InsightReply;
 
 pub(crate) fn timestamp(micros: Option<i64>) -> Option<String> {
@@ -30,7 +30,7 @@ pub(crate) struct Recounted {
 }
 
 impl Recounted {
-    pub fn of(Frame { reconciled, .. }: &Frame) -> Self {
+    pub fn of(Coverage { reconciled, .. }: &Coverage) -> Self {
         let recount_pending = reconciled.and_then(|it| it.is_pending.then_some(true));
         Self { reconciled_until: timestamp(reconciled.map(|it| it.until)), recount_pending }
     }
@@ -59,14 +59,14 @@ pub(crate) struct Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    pub fn new(frame: &Frame, scope: &'a str) -> Self {
-        let (start, end) = frame.times.as_ref().map(|times| (times.start, times.end)).unzip();
+    pub fn new(coverage: &Coverage, scope: &'a str) -> Self {
+        let (start, end) = coverage.times.as_ref().map(|times| (times.start, times.end)).unzip();
         Self {
-            as_of: timestamp(frame.as_of),
-            age_s: frame.age_seconds,
+            as_of: timestamp(coverage.as_of),
+            age_s: coverage.age_seconds,
             window_start: timestamp(start),
             window_end: timestamp(end),
-            recounted: Recounted::of(frame),
+            recounted: Recounted::of(coverage),
             scope: (scope != WORLD).then_some(scope),
         }
     }
@@ -173,7 +173,11 @@ impl<'a> ListReply<'a> {
         Self::new(setting, "decayed", list.total, items.collect())
     }
 
-    pub fn rising(setting: Setting<'a>, board: &'a Board, Cut { k, is_public, is_folded }: Cut) -> Self {
+    pub fn rising(
+        setting: Setting<'a>,
+        trend_list: &'a TrendList,
+        Cut { k, is_public, is_folded }: Cut,
+    ) -> Self {
         let listed = |trends: &'a [Trend], is_rising| {
             let listed = |((trend, story), rank)| Listed {
                 insight: InsightReply::new(trend, story),
@@ -183,10 +187,10 @@ impl<'a> ListReply<'a> {
             tell(&shown, is_folded).zip(1..=k).map(listed).collect()
         };
         Self {
-            learning: Some(board.is_learning),
-            note: board.note(),
-            popular: listed(&board.popular, false),
-            ..Self::new(setting, "rising", board.total, listed(&board.rising, true))
+            learning: Some(trend_list.is_learning),
+            note: trend_list.note(),
+            popular: listed(&trend_list.popular, false),
+            ..Self::new(setting, "rising", trend_list.total, listed(&trend_list.rising, true))
         }
     }
 

@@ -7,9 +7,9 @@ use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use heyday_engine::live::{Grain, WORLD};
+use heyday_core::live::{Resolution, WORLD};
+use heyday_db::{POSTS, wall_clock};
 use heyday_input::Place;
-use heyday_store::{POSTS, wall_clock};
 use heyday_trend::{Formula, Trend, tell};
 use serde::Serialize;
 use utoipa::IntoParams;
@@ -22,7 +22,7 @@ use crate::app::{App, Role};
 use crate::experiments::Experiment;
 use crate::parameters::{Parameters, path_part};
 use crate::problem::{Problem, uncached};
-use crate::read::{self, HOUR_MICROS, Page, Question, Subject, timestamp};
+use crate::read::{self, HOUR_MICROS, Page, Query, Subject, timestamp};
 use crate::{Config, access, people, write};
 
 /// What lies before and after the term.
@@ -80,11 +80,11 @@ fn variant<'a>(
 }
 
 /// A mistyped WOEID would give an empty list without a word.
-pub(crate) fn place(app: &App, question: &Question) -> Result<Place, Problem> {
-    let region = question.scope.strip_prefix("region=");
+pub(crate) fn place(app: &App, query: &Query) -> Result<Place, Problem> {
+    let region = query.scope.strip_prefix("region=");
     let is_counted = || match app.role {
         Role::Serve(_) => {
-            app.store().is_ok_and(|store| store.pipeline.counts.has_scope(&question.stream, &question.scope))
+            app.store().is_ok_and(|store| store.pipeline.counts.has_scope(&query.stream, &query.scope))
         }
         Role::Api(_) => true,
     };
@@ -134,33 +134,37 @@ pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
         (limit(&parameters)?, parameters.flag("personalized")?, variant(app, head, &parameters)?);
     let user = if is_personal { people::user(&app.config, &head.headers)? } else { None };
     let formula = read::formula(&parameters)?.or(variant.map(|&(_, formula)| formula));
-    let mut question =
-        Question::new(&parameters, &app.config, POSTS, Subject::Board(formula.unwrap_or_default()))?;
-    let (place, (rules, is_text)) = (place(app, &question)?, app.rules(&question.stream)?);
+    let mut query =
+        Query::new(&parameters, &app.config, POSTS, Subject::TrendList(formula.unwrap_or_default()))?;
+    let (place, (rules, is_text)) = (place(app, &query)?, app.rules(&query.stream)?);
 
-    let is_usual = formula.is_none() && question.at.is_none() && question.window_micros == HOUR_MICROS;
+    let is_usual = formula.is_none() && query.at.is_none() && query.window_micros == HOUR_MICROS;
     let (published, answer) =
-        (app.published.get(&question.stream, &question.scope).filter(|_| is_usual), &mut None);
+        (app.published.get(&query.stream, &query.scope).filter(|_| is_usual), &mut None);
     let mut reply =
-        TrendsReply::new(Location::new(&place), (question.scope != WORLD).then(|| question.scope.clone()));
+        TrendsReply::new(Location::new(&place), (query.scope != WORLD).then(|| query.scope.clone()));
     let (trends, is_rising): (&[Trend], bool) = match &published {
         Some(list) => {
             (reply.as_of, reply.ttl_s) = (timestamp(Some(list.window_end)), list.seconds_left());
             (&list.trends, true)
         }
         None => {
-            let (frame, board) =
-                answer.insert(read::answer(app, &mut question).await?).board().expect("it was asked for");
+            let (coverage, trend_list) =
+                answer.insert(read::answer(app, &mut query).await?).trend_list().expect("it was asked for");
             (reply.as_of, reply.age_s, reply.ttl_s) =
-                (timestamp(frame.as_of), frame.age_seconds, TTL_SECONDS);
+                (timestamp(coverage.as_of), coverage.age_seconds, TTL_SECONDS);
             (reply.learning, reply.note, reply.recounted) =
-                (board.is_learning, board.note(), read::Recounted::of(frame));
-            if board.rising.is_empty() { (&board.popular, false) } else { (&board.rising, true) }
+                (trend_list.is_learning, trend_list.note(), read::Recounted::of(coverage));
+            if trend_list.rising.is_empty() {
+                (&trend_list.popular, false)
+            } else {
+                (&trend_list.rising, true)
+            }
         }
     };
-    // A board has seen the rules already.
+    // A trend list has seen the rules already.
     let is_shown = |trend: &&Trend| published.is_none() || !rules.is_blocked(&trend.figures.key, is_text);
-    let is_public = access::sees_public_view(&app.config, &head.headers, &question.stream);
+    let is_public = access::sees_public_view(&app.config, &head.headers, &query.stream);
     let shown = trends.iter().filter(is_shown).filter(|trend| !(is_public && trend.is_private));
     let mut trends = Vec::from_iter(shown.take(CANDIDATES));
     // Without the profile, the public list is better than none.
@@ -171,7 +175,7 @@ pub(crate) async fn list(app: &App, head: &Parts) -> Result<Response, Problem> {
         trends = profile.order(scored, &rules).into_iter().map(|place| trends[place]).collect();
         reply.personalized = true;
     }
-    let is_deleted = |id: &str| app.is_deleted(&question.stream, id);
+    let is_deleted = |id: &str| app.is_deleted(&query.stream, id);
     reply.variant = variant.map(|(name, _)| &**name);
     let ranked = tell(&trends, parameters.flag("stories")?).zip(1..=limit);
     reply.trends = ranked.map(|(trend, rank)| TrendReply::new(rank, trend, is_rising, is_deleted)).collect();
@@ -217,7 +221,7 @@ pub(crate) fn places(config: &Config) -> impl Serialize {
 )]
 pub(crate) async fn history(app: &App, head: &Parts) -> Result<Response, Problem> {
     let (parameters, minute) =
-        (parameters(&head.uri, &["hours", "resolution", "at"])?, Grain::Minute.micros());
+        (parameters(&head.uri, &["hours", "resolution", "at"])?, Resolution::Minute.micros());
     let hours = parameters.read("hours", "from 1 to 2,160", |text| {
         text.parse().ok().filter(|hours| (1..=MAX_HOURS).contains(hours))
     })?;
@@ -233,10 +237,10 @@ pub(crate) async fn history(app: &App, head: &Parts) -> Result<Response, Problem
     }
     let subject =
         Subject::Series { term: path_part(&head.uri, HISTORY[0], HISTORY[1])?, micros, step_micros };
-    let mut question = Question::new(&parameters, &app.config, POSTS, subject)?;
-    question.is_public = access::sees_public_view(&app.config, &head.headers, &question.stream);
-    place(app, &question)?;
-    let read::Content::Page(page) = &read::answer(app, &mut question).await?.content else {
+    let mut query = Query::new(&parameters, &app.config, POSTS, subject)?;
+    query.is_public = access::sees_public_view(&app.config, &head.headers, &query.stream);
+    place(app, &query)?;
+    let read::Content::Page(page) = &read::answer(app, &mut query).await?.content else {
         unreachable!("it was asked for")
     };
     Ok(page.clone().respond(&app.config, &head.headers))
@@ -261,9 +265,9 @@ pub(crate) async fn refresh(app: &App, head: &Parts, body: &mut Body) -> Result<
     let stream = parameters.stream(POSTS)?;
     let (woeid, list) = refresh.check(app.store()?.pipeline.counts.nature(stream)?.0, wall_clock())?;
     let scope = read::scope_of(app.config.schema(stream), "region", &woeid)?;
-    let question =
-        Question { scope, ..Question::overall(stream, HOUR_MICROS, Subject::Board(Default::default())) };
-    place(app, &question)?;
-    app.published.set(question.stream, question.scope, list)?;
+    let query =
+        Query { scope, ..Query::overall(stream, HOUR_MICROS, Subject::TrendList(Default::default())) };
+    place(app, &query)?;
+    app.published.set(query.stream, query.scope, list)?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }

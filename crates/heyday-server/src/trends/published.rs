@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use heyday_engine::MICROS_PER_SECOND;
+use heyday_core::MICROS_PER_SECOND;
 use heyday_input::TimeFormat;
-use heyday_trend::{Board, Candidate, Trend, fold};
+use heyday_trend::{Candidate, Trend, TrendList, fold};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -83,9 +83,10 @@ impl Refresh {
                 ..Trend::default()
             }
         };
-        let board = Board { rising: self.top_k.into_iter().map(trend).collect(), ..Board::default() };
-        let (bytes, expires) = (256 + board.memory_bytes(), Instant::now() + LIFETIME);
-        Ok((self.woeid.into(), List { window_end, trends: board.rising, bytes, expires }))
+        let trend_list =
+            TrendList { rising: self.top_k.into_iter().map(trend).collect(), ..TrendList::default() };
+        let (bytes, expires) = (256 + trend_list.memory_bytes(), Instant::now() + LIFETIME);
+        Ok((self.woeid.into(), List { window_end, trends: trend_list.rising, bytes, expires }))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use heyday_db::{Listed, Point, Series};
 use heyday_input::Place;
-use heyday_store::{Listed, Point, Series};
 use heyday_trend::{POPULAR, Story, Trend, label, rounded};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;

@@ -11,8 +11,8 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::Response;
+use heyday_db::{Ending, Key, POSTS, Rejection, Submission, Written, wall_clock};
 use heyday_input::Kind;
-use heyday_store::{Ending, Key, POSTS, Rejection, Submission, Written, wall_clock};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -36,7 +36,7 @@ const MAX_KEY_BYTES: usize = 1_024;
 static SLOW_PARSERS: Semaphore = Semaphore::const_new(2);
 
 /// What a request's head says.
-struct Head {
+struct WriteOptions {
     kind: Kind,
     stream: String,
     key: Option<Vec<u8>>,
@@ -54,7 +54,7 @@ pub(crate) fn idempotency_key(parts: &Parts) -> Result<Option<Vec<u8>>, Problem>
     }
 }
 
-impl Head {
+impl WriteOptions {
     fn of(kind: Kind, parts: &Parts, app: &App) -> Result<Self, Problem> {
         app.store()?;
         let parameters = Parameters::of(&parts.uri, &["stream", "needs_scope", "idempotency"])?;
@@ -177,7 +177,7 @@ pub(crate) async fn json<T: DeserializeOwned>(
 }
 
 async fn write(kind: Kind, app: &Arc<App>, parts: &Parts, body: &mut Body) -> Result<Response, Problem> {
-    let head = Head::of(kind, parts, app)?;
+    let head = WriteOptions::of(kind, parts, app)?;
     let mut ticket = Ticket::new(app.backlog.clone());
     let body = body::receive(std::mem::take(body), &app.config, &mut ticket).await?;
     let (submission, ticket) = if body.len() <= QUICK_BYTES[kind as usize] && head.encoding.is_plain(&body) {

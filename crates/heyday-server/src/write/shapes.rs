@@ -1,6 +1,6 @@
 //! The JSON of an event and of the reply to a write.
 
-use heyday_store::{Rejection, Reply};
+use heyday_db::{Rejection, Reply};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

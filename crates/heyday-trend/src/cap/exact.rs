@@ -1,8 +1,8 @@
 //! The count of every pair of one hour, by the pair's 64-bit hash.
 
 use hashbrown::HashTable;
-use heyday_engine::hash;
-use heyday_engine::wire::{Put, Take};
+use heyday_core::hash;
+use heyday_core::wire::{Put, Take};
 
 #[derive(Clone, Copy)]
 #[repr(C, packed(2))]
@@ -53,7 +53,7 @@ impl Exact {
         has_room
     }
 
-    pub fn take_back(&mut self, pair: u64) {
+    pub fn rollback(&mut self, pair: u64) {
         if let Some(slot) = self.0.find_mut(hash::of_number(pair), |slot| { slot.pair } == pair) {
             slot.count = slot.count.saturating_sub(1);
         }

@@ -9,8 +9,8 @@ mod sketch;
 
 use std::collections::BTreeMap;
 
-use heyday_engine::hash;
-use heyday_engine::wire::{Put, Take};
+use heyday_core::hash;
+use heyday_core::wire::{Put, Take};
 
 use self::exact::Exact;
 use self::sketch::Sketch;
@@ -137,14 +137,14 @@ pub struct Cap {
 }
 
 /// One post, or one event, on its way through the cap.
-pub struct Admission<'a> {
+pub struct CappedPost<'a> {
     pairs: &'a mut Pairs,
     user: u64,
     limit: u16,
     shortfall: &'a mut Shortfall,
 }
 
-impl Admission<'_> {
+impl CappedPost<'_> {
     /// Counts the item once more for this user, unless that has reached the limit.
     #[inline]
     pub fn admit(&mut self, item: &[u8]) -> bool {
@@ -183,7 +183,14 @@ impl Cap {
 
     /// Begins with a user's post, which has at most so many `items`.
     #[inline]
-    pub fn begin(&mut self, stream: &str, user: &[u8], time: i64, items: usize, limit: u16) -> Admission<'_> {
+    pub fn begin(
+        &mut self,
+        stream: &str,
+        user: &[u8],
+        time: i64,
+        items: usize,
+        limit: u16,
+    ) -> CappedPost<'_> {
         let (number, user) = (time.div_euclid(HOUR), hash::of_pair(self.seed, user));
         self.posts += 1;
         let has_room = |hour: &Hour| match &hour.pairs {
@@ -198,16 +205,16 @@ impl Cap {
         (hour.last_post, hour.is_shuffled) = (self.posts, number.abs_diff(self.last_hour) > 1);
         self.last_hour = number;
         self.shortfall.forgotten_pairs += std::mem::take(&mut hour.dropped_pairs);
-        Admission { pairs: &mut hour.pairs, user, limit, shortfall: &mut self.shortfall }
+        CappedPost { pairs: &mut hour.pairs, user, limit, shortfall: &mut self.shortfall }
     }
 
     /// Undoes an admission.
-    pub fn take_back(&mut self, stream: &str, user: &[u8], time: i64, item: &[u8]) {
+    pub fn rollback(&mut self, stream: &str, user: &[u8], time: i64, item: &[u8]) {
         let pair = hash::of_pair(hash::of_pair(self.seed, user), item);
         let hour = self.streams.get_mut(stream).and_then(|hours| hours.0.get_mut(&time.div_euclid(HOUR)));
         match hour.map(|hour| &mut hour.pairs) {
-            Some(Pairs::Exact(exact)) => exact.take_back(pair),
-            Some(Pairs::Sketch(sketch)) => sketch.take_back(pair),
+            Some(Pairs::Exact(exact)) => exact.rollback(pair),
+            Some(Pairs::Sketch(sketch)) => sketch.rollback(pair),
             None => {}
         }
     }

@@ -5,7 +5,7 @@
 //! passes `limit` times. That is at most twice the limit in all. The counters err only upwards, which sends a pair to
 //! the table early, so their errors drop nobody's post.
 
-use heyday_engine::wire::{Put, Take};
+use heyday_core::wire::{Put, Take};
 
 use super::Shortfall;
 use super::exact::Exact;
@@ -151,7 +151,7 @@ impl Sketch {
         has_room
     }
 
-    pub fn take_back(&mut self, pair: u64) {
+    pub fn rollback(&mut self, pair: u64) {
         let (mask, (at, fingerprint)) = (self.count_mask(), self.locate(pair));
         let found = self.table[at].iter_mut().find(|slot| **slot & !mask == fingerprint);
         if let Some(slot) = found.filter(|slot| **slot & mask > 0) {

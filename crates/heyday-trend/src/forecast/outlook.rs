@@ -2,8 +2,11 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::survey::{LEAST_RISE, PRIOR, least_surprise, surprise};
-use crate::{Baseline, Board, Counts, Curator, Evidence, Lender, MAX_MIN_USERS, Omission, Plan};
+use crate::bursts::{LEAST_RISE, PRIOR, least_surprise, surprise};
+use crate::{
+    Baseline, MAX_MIN_USERS, Omission, Plan, SampleAccess, StreamSamples, TrendFilter, TrendList,
+    WindowCounts,
+};
 
 pub(super) const FEATURES: usize = 12;
 const PROSPECTS: usize = 200;
@@ -41,11 +44,16 @@ impl Outlook {
     }
 }
 
-impl<L: Lender> Curator<'_, L> {
-    /// The board is that of the same counts. A window without last minutes has no prospects.
-    pub fn outlook(&mut self, counts: Counts<'_>, baseline: &Baseline, board: &Board) -> Outlook {
-        let shown_as = board.omitted.iter().filter(|(_, why)| matches!(why, Omission::ShownAs(_)));
-        let rows = board.rising.iter().chain(&board.held).map(|trend| &trend.figures.key);
+impl<L: SampleAccess> TrendFilter<'_, L> {
+    /// The trend list is that of the same counts. A window without last minutes has no prospects.
+    pub fn outlook(
+        &mut self,
+        counts: WindowCounts<'_>,
+        baseline: &Baseline,
+        trend_list: &TrendList,
+    ) -> Outlook {
+        let shown_as = trend_list.omitted.iter().filter(|(_, why)| matches!(why, Omission::ShownAs(_)));
+        let rows = trend_list.rising.iter().chain(&trend_list.held).map(|trend| &trend.figures.key);
         let mut risen = Vec::from_iter(rows.chain(shown_as.map(|(key, _)| key)).map(|key| xxh3_64(key)));
         risen.sort_unstable();
         let Some(latest) = counts.latest else { return Outlook { risen, ..Outlook::default() } };
@@ -77,12 +85,13 @@ impl<L: Lender> Curator<'_, L> {
         near.truncate(PROSPECTS);
 
         let keys = Vec::from_iter(near.iter().map(|&(_, key, _)| key));
-        let heard = self.evidence.lend(|evidence| {
-            let testimonies = evidence.testimonies(&keys, &self.times, self.scope, &[]);
-            let names = keys.iter().map(|key| self.is_text.then(|| Evidence::name([&*evidence], key)));
-            Vec::from_iter(names.zip(testimonies))
+        let heard = self.stream_samples.with_samples(|stream_samples| {
+            let all_stats = stream_samples.all_stats(&keys, &self.times, self.scope, &[]);
+            let names =
+                keys.iter().map(|key| self.is_text.then(|| StreamSamples::name([&*stream_samples], key)));
+            Vec::from_iter(names.zip(all_stats))
         });
-        let prospects = near.into_iter().zip(heard).map(|((score, key, figures), (name, testimony))| {
+        let prospects = near.into_iter().zip(heard).map(|((score, key, figures), (name, stats))| {
             // From 0 for no rise to 1 for a significant one.
             let [in_window, lately, just_now] = [0, 1, 2].map(|look| {
                 let (count, expected) = (figures[look].0, figures[look].1.max(PRIOR));
@@ -91,7 +100,7 @@ impl<L: Lender> Curator<'_, L> {
             });
             let [(count, expected), (latest_count, _), (newest_count, _)] = figures;
             let log = |count: f64| count.ln_1p().min(8.0) / 2.0;
-            let users = testimony.users.unwrap_or(MAX_MIN_USERS);
+            let users = stats.users.unwrap_or(MAX_MIN_USERS);
             let lacking = self.min_users.saturating_sub(users).min(2) as f64;
             Prospect {
                 key: key.into(),

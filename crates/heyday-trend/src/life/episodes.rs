@@ -1,7 +1,7 @@
 //! Finding an item's past rises in its counts, so that nothing has to be stored of them.
 
 use super::{Life, Onset};
-use crate::survey::{LEAST_SURPRISE, PRIOR};
+use crate::bursts::{LEAST_SURPRISE, PRIOR};
 use crate::{HOUR, MINUTE};
 
 /// A rise is over once it has added nothing for this long, and for two steps.

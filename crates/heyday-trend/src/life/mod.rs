@@ -114,7 +114,7 @@ impl Life {
 }
 
 /// It is given a rising item's buckets from the newest back, until it [is whole](Self::is_whole).
-pub struct Course {
+pub struct Trajectory {
     odds: f64,
     onset: Onset,
     known_start: Option<i64>,
@@ -122,7 +122,7 @@ pub struct Course {
     buckets: Vec<(Range<i64>, u64)>,
 }
 
-impl Course {
+impl Trajectory {
     /// For an item that usually has `odds` for each of everything else's. A start that was once found stays.
     pub fn new(odds: f64, known_start: Option<i64>) -> Self {
         Self { odds, onset: Onset::default(), known_start, reached: i64::MAX, buckets: Vec::new() }

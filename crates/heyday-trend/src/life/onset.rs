@@ -1,6 +1,6 @@
 //! When a rise began.
 
-use crate::survey::{PRIOR, surprise};
+use crate::bursts::{PRIOR, surprise};
 
 /// The search ends after this many buckets in a row that do not add to the surprise.
 const PATIENCE: u32 = 10;

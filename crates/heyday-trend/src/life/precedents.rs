@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use heyday_engine::hash;
+use heyday_core::hash;
 use serde::{Deserialize, Serialize};
 
 use super::{Life, Phase};

@@ -3,15 +3,15 @@
 //! The rows of a story share a number. All else about it is worked out from the rows that are shown, so that a term which
 //! is blocked or left out later leaves no trace.
 
-mod company;
+mod co_occurrence;
+mod embedding;
 mod meaning;
-mod sense;
 
 use std::collections::BTreeMap;
 
-pub(crate) use self::company::join_by_company;
+pub(crate) use self::co_occurrence::join_by_co_occurrence;
+pub use self::embedding::{Embedder, Embedding, Vectors};
 pub use self::meaning::join_by_meaning;
-pub use self::sense::{Embedder, Sense, Vectors};
 use crate::Trend;
 
 /// Only so many of a list's first rows join stories.

@@ -2,22 +2,22 @@
 
 mod fold;
 mod html;
+mod minhash;
 mod name;
 mod pieces;
-mod print;
 mod stop_words;
 mod words;
 
 use hashbrown::HashTable;
-use heyday_engine::Column;
-use heyday_engine::hash;
+use heyday_core::Column;
+use heyday_core::hash;
 
 pub use self::fold::fold;
 use self::fold::fold_into;
+pub use self::minhash::MinHash;
+use self::minhash::Printer;
 pub use self::name::{bare_letters, is_minor_at, words_of};
 use self::pieces::{Piece, each_piece};
-pub use self::print::Print;
-use self::print::Printer;
 use self::words::Words;
 
 /// Of one post. Its later terms are passed over, and so is any that is longer than a key may be.
@@ -156,7 +156,7 @@ impl Terms {
     }
 
     /// That of the text.
-    pub fn print(&self) -> Print {
-        self.printer.print()
+    pub fn minhash(&self) -> MinHash {
+        self.printer.minhash()
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use heyday_engine::wire::Take;
+use heyday_core::wire::Take;
 use heyday_trend::{Cap, Shortfall};
 use proptest::prelude::*;
 

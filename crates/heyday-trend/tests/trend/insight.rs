@@ -52,16 +52,17 @@ fn the_time_to_a_peak_is_learnt_from_trends_that_are_over() {
 
 /// The probability for a new item with a count of 4, after 300 such that all rose, or none did.
 fn after_lessons(do_rise: bool) -> f64 {
-    let (mut forecast, mut evidence, rules) = (Forecast::default(), Evidence::live(), Rules::default());
+    let (mut forecast, mut stream_samples, rules) =
+        (Forecast::default(), StreamSamples::live(), Rules::default());
     let mut outlook = |key: i64, count: u64| {
         let key = key.to_le_bytes();
         let summary =
             Summary::from_entries(count, 0, [Entry { key: &key, lower: count, upper: count }]).unwrap();
         let (counts, baseline) =
-            (Counts { window: &summary, latest: Some(&summary), newest: None }, hour_of_nothing());
+            (WindowCounts { window: &summary, latest: Some(&summary), newest: None }, hour_of_nothing());
         let (times, scope) = (0..1, ScopeMask::default());
-        let mut curator = Curator {
-            evidence: &mut evidence,
+        let mut filter = TrendFilter {
+            stream_samples: &mut stream_samples,
             rules: &rules,
             times,
             scope,
@@ -70,8 +71,9 @@ fn after_lessons(do_rise: bool) -> f64 {
             signals: &[],
             holds: false,
         };
-        let board = curator.board(survey(counts, &baseline, Formula::Surprise, &rules, 10), 10);
-        curator.outlook(counts, &baseline, &board)
+        let trend_list =
+            filter.trend_list(detect_bursts(counts, &baseline, Formula::Surprise, &rules, 10), 10);
+        filter.outlook(counts, &baseline, &trend_list)
     };
     for key in 0..300 {
         forecast.observe(2 * key * MINUTE, &outlook(key, 4));
@@ -84,7 +86,7 @@ fn after_lessons(do_rise: bool) -> f64 {
 fn hour_of_nothing() -> Baseline {
     struct Nothing;
     impl Past for Nothing {
-        type Error = heyday_engine::Error;
+        type Error = heyday_core::Error;
 
         fn first_traffic(&self, _: std::ops::Range<i64>, _: bool) -> Option<i64> {
             None
@@ -94,7 +96,7 @@ fn hour_of_nothing() -> Baseline {
             &mut self,
             _: std::ops::Range<i64>,
             _: bool,
-            _: &mut heyday_engine::live::Sum,
+            _: &mut heyday_core::live::Sum,
         ) -> Result<(), Self::Error> {
             Ok(())
         }

@@ -27,14 +27,14 @@ struct Model {
 }
 
 impl Embedder for Model {
-    fn sense(&self, name: &str) -> Option<Arc<Sense>> {
+    fn embedding(&self, name: &str) -> Option<Arc<Embedding>> {
         let (words, mut vector) = (words_of(name), vec![0.0; 9]);
         for word in &words {
             let &(_, axis, weight) = WORDS.iter().find(|known| known.0 == bare_letters(word)).unwrap();
             vector[axis] += weight;
         }
         let words = words.into_iter().map(String::from).collect();
-        (name != self.unknown).then(|| Arc::new(Sense { words, vectors: Vectors::new([vector]) }))
+        (name != self.unknown).then(|| Arc::new(Embedding { words, vectors: Vectors::new([vector]) }))
     }
 }
 
@@ -107,6 +107,6 @@ fn a_row_waits_until_all_of_its_words_are_known() {
 fn what_is_left_of_a_vector_is_at_right_angles_to_what_was_taken() {
     let of = |parts: [f32; 3]| Vectors::new([parts.repeat(5)]);
     let (own, taken) = (of([1.0, 2.0, 3.0]), [of([1.0, 0.0, 0.0]), of([1.0, 1.0, 0.0]), of([2.0, 0.0, 0.0])]);
-    assert!(own.without(&taken.each_ref()).likeness(&of([0.0, 0.0, 1.0])) > 0.9999);
-    assert_eq!(own.without(&[&own]).likeness(&own), 0.0);
+    assert!(own.without(&taken.each_ref()).cosine(&of([0.0, 0.0, 1.0])) > 0.9999);
+    assert_eq!(own.without(&[&own]).cosine(&own), 0.0);
 }

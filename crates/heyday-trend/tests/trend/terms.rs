@@ -1,4 +1,4 @@
-use heyday_trend::{Evidence, Kinds, Terms, fold};
+use heyday_trend::{Kinds, StreamSamples, Terms, fold};
 use proptest::prelude::*;
 
 const NONE: Kinds = Kinds { hashtags: false, words: false, phrases: false };
@@ -112,13 +112,13 @@ fn a_phrase_has_no_stop_word_at_an_end_and_no_punctuation_inside() {
 
 #[test]
 fn the_most_common_spelling_is_shown_however_many_rare_ones_come() {
-    let mut evidence = Evidence::live();
+    let mut stream_samples = StreamSamples::live();
     let rare = ["#eiffelTower", "#EIFFELTOWER", "", "#EiffeltoweR", "#eIFFELtOWER"];
     for spelling in rare.into_iter().chain(["#EiffelTower"; 9]).chain(rare) {
-        evidence.add_spelling(b"#eiffeltower", spelling.as_bytes());
+        stream_samples.add_spelling(b"#eiffeltower", spelling.as_bytes());
     }
-    assert_eq!(Evidence::name([&evidence], b"#eiffeltower"), "#EiffelTower");
-    assert_eq!(Evidence::name([&evidence], b"#other"), "#other");
+    assert_eq!(StreamSamples::name([&stream_samples], b"#eiffeltower"), "#EiffelTower");
+    assert_eq!(StreamSamples::name([&stream_samples], b"#other"), "#other");
 }
 
 proptest! {
@@ -146,13 +146,13 @@ proptest! {
 
 #[test]
 fn a_copy_has_the_same_print_in_any_width_or_composition_and_with_any_hashtags() {
-    let prints =
+    let minhashes =
         ["Café Müller opens today", "Ｃafe\u{301} Mu\u{308}ller opens today #news #food"].map(|text| {
             let mut terms = Terms::default();
             terms.add_text(text, NONE, None);
-            terms.print().0
+            terms.minhash().0
         });
-    assert!(prints[0] == prints[1] && prints[0] != 0);
+    assert!(minhashes[0] == minhashes[1] && minhashes[0] != 0);
 }
 
 #[test]

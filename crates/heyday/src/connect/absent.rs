@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use heyday_db::{Clock, Feed};
 use heyday_server::{Job, MoreMetrics, Stores};
-use heyday_store::{Clock, Feed};
 
 use super::{KafkaFlags, StoreFlags, need};
 use crate::serve::{Streams, WorkerFlags};

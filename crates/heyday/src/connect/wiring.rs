@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use heyday_connect::kafka::{Avro, Chunks, Cluster, KafkaFeed, Metrics, Source, Worker};
 use heyday_connect::{Cassandra, Postgres, Redis};
-use heyday_engine::live::Grain;
+use heyday_core::live::Resolution;
+use heyday_db::{Clock, Feed, Policy};
 use heyday_input::Kind;
 use heyday_server::{Database, Job, MoreMetrics, Stores, check_stream_name};
-use heyday_store::{Clock, Feed, Policy};
 
 use super::{ClusterFlags, KafkaFlags, StoreFlags};
 use crate::serve::{Streams, WorkerFlags, read_text};
@@ -86,7 +86,7 @@ fn sources(flags: &KafkaFlags, clock: Clock, streams: &Streams) -> Result<Vec<So
             avro: avro.clone(),
             reach_micros: flags
                 .kafka_reach
-                .or((clock == Clock::Wall).then_some(Grain::Hour.longest_window_micros())),
+                .or((clock == Clock::Wall).then_some(Resolution::Hour.longest_window_micros())),
             skips_gaps: flags.kafka_skip_gaps,
             memory_bytes: streams.memory_bytes / flags.kafka_topic.len(),
         });
@@ -150,7 +150,7 @@ pub fn stores(flags: &StoreFlags) -> Result<Stores> {
         stores.postgres = Some(Database {
             lists: connection()?,
             snapshots: connection()?,
-            orders: connection()?,
+            commands: connection()?,
             alert_claims: connection()?,
         });
         stores.profiles = Some(connection()?);

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_store::{Clock, rest, wall_clock};
+use heyday_core::MICROS_PER_SECOND;
+use heyday_db::{Clock, rest, wall_clock};
 use ureq::Agent;
 
 use self::traffic::{HOUR, MINUTE, Traffic};

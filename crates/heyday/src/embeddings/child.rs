@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use heyday_trend::{Embedder, Sense};
+use heyday_trend::{Embedder, Embedding};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
@@ -19,15 +19,15 @@ const RETRY: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<String, Arc<Sense>> for ByBytes {
-    fn weight(&self, name: &String, sense: &Arc<Sense>) -> u64 {
-        (200 + 2 * name.len() + 32 * sense.words.len() + sense.vectors.memory_bytes()) as u64
+impl Weighter<String, Arc<Embedding>> for ByBytes {
+    fn weight(&self, name: &String, embedding: &Arc<Embedding>) -> u64 {
+        (200 + 2 * name.len() + 32 * embedding.words.len() + embedding.vectors.memory_bytes()) as u64
     }
 }
 
-type Senses = Cache<String, Arc<Sense>, ByBytes>;
+type Embeddings = Cache<String, Arc<Embedding>, ByBytes>;
 
-fn no_senses() -> Senses {
+fn no_embeddings() -> Embeddings {
     Cache::with_weighter(KEPT_NAMES, KEPT_BYTES, ByBytes)
 }
 
@@ -39,7 +39,7 @@ struct Process {
 impl Process {
     /// Returns once the model is loaded. The process ends with its input.
     fn start(model: &str, is_idle: bool) -> Result<Self> {
-        let mut command = heyday_store::own_program().context("cannot start a child process")?;
+        let mut command = heyday_db::own_program().context("cannot start a child process")?;
         // The other cores are for counting.
         command
             .arg("embed-job")
@@ -52,7 +52,7 @@ impl Process {
         process.embed("heyday").map(|_| process)
     }
 
-    fn embed(&mut self, name: &str) -> Result<Arc<Sense>> {
+    fn embed(&mut self, name: &str) -> Result<Arc<Embedding>> {
         let (input, mut line) = (self.child.stdin.as_mut().expect("it is piped"), String::new());
         let asked = writeln!(input, "{}", serde_json::Value::from(name));
         if asked.is_err() || self.said.read_line(&mut line)? == 0 {
@@ -72,14 +72,14 @@ impl Drop for Process {
 /// For files: it waits for each name.
 pub struct Foreground {
     process: Mutex<Process>,
-    senses: Senses,
+    embeddings: Embeddings,
     failure: OnceLock<anyhow::Error>,
 }
 
 impl Foreground {
     pub fn start(model: &str) -> Result<Self> {
         let process = Mutex::new(Process::start(&super::checked(model)?, false)?);
-        Ok(Self { process, senses: no_senses(), failure: OnceLock::new() })
+        Ok(Self { process, embeddings: no_embeddings(), failure: OnceLock::new() })
     }
 
     /// Fails if any sense has been missing.
@@ -89,38 +89,38 @@ impl Foreground {
 }
 
 impl Embedder for Foreground {
-    fn sense(&self, name: &str) -> Option<Arc<Sense>> {
+    fn embedding(&self, name: &str) -> Option<Arc<Embedding>> {
         let embed = || self.process.lock().expect("nothing panics with it").embed(name);
-        self.senses.get_or_insert_with(name, embed).map_err(|error| self.failure.set(error)).ok()
+        self.embeddings.get_or_insert_with(name, embed).map_err(|error| self.failure.set(error)).ok()
     }
 }
 
 /// For a server: nothing waits, and a later list has the senses that were missing.
 pub struct Background {
     wanted: SyncSender<String>,
-    senses: Arc<Senses>,
+    embeddings: Arc<Embeddings>,
     /// Until the thread is started.
     idle: Mutex<Option<(String, Receiver<String>)>>,
 }
 
-fn serve(model: &str, names: &Receiver<String>, senses: &Senses) -> Result<()> {
+fn serve(model: &str, names: &Receiver<String>, embeddings: &Embeddings) -> Result<()> {
     let mut process = Process::start(model, true)?;
     tracing::info!(model, "the embedding model is loaded");
-    names.iter().try_for_each(|name| senses.get_or_insert_with(&name, || process.embed(&name)).map(drop))
+    names.iter().try_for_each(|name| embeddings.get_or_insert_with(&name, || process.embed(&name)).map(drop))
 }
 
 impl Background {
     pub fn new(model: &str) -> Result<Self> {
         let (wanted, names) = mpsc::sync_channel(WAITING_NAMES);
         let idle = Mutex::new(Some((super::checked(model)?, names)));
-        Ok(Self { wanted, senses: Arc::new(no_senses()), idle })
+        Ok(Self { wanted, embeddings: Arc::new(no_embeddings()), idle })
     }
 
     pub fn start(&self) {
         let Some((model, names)) = self.idle.lock().expect("nothing panics with it").take() else { return };
-        let senses = self.senses.clone();
+        let embeddings = self.embeddings.clone();
         std::thread::spawn(move || {
-            while let Err(error) = heyday_store::abort_on_panic(|| serve(&model, &names, &senses)) {
+            while let Err(error) = heyday_db::abort_on_panic(|| serve(&model, &names, &embeddings)) {
                 tracing::warn!(
                     error = format!("{error:#}"),
                     "stories go without the embedding model, which is tried again"
@@ -132,7 +132,7 @@ impl Background {
 }
 
 impl Embedder for Background {
-    fn sense(&self, name: &str) -> Option<Arc<Sense>> {
-        self.senses.get(name).or_else(|| self.wanted.try_send(name.into()).ok().and(None))
+    fn embedding(&self, name: &str) -> Option<Arc<Embedding>> {
+        self.embeddings.get(name).or_else(|| self.wanted.try_send(name.into()).ok().and(None))
     }
 }

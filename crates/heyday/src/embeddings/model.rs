@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Error, Result, ensure};
 use candle_core::{DType, Device};
 use candle_nn::VarBuilder;
-use heyday_trend::{Sense, Vectors};
+use heyday_trend::{Embedding, Vectors};
 use tokenizers::Tokenizer;
 
 use super::bert::{Bert, Config};
@@ -54,10 +54,10 @@ impl Model {
     }
 
     /// `blank` is the direction of a word without meaning.
-    fn sense(&self, name: &str, blank: &Vectors) -> Result<Sense> {
+    fn embedding(&self, name: &str, blank: &Vectors) -> Result<Embedding> {
         let Spellings { words, texts } = spellings(name, &self.tokenizer);
         let vectors = self.embed(&Vec::from_iter(texts.iter().map(String::as_str)))?.without(&[blank]);
-        Ok(Sense { words, vectors })
+        Ok(Embedding { words, vectors })
     }
 }
 
@@ -84,7 +84,7 @@ pub fn work(model: &str, is_idle: bool) -> Result<()> {
     let blank = model.embed(&MERE_NAMES)?.mean();
     for line in io::stdin().lock().lines() {
         let name: String = serde_json::from_str(&line?)?;
-        writeln!(out, "{}", serde_json::to_string(&model.sense(&name, &blank)?)?)?;
+        writeln!(out, "{}", serde_json::to_string(&model.embedding(&name, &blank)?)?)?;
     }
     Ok(())
 }

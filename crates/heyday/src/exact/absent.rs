@@ -4,9 +4,9 @@ use std::io::Read;
 use std::sync::Arc;
 
 use anyhow::Result;
+use heyday_db::Archive;
 use heyday_input::Spec;
 use heyday_server::{Counting, Stores};
-use heyday_store::Archive;
 
 use super::{ArchiveFlag, ArchiveFlags, RecountFlags, ReplayFlags};
 use crate::connect::absent;
@@ -29,7 +29,7 @@ pub fn work() -> Result<()> {
     Err(absent("heyday recount"))
 }
 
-pub fn add_keeper(flags: &ArchiveFlags, _: &ConfigFile, _: &mut Counting) -> Result<()> {
+pub fn add_archive_service(flags: &ArchiveFlags, _: &ConfigFile, _: &mut Counting) -> Result<()> {
     refuse(&flags.archiving.place)
 }
 

@@ -4,11 +4,11 @@ use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, anyhow, ensure};
-use heyday_batch::{Count, Demands, Means, Published, Table, Totals};
-use heyday_engine::live::WORLD;
+use heyday_archive::{Count, Demands, Published, Resources, Table, Totals};
+use heyday_core::live::WORLD;
+use heyday_db::{ExactFacts, ExactTable};
 use heyday_input::text::json_string;
 use heyday_server::{check_stream_name, payout_cell};
-use heyday_store::{ExactFacts, ExactTable};
 use jiff::Timestamp;
 
 use super::RecountFlags;
@@ -21,11 +21,11 @@ pub fn recount(flags: RecountFlags) -> Result<()> {
     check_stream_name(&flags.stream).map_err(|cause| anyhow!("--stream: {cause}"))?;
     ensure!(flags.period.since.is_some() == flags.period.until.is_some(), "--since and --until go together");
     let (period, memory_bytes) = (flags.period.period()?, flags.memory.as_u64().min(1 << 40) as usize);
-    ensure!(memory_bytes >= Means::LEAST_BYTES, "--memory must be at least 256MB");
+    ensure!(memory_bytes >= Resources::LEAST_BYTES, "--memory must be at least 256MB");
     memory::limit_for_recount(memory_bytes);
     let (archive, steps) = (flags.place.open()?, Steps::new());
     archive.probe()?;
-    let means = Means {
+    let means = Resources {
         memory_bytes,
         threads: flags.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
         scratch: flags.temp_dir.unwrap_or_else(std::env::temp_dir),

@@ -4,11 +4,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use heyday_batch::{Replay, Replayed};
-use heyday_engine::live::{Grain, WORLD};
-use heyday_engine::{MICROS_PER_SECOND, Query, Windows};
+use heyday_archive::{Replay, Replayed};
+use heyday_core::live::{Resolution, WORLD};
+use heyday_core::{CountPlan, MICROS_PER_SECOND, Windows};
+use heyday_db::{Ask, Clock, Disk, Folder, History, Pipeline, Reader, RequestError, wall_clock};
 use heyday_server::check_stream_name;
-use heyday_store::{Ask, Clock, Disk, Folder, History, Pipeline, Reader, Refusal, wall_clock};
 use heyday_trend::Precedents;
 
 use super::ReplayFlags;
@@ -18,7 +18,7 @@ use crate::output::{Printer, Style, grouped, note};
 use crate::progress::Steps;
 use crate::serve::{self, ConfigFile, Streams};
 
-const HOUR: i64 = Grain::Hour.micros();
+const HOUR: i64 = Resolution::Hour.micros();
 
 pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
     let (known, period, archive) = (
@@ -27,7 +27,7 @@ pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
         flags.place.open()?,
     );
     let has_list = flags.data.is_none() || flags.window.is_some() || flags.score.is_some();
-    let is_window = |micros: i64| micros % HOUR == 0 && micros <= Grain::Hour.longest_window_micros();
+    let is_window = |micros: i64| micros % HOUR == 0 && micros <= Resolution::Hour.longest_window_micros();
     ensure!(flags.window.is_none_or(is_window), "--window must be whole hours, up to 7d");
     let streams = match &flags.stream {
         Some(stream) => check_stream_name(stream)
@@ -103,20 +103,20 @@ fn print(flags: &ReplayFlags, stream: &str, end: i64, pipeline: &Pipeline, disk:
         Style { output, scope_field: None, is_composite: false, is_text: pipeline.counts.nature(stream)?.0 };
     let windows = Some(Windows::every((ask.window_micros / MICROS_PER_SECOND) as u64, 3_600)?);
     let (mut printer, mut out) =
-        (Printer::new(&style, Query { windows, ..Query::top(k) }), BufWriter::new(io::stdout().lock()));
+        (Printer::new(&style, CountPlan { windows, ..Query::top(k) }), BufWriter::new(io::stdout().lock()));
     match flags.score {
         None => {
             let (frame, mut list) =
-                reader.list(Some(&history), ask, k, wall_clock()).map_err(Refusal::from)?;
-            let names = |key: &[u8]| pipeline.counts.recall.names(stream, [key].into_iter()).remove(0);
+                reader.list(Some(&history), ask, k, wall_clock()).map_err(RequestError::from)?;
+            let names = |key: &[u8]| pipeline.counts.sample_store.names(stream, [key].into_iter()).remove(0);
             list.end = end;
             printer.print(&mut out, &list, names, frame.as_of)?;
         }
         Some(formula) => {
-            let (frame, mut board) =
-                reader.board(&history, ask, formula, None, wall_clock()).map_err(Refusal::from)?;
-            Precedents::default().estimate(end * HOUR, &mut board.rising);
-            printer.print_board(&mut out, (&board, false), (end, &None), frame.as_of)?;
+            let (frame, mut trend_list) =
+                reader.trend_list(&history, ask, formula, None, wall_clock()).map_err(RequestError::from)?;
+            Precedents::default().estimate(end * HOUR, &mut trend_list.rising);
+            printer.print_trends(&mut out, (&trend_list, false), (end, &None), frame.as_of)?;
         }
     }
     Ok(out.flush()?)

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use heyday_batch::{Archive, Keeper, Period, Routine};
-use heyday_engine::live::Grain;
+use heyday_archive::{Archive, ArchiveService, Period, Routine};
+use heyday_core::live::Resolution;
+use heyday_db::{Clock, wall_clock};
 use heyday_input::{Spec, TimeFormat};
 use heyday_server::{Counting, Stores};
-use heyday_store::{Clock, wall_clock};
 
 use super::flags::{PeriodFlags, Recounter};
 use super::{ArchiveFlag, ArchiveFlags};
@@ -18,7 +18,7 @@ use crate::serve::ConfigFile;
 use crate::source::Source;
 use crate::{http, memory};
 
-const HOUR: i64 = Grain::Hour.micros();
+const HOUR: i64 = Resolution::Hour.micros();
 const LEAST_RECOUNT_BYTES: u64 = 512_000_000;
 /// From the year 1 to the year 9999.
 const ALL_HOURS: std::ops::Range<i64> = -17_259_888..70_389_000;
@@ -87,7 +87,7 @@ pub fn work() -> Result<()> {
     #[cfg(windows)]
     let input = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
     http::cryptography().install_default().ok();
-    heyday_batch::work(input.into(), io::stdout().lock(), |memory_bytes, _server| {
+    heyday_archive::work(input.into(), io::stdout().lock(), |memory_bytes, _server| {
         memory::limit_for_recount(memory_bytes);
         #[cfg(unix)]
         std::thread::spawn(move || {
@@ -99,7 +99,7 @@ pub fn work() -> Result<()> {
     })
 }
 
-pub fn add_keeper(flags: &ArchiveFlags, file: &ConfigFile, counting: &mut Counting) -> Result<()> {
+pub fn add_archive_service(flags: &ArchiveFlags, file: &ConfigFile, counting: &mut Counting) -> Result<()> {
     let Some(address) = &flags.archiving.place.archive else { return Ok(()) };
     ensure!(flags.recount_memory.as_u64() >= LEAST_RECOUNT_BYTES, "--recount-memory must be at least 512MB");
     ensure!(
@@ -123,8 +123,8 @@ pub fn add_keeper(flags: &ArchiveFlags, file: &ConfigFile, counting: &mut Counti
         data: counting.data.clone(),
         feeds: counting.feeds.clone(),
     };
-    let keeper = Arc::new(Keeper::new(open_for_writing(address)?, routine));
-    counting.chores.push(keeper.clone());
+    let keeper = Arc::new(ArchiveService::new(open_for_writing(address)?, routine));
+    counting.tasks.push(keeper.clone());
     counting.metrics.push(Box::new(move |registry| keeper.register(registry)));
     Ok(())
 }
@@ -137,7 +137,7 @@ pub fn add_tables(flag: &ArchiveFlag, stores: &mut Stores) -> Result<()> {
 }
 
 #[cfg_attr(not(feature = "connect"), expect(dead_code))]
-pub fn for_workers(flag: &ArchiveFlag) -> Result<Option<Arc<dyn heyday_store::Archive>>> {
+pub fn for_workers(flag: &ArchiveFlag) -> Result<Option<Arc<dyn heyday_db::Archive>>> {
     flag.archive.as_ref().map(|address| Ok(Arc::new(open_for_writing(address)?) as _)).transpose()
 }
 
@@ -151,5 +151,5 @@ pub fn read_parquet(source: &Source, mut raw: impl Read, spec: &Spec) -> Result<
             copy
         }
     };
-    heyday_batch::parquet_lines(file, &Vec::from_iter(spec.field_names()), source.progress())
+    heyday_archive::parquet_lines(file, &Vec::from_iter(spec.field_names()), source.progress())
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use heyday_engine::MICROS_PER_SECOND;
+use heyday_core::MICROS_PER_SECOND;
 use heyday_trend::{Life, Story};
 
 use super::text::{csv_cell, json_string, plain};

@@ -7,10 +7,10 @@ mod table;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use heyday_engine::{List, Query, Scope, Windows};
+use heyday_core::{CountPlan, List, Scope, Windows};
 use heyday_input::text;
 pub use heyday_input::text::{json_string, plain};
-use heyday_trend::{Board, Life, Story, Trend, tell};
+use heyday_trend::{Life, Story, Trend, TrendList, tell};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -104,7 +104,7 @@ impl<'a> Row<'a> {
 
 pub struct Printer<'a> {
     style: &'a Style,
-    query: Query,
+    count_plan: CountPlan,
     is_first: bool,
 }
 
@@ -113,8 +113,8 @@ fn timestamp(micros: i64) -> Timestamp {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(style: &'a Style, query: Query) -> Self {
-        Self { style, query, is_first: true }
+    pub fn new(style: &'a Style, count_plan: CountPlan) -> Self {
+        Self { style, count_plan, is_first: true }
     }
 
     pub fn print(
@@ -124,10 +124,10 @@ impl<'a> Printer<'a> {
         name: impl Fn(&[u8]) -> String,
         as_of: Option<i64>,
     ) -> io::Result<()> {
-        let end = self.query.windows.map(|windows| windows.times(list.end).end);
+        let end = self.count_plan.windows.map(|windows| windows.times(list.end).end);
         // A past window is scored as it stood when it ended.
         let (scored_at, half_life) =
-            (as_of.into_iter().chain(end).min().unwrap_or(0), self.query.half_life_micros);
+            (as_of.into_iter().chain(end).min().unwrap_or(0), self.count_plan.half_life_micros);
         let rows = list.items.iter().zip(1..).map(|(item, rank)| Row {
             rank,
             key: &item.key,
@@ -148,33 +148,34 @@ impl<'a> Printer<'a> {
             None => By::Count {
                 others_at_most: list.others_at_most,
                 proven: list.proven(),
-                is_exact: list.is_exact(self.query.k),
+                is_exact: list.is_exact(self.count_plan.k),
             },
         };
         self.write(out, &Report { rows, ..self.report(by, list.total, (list.end, &list.scope), as_of) })
     }
 
     /// `place` is the window's end and the scope. With `is_folded`, a story has only its first row.
-    pub fn print_board(
+    pub fn print_trends(
         &mut self,
         out: &mut impl Write,
-        (board, is_folded): (&Board, bool),
+        (trend_list, is_folded): (&TrendList, bool),
         place: (i64, &Scope),
         as_of: Option<i64>,
     ) -> io::Result<()> {
-        let [rows, popular] = [(&board.rising, true), (&board.popular, false)].map(|(trends, is_rising)| {
-            tell(&Vec::from_iter(trends), is_folded)
-                .zip(1..=self.query.k)
-                .map(|(trend, rank)| Row::of_trend(rank, trend, is_rising))
-                .collect()
-        });
-        let by = By::Rising { is_learning: board.is_learning, note: board.note() };
-        self.write(out, &Report { rows, popular, ..self.report(by, board.total, place, as_of) })
+        let [rows, popular] =
+            [(&trend_list.rising, true), (&trend_list.popular, false)].map(|(trends, is_rising)| {
+                tell(&Vec::from_iter(trends), is_folded)
+                    .zip(1..=self.count_plan.k)
+                    .map(|(trend, rank)| Row::of_trend(rank, trend, is_rising))
+                    .collect()
+            });
+        let by = By::Rising { is_learning: trend_list.is_learning, note: trend_list.note() };
+        self.write(out, &Report { rows, popular, ..self.report(by, trend_list.total, place, as_of) })
     }
 
     /// Still without rows.
     fn report(&self, by: By, total: u64, (end, scope): (i64, &Scope), as_of: Option<i64>) -> Report<'a> {
-        let times = self.query.windows.map(|windows| windows.times(end));
+        let times = self.count_plan.windows.map(|windows| windows.times(end));
         let scope = self.style.scope_field.as_ref().zip(scope.as_ref());
         Report {
             by,
@@ -183,7 +184,7 @@ impl<'a> Printer<'a> {
             popular: Vec::new(),
             as_of: as_of.map(timestamp),
             window: times.map(|times| (timestamp(times.start), timestamp(times.end))),
-            zone: self.query.windows.map(Windows::zone),
+            zone: self.count_plan.windows.map(Windows::zone),
             scope: scope.map(|(field, name)| [field.as_bytes(), b"=", name].concat()),
             style: self.style,
         }

@@ -5,8 +5,8 @@ mod order;
 use std::num::NonZeroU16;
 
 use anyhow::Result;
-use heyday_engine::Batch;
-use heyday_trend::{Cap, Evidence, Kinds, Print, Shortfall, Terms};
+use heyday_core::Batch;
+use heyday_trend::{Cap, Kinds, MinHash, Shortfall, StreamSamples, Terms};
 
 pub use self::order::{Ordered, Ordering};
 
@@ -19,7 +19,7 @@ pub struct Settings {
     /// If the items are texts, the terms to take from them.
     pub kinds: Option<Kinds>,
     pub per_user: Option<NonZeroU16>,
-    pub needs_evidence: bool,
+    pub needs_samples: bool,
 }
 
 impl Settings {
@@ -29,7 +29,7 @@ impl Settings {
     }
 
     pub fn needs_order(self) -> bool {
-        self.per_user.is_some() || self.needs_evidence
+        self.per_user.is_some() || self.needs_samples
     }
 }
 
@@ -39,7 +39,7 @@ pub struct Row<'a> {
     pub weight: Option<u64>,
     /// Empty for a guest.
     pub user: &'a [u8],
-    pub print: Print,
+    pub minhash: MinHash,
     pub scopes: Vec<&'a [u8]>,
     /// Each with its spelling. There is at least one.
     pub items: Vec<(&'a [u8], &'a [u8])>,
@@ -70,7 +70,7 @@ pub fn each_row(
                 time: batch.times.get(row).copied().unwrap_or(Batch::NO_TIME),
                 weight: batch.weights.get(row).copied(),
                 user: if batch.users.is_empty() { &[] } else { batch.users.get(row) },
-                print: terms.print(),
+                minhash: terms.minhash(),
                 scopes: scopes.map(|scope| batch.scopes.get(scope)).collect(),
                 items,
             })?;
@@ -112,7 +112,7 @@ impl Limiter {
 /// Turns rows back into batches, of just what counts, and keeps their spellings.
 pub struct Gate {
     pub limiter: Limiter,
-    pub spellings: Evidence,
+    pub spellings: StreamSamples,
     /// 0 if no spellings are wanted.
     spelling_bytes: usize,
     batch: Batch,
@@ -123,8 +123,8 @@ impl Gate {
     pub fn new(settings: Settings, max_bytes: usize) -> Self {
         Self {
             limiter: Limiter::new(settings.per_user, max_bytes / 2),
-            spellings: Evidence::live(),
-            spelling_bytes: if settings.kinds.is_some() && !settings.needs_evidence {
+            spellings: StreamSamples::live(),
+            spelling_bytes: if settings.kinds.is_some() && !settings.needs_samples {
                 max_bytes / 2
             } else {
                 0

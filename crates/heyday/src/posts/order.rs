@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use heyday_engine::live::Grain;
-use heyday_engine::wire::{Put, Take};
-use heyday_trend::Print;
+use heyday_core::live::Resolution;
+use heyday_core::wire::{Put, Take};
+use heyday_trend::MinHash;
 
 use super::{Limiter, Row};
 use crate::spill::{Merge, Scratch, SortKey, Sorter};
@@ -19,7 +19,7 @@ impl<'a> Row<'a> {
         out.signed(self.time);
         out.list(self.weight.as_slice(), |out, &weight| out.number(weight));
         out.bytes(self.user);
-        out.number(self.print.0);
+        out.number(self.minhash.0);
         out.list(&self.scopes, |out, scope| out.bytes(scope));
         out.list(&self.items, |out, (item, spelling)| {
             [item, spelling].into_iter().for_each(|text| out.bytes(text))
@@ -32,7 +32,7 @@ impl<'a> Row<'a> {
             time: from.signed()?,
             weight: from.many(Take::number)?.pop(),
             user: from.sized()?,
-            print: Print(from.number()?),
+            minhash: MinHash(from.number()?),
             scopes: from.many(Take::sized)?,
             items: from.many(|from| Some((from.sized()?, from.sized()?)))?,
         })
@@ -59,7 +59,7 @@ impl Ordering {
         let scope = (self.is_by_user && !row.user.is_empty()).then(|| row.user.into());
         row.write(&mut self.bytes);
         self.rows.push((
-            SortKey { end: Grain::Hour.bucket_of(row.time).number, scope, bucket: row.time },
+            SortKey { end: Resolution::Hour.bucket_of(row.time).number, scope, bucket: row.time },
             start..self.bytes.len(),
         ));
         // Both buffers may be half empty, and a user is in both.

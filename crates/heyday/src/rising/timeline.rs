@@ -6,13 +6,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heyday_engine::live::{Grain, Sum};
-use heyday_engine::{Error, Partial, Windows};
-use heyday_trend::{Baseline, Candidate, Counts, Course, Formula, Life, Past, Plan, Rules, Survey, survey};
+use heyday_core::live::{Resolution, Sum};
+use heyday_core::{Error, Partial, Windows};
+use heyday_trend::{
+    Baseline, Bursts, Candidate, Formula, Life, Past, Plan, Rules, Trajectory, WindowCounts, detect_bursts,
+};
 
-use super::ladder::Ladder;
+use super::series::SummarySeries;
 
-const HOUR: i64 = Grain::Hour.micros();
+const HOUR: i64 = Resolution::Hour.micros();
 /// So many periods are also added up in one block, without the keys that came only once or twice. A week is
 /// then a few small sums rather than 168 large ones.
 const BLOCK_PERIODS: i64 = 24;
@@ -47,9 +49,9 @@ pub struct Timeline {
 
 struct Ladders {
     real_windows: Windows,
-    buckets: Ladder,
-    periods: Ladder,
-    blocks: Ladder,
+    buckets: SummarySeries,
+    periods: SummarySeries,
+    blocks: SummarySeries,
     period_micros: i64,
     sum_bytes: usize,
 }
@@ -98,9 +100,9 @@ impl Timeline {
         let bucket_micros = windows.bucket_micros();
         let past = Ladders {
             real_windows,
-            buckets: Ladder::new(max_bytes / 4),
-            periods: Ladder::new(max_bytes / 2),
-            blocks: Ladder::new(max_bytes / 16),
+            buckets: SummarySeries::new(max_bytes / 4),
+            periods: SummarySeries::new(max_bytes / 2),
+            blocks: SummarySeries::new(max_bytes / 16),
             period_micros: (HOUR + bucket_micros - 1) / bucket_micros * bucket_micros,
             sum_bytes: max_bytes / 4,
         };
@@ -158,7 +160,7 @@ impl Timeline {
     }
 
     /// The end and the survey of the next window that is over when `bucket` starts.
-    pub fn next_before(&mut self, bucket: i64) -> Result<Option<(i64, Survey)>, Error> {
+    pub fn next_before(&mut self, bucket: i64) -> Result<Option<(i64, Bursts)>, Error> {
         let time = self.windows.bucket_times(bucket.min(self.last_end)).start;
         if let Some((start, sum)) = self.bucket.take_if(|(start, _)| *start < time) {
             self.past.buckets.insert(start, sum);
@@ -176,10 +178,10 @@ impl Timeline {
             return Ok(None);
         }
         self.next_end = self.windows.step().map(|step| end + step);
-        self.survey(&plan).map(|survey| Some((end, survey)))
+        self.bursts(&plan).map(|bursts| Some((end, bursts)))
     }
 
-    fn survey(&mut self, plan: &Plan) -> Result<Survey, Error> {
+    fn bursts(&mut self, plan: &Plan) -> Result<Bursts, Error> {
         let [coarse, fine] = plan.reach();
         self.past.buckets.drop_before(fine.start);
         self.past.periods.drop_before(coarse.start);
@@ -199,8 +201,8 @@ impl Timeline {
         let newest = has_newest
             .then(|| summary(plan.window.end - Plan::NEWEST_MICROS..plan.window.end))
             .transpose()?;
-        let mut found = survey(
-            Counts { window: &window, latest: latest.as_ref(), newest: newest.as_ref() },
+        let mut found = detect_bursts(
+            WindowCounts { window: &window, latest: latest.as_ref(), newest: newest.as_ref() },
             &baseline,
             self.formula,
             &Rules::default(),
@@ -228,15 +230,18 @@ impl Timeline {
         let (known, step_micros) =
             (std::mem::take(&mut self.starts), Life::step_micros(window_micros, bucket_micros));
         for candidate in candidates {
-            let mut course = Course::new(candidate.odds, known.get(&candidate.key).copied());
+            let mut trajectory = Trajectory::new(candidate.odds, known.get(&candidate.key).copied());
             for (times, counts) in &past {
-                if course.is_whole() {
+                if trajectory.is_whole() {
                     break;
                 }
-                course.add(times.clone(), counts.get(&candidate.key).lower, counts.total());
+                trajectory.add(times.clone(), counts.get(&candidate.key).lower, counts.total());
             }
-            let life =
-                candidate.life.insert(course.life(window.start, moment(window, self.newest), step_micros));
+            let life = candidate.life.insert(trajectory.life(
+                window.start,
+                moment(window, self.newest),
+                step_micros,
+            ));
             self.starts.insert(candidate.key.clone(), life.started_at);
             life.started_at = self.past.real_windows.to_real(life.started_at);
             life.peak_at = self.past.real_windows.to_real(life.peak_at);

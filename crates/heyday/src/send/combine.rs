@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
-use heyday_engine::MICROS_PER_SECOND;
-use heyday_engine::live::MAX_WEIGHT;
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::MAX_WEIGHT;
 use heyday_input::TimeFormat;
 use serde_json::value::RawValue;
 

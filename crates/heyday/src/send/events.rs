@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use heyday_engine::Batch;
+use heyday_core::Batch;
 use heyday_trend::{Kinds, Terms};
 use jiff::Timestamp;
 

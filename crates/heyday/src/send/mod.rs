@@ -14,9 +14,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueEnum, ValueHint};
-use heyday_engine::Batch;
+use heyday_core::Batch;
+use heyday_db::{POSTS, wall_clock};
 use heyday_input::{Block, Field, Pace, Parser, Report, Spec, seconds};
-use heyday_store::{POSTS, wall_clock};
 use heyday_trend::Kinds;
 
 use self::client::{Client, Totals};

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, Args, Command};
-use heyday_store::Policy;
+use heyday_db::Policy;
 use heyday_trend::{MAX_MIN_USERS, Signal};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

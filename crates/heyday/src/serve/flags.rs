@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser, RangedU64ValueParser};
 use clap::{Args, ValueEnum, ValueHint};
-use heyday_store::Clock;
+use heyday_db::Clock;
 
 use crate::cli::one_of;
 use crate::connect::{KafkaFlags, StoreFlags};
@@ -304,7 +304,7 @@ fn up_to(most: u64) -> RangedU64ValueParser<usize> {
 
 pub fn micros(text: &str) -> Result<i64, String> {
     match heyday_input::seconds(text)? {
-        seconds @ ..=3_155_760_000 => Ok(seconds as i64 * heyday_engine::MICROS_PER_SECOND),
+        seconds @ ..=3_155_760_000 => Ok(seconds as i64 * heyday_core::MICROS_PER_SECOND),
         _ => Err("the limit is 100 years".into()),
     }
 }

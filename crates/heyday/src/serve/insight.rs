@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_engine::live::{Grain, WORLD, Window};
+use heyday_core::live::{Resolution, WORLD, Window};
+use heyday_db::POSTS;
 use heyday_server::{AlertRule, Experiment, Trigger, Webhook, check_stream_name};
-use heyday_store::POSTS;
 use heyday_trend::Formula;
 use serde::Deserialize;
 use ureq::http::Uri;
@@ -91,7 +91,7 @@ impl AlertConfig {
         let duration = |key: &str, text: &Option<String>, usual: &str| {
             let micros = micros(text.as_deref().unwrap_or(usual))
                 .ok()
-                .filter(|&micros| micros <= Grain::Hour.longest_window_micros());
+                .filter(|&micros| micros <= Resolution::Hour.longest_window_micros());
             micros.with_context(|| format!("`{key}` must be a duration up to 7d, such as {usual}"))
         };
         let url = self
@@ -107,13 +107,13 @@ impl AlertConfig {
         };
         let agent = http::agent(&url, TIMEOUT, TIMEOUT);
         let window = duration("window", &self.window, if is_by_count { "1m" } else { "1h" })?;
-        let grain = Grain::ALL
+        let resolution = Resolution::ALL
             .into_iter()
-            .find(|grain| window <= grain.longest_window_micros())
-            .unwrap_or(Grain::Hour);
-        let counted = Window::ending_with(grain.bucket_of(0), window).times();
+            .find(|resolution| window <= resolution.longest_window_micros())
+            .unwrap_or(Resolution::Hour);
+        let counted = Window::ending_with(resolution.bucket_of(0), window).times();
         ensure!(
-            window > Grain::FiveSeconds.micros(),
+            window > Resolution::FiveSeconds.micros(),
             "`window` must be at least 10s, or a burst could pass between two looks"
         );
         Ok(AlertRule {

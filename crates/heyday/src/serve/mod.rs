@@ -11,9 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_engine::live::Retention;
+use heyday_core::live::Retention;
+use heyday_db::{Clock, Settings};
 use heyday_server::{Config, Counting, Demo, JwtKeys, Tokens, Verifier, check_stream_name};
-use heyday_store::{Clock, Settings};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -51,11 +51,11 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, demo: Option<Demo>) -> Result<(
     let model = flags.embeddings.as_deref().map(Background::new).transpose()?.map(Arc::new);
     let embedder = model.clone().map(|model| model as _);
     let mut config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
-    let (data, chores, metrics) = (flags.folder.data.clone(), Vec::new(), vec![feed_metrics]);
+    let (data, tasks, metrics) = (flags.folder.data.clone(), Vec::new(), vec![feed_metrics]);
     let mut counting =
-        Counting { data, settings, feeds, chores, metrics, embedder, experiments, alerts, demo };
+        Counting { data, settings, feeds, tasks, metrics, embedder, experiments, alerts, demo };
     config.allows_anonymous_writes = flags.allow_anonymous_writes;
-    exact::add_keeper(&flags.archive, file, &mut counting)?;
+    exact::add_archive_service(&flags.archive, file, &mut counting)?;
     exact::add_tables(place, &mut config.stores)?;
     begin(&flags.process, config.memory_bytes);
     model.iter().for_each(|model| model.start());

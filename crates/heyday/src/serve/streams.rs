@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use heyday_db::{POSTS, Policy};
 use heyday_input::{Limits, Places, Schema};
 use heyday_server::check_stream_name;
-use heyday_store::{POSTS, Policy};
 
 use super::file::{self, ConfigFile};
 use super::flags::{EventFlags, ProcessFlags};

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::Result;
-use heyday_engine::{Mode, Query};
+use heyday_core::{CountPlan, Mode};
+use heyday_db::wall_clock;
 use heyday_input::{Block, DateOrder, Pace, Report};
-use heyday_store::wall_clock;
-use heyday_trend::Evidence;
+use heyday_trend::StreamSamples;
 
-use super::dealer::{Dealer, Deck};
 use super::job::Job;
+use super::round_robin::{BlockSource, RoundRobin};
 use super::worker::{Counts, Worker};
 use crate::posts::{Gate, Ordered};
 use crate::progress::Progress;
@@ -22,7 +22,7 @@ pub struct Counted {
     /// Where the last window ends. No filter moves it.
     pub newest: Option<i64>,
     pub report: Report,
-    pub spellings: Vec<Evidence>,
+    pub spellings: Vec<StreamSamples>,
     /// If they had to be put in order.
     pub rows: Ordered,
     /// Why the cap may have let too much through.
@@ -30,7 +30,7 @@ pub struct Counted {
 }
 
 /// The blocks of every source in turn.
-fn deck(job: &Job, is_second_read: bool) -> impl Deck + Send {
+fn block_source(job: &Job, is_second_read: bool) -> impl BlockSource + Send {
     let mut progress = Progress::new(&job.sources, if is_second_read { "Checking" } else { "Counting" });
     let (mut sources, mut blocks, mut done_bytes) = (job.sources.iter().peekable(), None, 0);
     move |block: &mut Block| {
@@ -74,19 +74,19 @@ fn in_parallel<I: Send, T: Send>(
 
 pub fn count(
     job: &Job,
-    query: Query,
+    count_plan: CountPlan,
     mode: &Mode,
     scratch: &Arc<Scratch>,
     is_second_read: bool,
 ) -> Result<Counted> {
     let threads = job.budget.threads;
-    let dealer = Dealer::new(deck(job, is_second_read), threads);
+    let round_robin = RoundRobin::new(block_source(job, is_second_read), threads);
     let outcomes = in_parallel(0..threads, |thread| {
-        let mut worker = Worker::new(job, query, mode.clone(), scratch);
-        let outcome = dealer.play(thread, |block| worker.add(block, wall_clock()));
+        let mut worker = Worker::new(job, count_plan, mode.clone(), scratch);
+        let outcome = round_robin.run(thread, |block| worker.add(block, wall_clock()));
         outcome.map(|()| worker)
     });
-    drop(dealer);
+    drop(round_robin);
 
     let (mut workers, mut errors) = (Vec::new(), Vec::new());
     for outcome in outcomes {
@@ -116,7 +116,7 @@ pub fn count(
     let (rows, mut cap_doubt) = (Ordered::new(rows.finish()?), None);
     if job.posts.per_user.is_some() {
         let (mut waiting, mut gate) = (rows.clone(), Gate::new(job.posts, job.budget.post_bytes));
-        let mut counts = Counts::new(job, query, mode.clone(), scratch);
+        let mut counts = Counts::new(job, count_plan, mode.clone(), scratch);
         while let Some(row) = waiting.next_before(i64::MAX, &mut gate.limiter)? {
             gate.pass(&row, &mut |batch| counts.add(batch))?;
         }

@@ -9,9 +9,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use heyday_engine::{Batch, Length, List, MICROS_PER_SECOND, Mode, Tally};
+use heyday_core::{Batch, Length, List, MICROS_PER_SECOND, Mode, Tally};
+use heyday_db::wall_clock;
 use heyday_input::{Block, Blocks, Error, Origin, Pace, Parser, Precedent, Spec, decode_as};
-use heyday_store::wall_clock;
 use heyday_trend::Terms;
 
 use super::job::{self, Job};
@@ -143,10 +143,10 @@ struct View<'a> {
 
 impl<'a> View<'a> {
     fn new(job: &'a Job, bytes: usize) -> Self {
-        let mut tally = Tally::new(job.query, Mode::Live, bytes / 4 * 3);
+        let mut tally = Tally::new(job.count_plan, Mode::Live, bytes / 4 * 3);
         tally.advance_to(job.started);
         let redraws = job.style.output == Output::Table && io::stdout().is_terminal();
-        let (parser, printer) = (Parser::new(job.spec.clone()), Printer::new(&job.style, job.query));
+        let (parser, printer) = (Parser::new(job.spec.clone()), Printer::new(&job.style, job.count_plan));
         Self {
             job,
             parser,
@@ -190,7 +190,7 @@ impl<'a> View<'a> {
         let as_of = now - now % MICROS_PER_SECOND;
         if self.redraws {
             let (mut frame, rows) = (Vec::new(), output::screen_rows());
-            self.printer = Printer::new(&self.job.style, self.job.query);
+            self.printer = Printer::new(&self.job.style, self.job.count_plan);
             self.print(&mut frame, moment, as_of, rows)?;
             return Ok(output::redraw(
                 &frame,
@@ -220,7 +220,7 @@ impl<'a> View<'a> {
             self.told_cap = true;
             output::note(doubt);
         }
-        if let Some(unproven) = doubts.unproven(&self.job.query).filter(|_| !self.told_unproven) {
+        if let Some(unproven) = doubts.unproven(&self.job.count_plan).filter(|_| !self.told_unproven) {
             self.told_unproven = true;
             output::note(format_args!(
                 "{unproven}; more --memory narrows the bounds, and --exact works without --follow"
@@ -241,16 +241,16 @@ impl<'a> View<'a> {
         let mut doubts = Doubts::default();
         let mut lists = self.tally.lists_at(moment, self.rank_bytes).take(max_lists).peekable();
         if lists.peek().is_none() && (self.job.style.scope_field.is_none() || self.redraws) {
-            let end = self.job.query.windows.map_or(1, |windows| windows.bucket_of(moment) + 1);
+            let end = self.job.count_plan.windows.map_or(1, |windows| windows.bucket_of(moment) + 1);
             self.printer.print(out, &List { end, ..List::default() }, |_| String::new(), Some(as_of))?;
         }
         for list in lists {
             let list = list?;
-            doubts.add(&list, &self.job.query);
+            doubts.add(&list, &self.job.count_plan);
             self.printer.print(
                 out,
                 &list,
-                |key| heyday_trend::Evidence::name(std::slice::from_ref(&self.gate.spellings), key),
+                |key| heyday_trend::StreamSamples::name(std::slice::from_ref(&self.gate.spellings), key),
                 Some(as_of),
             )?;
         }

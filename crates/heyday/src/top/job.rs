@@ -5,9 +5,9 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
-use heyday_engine::{Algorithm, Length, MICROS_PER_SECOND, Query, Windows};
+use heyday_core::{Algorithm, CountPlan, Length, MICROS_PER_SECOND, Windows};
+use heyday_db::wall_clock;
 use heyday_input::Spec;
-use heyday_store::wall_clock;
 use jiff::tz::TimeZone;
 
 use crate::cli::{ListFlags, Output};
@@ -19,7 +19,7 @@ use crate::{input, posts};
 pub struct Job {
     pub sources: Vec<Source>,
     pub spec: Arc<Spec>,
-    pub query: Query,
+    pub count_plan: CountPlan,
     pub posts: posts::Settings,
     pub budget: Budget,
     pub style: Style,
@@ -43,14 +43,14 @@ impl Job {
             extras.half_life_seconds.map(|seconds| seconds.saturating_mul(MICROS_PER_SECOND as u64));
         // Queries are copied freely, and a process has one job.
         let zone = &*Box::leak(Box::new(flags.input.timezone.clone()));
-        let query = Query {
+        let count_plan = CountPlan {
             k: flags.k.get(),
             windows: windows(&flags, extras.follows, zone, started)?,
             half_life_micros: half_life.and_then(NonZeroU64::new),
             algorithm: extras.algorithm,
         };
         let posts =
-            posts::Settings { kinds: flags.input.kinds(), per_user: flags.per_user, needs_evidence: false };
+            posts::Settings { kinds: flags.input.kinds(), per_user: flags.per_user, needs_samples: false };
         let style = Style {
             output: flags.output.unwrap_or(if io::stdout().is_terminal() {
                 Output::Table
@@ -62,14 +62,14 @@ impl Job {
             is_text: posts.kinds.is_some(),
         };
         let mut spec = input::spec(flags.input, started)?;
-        spec.needs_time |= query.windows.is_some() || half_life.is_some();
+        spec.needs_time |= count_plan.windows.is_some() || half_life.is_some();
         spec.arrival_time = extras.follows;
         let threads = if extras.follows { NonZeroUsize::new(1) } else { flags.threads };
         let budget = Budget::new(flags.memory.as_u64(), threads, style.is_text || spec.user.is_some())?;
         Ok(Self {
             sources: Source::all(flags.files)?,
             spec: Arc::new(spec),
-            query,
+            count_plan,
             posts,
             budget,
             style,
@@ -80,7 +80,7 @@ impl Job {
 
     /// The end of the last list's window. If no row's time is known, there is no such window.
     pub fn last_end(&self, newest: Option<i64>) -> Option<i64> {
-        let Some(windows) = self.query.windows else { return Some(0) };
+        let Some(windows) = self.count_plan.windows else { return Some(0) };
         Some(windows.end_after(windows.bucket_of(newest?)))
     }
 }
@@ -95,9 +95,9 @@ pub fn series(window: Length, step: Length) -> Result<Windows> {
     windows.map_err(with_advice)
 }
 
-fn with_advice(error: heyday_engine::Error) -> anyhow::Error {
+fn with_advice(error: heyday_core::Error) -> anyhow::Error {
     match error {
-        heyday_engine::Error::TooManyBuckets(_) => {
+        heyday_core::Error::TooManyBuckets(_) => {
             anyhow!("{error}; shorten --window, or give a longer --every that divides it")
         }
         _ => error.into(),

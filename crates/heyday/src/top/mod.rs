@@ -1,20 +1,20 @@
 //! `heyday top`.
 
 pub mod count;
-mod dealer;
 mod follow;
 pub mod job;
 pub mod notes;
 mod rank;
+mod round_robin;
 mod worker;
 
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use heyday_engine::{Error, KeyFilter, List, Mode, Query};
+use heyday_core::{CountPlan, Error, KeyFilter, List, Mode};
 use heyday_input::Report;
-use heyday_trend::Evidence;
+use heyday_trend::StreamSamples;
 
 use self::count::Counted;
 use self::job::{Extras, Job};
@@ -29,7 +29,7 @@ struct Answer {
     lists: Lists,
     newest: Option<i64>,
     report: Report,
-    spellings: Vec<Evidence>,
+    spellings: Vec<StreamSamples>,
     cap_doubt: Option<&'static str>,
 }
 
@@ -59,37 +59,38 @@ pub fn with_advice(error: anyhow::Error) -> anyhow::Error {
 
 fn answer(job: &Job, exact: bool) -> Result<Answer> {
     let scratch = Scratch::new(job.budget.spill_bytes, job.budget.page_bytes);
-    let read = |query: Query, mode: Mode, is_second_read: bool| -> Result<Answer> {
+    let read = |count_plan: CountPlan, mode: Mode, is_second_read: bool| -> Result<Answer> {
         let Counted { partials, newest, report, spellings, cap_doubt, .. } =
-            count::count(job, query, &mode, &scratch, is_second_read)?;
-        let ranking = Ranking { query, newest: newest.unwrap_or(0), budget: job.budget, scratch: &scratch };
+            count::count(job, count_plan, &mode, &scratch, is_second_read)?;
+        let ranking =
+            Ranking { count_plan, newest: newest.unwrap_or(0), budget: job.budget, scratch: &scratch };
         Ok(Answer { lists: ranking.lists(partials)?, newest, report, spellings, cap_doubt })
     };
     if !exact {
-        return read(job.query, Mode::Bounded, false);
+        return read(job.count_plan, Mode::Bounded, false);
     }
     // Bounds on counts say nothing about which keys have the highest scores.
-    let k = job.query.k;
+    let k = job.count_plan.k;
     if job.sources.iter().any(|source| source.size.is_none())
-        || job.query.half_life_micros.is_some()
+        || job.count_plan.half_life_micros.is_some()
         || k > MAX_CONTENDERS
     {
-        return read(job.query, Mode::Exact, false);
+        return read(job.count_plan, Mode::Exact, false);
     }
 
-    let first = match read(Query { k: 2 * k + 64, ..job.query }, Mode::Bounded, false) {
-        Err(error) if error.is::<ListTooLong>() => return read(job.query, Mode::Exact, false),
+    let first = match read(CountPlan { k: 2 * k + 64, ..job.count_plan }, Mode::Bounded, false) {
+        Err(error) if error.is::<ListTooLong>() => return read(job.count_plan, Mode::Exact, false),
         first => first?,
     };
     let Some(mode) = second_read_mode(first.lists.clone(), k)? else { return Ok(first) };
     let Answer { report, newest, .. } = { first };
-    let second = read(job.query, mode, true)?;
+    let second = read(job.count_plan, mode, true)?;
     // If a file was replaced between the reads, the contenders were another file's.
     if (report.usable(), newest) == (second.report.usable(), second.newest) {
         return Ok(second);
     }
     drop(second);
-    read(job.query, Mode::Exact, false)
+    read(job.count_plan, Mode::Exact, false)
 }
 
 /// For a longer list, a first read with bounds would seldom narrow the keys down.
@@ -114,7 +115,7 @@ fn second_read_mode(lists: Lists, k: usize) -> Result<Option<Mode>> {
 fn print(job: &Job, answer: Answer) -> Result<()> {
     ensure!(answer.report.usable() > 0, "the input has no rows");
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    let (mut printer, mut doubts) = (Printer::new(&job.style, job.query), Doubts::default());
+    let (mut printer, mut doubts) = (Printer::new(&job.style, job.count_plan), Doubts::default());
     let mut lists = answer.lists.peekable();
     if lists.peek().is_none()
         && let Some(end) = job.last_end(answer.newest)
@@ -124,12 +125,12 @@ fn print(job: &Job, answer: Answer) -> Result<()> {
     let mut print_all = || -> Result<()> {
         for list in &mut lists {
             let mut list = list?;
-            list.truncate(job.query.k);
-            doubts.add(&list, &job.query);
+            list.truncate(job.count_plan.k);
+            doubts.add(&list, &job.count_plan);
             printer.print(
                 &mut out,
                 &list,
-                |key| heyday_trend::Evidence::name(&answer.spellings, key),
+                |key| heyday_trend::StreamSamples::name(&answer.spellings, key),
                 answer.newest,
             )?;
         }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use heyday_engine::{Error, List, MAX_SCOPES, Partial, Query, Ranker, Scope};
+use heyday_core::{CountPlan, Error, List, MAX_SCOPES, Partial, Ranker, Scope};
 
 use super::worker::push_partial;
 use crate::memory::Budget;
@@ -21,7 +21,7 @@ const WAYS_FOR_A_SERIES: usize = 4;
 pub struct ListTooLong;
 
 pub struct Ranking<'a> {
-    pub query: Query,
+    pub count_plan: CountPlan,
     pub newest: i64,
     pub budget: Budget,
     pub scratch: &'a Arc<Scratch>,
@@ -75,7 +75,7 @@ impl Ranking<'_> {
     /// Consumes one scope's partials, whose keys have been split `splits` times.
     fn rank(&self, partials: &mut Merge, scope: &Scope, splits: u64, lists: &mut Sorter) -> Result<()> {
         let (start, mut done_until) = (partials.clone(), i64::MIN);
-        let mut ranker = Ranker::new(self.query, scope.clone(), self.newest, self.budget.rank_bytes);
+        let mut ranker = Ranker::new(self.count_plan, scope.clone(), self.newest, self.budget.rank_bytes);
         while let Some(partial) = next_partial(partials, scope)? {
             while let Some(list) = ranker.next_list_before(partial.bucket) {
                 done_until = list.end;
@@ -101,7 +101,7 @@ impl Ranking<'_> {
         done_until: i64,
         lists: &mut Sorter,
     ) -> Result<()> {
-        let is_series = self.query.windows.is_some_and(|windows| windows.step().is_some());
+        let is_series = self.count_plan.windows.is_some_and(|windows| windows.step().is_some());
         let ways = if is_series { WAYS_FOR_A_SERIES } else { WAYS };
         let mut parts: Vec<Sorter> = (0..ways).map(|_| Sorter::new(self.scratch)).collect();
         while let Some(partial) = next_partial(partials, scope)? {
@@ -115,7 +115,7 @@ impl Ranking<'_> {
         let mut part_lists = Lists(part_lists.finish()?);
         while let Some(mut list) = part_lists.next().transpose()? {
             while let Some(other) = part_lists.next_if(|key| key.end == list.end)? {
-                list.join(other, self.query.k);
+                list.join(other, self.count_plan.k);
                 self.check_length(&list)?;
             }
             if list.end > done_until {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use heyday_engine::{Batch, Mode, Partial, Query, Tally};
+use heyday_core::{Batch, CountPlan, Mode, Partial, Tally};
 use heyday_input::{Block, DateOrder, Parser, Report};
-use heyday_trend::{Evidence, Terms};
+use heyday_trend::{StreamSamples, Terms};
 
 use super::job::Job;
 use crate::posts::{self, Gate, Ordering};
@@ -43,7 +43,7 @@ pub struct Share {
     pub newest_row: Option<i64>,
     pub report: Report,
     pub rows: Option<Sorter>,
-    pub spellings: Option<Evidence>,
+    pub spellings: Option<StreamSamples>,
 }
 
 /// From batches to partials.
@@ -67,7 +67,7 @@ struct Piles {
 }
 
 impl Worker {
-    pub fn new(job: &Job, query: Query, mode: Mode, scratch: &Arc<Scratch>) -> Self {
+    pub fn new(job: &Job, count_plan: CountPlan, mode: Mode, scratch: &Arc<Scratch>) -> Self {
         let (settings, bytes) = (job.posts, job.budget.post_bytes / job.budget.threads);
         let intake = Intake {
             settings,
@@ -75,8 +75,8 @@ impl Worker {
             gate: settings.per_user.is_none().then(|| Gate::new(settings, bytes)),
             ordering: settings
                 .needs_order()
-                .then(|| Ordering::new(!settings.needs_evidence, bytes / 2, scratch)),
-            counts: Counts::new(job, query, mode, scratch),
+                .then(|| Ordering::new(!settings.needs_samples, bytes / 2, scratch)),
+            counts: Counts::new(job, count_plan, mode, scratch),
         };
         Self { parser: Parser::new(job.spec.clone()), intake }
     }
@@ -118,8 +118,8 @@ impl Intake {
 }
 
 impl Counts {
-    pub fn new(job: &Job, query: Query, mode: Mode, scratch: &Arc<Scratch>) -> Self {
-        let tally = Tally::new(query, mode, job.budget.tally_bytes);
+    pub fn new(job: &Job, count_plan: CountPlan, mode: Mode, scratch: &Arc<Scratch>) -> Self {
+        let tally = Tally::new(count_plan, mode, job.budget.tally_bytes);
         Self {
             spill: Spill { tally, partials: Sorter::new(scratch), scratch: scratch.clone() },
             piles: Piles::default(),

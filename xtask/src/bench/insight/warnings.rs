@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
-use heyday_engine::Error;
-use heyday_engine::live::Sum;
+use heyday_core::Error;
+use heyday_core::live::Sum;
 use heyday_sketch::{Entry, Summary};
 use heyday_trend::{
-    Baseline, Counts, Curator, Evidence, Forecast, Formula, Omission, Past, Plan, Post, Rules, ScopeMask,
-    survey,
+    Baseline, Forecast, Formula, Omission, Past, Plan, Post, Rules, ScopeMask, StreamSamples, TrendFilter,
+    WindowCounts, detect_bursts,
 };
 
 use super::data::{Data, Row};
@@ -78,8 +78,8 @@ struct Case {
 }
 
 fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
-    let (mut history, mut evidence, mut forecast, rules) =
-        (History::of(&data.rows)?, Evidence::live(), Forecast::default(), Rules::default());
+    let (mut history, mut stream_samples, mut forecast, rules) =
+        (History::of(&data.rows)?, StreamSamples::live(), Forecast::default(), Rules::default());
     let (mut rows, mut warned, mut risen) =
         (data.rows.iter().peekable(), Vec::new(), BTreeMap::<Box<[u8]>, Vec<i64>>::new());
     let (step, mut baseline) = (data.step_minutes * MINUTE, (0..0, Baseline::default()));
@@ -90,8 +90,9 @@ fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
     {
         while let Some(row) = rows.next_if(|row| row.seconds * 1_000_000 < now) {
             let post = Post { time: row.seconds * 1_000_000, user: row.user.as_bytes(), ..Post::default() };
-            data.is_text
-                .then(|| evidence.add(&post, row.items.iter().map(|item| (item.as_bytes(), &[][..], true))));
+            data.is_text.then(|| {
+                stream_samples.add(&post, row.items.iter().map(|item| (item.as_bytes(), &[][..], true)))
+            });
         }
         let latest = Some(now - Plan::LATEST_MICROS..now);
         let plan = Plan {
@@ -106,9 +107,9 @@ fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
         }
         let (window, latest) = (history.last(HOUR, now)?, history.last(Plan::LATEST_MICROS, now)?);
         let newest = (step == MINUTE).then(|| history.last(Plan::NEWEST_MICROS, now)).transpose()?;
-        let counts = Counts { window: &window, latest: Some(&latest), newest: newest.as_ref() };
-        let mut curator = Curator {
-            evidence: &mut evidence,
+        let counts = WindowCounts { window: &window, latest: Some(&latest), newest: newest.as_ref() };
+        let mut filter = TrendFilter {
+            stream_samples: &mut stream_samples,
             rules: &rules,
             times: plan.window,
             scope: ScopeMask::default(),
@@ -117,15 +118,16 @@ fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
             signals: &[],
             holds: true,
         };
-        let board = curator.board(survey(counts, &baseline.1, Formula::default(), &rules, 1_000), 1_000);
-        let outlook = curator.outlook(counts, &baseline.1, &board);
+        let trend_list =
+            filter.trend_list(detect_bursts(counts, &baseline.1, Formula::default(), &rules, 1_000), 1_000);
+        let outlook = filter.outlook(counts, &baseline.1, &trend_list);
         forecast.observe(now, &outlook);
-        let shown_as = board
+        let shown_as = trend_list
             .omitted
             .into_iter()
             .filter(|(_, why)| matches!(why, Omission::ShownAs(_)))
             .map(|(key, _)| key);
-        for key in board.rising.into_iter().map(|trend| trend.figures.key).chain(shown_as) {
+        for key in trend_list.rising.into_iter().map(|trend| trend.figures.key).chain(shown_as) {
             risen.entry(key).or_default().push(now);
         }
         if half.has(now, data.split_seconds * 1_000_000) {

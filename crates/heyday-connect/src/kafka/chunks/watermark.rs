@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use heyday_store::{Archive, wall_clock};
+use heyday_db::{Archive, wall_clock};
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 

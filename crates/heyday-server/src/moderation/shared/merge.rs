@@ -1,12 +1,12 @@
 //! Compares a process's moderation of a stream with the shared log's. For each term and each user, the later
 //! decision wins.
 //!
-//! Say a backup has `block a`, and a server has since seen `clear a` and `block b`. After the restore, someone orders
+//! Say a backup has `block a`, and a server has since seen `clear a` and `block b`. After the restore, someone commands
 //! `approve b` through another server. The first server then puts back `clear a`, and takes `approve b` from the log.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heyday_store::{Action, Decision, EVERY_STREAM, Moderation, Order, SharedOrder};
+use heyday_db::{Action, Decision, EVERY_STREAM, Moderation, ModerationCommand, SharedCommand};
 
 pub(super) type ByStream<T> = BTreeMap<String, T>;
 
@@ -58,22 +58,22 @@ impl Latest {
         self.get(action).is_none_or(|&(known, _)| known < time)
     }
 
-    /// This stream's decisions that are later than these orders for every stream, as orders to give once more.
-    fn later_than(&self, stream: &str, orders: &[SharedOrder]) -> Vec<SharedOrder> {
+    /// This stream's decisions that are later than these commands for every stream, as commands to give once more.
+    fn later_than(&self, stream: &str, commands: &[SharedCommand]) -> Vec<SharedCommand> {
         let mut later = BTreeMap::new();
-        for it in orders {
-            for action in &it.order.actions {
+        for it in commands {
+            for action in &it.command.actions {
                 later.insert(Subject::of(action), self.get(action).filter(|(time, _)| *time > it.time));
             }
         }
         let again = |(time, action): &(i64, Action)| {
             let reason = Some("it is later than a restored order for every stream".into());
-            let order = Order { actions: vec![action.clone()], moderator: None, reason };
-            SharedOrder { stream: stream.into(), time: *time, order }
+            let command = ModerationCommand { actions: vec![action.clone()], moderator: None, reason };
+            SharedCommand { stream: stream.into(), time: *time, command }
         };
-        let mut orders = Vec::from_iter(later.into_values().flatten().map(again));
-        orders.sort_by_key(|it| it.time);
-        orders
+        let mut commands = Vec::from_iter(later.into_values().flatten().map(again));
+        commands.sort_by_key(|it| it.time);
+        commands
     }
 
     /// A rule that was cleared before the audit trail begins has left no trace here, but is no news.
@@ -116,68 +116,70 @@ fn before_trail(moderation: &Moderation) -> Vec<Decision> {
         .collect()
 }
 
-/// The orders that the shared log lacks, without what it has a later decision on, in the order to put them back.
-pub(super) fn lost_orders(own: &ByStream<Moderation>, shared: &ByStream<Latest>) -> Vec<SharedOrder> {
+/// The commands that the shared log lacks, without what it has a later decision on, in the order to put them back.
+pub(super) fn lost_commands(own: &ByStream<Moderation>, shared: &ByStream<Latest>) -> Vec<SharedCommand> {
     let lost_of = |stream: &str, moderation| {
         lost_in(stream, moderation, shared.get(stream).unwrap_or(&Latest::default()))
     };
     let for_all = own.get(EVERY_STREAM).map_or_else(Vec::new, |moderation| lost_of(EVERY_STREAM, moderation));
     let actions_for_all = BTreeSet::from_iter(
-        for_all.iter().flat_map(|it| it.order.actions.iter().map(|action| (it.time, Subject::of(action)))),
+        for_all.iter().flat_map(|it| it.command.actions.iter().map(|action| (it.time, Subject::of(action)))),
     );
-    // Orders take effect by their place in the log, so those for all would undo what a stream has decided since.
+    // Commands take effect by their place in the log, so those for all would undo what a stream has decided since.
     let mut lists = Vec::from_iter(shared.iter().map(|(stream, latest)| latest.later_than(stream, &for_all)));
     for (stream, moderation) in own.iter().filter(|&(stream, _)| stream != EVERY_STREAM) {
-        // A stream's trail has the orders for all too.
-        let mut orders = lost_of(stream, moderation);
-        for it in &mut orders {
-            it.order.actions.retain(|action| !actions_for_all.contains(&(it.time, Subject::of(action))));
+        // A stream's trail has the commands for all too.
+        let mut commands = lost_of(stream, moderation);
+        for it in &mut commands {
+            it.command.actions.retain(|action| !actions_for_all.contains(&(it.time, Subject::of(action))));
         }
-        orders.retain(|it| !it.order.actions.is_empty());
-        lists.push(orders);
+        commands.retain(|it| !it.command.actions.is_empty());
+        lists.push(commands);
     }
     lists.push(for_all);
     merged_by_time(lists)
 }
 
 /// Each list keeps its own order, even where a clock went back.
-fn merged_by_time(lists: Vec<Vec<SharedOrder>>) -> Vec<SharedOrder> {
+fn merged_by_time(lists: Vec<Vec<SharedCommand>>) -> Vec<SharedCommand> {
     let mut merged = Vec::new();
     for list in lists {
         let mut latest = i64::MIN;
-        for order in list {
-            latest = latest.max(order.time);
-            merged.push((latest, order));
+        for command in list {
+            latest = latest.max(command.time);
+            merged.push((latest, command));
         }
     }
     merged.sort_by_key(|&(time, _)| time);
-    merged.into_iter().map(|(_, order)| order).collect()
+    merged.into_iter().map(|(_, command)| command).collect()
 }
 
-fn lost_in(stream: &str, moderation: &Moderation, shared: &Latest) -> Vec<SharedOrder> {
+fn lost_in(stream: &str, moderation: &Moderation, shared: &Latest) -> Vec<SharedCommand> {
     let own = Latest::of(moderation);
     let mut decisions = before_trail(moderation);
     decisions
         .retain(|it| shared.get(&it.action).map(|last| &last.1) != own.get(&it.action).map(|last| &last.1));
     decisions.extend(moderation.trail.iter().cloned());
 
-    let mut orders = Vec::<SharedOrder>::new();
+    let mut commands = Vec::<SharedCommand>::new();
     for Decision { time, action, moderator, reason } in decisions {
         let is_own_later = own.get(&action).is_some_and(|&(last, _)| shared.is_news(last, &action));
         if !is_own_later || !shared.is_news(time, &action) {
             continue;
         }
-        match orders.last_mut() {
+        match commands.last_mut() {
             Some(last)
-                if last.time == time && last.order.moderator == moderator && last.order.reason == reason =>
+                if last.time == time
+                    && last.command.moderator == moderator
+                    && last.command.reason == reason =>
             {
-                last.order.actions.push(action);
+                last.command.actions.push(action);
             }
             _ => {
-                let order = Order { actions: vec![action], moderator, reason };
-                orders.push(SharedOrder { stream: stream.into(), time, order });
+                let command = ModerationCommand { actions: vec![action], moderator, reason };
+                commands.push(SharedCommand { stream: stream.into(), time, command });
             }
         }
     }
-    orders
+    commands
 }

@@ -1,24 +1,24 @@
-//! What a process does when the shared log is not the one that it has followed. A server puts back the orders that
+//! What a process does when the shared log is not the one that it has followed. A server puts back the commands that
 //! the log has lost. Then every process takes those that it has missed, and keeps the rest of its rules.
 //!
 //! The cursor moves last, so a recovery that is cut short begins again. No step does harm when it is repeated.
 
-use heyday_store::{EVERY_STREAM, Moderation, OrderCursor, OrderPage};
+use heyday_db::{CommandCursor, CommandPage, EVERY_STREAM, Moderation};
 use tokio::task::spawn_blocking;
 
-use super::merge::{ByStream, Latest, lost_orders};
+use super::merge::{ByStream, Latest, lost_commands};
 use super::{Log, carry_out, unavailable};
 use crate::app::{App, Role};
 use crate::breaker::PATIENTLY;
 use crate::problem::Problem;
 
-const ORDERS_AT_ONCE: usize = 100;
+const COMMANDS_AT_ONCE: usize = 100;
 
 fn changed_meanwhile() -> Problem {
     unavailable("the shared orders changed during their recovery")
 }
 
-async fn page_after(log: &Log, cursor: OrderCursor) -> Result<OrderPage, Problem> {
+async fn page_after(log: &Log, cursor: CommandCursor) -> Result<CommandPage, Problem> {
     log.call(PATIENTLY, |log| log.after(cursor)).await?.ok_or_else(changed_meanwhile)
 }
 
@@ -51,16 +51,16 @@ pub(super) async fn recover(app: &App, log: &Log) -> Result<(), Problem> {
     Ok(())
 }
 
-/// With the log's end. An order for every stream is noted for each of `streams` too.
-async fn read_decisions(log: &Log, streams: &[String]) -> Result<(ByStream<Latest>, OrderCursor), Problem> {
-    let (mut shared, mut cursor) = (ByStream::<Latest>::new(), OrderCursor::default());
+/// With the log's end. A command for every stream is noted for each of `streams` too.
+async fn read_decisions(log: &Log, streams: &[String]) -> Result<(ByStream<Latest>, CommandCursor), Problem> {
+    let (mut shared, mut cursor) = (ByStream::<Latest>::new(), CommandCursor::default());
     loop {
         let page = page_after(log, cursor).await?;
-        for it in page.orders {
+        for it in page.commands {
             let others = streams.iter().filter(|_| it.stream == EVERY_STREAM);
             for stream in others.chain([&it.stream]) {
                 let latest = shared.entry(stream.clone()).or_default();
-                for action in &it.order.actions {
+                for action in &it.command.actions {
                     latest.note(it.time, action);
                 }
             }
@@ -72,16 +72,16 @@ async fn read_decisions(log: &Log, streams: &[String]) -> Result<(ByStream<Lates
     }
 }
 
-/// Returns how many orders it has put back.
+/// Returns how many commands it has put back.
 async fn restore_decisions(
     log: &Log,
     own: &ByStream<Moderation>,
     shared: &ByStream<Latest>,
-    mut end: OrderCursor,
+    mut end: CommandCursor,
 ) -> Result<usize, Problem> {
-    let lost = lost_orders(own, shared);
-    for orders in lost.chunks(ORDERS_AT_ONCE) {
-        end = log.call(PATIENTLY, |log| log.restore(end, orders)).await?.ok_or_else(changed_meanwhile)?;
+    let lost = lost_commands(own, shared);
+    for commands in lost.chunks(COMMANDS_AT_ONCE) {
+        end = log.call(PATIENTLY, |log| log.restore(end, commands)).await?.ok_or_else(changed_meanwhile)?;
     }
     Ok(lost.len())
 }
@@ -89,10 +89,10 @@ async fn restore_decisions(
 async fn restore_deletions(app: &App, log: &Log) -> Result<(), Problem> {
     let mut last = 0;
     loop {
-        let notebook = app.local()?.notebook.clone();
+        let meta_db = app.local()?.meta_db.clone();
         let read =
-            spawn_blocking(move || notebook.deletions_after(last)).await.map_err(|_| Problem::stopping())?;
-        // Blocks must not wait for a notebook that is damaged.
+            spawn_blocking(move || meta_db.deletions_after(last)).await.map_err(|_| Problem::stopping())?;
+        // Blocks must not wait for a metadata database that is damaged.
         let page = read.unwrap_or_else(|error| {
             tracing::error!(%error, "this server cannot put back deletions of posts");
             Vec::new()
@@ -106,16 +106,16 @@ async fn restore_deletions(app: &App, log: &Log) -> Result<(), Problem> {
 
 /// Carries out whatever in the log is later than what was known here.
 async fn catch_up(app: &App, log: &Log, known: &ByStream<Latest>) -> Result<(), Problem> {
-    let mut cursor = OrderCursor::default();
+    let mut cursor = CommandCursor::default();
     loop {
-        let OrderPage { mut orders, end, is_last } = page_after(log, cursor).await?;
-        for it in &mut orders {
+        let CommandPage { mut commands, end, is_last } = page_after(log, cursor).await?;
+        for it in &mut commands {
             if let Some(known) = known.get(&it.stream) {
-                it.order.actions.retain(|action| known.is_news(it.time, action));
+                it.command.actions.retain(|action| known.is_news(it.time, action));
             }
         }
-        orders.retain(|it| !it.order.actions.is_empty());
-        carry_out(app, orders, is_last.then_some(end)).await?;
+        commands.retain(|it| !it.command.actions.is_empty());
+        carry_out(app, commands, is_last.then_some(end)).await?;
         if is_last {
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! Real servers on loopback, each with a folder and a port of its own.
 
 mod access;
+mod aggregates;
 mod alerts;
 mod configuration;
 mod dashboard;
@@ -18,7 +19,6 @@ mod lists;
 mod manual;
 mod moderation;
 mod operations;
-mod parcels;
 mod people;
 mod public;
 mod send;

@@ -57,7 +57,7 @@ fn windows_and_payouts_follow_repeats_late_events_and_bans() {
 }
 
 #[test]
-fn every_grain_is_swapped_and_the_open_hour_is_left_alone() {
+fn every_resolution_is_swapped_and_the_open_hour_is_left_alone() {
     let server = Server::start(&format!("--clock event --archive archive {QUICKLY}"));
     let mut posts = Posts::default();
     [-1_800, -100, -3, 2].into_iter().for_each(|time| _ = posts.post(SATURDAY + time, time, "#Tea #milk"));

@@ -40,7 +40,7 @@ pub fn total_as_of_now(server: &Server) -> u64 {
 /// They ban `banned` and `bänned 2`, and ban `pardoned` and then lift that.
 pub fn write_released_bans(name: &str) {
     let topic = Topic::with_settings(name, 1, 3, &[("cleanup.policy", "compact")]);
-    let released = super::super::parcels::released();
+    let released = super::super::aggregates::released();
     let bans = released["bans"].as_array().unwrap();
     topic.send(bans.iter().map(|ban| {
         let [key, value] = ["key", "value"].map(|part| ban[part].as_str().unwrap().as_bytes());

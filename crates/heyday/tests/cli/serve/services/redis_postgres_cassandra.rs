@@ -1,7 +1,7 @@
 //! The shared stores, and `heyday api`.
 
+mod commands;
 mod formats;
-mod orders;
 mod security;
 mod waits;
 

@@ -27,7 +27,7 @@ fn has_the_profile(server: &Server) {
 }
 
 #[test]
-fn postgres_version_2_keeps_its_snapshots_lists_orders_episodes_and_profiles() {
+fn postgres_version_2_keeps_its_snapshots_lists_commands_episodes_and_profiles() {
     let _turn = need(&[Service::Postgres]);
     let name = restored(format!("{FOLDER}/postgres-2.sql").as_ref());
     let ask = |statement: &str| postgres::ask(&name, statement).unwrap();

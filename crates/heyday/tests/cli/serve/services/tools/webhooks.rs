@@ -1,4 +1,4 @@
-//! Tests of alerts that need Python: for Standard Webhooks' own library, and to age a notebook.
+//! Tests of alerts that need Python: for Standard Webhooks' own library, and to age a metadata database.
 
 use heyday_services::webhooks;
 

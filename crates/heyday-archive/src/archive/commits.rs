@@ -1,0 +1,199 @@
+//! Adding files exactly once, whoever else is writing and wherever a process dies.
+//!
+//! Files are first *staged* out of readers' sight. A *commit* then names them, with how far each source is now archived.
+//! Commits are numbered and written only if their number is free, so one writer wins each. Whoever reads the last
+//! commit moves its files into place, if its writer has not.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail, ensure};
+use heyday_db::{Offsets, offset_in};
+use object_store::ObjectMeta;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::parquet::Joiner;
+use super::{Archive, Chunk, files};
+
+const VERSION: u64 = 1;
+/// Older commits are deleted. A writer that slept through so many finds its number free again, and has to notice.
+const KEPT_COMMITS: u64 = 16;
+const UPLOADS_AT_ONCE: usize = 8;
+const MAX_TRIES: usize = 200;
+/// Each start of a server is a source.
+const MAX_LOG_SOURCES: usize = 1_000;
+/// What was staged and never committed goes after this. A writer commits within a tenth of it, or not at all.
+pub(super) const STAGED_AGE: Duration = Duration::from_secs(24 * 3_600);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct LatestCommit {
+    version: u64,
+    /// 0 if there is no commit yet.
+    pub number: u64,
+    pub offsets: Offsets,
+    /// The sources that are logs, the one that was written last at the end.
+    logs: Vec<String>,
+    /// Up to two of the data folders that have archived events from Kafka.
+    pub replicas: BTreeSet<String>,
+    /// Earlier hours are past their retention.
+    pub kept_from: Option<i64>,
+    /// The folder of this commit's files, which are named after their hours.
+    pub(super) staged: String,
+    /// For a merge: the hour, and the commits that its one file spans.
+    pub(super) merges: Option<(i64, RangeInclusive<u64>)>,
+}
+
+pub(super) struct Stage {
+    folder: String,
+    begun: SystemTime,
+}
+
+impl Stage {
+    pub fn new(stream: &str) -> Self {
+        Self {
+            folder: format!("_staged/{stream}/{}", uuid::Uuid::new_v4().simple()),
+            begun: SystemTime::now(),
+        }
+    }
+
+    pub fn path(&self, hour: i64) -> String {
+        format!("{}/{hour}", self.folder)
+    }
+}
+
+/// Of a commit or a revision.
+pub(crate) fn number_of<T: FromStr>(file: &ObjectMeta) -> Option<T> {
+    file.location.filename()?.strip_suffix(".json")?.parse().ok()
+}
+
+/// Reads JSON of the archive's, unless it has a later version.
+pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(bytes: &[u8], version: u64) -> Result<T> {
+    let json: serde_json::Value = serde_json::from_slice(bytes)?;
+    let found = json["version"].as_u64().context("it has no version")?;
+    ensure!(found <= version, "it was written by a newer heyday, in format version {found}");
+    Ok(serde_json::from_value(json)?)
+}
+
+impl Archive {
+    pub(crate) fn commits(&self, stream: &str) -> Result<Vec<(u64, ObjectMeta)>> {
+        let all = self.objects.list(&format!("_commits/{stream}"))?;
+        Ok(all.into_iter().filter_map(|file| Some((number_of(&file)?, file))).collect())
+    }
+
+    /// The last commit, once all its files are in place.
+    pub(crate) fn head(&self, stream: &str) -> Result<LatestCommit> {
+        for _ in 0..MAX_TRIES {
+            let Some((_, file)) = self.commits(stream)?.pop() else { return Ok(LatestCommit::default()) };
+            let Some(bytes) = self.objects.get(file.location.as_ref())? else { continue };
+            let head =
+                read_versioned(&bytes, VERSION).with_context(|| self.address_of(file.location.as_ref()))?;
+            self.finish(stream, &head)?;
+            return Ok(head);
+        }
+        bail!("the archive's commits keep changing")
+    }
+
+    fn finish(&self, stream: &str, head: &LatestCommit) -> Result<()> {
+        let commits = head.merges.as_ref().map_or(head.number..=head.number, |(_, commits)| commits.clone());
+        let to_move = |file: ObjectMeta| {
+            let path = files::path(stream, file.location.filename()?.parse().ok()?, &commits);
+            Some((file.location, path))
+        };
+        self.objects.rename(self.objects.list(&head.staged)?.into_iter().filter_map(to_move).collect())?;
+        if let Some((hour, _)) = head.merges {
+            let hours = self.hours_in(stream, &files::hour_folder(stream, hour))?;
+            self.objects.delete(hours.values().flat_map(|hour| &hour.merged).map(|file| &file.meta))?;
+        }
+        Ok(())
+    }
+
+    /// `change` makes the next commit of the last, or says that there is to be none. After an error it is unknown
+    /// whether there was one.
+    pub(super) fn commit(
+        &self,
+        stream: &str,
+        stage: Stage,
+        change: impl Fn(&mut LatestCommit) -> Result<bool>,
+    ) -> Result<bool> {
+        for _ in 0..MAX_TRIES {
+            let last = self.head(stream)?;
+            let mut head = LatestCommit {
+                version: VERSION,
+                number: last.number + 1,
+                staged: stage.folder.clone(),
+                merges: None,
+                ..last
+            };
+            if !change(&mut head)? || stage.begun.elapsed().is_ok_and(|age| age > STAGED_AGE / 10) {
+                break;
+            }
+            let path = format!("_commits/{stream}/{:010}.json", head.number);
+            if !self.objects.create(&path, serde_json::to_vec(&head)?)? {
+                continue;
+            }
+            let commits = self.commits(stream)?;
+            let newest = commits.last().map_or(0, |&(number, _)| number);
+            if newest >= head.number + KEPT_COMMITS {
+                break;
+            }
+            self.finish(stream, &head)?;
+            let old = commits.iter().filter(|(number, _)| number + KEPT_COMMITS <= newest);
+            self.objects.delete(old.map(|(_, file)| file))?;
+            return Ok(true);
+        }
+        self.objects.delete(&self.objects.list(&stage.folder)?)?;
+        Ok(false)
+    }
+
+    /// Stores the chunks and moves their sources on to `to`, unless these no longer stand at `from`.
+    pub(crate) fn append(
+        &self,
+        stream: &str,
+        chunks: Vec<Chunk>,
+        from: &Offsets,
+        to: &Offsets,
+        replica: Option<&str>,
+    ) -> Result<bool> {
+        let (stage, mut hours) = (Stage::new(stream), BTreeMap::<i64, Vec<Vec<u8>>>::new());
+        chunks.into_iter().for_each(|(hour, bytes)| hours.entry(hour).or_default().push(bytes));
+        // An import has a small file for each of many hours.
+        let (helpers, hours) = ((hours.len() / 8).min(UPLOADS_AT_ONCE), Mutex::new(hours));
+        let upload = || {
+            while let Some((hour, chunks)) = { hours.lock().pop_first() } {
+                let mut file = Joiner::new(self.objects.upload(stage.path(hour)))?;
+                chunks.into_iter().try_for_each(|chunk| file.add(chunk.into()))?;
+                file.finish()?;
+            }
+            anyhow::Ok(())
+        };
+        std::thread::scope(|scope| {
+            let helpers = Vec::from_iter((0..helpers).map(|_| scope.spawn(upload)));
+            helpers
+                .into_iter()
+                .fold(upload(), |outcome, helper| outcome.and(helper.join().expect("it does not panic")))
+        })?;
+        self.commit(stream, stage, |head| {
+            for (source, offsets) in to {
+                let has_moved = |&partition: &i32| {
+                    offset_in(&head.offsets, source, partition) != offset_in(from, source, partition)
+                };
+                if offsets.keys().any(has_moved) {
+                    return Ok(false);
+                }
+                head.offsets.entry(source.clone()).or_default().extend(offsets);
+                if source.starts_with("log:") {
+                    head.logs.retain(|log| log != source);
+                    head.logs.push(source.clone());
+                }
+            }
+            for old in head.logs.drain(..head.logs.len().saturating_sub(MAX_LOG_SOURCES)) {
+                head.offsets.remove(&old);
+            }
+            head.replicas.extend(replica.filter(|_| head.replicas.len() < 2).map(String::from));
+            Ok(true)
+        })
+    }
+}

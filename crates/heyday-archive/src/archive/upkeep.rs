@@ -1,0 +1,86 @@
+//! Merging small files, and dropping what is past its retention.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+
+use super::commits::{STAGED_AGE, Stage};
+use super::parquet::Joiner;
+use super::{Archive, File, files};
+
+const SMALL_BYTES: u64 = 32 << 20;
+const MERGED_BYTES: u64 = 256 << 20;
+/// Fewer are merged only once they are at rest, so that a trickle of late events does not rewrite an hour each time.
+const MANY_FILES: usize = 10;
+
+/// Runs of small files that follow each other.
+fn runs(files: &[File]) -> impl Iterator<Item = &[File]> {
+    files.split(|file| file.meta.size >= SMALL_BYTES).flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let mut bytes = 0;
+            let len = rest.iter().take_while(|file| {
+                bytes += file.meta.size;
+                bytes <= MERGED_BYTES
+            });
+            let len = len.count();
+            rest.split_off(..len).filter(|run| !run.is_empty())
+        })
+    })
+}
+
+impl Archive {
+    /// Looks after the hours before `open_from`, and drops those before `kept_from`.
+    pub(crate) fn keep_up(
+        &self,
+        stream: &str,
+        kept_from: Option<i64>,
+        open_from: i64,
+        rest: Duration,
+    ) -> Result<()> {
+        let head = self.head(stream)?;
+        self.objects.sweep(&format!("_staged/{stream}"), STAGED_AGE, |folder| folder == head.staged)?;
+        let mut hours = self.hours_in(stream, &files::stream_folder(stream))?;
+        // The hour before stays, to tell which of the first hour's events are repeats.
+        let kept = hours.split_off(&kept_from.max(head.kept_from).map_or(i64::MIN, |first| first - 1));
+        // The mark comes first, so that nobody takes what is left of an hour for all of it.
+        let mark = |head: &mut super::LatestCommit| {
+            head.kept_from = head.kept_from.max(kept_from);
+            Ok(true)
+        };
+        if !hours.is_empty()
+            && (kept_from <= head.kept_from || self.commit(stream, Stage::new(stream), mark)?)
+        {
+            let all = hours.values().flat_map(|hour| hour.merged.iter().chain(&hour.files));
+            self.objects.delete(all.map(|file| &file.meta))?;
+        }
+        for hour in kept.range(..open_from).map(|(_, hour)| hour) {
+            self.objects.delete(hour.merged.iter().map(|file| &file.meta))?;
+            let is_old = |file: &File| {
+                SystemTime::from(file.meta.last_modified).elapsed().is_ok_and(|age| age >= rest)
+            };
+            let is_due = |run: &&[File]| run.len() >= MANY_FILES || (run.len() > 1 && run.iter().all(is_old));
+            runs(&hour.files).filter(is_due).try_for_each(|run| self.merge(stream, run))?;
+        }
+        Ok(())
+    }
+
+    /// Somebody else may get there first, and then nothing changes.
+    fn merge(&self, stream: &str, run: &[File]) -> Result<()> {
+        let (hour, stage) = (run[0].hour, Stage::new(stream));
+        let mut merged = Joiner::new(self.objects.upload(stage.path(hour)))?;
+        for File { meta, .. } in run {
+            let Some(bytes) = self.objects.get(meta.location.as_ref())? else { return Ok(()) };
+            merged.add(bytes).with_context(|| self.address_of(meta.location.as_ref()))?;
+        }
+        merged.finish()?;
+        let commits = *run[0].commits.start()..=*run[run.len() - 1].commits.end();
+        let change = |head: &mut super::LatestCommit| {
+            head.merges = Some((hour, commits.clone()));
+            let now =
+                self.hours_in(stream, &files::hour_folder(stream, hour))?.remove(&hour).unwrap_or_default();
+            let within = now.files.iter().filter(|file| commits.contains(file.commits.end()));
+            Ok(within.map(|file| &file.commits).eq(run.iter().map(|file| &file.commits)))
+        };
+        self.commit(stream, stage, change).map(drop)
+    }
+}

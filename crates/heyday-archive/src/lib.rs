@@ -1,0 +1,31 @@
+//! The slow, exact path. Internal to the `heyday` binary: any release may change it. `docs/storage.md` lays out the
+//! archive.
+//!
+//! ```text
+//! the log, or workers -> archive -> recount -> table: a period's exact counts
+//!                           \          \-> hour: an audit of the live segments, and new ones for their place
+//!                            \-> replay -> the ordinary engine
+//! ```
+//!
+//! A server's `keeper` does the archiving, and has each `job` that needs much memory done by a child process.
+#![cfg(feature = "exact")]
+
+mod archive;
+mod hour;
+mod job;
+mod objects;
+mod parquet_lines;
+mod period;
+mod recount;
+mod replay;
+mod service;
+mod table;
+
+pub use crate::archive::Archive;
+pub use crate::job::work;
+pub use crate::parquet_lines::parquet_lines;
+pub use crate::period::Period;
+pub use crate::recount::{Resources, Totals};
+pub use crate::replay::{Replay, Replayed};
+pub use crate::service::{ArchiveService, Routine};
+pub use crate::table::{Count, Demands, Published, Table};

@@ -1,0 +1,138 @@
+//! Adding up one pile of items, in each of their scopes.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use datafusion::arrow::array::{ArrayRef, BinaryBuilder, Int64Builder, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use hashbrown::HashMap;
+use heyday_core::live::{Resolution, WORLD};
+use heyday_core::wire::Put;
+
+use super::piles::{Piles, RoundRobin, each_row};
+use super::plan::{Aggregate, Plan};
+use super::{Ask, Shape};
+use crate::table::part_of;
+
+const SLOT_MICROS: i64 = Resolution::FiveSeconds.micros();
+const MAX_KNOWN_SCOPES: usize = 4_096;
+
+/// What one row adds to an item.
+pub(crate) struct Share<'a> {
+    pub item: &'a [u8],
+    /// A JSON array.
+    pub scopes: &'a [u8],
+    pub user: &'a [u8],
+    pub time: i64,
+    pub exact: u64,
+    pub live: u64,
+}
+
+impl Share<'_> {
+    #[inline]
+    pub fn deal(&self, ask: &Ask, items: &mut RoundRobin<'_>) -> Result<()> {
+        if self.exact == 0 && self.live == 0 {
+            return Ok(());
+        }
+        let bytes = self.item.len() + self.scopes.len() + self.user.len() + 32;
+        items.deal(part_of(self.item, items.len()), bytes, |out| {
+            out.bytes(self.item);
+            out.bytes(self.scopes);
+            out.number(self.exact);
+            match &ask.shape {
+                Shape::Events => {}
+                Shape::Users => out.bytes(self.user),
+                Shape::Buckets(_) => {
+                    out.number(self.live);
+                    out.number(((self.time - ask.period.times().start) / SLOT_MICROS) as u64);
+                }
+            }
+        })
+    }
+}
+
+/// Turns a pile's bytes into a row for each scope, and each bucket.
+struct Spreader {
+    shape: Shape,
+    schema: Arc<Schema>,
+    known: HashMap<Vec<u8>, Vec<String>>,
+}
+
+impl Spreader {
+    fn spread(&mut self, rows: &[u8]) -> Result<RecordBatch> {
+        let [mut items, mut scopes, mut users] = [(); 3].map(|()| BinaryBuilder::new());
+        let [mut counts, mut others, mut buckets] = [(); 3].map(|()| Int64Builder::new());
+        let read = each_row(rows, |from| {
+            let (item, list, exact) = (from.sized()?, from.sized()?, from.number()? as i64);
+            if !self.known.contains_key(list) {
+                let mut names: Vec<String> = serde_json::from_slice(list).ok()?;
+                names.push(WORLD.into());
+                if self.known.len() == MAX_KNOWN_SCOPES {
+                    self.known.clear();
+                }
+                self.known.insert(list.into(), names);
+            }
+            let (names, mut add) = (&self.known[list], |scope: &str, count: i64| {
+                items.append_value(item);
+                scopes.append_value(scope);
+                counts.append_value(count);
+            });
+            match &self.shape {
+                Shape::Events => names.iter().for_each(|scope| add(scope, exact)),
+                Shape::Users => {
+                    let user = from.sized()?;
+                    for scope in names {
+                        add(scope, if user.is_empty() { exact } else { 0 });
+                        users.append_value(user);
+                        others.append_value(i64::from(!user.is_empty()));
+                    }
+                }
+                Shape::Buckets(of_slots) => {
+                    let (live, slot) = (from.number()? as i64, from.small()? as usize);
+                    for &bucket in of_slots.get(slot)? {
+                        names.iter().for_each(|scope| add(scope, exact));
+                        others.append_value_n(live, names.len());
+                        buckets.append_value_n(bucket.into(), names.len());
+                    }
+                }
+            }
+            Some(())
+        });
+        read.context("a row's `scopes` must be a JSON array of texts")?;
+        let mut columns: Vec<ArrayRef> =
+            vec![Arc::new(items.finish()), Arc::new(scopes.finish()), Arc::new(counts.finish())];
+        match self.shape {
+            Shape::Events => {}
+            Shape::Users => columns.extend([Arc::new(users.finish()) as ArrayRef, Arc::new(others.finish())]),
+            Shape::Buckets(_) => {
+                columns.extend([Arc::new(buckets.finish()) as ArrayRef, Arc::new(others.finish())])
+            }
+        }
+        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+    }
+}
+
+/// The result has `item_id`, `scope` and `count`. By users, `count` is that of the events without one, beside `users`. By
+/// buckets it has `bucket` and `live` too.
+pub(super) fn plan(shape: &Shape, items: &Arc<Piles>, pile: usize) -> Result<Plan> {
+    use DataType::{Binary, Int64};
+    let further: &[_] = match shape {
+        Shape::Events => &[],
+        Shape::Users => &[("user_id", Binary), ("users", Int64)],
+        Shape::Buckets(_) => &[("bucket", Int64), ("live", Int64)],
+    };
+    let fields =
+        [("item_id", Binary), ("scope", Binary), ("count", Int64)].into_iter().chain(further.iter().cloned());
+    let schema =
+        Arc::new(Schema::new(Vec::from_iter(fields.map(|(name, kind)| Field::new(name, kind, false)))));
+    let mut spreader = Spreader { shape: shape.clone(), schema: schema.clone(), known: HashMap::new() };
+    let rows = Plan::of(schema, items.read(pile).map(move |rows| spreader.spread(&rows?)))?;
+    let count = ("count", Aggregate::Sum);
+    match shape {
+        Shape::Events => rows.group(&["item_id", "scope"], &[count]),
+        Shape::Users => rows
+            .group(&["item_id", "scope", "user_id"], &[count, ("users", Aggregate::Max)])?
+            .group(&["item_id", "scope"], &[count, ("users", Aggregate::Sum)]),
+        Shape::Buckets(_) => rows.group(&["item_id", "scope", "bucket"], &[count, ("live", Aggregate::Sum)]),
+    }
+}

@@ -1,0 +1,125 @@
+//! Rows dealt into piles in one temporary file, so that each pile can be worked on in memory.
+//!
+//! A pile is a chain of blocks, each of which points to the one before, so the file's size costs no memory.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use heyday_core::wire::Take;
+use parking_lot::Mutex;
+
+/// A block ends with the start and the length of the one before.
+const LINK_BYTES: usize = 16;
+const READ_BYTES: usize = 128 << 10;
+
+struct Blocks {
+    file: File,
+    len: u64,
+    lasts: Vec<[u64; 2]>,
+}
+
+pub(crate) struct Piles {
+    blocks: Mutex<Blocks>,
+    /// For messages.
+    folder: String,
+}
+
+impl Piles {
+    pub fn new(len: usize, folder: &Path) -> Result<Arc<Self>> {
+        let (file, folder) =
+            (tempfile::tempfile_in(folder), format!("a temporary file in {}", folder.display()));
+        let blocks = Blocks { file: file.with_context(|| folder.clone())?, len: 0, lasts: vec![[0; 2]; len] };
+        Ok(Arc::new(Self { blocks: Mutex::new(blocks), folder }))
+    }
+
+    pub fn len(&self) -> usize {
+        self.blocks.lock().lasts.len()
+    }
+
+    /// One thread's buffers, of about `bytes` in all.
+    pub fn dealer(&self, bytes: usize) -> RoundRobin<'_> {
+        let len = self.len();
+        RoundRobin {
+            piles: self,
+            buffers: vec![Vec::new(); len],
+            block_bytes: (bytes / len).clamp(2_048, 64 << 10),
+        }
+    }
+
+    fn add(&self, pile: usize, block: &mut Vec<u8>) -> Result<()> {
+        let Blocks { file, len, lasts } = &mut *self.blocks.lock();
+        block.extend(lasts[pile].iter().flat_map(|word| word.to_le_bytes()));
+        file.seek(SeekFrom::Start(*len))
+            .and_then(|_| file.write_all(block))
+            .with_context(|| self.folder.clone())?;
+        (lasts[pile], *len) = ([*len, block.len() as u64], *len + block.len() as u64);
+        block.clear();
+        Ok(())
+    }
+
+    /// Runs of whole rows, in no particular order.
+    pub fn read(self: &Arc<Self>, pile: usize) -> impl Iterator<Item = Result<Vec<u8>>> + Send + use<> {
+        let (piles, mut next) = (self.clone(), self.blocks.lock().lasts[pile]);
+        let mut read = move || -> io::Result<Vec<u8>> {
+            let mut rows = Vec::new();
+            while next[1] > 0 && rows.len() < READ_BYTES {
+                let ([start, len], known, mut blocks) =
+                    (std::mem::take(&mut next), rows.len(), piles.blocks.lock());
+                rows.resize(known + len as usize, 0);
+                blocks.file.seek(SeekFrom::Start(start))?;
+                blocks.file.read_exact(&mut rows[known..])?;
+                let link = rows.split_off(rows.len() - LINK_BYTES);
+                next = [0, 1].map(|word| u64::from_le_bytes(link.as_chunks().0[word]));
+            }
+            Ok(rows)
+        };
+        std::iter::from_fn(move || {
+            Some(read().context("a temporary file"))
+                .filter(|rows| !matches!(rows, Ok(rows) if rows.is_empty()))
+        })
+    }
+}
+
+/// Has `read` take one row after another.
+pub(crate) fn each_row<'a>(rows: &'a [u8], mut read: impl FnMut(&mut Take<'a>) -> Option<()>) -> Result<()> {
+    let mut from = Take(rows);
+    while !from.0.is_empty() {
+        read(&mut from).context("a temporary file is not what was written")?;
+    }
+    Ok(())
+}
+
+pub(crate) struct RoundRobin<'a> {
+    piles: &'a Piles,
+    buffers: Vec<Vec<u8>>,
+    block_bytes: usize,
+}
+
+impl RoundRobin<'_> {
+    pub fn len(&self) -> usize {
+        self.buffers.len()
+    }
+
+    /// `write` adds one row of about `bytes` at most.
+    #[inline]
+    pub fn deal(&mut self, pile: usize, bytes: usize, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        let buffer = &mut self.buffers[pile];
+        if buffer.capacity() - buffer.len() < bytes + LINK_BYTES {
+            if !buffer.is_empty() {
+                self.piles.add(pile, buffer)?;
+            }
+            buffer.shrink_to(self.block_bytes);
+            buffer.reserve_exact(self.block_bytes);
+        }
+        write(buffer);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let filled = self.buffers.into_iter().enumerate().filter(|(_, buffer)| !buffer.is_empty());
+        filled.into_iter().try_for_each(|(pile, mut buffer)| self.piles.add(pile, &mut buffer))
+    }
+}

@@ -1,0 +1,81 @@
+//! How a recount divides its memory and its threads.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::Result;
+use datafusion::execution::TaskContext;
+
+use super::{Piles, plan};
+
+/// The program, and for each thread a row group as it is read or written.
+const PROGRAM_BYTES: usize = 64_000_000;
+const THREAD_BYTES: usize = 48_000_000;
+/// More rows to a pile would be slower, since their table would leave the processor's cache.
+const PILE_ROWS: u64 = 400_000;
+const MAX_PILES: u64 = 4_096;
+
+/// What a recount may use.
+pub struct Resources<'a> {
+    pub memory_bytes: usize,
+    pub threads: usize,
+    /// For temporary files.
+    pub scratch: PathBuf,
+    /// It gets the step's name, and how many of how many parts are done.
+    pub progress: &'a (dyn Fn(&'static str, usize, usize) + Sync),
+}
+
+impl Resources<'_> {
+    pub const LEAST_BYTES: usize = 256_000_000;
+
+    fn threads(&self) -> usize {
+        self.threads.min((self.memory_bytes - PROGRAM_BYTES) / (2 * THREAD_BYTES)).max(1)
+    }
+
+    pub(super) fn working_bytes(&self) -> usize {
+        self.memory_bytes - PROGRAM_BYTES - self.threads() * THREAD_BYTES
+    }
+
+    /// For one thread's dealer.
+    pub(crate) fn dealer_bytes(&self) -> usize {
+        self.working_bytes() / 4 / self.threads()
+    }
+
+    /// DataFusion takes more than it accounts for.
+    fn operator_bytes(&self) -> usize {
+        self.working_bytes() / 3 / self.threads()
+    }
+
+    pub(crate) fn context(&self) -> Result<Arc<TaskContext>> {
+        plan::context(self.operator_bytes(), &self.scratch)
+    }
+
+    pub(crate) fn piles_for(&self, rows: u64) -> Result<Arc<Piles>> {
+        let piles = rows.div_ceil(PILE_ROWS.min(self.operator_bytes() as u64 / 256)).clamp(1, MAX_PILES);
+        Piles::new(piles as usize, &self.scratch)
+    }
+
+    /// Each thread runs `work`, which takes parts by their numbers until none is left.
+    pub(crate) fn share<T: Send>(
+        &self,
+        (step, parts): (&'static str, usize),
+        work: impl Fn(&mut dyn Iterator<Item = usize>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let next = AtomicUsize::new(0);
+        let take = || {
+            let part = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&part| part < parts)?;
+            (self.progress)(step, part, parts);
+            Some(part)
+        };
+        let run =
+            || work(&mut std::iter::from_fn(take)).inspect_err(|_| next.store(parts, Ordering::Relaxed));
+        std::thread::scope(|scope| {
+            let threads = Vec::from_iter((0..self.threads().min(parts)).map(|_| scope.spawn(run)));
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
+    }
+}

@@ -1,0 +1,284 @@
+//! From the log to the archive.
+//!
+//! The archive's last commit says how far each source has come, so whatever is read twice is passed over. A row from
+//! Kafka goes by its partition and offset rather than by its place in the log, which lets replicas share an archive.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use heyday_db::{ArchiveCursor, Counts, Offsets, Record, offset_in, rest, rest_until, wall_clock};
+
+use super::{ArchiveService, tail_of};
+use crate::archive::{LatestCommit, NOTHING_YET, Sorter, Writer};
+
+/// So much of the log is archived at once, however soon that is.
+const PROMPT_BYTES: u64 = 64 << 20;
+const CHUNK_BYTES: usize = 6 << 20;
+const RETRY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
+
+/// What is to be added to one stream.
+struct Intake {
+    sorter: Sorter,
+    from: Offsets,
+    to: Offsets,
+    is_from_kafka: bool,
+    /// The number of the commit that `from` is of.
+    commit: u64,
+    first_arrival: i64,
+}
+
+impl Intake {
+    fn start_of(&self, source: &str, partition: i32) -> i64 {
+        offset_in(&self.from, source, partition)
+    }
+
+    fn reach(&mut self, source: &str, partition: i32, next: i64) {
+        let start = self.start_of(source, partition);
+        self.to
+            .entry(source.into())
+            .or_default()
+            .entry(partition)
+            .and_modify(|it| *it = next.max(*it))
+            .or_insert(next.max(start));
+    }
+
+    fn add_logged(&mut self, record: &Record, source: &str, position: i64) -> Result<()> {
+        if position >= self.start_of(source, 0) {
+            self.sorter.add(record, 0..record.events.rows(), (source, 0), |_| position)?;
+            self.reach(source, 0, position + 1);
+        }
+        Ok(())
+    }
+
+    fn add_fed(&mut self, record: &Record, source: &str) -> Result<()> {
+        let (times, mut end) = (format!("sent:{source}"), 0);
+        for run in record.offsets.chunk_by(|a, b| a.0 == b.0) {
+            let (partition, start) = (run[0].0, end);
+            let new = start + run.partition_point(|&(_, offset)| offset < self.start_of(source, partition));
+            end += run.len();
+            ensure!(
+                record.sent[start..new].iter().all(|&sent| sent <= self.start_of(&times, partition)),
+                "the archive has older records at the same offsets of `{source}`, so the topic was made anew; give another --archive"
+            );
+            if let Some(&sent) = record.sent[new..end].iter().max() {
+                self.sorter.add(record, new..end, (source, partition), |row| record.offsets[row].1)?;
+                self.reach(source, partition, record.offsets[end - 1].1 + 1);
+                self.reach(&times, partition, sent);
+                self.is_from_kafka = true;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ArchiveService {
+    pub(super) fn archive_until(&self, counts: &Counts, is_over: &AtomicBool) {
+        let (archive_cursor, mut failures) = (tail_of(counts), 0);
+        loop {
+            self.is_hurried.store(false, Ordering::SeqCst);
+            let is_due = || {
+                self.is_hurried.load(Ordering::SeqCst)
+                    || archive_cursor.bytes() >= PROMPT_BYTES.min(archive_cursor.max_bytes() / 8)
+                    || self.has_new_bans(counts)
+            };
+            let goes_on = match self.archive_all(counts, false, is_over) {
+                Ok(()) => {
+                    if std::mem::take(&mut failures) > 0 {
+                        tracing::info!("the archive can be written again");
+                    }
+                    rest_until(self.routine.archive_every, is_over, is_due)
+                }
+                Err(error) => {
+                    if failures % 100 == 0 {
+                        tracing::error!(
+                            error = format!("{error:#}"),
+                            "the archive cannot be written; events wait in the log"
+                        );
+                    }
+                    failures += 1;
+                    self.metrics.archive_failures.inc();
+                    rest(RETRY[1].min(RETRY[0] * failures), is_over)
+                }
+            };
+            if !goes_on {
+                return;
+            }
+        }
+    }
+
+    /// Archives the bans and what is in the log now, and records that. After `is_last` the log gets no more.
+    pub(super) fn archive_all(&self, counts: &Counts, is_last: bool, is_over: &AtomicBool) -> Result<()> {
+        let (_archiving, archive_cursor) = (self.archiving.lock(), tail_of(counts));
+        // The times come first, so that all that arrived before them lies before `end`.
+        let mut times = Vec::new();
+        for (stream, _) in counts.streams() {
+            let logged_until = self.feed_of(&stream).map_or(Some(wall_clock()), |feed| feed.caught_up_at());
+            times.extend(logged_until.map(|time| (stream, time)));
+        }
+        let end = archive_cursor.positions().end;
+        while archive_cursor.positions().start < end {
+            if is_over.load(Ordering::SeqCst) {
+                return Ok(());
+            }
+            self.archive_some(counts)?;
+        }
+        self.archive_bans(counts)?;
+        for (stream, time) in times {
+            self.record_watermark(counts, &stream, time, is_last)?;
+        }
+        Ok(())
+    }
+
+    fn record_watermark(&self, counts: &Counts, stream: &str, time: i64, is_last: bool) -> Result<()> {
+        let archive_cursor = tail_of(counts);
+        let head = self.head(stream, archive_cursor)?;
+        if self.feed_of(stream).is_none() {
+            let (_, last_write) = counts.nature(stream)?;
+            let is_active = last_write.is_some() && !is_last;
+            return self.archive.set_watermark(
+                stream,
+                Writer::Folder(&archive_cursor.folder()),
+                time,
+                is_active,
+            );
+        }
+        // A server that reads summaries archives nothing of its topic. There the workers keep the watermark.
+        let prefix = format!("kafka:{stream}:");
+        if counts
+            .offsets()
+            .keys()
+            .any(|source| source.starts_with(&prefix) && head.offsets.contains_key(source))
+        {
+            self.archive.advance_kafka_watermark(stream, time)?;
+        }
+        Ok(())
+    }
+
+    /// A folder that is not mounted looks like a new archive.
+    pub(super) fn head(&self, stream: &str, archive_cursor: &ArchiveCursor) -> Result<LatestCommit> {
+        let (head, known) =
+            (self.archive.head(stream)?, archive_cursor.last_commit(&self.archive.address_of(stream)));
+        ensure!(
+            head.number >= known,
+            "the archive had commit {known} of `{stream}`, and is now at {}; bring it back, or give a new --archive",
+            head.number
+        );
+        Ok(head)
+    }
+
+    fn has_new_bans(&self, counts: &Counts) -> bool {
+        let known = self.ban_changes.lock();
+        known.iter().any(|(stream, &known)| counts.moderation(stream).is_ok_and(|it| it.ban_changes != known))
+    }
+
+    fn archive_bans(&self, counts: &Counts) -> Result<()> {
+        counts.streams().iter().try_for_each(|(stream, _)| self.archive_bans_of(counts, stream))
+    }
+
+    /// Bans that this folder knows nothing of stay.
+    fn archive_bans_of(&self, counts: &Counts, stream: &str) -> Result<()> {
+        let (mut known, moderation) = (self.ban_changes.lock(), counts.moderation(stream)?);
+        if known.get(stream) == Some(&moderation.ban_changes) {
+            return Ok(());
+        }
+        // At a start, this also finishes a commit that a crash cut short.
+        self.head(stream, tail_of(counts))?;
+        if moderation.has_bans() {
+            let before = self.archive.banned(stream)?;
+            let mut users = BTreeSet::from_iter(before.iter().map(String::as_str));
+            moderation.ban_states().for_each(|(user, is_banned, _)| {
+                _ = if is_banned { users.insert(user) } else { users.remove(user) }
+            });
+            if !users.iter().eq(&before) {
+                self.archive.set_banned(stream, users.into_iter())?;
+            }
+        }
+        known.insert(stream.into(), moderation.ban_changes);
+        Ok(())
+    }
+
+    /// Moves the tail on, unless another replica got there first.
+    fn archive_some(&self, counts: &Counts) -> Result<()> {
+        let archive_cursor = tail_of(counts);
+        let Some((log, positions)) = archive_cursor.next() else { return Ok(()) };
+        let (mut intakes, mut commits, mut is_stored) =
+            (BTreeMap::<String, Intake>::new(), BTreeMap::new(), true);
+        let max_bytes = self.routine.memory_bytes / 24;
+        let bytes = |intakes: &BTreeMap<_, Intake>| {
+            intakes.values().map(|intake| intake.sorter.memory_bytes()).sum::<usize>()
+        };
+        let end = archive_cursor.read(positions, |position, records| {
+            let mut last_offset = None;
+            for (record, number) in records.iter().zip(0..).filter(|(record, _)| record.is_for_archive()) {
+                // One record of Kafka's is never divided.
+                let is_between = record.offsets.is_empty() || record.offsets.first() != last_offset;
+                if is_between
+                    && bytes(&intakes) > max_bytes / 4 * 5
+                    && !self.store(std::mem::take(&mut intakes), archive_cursor, &mut commits)?
+                {
+                    is_stored = false;
+                    return Ok(false);
+                }
+                if !intakes.contains_key(&record.stream) {
+                    let (sorter, head) = (
+                        Sorter::new(CHUNK_BYTES.min(max_bytes / 4))?,
+                        self.head(&record.stream, archive_cursor)?,
+                    );
+                    let intake = Intake {
+                        sorter,
+                        from: head.offsets,
+                        to: Offsets::new(),
+                        is_from_kafka: false,
+                        commit: head.number,
+                        first_arrival: record.arrival,
+                    };
+                    intakes.insert(record.stream.clone(), intake);
+                }
+                let intake = intakes.get_mut(&record.stream).expect("it was just made");
+                last_offset = record.offsets.last();
+                if record.offsets.is_empty() {
+                    // A record takes more than a byte, so this is below the next frame.
+                    intake.add_logged(record, &log, position as i64 + number)?;
+                } else {
+                    let mut sources =
+                        records.iter().rev().filter_map(|record| Some(&record.progress.as_ref()?.source));
+                    intake.add_fed(record, sources.next().context("a frame from Kafka has no source")?)?;
+                }
+            }
+            anyhow::Ok(bytes(&intakes) < max_bytes)
+        })?;
+        if is_stored && self.store(intakes, archive_cursor, &mut commits)? {
+            // Whoever sees that nothing is unarchived counts on the bans too.
+            self.archive_bans(counts)?;
+            archive_cursor.advance(end, commits)?;
+        }
+        Ok(())
+    }
+
+    /// `commits` gets a number that each stream's commits have now reached.
+    fn store(
+        &self,
+        intakes: BTreeMap<String, Intake>,
+        archive_cursor: &ArchiveCursor,
+        commits: &mut BTreeMap<String, u64>,
+    ) -> Result<bool> {
+        let mut is_stored = true;
+        for (stream, Intake { sorter, from, to, is_from_kafka, commit, first_arrival }) in intakes {
+            commits.insert(self.archive.address_of(&stream), commit + u64::from(!to.is_empty()));
+            if to.is_empty() {
+                continue;
+            }
+            let folder = archive_cursor.folder();
+            if self.feed_of(&stream).is_some() {
+                self.archive.begin_watermark(&stream, Writer::Kafka, NOTHING_YET)?;
+            } else {
+                self.archive.begin_watermark(&stream, Writer::Folder(&folder), first_arrival)?;
+            }
+            let replica = is_from_kafka.then_some(&*folder);
+            is_stored &= self.archive.append(&stream, sorter.finish()?, &from, &to, replica)?;
+        }
+        Ok(is_stored)
+    }
+}

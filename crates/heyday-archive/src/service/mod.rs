@@ -1,0 +1,89 @@
+//! What a server with an archive does beside counting.
+
+mod archiver;
+mod child;
+mod metrics;
+mod reconciler;
+mod retention;
+mod schedule;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use anyhow::Result;
+use heyday_db::{ArchiveCursor, BackgroundTask, Counts, Disk, Feed, Pipeline, abort_on_panic};
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+
+use self::metrics::Metrics;
+use crate::Archive;
+
+pub struct Routine {
+    pub archive_every: Duration,
+    pub retention_micros: Option<i64>,
+    /// How long after its end an hour is recounted, and how long between two recounts.
+    pub delay: Duration,
+    pub ban_reach_micros: i64,
+    /// Otherwise it only takes up published tables.
+    pub recounts: bool,
+    pub once_per_user: BTreeSet<String>,
+    /// The server's cap, and its child's.
+    pub memory_bytes: usize,
+    pub recount_bytes: usize,
+    pub data: PathBuf,
+    pub feeds: Vec<Arc<dyn Feed>>,
+}
+
+pub struct ArchiveService {
+    archive: Archive,
+    routine: Routine,
+    metrics: Metrics,
+    /// A recount waits for the archive.
+    is_hurried: AtomicBool,
+    /// For each stream, how many changes of bans the archive knows.
+    ban_changes: Mutex<BTreeMap<String, u64>>,
+    /// Held while the log is being archived.
+    archiving: Mutex<()>,
+}
+
+fn tail_of(counts: &Counts) -> &ArchiveCursor {
+    counts.archive_cursor.as_ref().expect("a keeper's store has an archive")
+}
+
+impl ArchiveService {
+    pub fn new(archive: Archive, routine: Routine) -> Self {
+        let (metrics, is_hurried, ban_changes, archiving) = Default::default();
+        Self { archive, routine, metrics, is_hurried, ban_changes, archiving }
+    }
+
+    fn feed_of(&self, stream: &str) -> Option<&Arc<dyn Feed>> {
+        self.routine.feeds.iter().find(|feed| feed.stream() == stream)
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        self.metrics.register(registry);
+    }
+}
+
+impl BackgroundTask for ArchiveService {
+    fn run(&self, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) -> Result<()> {
+        std::thread::scope(|scope| {
+            let archive = || abort_on_panic(|| self.archive_until(&pipeline.counts, is_over));
+            std::thread::Builder::new().name("archiver".into()).spawn_scoped(scope, archive)?;
+            abort_on_panic(|| reconciler::run(self, pipeline, disk, is_over));
+            Ok(())
+        })
+    }
+
+    fn finish(&self, counts: &Counts) {
+        if let Err(error) = self.archive_all(counts, true, &AtomicBool::new(false)) {
+            tracing::warn!(
+                error = format!("{error:#}"),
+                "the last events stay in the log until the next start"
+            );
+        }
+    }
+}

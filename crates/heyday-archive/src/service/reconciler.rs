@@ -1,0 +1,408 @@
+//! Having hours and days recounted, and taking up the results.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use heyday_core::live::Resolution;
+use heyday_db::{
+    Audit, Clock, Disk, History, Offsets, Pin, Pipeline, Recounted, Recounts, StreamStatus, rest, rest_until,
+    wall_clock,
+};
+
+use super::child::Errand;
+use super::retention::RetentionClock;
+use super::schedule::{Outlook, Schedule, Work};
+use super::{ArchiveService, tail_of};
+use crate::hour::{Hour, Outcome};
+use crate::job::{Part, Task};
+use crate::period::hour_of;
+use crate::{Count, Period, Totals};
+
+const ARCHIVE_PATIENCE: Duration = Duration::from_secs(120);
+/// Workers archive by their own clocks, so an hour that is short is tried again with the same pin.
+const TRIES_BEHIND_WORKERS: u32 = 3;
+/// An hour whose recount a ban has overtaken is recounted again at once, so many times in all.
+const TRIES_BESIDE_BANS: u32 = 3;
+
+#[derive(PartialEq, Eq)]
+enum Attempt {
+    Done,
+    PutOff,
+    OvertakenByBan,
+}
+
+/// The first hour of the first day that is kept.
+fn first_kept(now: i64, retention_micros: i64) -> i64 {
+    hour_of(now - retention_micros).div_euclid(24) * 24
+}
+
+struct Reconciler<'a> {
+    service: &'a ArchiveService,
+    pipeline: &'a Pipeline,
+    disk: &'a dyn Disk,
+    is_over: &'a AtomicBool,
+    stream: String,
+    schedule: Schedule,
+    short_hours: BTreeSet<i64>,
+    has_begun: bool,
+    retention_clock: Option<RetentionClock>,
+}
+
+pub(super) fn run(service: &ArchiveService, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) {
+    let (mut all, mut failures) = (BTreeMap::new(), 0u32);
+    let tick = (service.routine.delay / 10).min(Duration::from_secs(2));
+    loop {
+        let mut pause = tick;
+        for (stream, _) in pipeline.counts.streams() {
+            let (schedule, short_hours, has_begun) = Default::default();
+            let new = Reconciler {
+                service,
+                pipeline,
+                disk,
+                is_over,
+                stream: stream.clone(),
+                schedule,
+                short_hours,
+                has_begun,
+                retention_clock: None,
+            };
+            match all.entry(stream.clone()).or_insert(new).step() {
+                _ if is_over.load(Ordering::SeqCst) => return,
+                Ok(false) => {}
+                Ok(true) => (pause, failures) = (Duration::ZERO, 0),
+                Err(error) => {
+                    tracing::error!(
+                        stream,
+                        error = format!("{error:#}"),
+                        "the archive's work failed, and is tried again later"
+                    );
+                    service.metrics.recount_failures.inc();
+                    (pause, failures) = (tick * (1 << failures.min(5)), failures + 1);
+                }
+            }
+        }
+        if !rest(pause, is_over) {
+            return;
+        }
+    }
+}
+
+impl Reconciler<'_> {
+    /// Does one piece of work, and says whether there was any.
+    fn step(&mut self) -> Result<bool> {
+        let (routine, stream, metrics) = (&self.service.routine, self.stream.clone(), &self.service.metrics);
+        if !self.has_begun {
+            // Days go by the archive's bans, so a new folder's hours must too.
+            self.service.archive.lend_bans(&stream, self.pipeline)?;
+            self.has_begun = true;
+        }
+        let standing = self
+            .pipeline
+            .with_checkpointer(|checkpointer, _| checkpointer.standing(&stream, wall_clock()))?;
+        let Some(mut now) = standing.now else { return Ok(false) };
+        if let Some(feed) = self.service.feed_of(&stream) {
+            let Some(caught_up_at) = feed.caught_up_at() else { return Ok(false) };
+            now = if standing.clock == Clock::Wall { now.min(caught_up_at) } else { now };
+        }
+        let kept_from = routine.retention_micros.map(|micros| first_kept(now, micros));
+        let outlook = Outlook {
+            hours: kept_from.unwrap_or(i64::MIN)..hour_of(now - routine.delay.as_micros() as i64),
+            by_minute_until: hour_of(now - 2 * Resolution::FiveSeconds.longest_window_micros()),
+            standing: &standing,
+            recounts: routine.recounts,
+            delay: routine.delay,
+        };
+        self.short_hours.retain(|&short| outlook.waiting().any(|hour| hour == short));
+        for (gauges, hours) in [
+            (&metrics.waiting_hours, outlook.waiting().count()),
+            (&metrics.short_hours, self.short_hours.len()),
+        ] {
+            gauges.get_or_create(&[("stream", stream.clone())]).set(hours as i64);
+        }
+
+        let started = Instant::now();
+        let Some(work) = self.schedule.next(&outlook, started) else { return Ok(false) };
+        let is_done = match work {
+            Work::Bans => self.mark_banned(&standing, now).map(|()| true),
+            Work::Hour(hour) => self.recount_hour(hour, None).with_context(|| Period::hour(hour)),
+            Work::Table(hour, revision) => {
+                self.recount_hour(hour, Some(revision)).with_context(|| Period::hour(hour))
+            }
+            Work::Day(day) => {
+                self.recount_day(day, &standing).map(|()| true).with_context(|| Period::day(day))
+            }
+            Work::Upkeep => self.keep_up(now, outlook.hours.end).map(|()| true),
+        };
+        match is_done {
+            Ok(true) => self.schedule.done(work, started.elapsed(), routine.delay, Instant::now()),
+            Ok(false) => self.schedule.put_off(work, routine.delay, Instant::now()),
+            Err(_) => self.schedule.put_off(work, routine.delay / 10, Instant::now()),
+        }
+        is_done.map(|_| true)
+    }
+
+    fn note(&self, note: impl FnOnce(&mut Recounts)) -> Result<()> {
+        Ok(self
+            .pipeline
+            .with_checkpointer(|checkpointer, counts| checkpointer.note(counts, &self.stream, note))??)
+    }
+
+    fn count(&self, period: &str) {
+        self.service
+            .metrics
+            .recounts
+            .get_or_create(&[("stream", self.stream.clone()), ("period", period.into())])
+            .inc();
+    }
+
+    fn keep_up(&mut self, now: i64, open_from: i64) -> Result<()> {
+        let (archive, stream, rest) =
+            (&self.service.archive, self.stream.clone(), 12 * self.service.routine.delay);
+        self.schedule.tables = archive.hours_by_minute(&stream)?;
+        if self.service.head(&stream, tail_of(&self.pipeline.counts))?.number == 0 {
+            return Ok(());
+        }
+        let kept_from = self.kept_from(now)?;
+        self.service.delegate(Task::Upkeep { stream, kept_from, open_from, rest }, self.is_over)
+    }
+
+    /// The hours before it are to be removed.
+    fn kept_from(&mut self, now: i64) -> Result<Option<i64>> {
+        let Some(retention_micros) = self.service.routine.retention_micros else { return Ok(None) };
+        let clock = match &mut self.retention_clock {
+            Some(clock) => clock,
+            none => none.insert(RetentionClock::load(&self.service.archive, &self.stream)?),
+        };
+        let time = clock.follow(now, Instant::now());
+        clock.save(&self.service.archive, &self.stream)?;
+        Ok(Some(first_kept(time, retention_micros)))
+    }
+
+    /// Marks the recounted hours that have events of users whose bans have changed.
+    fn mark_banned(&self, StreamStatus { recounts, moderation, .. }: &StreamStatus, now: i64) -> Result<()> {
+        let users = moderation.changed_after(recounts.ban_changes).map(String::from).collect();
+        let within = recounts.hours.range(hour_of(now - self.service.routine.ban_reach_micros)..);
+        let hours = Vec::from_iter(within.filter(|(_, it)| it.at.is_some()).map(|(&hour, _)| hour));
+        let found: Vec<i64> = match hours.is_empty() {
+            true => hours,
+            false => self
+                .service
+                .delegate(Task::Users { stream: self.stream.clone(), users, hours }, self.is_over)?,
+        };
+        self.note(|recounts| {
+            recounts.ban_changes = moderation.ban_changes;
+            // The next hour may have had repeats of theirs.
+            found.iter().flat_map(|&hour| [hour, hour + 1]).for_each(|hour| recounts.mark(hour));
+        })
+    }
+
+    fn recount_day(&self, day: i64, standing: &StreamStatus) -> Result<()> {
+        let (stream, period) = (&self.stream, Period::day(day));
+        self.service.archive_all(&self.pipeline.counts, false, self.is_over)?;
+        let least_counted =
+            standing.recounts.hours.range(period.0.clone()).map(|(_, hour)| hour.counted).sum();
+        let by_users = self.service.routine.once_per_user.contains(stream).then_some(Count::Users);
+        for count in [Count::Events].into_iter().chain(by_users) {
+            let task = Task::Day { stream: stream.clone(), day, count, least_counted };
+            if let Some(revision) = self.service.delegate::<Option<u32>>(task, self.is_over)? {
+                tracing::info!(stream, day = %period, revision, once_per_user = count == Count::Users, "exact counts published");
+            }
+        }
+        self.count("day");
+        self.note(|recounts| _ = recounts.due_days.remove(&day))
+    }
+
+    /// Says false if it has to wait.
+    fn recount_hour(&mut self, hour: i64, revision: Option<u32>) -> Result<bool> {
+        for _ in 0..TRIES_BESIDE_BANS {
+            let Some(pin) = self.pin(hour)? else { break };
+            let outcome = self.recount_pinned(&pin, revision);
+            self.pipeline.with_checkpointer(|checkpointer, _| checkpointer.unpin())?;
+            let attempt = outcome?;
+            if attempt != Attempt::OvertakenByBan {
+                return Ok(attempt == Attempt::Done);
+            }
+        }
+        Ok(false)
+    }
+
+    fn pin(&self, hour: i64) -> Result<Option<Pin>> {
+        let pin = || {
+            self.pipeline.with_checkpointer(|checkpointer, counts| {
+                checkpointer.pin(counts, &self.stream, hour, wall_clock())
+            })
+        };
+        if let Some(pin) = pin()? {
+            return Ok(Some(pin));
+        }
+        self.pipeline.settle()?;
+        Ok(pin()?)
+    }
+
+    /// A ban takes its counts back at the next checkpoint, and only from hours that are not recounted by then.
+    fn settle_bans_since(&self, pin: &Pin) -> Result<()> {
+        if self.pipeline.counts.moderation(&self.stream)?.banned().ne(&pin.banned) {
+            self.pipeline.settle()?;
+        }
+        Ok(())
+    }
+
+    fn recount_pinned(&mut self, pin: &Pin, revision: Option<u32>) -> Result<Attempt> {
+        let (service, stream, period) = (self.service, &*pin.stream, Period::hour(pin.hour));
+        let archive_cursor = tail_of(&self.pipeline.counts);
+        let is_archived = || archive_cursor.positions().start >= pin.position;
+        service.is_hurried.fetch_or(!is_archived(), Ordering::SeqCst);
+        ensure!(
+            rest_until(ARCHIVE_PATIENCE, self.is_over, is_archived) && is_archived(),
+            "the log is not archived yet"
+        );
+        let head = service.head(stream, archive_cursor)?;
+        let has_workers =
+            revision.is_none() && head.offsets.keys().any(|source| source.starts_with("chunks:"));
+        let is_shared = head.replicas.iter().any(|replica| *replica != archive_cursor.folder());
+        for tries in 1.. {
+            let Some((outcome, parts)) = self.ask_child(pin, revision, is_shared)? else { break };
+            match (outcome, revision) {
+                (Outcome::Recounted { totals, audit, has_other_bans }, _) => {
+                    self.report(&audit).and_then(|()| service.archive.set_short(stream, pin.hour, false))?;
+                    let missed = audit.missed;
+                    let note =
+                        |recounts: &mut _| record(recounts, pin, (totals, audit), revision, has_other_bans);
+                    self.settle_bans_since(pin)?;
+                    if !self.pipeline.with_checkpointer(|checkpointer, counts| {
+                        checkpointer.swap(counts, pin, parts, note)
+                    })?? {
+                        return Ok(Attempt::OvertakenByBan);
+                    }
+                    self.note_missed(pin, missed);
+                    self.count("hour");
+                    return Ok(Attempt::Done);
+                }
+                (Outcome::Ahead, _) => break,
+                (_, Some(revision)) => {
+                    tracing::warn!(stream, hour = %period, revision, "that table lacks late events or bans, and is passed over");
+                    self.note(|recounts| recounts.hours.entry(pin.hour).or_default().revision = revision)?;
+                    return Ok(Attempt::Done);
+                }
+                _ if has_workers && tries < TRIES_BEHIND_WORKERS && !self.short_hours.contains(&pin.hour) => {
+                    rest(service.routine.archive_every, self.is_over);
+                }
+                (Outcome::Short(weight), None) if !self.short_hours.contains(&pin.hour) => {
+                    let why = "the server has counted more of that hour than the archive has, so it is not recounted";
+                    tracing::warn!(stream, hour = %period, weight, "{why}");
+                    service.archive.set_short(stream, pin.hour, true)?;
+                    self.short_hours.insert(pin.hour);
+                    break;
+                }
+                _ => break,
+            }
+        }
+        Ok(Attempt::PutOff)
+    }
+
+    /// `None` if the hour's live segments are no longer all there.
+    fn ask_child(
+        &self,
+        pin: &Pin,
+        revision: Option<u32>,
+        is_shared: bool,
+    ) -> Result<Option<(Outcome, impl Iterator<Item = Result<Part>> + use<>)>> {
+        let (errand, history) = (Errand::new(self.service)?, History::open(self.disk)?);
+        let (mut writer, counted) = (errand.writer()?, pin.counted(&history)?);
+        let is_whole =
+            pin.each_live(&history, &self.pipeline.counts, |bucket, scope, published, taken| {
+                writer.add(bucket, scope, &published)?;
+                anyhow::Ok(writer.add(bucket, scope, &taken)?)
+            })?;
+        let earlier = pin.earlier.clone().unwrap_or_default();
+        let live_from = match (earlier.at, revision) {
+            _ if !pin.has_live_segments() => None,
+            (None, _) => (earlier.replayed_at == 0).then(Offsets::new),
+            (Some(_), None) => earlier.reach,
+            (Some(_), Some(_)) => None,
+        };
+        let task = Task::Hour(Hour {
+            stream: self.stream.clone(),
+            hour: pin.hour,
+            now: pin.now,
+            horizon: pin.horizon.0,
+            banned: pin.banned.clone(),
+            cut: pin.cut.clone(),
+            live_from,
+            counted,
+            is_shared,
+            whole_scopes: pin.whole_scopes.clone(),
+            // What a ban has taken out must not come back.
+            table: revision.map(|revision| (revision, pin.has_retractions() || earlier.at.is_some())),
+        });
+        is_whole.then(|| errand.run(writer, task, self.is_over)).transpose()
+    }
+
+    /// An hour that this folder never counted, or had replayed, misses nothing.
+    fn note_missed(&self, pin: &Pin, weight: u64) {
+        let (stream, earlier) = (&self.stream, pin.earlier.clone().unwrap_or_default());
+        if weight > 0 && (pin.has_live_segments() || earlier.at.is_some()) && earlier.replayed_at == 0 {
+            let why = "the archive has events of that hour that the live counts lacked";
+            tracing::warn!(stream, hour = %Period::hour(pin.hour), weight, "{why}");
+            self.service.metrics.missed.get_or_create(&[("stream", stream.clone())]).inc_by(weight);
+        }
+    }
+
+    fn report(&self, audit: &Audit) -> Result<()> {
+        let &Audit { checked_bounds, broken_bounds, counted, missed, repeats, banned, .. } = audit;
+        let (stream, hour) = (&self.stream, Period::hour(audit.hour).to_string());
+        let [precision, rank_error] =
+            [audit.precision_ppm, audit.rank_error_ppm].map(|ppm| f64::from(ppm) / 1e6);
+        if checked_bounds == 0 {
+            tracing::info!(stream, hour, counted, repeats, banned, "recounted");
+            return Ok(());
+        }
+        tracing::info!(
+            stream,
+            hour,
+            counted,
+            repeats,
+            banned,
+            checked_bounds,
+            precision,
+            rank_error,
+            "recounted"
+        );
+        if broken_bounds > 0 {
+            tracing::error!(stream, hour, broken_bounds, "the live counts did not match the archive");
+        }
+        let report = serde_json::json!({
+            "version": 1, "stream": stream, "hour": hour, "checked_bounds": checked_bounds, "broken_bounds": broken_bounds,
+            "precision": precision, "rank_error": rank_error, "counted": counted, "missed": missed, "repeats": repeats, "banned": banned,
+        });
+        self.service
+            .archive
+            .objects
+            .put(&format!("audits/{stream}/{hour}/{}.json", wall_clock()), report.to_string().into())
+    }
+}
+
+fn record(
+    recounts: &mut Recounts,
+    pin: &Pin,
+    (totals, audit): (Totals, Audit),
+    revision: Option<u32>,
+    is_due: bool,
+) {
+    let revision = revision.or(pin.earlier.as_ref().map(|earlier| earlier.revision)).unwrap_or(0);
+    let (at, reach) = (Some(wall_clock()), Some(totals.reach));
+    recounts
+        .hours
+        .insert(pin.hour, Recounted { at, counted: totals.counted, reach, is_due, revision, replayed_at: 0 });
+    if totals.has_ids && pin.has_live_segments() {
+        recounts.mark(pin.hour + 1);
+    }
+    recounts.due_days.insert(pin.hour.div_euclid(24));
+    recounts.broken_bounds += audit.broken_bounds;
+    // A later audit is only of the few events that came late.
+    if audit.checked_bounds > 0 && pin.earlier.as_ref().is_none_or(|earlier| earlier.at.is_none()) {
+        recounts.last_audit = Some(audit);
+    }
+}

@@ -1,0 +1,236 @@
+//! A period's exact counts, as Parquet files that a numbered *revision* names. Writing the revision publishes them.
+
+mod write;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::parquet::file::metadata::RowGroupMetaData;
+use heyday_db::{ExactFacts, ExactTable, ExactTables};
+use jiff::Timestamp;
+use object_store::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh64::xxh64;
+
+pub use self::write::{Demands, Published};
+use crate::archive::{number_of, read_versioned};
+use crate::period::read_hour;
+use crate::recount::{Slice, columns, numbers, texts};
+use crate::{Archive, Period, Totals};
+
+const VERSION: u64 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Count {
+    Events,
+    /// Each user once for an item.
+    Users,
+    /// An hour by the minute, for servers to take up. Only the Spark job writes these.
+    Minutes,
+}
+
+impl Count {
+    fn folder(self, stream: &str) -> String {
+        format!("exact/{stream}/{}", ["events", "users", "minutes"][self as usize])
+    }
+}
+
+/// The part of a table that an item is in. Spark's `xxhash64` gives the same.
+#[inline]
+pub(crate) fn part_of(item: &[u8], parts: usize) -> usize {
+    (xxh64(item, 42) as u32 % parts as u32) as usize
+}
+
+/// The same for the same users, in any order.
+pub(crate) fn digest_of_users(users: &[String]) -> String {
+    format!("{:016x}", users.iter().fold(0, |digest, user| digest ^ xxh64(user.as_bytes(), 42)))
+}
+
+fn micros_of(time: &str) -> i64 {
+    time.parse().map_or(0, |time: Timestamp| time.as_microsecond())
+}
+
+fn schema() -> Schema {
+    let fields = [("item_id", DataType::Utf8), ("scope", DataType::Utf8), ("count", DataType::Int64)];
+    Schema::new(fields.map(|(name, kind)| Field::new(name, kind, false)).to_vec())
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Revision {
+    version: u64,
+    recounted_at: String,
+    /// The archive's watermark before the events were read, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    archived_until: Option<String>,
+    folder: String,
+    parts: usize,
+    /// Each with its part and its size.
+    files: Vec<(usize, String, u64)>,
+    /// Overall.
+    total: u64,
+    items: u64,
+    /// Of the rows, in any order.
+    #[serde(default)]
+    rows_digest: Option<String>,
+    pub banned_users: String,
+    pub events: Totals,
+}
+
+pub struct Table {
+    archive: Archive,
+    pub number: u32,
+    latest: u32,
+    pub(crate) revision: Revision,
+}
+
+impl Archive {
+    /// By default the latest revision.
+    pub(crate) fn table(
+        &self,
+        stream: &str,
+        count: Count,
+        period: &Period,
+        number: Option<u32>,
+    ) -> Result<Option<Table>> {
+        let folder = format!("{}/revisions/{period}", count.folder(stream));
+        let Some(latest) = self.objects.list(&folder)?.iter().filter_map(number_of::<u32>).max() else {
+            return Ok(None);
+        };
+        let (number, archive) = (number.unwrap_or(latest), self.clone());
+        let path = format!("{folder}/{number}.json");
+        let read =
+            |bytes: bytes::Bytes| read_versioned(&bytes, VERSION).with_context(|| self.address_of(&path));
+        Ok(self.objects.get(&path)?.map(read).transpose()?.map(|revision| Table {
+            archive,
+            number,
+            latest,
+            revision,
+        }))
+    }
+
+    /// The hours that have a table by the minute, with its latest revision.
+    pub(crate) fn hours_by_minute(&self, stream: &str) -> Result<BTreeMap<i64, u32>> {
+        let read = |file: ObjectMeta| {
+            Some((
+                read_hour(file.location.as_ref().rsplit('/').nth(1)?, Period::HOUR_NAME)?,
+                number_of(&file)?,
+            ))
+        };
+        let all = self.objects.list(&format!("{}/revisions", Count::Minutes.folder(stream)))?;
+        let mut all = Vec::from_iter(all.into_iter().filter_map(read));
+        all.sort_unstable();
+        Ok(all.into_iter().collect())
+    }
+}
+
+impl Table {
+    /// The files of one part or of all, in the order of their parts.
+    pub(crate) fn slices(
+        &self,
+        part: Option<usize>,
+        is_wanted: impl Fn(&RowGroupMetaData) -> bool,
+    ) -> impl Iterator<Item = Result<Slice>> {
+        let files = self.revision.files.iter().filter(move |(its, ..)| part.is_none_or(|part| part == *its));
+        files.flat_map(move |&(_, ref name, size)| {
+            let read = || {
+                let location = object_store::path::Path::parse(format!("{}/{name}", self.revision.folder))?;
+                let file = ObjectMeta {
+                    location,
+                    size,
+                    last_modified: Default::default(),
+                    e_tag: None,
+                    version: None,
+                };
+                self.archive.slices(&file, &is_wanted)
+            };
+            read().map_or_else(|error| vec![Err(error)], |slices| slices.into_iter().map(Ok).collect())
+        })
+    }
+
+    fn read(
+        &self,
+        slices: impl Iterator<Item = Result<Slice>>,
+        mut visit: impl FnMut(&str, &str, u64) -> Result<()>,
+    ) -> Result<()> {
+        let wanted = columns(&schema(), &["item_id", "scope", "count"]);
+        for slice in slices {
+            self.archive.scan(&slice?, &wanted, |batch| {
+                let (items, scopes, counts) =
+                    (texts(&batch, "item_id"), texts(&batch, "scope"), numbers(&batch, "count"));
+                (0..batch.num_rows())
+                    .try_for_each(|row| visit(items.value(row), scopes.value(row), counts.value(row) as u64))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Visits each item, scope and count.
+    pub fn each_row(&self, visit: impl FnMut(&str, &str, u64) -> Result<()>) -> Result<()> {
+        self.read(self.slices(None, |_| true), visit)
+    }
+
+    fn recounted_at(&self) -> i64 {
+        micros_of(&self.revision.recounted_at)
+    }
+
+    fn archived_until(&self) -> Option<i64> {
+        self.revision.archived_until.as_deref().map(micros_of)
+    }
+
+    /// Whether its period was over, and all archived, when it was made.
+    pub fn is_final(&self, period: &Period) -> bool {
+        let end = period.times().end;
+        self.recounted_at() >= end && self.archived_until().is_none_or(|until| until >= end)
+    }
+}
+
+impl ExactTable for Table {
+    fn facts(&self) -> ExactFacts {
+        let &Revision { total, items, ref folder, .. } = &self.revision;
+        let (revision, latest_revision, recounted_at) = (self.number, self.latest, self.recounted_at());
+        ExactFacts {
+            revision,
+            latest_revision,
+            recounted_at,
+            archived_until: self.archived_until(),
+            total,
+            items,
+            has_terms: self.revision.events.has_terms,
+            folder: folder.clone(),
+        }
+    }
+
+    fn count(&self, item: &str, scope: &str) -> Result<u64> {
+        let may_have = |group: &RowGroupMetaData| {
+            let Some(known) = group.column(0).statistics() else { return true };
+            known.min_bytes_opt().is_none_or(|min| min <= item.as_bytes())
+                && known.max_bytes_opt().is_none_or(|max| max >= item.as_bytes())
+        };
+        let mut found = 0;
+        let slices = self.slices(Some(part_of(item.as_bytes(), self.revision.parts.max(1))), may_have);
+        self.read(slices, |its_item, its_scope, count| {
+            found += if (its_item, its_scope) == (item, scope) { count } else { 0 };
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    fn each(&self, scope: &str, visit: &mut dyn FnMut(&str, u64) -> Result<()>) -> Result<()> {
+        self.each_row(|item, its_scope, count| if its_scope == scope { visit(item, count) } else { Ok(()) })
+    }
+}
+
+impl ExactTables for Archive {
+    fn day(
+        &self,
+        stream: &str,
+        day: i64,
+        once_per_user: bool,
+        revision: Option<u32>,
+    ) -> Result<Option<Box<dyn ExactTable>>> {
+        let (count, period) = (if once_per_user { Count::Users } else { Count::Events }, Period::day(day));
+        let table = self.table(stream, count, &period, revision)?;
+        Ok(table.filter(|table| table.is_final(&period)).map(|table| Box::new(table) as _))
+    }
+}

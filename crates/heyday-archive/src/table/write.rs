@@ -1,0 +1,270 @@
+//! Making a table, and publishing it if it differs from the last.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::kernels::numeric::add;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::execution::TaskContext;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use heyday_core::hash;
+use heyday_core::live::WORLD;
+use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Count, Revision, Table, VERSION, digest_of_users, schema};
+use crate::archive::write_time;
+use crate::recount::{Ask, Plan, Resources, Shape, Totals, numbers};
+use crate::{Archive, Period};
+
+/// A look-up reads one row group.
+const GROUP_ROWS: usize = 1 << 15;
+const GROUP_BYTES: usize = 4 << 20;
+/// The files of a recount that was cut short go after this.
+const UNPUBLISHED_AGE: Duration = Duration::from_secs(7 * 24 * 3_600);
+const TRIES: usize = 3;
+
+/// What a recount asks of the archive.
+#[derive(Clone, Copy)]
+pub struct Demands {
+    /// The weight that the rules are known to have counted in the period.
+    pub least_counted: u64,
+    /// Whether the period may end after the archive's watermark.
+    pub allows_partial: bool,
+}
+
+pub struct Published {
+    pub table: Table,
+    pub is_new: bool,
+    /// Of this recount, even if it changed no count.
+    pub events: Totals,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    total: u64,
+    items: u64,
+    digest: u64,
+}
+
+impl Sums {
+    #[inline]
+    fn add(&mut self, item: &str, scope: &str, count: u64) {
+        self.digest =
+            self.digest.wrapping_add(hash::of_pair(xxh3_64(scope.as_bytes()) ^ count, item.as_bytes()));
+        if scope == WORLD {
+            (self.total, self.items) = (self.total.wrapping_add(count), self.items + 1);
+        }
+    }
+}
+
+impl Table {
+    fn digest(&self) -> Result<String> {
+        let mut sums = Sums::default();
+        if let Some(digest) = &self.revision.rows_digest {
+            return Ok(digest.clone());
+        }
+        self.each_row(|item, scope, count| {
+            sums.add(item, scope, count);
+            Ok(())
+        })?;
+        Ok(format!("{:016x}", sums.digest))
+    }
+}
+
+impl Archive {
+    /// Returns the file's size.
+    fn write_part(
+        &self,
+        path: String,
+        groups: Plan,
+        context: &Arc<TaskContext>,
+        sums: &mut Sums,
+    ) -> Result<u64> {
+        let properties = WriterProperties::builder()
+            .set_max_row_group_row_count(Some(GROUP_ROWS))
+            .set_max_row_group_bytes(Some(GROUP_BYTES))
+            .set_compression(Compression::SNAPPY)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_column_dictionary_enabled("item_id".into(), false);
+        let (schema, mut upload) = (Arc::new(schema()), self.objects.upload(path));
+        let mut writer = ArrowWriter::try_new(&mut upload, schema.clone(), Some(properties.build()))?;
+        groups.sort(&["item_id", "scope"])?.run(context, |batch| {
+            let counts = batch
+                .column_by_name("users")
+                .map_or(Ok(batch["count"].clone()), |users| add(users, &batch["count"]))?;
+            let columns = vec![
+                cast(&batch["item_id"], &DataType::Utf8)?,
+                cast(&batch["scope"], &DataType::Utf8)?,
+                counts,
+            ];
+            let batch = RecordBatch::try_new(schema.clone(), columns)?;
+            let ([items, scopes], counts) =
+                ([0, 1].map(|at| batch.column(at).as_string::<i32>()), numbers(&batch, "count"));
+            (0..batch.num_rows())
+                .for_each(|row| sums.add(items.value(row), scopes.value(row), counts.value(row) as u64));
+            Ok(writer.write(&batch)?)
+        })?;
+        writer.finish()?;
+        let size = writer.bytes_written() as u64;
+        drop(writer);
+        upload.finish().map(|()| size)
+    }
+
+    fn write_table(
+        &self,
+        ask: &Ask,
+        folder: String,
+        least_counted: u64,
+        archived_until: Option<i64>,
+        resources: &Resources<'_>,
+    ) -> Result<Revision> {
+        let recounted_at = format!("{:.3}", Timestamp::now());
+        let dealt = self.deal(ask, resources)?;
+        let (period, counted) = (&ask.period, dealt.totals.counted);
+        ensure!(
+            dealt.totals.rows > 0,
+            "the archive has no events of the stream `{}` in {period}",
+            ask.stream
+        );
+        ensure!(
+            counted >= least_counted,
+            "the archive has lost events of {period}: it had {least_counted}, and has {counted}"
+        );
+        let written = resources.share(("Counting", dealt.items.len()), |parts| {
+            let (context, mut sums, mut files) = (resources.context()?, Sums::default(), Vec::new());
+            for part in parts {
+                let (name, groups) = (format!("part-{part:05}.parquet"), dealt.groups(&ask.shape, part)?);
+                let size = self.write_part(format!("{folder}/{name}"), groups, &context, &mut sums)?;
+                files.push((part, name, size));
+            }
+            Ok((sums, files))
+        })?;
+        let sum = |of: fn(&Sums) -> u64| written.iter().map(|(sums, _)| of(sums)).fold(0, u64::wrapping_add);
+        let mut files = Vec::from_iter(written.iter().flat_map(|(_, files)| files.clone()));
+        files.sort();
+        Ok(Revision {
+            version: VERSION,
+            recounted_at,
+            archived_until: archived_until.map(write_time).transpose()?,
+            folder,
+            parts: files.len(),
+            files,
+            total: sum(|sums| sums.total),
+            items: sum(|sums| sums.items),
+            rows_digest: Some(format!("{:016x}", sum(|sums| sums.digest))),
+            banned_users: digest_of_users(&ask.banned),
+            events: dealt.totals,
+        })
+    }
+
+    /// The watermark's time, unless that is too early for these demands.
+    fn archived_until(&self, stream: &str, period: &Period, demands: Demands) -> Result<Option<i64>> {
+        let Some(watermark) = self.watermark(stream)? else { return Ok(None) };
+        if watermark.time < period.times().end && !demands.allows_partial {
+            return Err(watermark.refusal(period));
+        }
+        Ok(Some(watermark.time))
+    }
+
+    /// Recounts a period without the archive's banned users. It fails if the rules had counted less than for the last
+    /// revision.
+    pub fn recount(
+        &self,
+        stream: &str,
+        count: Count,
+        period: &Period,
+        demands: Demands,
+        resources: &Resources<'_>,
+    ) -> Result<Published> {
+        let (root, shape) =
+            (count.folder(stream), if count == Count::Users { Shape::Users } else { Shape::Events });
+        for _ in 0..TRIES {
+            // It is read before the events, so that older counts can never follow newer ones.
+            let last = self.table(stream, count, period, None)?;
+            let least_counted =
+                last.as_ref().map_or(0, |last| last.revision.events.counted).max(demands.least_counted);
+            self.check_whole(stream, period)?;
+            let archived_until = self.archived_until(stream, period, demands)?;
+            let (banned, cut, live_from) = (self.banned(stream)?, None, None);
+            let ask = Ask {
+                stream: stream.into(),
+                period: period.clone(),
+                shape: shape.clone(),
+                banned,
+                cut,
+                live_from,
+            };
+            let folder = format!("{root}/tables/{period}/{}", uuid::Uuid::new_v4().simple());
+            let discard = || self.objects.delete(&self.objects.list(&folder)?);
+            let revision = self
+                .write_table(&ask, folder.clone(), least_counted, archived_until, resources)
+                .inspect_err(|_| drop(discard()))?;
+
+            let new =
+                |number| Table { archive: self.clone(), number, latest: number, revision: revision.clone() };
+            let events = revision.events.clone();
+            let table = new(last.as_ref().map_or(1, |last| last.number + 1));
+            let is_same = |other: &Table| {
+                anyhow::Ok(
+                    other.digest()? == table.digest()? && (other.is_final(period) || !table.is_final(period)),
+                )
+            };
+            let path = format!("{root}/revisions/{period}/{}.json", table.number);
+            if !last.as_ref().map_or(Ok(false), is_same)?
+                && self.objects.create(&path, serde_json::to_vec(&revision)?)?
+            {
+                self.sweep_tables(stream, count, period).ok();
+                return Ok(Published { table, is_new: true, events });
+            }
+            discard()?;
+            match self.table(stream, count, period, None)? {
+                Some(latest) if is_same(&latest)? => {
+                    return Ok(Published { table: latest, is_new: false, events });
+                }
+                _ => {}
+            }
+        }
+        bail!("others keep publishing {period}; try again")
+    }
+
+    fn sweep_tables(&self, stream: &str, count: Count, period: &Period) -> Result<()> {
+        let mut published = Vec::new();
+        while let Some(table) = self.table(stream, count, period, Some(published.len() as u32 + 1))? {
+            if table.number == table.latest {
+                let is_kept =
+                    |folder: &str| folder == table.revision.folder || published.iter().any(|it| it == folder);
+                return self.objects.sweep(
+                    &format!("{}/tables/{period}", count.folder(stream)),
+                    UNPUBLISHED_AGE,
+                    is_kept,
+                );
+            }
+            published.push(table.revision.folder);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::Sums;
+
+    #[test]
+    fn tables_whose_near_ids_have_other_near_counts_differ() {
+        let digest = |(id, count): (u64, u64)| {
+            let mut sums = Sums::default();
+            sums.add(&id.to_string(), "*", count);
+            sums.digest
+        };
+        let rows = (1_000_000..1_001_000).flat_map(|id| (1..=64).map(move |count| (id, count)));
+        assert_eq!(BTreeSet::from_iter(rows.map(digest)).len(), 64_000);
+    }
+}

@@ -1,0 +1,34 @@
+use std::num::NonZeroU64;
+
+use crate::Windows;
+
+/// What to list. Every tally and ranker of one job gets the same query.
+#[derive(Clone, Copy, Debug)]
+pub struct CountPlan {
+    /// The length of a list.
+    pub k: usize,
+    /// Without windows, everything counts in bucket 0.
+    pub windows: Option<Windows>,
+    /// Rank by decayed count. Batches must then have times.
+    pub half_life_micros: Option<NonZeroU64>,
+    /// A classic sketch to count with, in place of heyday's own.
+    pub algorithm: Option<Algorithm>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    CountMin,
+    SpaceSaving,
+    LossyCounting,
+}
+
+impl CountPlan {
+    /// One list of everything, by count.
+    pub fn top(k: usize) -> Self {
+        Self { k, windows: None, half_life_micros: None, algorithm: None }
+    }
+}
+
+/// A scope's name, or `None` for the scope of everything. An empty name would do, but comparing empty
+/// slices is very slow with some versions of `memcmp`.
+pub type Scope = Option<Box<[u8]>>;

@@ -1,0 +1,65 @@
+//! Buckets, windows, scopes and lists. Internal to the `heyday` binary: any release may change it.
+//!
+//! A [`Tally`] counts [`Batch`]es within a memory budget, and hands its caller a [`Partial`] whenever it
+//! closes one scope's bucket. A [`Ranker`] takes a scope's partials back in time order, adds them up, and
+//! gives a [`List`] for each window. There is no I/O, clock or thread here; times are
+//! microseconds since the Unix epoch. A server, which must answer for any window at any time, uses [`live`].
+//!
+//! ```
+//! use heyday_core::{Batch, Error, Mode, Query, Ranker, Tally, Windows};
+//!
+//! let query = Query { windows: Some(Windows::every(120, 60)?), ..Query::top(1) };
+//! let mut batch = Batch::default();
+//! for (second, item) in [(70, "b"), (5, "a"), (65, "b")] {
+//!     batch.items.push(item.as_bytes());
+//!     batch.times.push(second * 1_000_000);
+//!     batch.end_row();
+//! }
+//!
+//! let (mut tally, mut partials) = (Tally::new(query, Mode::Exact, 1 << 20), Vec::new());
+//! let mut keep = |partial| Ok::<_, Error>(partials.push(partial));
+//! tally.add(&batch, &mut keep)?;
+//! tally.close_all(&mut keep)?;
+//!
+//! let (mut ranker, mut leaders) = (Ranker::new(query, None, 70_000_000, 1 << 20), Vec::new());
+//! for partial in partials {
+//!     while let Some(list) = ranker.next_list_before(partial.bucket) {
+//!         leaders.push(list.items[0].key.to_vec());
+//!     }
+//!     ranker.add(partial)?;
+//! }
+//! leaders.extend(ranker.finish().map(|list| list.items[0].key.to_vec()));
+//! assert_eq!(leaders, [b"a", b"b"]);
+//! # Ok::<(), Error>(())
+//! ```
+
+mod batch;
+mod calendar;
+mod count_plan;
+mod error;
+pub mod hash;
+mod key_filter;
+mod list;
+pub mod live;
+mod packing;
+mod partial;
+mod rank;
+mod score;
+mod table;
+mod tally;
+mod windows;
+pub mod wire;
+
+pub use batch::{Batch, Column, Span};
+pub use count_plan::{Algorithm, CountPlan, Scope};
+pub use error::Error;
+pub use key_filter::KeyFilter;
+pub use list::{Item, List};
+pub use partial::Partial;
+pub use rank::Ranker;
+pub use score::Score;
+pub use tally::{MAX_SCOPES, Mode, Tally};
+pub use windows::{Length, MICROS_PER_SECOND, Windows};
+
+/// Up to this many distinct keys, summed over buckets and scopes, counts are exact.
+pub const EXACT_KEYS: usize = 100_000;

@@ -1,0 +1,144 @@
+//! Combining repeats, and sorting what is left by the cell that it goes to.
+
+use hashbrown::HashTable;
+
+use super::{Admitted, Bucket, Verdict};
+use crate::hash;
+
+/// How many recent rows a repeat is looked for among. They fit the processor's nearest cache.
+const RECENT: usize = 2_048;
+const REFUSED: u32 = u32::MAX;
+
+/// The rows for one cell.
+pub(super) struct Route {
+    pub bucket: Bucket,
+    scope: u32,
+    pub rows: Vec<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct Routes<'a> {
+    /// Keys and weights, repeats combined.
+    pub rows: Vec<(&'a [u8], u64)>,
+    pub routes: Vec<Route>,
+    route_index: HashTable<u32>,
+    scopes: Vec<&'a str>,
+    scope_index: HashTable<u32>,
+}
+
+/// A row that a later one may repeat.
+#[derive(Clone, Copy, Default)]
+struct Recent {
+    hash: u64,
+    row: u32,
+    combined: u32,
+}
+
+#[inline]
+fn mix(hash: u64, number: u64) -> u64 {
+    let product = u128::from(hash ^ number) * 0x9e37_79b9_7f4a_7c15;
+    product as u64 ^ (product >> 64) as u64
+}
+
+#[inline]
+fn route_hash(bucket: Bucket, scope: u32) -> u64 {
+    hash::of_number(bucket.number as u64 ^ u64::from(scope) << 40)
+}
+
+impl<'a> Routes<'a> {
+    pub fn scope_of(&self, route: &Route) -> &'a str {
+        self.scopes[route.scope as usize]
+    }
+
+    fn scope_number(&mut self, name: &'a str) -> u32 {
+        let hash = |name: &str| hash::of_key(name.as_bytes());
+        let scopes = &mut self.scopes;
+        let entry = self.scope_index.entry(
+            hash(name),
+            |&n| scopes[n as usize] == name,
+            |&n| hash(scopes[n as usize]),
+        );
+        let number = *entry.or_insert(scopes.len() as u32).get();
+        if number as usize == scopes.len() {
+            scopes.push(name);
+        }
+        number
+    }
+
+    fn route_number(&mut self, bucket: Bucket, scope: u32) -> u32 {
+        let routes = &mut self.routes;
+        let is_it = |&n: &u32| (routes[n as usize].bucket, routes[n as usize].scope) == (bucket, scope);
+        let hash = |&n: &u32| route_hash(routes[n as usize].bucket, routes[n as usize].scope);
+        let entry = self.route_index.entry(route_hash(bucket, scope), is_it, hash);
+        let number = *entry.or_insert(routes.len() as u32).get();
+        if number as usize == routes.len() {
+            routes.push(Route { bucket, scope, rows: Vec::new() });
+        }
+        number
+    }
+
+    pub fn add(&mut self, batch: &'a Admitted) {
+        let events = &batch.events;
+        let names = events.scopes.iter().map(|(name, _)| name.as_str()).chain([batch.world]);
+        // Each of the batch's scopes, and last the world: its number, and its latest bucket and route.
+        let mut scopes: Vec<(u32, Option<Bucket>, u32)> =
+            names.map(|name| (self.scope_number(name), None, 0)).collect();
+        batch.refused.iter().for_each(|&scope| scopes[scope].0 = REFUSED);
+
+        let time_of = |row: usize| events.time(row, batch.arrival);
+        let mut recent = vec![Recent::default(); events.items.len().next_power_of_two().min(RECENT)];
+        // Neighbouring rows mostly share their five seconds, and so their bucket.
+        let (mut bucket, mut times) = (None, 0..0);
+        self.rows.reserve(events.items.len());
+        for row in 0..events.rows() {
+            let (time, weight) = (time_of(row), events.weight(row));
+            if !times.contains(&time) {
+                (bucket, times) =
+                    (batch.horizon.bucket_of(time), super::Resolution::FiveSeconds.bucket_of(time).times());
+            }
+            let Some(bucket) = bucket.filter(|_| weight > 0) else { continue };
+
+            let (columns, first_new) = (&events.scope_columns, self.rows.len() as u32);
+            let place =
+                columns.iter().fold(bucket.number as u64, |hash, column| mix(hash, column[row].into()));
+            for item in events.items.row(row).filter(|&item| events.verdict(item) == Verdict::Counted) {
+                let key = events.items.get(item);
+                let hash = mix(hash::of_key(key), place) | 1 << 63;
+                let slot = hash as usize & (recent.len() - 1);
+                let (earlier, combined) = (recent[slot].row as usize, recent[slot].combined as usize);
+                if recent[slot].hash == hash
+                    && self.rows[combined].0 == key
+                    && columns.iter().all(|column| column[earlier] == column[row])
+                    && (times.contains(&time_of(earlier))
+                        || batch.horizon.bucket_of(time_of(earlier)) == Some(bucket))
+                {
+                    self.rows[combined].1 += weight;
+                } else {
+                    recent[slot] = Recent { hash, row: row as u32, combined: self.rows.len() as u32 };
+                    self.rows.push((key, weight));
+                }
+            }
+            let new = first_new..self.rows.len() as u32;
+            if new.is_empty() {
+                continue;
+            }
+
+            let mut send = |scope: usize| {
+                let (number, latest, route) = &mut scopes[scope];
+                if *latest != Some(bucket) {
+                    if *number == REFUSED {
+                        return;
+                    }
+                    (*latest, *route) = (Some(bucket), self.route_number(bucket, *number));
+                }
+                let rows = &mut self.routes[*route as usize].rows;
+                new.clone().for_each(|combined| rows.push(combined));
+            };
+            events.each_scope(row, &mut send);
+            send(events.scopes.len());
+        }
+        if let Some(companion) = &batch.companion {
+            self.add(companion);
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The rules that decide whether an event counts. Their verdicts are logged with it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::Verdict;
+use heyday_trend::{Cap, Shortfall};
+
+use crate::{Counts, Disk, Error, Form, POSTS, Policy, Record, Settings, wal};
+
+/// The sample store is saved at least this often, and not for less log than this.
+const SAVE_MICROS: i64 = 600 * MICROS_PER_SECOND;
+const LEAST_UNSAVED_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct HeldBack {
+    /// For each stream, how many items or terms got each [`Verdict`] other than counting.
+    pub items: BTreeMap<String, [u64; Verdict::ALL.len()]>,
+    pub cap: Shortfall,
+    pub bots: BTreeMap<String, BotShare>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BotShare {
+    pub scored: u64,
+    pub bots: u64,
+}
+
+impl BotShare {
+    /// The name and the help of each, which servers and workers share.
+    pub const METRICS: [(&str, &str); 2] = [
+        ("scored_events", "Events of batches that have bot scores"),
+        ("bot_events", "Those of them with too high a score"),
+    ];
+
+    pub fn add(&mut self, record: &Record, policy: &Policy) {
+        let scores = &record.events.bot_scores;
+        self.scored += scores.len() as u64;
+        self.bots += scores.iter().filter(|&&score| score > policy.max_bot_score).count() as u64;
+    }
+}
+
+/// It also keeps the sample store up to date, which its cap is saved with.
+pub(crate) struct Admission {
+    disk: Arc<dyn Disk>,
+    counts: Arc<Counts>,
+    cap: Cap,
+    held_back: BTreeMap<String, [u64; Verdict::ALL.len()]>,
+    bots: BTreeMap<String, BotShare>,
+    /// The position, time and length of the last save.
+    saved: (u64, i64, u64),
+    /// The position from which the cap is learnt from the log.
+    cap_from: u64,
+}
+
+fn limit_of(record: &Record, policy: &Policy) -> Option<u16> {
+    let limit = policy.cap(record.events.are_posts() || record.stream == POSTS);
+    limit.filter(|_| !record.events.users.is_empty() && record.form == Form::Events)
+}
+
+/// Gives a record its verdicts. `is_banned` gets a row's user and when it was sent, and is `None` if nobody ever was.
+pub fn judge(
+    record: &mut Record,
+    policy: &Policy,
+    cap: &mut Cap,
+    is_banned: Option<impl Fn(&[u8], Option<i64>) -> bool>,
+) {
+    let limit = limit_of(record, policy);
+    let Record { stream, arrival, events, sent, .. } = record;
+    let is_banned = is_banned.filter(|_| !events.users.is_empty());
+    if limit.is_none() && is_banned.is_none() && events.bot_scores.is_empty() {
+        return;
+    }
+    let mut verdicts = Vec::with_capacity(events.items.len());
+    for row in 0..events.rows() {
+        let (user, items) = (events.user(row), events.items.row(row));
+        let whole = match limit.filter(|_| !user.is_empty()) {
+            _ if is_banned.as_ref().is_some_and(|is_banned| is_banned(user, sent.get(row).copied())) => {
+                Verdict::Banned
+            }
+            _ if events.bot_scores.get(row).is_some_and(|&score| score > policy.max_bot_score) => {
+                Verdict::Bot
+            }
+            None => Verdict::Counted,
+            Some(limit) => {
+                let mut post = cap.begin(stream, user, events.time(row, *arrival), items.len(), limit);
+                let admitted = items.map(|item| post.admit(events.items.get(item)));
+                verdicts
+                    .extend(admitted.map(|counts| if counts { Verdict::Counted } else { Verdict::Capped }));
+                continue;
+            }
+        };
+        verdicts.resize(items.end, whole);
+    }
+    if verdicts.iter().any(|&verdict| verdict != Verdict::Counted) {
+        events.verdicts = verdicts;
+    }
+}
+
+/// Visits each row that the cap has let some items of through: its user, its time, those items and the limit.
+fn each_admitted(record: &Record, settings: &Settings, mut visit: impl FnMut(&[u8], i64, &[&[u8]], u16)) {
+    let Record { stream, arrival, events, .. } = record;
+    let Some(limit) = limit_of(record, settings.policy(stream)) else { return };
+    let mut items = Vec::new();
+    for row in (0..events.rows()).filter(|&row| !events.user(row).is_empty()) {
+        let counted = events.items.row(row).filter(|&item| events.verdict(item) == Verdict::Counted);
+        items.clear();
+        items.extend(counted.map(|item| events.items.get(item)));
+        if !items.is_empty() {
+            visit(events.user(row), events.time(row, *arrival), &items, limit);
+        }
+    }
+}
+
+impl Admission {
+    /// Remembers everything before position `until`. `prepare` gets each record that is read from the log for that.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        counts: Arc<Counts>,
+        until: u64,
+        now: i64,
+        prepare: impl Fn(&mut Record),
+    ) -> Result<Self, Error> {
+        let mut cap = Cap::with_random_seed(counts.settings.cap_bytes());
+        // Without the file, it takes about this much of the log to fill both again.
+        let afresh = until.saturating_sub(counts.settings.memory_bytes as u64 / 4);
+        let loaded = counts.sample_store.load(&*disk, &mut cap)?;
+        let (position, len) = loaded.as_ref().map_or((afresh, 0), |loaded| (loaded.position, loaded.len));
+        let cap_from =
+            if loaded.is_some_and(|loaded| loaded.has_cap) { position } else { afresh.min(position) };
+        let mut admission = Self {
+            disk: disk.clone(),
+            counts,
+            cap,
+            held_back: BTreeMap::new(),
+            bots: BTreeMap::new(),
+            saved: (position, now, len),
+            cap_from,
+        };
+        wal::each_record(&*disk, cap_from..until, |position, mut record| {
+            prepare(&mut record);
+            admission.replay(&record, position);
+            Ok(())
+        })?;
+        Ok(admission)
+    }
+
+    pub fn judge(&mut self, record: &mut Record) {
+        let moderation =
+            self.counts.moderation(&record.stream).unwrap_or_else(|_| self.counts.bans_everywhere());
+        let is_banned = moderation.has_bans().then_some(|user: &[u8], sent| moderation.bars(user, sent));
+        judge(record, self.counts.settings.policy(&record.stream), &mut self.cap, is_banned);
+    }
+
+    /// Undoes the judging of a record that could not be logged, so that it is not capped when it comes again.
+    pub fn rollback(&mut self, record: &Record) {
+        each_admitted(record, &self.counts.settings, |user, time, items, _| {
+            items.iter().for_each(|item| self.cap.rollback(&record.stream, user, time, item));
+        });
+    }
+
+    fn remember(&self, record: &Record) {
+        let is_text =
+            record.is_text() == Some(true) || self.counts.settled_as_text(&record.stream) == Some(true);
+        self.counts
+            .sample_store
+            .add(record, self.counts.settings.policy(&record.stream).needs_only_users(is_text));
+    }
+
+    /// Takes in a record that has just been logged.
+    pub fn observe(&mut self, record: &Record) {
+        self.remember(record);
+        if !record.events.bot_scores.is_empty() && record.form == Form::Events {
+            self.bots
+                .entry(record.stream.clone())
+                .or_default()
+                .add(record, self.counts.settings.policy(&record.stream));
+        }
+        if !record.events.verdicts.is_empty() && record.form == Form::Events {
+            let held_back = self.held_back.entry(record.stream.clone()).or_default();
+            record.events.verdicts.iter().for_each(|&verdict| held_back[verdict as usize] += 1);
+        }
+    }
+
+    /// Takes in a record from before the start, unless it was saved already.
+    pub fn replay(&mut self, record: &Record, position: u64) {
+        if position >= self.saved.0 {
+            self.remember(record);
+        }
+        if position >= self.cap_from {
+            each_admitted(record, &self.counts.settings, |user, time, items, limit| {
+                let mut post = self.cap.begin(&record.stream, user, time, items.len(), limit);
+                for item in items {
+                    post.admit(item);
+                }
+            });
+        }
+    }
+
+    /// Ends the replay at this position.
+    pub fn go_on_from(&mut self, position: u64, now: i64) {
+        self.cap.shortfall = Shortfall::default();
+        // After a repair the log may end earlier than it did.
+        if self.saved.0 > position {
+            self.save(position, now, true);
+        }
+    }
+
+    /// A save is due once it would take less writing than the log since the last one did.
+    pub fn save(&mut self, position: u64, now: i64, is_forced: bool) {
+        let ((saved, time, len), settings) = (self.saved, &self.counts.settings);
+        let is_due = position.abs_diff(saved)
+            >= (2 * len).max(LEAST_UNSAVED_BYTES).min(settings.log_bytes / 8)
+            || now - time >= SAVE_MICROS.min(settings.log_micros / 2);
+        if position != saved && (is_due || is_forced) {
+            let outcome = self.counts.sample_store.save(&*self.disk, &self.cap, position);
+            let len = outcome
+                .inspect_err(|error| tracing::warn!(%error, "samples and caps could not be saved"))
+                .unwrap_or(len);
+            self.saved = (position, now, len);
+        }
+    }
+
+    pub fn held_back(&self) -> HeldBack {
+        HeldBack { items: self.held_back.clone(), cap: self.cap.shortfall, bots: self.bots.clone() }
+    }
+}

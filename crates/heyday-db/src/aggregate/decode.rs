@@ -1,0 +1,146 @@
+//! Reading a partial aggregate into records for the log.
+
+use hashbrown::HashSet;
+use heyday_core::live::{Events, MAX_WEIGHT, NO_SCOPE, Resolution};
+use heyday_core::wire::{Take, is_time};
+use heyday_sketch::Summary;
+use heyday_trend::UserEntry;
+
+use super::{HAS_USERS, IS_TEXT, MAGIC, VERSION};
+use crate::{Form, Record};
+
+/// Kinds of scope in one summary, and places within each other.
+const MAX_KINDS: usize = 32;
+const MAX_DEPTH: usize = 8;
+/// The most that counting one record may take, which is what the smallest server allows a request's piece.
+const RECORD_BYTES: usize = 4_000_000;
+const KEY_OVERHEAD_BYTES: usize = 48;
+const CELL_OVERHEAD_BYTES: usize = 384;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("it is a summary of format version {0}, which needs a newer heyday")]
+    Newer(u8),
+    #[error("it is a damaged summary, or one that is cut short or more than an hour ahead of the clock")]
+    Damaged,
+}
+
+#[derive(Debug)]
+pub struct PartialAggregate {
+    /// When the first of its events was sent, or a watermark's time.
+    pub sent: i64,
+    pub records: Vec<Record>,
+}
+
+impl PartialAggregate {
+    pub fn is_watermark(&self) -> bool {
+        self.records.is_empty()
+    }
+}
+
+pub fn is_aggregate(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+pub fn decode(bytes: &[u8], stream: &str, arrival: i64) -> Result<PartialAggregate, Fault> {
+    let whole =
+        bytes.split_last_chunk().filter(|(body, crc)| crc32fast::hash(body) == u32::from_le_bytes(**crc));
+    match whole.and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first()) {
+        Some((&VERSION, body)) => read(Take(body), stream, arrival).ok_or(Fault::Damaged),
+        Some((&version, _)) => Err(Fault::Newer(version)),
+        None => Err(Fault::Damaged),
+    }
+}
+
+fn kind(scope: &str) -> Option<&str> {
+    scope.split_once('=').map(|(kind, _)| kind)
+}
+
+/// Scopes that no event can count in twice.
+fn read_scopes(from: &mut Take<'_>) -> Option<Vec<(String, u32)>> {
+    let (mut names, mut lineage) = (HashSet::new(), Vec::<(&str, usize)>::new());
+    from.many(|from| {
+        let (name, parent) = (from.text()?, from.small()?.wrapping_sub(1));
+        let (parents_kind, depth) =
+            if parent == NO_SCOPE { (kind(name)?, 0) } else { *lineage.get(parent as usize)? };
+        lineage.push((parents_kind, depth + 1));
+        (names.insert(name) && kind(name)? == parents_kind && depth < MAX_DEPTH)
+            .then(|| (name.into(), parent))
+    })
+}
+
+/// The time and the scopes of a summary or a post.
+fn read_setting(from: &mut Take<'_>, table: &[(String, u32)], arrival: i64) -> Option<(i64, Vec<u32>)> {
+    let time = from.signed().filter(|&time| is_time(time) && time <= arrival + Resolution::Hour.micros())?;
+    let scopes = from.many(|from| from.small().filter(|&scope| (scope as usize) < table.len()))?;
+    let kind = |scope: u32| kind(&table[scope as usize].0);
+    let is_new = |at: usize| scopes[..at].iter().all(|&earlier| kind(earlier) != kind(scopes[at]));
+    (scopes.len() <= MAX_KINDS && (0..scopes.len()).all(is_new)).then_some((time, scopes))
+}
+
+/// Gives the rows that were added since the last call their time and scopes.
+fn settle(events: &mut Events, time: i64, scopes: &[u32]) {
+    let (before, rows) = (events.times.len(), events.rows());
+    events.times.resize(rows, time);
+    events.scope_columns.resize_with(events.scope_columns.len().max(scopes.len()), || vec![NO_SCOPE; before]);
+    for (kind, column) in events.scope_columns.iter_mut().enumerate() {
+        column.resize(rows, scopes.get(kind).copied().unwrap_or(NO_SCOPE));
+    }
+}
+
+fn read(mut from: Take<'_>, stream: &str, arrival: i64) -> Option<PartialAggregate> {
+    let ([flags], sent) = (from.array()?, from.signed().filter(|&time| is_time(time))?);
+    let (table, mut records) = (read_scopes(&mut from)?, Vec::new());
+    let new = || Events { scopes: table.clone(), ..Events::default() };
+    let record = |events, form| Record { stream: stream.into(), arrival, events, form, ..Record::default() };
+    let sums = |mut events: Events, users| {
+        events.indexes = vec![0; events.rows()];
+        record(events, Form::Sums { is_text: flags & IS_TEXT != 0, users })
+    };
+
+    let (mut events, mut users, mut bytes) = (new(), Vec::new(), 0);
+    for _ in 0..from.small()? {
+        let (time, scopes) = read_setting(&mut from, &table, arrival)?;
+        let summary = Summary::from_bytes(from.sized()?).ok()?;
+        (summary.floor() == 0 && summary.iter().map(|entry| entry.lower).sum::<u64>() == summary.total())
+            .then_some(())?;
+        bytes += CELL_OVERHEAD_BYTES * (scopes.len() + 2);
+        for entry in summary.iter() {
+            (entry.lower == entry.upper && entry.lower <= MAX_WEIGHT).then_some(())?;
+            if bytes > RECORD_BYTES {
+                settle(&mut events, time, &scopes);
+                records.push(sums(std::mem::replace(&mut events, new()), std::mem::take(&mut users)));
+                bytes = 0;
+            }
+            events.items.push(entry.key);
+            events.weights.push(entry.lower);
+            bytes += (entry.key.len() + KEY_OVERHEAD_BYTES) * (scopes.len() + 2);
+            if flags & HAS_USERS != 0 {
+                let mut few = [UserEntry::ANYBODY; 2];
+                for user in few.get_mut(..from.small()? as usize)? {
+                    *user = u32::from_le_bytes(from.array()?);
+                }
+                users.push(few);
+            }
+        }
+        settle(&mut events, time, &scopes);
+    }
+    records.extend((events.rows() > 0).then(|| sums(events, users)));
+
+    let (mut events, mut stand_for) = (new(), Vec::new());
+    for row in 0..from.small()? as usize {
+        let (time, scopes) = read_setting(&mut from, &table, arrival)?;
+        events.users.push(from.sized()?);
+        events.ids.push(from.sized()?);
+        events.minhashes.push(u64::from_le_bytes(from.array()?));
+        for _ in 0..from.small().filter(|&terms| terms > 0)? {
+            events.items.push(from.sized()?);
+            events.spellings.push(from.sized()?);
+            stand_for.push(from.small()?);
+        }
+        events.items.end_row(row);
+        settle(&mut events, time, &scopes);
+    }
+    records.extend((events.rows() > 0).then(|| record(events, Form::Samples { stand_for })));
+    (from.0.is_empty() && flags & !(IS_TEXT | HAS_USERS) == 0).then_some(PartialAggregate { sent, records })
+}

@@ -1,0 +1,138 @@
+//! Writing partial aggregates.
+
+use hashbrown::HashMap;
+use heyday_core::live::{Events, NO_SCOPE};
+use heyday_core::wire::Put;
+
+use super::{HAS_USERS, IS_TEXT, MAGIC, VERSION, samples, sums};
+use crate::Policy;
+
+/// With one more part, a partial aggregate is still well within the megabyte that Kafka takes by default.
+const FULL_BYTES: usize = 400_000;
+/// A summary or a sample that has reached this is continued in another.
+pub(super) const PART_BYTES: usize = 200_000;
+/// Up to this `min_users`, two users for each sum tell all that it needs.
+const MOST_USERS_BY_SUMS: usize = 3;
+
+/// Scopes by number, parents first.
+#[derive(Default)]
+pub(super) struct ScopeTable<'a> {
+    scopes: Vec<(&'a str, u32)>,
+    numbers: HashMap<&'a str, u32>,
+}
+
+impl<'a> ScopeTable<'a> {
+    fn add(&mut self, name: &'a str, parent: u32) -> u32 {
+        *self.numbers.entry(name).or_insert_with(|| {
+            self.scopes.push((name, parent));
+            self.scopes.len() as u32 - 1
+        })
+    }
+
+    fn copy(&mut self, scope: u32, from: &Self) -> u32 {
+        let Some(&(name, parent)) = from.scopes.get(scope as usize) else { return NO_SCOPE };
+        let parent = self.copy(parent, from);
+        self.add(name, parent)
+    }
+}
+
+/// Some events, with the number that each of their scopes has among those of all pieces.
+pub(super) struct Piece<'a> {
+    pub events: &'a Events,
+    numbers: Vec<u32>,
+}
+
+impl Piece<'_> {
+    /// Those that the row names itself.
+    #[inline]
+    pub fn scopes(&self, row: usize) -> impl Iterator<Item = u32> + Clone {
+        self.events
+            .scope_columns
+            .iter()
+            .filter_map(move |column| self.numbers.get(column[row] as usize).copied())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Section {
+    Sums,
+    Samples,
+}
+
+pub(super) struct Writer<'a> {
+    head: Vec<u8>,
+    all_scopes: ScopeTable<'a>,
+    /// Those of the partial aggregate that is being written, and the length and bytes of each section.
+    scopes: ScopeTable<'a>,
+    scope_bytes: usize,
+    sections: [(u64, Vec<u8>); 2],
+    aggregates: Vec<Vec<u8>>,
+}
+
+impl Writer<'_> {
+    pub fn add(&mut self, section: Section, time: i64, scopes: &[u32], write: impl FnOnce(&mut Vec<u8>)) {
+        let ((len, out), known) = (&mut self.sections[section as usize], self.scopes.scopes.len());
+        *len += 1;
+        out.signed(time);
+        out.list(scopes, |out, &scope| out.number(self.scopes.copy(scope, &self.all_scopes).into()));
+        write(out);
+        self.scope_bytes += self.scopes.scopes[known..].iter().map(|(name, _)| name.len() + 6).sum::<usize>();
+        if self.scope_bytes + self.sections.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() >= FULL_BYTES
+        {
+            self.close();
+        }
+    }
+
+    fn close(&mut self) {
+        let mut out = self.head.clone();
+        out.list(&std::mem::take(&mut self.scopes).scopes, |out, &(name, parent)| {
+            out.text(name);
+            out.number(parent.wrapping_add(1).into());
+        });
+        for (len, bytes) in &mut self.sections {
+            out.number(std::mem::take(len));
+            out.append(bytes);
+        }
+        out.extend(crc32fast::hash(&out).to_le_bytes());
+        self.scope_bytes = 0;
+        self.aggregates.push(out);
+    }
+}
+
+/// Says that all that was sent before this time is in the partial aggregates before this one.
+pub fn watermark(time: i64) -> Vec<u8> {
+    let mut out = [&MAGIC[..], &[VERSION, 0]].concat();
+    out.signed(time);
+    // No scopes, sums or samples.
+    out.extend([0; 3]);
+    out.extend(crc32fast::hash(&out).to_le_bytes());
+    out
+}
+
+/// The events must have their times and verdicts. `sent` is when the first of them was sent.
+pub fn encode(events: &[Events], policy: &Policy, is_text: bool, sent: i64) -> Vec<Vec<u8>> {
+    let mut all_scopes = ScopeTable::default();
+    let pieces = Vec::from_iter(events.iter().map(|events| {
+        let mut numbers = Vec::<u32>::with_capacity(events.scopes.len());
+        for (name, parent) in &events.scopes {
+            numbers.push(all_scopes.add(name, numbers.get(*parent as usize).copied().unwrap_or(NO_SCOPE)));
+        }
+        Piece { events, numbers }
+    }));
+    let has_samples = is_text || events.iter().any(|events| !events.users.is_empty());
+    let has_users = has_samples && policy.needs_only_users(is_text) && policy.min_users <= MOST_USERS_BY_SUMS;
+    let mut head =
+        [&MAGIC[..], &[VERSION, (u8::from(is_text) * IS_TEXT) | (u8::from(has_users) * HAS_USERS)]].concat();
+    head.signed(sent);
+
+    let (scopes, scope_bytes, sections, aggregates) = Default::default();
+    let mut writer = Writer { head, all_scopes, scopes, scope_bytes, sections, aggregates };
+    sums::write(&pieces, has_users, &mut writer);
+    if has_samples && !has_users {
+        samples::write(&pieces, &mut writer);
+    }
+    if writer.sections.iter().any(|&(len, _)| len > 0) {
+        writer.close();
+    }
+    writer.aggregates
+}

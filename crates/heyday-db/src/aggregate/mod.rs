@@ -1,0 +1,19 @@
+//! What a worker or the Flink job sends to servers: exact summaries of some events, and a sample of the posts.
+//! `docs/storage.md` has the layout.
+//!
+//! An event is in one summary, that of its five seconds and of its own scopes. The server counts it in the wider
+//! ones too. A partial aggregate with neither summaries nor posts is a watermark.
+
+mod decode;
+mod encode;
+mod samples;
+mod sums;
+
+pub use self::decode::{Fault, PartialAggregate, decode, is_aggregate};
+pub use self::encode::{encode, watermark};
+
+const MAGIC: &[u8; 3] = b"HDP";
+const VERSION: u8 = 1;
+/// Flags: its items are terms of text, and its summaries name their few users.
+const IS_TEXT: u8 = 1;
+const HAS_USERS: u8 = 2;

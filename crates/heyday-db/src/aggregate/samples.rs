@@ -1,0 +1,94 @@
+//! Choosing the posts that could become sampled posts: for each term and minute, those of its luckiest users.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashMap;
+use heyday_core::hash;
+use heyday_core::live::{Resolution, Verdict};
+use heyday_core::wire::Put;
+use heyday_trend::{MAX_MIN_USERS, user_hash};
+
+use super::encode::{PART_BYTES, Piece, Section, Writer};
+
+/// No signal tells more posts of one user from this many.
+const POSTS_PER_USER: u8 = 8;
+
+#[derive(Default)]
+struct Seen {
+    users: u8,
+    last_user: Option<u32>,
+    their_posts: u8,
+    /// The last that was chosen and had counted, which stands for those that are not chosen.
+    stand_in: Option<usize>,
+}
+
+struct Chosen {
+    piece: u32,
+    row: u32,
+    item: u32,
+    stands_for: u32,
+}
+
+fn choose(pieces: &[Piece<'_>]) -> Vec<Chosen> {
+    let mut rows = Vec::new();
+    for (Piece { events, .. }, piece) in pieces.iter().zip(0u32..) {
+        rows.extend((0..events.rows()).map(|row| match events.user(row) {
+            [] => (Reverse(hash::of_pair(piece.into(), &row.to_le_bytes()) as u32), piece, row as u32),
+            user => (Reverse(user_hash(user)), piece, row as u32),
+        }));
+    }
+    rows.sort_unstable();
+
+    let (mut terms, mut chosen) = (HashMap::<u64, Seen>::new(), Vec::<Chosen>::new());
+    for (Reverse(user), piece, row) in rows {
+        let events = pieces[piece as usize].events;
+        let minute = Resolution::Minute.bucket_of(events.times[row as usize]).number;
+        for item in events.items.row(row as usize) {
+            let verdict @ (Verdict::Counted | Verdict::Capped) = events.verdict(item) else { continue };
+            let seen = terms.entry(hash::of_pair(minute as u64, events.items.get(item))).or_default();
+            if seen.last_user.replace(user) != Some(user) {
+                (seen.users, seen.their_posts) = (seen.users.saturating_add(1), 0);
+            }
+            seen.their_posts = seen.their_posts.saturating_add(1);
+            let stands_for = u32::from(verdict == Verdict::Counted);
+            if usize::from(seen.users) <= MAX_MIN_USERS && seen.their_posts <= POSTS_PER_USER {
+                seen.stand_in = (stands_for > 0).then_some(chosen.len()).or(seen.stand_in);
+                chosen.push(Chosen { piece, row, item: item as u32, stands_for });
+            } else if let Some(stand_in) = seen.stand_in {
+                chosen[stand_in].stands_for += stands_for;
+            }
+        }
+    }
+    chosen
+}
+
+pub(super) fn write(pieces: &[Piece<'_>], writer: &mut Writer<'_>) {
+    for post in choose(pieces).chunk_by(|a, b| (a.piece, a.row) == (b.piece, b.row)) {
+        let (piece, row, mut bytes) = (&pieces[post[0].piece as usize], post[0].row as usize, 0);
+        let events = piece.events;
+        let texts = |term: &Chosen| {
+            let spelling =
+                if events.spellings.is_empty() { &[] } else { events.spellings.get(term.item as usize) };
+            [events.items.get(term.item as usize), spelling]
+        };
+        let is_full = |term: &Chosen| {
+            bytes += texts(term).iter().map(|text| text.len() + 6).sum::<usize>();
+            bytes >= PART_BYTES && std::mem::take(&mut bytes) > 0
+        };
+        for terms in post.split_inclusive(is_full) {
+            writer.add(Section::Samples, events.times[row], &Vec::from_iter(piece.scopes(row)), |out| {
+                out.bytes(events.user(row));
+                out.bytes(if events.are_posts() && !events.ids.is_empty() {
+                    events.ids.get(row)
+                } else {
+                    &[]
+                });
+                out.extend(events.minhashes.get(row).unwrap_or(&0).to_le_bytes());
+                out.list(terms, |out, term| {
+                    texts(term).into_iter().for_each(|text| out.bytes(text));
+                    out.number(term.stands_for.into());
+                });
+            });
+        }
+    }
+}

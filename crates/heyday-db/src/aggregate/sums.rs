@@ -1,0 +1,126 @@
+//! Adding up events by their five seconds and their scopes.
+
+use hashbrown::HashTable;
+use heyday_core::hash;
+use heyday_core::live::{MAX_WEIGHT, Resolution, Verdict};
+use heyday_core::wire::Put;
+use heyday_sketch::{Entry, Summary};
+use heyday_trend::UserEntry;
+
+use super::encode::{PART_BYTES, Piece, Section, Writer};
+
+const ANYBODY: [u32; 2] = [UserEntry::ANYBODY; 2];
+
+/// One item of one event, and then the sum of all with its key.
+#[derive(Clone, Copy)]
+struct Sum<'a> {
+    key: &'a [u8],
+    weight: u64,
+    hash: u32,
+    /// Once there are more than two, it may be anybody's.
+    users: [u32; 2],
+}
+
+impl Sum<'_> {
+    #[inline]
+    fn add(&mut self, other: &Self) {
+        self.weight += other.weight;
+        self.users = match (self.users, other.users[0]) {
+            (ANYBODY, _) | (_, UserEntry::ANYBODY) => ANYBODY,
+            (users, user) if users.contains(&user) => users,
+            ([first, UserEntry::ANYBODY], user) => [first, user],
+            _ => ANYBODY,
+        };
+    }
+}
+
+struct Cell<'a> {
+    hash: u64,
+    bucket: i64,
+    scopes: Vec<u32>,
+    newest: i64,
+    total: u64,
+    items: Vec<Sum<'a>>,
+}
+
+fn sort_into_cells<'a>(pieces: &[Piece<'a>], has_users: bool) -> Vec<Cell<'a>> {
+    let (mut cells, mut open) = (Vec::<Cell<'a>>::new(), HashTable::<usize>::new());
+    for piece in pieces {
+        let events = piece.events;
+        for row in (0..events.rows()).filter(|&row| events.weight(row) > 0) {
+            let (time, weight, scopes) = (events.times[row], events.weight(row), piece.scopes(row));
+            let bucket = Resolution::FiveSeconds.bucket_of(time).number;
+            let mix = |hash: u64, scope: u32| {
+                (hash ^ u64::from(scope)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+            };
+            let hash = scopes.clone().fold(hash::of_number(bucket as u64), mix);
+            let users =
+                if has_users { [UserEntry::hash(events.user(row)), UserEntry::ANYBODY] } else { ANYBODY };
+            for item in events.items.row(row).filter(|&item| events.verdict(item) == Verdict::Counted) {
+                let is_it = |&at: &usize| {
+                    cells[at].bucket == bucket && scopes.clone().eq(cells[at].scopes.iter().copied())
+                };
+                let at = open.entry(hash, is_it, |&at| cells[at].hash).or_insert(cells.len()).into_mut();
+                // No sum may be heavier than one event.
+                if cells.get(*at).is_none_or(|cell| cell.total + weight > MAX_WEIGHT) {
+                    *at = cells.len();
+                    let scopes = scopes.clone().collect();
+                    cells.push(Cell { hash, bucket, scopes, newest: time, total: 0, items: Vec::new() });
+                }
+                let (cell, key) = (&mut cells[*at], events.items.get(item));
+                (cell.newest, cell.total) = (cell.newest.max(time), cell.total + weight);
+                cell.items.push(Sum { key, weight, hash: hash::of_key(key) as u32, users });
+            }
+        }
+    }
+    cells
+}
+
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+/// Leaves one sum for each key, and returns their places by hash.
+fn combine(sums: &mut Vec<Sum<'_>>) -> HashTable<u32> {
+    let (mut index, mut len) = (HashTable::with_capacity(sums.len() / 2), 0);
+    for next in 0..sums.len() {
+        let new = sums[next];
+        let is_it = |&at: &u32| sums[at as usize].hash == new.hash && sums[at as usize].key == new.key;
+        let at =
+            *index.entry(spread(new.hash), is_it, |&at| spread(sums[at as usize].hash)).or_insert(len).get();
+        if at == len {
+            (sums[at as usize], len) = (new, len + 1);
+        } else {
+            sums[at as usize].add(&new);
+        }
+    }
+    sums.truncate(len as usize);
+    index
+}
+
+pub(super) fn write(pieces: &[Piece<'_>], has_users: bool, writer: &mut Writer<'_>) {
+    for Cell { newest, scopes, mut items, .. } in sort_into_cells(pieces, has_users) {
+        let (index, mut bytes) = (combine(&mut items), 0);
+        let users_of = |key: &[u8]| {
+            let at = index.find(spread(hash::of_key(key) as u32), |&at| items[at as usize].key == key);
+            items[*at.expect("it is one of these") as usize].users
+        };
+        let is_full = |last: &Sum<'_>| {
+            bytes += last.key.len() + 24;
+            bytes >= PART_BYTES && std::mem::take(&mut bytes) > 0
+        };
+        for part in items.split_inclusive(is_full) {
+            let entries =
+                part.iter().map(|&Sum { key, weight, .. }| Entry { key, lower: weight, upper: weight });
+            let summary = Summary::from_entries(part.iter().map(|sum| sum.weight).sum(), 0, entries);
+            let summary = summary.expect("each key comes once");
+            writer.add(Section::Sums, newest, &scopes, |out| {
+                out.bytes(&summary.to_bytes());
+                for users in summary.iter().take_while(|_| has_users).map(|entry| users_of(entry.key)) {
+                    let len = users.iter().filter(|&&user| user != UserEntry::ANYBODY).count();
+                    out.list(&users[..len], |out, user| out.extend(user.to_le_bytes()));
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! The last stage of a write. A checkpoint is one SQLite transaction: it adds the frozen memtable to the history
+//! as segments, merges and drops older segments, and says where in the log a restart should go on from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use heyday_core::live::{Horizon, Resolution};
+use serde::{Deserialize, Serialize};
+
+use crate::aliases::Backfill;
+use crate::catalog::Catalog;
+use crate::compaction::{Compactor, drop_before};
+use crate::history::{Manifest, Writing};
+use crate::idempotency::KEEP_MICROS;
+use crate::moderation::Retractions;
+use crate::retraction::RetractionScan;
+use crate::{Clock, Counts, Disk, Error, Frozen, History, Part, Recounts, Settings, wal};
+
+const MAGIC: &[u8; 3] = b"HDC";
+const VERSION: u8 = 2;
+
+/// A place in the log: a frame's position, and how many of its records come before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Lsn {
+    pub position: u64,
+    pub records: u32,
+}
+
+impl Lsn {
+    /// A log that ends before this has lost something.
+    pub fn least_end(self) -> u64 {
+        self.position + if self.records > 0 { wal::HEADER_BYTES as u64 } else { 0 }
+    }
+}
+
+/// The ingest stage's side of a checkpoint.
+pub struct Cut {
+    pub(crate) mark: Lsn,
+    pub(crate) now: i64,
+    pub(crate) catalog: Catalog,
+    /// How many cached replies are new, and their bytes.
+    pub(crate) replies: (usize, Vec<u8>),
+    /// For each stream with new bans.
+    pub(crate) retractions: BTreeMap<String, Retractions>,
+    /// For each stream with new aliases, their targets.
+    pub(crate) new_groups: BTreeMap<String, Arc<BTreeSet<String>>>,
+    /// By the wall clock, no stream's may be later.
+    pub(crate) latest_horizon: Option<Horizon>,
+}
+
+impl Cut {
+    pub(crate) fn lowered(&self, horizon: Horizon) -> Horizon {
+        self.latest_horizon.map_or(horizon, |latest| horizon.earlier(latest))
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub(crate) mark: Lsn,
+    #[serde(rename = "ledger")]
+    pub(crate) catalog: Catalog,
+    pub(crate) horizons: BTreeMap<String, [i64; 3]>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) recounts: BTreeMap<String, Recounts>,
+    pub(crate) next_id: i64,
+    /// The sum of the checksums of all segments and cached replies, which shows if one goes missing.
+    pub(crate) digest: i64,
+}
+
+impl Checkpoint {
+    pub(crate) fn new(mark: Lsn, catalog: Catalog, manifest: &Manifest) -> Self {
+        let horizons = manifest
+            .streams
+            .iter()
+            .map(|(name, stream_manifest)| (name.clone(), stream_manifest.horizon.0))
+            .collect();
+        let recounted =
+            manifest.streams.iter().filter(|(_, stream_manifest)| !stream_manifest.recounts.is_empty());
+        let recounts = recounted
+            .map(|(name, stream_manifest)| (name.clone(), stream_manifest.recounts.clone()))
+            .collect();
+        Self { mark, catalog, horizons, recounts, next_id: manifest.next_id, digest: manifest.digest() }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = [&MAGIC[..], &[VERSION]].concat();
+        serde_json::to_writer(&mut bytes, self).expect("all keys are strings or numbers");
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// `None` if the bytes are damaged.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (body, crc) = bytes.split_last_chunk()?;
+        (crc32fast::hash(body) == u32::from_le_bytes(*crc)).then_some(())?;
+        let (1..=VERSION, json) = body.strip_prefix(MAGIC)?.split_first()? else { return None };
+        let mut checkpoint: Self = serde_json::from_slice(json).ok()?;
+        checkpoint.catalog.upgrade(checkpoint.next_id, checkpoint.mark.position);
+        (checkpoint.catalog.is_sound() && checkpoint.mark.position < 1 << 62).then_some(checkpoint)
+    }
+}
+
+pub struct Checkpointer {
+    disk: Arc<dyn Disk>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) history: History,
+    pub(crate) manifest: Manifest,
+    /// Those of the last checkpoint.
+    pub(crate) committed: Lsn,
+    pub(crate) catalog: Catalog,
+    /// The stream and the hour that is being recounted.
+    pub(crate) pinned: Option<(String, i64)>,
+}
+
+impl Drop for Checkpointer {
+    fn drop(&mut self) {
+        self.history.close().ok();
+    }
+}
+
+impl Checkpointer {
+    pub(crate) fn new(
+        disk: Arc<dyn Disk>,
+        settings: Arc<Settings>,
+        history: History,
+        manifest: Manifest,
+        committed: Lsn,
+        catalog: Catalog,
+    ) -> Self {
+        Self { disk, settings, history, manifest, committed, catalog, pinned: None }
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// After an error nothing has changed, and the same cells must be tried again.
+    pub fn write(&mut self, frozen: &Frozen, counts: &Counts) -> Result<(), Error> {
+        let (cut, settings, mut manifest) = (&frozen.cut, &*self.settings, self.manifest.clone());
+        let mut writing = self.history.begin(manifest.next_id)?;
+        let mut clocks = BTreeMap::new();
+        for (name, (cells, horizon)) in &frozen.streams {
+            let Some(meta) = cut.catalog.streams.get(name).filter(|it| it.newest_event.is_some()) else {
+                continue;
+            };
+            let now = cut.catalog.retention_time(name, settings.clock);
+            clocks.insert(name.as_str(), now);
+            let stream_manifest = Arc::make_mut(manifest.streams.entry(name.clone()).or_default());
+            stream_manifest.horizon = cut.lowered(stream_manifest.horizon);
+            let mut compactor = Compactor {
+                writing: &mut writing,
+                name,
+                stream_manifest,
+                now,
+                sum_bytes: settings.sum_bytes(),
+            };
+            // Dropping comes first, so that a full disk can reuse the pages.
+            drop_before(
+                compactor.writing,
+                compactor.stream_manifest,
+                cut.lowered(horizon.later(settings.retention.horizon(now))),
+            )?;
+            let touched = compactor.add(cells)?;
+            let pinned = self.pinned.as_ref().filter(|(stream, _)| stream == name).map(|&(_, hour)| hour);
+            if let Some(targets) = cut.new_groups.get(name) {
+                let backfill = Backfill {
+                    stream: name,
+                    targets,
+                    moderation: &meta.moderation,
+                    recounts: &compactor.stream_manifest.recounts.clone(),
+                    pinned,
+                    reach: cut.catalog.ban_reach,
+                    horizon: compactor.stream_manifest.horizon,
+                    max_bytes: settings.sum_bytes(),
+                };
+                backfill.run(&*self.disk, |cells| compactor.add(cells).map(drop))?;
+            }
+            if let Some(retractions) = cut.retractions.get(name) {
+                let (recounts, horizon) =
+                    (&compactor.stream_manifest.recounts.clone(), compactor.stream_manifest.horizon);
+                let (aliases, max_bytes) =
+                    (&meta.moderation.aliases(meta.is_text(name)), settings.sum_bytes());
+                let retraction =
+                    RetractionScan { stream: name, recounts, retractions, aliases, horizon, max_bytes };
+                retraction.run(&*self.disk, |cells| compactor.retract(cells))?;
+            }
+            compactor.merge(&touched, pinned, settings.has_archive)?;
+        }
+        let trimmed_early = self.fit_history(&writing, &mut manifest, cut, &clocks)?;
+
+        if cut.replies.0 > 0 {
+            manifest.replies.push_back(writing.add_replies(cut.now, cut.replies.0, &cut.replies.1)?);
+        }
+        let mut keys: usize = manifest.replies.iter().map(|saved| saved.keys).sum();
+        while let Some(old) = (manifest.replies).pop_front_if(|old| {
+            old.time < cut.catalog.clock.now() - KEEP_MICROS
+                || keys - old.keys >= settings.max_idempotency_keys
+        }) {
+            keys -= old.keys;
+            writing.drop_replies(old.id)?;
+        }
+
+        manifest.next_id = writing.next_id;
+        writing.commit(&Checkpoint::new(cut.mark, cut.catalog.clone(), &manifest))?;
+        counts.settle(&manifest, cut);
+        counts.note_trimmed_early(Part::History, trimmed_early);
+        (self.manifest, self.committed, self.catalog) = (manifest, cut.mark, cut.catalog.clone());
+        Ok(())
+    }
+
+    /// Drops what it must to stay within the history's size, and returns the bytes of that which was not yet old.
+    fn fit_history(
+        &self,
+        writing: &Writing<'_>,
+        manifest: &mut Manifest,
+        cut: &Cut,
+        clocks: &BTreeMap<&str, i64>,
+    ) -> Result<u64, Error> {
+        // The rest of the cap is for what the next checkpoint adds.
+        let excess =
+            || self.history.used_bytes().map(|used| used.saturating_sub(self.settings.history_bytes / 8 * 7));
+        if excess()? == 0 {
+            return Ok(0);
+        }
+        // The finest buckets pile up while a jump of the clock is in doubt, and minutes have their counts too.
+        for (name, stream_manifest) in &mut manifest.streams {
+            let newest = cut.catalog.streams.get(name).and_then(|meta| meta.newest_event);
+            let Some(now) = (if self.settings.clock == Clock::Wall { Some(cut.now) } else { newest }) else {
+                continue;
+            };
+            let (mut horizon, finest) = (Horizon::NONE, Resolution::FiveSeconds as usize);
+            horizon.0[finest] = self.settings.retention.horizon(now).0[finest];
+            drop_before(writing, Arc::make_mut(stream_manifest), horizon)?;
+        }
+        let bytes = |manifest: &Manifest| manifest.segments().map(|(_, segment)| segment.bytes).sum::<u64>();
+        let before = bytes(manifest);
+        for (name, horizon) in manifest.horizons_to_free(excess()?, clocks) {
+            let stream_manifest =
+                Arc::make_mut(manifest.streams.get_mut(name).expect("the catalog named it"));
+            drop_before(writing, stream_manifest, horizon)?;
+        }
+        Ok(before - bytes(manifest))
+    }
+
+    /// Gives back the room that the last checkpoint freed. Nothing is lost if this fails.
+    pub fn clean_up(&mut self, counts: &Counts) -> Result<(), Error> {
+        self.trim_log(counts)?;
+        self.history.clean_up(self.settings.history_bytes)
+    }
+
+    pub(crate) fn trim_log(&self, counts: &Counts) -> Result<(), Error> {
+        let unarchived = counts
+            .archive_cursor
+            .as_ref()
+            .map_or(u64::MAX, |archive_cursor| archive_cursor.positions().start);
+        let (needed_from, now) = (self.committed.position.min(unarchived), counts.retention_time());
+        counts.note_trimmed_early(Part::Log, wal::trim(&*self.disk, &self.settings, needed_from, now)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+use std::io;
+
+/// The operator has to act.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{file}: {cause}")]
+    Io { file: String, cause: io::Error },
+    #[error("{file} is damaged: {cause}")]
+    Damaged { file: String, cause: String },
+    #[error("{file} was written by a newer heyday, in format version {version}")]
+    Newer { file: String, version: u64 },
+    #[error("{0} is in use by another heyday; stop that one, or give another --data")]
+    InUse(String),
+    #[error(
+        "the stream `{0}` was counted with --clock event, and by the wall clock all of it is older than --history \
+         and would be dropped; give --clock event, a longer --history or another --data"
+    )]
+    OtherClock(String),
+    #[error(
+        "{events} events in the log are not archived yet, and would be trimmed; serve the folder with --archive, or remove {file} to \
+         give them up"
+    )]
+    Unarchived { events: usize, file: String },
+    #[error("the log is full of events that are not archived yet; see to the archive, or raise --log-size")]
+    ArchiveBehind,
+    #[error("counting failed: {0}")]
+    Engine(#[from] heyday_core::Error),
+}
+
+impl Error {
+    pub(crate) fn of_sqlite(file: &str, error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, SystemIoFailure, Unknown};
+        let file = file.to_owned();
+        match error.sqlite_error_code() {
+            // The last two are a table or a value that is not what was written.
+            Some(DatabaseCorrupt | NotADatabase | Unknown) | None => {
+                Self::Damaged { file, cause: error.to_string() }
+            }
+            Some(SystemIoFailure) => {
+                Self::Io { file, cause: io::Error::other(format!("{error}; the disk may be full")) }
+            }
+            Some(_) => Self::Io { file, cause: io::Error::other(error) },
+        }
+    }
+}
+
+/// Why a request was not served.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RequestError {
+    #[error("this Idempotency-Key was already used with another body")]
+    KeyReused,
+    #[error("there are already {0} streams, which is the limit; raise --max-streams")]
+    TooManyStreams(usize),
+    #[error("there is no stream `{0}`; a stream is made by its first write")]
+    NoStream(String),
+    #[error("that window is older than the history, which --history and --history-size limit")]
+    BeyondHistory,
+    #[error(
+        "this scope may have had events in that window that were counted only in wider scopes, because the \
+         stream had its limit of {0} scopes, or their names filled their memory; raise --max-scopes or --memory"
+    )]
+    ScopeNotCounted(usize),
+    #[error("minutes are kept only as far back as --minute-history; ask for a resolution of whole hours")]
+    BeyondMinutes,
+    #[error("this item is blocked by a moderator")]
+    Blocked,
+    #[error(
+        "this term is not public: too few people are known to have used it then, or it is held for review"
+    )]
+    NotPublic,
+    #[error("a stream may have {0} {1}, which is the limit")]
+    TooManyRules(usize, &'static str),
+    #[error("the rules and bans of all streams fill their memory; clear some rules, or raise --memory")]
+    NoRoomForRules,
+    #[error("`{0}` is blocked, and an alias would lift that; clear it first")]
+    AliasOfBlocked(String),
+    #[error("the stream `{0}` holds plain events, which are compared byte for byte; send posts to another")]
+    NotForPosts(String),
+    #[error("the stream `{0}` holds terms of posts; send plain events to another")]
+    OnlyForPosts(String),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<Error> for RequestError {
+    fn from(error: Error) -> Self {
+        let is_damage = matches!(error, Error::Damaged { .. });
+        let advice = if is_damage { "; stop the server and run `heyday repair`" } else { "" };
+        Self::Unavailable(format!("{error}{advice}"))
+    }
+}

@@ -1,0 +1,291 @@
+//! The SQLite file: segments, cached replies and the latest checkpoint.
+//!
+//! SQLite has no checksums, so every row has a *checksum*. The checkpoint vouches for the segments, and each segment's
+//! directory for its summaries; a row that is changed or missing can then never pass for a smaller count.
+
+mod manifest;
+mod verify;
+mod writing;
+
+use std::collections::BTreeMap;
+
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::{Bucket, Claim, Sum};
+use heyday_sketch::Summary;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OptionalExtension, Row};
+use xxhash_rust::xxh3::Xxh3;
+
+pub(crate) use self::manifest::{Manifest, SavedReplies, Segment, StreamManifest};
+pub(crate) use self::writing::{NewSegment, Writing};
+use crate::{Checkpoint, Disk, Error, refold};
+use heyday_core::wire::Take;
+
+pub(crate) const FILE: &str = "history.sqlite";
+const VERSION: i64 = 2;
+/// `HDAY`.
+const APPLICATION_ID: i64 = 0x4844_4159;
+
+const SCHEMA: &str = "
+CREATE TABLE checkpoint (id INTEGER PRIMARY KEY CHECK (id = 0), bytes BLOB NOT NULL) STRICT;
+CREATE TABLE receipts (
+  id INTEGER PRIMARY KEY, time INTEGER NOT NULL, keys INTEGER NOT NULL, bytes BLOB NOT NULL) STRICT;
+CREATE TABLE packs (
+  id INTEGER PRIMARY KEY, stream TEXT NOT NULL, start INTEGER NOT NULL, seconds INTEGER NOT NULL,
+  entries INTEGER NOT NULL, bytes INTEGER NOT NULL, seal INTEGER NOT NULL, directory BLOB NOT NULL) STRICT;
+CREATE TABLE summaries (
+  pack INTEGER NOT NULL, scope TEXT NOT NULL, seal INTEGER NOT NULL, bytes BLOB NOT NULL,
+  UNIQUE (pack, scope)) STRICT;";
+
+fn checksum(id: i64, numbers: &[i64], texts: &[&[u8]]) -> i64 {
+    let mut hash = Xxh3::new();
+    [id].iter().chain(numbers).for_each(|number| hash.update(&number.to_le_bytes()));
+    texts.iter().for_each(|text| hash.update(text));
+    hash.digest() as i64
+}
+
+/// A summary's own checksum, its last four bytes, covers the rest.
+fn summary_checksum(segment: i64, scope: &str, bytes: &[u8]) -> i64 {
+    checksum(segment, &[], &[scope.as_bytes(), &bytes[bytes.len().saturating_sub(4)..]])
+}
+
+/// A bucket's start and length, in seconds. A retraction's length is negative.
+fn columns_of(bucket: Bucket, is_retraction: bool) -> [i64; 2] {
+    [bucket.times().start, bucket.resolution.micros() * if is_retraction { -1 } else { 1 }]
+        .map(|micros| micros / MICROS_PER_SECOND)
+}
+
+/// What a segment adds to the checkpoint's digest. It takes in the checksum of the directory.
+fn segment_checksum(stream: &str, segment: &Segment, directory_checksum: i64) -> i64 {
+    let [start, seconds] = columns_of(segment.bucket, segment.is_retraction);
+    checksum(
+        segment.id,
+        &[start, seconds, segment.entries as i64, segment.bytes as i64, directory_checksum],
+        &[stream.as_bytes()],
+    )
+}
+
+fn blob<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a [u8]> {
+    Ok(row.get_ref(column)?.as_blob()?)
+}
+
+/// A connection, for one thread at a time.
+pub struct History {
+    connection: Connection,
+    file: String,
+}
+
+impl History {
+    /// For reading beside the connection that [`open`](crate::open) makes.
+    pub fn open(disk: &dyn Disk) -> Result<Self, Error> {
+        let history = Self::open_named(disk, FILE)?;
+        // SQLite's own files then stay, since a start on a full disk could not make them again.
+        history
+            .connection
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
+            .map_err(history.blame())?;
+        Ok(history)
+    }
+
+    pub(crate) fn open_named(disk: &dyn Disk, name: &str) -> Result<Self, Error> {
+        let file = disk.path(name);
+        let connection = disk.database(name).map_err(|error| Error::of_sqlite(&file, error))?;
+        let history = Self { connection, file };
+        history.run("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 0")?;
+        Ok(history)
+    }
+
+    /// Opens the history for writing, and makes it if there is none.
+    pub(crate) fn create(disk: &dyn Disk) -> Result<Self, Error> {
+        let history = Self::open(disk)?;
+        history.set_up(disk)?;
+        Ok(history)
+    }
+
+    /// After a kill, the last checkpoint may be there to read but not yet on disk. The log must not be trimmed to it
+    /// until it is.
+    pub(crate) fn sync(disk: &dyn Disk) -> Result<(), Error> {
+        let name = format!("{FILE}-wal");
+        disk.open(&name)
+            .and_then(|mut file| file.sync())
+            .and_then(|()| disk.sync())
+            .map_err(disk.blame(&name))
+    }
+
+    pub(crate) fn set_up(&self, disk: &dyn Disk) -> Result<(), Error> {
+        match (self.number("PRAGMA application_id")?, self.number("PRAGMA user_version")?) {
+            (APPLICATION_ID, 1..=VERSION) => return self.run("PRAGMA journal_mode = WAL"),
+            (APPLICATION_ID, version @ 3..1_000) => {
+                return Err(Error::Newer { file: self.file.clone(), version: version as u64 });
+            }
+            (0, 0) if self.number("SELECT count(*) FROM sqlite_schema")? == 0 => {}
+            _ => return Err(self.damaged("it is not a history of heyday's")),
+        }
+        self.run("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+        let writing = self.begin(0)?;
+        self.run(&format!("PRAGMA application_id = {APPLICATION_ID}; {SCHEMA}"))?;
+        writing.commit(&Checkpoint::default())?;
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        disk.sync().map_err(disk.blame(""))
+    }
+
+    fn blame(&self) -> impl Fn(rusqlite::Error) -> Error {
+        |error| Error::of_sqlite(&self.file, error)
+    }
+
+    pub(crate) fn damaged(&self, cause: impl Into<String>) -> Error {
+        Error::Damaged { file: self.file.clone(), cause: cause.into() }
+    }
+
+    fn run(&self, sql: &str) -> Result<(), Error> {
+        let mut statements = sql.split(';').filter(|statement| !statement.trim().is_empty());
+        statements.try_for_each(|sql| self.each_row(sql, (), |_| Ok(())))
+    }
+
+    fn each_row(
+        &self,
+        sql: &str,
+        parameters: impl rusqlite::Params,
+        mut visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
+    ) -> Result<(), Error> {
+        let mut statement = self.connection.prepare_cached(sql).map_err(self.blame())?;
+        let mut rows = statement.query(parameters).map_err(self.blame())?;
+        while let Some(row) = rows.next().map_err(self.blame())? {
+            visit(row).map_err(self.blame())?;
+        }
+        Ok(())
+    }
+
+    fn first_row<T>(
+        &self,
+        sql: &str,
+        parameters: impl rusqlite::Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>, Error> {
+        let mut statement = self.connection.prepare_cached(sql).map_err(self.blame())?;
+        statement.query_row(parameters, read).optional().map_err(self.blame())
+    }
+
+    fn number(&self, sql: &str) -> Result<i64, Error> {
+        Ok(self.first_row(sql, (), |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// A segment's scopes, or `None` if a checkpoint has dropped it.
+    pub(crate) fn directory(&self, segment: &Segment) -> Result<Option<Vec<(String, Claim)>>, Error> {
+        self.with_directory(segment, |scopes| {
+            scopes.map(|(scope, claim)| (scope.to_owned(), claim)).collect()
+        })
+    }
+
+    /// The same for some segments together.
+    pub(crate) fn claims(&self, segments: &[Segment]) -> Result<Option<BTreeMap<String, Claim>>, Error> {
+        let mut claims = BTreeMap::<String, Claim>::new();
+        for segment in segments {
+            let Some(scopes) = self.directory(segment)? else { return Ok(None) };
+            scopes.into_iter().for_each(|(scope, claim)| claims.entry(scope).or_default().add(claim));
+        }
+        Ok(Some(claims))
+    }
+
+    fn with_directory<T>(
+        &self,
+        segment: &Segment,
+        read: impl FnOnce(&mut dyn Iterator<Item = (&str, Claim)>) -> T,
+    ) -> Result<Option<T>, Error> {
+        let found =
+            self.first_row("SELECT stream, directory FROM packs WHERE id = ?", [segment.id], |row| {
+                let (stream, mut from) = (row.get_ref(0)?.as_str()?, Take(blob(row, 1)?));
+                let is_sound = segment_checksum(stream, segment, checksum(segment.id, &[], &[from.0]))
+                    == segment.checksum;
+                let mut next =
+                    || Some((from.text()?, Claim { entries: from.small()? as usize, total: from.number()? }));
+                Ok(is_sound.then(|| read(&mut std::iter::from_fn(&mut next))))
+            })?;
+        found.map(|read| read.ok_or_else(|| self.damaged_segment(segment))).transpose()
+    }
+
+    fn damaged_segment(&self, segment: &Segment) -> Error {
+        self.damaged(format!("pack {} is not what was written", segment.id))
+    }
+
+    /// Visits a scope's summaries in some whole buckets, with any retractions taken out. It stops and returns `false`
+    /// at a segment that a checkpoint has dropped.
+    pub(crate) fn each_summary(
+        &self,
+        segments: &[Segment],
+        scope: &str,
+        sum_bytes: usize,
+        mut visit: impl FnMut(Bucket, &Summary) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        for segments in segments.chunk_by(|a, b| a.bucket == b.bucket) {
+            let (bucket, has_retractions) =
+                (segments[0].bucket, segments.iter().any(|segment| segment.is_retraction));
+            // The retractions must stay exact.
+            let mut sums = [Sum::new(sum_bytes), Sum::new(usize::MAX)];
+            let are_there = self.each_stored(segments, scope, |segment, part| match has_retractions {
+                true => Ok(sums[usize::from(segment.is_retraction)].add_summary(part)?),
+                false => visit(bucket, part),
+            })?;
+            if !are_there {
+                return Ok(false);
+            }
+            if has_retractions {
+                visit(bucket, &sums[0].summary_without(&sums[1].summary()))?;
+            }
+        }
+        Ok(true)
+    }
+
+    pub(crate) fn each_stored(
+        &self,
+        segments: &[Segment],
+        scope: &str,
+        mut visit: impl FnMut(&Segment, &Summary) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        for segment in segments {
+            let sql = "SELECT seal, bytes FROM summaries WHERE pack = ? AND scope = ?";
+            let found = self.first_row(sql, (segment.id, scope), |row| {
+                let is_sealed = row.get::<_, i64>(0)? == summary_checksum(segment.id, scope, blob(row, 1)?);
+                Ok(Summary::from_bytes(blob(row, 1)?).ok().filter(|_| is_sealed))
+            })?;
+            match found {
+                Some(None) => return Err(self.damaged_segment(segment)),
+                Some(Some(summary)) if segment.has_old_terms => visit(segment, &refold::summary(summary))?,
+                Some(Some(summary)) => visit(segment, &summary)?,
+                None => match self
+                    .with_directory(segment, |scopes| scopes.filter(|(name, _)| *name == scope).count())?
+                {
+                    None => return Ok(false),
+                    Some(0) => {}
+                    Some(_) => return Err(self.damaged_segment(segment)),
+                },
+            }
+        }
+        Ok(true)
+    }
+
+    /// Without the pages that are free for reuse.
+    pub(crate) fn used_bytes(&self) -> Result<u64, Error> {
+        let pages = self.number("PRAGMA page_count")? - self.number("PRAGMA freelist_count")?;
+        Ok((pages * self.number("PRAGMA page_size")?) as u64)
+    }
+
+    /// Folds SQLite's own log into the file, and shrinks the file if it is over its cap.
+    pub(crate) fn clean_up(&self, max_bytes: u64) -> Result<(), Error> {
+        if (self.number("PRAGMA page_count")? * self.number("PRAGMA page_size")?) as u64 > max_bytes {
+            self.run("PRAGMA incremental_vacuum")?;
+        }
+        // A backup may be reading for minutes, and is not waited for.
+        self.run("PRAGMA busy_timeout = 100; PRAGMA journal_size_limit = 67108864; PRAGMA wal_checkpoint(RESTART); PRAGMA busy_timeout = 5000")
+    }
+
+    /// Leaves all of the history in its one file.
+    pub(crate) fn close(&self) -> Result<(), Error> {
+        self.run("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
+    }
+
+    /// Writes the history as it stands now to a new file.
+    pub(crate) fn copy_to(&self, path: &str) -> Result<(), Error> {
+        self.each_row("VACUUM INTO ?", [path], |_| Ok(()))
+    }
+}

@@ -1,0 +1,116 @@
+//! A checkpoint's transaction.
+
+use heyday_core::live::Bucket;
+use heyday_sketch::Summary;
+use rusqlite::{Params, Transaction, TransactionBehavior};
+
+use super::{
+    History, SavedReplies, Segment, VERSION, checksum, columns_of, segment_checksum, summary_checksum,
+};
+use crate::{Checkpoint, Error};
+use heyday_core::wire::Put;
+
+/// About what SQLite adds to a row, with its index.
+const ROW_OVERHEAD_BYTES: usize = 48;
+
+/// Rolls back unless it is committed.
+pub(crate) struct Writing<'h> {
+    pub history: &'h History,
+    transaction: Transaction<'h>,
+    pub next_id: i64,
+}
+
+impl History {
+    pub(crate) fn begin(&self, next_id: i64) -> Result<Writing<'_>, Error> {
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate);
+        Ok(Writing { history: self, transaction: transaction.map_err(self.blame())?, next_id })
+    }
+
+    fn change(&self, sql: &str, parameters: impl Params) -> Result<(), Error> {
+        self.each_row(sql, parameters, |_| Ok(()))
+    }
+}
+
+impl<'h> Writing<'h> {
+    fn new_id(&mut self) -> i64 {
+        self.next_id += 1;
+        self.next_id
+    }
+
+    pub fn new_segment(&mut self, is_recounted: bool) -> NewSegment<'h> {
+        let id = if is_recounted { -self.new_id() } else { self.new_id() };
+        NewSegment { history: self.history, id, entries: 0, bytes: 0, directory: Vec::new() }
+    }
+
+    pub fn drop_segment(&self, id: i64) -> Result<(), Error> {
+        self.history.change("DELETE FROM summaries WHERE pack = ?", [id])?;
+        self.history.change("DELETE FROM packs WHERE id = ?", [id])
+    }
+
+    pub fn add_replies(&mut self, time: i64, keys: usize, bytes: &[u8]) -> Result<SavedReplies, Error> {
+        let id = self.new_id();
+        self.history.change("INSERT INTO receipts VALUES (?, ?, ?, ?)", (id, time, keys as i64, bytes))?;
+        Ok(SavedReplies { id, time, keys, checksum: checksum(id, &[time, keys as i64], &[bytes]) })
+    }
+
+    pub fn drop_replies(&self, id: i64) -> Result<(), Error> {
+        self.history.change("DELETE FROM receipts WHERE id = ?", [id])
+    }
+
+    pub fn commit(self, checkpoint: &Checkpoint) -> Result<(), Error> {
+        self.history.change("REPLACE INTO checkpoint VALUES (0, ?)", [checkpoint.to_bytes()])?;
+        if self.history.number("PRAGMA user_version")? != VERSION {
+            self.history.run(&format!("PRAGMA user_version = {VERSION}"))?;
+        }
+        self.transaction.commit().map_err(self.history.blame())
+    }
+}
+
+pub(crate) struct NewSegment<'h> {
+    history: &'h History,
+    pub id: i64,
+    entries: usize,
+    bytes: usize,
+    directory: Vec<u8>,
+}
+
+impl NewSegment<'_> {
+    pub fn add(&mut self, scope: &str, summary: &Summary) -> Result<(), Error> {
+        let bytes = summary.to_bytes();
+        let row = (self.id, scope, summary_checksum(self.id, scope, &bytes), &bytes);
+        self.history.change("INSERT INTO summaries VALUES (?, ?, ?, ?)", row)?;
+        self.directory.text(scope);
+        self.directory.number(summary.len() as u64);
+        self.directory.number(summary.total());
+        self.entries += summary.len();
+        self.bytes += bytes.len() + 2 * scope.len() + ROW_OVERHEAD_BYTES;
+        Ok(())
+    }
+
+    pub fn finish(self, stream: &str, bucket: Bucket, is_retraction: bool) -> Result<Segment, Error> {
+        let (id, bytes) = (self.id, (self.bytes + self.directory.len() + ROW_OVERHEAD_BYTES) as u64);
+        let ([start, seconds], directory_checksum) =
+            (columns_of(bucket, is_retraction), checksum(id, &[], &[&self.directory]));
+        let row = (
+            id,
+            stream,
+            start,
+            seconds,
+            self.entries as i64,
+            bytes as i64,
+            directory_checksum,
+            &self.directory,
+        );
+        self.history.change("INSERT INTO packs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        let segment = Segment {
+            id,
+            bucket,
+            is_retraction,
+            entries: self.entries,
+            bytes,
+            checksum: 0,
+            has_old_terms: false,
+        };
+        Ok(Segment { checksum: segment_checksum(stream, &segment, directory_checksum), ..segment })
+    }
+}

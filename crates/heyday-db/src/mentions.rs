@@ -1,0 +1,150 @@
+//! Searching the log for a term's posts around the start of a burst.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::ErrorKind;
+
+use heyday_core::MICROS_PER_SECOND;
+use heyday_core::live::{Resolution, Verdict, WORLD};
+use heyday_trend::{Mention, each_word};
+use memchr::memmem::Finder;
+
+use crate::wal::{Found, WalFile, scan};
+use crate::{Ask, Counts, Disk, Error, Form, Record};
+
+const LOOK_BACK_MICROS: i64 = 2 * Resolution::Hour.micros();
+const MAX_BYTES: u64 = 1_000_000_000;
+/// On each side of the start.
+const MAX_POSTS: usize = 2_000;
+const MAX_WORDS: usize = 32;
+/// A longer id is left out.
+const MAX_ID_BYTES: usize = 128;
+
+#[derive(Debug, Default)]
+pub struct Mentions {
+    /// In order. Deleted ones, and banned users', are left out.
+    pub posts: Vec<Mention>,
+    /// Earlier posts were not looked at.
+    pub from: i64,
+    /// When the oldest that the log still has arrived, if earlier ones could have mattered.
+    pub log_begins: Option<i64>,
+    /// What arrived after this was not read.
+    pub read_until: Option<i64>,
+    /// Whether later posts of the burst were left out.
+    pub is_cut: bool,
+    /// Whether workers had added some of them up, and sent only samples.
+    pub is_summed: bool,
+}
+
+fn mention(record: &Record, row: usize, number: u64) -> Mention {
+    let (events, mut places, mut words) = (&record.events, Vec::new(), Vec::new());
+    events.each_scope(row, |scope| {
+        places.extend(events.scopes[scope].0.strip_prefix("region=").map(String::from))
+    });
+    events.items.row(row).for_each(|item| each_word(events.items.get(item), |word| words.push(word)));
+    words.sort_unstable();
+    words.dedup();
+    words.truncate(MAX_WORDS);
+    let text = |bytes: &[u8]| {
+        if bytes.len() > MAX_ID_BYTES { String::new() } else { String::from_utf8_lossy(bytes).into() }
+    };
+    let id = if events.ids.is_empty() { &[] } else { events.ids.get(row) };
+    Mention {
+        time: events.time(row, record.arrival),
+        number,
+        id: text(id),
+        user: text(events.user(row)),
+        places,
+        words: words.to_vec(),
+    }
+}
+
+/// The posts of this key and its aliases that counted. `start` is about when the burst began.
+pub fn mentions(
+    disk: &dyn Disk,
+    counts: &Counts,
+    ask: Ask<'_>,
+    key: &[u8],
+    start: i64,
+) -> Result<Mentions, Error> {
+    let moderation = counts.moderation(ask.stream).unwrap_or_default();
+    let finders = Vec::from_iter(moderation.rules.members(key).map(Finder::new));
+    let mut found = Mentions { from: start - LOOK_BACK_MICROS, ..Mentions::default() };
+    let (mut before, mut after, mut number) = (BinaryHeap::new(), BinaryHeap::<Mention>::new(), 0);
+    let mut visit = |record: &Record, found: &mut Mentions| {
+        let events = &record.events;
+        for row in 0..events.rows() {
+            let is_it = |item: usize| {
+                events.verdict(item) == Verdict::Counted
+                    && finders.iter().any(|it| it.needle() == events.items.get(item))
+            };
+            let (time, mut is_here) = (events.time(row, record.arrival), ask.scope == WORLD);
+            let is_too_late = after.len() == MAX_POSTS && after.peek().is_some_and(|last| last.time <= time);
+            if time < found.from || is_too_late || !events.items.row(row).any(is_it) {
+                continue;
+            }
+            events.each_scope(row, |scope| is_here |= events.scopes[scope].0 == ask.scope);
+            if !is_here || moderation.bars(events.user(row), Some(record.arrival)) {
+                continue;
+            }
+            (number, found.is_summed) = (number + 1, found.is_summed || record.form != Form::Events);
+            let post = mention(record, row, number);
+            let id = String::from_utf8_lossy(if events.ids.is_empty() { &[] } else { events.ids.get(row) });
+            if matches!(record.form, Form::Sums { .. }) || counts.sample_store.is_deleted(ask.stream, &id) {
+                continue;
+            }
+            if time < start {
+                before.push(Reverse(post));
+                if before.len() > MAX_POSTS {
+                    found.from = before.pop().map_or(found.from, |Reverse(oldest)| oldest.time);
+                }
+            } else {
+                after.push(post);
+                (after.len() > MAX_POSTS).then(|| after.pop());
+            }
+        }
+    };
+
+    // Nothing arrives more than a minute before its time.
+    let (mut wal_files, earliest) = (WalFile::all(disk)?, found.from - Resolution::Minute.micros());
+    let begun = |wal_file: &WalFile| wal_file.begun_seconds as i64 * MICROS_PER_SECOND;
+    wal_files.drain(..wal_files.partition_point(|wal_file| begun(wal_file) < earliest).saturating_sub(1));
+    // On a busy stream, the minutes around the start matter more than the hours before.
+    let at_start =
+        wal_files.iter().rev().find(|wal_file| begun(wal_file) < start).map_or(0, |wal_file| wal_file.start);
+    let skipped = wal_files.partition_point(|wal_file| wal_file.start + MAX_BYTES / 2 < at_start);
+    wal_files.drain(..skipped);
+    match wal_files.first().filter(|first| begun(first) > found.from) {
+        Some(first) if skipped > 0 => found.from = begun(first),
+        first => found.log_begins = first.map(begun),
+    }
+    for wal_file in &wal_files {
+        if wal_file.start > wal_files[0].start + MAX_BYTES {
+            found.read_until = Some(begun(wal_file));
+            break;
+        }
+        let bytes = match disk.read(&wal_file.name()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            read => read.map_err(disk.blame(&wal_file.name()))?,
+        };
+        for frame in scan(&bytes, wal_file.start) {
+            if let Found::Frame(_, payload) = frame
+                && finders.iter().any(|finder| finder.find(payload).is_some())
+            {
+                let records = Record::read_all(payload).unwrap_or_default();
+                records
+                    .iter()
+                    .filter(|record| record.stream == ask.stream)
+                    .for_each(|record| visit(record, &mut found));
+            }
+        }
+    }
+    found.is_cut = after.len() == MAX_POSTS;
+    found.posts = before.into_iter().map(|Reverse(post)| post).chain(after).collect();
+    found.posts.sort_unstable();
+    // An import arrives long after its times, so for that the log's first post is all that is known.
+    if let Some(begins) = found.log_begins.filter(|_| wal_files[0].start > 0) {
+        found.from = found.posts.first().map_or(begins, |first| first.time.min(begins)).max(found.from);
+    }
+    Ok(found)
+}

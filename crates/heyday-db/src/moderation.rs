@@ -1,0 +1,307 @@
+//! What moderators have decided about a stream. It changes only by logged commands.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use heyday_trend::{Rule, Rules};
+use serde::{Deserialize, Serialize};
+
+use crate::aliases::Aliases;
+use crate::{RequestError, refold};
+
+/// In the place of a stream's name, for a ban that holds for all of them, also those that are made later.
+pub const EVERY_STREAM: &str = "*";
+
+const MAX_RULES: usize = 10_000;
+const MAX_BANS: usize = 100_000;
+const MAX_DECISIONS: usize = 10_000;
+/// What a rule, a ban or a decision takes beside its texts.
+const ENTRY_BYTES: usize = 90;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Action {
+    Block {
+        term: String,
+    },
+    Approve {
+        term: String,
+    },
+    Alias {
+        term: String,
+        to: String,
+    },
+    Clear {
+        term: String,
+    },
+    Ban {
+        user_id: String,
+    },
+    Unban {
+        user_id: String,
+    },
+    /// It is a user's doing rather than a moderator's, so it leaves no trail.
+    DeletePost {
+        id: String,
+    },
+}
+
+impl Action {
+    fn memory_bytes(&self) -> usize {
+        ENTRY_BYTES
+            + match self {
+                Self::Alias { term, to } => 2 * (term.len() + to.len()),
+                Self::Block { term } | Self::Approve { term } | Self::Clear { term } => term.len(),
+                Self::Ban { user_id: id } | Self::Unban { user_id: id } | Self::DeletePost { id } => id.len(),
+            }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModerationCommand {
+    pub actions: Vec<Action>,
+    pub moderator: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    pub time: i64,
+    pub action: Action,
+    pub moderator: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Ban {
+    /// A lifted ban is kept, so that another takes nothing back twice.
+    is_lifted: bool,
+    /// When it was last ordered or lifted.
+    #[serde(default)]
+    time: i64,
+    /// The number of that change.
+    #[serde(default)]
+    change: u64,
+    /// The positions in the log whose counts are yet to be taken back. Those before it have been.
+    #[serde(rename = "owed")]
+    pending: Range<u64>,
+}
+
+impl Ban {
+    /// A replica may read a feed's records before or after it learns of the commands, and must count the same.
+    fn reaches_until(&self) -> i64 {
+        if self.is_lifted { self.time } else { i64::MAX }
+    }
+}
+
+/// What is to be taken back from one user.
+pub(crate) struct Retraction {
+    pub positions: Range<u64>,
+    /// Of a feed's rows, only those that were sent before this.
+    pub sent_before: i64,
+}
+
+pub(crate) type Retractions = HashMap<Box<[u8]>, Retraction>;
+
+/// A clone shares everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moderation {
+    pub rules: Arc<Rules>,
+    /// As in [`Aliases`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    formed_at: Arc<BTreeMap<String, u64>>,
+    /// The targets of groups whose past the next checkpoint has to count.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) new_groups: Arc<BTreeSet<String>>,
+    bans: Arc<BTreeMap<String, Ban>>,
+    /// How often a ban was ordered or lifted.
+    #[serde(default)]
+    pub ban_changes: u64,
+    /// The latest, oldest first.
+    pub trail: Arc<VecDeque<Decision>>,
+}
+
+impl Moderation {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.trail.is_empty()
+    }
+
+    pub(crate) fn aliases(&self, is_text: bool) -> Aliases {
+        Aliases { rules: self.rules.clone(), formed_at: self.formed_at.clone(), is_text }
+    }
+
+    /// Gives the first release's rules today's keys. Where two meet, a block stays. Its groups are formed anew at
+    /// this position of the log, since their posts were not counted.
+    pub(crate) fn upgrade(&mut self, position: u64) {
+        let mut rules = Vec::from_iter(self.rules.iter().map(|(term, rule)| match rule {
+            Rule::Alias(to) => (refold::term(term), Rule::Alias(refold::term(to))),
+            _ => (refold::term(term), rule.clone()),
+        }));
+        rules.sort_by_key(|(_, rule)| *rule == Rule::Block);
+        self.rules = Arc::default();
+        self.change_rules(rules.iter().map(|(term, rule)| (term, Some(rule.clone()))).collect(), position);
+    }
+
+    pub fn has_bans(&self) -> bool {
+        !self.bans.is_empty()
+    }
+
+    pub fn banned(&self) -> impl Iterator<Item = &str> {
+        self.bans.iter().filter(|(_, ban)| !ban.is_lifted).map(|(user, _)| user.as_str())
+    }
+
+    /// Everyone who is or was banned, with whether they are, and since when.
+    pub fn ban_states(&self) -> impl Iterator<Item = (&str, bool, i64)> {
+        self.bans.iter().map(|(user, ban)| (user.as_str(), !ban.is_lifted, ban.time))
+    }
+
+    /// Those who were banned or let back in after so many changes.
+    pub fn changed_after(&self, changes: u64) -> impl Iterator<Item = &str> {
+        self.bans.iter().filter(move |(_, ban)| ban.change > changes).map(|(user, _)| user.as_str())
+    }
+
+    /// That of the last ban or alias, which both change past counts.
+    pub(crate) fn last_retroactive_position(&self) -> u64 {
+        self.bans
+            .values()
+            .map(|ban| ban.pending.end)
+            .chain(self.formed_at.values().copied())
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn was_banned(&self, user: &[u8]) -> bool {
+        !self.bans.is_empty() && str::from_utf8(user).is_ok_and(|user| self.bans.contains_key(user))
+    }
+
+    /// The actions that would make the same rules and bans.
+    pub fn actions(&self) -> Vec<Action> {
+        let rules = self.rules.iter().map(|(term, rule)| match (term.to_owned(), rule) {
+            (term, Rule::Block) => Action::Block { term },
+            (term, Rule::Approve) => Action::Approve { term },
+            (term, Rule::Alias(to)) => Action::Alias { term, to: to.clone() },
+        });
+        rules.chain(self.banned().map(|user| Action::Ban { user_id: user.into() })).collect()
+    }
+
+    /// Whether a user's row does not count. `sent` is when it was sent to a feed.
+    pub(crate) fn bars(&self, user: &[u8], sent: Option<i64>) -> bool {
+        let ban = str::from_utf8(user).ok().and_then(|user| self.bans.get(user));
+        ban.is_some_and(|ban| !ban.is_lifted || sent.is_some_and(|sent| sent < ban.reaches_until()))
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let rule = |(term, rule): (&str, &Rule)| match rule {
+            Rule::Alias(to) => 2 * (term.len() + to.len()),
+            _ => term.len(),
+        };
+        let notes = |it: &Decision| it.moderator.iter().chain(&it.reason).map(String::len).sum::<usize>();
+        let entries = self.rules.iter().map(rule).chain(self.bans.keys().map(String::len));
+        let trail = self.trail.iter().map(|decision| decision.action.memory_bytes() + notes(decision));
+        entries.map(|len| ENTRY_BYTES + len).chain(trail).sum()
+    }
+
+    /// `room` gives the bytes that are left for all streams.
+    pub(crate) fn check(
+        &self,
+        command: &ModerationCommand,
+        room: impl FnOnce() -> usize,
+    ) -> Result<(), RequestError> {
+        let (mut rules, mut bans, mut bytes) = (self.rules.iter().len(), self.bans.len(), 0);
+        for action in &command.actions {
+            let (count, is_new) = match action {
+                Action::Alias { term, .. } if self.rules.get(term.as_bytes()) == Some(&Rule::Block) => {
+                    return Err(RequestError::AliasOfBlocked(term.clone()));
+                }
+                Action::Block { term } | Action::Approve { term } | Action::Alias { term, .. } => {
+                    (&mut rules, self.rules.get(term.as_bytes()).is_none())
+                }
+                Action::Ban { user_id } => (&mut bans, !self.bans.contains_key(user_id)),
+                Action::Clear { .. } | Action::Unban { .. } | Action::DeletePost { .. } => continue,
+            };
+            if is_new {
+                (*count, bytes) = (*count + 1, bytes + action.memory_bytes());
+            }
+        }
+        match (rules, bans) {
+            (..=MAX_RULES, ..=MAX_BANS) if bytes > 0 && bytes > room() => Err(RequestError::NoRoomForRules),
+            (..=MAX_RULES, ..=MAX_BANS) => Ok(()),
+            (..=MAX_RULES, _) => Err(RequestError::TooManyRules(MAX_BANS, "users who are or were banned")),
+            _ => Err(RequestError::TooManyRules(MAX_RULES, "rules for terms")),
+        }
+    }
+
+    /// Carries out the command at this position of the log.
+    pub fn apply(&mut self, command: &ModerationCommand, time: i64, position: u64) {
+        let mut changes = Vec::new();
+        for action in &command.actions {
+            match action {
+                Action::Block { term } => changes.push((term, Some(Rule::Block))),
+                Action::Approve { term } => changes.push((term, Some(Rule::Approve))),
+                Action::Alias { term, to } => changes.push((term, Some(Rule::Alias(to.clone())))),
+                Action::Clear { term } => changes.push((term, None)),
+                Action::Ban { user_id } => {
+                    let ban = Arc::make_mut(&mut self.bans).entry(user_id.clone()).or_default();
+                    (ban.is_lifted, ban.time, ban.pending.end) = (false, time, position);
+                    self.ban_changes += 1;
+                    ban.change = self.ban_changes;
+                }
+                Action::Unban { user_id } => {
+                    if let Some(ban) =
+                        Arc::make_mut(&mut self.bans).get_mut(user_id).filter(|ban| !ban.is_lifted)
+                    {
+                        (ban.is_lifted, ban.time) = (true, time);
+                        self.ban_changes += 1;
+                        ban.change = self.ban_changes;
+                    }
+                }
+                Action::DeletePost { .. } => continue,
+            }
+            let trail = Arc::make_mut(&mut self.trail);
+            trail.push_back(Decision {
+                time,
+                action: action.clone(),
+                moderator: command.moderator.clone(),
+                reason: command.reason.clone(),
+            });
+            trail.drain(..trail.len().saturating_sub(MAX_DECISIONS));
+        }
+        if !changes.is_empty() {
+            self.change_rules(changes, position);
+        }
+    }
+
+    fn change_rules(&mut self, changes: Vec<(&String, Option<Rule>)>, position: u64) {
+        let mut rules = Rules::clone(&self.rules);
+        rules.change(changes.into_iter().map(|(term, rule)| (term.as_str(), rule)));
+        let mut formed_at = BTreeMap::new();
+        for target in rules.targets() {
+            let (name, is_same) =
+                (String::from_utf8_lossy(target), rules.members(target).eq(self.rules.members(target)));
+            let since = if is_same { self.formed_at.get(&*name).copied().unwrap_or(0) } else { position };
+            if !is_same {
+                Arc::make_mut(&mut self.new_groups).insert(name.to_string());
+            }
+            formed_at.insert(name.into_owned(), since);
+        }
+        (self.rules, self.formed_at) = (Arc::new(rules), Arc::new(formed_at));
+    }
+
+    /// What is owed from position `reach` on, which the caller's checkpoint must now take back.
+    pub(crate) fn collect_retractions(&mut self, reach: u64) -> Retractions {
+        if self.bans.values().all(|ban| ban.pending.is_empty()) {
+            return Retractions::new();
+        }
+        let owing = Arc::make_mut(&mut self.bans).iter_mut().filter(|(_, ban)| !ban.pending.is_empty());
+        let collect = |(user, ban): (&String, &mut Ban)| {
+            let start = std::mem::replace(&mut ban.pending.start, ban.pending.end);
+            (
+                user.as_bytes().into(),
+                Retraction { positions: start.max(reach)..ban.pending.end, sent_before: ban.reaches_until() },
+            )
+        };
+        owing.map(collect).collect()
+    }
+}

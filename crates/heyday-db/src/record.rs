@@ -1,0 +1,311 @@
+//! What the log holds: each request's valid events, in one or more records.
+
+use std::collections::BTreeMap;
+
+use heyday_core::live::{Events, MAX_WEIGHT, NO_SCOPE, Verdict};
+use heyday_core::{Column, Span};
+
+use crate::{Key, ModerationCommand, Rejection};
+use heyday_core::wire::{Put, Take, is_time};
+
+const EVENTS: u8 = 1;
+/// The same, followed by what only posts, verdicts and commands need.
+const EXTENDED: u8 = 2;
+/// The same, followed by what only a feed needs.
+const FED: u8 = 3;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    pub stream: String,
+    pub arrival: i64,
+    pub events: Events,
+    /// On a request's last record.
+    pub ending: Option<Ending>,
+    pub command: Option<ModerationCommand>,
+    pub form: Form,
+    pub progress: Option<Progress>,
+    /// Empty, or when each row was sent to the feed that it was read from.
+    pub sent: Vec<i64>,
+    /// Empty, or the partition and the offset that each row had there.
+    pub offsets: Vec<(i32, i64)>,
+    /// Whether its rows came from the archive.
+    pub is_replayed: bool,
+}
+
+/// What a record's rows are.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Events,
+    /// Events that a worker has judged and added up. `users` is empty, or has each row's users if it had no more
+    /// than two, as hashes.
+    Sums { is_text: bool, users: Vec<[u32; 2]> },
+    /// Some of the posts that a worker has counted, which are only evidence. Each term stands for so many.
+    Samples { stand_for: Vec<u32> },
+}
+
+/// How far something that is read in order has been read: each partition's next offset.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub source: String,
+    pub offsets: BTreeMap<i32, i64>,
+}
+
+fn put_steps(out: &mut Vec<u8>, numbers: impl ExactSizeIterator<Item = i64>) {
+    let mut last = 0;
+    out.number(numbers.len() as u64);
+    numbers.for_each(|number| out.signed(number.wrapping_sub(std::mem::replace(&mut last, number))));
+}
+
+fn take_steps(from: &mut Take<'_>, len: usize) -> Option<Vec<i64>> {
+    let mut last = 0i64;
+    let next = |from: &mut Take<'_>| {
+        last = last.wrapping_add(from.signed()?);
+        Some(last)
+    };
+    from.many(next).filter(|numbers| numbers.len() == len)
+}
+
+impl Record {
+    fn write_form(&self, out: &mut Vec<u8>) {
+        match &self.form {
+            Form::Events if self.is_replayed => out.push(6),
+            Form::Events if self.sent.is_empty() => out.push(0),
+            Form::Events => {
+                out.push(4 + u8::from(!self.offsets.is_empty()));
+                put_steps(out, self.sent.iter().copied());
+                if !self.offsets.is_empty() {
+                    put_steps(out, self.offsets.iter().map(|&(partition, _)| partition.into()));
+                    put_steps(out, self.offsets.iter().map(|&(_, offset)| offset));
+                }
+            }
+            Form::Sums { is_text, users } => {
+                out.push(1 + u8::from(*is_text));
+                out.list(users, |out, users| users.iter().for_each(|user| out.extend(user.to_le_bytes())));
+            }
+            Form::Samples { stand_for } => {
+                out.push(3);
+                out.list(stand_for, |out, &posts| out.number(posts.into()));
+            }
+        }
+    }
+
+    fn read_form(&mut self, from: &mut Take<'_>) -> Option<()> {
+        let (rows, user) = (self.events.rows(), |from: &mut Take<'_>| from.array().map(u32::from_le_bytes));
+        match from.array()? {
+            [0] => {}
+            [kind @ (1 | 2)] => {
+                let users = from.many(|from| Some([user(from)?, user(from)?]))?;
+                (users.is_empty() || users.len() == rows).then_some(())?;
+                self.form = Form::Sums { is_text: kind == 2, users };
+            }
+            [3] => {
+                let stand_for = from.many(Take::small).filter(|all| all.len() == self.events.items.len())?;
+                self.form = Form::Samples { stand_for };
+            }
+            [4] => self.sent = take_steps(from, rows)?,
+            [5] => {
+                self.sent = take_steps(from, rows)?;
+                let pairs = take_steps(from, rows)?.into_iter().zip(take_steps(from, rows)?);
+                let narrow = |(partition, offset): (i64, i64)| Some((partition.try_into().ok()?, offset));
+                self.offsets = pairs.map(narrow).collect::<Option<_>>()?;
+            }
+            [6] => self.is_replayed = true,
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+/// What a request's reply needs beside its events.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ending {
+    pub key: Option<Key>,
+    pub rejected: u32,
+    pub errors: Vec<Rejection>,
+}
+
+/// The values must fill the column's buffer in order.
+fn put_column(out: &mut Vec<u8>, column: &Column) {
+    debug_assert_eq!(column.iter().map(<[u8]>::len).sum::<usize>(), column.bytes.len());
+    out.list(&column.spans, |out, span| out.number((span.end - span.start).into()));
+    out.extend_from_slice(&column.bytes);
+}
+
+fn take_column(from: &mut Take<'_>) -> Option<Column> {
+    let (mut column, mut end) = (Column::default(), 0u32);
+    column.spans = from.many(|from| {
+        let start = end;
+        end = start.checked_add(from.small()?)?;
+        Some(Span { start, end })
+    })?;
+    column.bytes = from.bytes(end as usize)?.to_vec();
+    Some(column)
+}
+
+fn put_scope(out: &mut Vec<u8>, scope: u32) {
+    out.number(scope.wrapping_add(1).into());
+}
+
+fn take_scope(from: &mut Take<'_>, scopes: usize) -> Option<u32> {
+    Some(from.small()?.wrapping_sub(1)).filter(|&scope| scope == NO_SCOPE || (scope as usize) < scopes)
+}
+
+impl Record {
+    /// Whether its items are terms of text, if it shows that.
+    pub fn is_text(&self) -> Option<bool> {
+        match self.form {
+            Form::Events => (self.events.rows() > 0).then(|| self.events.are_posts()),
+            Form::Sums { is_text, .. } => Some(is_text),
+            Form::Samples { .. } => None,
+        }
+    }
+
+    /// Workers archive the events behind their sums themselves.
+    pub fn is_for_archive(&self) -> bool {
+        self.form == Form::Events && !self.is_replayed && self.events.rows() > 0
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let events = &self.events;
+        let is_fed =
+            self.form != Form::Events || self.progress.is_some() || !self.sent.is_empty() || self.is_replayed;
+        let is_extended =
+            is_fed || events.are_posts() || !events.verdicts.is_empty() || self.command.is_some();
+        out.push(if is_fed {
+            FED
+        } else if is_extended {
+            EXTENDED
+        } else {
+            EVENTS
+        });
+        out.text(&self.stream);
+        out.signed(self.arrival);
+        [&events.items, &events.users, &events.ids].into_iter().for_each(|column| put_column(out, column));
+        let mut last = self.arrival;
+        out.list(&events.times, |out, &time| out.signed(time - std::mem::replace(&mut last, time)));
+        out.list(&events.weights, |out, &weight| out.number(weight));
+        let mut last = 0;
+        out.list(&events.indexes, |out, &index| {
+            out.number((index - std::mem::replace(&mut last, index)).into())
+        });
+        out.list(&events.bot_scores, |out, score| out.extend(score.to_le_bytes()));
+        out.list(&events.scopes, |out, (name, parent)| {
+            out.text(name);
+            put_scope(out, *parent);
+        });
+        out.list(&events.scope_columns, |out, column| out.list(column, |out, &scope| put_scope(out, scope)));
+        out.list(self.ending.as_slice(), |out, ending| {
+            out.list(ending.key.as_slice(), |out, key| key.write(out));
+            out.number(ending.rejected.into());
+            Rejection::write_all(&ending.errors, out);
+        });
+        if is_extended {
+            out.number(events.minhashes.len() as u64);
+            for (row, minhash) in events.minhashes.iter().enumerate() {
+                out.number(events.items.row(row).len() as u64);
+                out.extend(minhash.to_le_bytes());
+            }
+            put_column(out, &events.spellings);
+            out.list(&events.verdicts, |out, &verdict| out.push(verdict as u8));
+            out.list(self.command.as_slice(), |out, command| {
+                out.text(&serde_json::to_string(command).expect("it is plain data"))
+            });
+        }
+        if is_fed {
+            self.write_form(out);
+            out.list(self.progress.as_slice(), |out, Progress { source, offsets }| {
+                out.text(source);
+                out.list(&Vec::from_iter(offsets), |out, &(&partition, &offset)| {
+                    [partition.into(), offset].into_iter().for_each(|number| out.signed(number))
+                });
+            });
+        }
+    }
+
+    /// The records of a frame, unless they could not have been written.
+    pub fn read_all(payload: &[u8]) -> Option<Vec<Self>> {
+        let (mut from, mut records) = (Take(payload), Vec::new());
+        while !from.0.is_empty() {
+            records.push(Self::read(&mut from)?);
+        }
+        Some(records)
+    }
+
+    fn read(from: &mut Take<'_>) -> Option<Self> {
+        let [kind @ (EVENTS | EXTENDED | FED)] = from.array()? else { return None };
+        let (stream, arrival) = (from.text()?.to_owned(), from.signed().filter(|&time| is_time(time))?);
+        let mut events = Self::read_events(from, arrival)?;
+        let mut endings = from.many(|from| {
+            let key = from.many(Key::read)?.pop();
+            Some(Ending { key, rejected: from.small()?, errors: Rejection::read_all(from)? })
+        })?;
+        let mut command = None;
+        if kind != EVENTS {
+            let posts =
+                from.many(|from| Some((from.small()? as usize, u64::from_le_bytes(from.array()?))))?;
+            if !posts.is_empty() {
+                events.items.group(posts.iter().map(|&(terms, _)| terms))?;
+            }
+            events.minhashes = posts.into_iter().map(|(_, minhash)| minhash).collect();
+            events.spellings = take_column(from)?;
+            events.verdicts = from.many(|from| Verdict::ALL.get(from.small()? as usize).copied())?;
+            command = from.many(|from| serde_json::from_str(from.text()?).ok())?.pop();
+        }
+        let mut record = Self { stream, arrival, events, ending: endings.pop(), command, ..Self::default() };
+        if kind == FED {
+            let offset = |from: &mut Take<'_>| Some((from.signed()?.try_into().ok()?, from.signed()?));
+            let read = |from: &mut Take<'_>| {
+                Some(Progress {
+                    source: from.text()?.into(),
+                    offsets: from.many(offset)?.into_iter().collect(),
+                })
+            };
+            record.read_form(from)?;
+            record.progress = from.many(read)?.pop();
+        }
+        Self::is_square(&record.events).then_some(record)
+    }
+
+    fn read_events(from: &mut Take<'_>, arrival: i64) -> Option<Events> {
+        let (mut time, mut index, mut scopes) = (arrival, 0u32, 0);
+        Some(Events {
+            items: take_column(from)?,
+            users: take_column(from)?,
+            ids: take_column(from)?,
+            times: from.many(|from| {
+                time = time.checked_add(from.signed()?)?;
+                is_time(time).then_some(time)
+            })?,
+            weights: from.many(|from| from.number().filter(|&weight| weight <= MAX_WEIGHT))?,
+            indexes: from.many(|from| {
+                index = index.checked_add(from.small()?)?;
+                Some(index)
+            })?,
+            bot_scores: from
+                .many(|from| from.array().map(f32::from_le_bytes).filter(|score| score.is_finite()))?,
+            scopes: from.many(|from| {
+                scopes += 1;
+                Some((from.text()?.to_owned(), take_scope(from, scopes - 1)?))
+            })?,
+            scope_columns: from.many(|from| from.many(|from| take_scope(from, scopes)))?,
+            ..Events::default()
+        })
+    }
+
+    fn is_square(events: &Events) -> bool {
+        let of_rows = [
+            events.users.len(),
+            events.ids.len(),
+            events.times.len(),
+            events.weights.len(),
+            events.bot_scores.len(),
+        ];
+        of_rows.into_iter().all(|len| len == 0 || len == events.rows())
+            && [events.spellings.len(), events.verdicts.len()]
+                .into_iter()
+                .all(|len| len == 0 || len == events.items.len())
+            && events.indexes.len() == events.weights.len()
+            && events.scope_columns.iter().all(|column| column.len() == events.rows())
+    }
+}

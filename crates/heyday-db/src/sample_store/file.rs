@@ -1,0 +1,105 @@
+//! The evidence and the cap as a file, which spares a start from reading far back in the log.
+
+use std::io;
+
+use heyday_core::wire::{Put, Take};
+use heyday_trend::{Cap, StreamSamples};
+
+use super::SampleStore;
+use crate::{Disk, Error};
+
+pub(crate) const FILE: &str = "recall";
+const MAGIC: &[u8; 3] = b"HDR";
+const VERSION: u8 = 3;
+const WRITE_BYTES: usize = 1 << 20;
+
+pub(crate) struct Loaded {
+    /// The position in the log that it was saved at.
+    pub position: u64,
+    pub len: u64,
+    /// Before version 3 the cap's hashes could collide, so it is learnt again from the log.
+    pub has_cap: bool,
+}
+
+fn pass_over_old_cap(from: &mut Take<'_>) -> Option<()> {
+    for _generation in 0..2 {
+        from.signed()?;
+        from.many(|from| from.array::<8>().and_then(|_| from.number()).map(drop))?;
+    }
+    Some(())
+}
+
+impl SampleStore {
+    /// Saves what the log says up to this position, and returns the file's length.
+    pub(crate) fn save(&self, disk: &dyn Disk, cap: &Cap, position: u64) -> Result<u64, Error> {
+        disk.replace(FILE, |file| {
+            let (mut crc, mut len, mut outcome) = (crc32fast::Hasher::new(), 0, io::Result::Ok(()));
+            let mut spill = |bytes: &mut Vec<u8>| {
+                if bytes.len() >= WRITE_BYTES {
+                    crc.update(bytes);
+                    outcome =
+                        std::mem::replace(&mut outcome, Ok(())).and_then(|()| file.write_at(len, bytes));
+                    len += bytes.len() as u64;
+                    bytes.clear();
+                }
+            };
+            let mut out = [&MAGIC[..], &[VERSION]].concat();
+            out.number(position);
+            cap.write(&mut out, &mut spill);
+            for ids in self.deleted.read().iter() {
+                out.list(&Vec::from_iter(ids), |out, id| out.extend(id.to_le_bytes()));
+            }
+            for (stream, stream_samples) in self.stream_samples.lock().iter() {
+                out.text(stream);
+                stream_samples.write(&mut out, &mut spill);
+            }
+            outcome?;
+            crc.update(&out);
+            out.extend(crc.finalize().to_le_bytes());
+            file.write_at(len, &out).map(|()| len + out.len() as u64)
+        })
+    }
+
+    pub(crate) fn load(&self, disk: &dyn Disk, cap: &mut Cap) -> Result<Option<Loaded>, Error> {
+        if !disk.files()?.iter().any(|(name, _)| name == FILE) {
+            return Ok(None);
+        }
+        let bytes = disk.open(FILE).and_then(|mut file| file.read_all()).map_err(disk.blame(FILE))?;
+        let whole =
+            bytes.split_last_chunk().filter(|(body, crc)| crc32fast::hash(body) == u32::from_le_bytes(**crc));
+        let position = match whole.and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first()) {
+            Some((&version, body)) if (1..=VERSION).contains(&version) => self.read(version, body, cap),
+            Some((&version, _)) => {
+                return Err(Error::Newer { file: disk.path(FILE), version: version.into() });
+            }
+            None => None,
+        };
+        if position.is_none() {
+            cap.clear();
+            tracing::warn!(
+                file = disk.path(FILE),
+                "it is damaged; samples and caps are learnt again from the log"
+            );
+        }
+        Ok(position.map(|position| Loaded {
+            position,
+            len: bytes.len() as u64,
+            has_cap: bytes[MAGIC.len()] >= 3,
+        }))
+    }
+
+    /// Takes in what lies between the version and the checksum, and returns the position, unless it is damaged.
+    pub fn read(&self, version: u8, body: &[u8], cap: &mut Cap) -> Option<u64> {
+        let mut from = Take(body);
+        let position = from.number().filter(|&position| position < 1 << 62)?;
+        if version >= 3 { cap.read(&mut from) } else { pass_over_old_cap(&mut from) }?;
+        let mut ids = || Some(from.many(|from| from.array().map(u64::from_le_bytes))?.into_iter().collect());
+        let (deleted, mut all) = ([ids()?, ids()?], std::collections::BTreeMap::new());
+        while !from.0.is_empty() {
+            all.insert(from.text()?.to_owned(), StreamSamples::read(&mut from, version > 1)?);
+        }
+        self.make_room(&mut all);
+        (*self.deleted.write(), *self.stream_samples.lock()) = (deleted, all);
+        Some(position)
+    }
+}

@@ -1,0 +1,151 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use heyday_core::live::Retention;
+use heyday_trend::{MAX_QUICK_USERS, Signal};
+
+/// The stream that is for posts from the start.
+pub const POSTS: &str = "posts";
+
+/// A stream's rules against abuse.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub max_bot_score: f32,
+    /// How often a user counts for an item in a clock hour; 0 for no cap. By default it goes by what is sent.
+    pub per_user: Option<u16>,
+    pub min_users: usize,
+    /// The signals that hold a trend for review. By default, all for text and none for plain items.
+    pub holds: Option<Vec<Signal>>,
+    /// By default, for text only.
+    pub early_warning: Option<bool>,
+}
+
+impl Policy {
+    pub const USUAL: &Self =
+        &Self { max_bot_score: 0.7, per_user: None, min_users: 3, holds: None, early_warning: None };
+
+    /// The limit for each user, if there is one.
+    pub fn cap(&self, is_text: bool) -> Option<u16> {
+        self.per_user.or(is_text.then_some(3)).filter(|&cap| cap > 0)
+    }
+
+    pub(crate) fn needs_only_users(&self, is_text: bool) -> bool {
+        !is_text && self.signals(is_text).is_empty() && self.min_users <= MAX_QUICK_USERS
+    }
+
+    pub fn warns_early(&self, is_text: bool) -> bool {
+        self.early_warning.unwrap_or(is_text)
+    }
+
+    pub fn signals(&self, is_text: bool) -> &[Signal] {
+        self.holds.as_deref().unwrap_or(if is_text { &Signal::ALL } else { &[] })
+    }
+}
+
+/// What "now" is for a stream's windows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    Wall,
+    /// The time of its newest event.
+    Event,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub clock: Clock,
+    /// The streams that exist without a write.
+    pub streams: Vec<String>,
+    pub policies: BTreeMap<String, Policy>,
+    pub max_streams: usize,
+    pub max_scopes: usize,
+    /// The scopes of the known places, which are outside that limit.
+    pub places: BTreeSet<String>,
+    pub max_idempotency_keys: usize,
+    pub checkpoint_micros: i64,
+    pub retention: Retention,
+    pub history_bytes: u64,
+    pub log_micros: i64,
+    pub log_bytes: u64,
+    pub has_archive: bool,
+    /// The whole process's cap. The methods below divide it.
+    pub memory_bytes: usize,
+}
+
+/// The program itself, its stacks and SQLite's caches.
+const PROGRAM_BYTES: usize = 32_000_000;
+
+impl Settings {
+    pub fn policy(&self, stream: &str) -> &Policy {
+        self.policies.get(stream).unwrap_or(Policy::USUAL)
+    }
+
+    fn working_bytes(&self) -> usize {
+        self.memory_bytes - PROGRAM_BYTES.min(self.memory_bytes / 4)
+    }
+
+    /// For memtable. As much again may be frozen for a checkpoint.
+    pub(crate) fn memtable_bytes(&self) -> usize {
+        self.working_bytes() / 9
+    }
+
+    pub(crate) fn bucket_bytes(&self) -> usize {
+        self.memtable_bytes() / 3
+    }
+
+    /// For what has been acknowledged but not counted yet.
+    pub(crate) fn queue_bytes(&self) -> usize {
+        self.memtable_bytes() / 4
+    }
+
+    /// What is not counted yet must not take the memtable far past their share.
+    pub(crate) fn most_memtable_bytes(&self) -> usize {
+        self.memtable_bytes() / 4 * 5
+    }
+
+    /// A write that adds no more than this to the memtable does not wait for a checkpoint.
+    pub(crate) fn small_write_bytes(&self) -> usize {
+        self.memtable_bytes() / 256
+    }
+
+    /// For adding up one scope.
+    pub(crate) fn sum_bytes(&self) -> usize {
+        self.working_bytes() / 20
+    }
+
+    /// For sums of segments, and baselines.
+    pub(crate) fn sum_cache_bytes(&self) -> usize {
+        self.working_bytes() / 8
+    }
+
+    /// By default, enough for an hour of 6,000 posts a second.
+    pub(crate) fn cap_bytes(&self) -> usize {
+        self.working_bytes() / 4
+    }
+
+    pub(crate) fn sample_bytes(&self) -> usize {
+        self.working_bytes() / 10
+    }
+
+    /// For the scopes of all streams. A checkpoint needs two more copies.
+    pub(crate) fn scope_bytes(&self) -> usize {
+        self.memory_bytes / 48
+    }
+
+    /// For the rules, bans and audit trails of all streams. A checkpoint needs two more copies.
+    pub(crate) fn moderation_bytes(&self) -> usize {
+        self.memory_bytes / 32
+    }
+
+    pub fn reply_cache_bytes(&self) -> usize {
+        self.memory_bytes / 32
+    }
+
+    /// For the errors in replies that may have to be given again.
+    pub(crate) fn rejection_bytes(&self) -> usize {
+        self.memory_bytes / 64
+    }
+
+    /// A log file is read whole, and the log is trimmed by whole log files.
+    pub(crate) fn wal_file_bytes(&self) -> u64 {
+        (self.log_bytes / 8).min(self.memory_bytes as u64 / 16).min(32 << 20)
+    }
+}

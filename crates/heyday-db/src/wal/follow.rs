@@ -1,0 +1,52 @@
+//! Reading the log frame by frame beside its writer, for a reader that must miss nothing.
+
+use std::ops::Range;
+
+use super::{Damage, Found, HEADER_BYTES, Header, WalFile, scan};
+use crate::{Disk, Error, Record};
+
+/// Visits the frames that start at these positions until `visit` says false, and returns where it stopped.
+pub(crate) fn each_frame<E: From<Error>>(
+    disk: &dyn Disk,
+    positions: Range<u64>,
+    mut visit: impl FnMut(u64, Vec<Record>) -> Result<bool, E>,
+) -> Result<u64, E> {
+    let (wal_files, mut position, mut bytes) = (WalFile::all(disk)?, positions.start, Vec::new());
+    if let Some(first) = wal_files.first().filter(|first| first.start > position) {
+        let bytes = first.start - position;
+        tracing::warn!(
+            bytes,
+            "some of the log was trimmed while there was no archive, so that may lack some events"
+        );
+        position = first.start;
+    }
+    for (at, wal_file) in wal_files.iter().enumerate() {
+        let (name, end) = (wal_file.name(), wal_files.get(at + 1).map_or(u64::MAX, |next| next.start));
+        let end = end.min(positions.end);
+        if position >= end {
+            continue;
+        }
+        let mut file = disk.open(&name).map_err(disk.blame(&name))?;
+        while position < end {
+            let damage = || Damage { span: position..end, wal_file: Some(wal_file.clone()) }.error(disk);
+            let mut read = |len: u64, bytes: &mut Vec<u8>| {
+                if position + len > wal_file.start + wal_file.len {
+                    return Err(damage());
+                }
+                bytes.resize(len as usize, 0);
+                file.read_at(position - wal_file.start, bytes).map_err(disk.blame(&name))
+            };
+            read(HEADER_BYTES as u64, &mut bytes)?;
+            let (header, _) = Header::read(&bytes, position).ok_or_else(damage)?;
+            if !header.is_gap {
+                read(header.len, &mut bytes)?;
+                let Some(Found::Frame(_, payload)) = scan(&bytes, position).next() else { Err(damage())? };
+                if !visit(position, Record::read_all(payload).ok_or_else(damage)?)? {
+                    return Ok(header.end());
+                }
+            }
+            position = header.end();
+        }
+    }
+    Ok(position.min(positions.end))
+}

@@ -1,0 +1,91 @@
+//! Workers' summaries, and the offsets that are stored with their counts.
+
+use super::*;
+
+const BATCHES: i64 = 12;
+/// That of version 1 after three batches. Every later release must open it, so it is never made again.
+const LOG: (&str, &[u8]) = ("00000000000000000000-1772373600.log", include_bytes!("version-1/fed-log"));
+
+/// Batch `n` has `n + 1` posts by `ann`, which all count.
+fn batch(n: i64) -> Vec<Record> {
+    let mut posts = piece(&vec![event(n, START - n * SECOND).within(&["region=IN"]); n as usize + 1]);
+    (0..=n).for_each(|_| posts.users.push(b"ann"));
+    let aggregates = aggregate::encode(&[posts], Policy::USUAL, true, START);
+    let unpack = |bytes: &Vec<u8>| aggregate::decode(bytes, "events", START).unwrap().records;
+    let progress = Some(Progress { source: "topic".into(), offsets: [(7, n + 1)].into() });
+    aggregates
+        .iter()
+        .flat_map(unpack)
+        .chain([Record { arrival: START, progress, ..Record::default() }])
+        .collect()
+}
+
+/// Returns the stored offset, once the counts are seen to agree with it.
+#[track_caller]
+fn check(store: &Store) -> i64 {
+    let next = store.stages.counts.offsets().get("topic").map_or(0, |offsets| offsets[&7]);
+    let expected = BTreeMap::from_iter((0..next).map(|n| (n.to_string(), n as u64 + 1)));
+    ["*", "region=IN"].into_iter().for_each(|scope| assert_eq!(store.counts(ask(scope, HOUR)), expected));
+    next
+}
+
+/// Reads on from the stored offset, until the disk fails.
+fn feed(disk: &FakeDisk, until: i64) -> Option<Store> {
+    let mut store = Store::open(disk, &settings(), START).ok()?;
+    store.stages.fills = Some(Random(5 << 32));
+    for n in check(&store)..until {
+        if store.ingest.feed(batch(n), START, &mut store.stages).is_err() {
+            break;
+        }
+    }
+    Some(store)
+}
+
+#[test]
+fn offsets_and_counts_agree_after_a_power_cut_at_any_step() {
+    let whole = FakeDisk::default();
+    let _store = feed(&whole, BATCHES);
+    for step in 0..whole.steps() {
+        let (disk, mut random) = (FakeDisk::default(), Random(step << 32));
+        disk.crash_after(step);
+        drop(feed(&disk, BATCHES));
+        disk.reboot(|| random.one_in(2));
+        assert_eq!(check(&feed(&disk, BATCHES).unwrap()), BATCHES, "step {step}");
+    }
+}
+
+#[test]
+fn a_ban_takes_nothing_back_for_a_sample() {
+    let mut store = feed(&FakeDisk::default(), BATCHES).unwrap();
+    store.command(Action::Ban { user_id: "ann".into() }).unwrap();
+    store.checkpoint();
+    assert_eq!(check(&store), BATCHES);
+}
+
+#[test]
+fn a_lifted_ban_covers_what_was_sent_before_whether_that_is_read_first_or_last() {
+    let mut events = piece(&[event(1, START), event(2, START)]);
+    (0..2).for_each(|_| events.users.push(b"ann"));
+    let sent = vec![START - SECOND, START + 5 * SECOND];
+    let read = Record { stream: "events".into(), arrival: START, events, sent, ..Record::default() };
+    let command = |action, arrival| {
+        let command = Some(ModerationCommand { actions: vec![action], ..ModerationCommand::default() });
+        Record { stream: "events".into(), arrival, command, ..Record::default() }
+    };
+    let [ban, unban] = [Action::Ban { user_id: "ann".into() }, Action::Unban { user_id: "ann".into() }];
+    let commands =
+        vec![command(ban, START), command(unban.clone(), START + SECOND), command(unban, START + 9 * SECOND)];
+    for batches in [[vec![read.clone()], commands.clone()], [commands, vec![read]]] {
+        let mut store = Store::open(&FakeDisk::default(), &settings(), START).unwrap();
+        batches.into_iter().for_each(|batch| _ = store.ingest.feed(batch, START, &mut store.stages).unwrap());
+        store.checkpoint();
+        assert_eq!(store.counts(ask("*", HOUR)), [("2".to_owned(), 1)].into());
+    }
+}
+
+#[test]
+fn version_1_of_the_log_keeps_its_sums_and_offsets() {
+    let disk = FakeDisk::default();
+    disk.edit(LOG.0, |bytes| bytes.extend(LOG.1));
+    assert_eq!(check(&Store::open(&disk, &settings(), START).unwrap()), 3);
+}

@@ -1,0 +1,285 @@
+//! A few posts for each term, from which come its spelling, its samples, its company and the signs of abuse.
+//!
+//! A term's *sampled posts* are a sample of its users, each with their latest post. Recent users are likelier to be
+//! in it, and a user's luck is the same for every term. So two terms with the same users have the same
+//! sampled posts, and two samples could be joined by keeping the best of both.
+
+mod format;
+mod groups;
+mod inverted_index;
+mod public;
+mod signals;
+mod term_sample;
+mod user_table;
+mod words;
+
+use std::ops::Range;
+
+use hashbrown::HashTable;
+use heyday_core::hash;
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::inverted_index::InvertedIndex;
+pub use self::public::PublicRules;
+pub(crate) use self::signals::SampleStats;
+pub use self::signals::Signal;
+pub use self::term_sample::user_hash;
+use self::term_sample::{Observation, TermSample};
+pub use self::user_table::UserEntry;
+use self::user_table::UserTable;
+pub(crate) use self::words::CoOccurrence;
+pub use self::words::each_word;
+use crate::{MINUTE, MinHash};
+
+/// A term's users are counted only up to this.
+pub const MAX_MIN_USERS: usize = term_sample::SAMPLE_SIZE;
+/// Up to this, [`StreamSamples::add_users`] is enough for `min_users`.
+pub const MAX_QUICK_USERS: usize = user_table::USERS_PER_ITEM;
+/// The crowd of a whole stream is remembered this many times as long as that of a term.
+const ALL_USERS_PATIENCE: i64 = 36;
+const SEEN_WORDS: usize = 1 << 14;
+
+/// Some scopes, as a Bloom filter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ScopeMask(pub u64);
+
+impl ScopeMask {
+    #[must_use]
+    pub fn with(self, scope: &[u8]) -> Self {
+        let hash = xxh3_64(scope);
+        Self([0, 6, 12].into_iter().fold(self.0, |bits, shift| bits | 1 << (hash >> shift & 63)))
+    }
+
+    fn holds(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Post<'a> {
+    pub time: i64,
+    /// Empty if it is not known, like the id.
+    pub user: &'a [u8],
+    pub id: &'a [u8],
+    pub minhash: MinHash,
+    pub scopes: ScopeMask,
+    /// What [`each_word`] gives for its terms.
+    pub words: &'a [u64],
+}
+
+/// Of one stream.
+pub struct StreamSamples {
+    term_samples: HashTable<Box<TermSample>>,
+    all_users: TermSample,
+    inverted_index: InvertedIndex,
+    /// In place of the term samples, where only users are counted.
+    user_table: UserTable,
+    /// The time in which a post's weight falls to 1/e.
+    lifetime_micros: i64,
+    bytes: usize,
+    posts: u64,
+    /// Once term samples have had to go, a term gets one only if this filter says that it was seen lately.
+    seen: Vec<u64>,
+    seen_len: usize,
+}
+
+impl StreamSamples {
+    /// For a server, whose lists must answer for the last few minutes.
+    pub fn live() -> Self {
+        Self::for_window(0)
+    }
+
+    pub fn for_window(micros: i64) -> Self {
+        Self {
+            term_samples: HashTable::new(),
+            all_users: TermSample::new(0, 0),
+            inverted_index: InvertedIndex::default(),
+            user_table: UserTable::default(),
+            lifetime_micros: (micros / 2).max(10 * MINUTE),
+            bytes: 0,
+            posts: 0,
+            seen: Vec::new(),
+            seen_len: 0,
+        }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes
+            + self.term_samples.allocation_size()
+            + size_of_val(&self.seen[..])
+            + self.inverted_index.memory_bytes()
+            + self.user_table.memory_bytes()
+    }
+
+    /// Each term comes with its spelling, and with how many counted posts this one stands for: 0 if it was capped.
+    pub fn add<'a>(
+        &mut self,
+        post: &Post<'_>,
+        terms: impl Iterator<Item = (&'a [u8], &'a [u8], impl Into<u32>)>,
+    ) {
+        self.posts += 1;
+        let observation = Observation::of(post, self.posts, self.lifetime_micros);
+        if !post.user.is_empty() {
+            self.all_users.see(&observation.at(post.time / ALL_USERS_PATIENCE), 1);
+        }
+        for (term, spelling, posts) in terms {
+            let posts = posts.into();
+            self.change(term, post.time, |term_sample| {
+                term_sample.see(&observation, posts);
+                (posts > 0).then(|| term_sample.spell(spelling));
+            });
+        }
+    }
+
+    /// For a list that needs no names, samples or signals.
+    pub fn add_users<'a>(&mut self, events: impl Iterator<Item = (&'a [u8], UserEntry)>) {
+        // Term samples from other settings would go stale, and be believed.
+        if self.posts > 0 {
+            *self = Self::live();
+        }
+        self.user_table.add_all(events);
+    }
+
+    /// For a list that needs only names.
+    pub fn add_spelling(&mut self, term: &[u8], spelling: &[u8]) {
+        self.change(term, 0, |term_sample| {
+            term_sample.weight += 1.0;
+            term_sample.spell(spelling);
+        });
+    }
+
+    #[inline]
+    fn change(&mut self, term: &[u8], time: i64, change: impl FnOnce(&mut TermSample)) {
+        let hash = xxh3_64(term);
+        let term_sample =
+            match self.term_samples.find_entry(hash::of_number(hash), |term_sample| term_sample.hash == hash)
+            {
+                Ok(found) => found.into_mut(),
+                Err(_) if !Self::was_seen(&mut self.seen, &mut self.seen_len, hash) => return,
+                Err(absent) => {
+                    let new = Box::new(TermSample::new(hash, time));
+                    self.bytes += new.memory_bytes();
+                    absent
+                        .into_table()
+                        .insert_unique(new.place(), new, |term_sample| term_sample.place())
+                        .into_mut()
+                }
+            };
+        self.bytes -= term_sample.memory_bytes();
+        change(term_sample);
+        self.bytes += term_sample.memory_bytes();
+    }
+
+    fn was_seen(seen: &mut [u64], len: &mut usize, hash: u64) -> bool {
+        let bits = [20, 26, 32].into_iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63));
+        let Some(word) = seen.get_mut(hash as usize % SEEN_WORDS).filter(|word| **word & bits != bits) else {
+            return true;
+        };
+        (*word, *len) = (*word | bits, *len + 1);
+        if *len > 4 * SEEN_WORDS {
+            seen.fill(0);
+            *len = 0;
+        }
+        false
+    }
+
+    pub fn fit(&mut self, max_bytes: usize) {
+        while self.memory_bytes() > max_bytes && self.shrink() {}
+    }
+
+    /// Frees a quarter of its memory, by dropping the terms that are used least often. Says whether there were any.
+    pub fn shrink(&mut self) -> bool {
+        if self.posts == 0 && self.term_samples.is_empty() {
+            return self.user_table.shrink();
+        }
+        self.user_table = UserTable::default();
+        let now = self.term_samples.iter().map(|term_sample| term_sample.last).max().unwrap_or(0);
+        let rank = |term_sample: &TermSample| {
+            (term_sample.rate(now, self.lifetime_micros).to_bits(), term_sample.hash)
+        };
+        let mut ranks = Vec::from_iter(
+            self.term_samples.iter().map(|term_sample| (rank(term_sample), term_sample.memory_bytes())),
+        );
+        ranks.sort_unstable();
+        let (wanted, mut freed) = (self.bytes / 4, 0);
+        let bar = ranks.into_iter().find_map(|(rank, bytes)| {
+            freed += bytes;
+            (freed > wanted).then_some(rank)
+        });
+        self.term_samples.retain(|term_sample| Some(rank(term_sample)) > bar);
+        // Without the marks that removals leave, which would make the table grow.
+        let mut term_samples = HashTable::with_capacity(self.term_samples.len());
+        for term_sample in self.term_samples.drain() {
+            term_samples.insert_unique(term_sample.place(), term_sample, |term_sample| term_sample.place());
+        }
+        (self.term_samples, self.bytes) = (term_samples, self.bytes - freed);
+        self.seen.resize(SEEN_WORDS, 0);
+        self.inverted_index = InvertedIndex::default();
+        freed > 0
+    }
+
+    fn term_sample(&self, term: &[u8]) -> Option<&TermSample> {
+        self.term_sample_by(xxh3_64(term))
+    }
+
+    fn term_sample_by(&self, hash: u64) -> Option<&TermSample> {
+        self.term_samples
+            .find(hash::of_number(hash), |term_sample| term_sample.hash == hash)
+            .map(|term_sample| &**term_sample)
+    }
+
+    /// The term's most common spelling in all of these, or else the term itself.
+    pub fn name<'a>(all: impl IntoIterator<Item = &'a Self>, term: &[u8]) -> String {
+        let term_samples = all.into_iter().filter_map(|stream_samples| stream_samples.term_sample(term));
+        let spellings = Vec::from_iter(term_samples.flat_map(|term_sample| &term_sample.spellings));
+        let votes = |text: &str| -> u64 {
+            spellings.iter().filter(|(other, _)| other == text).map(|&&(_, votes)| u64::from(votes)).sum()
+        };
+        let best = spellings.iter().map(|(text, _)| text.as_str()).max_by_key(|text| (votes(text), *text));
+        best.filter(|text| !text.is_empty())
+            .map_or_else(|| String::from_utf8_lossy(term).into(), str::to_owned)
+    }
+
+    /// Takes these users out of every sample.
+    pub fn forget_users<'a>(&mut self, users: impl Iterator<Item = &'a [u8]>) {
+        let users = hashbrown::HashSet::<u32>::from_iter(users.map(user_hash));
+        self.user_table.forget(|user| users.contains(&user));
+        let lifetime_micros = self.lifetime_micros;
+        self.change_all(|term_sample| {
+            term_sample.forget(lifetime_micros, |sampled_post| {
+                sampled_post.has_user && users.contains(&sampled_post.user)
+            })
+        });
+    }
+
+    /// Drops the terms with posts from a clock that was ahead, since no later post could take the place of those.
+    pub fn forget_after(&mut self, time: i64) {
+        self.term_samples.retain(|term_sample| term_sample.last <= time);
+        (self.all_users, self.inverted_index, self.user_table) =
+            (TermSample::new(0, 0), InvertedIndex::default(), UserTable::default());
+        self.change_all(|_| {});
+    }
+
+    /// Keeps these posts from being samples. What they show about their terms stays.
+    pub fn forget_ids(&mut self, is_deleted: impl Fn(&str) -> bool) {
+        self.change_all(|term_sample| term_sample.forget_ids(&is_deleted));
+    }
+
+    fn change_all(&mut self, change: impl Fn(&mut TermSample)) {
+        self.term_samples.iter_mut().for_each(|term_sample| change(term_sample));
+        self.bytes = self.term_samples.iter().map(|term_sample| term_sample.memory_bytes()).sum();
+    }
+
+    /// The ids of some posts with the term, each from another user, newest first.
+    pub fn samples(&self, term: &[u8], times: &Range<i64>, scope: ScopeMask, len: usize) -> Vec<String> {
+        let Some(term_sample) = self.term_sample(term) else { return Vec::new() };
+        let mut sampled_posts =
+            Vec::from_iter(term_sample.within(times).filter(|sampled_post| !sampled_post.id.is_empty()));
+        // A small place may have none of a busy term's sampled posts, and gets those from elsewhere.
+        sampled_posts.retain(|sampled_post| sampled_post.scopes.holds(scope) || term_sample.is_full());
+        sampled_posts.sort_by_key(|sampled_post| {
+            (!sampled_post.scopes.holds(scope), -sampled_post.time, sampled_post.user)
+        });
+        sampled_posts.into_iter().take(len).map(|sampled_post| sampled_post.id.to_string()).collect()
+    }
+}

@@ -1,0 +1,48 @@
+//! Which terms anybody may see. Unlike a list of trends, it hides a term of which too little is known.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::{ScopeMask, Signal, StreamSamples};
+use crate::{HOUR, Rule, Rules};
+
+/// The rules for one window and scope of a stream of text.
+pub struct PublicRules<'a> {
+    pub rules: &'a Rules,
+    pub times: Range<i64>,
+    pub scope: ScopeMask,
+    pub min_users: usize,
+    pub signals: &'a [Signal],
+    /// The cap, if it limits what one user adds to a count.
+    pub per_user: Option<u16>,
+}
+
+impl PublicRules<'_> {
+    /// Whether a term with at least this count has enough users, and is not held for review.
+    pub fn allow(&self, stream_samples: &StreamSamples, term: &[u8], count: u64) -> bool {
+        let is_approved = self.rules.get(term) == Some(&Rule::Approve);
+        let mut users = BTreeSet::new();
+        for term_sample in self.rules.members(term).filter_map(|member| stream_samples.term_sample(member)) {
+            let holds =
+                |(signal, time): (Signal, i64)| time >= self.times.start && self.signals.contains(&signal);
+            if !is_approved && term_sample.alarm.is_some_and(holds) && term_sample.first < self.times.end {
+                return false;
+            }
+            // A crowd at another time or place does not hide who alone used the term here.
+            let sampled_posts = term_sample.sampled_posts.iter().filter(|sampled_post| {
+                self.times.contains(&sampled_post.time) && sampled_post.scopes.holds(self.scope)
+            });
+            users.extend(sampled_posts.map(|sampled_post| sampled_post.user).take(self.min_users));
+        }
+        users.len().max(self.users_needed_for(term, count)) >= self.min_users
+    }
+
+    /// The fewest users who could have got this count past the cap. It serves for terms whose samples are gone.
+    fn users_needed_for(&self, term: &[u8], count: u64) -> usize {
+        let Some(limit) = self.per_user else { return count.min(1) as usize };
+        let hours = (self.times.end - 1).div_euclid(HOUR) - self.times.start.div_euclid(HOUR) + 1;
+        let most_of_one =
+            2 * u64::from(limit) * hours.max(1) as u64 * self.rules.members(term).count() as u64;
+        count.div_ceil(most_of_one) as usize
+    }
+}

@@ -1,0 +1,278 @@
+//! The latest few users of each busy item, which is all that `min_users` needs.
+//! Term samples would halve the rate at which plain events are taken in.
+
+use std::hint::black_box;
+
+use heyday_core::wire::{Put, Take};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::term_sample::user_hash;
+use super::{MAX_MIN_USERS, ScopeMask};
+use crate::MINUTE;
+
+pub(super) const USERS_PER_ITEM: usize = 10;
+const BLOCK: usize = 64;
+const FEWEST_SEATS: usize = 1 << 8;
+const MOST_SEATS: usize = 1 << 16;
+/// An item that has gone quiet loses its seat after so many events of others.
+const MOST_VOTES: u8 = 15;
+/// An item that took another's seat has missed some of its users, so it is judged only after so many events.
+const PROBATION: u8 = 5;
+
+fn item_hash(item: &[u8]) -> u32 {
+    xxh3_64(item) as u32
+}
+
+fn minute(time: i64) -> i32 {
+    time.div_euclid(MINUTE).clamp(i32::MIN.into(), i32::MAX.into()) as i32
+}
+
+fn narrow(scopes: ScopeMask) -> u32 {
+    (scopes.0 | scopes.0 >> 32) as u32
+}
+
+/// The items that share a seat vote for it, in the way of Boyer and Moore. Most events touch only this.
+#[derive(Clone, Copy, Default)]
+struct Seat {
+    item: u32,
+    /// 0 only if it was never taken.
+    votes: u8,
+    probation: u8,
+    len: u8,
+    next: u8,
+}
+
+/// One user of an item.
+#[derive(Clone, Copy, Default)]
+pub struct UserEntry {
+    user: u32,
+    minute: i32,
+    scopes: u32,
+}
+
+impl UserEntry {
+    /// In place of a user's hash, for an event that may be anybody's.
+    pub const ANYBODY: u32 = 0;
+
+    #[inline]
+    pub fn hash(user: &[u8]) -> u32 {
+        if user.is_empty() { Self::ANYBODY } else { user_hash(user) }
+    }
+
+    #[inline]
+    pub fn new(user: u32, time: i64, scopes: ScopeMask) -> Self {
+        Self { user, minute: minute(time), scopes: narrow(scopes) }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct Heads {
+    /// The last minute with a user who is not among them.
+    missing: i32,
+    heads: [UserEntry; USERS_PER_ITEM],
+}
+
+#[derive(Default)]
+pub(super) struct UserTable {
+    seats: Vec<Seat>,
+    heads: Vec<Heads>,
+    was_shrunk: bool,
+}
+
+impl UserTable {
+    pub fn memory_bytes(&self) -> usize {
+        size_of_val(&self.seats[..]) + size_of_val(&self.heads[..])
+    }
+
+    fn place(&self, item: u32) -> usize {
+        item as usize & self.seats.len().wrapping_sub(1)
+    }
+
+    fn taken(&self) -> impl Iterator<Item = (&Seat, &Heads)> {
+        self.seats.iter().zip(&self.heads).filter(|(seat, _)| seat.votes > 0)
+    }
+
+    fn resized(&self, len: usize) -> Self {
+        let mut new = Self { seats: vec![Seat::default(); len], heads: vec![Heads::default(); len], ..*self };
+        self.taken().for_each(|(&seat, &heads)| new.keep_busier(seat, heads));
+        new
+    }
+
+    fn keep_busier(&mut self, seat: Seat, heads: Heads) {
+        let place = self.place(seat.item);
+        if seat.votes > self.seats[place].votes {
+            (self.seats[place], self.heads[place]) = (seat, heads);
+        }
+    }
+
+    /// Halves it for good, and says whether it could.
+    pub fn shrink(&mut self) -> bool {
+        let can = self.seats.len() > FEWEST_SEATS;
+        if can {
+            *self = Self { was_shrunk: true, ..self.resized(self.seats.len() / 2) };
+        }
+        can
+    }
+
+    pub fn add_all<'a>(&mut self, mut events: impl Iterator<Item = (&'a [u8], UserEntry)>) {
+        let mut block = Vec::with_capacity(BLOCK);
+        loop {
+            block.extend(events.by_ref().take(BLOCK).map(|(item, head)| (item_hash(item), head)));
+            if block.is_empty() {
+                return;
+            }
+            // In a loop without branches, the cache misses overlap.
+            for place in block.iter().map(|&(item, _)| self.place(item)) {
+                black_box(self.seats.get(place).map(|seat| seat.votes));
+                black_box(
+                    self.heads.get(place).map(|all| (all.missing, all.heads[USERS_PER_ITEM - 1].scopes)),
+                );
+            }
+            block.drain(..).for_each(|(item, head)| self.add(item, head));
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, item: u32, new: UserEntry) {
+        while self.seats.len() < MOST_SEATS
+            && !self.was_shrunk
+            && self.seats.get(self.place(item)).is_none_or(|seat| seat.votes > 0 && seat.item != item)
+        {
+            *self = self.resized((2 * self.seats.len()).max(FEWEST_SEATS));
+        }
+        let place = self.place(item);
+        let (seat, Heads { missing, heads }) = (&mut self.seats[place], &mut self.heads[place]);
+        if seat.item != item || seat.votes == 0 {
+            if seat.votes > 1 {
+                seat.votes -= 1;
+                return;
+            }
+            *seat = Seat { item, probation: seat.votes * PROBATION, ..Seat::default() };
+            *missing = i32::MIN;
+        }
+        (seat.votes, seat.probation) = (MOST_VOTES.min(seat.votes + 1), seat.probation.saturating_sub(1));
+
+        if new.user == UserEntry::ANYBODY {
+            *missing = new.minute.max(*missing);
+        } else if let Some(known) = heads[..seat.len.into()].iter_mut().find(|head| head.user == new.user) {
+            (known.minute, known.scopes) = (known.minute.max(new.minute), known.scopes | new.scopes);
+        } else if usize::from(seat.len) < USERS_PER_ITEM {
+            heads[usize::from(seat.len)] = new;
+            seat.len += 1;
+        } else {
+            *missing = std::mem::replace(&mut heads[usize::from(seat.next)], new).minute.max(*missing);
+            seat.next = (seat.next + 1) % USERS_PER_ITEM as u8;
+        }
+    }
+
+    /// The most different users that an item has had in a scope since a time, if anything is known of that.
+    pub fn users(&self, item: &[u8], since: i64, scope: ScopeMask) -> Option<usize> {
+        let (item, since, scope) = (item_hash(item), minute(since), narrow(scope));
+        let seat =
+            self.seats.get(self.place(item)).filter(|seat| seat.item == item && seat.probation == 0)?;
+        let Heads { missing, heads } = &self.heads[self.place(item)];
+        let is_here = |head: &&UserEntry| head.minute >= since && head.scopes & scope == scope;
+        let users = if *missing >= since {
+            MAX_MIN_USERS
+        } else {
+            heads[..seat.len.into()].iter().filter(is_here).count()
+        };
+        Some(users).filter(|&users| users > 0)
+    }
+
+    pub fn forget(&mut self, is_unwanted: impl Fn(u32) -> bool) {
+        for (seat, Heads { heads, .. }) in self.seats.iter_mut().zip(&mut self.heads) {
+            for at in (0..seat.len.into()).rev() {
+                if is_unwanted(heads[at].user) {
+                    seat.len -= 1;
+                    heads.swap(at, seat.len.into());
+                }
+            }
+        }
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>, spill: &mut impl FnMut(&mut Vec<u8>)) {
+        out.number(self.seats.len() as u64);
+        out.number(self.taken().count() as u64);
+        for (seat, Heads { missing, heads }) in self.taken() {
+            out.extend(seat.item.to_le_bytes());
+            out.extend([seat.votes, seat.probation, seat.len, seat.next]);
+            out.extend(missing.to_le_bytes());
+            for head in &heads[..seat.len.into()] {
+                out.extend(
+                    [head.user, head.minute as u32, head.scopes].into_iter().flat_map(u32::to_le_bytes),
+                );
+            }
+            spill(out);
+        }
+    }
+
+    pub fn read(from: &mut Take<'_>) -> Option<Self> {
+        let word = |from: &mut Take<'_>| from.array().map(u32::from_le_bytes);
+        let len = from.small()? as usize;
+        let mut all =
+            (len == 0 || len.is_power_of_two() && len <= MOST_SEATS).then(|| Self::default().resized(len))?;
+        from.many(|from| {
+            let (item, [votes, probation, len, next]) = (word(from)?, from.array()?);
+            let mut heads = Heads { missing: word(from)? as i32, ..Heads::default() };
+            for head in heads.heads.get_mut(..len.into())? {
+                *head = UserEntry { user: word(from)?, minute: word(from)? as i32, scopes: word(from)? };
+            }
+            (!all.seats.is_empty() && votes <= MOST_VOTES && usize::from(next) < USERS_PER_ITEM)
+                .then(|| all.keep_busier(Seat { item, votes, probation, len, next }, heads))
+        })?;
+        Some(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(all: &mut UserTable, item: &str, user: &str, minute: i64, scope: &str) {
+        let scopes = ScopeMask::default().with(scope.as_bytes());
+        all.add_all(
+            [(item.as_bytes(), UserEntry::new(UserEntry::hash(user.as_bytes()), minute * MINUTE, scopes))]
+                .into_iter(),
+        );
+    }
+
+    #[test]
+    fn users_are_counted_by_window_and_scope_and_survive_a_save() {
+        let (mut all, world) = (UserTable::default(), ScopeMask::default());
+        (0..50).for_each(|user| add(&mut all, "hit", &user.to_string(), 1, "IN"));
+        for (user, scope) in [("ann", "IN"), ("bob", "US"), ("ann", "IN")] {
+            add(&mut all, "hit", user, 90, scope);
+        }
+        add(&mut all, "open", "ann", 90, "IN");
+        add(&mut all, "open", "", 90, "IN");
+        let mut bytes = Vec::new();
+        all.write(&mut bytes, &mut |_| {});
+        for mut all in [UserTable::read(&mut Take(&bytes)).unwrap(), all] {
+            assert_eq!(all.users(b"hit", 0, world), Some(MAX_MIN_USERS));
+            assert_eq!(all.users(b"hit", 30 * MINUTE, world), Some(2));
+            assert_eq!(all.users(b"hit", 30 * MINUTE, world.with(b"US")), Some(1));
+            assert_eq!(
+                (all.users(b"open", 0, world), all.users(b"unseen", 0, world)),
+                (Some(MAX_MIN_USERS), None)
+            );
+            all.forget(|user| user == user_hash(b"bob"));
+            assert_eq!(all.users(b"hit", 30 * MINUTE, world), Some(1));
+        }
+    }
+
+    #[test]
+    fn a_flood_is_seen_in_a_full_table_and_no_all_users_passes_for_one() {
+        let mut all = UserTable::default();
+        for n in 0..200_000 {
+            add(&mut all, &format!("tail {}", n % 50_000), &n.to_string(), 0, "");
+            (n % 100 == 0).then(|| add(&mut all, "flood", "ann", 0, ""));
+            (n == 1_000).then(|| while all.memory_bytes() > 200_000 && all.shrink() {});
+        }
+        assert!(all.memory_bytes() <= 200_000);
+        assert_eq!(all.users(b"flood", 0, ScopeMask::default()), Some(1));
+        let users = |n| all.users(format!("tail {n}").as_bytes(), 0, ScopeMask::default());
+        assert!((0..50_000).filter_map(users).all(|users| users >= 3));
+    }
+}

@@ -1,0 +1,89 @@
+//! Which words a post has, in 96 bits, and so which terms meet.
+
+use std::f64::consts::LN_2;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::SampleStats;
+
+const BITS: u64 = 96;
+const BITS_PER_WORD: i32 = 3;
+/// Above this chance of error, a filter is checked against the other term's sampled posts.
+const DOUBT: f64 = 0.01;
+const LEAST_ERROR: f64 = 1e-6;
+
+/// Gives a hash for a term's word, or for the first and the last of a phrase.
+#[inline]
+pub fn each_word(term: &[u8], mut visit: impl FnMut(u64)) {
+    let mut words = term.split(|&byte| byte == b' ');
+    [words.next(), words.next_back()].into_iter().flatten().for_each(|word| visit(xxh3_64(word)));
+}
+
+/// A Bloom filter. Each user's has other bits for the same word, so that copies of one text do not all err alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Words(pub [u32; 3]);
+
+impl Words {
+    #[inline]
+    pub fn of(words: &[u64], user: u32) -> Self {
+        let mut bits = 0u128;
+        for word in words {
+            let hash = (word ^ u64::from(user)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            (0..BITS_PER_WORD)
+                .for_each(|part| bits |= 1 << (((hash >> (48 - 14 * part) & 0x3fff) * BITS) >> 14));
+        }
+        Self([bits as u32, (bits >> 32) as u32, (bits >> 64) as u32])
+    }
+
+    pub fn holds(self, other: Self) -> bool {
+        self.0.iter().zip(other.0).all(|(own, other)| own & other == other)
+    }
+
+    /// The chance that it seems to hold a word which it does not.
+    pub fn error(self) -> f64 {
+        (f64::from(self.0.iter().map(|part| part.count_ones()).sum::<u32>()) / BITS as f64)
+            .powi(BITS_PER_WORD)
+    }
+}
+
+/// What one term's sampled posts say of another term.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CoOccurrence {
+    /// About how many of their posts have it, and how many could tell.
+    pub with: f64,
+    pub of: f64,
+    /// The logarithm of how much likelier that is if half of its posts have the other than by the filters' errors.
+    pub odds: f64,
+}
+
+impl SampleStats {
+    /// For each of the others, with the words of its term and of each of its aliases.
+    pub fn co_occurrence(&self, others: &[Self], terms: &[Vec<Vec<u64>>]) -> Vec<CoOccurrence> {
+        let mut all = vec![CoOccurrence::default(); terms.len()];
+        for sampled_post in
+            self.sampled_posts.iter().filter(|sampled_post| sampled_post.words != Words::default())
+        {
+            let (for_one, priority) =
+                (sampled_post.words.error(), sampled_post.priority(self.lifetime_micros));
+            for ((co_occurrence, other), terms) in all.iter_mut().zip(others).zip(terms) {
+                let mut has_it =
+                    terms.iter().any(|words| sampled_post.words.holds(Words::of(words, sampled_post.user)));
+                let for_all = |words: &Vec<u64>| words.iter().map(|_| for_one).product::<f64>();
+                let mut error = terms.iter().map(for_all).sum::<f64>().min(1.0);
+                // With the other term, this post would be among its sampled posts too.
+                let is_comparable = !other.sampled_posts.is_empty() && priority >= other.bar;
+                if error > DOUBT && terms.len() == 1 && is_comparable {
+                    (has_it, error) = (
+                        has_it && other.sampled_posts.iter().any(|theirs| sampled_post.is_same_post(theirs)),
+                        0.0,
+                    );
+                }
+                co_occurrence.with += f64::from(u8::from(has_it)) - error;
+                co_occurrence.of += 1.0 - error;
+                co_occurrence.odds +=
+                    if has_it { (1.0 + 1.0 / error.max(LEAST_ERROR)).ln() - LN_2 } else { -LN_2 };
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,98 @@
+//! Telling near-identical texts from 64 bits each: a MinHash of their words, with four bits to a hash.
+
+use icu_normalizer::ComposingNormalizer;
+
+use super::is_unspaced;
+
+const HASHES: usize = 15;
+/// Texts that share 70% of their words agree in this many four times in five. Those that share 20% do once in
+/// a thousand.
+const AGREEING: u32 = 10;
+/// People write a shorter text, such as "RIP Roger Ebert", alike without copying.
+const LEAST_WORDS: usize = 4;
+const PRESENT: u64 = 1 << 63;
+const REPOST: u64 = 1 << 62;
+
+/// 0 for a text that is absent or too short.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MinHash(pub u64);
+
+impl MinHash {
+    fn agreeing(self, other: Self) -> u32 {
+        let differences = self.0 ^ other.0;
+        let differences = differences | differences >> 2;
+        let differing = ((differences | differences >> 1) & 0x0111_1111_1111_1111).count_ones();
+        if self.0 & other.0 & PRESENT == 0 { 0 } else { HASHES as u32 - differing }
+    }
+
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        self.agreeing(other) >= AGREEING
+    }
+
+    pub(crate) fn is_all_but_equal(self, other: Self) -> bool {
+        self.agreeing(other) >= HASHES as u32 - 2
+    }
+
+    /// Whether the text says that it is a copy, with `RT @`.
+    pub(crate) fn is_repost(self) -> bool {
+        self.0 & REPOST != 0
+    }
+}
+
+pub(super) struct Printer {
+    /// One more than is used, to fill a vector.
+    least: [u32; HASHES + 1],
+    words: usize,
+    pub is_repost: bool,
+    /// Hashtags make a text one word longer, but no more alike: all the posts of a tag have it.
+    pub has_hashtag: bool,
+}
+
+impl Default for Printer {
+    fn default() -> Self {
+        Self { least: [u32::MAX; _], words: 0, is_repost: false, has_hashtag: false }
+    }
+}
+
+fn mix(number: u64) -> u64 {
+    let number = (number ^ number >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    number ^ number >> 29
+}
+
+impl Printer {
+    fn add_word(&mut self, hash: u64) {
+        let (first, step) = (mix(hash) as u32, (mix(hash) >> 32) as u32);
+        for (least, n) in self.least.iter_mut().zip(0u32..) {
+            let value = first.wrapping_add(step.wrapping_mul(n));
+            *least = (*least).min((value ^ value >> 15).wrapping_mul(0x2c1b_3c6d));
+        }
+        self.words += 1;
+    }
+
+    /// In a script without spaces, each pair of characters stands for a word.
+    pub fn add(&mut self, text: &str) {
+        let mut word = 0;
+        let text =
+            if text.is_ascii() { text.into() } else { ComposingNormalizer::new_nfkc().normalize(text) };
+        for c in text.chars().chain([' ']) {
+            let with = |word: u64| mix(word ^ u64::from(c.to_ascii_lowercase()));
+            if is_unspaced(c) {
+                self.add_word(with(word));
+                word = with(0);
+            } else if c.is_ascii_alphanumeric() || (!c.is_ascii() && super::pieces::is_letter_or_mark(c)) {
+                word = with(word);
+            } else if word != 0 {
+                self.add_word(std::mem::take(&mut word));
+            }
+        }
+    }
+
+    pub fn minhash(&self) -> MinHash {
+        let hashes = self.least[..HASHES].iter().fold(0, |bits, &least| bits << 4 | mix(least.into()) >> 60);
+        MinHash(if self.words + usize::from(self.has_hashtag) < LEAST_WORDS {
+            0
+        } else {
+            PRESENT | if self.is_repost { REPOST } else { 0 } | hashes
+        })
+    }
+}

@@ -1,0 +1,23 @@
+#![no_main]
+
+use heyday_core::live::{Admitted, Horizon, Memtable};
+use heyday_db::{Record, aggregate};
+
+const ARRIVAL: i64 = 1_772_373_612_345_000;
+
+// With a right header and checksum, or the fuzzer would never get past them.
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let mut framed = [b"HDP\x01", data].concat();
+    framed.extend(crc32fast::hash(&framed).to_le_bytes());
+    // Whatever is taken must come back from the log, and be fit to count.
+    for record in
+        aggregate::decode(&framed, "events", ARRIVAL).into_iter().flat_map(|aggregate| aggregate.records)
+    {
+        let mut bytes = Vec::new();
+        record.write(&mut bytes);
+        let read = Record::read_all(&bytes).unwrap().remove(0);
+        assert!(read.form == record.form && read.events.items.iter().eq(record.events.items.iter()));
+        let admitted = Admitted::new(read.events, ARRIVAL, Horizon::NONE);
+        Memtable::default().add([&admitted], 1 << 20).unwrap();
+    }
+});

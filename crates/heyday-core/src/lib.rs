@@ -6,9 +6,9 @@
 //! microseconds since the Unix epoch. A server, which must answer for any window at any time, uses [`live`].
 //!
 //! ```
-//! use heyday_core::{Batch, Error, Mode, Query, Ranker, Tally, Windows};
+//! use heyday_core::{Batch, Error, Mode, CountPlan, Ranker, Tally, Windows};
 //!
-//! let query = Query { windows: Some(Windows::every(120, 60)?), ..Query::top(1) };
+//! let plan = CountPlan { windows: Some(Windows::every(120, 60)?), ..CountPlan::top(1) };
 //! let mut batch = Batch::default();
 //! for (second, item) in [(70, "b"), (5, "a"), (65, "b")] {
 //!     batch.items.push(item.as_bytes());
@@ -16,12 +16,12 @@
 //!     batch.end_row();
 //! }
 //!
-//! let (mut tally, mut partials) = (Tally::new(query, Mode::Exact, 1 << 20), Vec::new());
+//! let (mut tally, mut partials) = (Tally::new(plan, Mode::Exact, 1 << 20), Vec::new());
 //! let mut keep = |partial| Ok::<_, Error>(partials.push(partial));
 //! tally.add(&batch, &mut keep)?;
 //! tally.close_all(&mut keep)?;
 //!
-//! let (mut ranker, mut leaders) = (Ranker::new(query, None, 70_000_000, 1 << 20), Vec::new());
+//! let (mut ranker, mut leaders) = (Ranker::new(plan, None, 70_000_000, 1 << 20), Vec::new());
 //! for partial in partials {
 //!     while let Some(list) = ranker.next_list_before(partial.bucket) {
 //!         leaders.push(list.items[0].key.to_vec());

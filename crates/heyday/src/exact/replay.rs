@@ -102,8 +102,10 @@ fn print(flags: &ReplayFlags, stream: &str, end: i64, pipeline: &Pipeline, disk:
     let style =
         Style { output, scope_field: None, is_composite: false, is_text: pipeline.counts.nature(stream)?.0 };
     let windows = Some(Windows::every((ask.window_micros / MICROS_PER_SECOND) as u64, 3_600)?);
-    let (mut printer, mut out) =
-        (Printer::new(&style, CountPlan { windows, ..Query::top(k) }), BufWriter::new(io::stdout().lock()));
+    let (mut printer, mut out) = (
+        Printer::new(&style, CountPlan { windows, ..CountPlan::top(k) }),
+        BufWriter::new(io::stdout().lock()),
+    );
     match flags.score {
         None => {
             let (frame, mut list) =

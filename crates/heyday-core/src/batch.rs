@@ -1,120 +1,129 @@
-use crate::Error;
 use crate::packing::{Reader, Writer};
+use crate::{Column, Error, Resolution};
 
-/// Where one value lies in a column's buffer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
-    pub start: u32,
-    pub end: u32,
+pub const NO_SCOPE: u32 = u32::MAX;
+/// The largest whole number that every JSON reader keeps exactly.
+pub const MAX_WEIGHT: u64 = 1 << 53;
+
+/// What a key takes in a counter beside its bytes, and what an empty cell takes.
+const KEY_OVERHEAD_BYTES: usize = 48;
+pub(crate) const CELL_OVERHEAD_BYTES: usize = 384;
+
+/// What the rules decided about one item of one row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Counted,
+    Bot,
+    Banned,
+    Capped,
+    /// Rejected, since its hour had no room for its weight.
+    TooHeavy,
 }
 
-/// Byte strings in one buffer, any number of them to a row.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Column {
-    /// A reader may put a whole block of input here and point `spans` into it, which copies nothing.
-    pub bytes: Vec<u8>,
-    pub spans: Vec<Span>,
-    /// Where each row's values end. Empty for as long as every row has exactly one.
-    row_ends: Vec<u32>,
+impl Verdict {
+    pub const ALL: [Self; 5] = [Self::Counted, Self::Bot, Self::Banned, Self::Capped, Self::TooHeavy];
 }
 
-impl Column {
-    /// Adds a value to the row being built.
-    #[inline]
-    pub fn push(&mut self, value: &[u8]) {
-        self.push_with(|bytes| bytes.extend_from_slice(value));
-    }
-
-    /// Adds the value that `write` appends to the buffer.
-    #[inline]
-    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.bytes.len() as u32;
-        write(&mut self.bytes);
-        self.spans.push(Span { start, end: self.bytes.len() as u32 });
-    }
-
-    #[inline(always)]
-    pub fn get(&self, index: usize) -> &[u8] {
-        let Span { start, end } = self.spans[index];
-        &self.bytes[start as usize..end as usize]
-    }
-
-    #[inline]
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
-        let bytes = &self.bytes[..];
-        self.spans.iter().map(move |span| &bytes[span.start as usize..span.end as usize])
-    }
-
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.spans.len()
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.spans.is_empty()
-    }
-
-    #[inline]
-    pub fn clear(&mut self) {
-        self.bytes.clear();
-        self.spans.clear();
-        self.row_ends.clear();
-    }
-
-    /// The indexes of a row's values.
-    #[inline]
-    pub fn row(&self, row: usize) -> std::ops::Range<usize> {
-        if self.row_ends.is_empty() {
-            return row..row + 1;
-        }
-        row.checked_sub(1).map_or(0, |before| self.row_ends[before] as usize)..self.row_ends[row] as usize
-    }
-
-    /// Closes this row, which is the one after the last that was closed.
-    #[inline]
-    pub fn end_row(&mut self, row: usize) {
-        if !self.row_ends.is_empty() || self.spans.len() != row + 1 {
-            self.row_ends.extend(self.row_ends.len() as u32 + 1..=row as u32);
-            self.row_ends.push(self.spans.len() as u32);
-        }
-    }
-
-    /// Divides its values into rows of these lengths, unless they add up to something else.
-    pub fn group(&mut self, lengths: impl Iterator<Item = usize>) -> Option<()> {
-        let mut end = 0u32;
-        let mut next_end = |len: usize| {
-            end = end.checked_add(len.try_into().ok()?)?;
-            Some(end)
-        };
-        self.row_ends = lengths.map(&mut next_end).collect::<Option<_>>()?;
-        (end as usize == self.len()).then_some(())
-    }
-
-    #[inline]
-    pub fn rows(&self) -> usize {
-        if self.row_ends.is_empty() { self.spans.len() } else { self.row_ends.len() }
-    }
-}
-
-/// Rows in columns. A column is either empty, and then costs nothing, or has a value for every row.
+/// A batch for a server. An event has one item, and a post any number. Any other column is empty, or has a
+/// value for every row or every item.
 ///
-/// Each of a row's items counts, with the row's weight, in each of its scopes.
-#[derive(Debug, Default)]
+/// A row counts in the world, in the scopes that it names, and in their parents.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Batch {
     pub items: Column,
-    /// Without scopes, rows count in the scope of everything.
-    pub scopes: Column,
+    /// Without times, rows take their arrival's.
     pub times: Vec<i64>,
-    /// Without weights, each row weighs 1.
     pub weights: Vec<u64>,
-    /// For what is applied before counting, and for samples. A tally does not look at them.
+    /// Empty where a row has none.
     pub users: Column,
     pub ids: Column,
-    rows_ended: usize,
+    /// 0 where a row has none.
+    pub bot_scores: Vec<f32>,
+    /// Each scope's name and parent. A parent comes before its children.
+    pub scopes: Vec<(String, u32)>,
+    /// For each kind of scope, such as region or category, the one that each row names.
+    pub scope_columns: Vec<Vec<u32>>,
+    /// With weights: each row's place in its request, in case it has to be rejected after all.
+    pub indexes: Vec<u32>,
+    /// Only posts have these: one for each row's text, which may be 0.
+    pub minhashes: Vec<u64>,
+    /// For each item of a post. Empty where it was spelled as it is folded.
+    pub spellings: Column,
+    /// For each item. Without them, all count.
+    pub verdicts: Vec<Verdict>,
+    pub scope_values: Column,
+    pub rows_ended: usize,
 }
 
 impl Batch {
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.items.rows()
+    }
+
+    pub fn are_posts(&self) -> bool {
+        !self.minhashes.is_empty()
+    }
+
+    #[inline]
+    pub fn verdict(&self, item: usize) -> Verdict {
+        self.verdicts.get(item).copied().unwrap_or(Verdict::Counted)
+    }
+
+    /// Whether the rules held back all of its items.
+    #[inline]
+    pub fn is_filtered(&self, row: usize) -> bool {
+        let verdicts = self.verdicts.get(self.items.row(row)).unwrap_or_default();
+        !verdicts.is_empty() && !verdicts.contains(&Verdict::Counted)
+    }
+
+    /// Empty if it has none.
+    #[inline]
+    pub fn user(&self, row: usize) -> &[u8] {
+        if self.users.is_empty() { &[] } else { self.users.get(row) }
+    }
+
+    #[inline]
+    pub fn time(&self, row: usize, arrival: i64) -> i64 {
+        self.times.get(row).copied().unwrap_or(arrival)
+    }
+
+    #[inline]
+    pub fn weight(&self, row: usize) -> u64 {
+        self.weights.get(row).copied().unwrap_or(1)
+    }
+
+    /// The row's scopes and their parents, without the world.
+    #[inline]
+    pub fn each_scope(&self, row: usize, mut visit: impl FnMut(usize)) {
+        for column in &self.scope_columns {
+            let mut scope = column[row];
+            while scope != NO_SCOPE {
+                visit(scope as usize);
+                scope = self.scopes[scope as usize].1;
+            }
+        }
+    }
+
+    /// The most scopes that a row can count in.
+    fn most_scopes(&self) -> usize {
+        let mut depths = Vec::with_capacity(self.scopes.len());
+        for &(_, parent) in &self.scopes {
+            depths.push(depths.get(parent as usize).map_or(1, |depth| depth + 1));
+        }
+        self.scope_columns.len() + depths.into_iter().max().unwrap_or(1)
+    }
+
+    /// About the most that counting these can add to the memtable.
+    pub fn counted_bytes(&self) -> usize {
+        let span = self.times.iter().max().zip(self.times.iter().min()).map_or(0, |(max, min)| max - min);
+        let buckets = (span / Resolution::FiveSeconds.micros()) as usize + 2;
+        let scopes = self.most_scopes();
+        let cells = buckets.saturating_mul(self.scopes.len() + 1).min(self.rows() * scopes);
+        (self.items.bytes.len() + self.items.len() * KEY_OVERHEAD_BYTES) * scopes
+            + cells * CELL_OVERHEAD_BYTES
+    }
+
     /// The time of a row that has none, when no window or half-life needs it.
     pub const NO_TIME: i64 = i64::MIN;
 
@@ -123,25 +132,15 @@ impl Batch {
     #[inline]
     pub fn end_row(&mut self) {
         self.items.end_row(self.rows_ended);
-        if !self.scopes.is_empty() {
-            self.scopes.end_row(self.rows_ended);
+        if !self.scope_values.is_empty() {
+            self.scope_values.end_row(self.rows_ended);
         }
         self.rows_ended += 1;
     }
 
-    #[inline]
-    pub fn rows(&self) -> usize {
-        self.items.rows()
-    }
-
-    #[inline]
-    pub fn weight(&self, row: usize) -> u64 {
-        self.weights.get(row).copied().unwrap_or(1)
-    }
-
     pub fn clear(&mut self) {
         self.items.clear();
-        self.scopes.clear();
+        self.scope_values.clear();
         self.times.clear();
         self.weights.clear();
         self.users.clear();
@@ -152,18 +151,18 @@ impl Batch {
     /// About what [`to_bytes`](Self::to_bytes) will take.
     #[inline]
     pub fn packed_bytes(&self) -> usize {
-        let lengths = 4 * (self.items.len() + self.scopes.len());
+        let lengths = 4 * (self.items.len() + self.scope_values.len());
         self.items.bytes.len()
-            + self.scopes.bytes.len()
+            + self.scope_values.bytes.len()
             + lengths
             + 8 * (self.times.len() + self.weights.len())
     }
 
     /// Segments a batch whose rows have one item and at most one scope.
     pub fn to_bytes(&self) -> Vec<u8> {
-        assert!(self.items.row_ends.is_empty() && self.scopes.row_ends.is_empty());
+        assert!(self.items.row_ends.is_empty() && self.scope_values.row_ends.is_empty());
         let mut out = Writer::new(self.packed_bytes());
-        for column in [&self.items, &self.scopes] {
+        for column in [&self.items, &self.scope_values] {
             out.len(column.len());
             column.iter().for_each(|value| out.bytes(value));
         }
@@ -176,7 +175,7 @@ impl Batch {
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let (mut from, mut batch) = (Reader::new(bytes)?, Self::default());
-        for column in [&mut batch.items, &mut batch.scopes] {
+        for column in [&mut batch.items, &mut batch.scope_values] {
             from.many(|from| from.bytes().map(|value| column.push(value)))?;
         }
         batch.times = from.many(|from| Ok(from.word()? as i64))?;

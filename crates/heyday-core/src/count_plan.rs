@@ -31,4 +31,4 @@ impl CountPlan {
 
 /// A scope's name, or `None` for the scope of everything. An empty name would do, but comparing empty
 /// slices is very slow with some versions of `memcmp`.
-pub type Scope = Option<Box<[u8]>>;
+pub type ScopeValue = Option<Box<[u8]>>;

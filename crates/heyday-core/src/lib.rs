@@ -3,7 +3,7 @@
 //! A [`Tally`] counts [`Batch`]es within a memory budget, and hands its caller a [`Partial`] whenever it
 //! closes one scope's bucket. A [`Ranker`] takes a scope's partials back in time order, adds them up, and
 //! gives a [`List`] for each window. There is no I/O, clock or thread here; times are
-//! microseconds since the Unix epoch. A server, which must answer for any window at any time, uses [`live`].
+//! microseconds since the Unix epoch. A server, which must answer for any window at any time, uses a [`Memtable`].
 //!
 //! ```
 //! use heyday_core::{Batch, Error, Mode, CountPlan, Ranker, Tally, Windows};
@@ -34,30 +34,44 @@
 //! ```
 
 mod batch;
+mod budget;
 mod calendar;
+mod column;
 mod count_plan;
+mod decay;
 mod error;
 pub mod hash;
 mod key_filter;
+mod key_map;
 mod list;
-pub mod live;
+mod memtable;
 mod packing;
 mod partial;
 mod rank;
+mod resolution;
+mod scope;
 mod score;
+mod sum;
 mod table;
 mod tally;
 mod windows;
 pub mod wire;
 
-pub use batch::{Batch, Column, Span};
-pub use count_plan::{Algorithm, CountPlan, Scope};
+pub use batch::{Batch, MAX_WEIGHT, NO_SCOPE, Verdict};
+pub use budget::{BucketBudget, ScopeSize, fit_scopes, share_out};
+pub use column::{Column, Span};
+pub use count_plan::{Algorithm, CountPlan, ScopeValue};
+pub use decay::Scores;
 pub use error::Error;
 pub use key_filter::KeyFilter;
 pub use list::{Item, List};
+pub use memtable::{Admitted, Memtable};
 pub use partial::Partial;
 pub use rank::Ranker;
+pub use resolution::{Bucket, Horizon, Resolution, Retention, Window};
+pub use scope::{Scope, WORLD};
 pub use score::Score;
+pub use sum::Sum;
 pub use tally::{MAX_SCOPES, Mode, Tally};
 pub use windows::{Length, MICROS_PER_SECOND, Windows};
 

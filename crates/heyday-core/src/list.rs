@@ -1,5 +1,5 @@
 use crate::packing::{Reader, Writer};
-use crate::{Error, Scope, Score};
+use crate::{Error, ScopeValue, Score};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
@@ -22,7 +22,7 @@ impl Item {
 /// The leading items of one scope and window, best first, ties by key.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct List {
-    pub scope: Scope,
+    pub scope: ScopeValue,
     /// See [`Windows::times`](crate::Windows::times).
     pub end: i64,
     pub total: u64,

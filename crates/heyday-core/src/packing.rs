@@ -1,6 +1,6 @@
 //! The pieces that batches, partials and lists are packed from. Numbers are little-endian.
 
-use crate::{Error, Scope, Score};
+use crate::{Error, ScopeValue, Score};
 
 const VERSION: u8 = 1;
 
@@ -31,7 +31,7 @@ impl Writer {
         self.0.extend_from_slice(bytes);
     }
 
-    pub fn scope(&mut self, scope: &Scope) {
+    pub fn scope(&mut self, scope: &ScopeValue) {
         self.bytes(scope.as_deref().unwrap_or_default());
     }
 
@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
         self.0.split_off(..len).ok_or(Error::Damaged)
     }
 
-    pub fn scope(&mut self) -> Result<Scope, Error> {
+    pub fn scope(&mut self) -> Result<ScopeValue, Error> {
         self.bytes().map(|name| (!name.is_empty()).then(|| name.into()))
     }
 

@@ -2,12 +2,12 @@ use heyday_sketch::Summary;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::packing::{Reader, Writer};
-use crate::{Error, KeyFilter, Scope, Score};
+use crate::{Error, KeyFilter, ScopeValue, Score};
 
 /// Some of the events of one scope and bucket. Any number of partials add up to the bucket.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Partial {
-    pub scope: Scope,
+    pub scope: ScopeValue,
     pub bucket: i64,
     pub summary: Summary,
     /// When ranking by decayed count, one for each of the summary's entries.

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
-use crate::{Error, calendar};
+use crate::{Error, Resolution, calendar};
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 const HOUR: i64 = 3_600 * MICROS_PER_SECOND;
@@ -63,13 +63,8 @@ fn greatest_common_divisor(mut divisor: u64, mut remainder: u64) -> u64 {
 impl Windows {
     /// The one window that ends with the newest event's bucket. Its length is rounded up to whole buckets.
     pub fn latest(seconds: u64) -> Result<Self, Error> {
-        let bucket_seconds = match seconds {
-            0..=300 => 5,
-            301..=7_200 => 60,
-            7_201..=86_400 => 300,
-            _ => 3_600,
-        };
-        Self::new(seconds, bucket_seconds, None)
+        let resolution = Resolution::of_window(seconds.min(MAX_SECONDS) as i64 * MICROS_PER_SECOND);
+        Self::new(seconds, (resolution.micros() / MICROS_PER_SECOND) as u64, None)
     }
 
     /// The windows that end on multiples of a step, or on Mondays if that is whole weeks. Buckets are the longest

@@ -4,7 +4,7 @@ mod tournament;
 
 use self::leaders::Leaders;
 use self::sum::WindowSum;
-use crate::{CountPlan, Error, List, Partial, Scope};
+use crate::{CountPlan, Error, List, Partial, ScopeValue};
 
 /// Turns one scope's partials, in order of bucket, into the list of each window that has any.
 ///
@@ -12,7 +12,7 @@ use crate::{CountPlan, Error, List, Partial, Scope};
 /// proportional to the entries added and the items listed, however many buckets a window has.
 pub struct Ranker {
     count_plan: CountPlan,
-    scope: Scope,
+    scope: ScopeValue,
     now: i64,
     budget_bytes: usize,
     sum: WindowSum,
@@ -23,7 +23,7 @@ pub struct Ranker {
 
 impl Ranker {
     /// The last window is the first that ends after `now`.
-    pub fn new(count_plan: CountPlan, scope: Scope, now: i64, budget_bytes: usize) -> Self {
+    pub fn new(count_plan: CountPlan, scope: ScopeValue, now: i64, budget_bytes: usize) -> Self {
         let last_end = count_plan.windows.map_or(1, |windows| windows.end_after(windows.bucket_of(now)));
         let (sum, leaders) = Self::empty(&count_plan, now);
         Self { count_plan, scope, now, budget_bytes, sum, leaders, next_end: last_end, last_end }

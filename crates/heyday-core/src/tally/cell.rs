@@ -7,14 +7,14 @@ use heyday_sketch::{Counter, Decayed, Entry, Error, Summary};
 
 use super::cell_hash;
 use super::classic::Classic;
-use crate::{CountPlan, KeyFilter, Partial, Scope, Score};
+use crate::{CountPlan, KeyFilter, Partial, ScopeValue, Score};
 
 /// The allocator's share of a cell's small allocations, and its slot in the tally's table.
 const OVERHEAD_BYTES: usize = 192;
 const DROPPED_BITS_PER_KEY: usize = 10;
 
 pub(super) struct Cell {
-    pub scope: Scope,
+    pub scope: ScopeValue,
     pub bucket: i64,
     /// Updates so far, whatever their weights.
     pub traffic: u64,

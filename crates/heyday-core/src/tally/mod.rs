@@ -9,7 +9,7 @@ mod cell;
 mod classic;
 mod distinct;
 mod live;
-mod piles;
+mod partition;
 mod route;
 
 use std::sync::Arc;
@@ -111,7 +111,7 @@ impl Tally {
         closed: &mut impl FnMut(Partial) -> Result<(), E>,
     ) -> Result<(), E> {
         self.batches += 1;
-        if batch.scopes.is_empty()
+        if batch.scope_values.is_empty()
             && batch.weights.is_empty()
             && batch.times.is_empty()
             && !batch.items.is_empty()

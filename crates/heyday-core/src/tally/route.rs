@@ -16,7 +16,7 @@ pub(super) struct Update {
 
 impl Update {
     pub fn scope(self, batch: &Batch) -> Option<&[u8]> {
-        (!batch.scopes.is_empty()).then(|| batch.scopes.get(self.scope as usize))
+        (!batch.scope_values.is_empty()).then(|| batch.scope_values.get(self.scope as usize))
     }
 }
 
@@ -54,10 +54,10 @@ pub(super) fn route(
                 });
             }
         };
-        if batch.scopes.is_empty() {
+        if batch.scope_values.is_empty() {
             push(0, 0);
         } else {
-            batch.scopes.row(row).for_each(|scope| push(scope, xxh3_64(batch.scopes.get(scope)) as u32));
+            batch.scope_values.row(row).for_each(|scope| push(scope, xxh3_64(batch.scope_values.get(scope)) as u32));
         }
     }
     late_rows

@@ -1,7 +1,7 @@
 mod histories;
 mod windows;
 
-use heyday_core::{Batch, CountPlan, Error, List, MICROS_PER_SECOND, Mode, Partial, Ranker, Scope, Tally};
+use heyday_core::{Batch, CountPlan, Error, List, MICROS_PER_SECOND, Mode, Partial, Ranker, ScopeValue, Tally};
 
 #[derive(Clone, Debug)]
 struct Event {
@@ -19,7 +19,7 @@ fn batch(events: &[Event]) -> Batch {
     let mut batch = Batch::default();
     for event in events {
         batch.items.push(event.key.as_bytes());
-        event.scope.iter().for_each(|scope| batch.scopes.push(scope.as_bytes()));
+        event.scope.iter().for_each(|scope| batch.scope_values.push(scope.as_bytes()));
         batch.times.push(event.second * MICROS_PER_SECOND);
         batch.weights.push(event.weight);
         batch.end_row();
@@ -43,7 +43,7 @@ fn partials(count_plan: CountPlan, mode: &Mode, budget_bytes: usize, events: &[E
 
 fn rank(
     count_plan: CountPlan,
-    scope: &Scope,
+    scope: &ScopeValue,
     newest: i64,
     partials: impl IntoIterator<Item = Partial>,
 ) -> Vec<List> {

@@ -101,7 +101,7 @@ fn each_item_of_a_row_counts_in_each_of_its_scopes() {
         [(&["a"][..], &["x"][..]), (&["a", "b"], &["x", "y"]), (&[], &["y"]), (&["b"], &["y"])]
     {
         items.iter().for_each(|item| batch.items.push(item.as_bytes()));
-        scopes.iter().for_each(|scope| batch.scopes.push(scope.as_bytes()));
+        scopes.iter().for_each(|scope| batch.scope_values.push(scope.as_bytes()));
         batch.end_row();
     }
     let mut tally = Tally::new(CountPlan::top(5), Mode::Live, 1 << 20);
@@ -115,7 +115,7 @@ fn window_lengths_round_up_to_their_buckets_and_have_limits() {
     let seconds = |length| Windows::latest(length).map(|windows| -windows.times(0).start / MICROS_PER_SECOND);
     assert_eq!(
         [1, 300, 301, 7_200, 7_201, 86_401].map(|length| seconds(length).unwrap()),
-        [5, 300, 360, 7_200, 7_500, 90_000]
+        [5, 300, 360, 7_200, 10_800, 90_000]
     );
     assert_eq!(Windows::every(100_001, 1), Err(Error::TooManyBuckets(100_001)));
     assert_eq!([seconds(0), seconds(u64::MAX)], [Err(Error::WindowLength), Err(Error::WindowLength)]);

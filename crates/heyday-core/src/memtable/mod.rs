@@ -1,16 +1,19 @@
 //! One stream's counts since it was last closed.
 
+mod admitted;
+mod route;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
 use heyday_sketch::Counter;
 
-use super::events::CELL_OVERHEAD_BYTES;
-use super::route::Routes;
-use super::shares::{Shares, claim_of};
-use super::{Admitted, Bucket, Horizon, Resolution, Window};
-use crate::{EXACT_KEYS, Error, hash};
+use crate::batch::CELL_OVERHEAD_BYTES;
+pub use self::admitted::Admitted;
+use self::route::Routes;
+use crate::budget::{Shares, claim_of};
+use crate::{Bucket, Horizon, Resolution, Window, EXACT_KEYS, Error, hash};
 
 const LEAST_CELL_BYTES: usize = 4_096;
 /// A larger counter is slower, and holds keys that closing it would drop.

@@ -28,7 +28,7 @@ impl Tally {
             let pile = &mut piles[number];
             pile.items.push(batch.items.get(update.item as usize));
             if let Some(scope) = scope {
-                pile.scopes.push(scope);
+                pile.scope_values.push(scope);
             }
             if self.count_plan.windows.is_some() || self.count_plan.half_life_micros.is_some() {
                 pile.times.push(batch.times[row]);

@@ -1,14 +1,17 @@
-use super::WORLD;
+mod fit;
+
+pub use self::fit::{BucketBudget, ScopeSize, fit_scopes, share_out};
+use crate::WORLD;
 
 /// A scope's claim is the square root of its traffic. The whole stream's is larger: a rise that is plain in a town
 /// would lie under its floor.
-pub(super) fn claim_of(scope: &str, traffic: f64) -> f64 {
+pub(crate) fn claim_of(scope: &str, traffic: f64) -> f64 {
     traffic.sqrt() * if scope == WORLD { 4.0 } else { 1.0 }
 }
 
 /// Divides room among scopes by their claims. Taken in rising order of need over claim, what one scope
 /// leaves goes to those after it.
-pub(super) struct Shares {
+pub(crate) struct Shares {
     least: usize,
     spare: usize,
     claims: f64,

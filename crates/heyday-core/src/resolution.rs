@@ -25,6 +25,12 @@ impl Resolution {
         [5 * MINUTE, 2 * HOUR, 7 * 24 * HOUR][self as usize]
     }
 
+    /// The buckets that make a window of this length, for a file and a server alike.
+    pub fn of_window(micros: i64) -> Self {
+        let mut resolutions = Self::ALL.into_iter();
+        resolutions.find(|resolution| micros <= resolution.longest_window_micros()).unwrap_or(Self::Hour)
+    }
+
     #[inline]
     pub fn bucket_of(self, time: i64) -> Bucket {
         Bucket { resolution: self, number: time.div_euclid(self.micros()) }

@@ -2,9 +2,8 @@
 
 use heyday_sketch::Summary;
 
-use super::shares::{Shares, claim_of};
-use super::{Bucket, Resolution, Sum};
-use crate::EXACT_KEYS;
+use super::{Shares, claim_of};
+use crate::{Bucket, EXACT_KEYS, Resolution, Sum};
 
 /// What even the quietest scope may keep, unless there are very many.
 const LEAST_ENTRIES: usize = 256;
@@ -14,7 +13,7 @@ const BASELINE_HOURS: i64 = 29 * 24;
 /// How much of a bucket is kept. One with up to 100,000 keys over all its scopes is kept whole, so that a
 /// window of no more than that is exact.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub struct BucketBudget {
     pub entries: usize,
     /// Enough to prove most of a top 1,000, and few enough to add up quickly.
     scope_entries: usize,
@@ -22,7 +21,7 @@ pub struct Room {
     bytes: usize,
 }
 
-impl Room {
+impl BucketBudget {
     pub fn new(bucket: Bucket, now: i64, bytes: usize) -> Self {
         let is_filling = bucket.times().end > now;
         let is_live = bucket.times().end > now - BASELINE_HOURS * Resolution::Hour.micros();
@@ -40,12 +39,12 @@ impl Room {
 
 /// What a scope's parts come to, before they are added up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Claim {
+pub struct ScopeSize {
     pub entries: usize,
     pub total: u64,
 }
 
-impl Claim {
+impl ScopeSize {
     pub fn add(&mut self, other: Self) {
         self.entries = self.entries.saturating_add(other.entries);
         self.total = self.total.saturating_add(other.total);
@@ -58,8 +57,8 @@ impl Claim {
 }
 
 /// Puts the scopes in the order in which they are to take their shares.
-fn line_up(scopes: &mut [(&str, Claim)], room: Room) -> Shares {
-    let neediness = |&(scope, claim): &(&str, Claim)| {
+fn line_up(scopes: &mut [(&str, ScopeSize)], room: BucketBudget) -> Shares {
+    let neediness = |&(scope, claim): &(&str, ScopeSize)| {
         claim.entries.min(room.scope_entries) as f64 / claim.strength(scope)
     };
     scopes.sort_by(|a, b| neediness(a).total_cmp(&neediness(b)));
@@ -67,7 +66,7 @@ fn line_up(scopes: &mut [(&str, Claim)], room: Room) -> Shares {
 }
 
 /// How many entries each scope may keep, if the claims are of distinct keys.
-pub fn share_out(mut scopes: Vec<(&str, Claim)>, room: Room) -> impl Iterator<Item = (&str, usize)> {
+pub fn share_out(mut scopes: Vec<(&str, ScopeSize)>, room: BucketBudget) -> impl Iterator<Item = (&str, usize)> {
     let is_whole = scopes.iter().map(|(_, claim)| claim.entries).sum::<usize>() <= EXACT_KEYS;
     let mut shares = line_up(&mut scopes, room);
     scopes.into_iter().map(move |(scope, claim)| match is_whole {
@@ -78,8 +77,8 @@ pub fn share_out(mut scopes: Vec<(&str, Claim)>, room: Room) -> impl Iterator<It
 
 /// Has `fill` add up each scope, and gives `keep` its summary, cut to its share of the room.
 pub fn fit_scopes<'a, E>(
-    mut scopes: Vec<(&'a str, Claim)>,
-    room: Room,
+    mut scopes: Vec<(&'a str, ScopeSize)>,
+    room: BucketBudget,
     mut fill: impl FnMut(&'a str, &mut Sum) -> Result<(), E>,
     mut keep: impl FnMut(&'a str, Summary) -> Result<(), E>,
 ) -> Result<(), E> {

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use heyday_sketch::{Counter, Entry, Summary};
 
-use super::keys::KeyMap;
+use crate::key_map::KeyMap;
 use crate::{EXACT_KEYS, Error, Item, List};
 
 #[derive(Clone, Copy, Default)]
@@ -30,7 +30,7 @@ impl Sum {
     }
 
     /// Starts again, for parts with about `entries` in all.
-    pub(super) fn clear(&mut self, entries: usize) {
+    pub(crate) fn clear(&mut self, entries: usize) {
         self.amounts.clear();
         self.amounts.reserve(entries.min(self.max_bytes / 192));
         (self.total, self.floor) = (0, 0);

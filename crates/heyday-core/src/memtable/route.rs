@@ -2,8 +2,7 @@
 
 use hashbrown::HashTable;
 
-use super::{Admitted, Bucket, Verdict};
-use crate::hash;
+use crate::{Admitted, Bucket, Resolution, Verdict, hash};
 
 /// How many recent rows a repeat is looked for among. They fit the processor's nearest cache.
 const RECENT: usize = 2_048;
@@ -94,7 +93,7 @@ impl<'a> Routes<'a> {
             let (time, weight) = (time_of(row), events.weight(row));
             if !times.contains(&time) {
                 (bucket, times) =
-                    (batch.horizon.bucket_of(time), super::Resolution::FiveSeconds.bucket_of(time).times());
+                    (batch.horizon.bucket_of(time), Resolution::FiveSeconds.bucket_of(time).times());
             }
             let Some(bucket) = bucket.filter(|_| weight > 0) else { continue };
 

@@ -16,7 +16,7 @@ struct Slot<V> {
 
 /// A map from keys, which lie end to end in one buffer, that can be cut down to its best entries.
 #[derive(Clone, Default)]
-pub(super) struct KeyMap<V> {
+pub(crate) struct KeyMap<V> {
     index: HashTable<u32>,
     slots: Vec<Slot<V>>,
     keys: Vec<u8>,

@@ -2,8 +2,8 @@ use std::cmp::Reverse;
 
 use heyday_sketch::Entry;
 
-use super::Bucket;
-use super::keys::KeyMap;
+use crate::Bucket;
+use crate::key_map::KeyMap;
 
 /// Decayed counts for a half-life that is chosen only when reading. A bucket's events are all taken to have
 /// happened at its middle.

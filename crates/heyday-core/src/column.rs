@@ -1,0 +1,96 @@
+/// Where one value lies in a column's buffer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+/// Byte strings in one buffer, any number of them to a row.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Column {
+    /// A reader may put a whole block of input here and point `spans` into it, which copies nothing.
+    pub bytes: Vec<u8>,
+    pub spans: Vec<Span>,
+    /// Where each row's values end. Empty for as long as every row has exactly one.
+    pub(crate) row_ends: Vec<u32>,
+}
+
+impl Column {
+    /// Adds a value to the row being built.
+    #[inline]
+    pub fn push(&mut self, value: &[u8]) {
+        self.push_with(|bytes| bytes.extend_from_slice(value));
+    }
+
+    /// Adds the value that `write` appends to the buffer.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len() as u32;
+        write(&mut self.bytes);
+        self.spans.push(Span { start, end: self.bytes.len() as u32 });
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> &[u8] {
+        let Span { start, end } = self.spans[index];
+        &self.bytes[start as usize..end as usize]
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        let bytes = &self.bytes[..];
+        self.spans.iter().map(move |span| &bytes[span.start as usize..span.end as usize])
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+        self.row_ends.clear();
+    }
+
+    /// The indexes of a row's values.
+    #[inline]
+    pub fn row(&self, row: usize) -> std::ops::Range<usize> {
+        if self.row_ends.is_empty() {
+            return row..row + 1;
+        }
+        row.checked_sub(1).map_or(0, |before| self.row_ends[before] as usize)..self.row_ends[row] as usize
+    }
+
+    /// Closes this row, which is the one after the last that was closed.
+    #[inline]
+    pub fn end_row(&mut self, row: usize) {
+        if !self.row_ends.is_empty() || self.spans.len() != row + 1 {
+            self.row_ends.extend(self.row_ends.len() as u32 + 1..=row as u32);
+            self.row_ends.push(self.spans.len() as u32);
+        }
+    }
+
+    /// Divides its values into rows of these lengths, unless they add up to something else.
+    pub fn group(&mut self, lengths: impl Iterator<Item = usize>) -> Option<()> {
+        let mut end = 0u32;
+        let mut next_end = |len: usize| {
+            end = end.checked_add(len.try_into().ok()?)?;
+            Some(end)
+        };
+        self.row_ends = lengths.map(&mut next_end).collect::<Option<_>>()?;
+        (end as usize == self.len()).then_some(())
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        if self.row_ends.is_empty() { self.spans.len() } else { self.row_ends.len() }
+    }
+}
+

@@ -1,6 +1,6 @@
 #![no_main]
 
-use heyday_core::live::{Admitted, Horizon, Memtable};
+use heyday_core::{Admitted, Horizon, Memtable};
 use heyday_db::{Record, aggregate};
 
 const ARRIVAL: i64 = 1_772_373_612_345_000;

@@ -1,6 +1,6 @@
 #![no_main]
 
-use heyday_core::live::{Admitted, Horizon, Memtable};
+use heyday_core::{Admitted, Horizon, Memtable};
 use heyday_db::{Found, Record, scan};
 
 /// Whatever can be read must write the same again, and be fit to count.

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hashbrown::HashSet;
-use heyday_core::live::{Bucket, Resolution};
 use heyday_core::wire::{Put, Take};
+use heyday_core::{Bucket, Resolution};
 use heyday_sketch::Summary;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

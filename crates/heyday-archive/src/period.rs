@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;

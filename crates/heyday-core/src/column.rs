@@ -93,4 +93,3 @@ impl Column {
         if self.row_ends.is_empty() { self.spans.len() } else { self.row_ends.len() }
     }
 }
-

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::Verdict;
+use heyday_core::{MICROS_PER_SECOND, Verdict};
 use heyday_trend::{Cap, Shortfall};
 
 use crate::{Counts, Disk, Error, Form, POSTS, Policy, Record, Settings, wal};

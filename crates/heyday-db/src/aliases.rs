@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use heyday_core::live::{Admitted, Events, Horizon, Memtable, Resolution, Verdict};
+use heyday_core::{Admitted, Batch, Horizon, Memtable, Resolution, Verdict};
 use heyday_sketch::{Bounds, Summary};
 use heyday_trend::Rules;
 
@@ -58,7 +58,7 @@ impl Aliases {
     }
 
     fn overlaps_of(&self, batch: &Admitted, is_wanted: impl Fn(&[u8]) -> bool) -> Option<Admitted> {
-        let (events, mut hidden, mut targets) = (&batch.events, Events::default(), Vec::new());
+        let (events, mut hidden, mut targets) = (&batch.events, Batch::default(), Vec::new());
         self.may_overlap().then_some(())?;
         hidden.scope_columns.resize(events.scope_columns.len(), Vec::new());
         for row in 0..events.rows() {

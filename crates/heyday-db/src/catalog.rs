@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use heyday_core::live::{Admitted, Events, Resolution, Verdict};
+use heyday_core::{Admitted, Batch, Resolution, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::retention_clock::RetentionClock;
@@ -113,7 +113,7 @@ impl StreamMeta {
 }
 
 /// Adds the heavy weights to their hours' sums, and gives those that have no room their verdict.
-fn weigh(heavy: &mut BTreeMap<i64, u64>, events: &mut Events, arrival: i64) {
+fn weigh(heavy: &mut BTreeMap<i64, u64>, events: &mut Batch, arrival: i64) {
     for row in 0..events.weights.len() {
         if events.weights[row] <= MAX_LIGHT_WEIGHT || events.is_filtered(row) {
             continue;
@@ -236,7 +236,7 @@ impl Catalog {
     pub fn admit(
         &mut self,
         stream: &str,
-        mut events: Events,
+        mut events: Batch,
         is_text: bool,
         arrival: i64,
         settings: &Settings,

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use heyday_core::live::{Horizon, Resolution};
+use heyday_core::{Horizon, Resolution};
 use serde::{Deserialize, Serialize};
 
 use crate::aliases::Backfill;

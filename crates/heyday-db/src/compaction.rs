@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use heyday_core::live::{Bucket, Claim, Horizon, Memtable, Resolution, Room, Sum, fit_scopes};
+use heyday_core::{Bucket, BucketBudget, Horizon, Memtable, Resolution, ScopeSize, Sum, fit_scopes};
 
 use crate::Error;
 use crate::history::{Segment, StreamManifest, Writing};
@@ -40,14 +40,16 @@ impl Compactor<'_, '_> {
         let mut touched = BTreeSet::new();
         for (bucket, scopes) in cells.roll_up(self.stream_manifest.horizon) {
             let claims = scopes.iter().map(|(&scope, parts)| {
-                let mut claim = Claim::default();
-                parts.iter().for_each(|part| claim.add(Claim { entries: part.len(), total: part.total() }));
+                let mut claim = ScopeSize::default();
+                parts
+                    .iter()
+                    .for_each(|part| claim.add(ScopeSize { entries: part.len(), total: part.total() }));
                 (scope, claim)
             });
             let mut new = self.writing.new_segment(false);
             fit_scopes(
                 claims.collect(),
-                Room::new(bucket, self.now, self.sum_bytes),
+                BucketBudget::new(bucket, self.now, self.sum_bytes),
                 |scope, sum| Ok(scopes[scope].iter().try_for_each(|part| sum.add_counter(part))?),
                 |scope, summary| new.add(scope, &summary),
             )?;
@@ -97,7 +99,7 @@ impl Compactor<'_, '_> {
             if pinned == Some(Resolution::Hour.bucket_of(bucket.times().start).number) {
                 continue;
             }
-            let room = Room::new(bucket, self.now, self.sum_bytes);
+            let room = BucketBudget::new(bucket, self.now, self.sum_bytes);
             let is_at_rest = bucket.resolution != Resolution::FiveSeconds && !touched.contains(&bucket);
             for wanted @ (is_recounted, are_retractions) in [(false, false), (false, true), (true, false)] {
                 let alike = || segments.iter().filter(|segment| kind(segment) == wanted);

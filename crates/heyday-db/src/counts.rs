@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use heyday_core::live::{Admitted, Horizon, Memtable, Resolution};
+use heyday_core::{Admitted, Horizon, Memtable, Resolution};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::catalog::{Catalog, StreamMeta};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use heyday_core::live::{Admitted, Events, Resolution};
+use heyday_core::{Admitted, Batch, Resolution};
 use heyday_trend::fold;
 use parking_lot::Mutex;
 
@@ -23,7 +23,7 @@ pub struct Submission {
     pub stream: String,
     pub arrival: i64,
     /// A checkpoint may fall between any two, so no request is too large to count.
-    pub pieces: Vec<Events>,
+    pub pieces: Vec<Batch>,
     pub ending: Ending,
 }
 
@@ -147,7 +147,7 @@ enum Disposition {
 }
 
 /// In a stream of text an event's item is a term, or no rule or look-up would find it.
-fn fold_items(events: &mut Events) {
+fn fold_items(events: &mut Batch) {
     let items = std::mem::take(&mut events.items);
     for item in (0..items.len()).map(|at| items.get(at)) {
         let folded = fold(&String::from_utf8_lossy(item));
@@ -270,7 +270,7 @@ impl Ingest {
                 }
                 new_streams.insert(stream.clone());
             }
-            if let Some(are_posts) = pieces.first().map(Events::are_posts) {
+            if let Some(are_posts) = pieces.first().map(Batch::are_posts) {
                 let settled = catalog.streams.get(&stream).and_then(|meta| meta.settled_as_text(&stream));
                 let is_text = settled.unwrap_or(are_posts);
                 match (are_posts, *are_text.entry_ref(&stream).or_insert(is_text)) {
@@ -280,7 +280,7 @@ impl Ingest {
                 }
             }
             keys.extend(ending.key.map(|key| (key.name, (key.body, replies))));
-            let pieces = if pieces.is_empty() { vec![Events::default()] } else { pieces };
+            let pieces = if pieces.is_empty() { vec![Batch::default()] } else { pieces };
             records.extend(pieces.into_iter().map(|events| Record {
                 stream: stream.clone(),
                 arrival,

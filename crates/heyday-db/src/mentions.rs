@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::ErrorKind;
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::{Resolution, Verdict, WORLD};
+use heyday_core::{MICROS_PER_SECOND, Resolution, Verdict, WORLD};
 use heyday_trend::{Mention, each_word};
 use memchr::memmem::Finder;
 

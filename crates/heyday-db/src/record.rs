@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use heyday_core::live::{Events, MAX_WEIGHT, NO_SCOPE, Verdict};
-use heyday_core::{Column, Span};
+use heyday_core::{Batch, Column, MAX_WEIGHT, NO_SCOPE, Span, Verdict};
 
 use crate::{Key, ModerationCommand, Rejection};
 use heyday_core::wire::{Put, Take, is_time};
@@ -18,7 +17,7 @@ const FED: u8 = 3;
 pub struct Record {
     pub stream: String,
     pub arrival: i64,
-    pub events: Events,
+    pub events: Batch,
     /// On a request's last record.
     pub ending: Option<Ending>,
     pub command: Option<ModerationCommand>,
@@ -267,9 +266,9 @@ impl Record {
         Self::is_square(&record.events).then_some(record)
     }
 
-    fn read_events(from: &mut Take<'_>, arrival: i64) -> Option<Events> {
+    fn read_events(from: &mut Take<'_>, arrival: i64) -> Option<Batch> {
         let (mut time, mut index, mut scopes) = (arrival, 0u32, 0);
-        Some(Events {
+        Some(Batch {
             items: take_column(from)?,
             users: take_column(from)?,
             ids: take_column(from)?,
@@ -289,11 +288,11 @@ impl Record {
                 Some((from.text()?.to_owned(), take_scope(from, scopes - 1)?))
             })?,
             scope_columns: from.many(|from| from.many(|from| take_scope(from, scopes)))?,
-            ..Events::default()
+            ..Batch::default()
         })
     }
 
-    fn is_square(events: &Events) -> bool {
+    fn is_square(events: &Batch) -> bool {
         let of_rows = [
             events.users.len(),
             events.ids.len(),

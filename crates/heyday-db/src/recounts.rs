@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use heyday_core::live::{Bucket, Resolution};
+use heyday_core::{Bucket, Resolution};
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Segment, StreamManifest};

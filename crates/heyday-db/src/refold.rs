@@ -4,8 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use heyday_core::Column;
-use heyday_core::live::Verdict;
+use heyday_core::{Column, Verdict};
 use heyday_sketch::{Bounds, Entry, Summary};
 use heyday_trend::fold;
 

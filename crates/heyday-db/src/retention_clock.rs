@@ -6,8 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use heyday_core::live::{Horizon, Resolution};
 use heyday_core::wire::is_time;
+use heyday_core::{Horizon, Resolution};
 use serde::{Deserialize, Serialize};
 
 const HOUR: i64 = Resolution::Hour.micros();

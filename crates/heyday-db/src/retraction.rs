@@ -1,6 +1,6 @@
 //! Finding in the log what was counted for some banned users.
 
-use heyday_core::live::{Admitted, Horizon, Memtable, Verdict};
+use heyday_core::{Admitted, Horizon, Memtable, Verdict};
 
 use crate::aliases::Aliases;
 use crate::moderation::{Retraction, Retractions};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
-use heyday_core::live::{Events, WORLD, Window};
+use heyday_core::{Batch, WORLD, Window};
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
@@ -112,7 +112,7 @@ impl Scopes {
     /// Gives each new scope a place while there are any, and returns the others.
     pub fn place(
         &mut self,
-        events: &Events,
+        events: &Batch,
         newest: i64,
         free_bytes: usize,
         settings: &Settings,
@@ -139,7 +139,7 @@ impl Scopes {
     }
 
     /// Returns how many events were left out of a scope.
-    pub fn note_refusals(&mut self, events: &Events, arrival: i64, refused: &[usize]) -> usize {
+    pub fn note_refusals(&mut self, events: &Batch, arrival: i64, refused: &[usize]) -> usize {
         let mut left_out = 0;
         for row in
             (0..events.rows()).take_while(|_| !refused.is_empty()).filter(|&row| !events.is_filtered(row))

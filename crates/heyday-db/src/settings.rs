@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use heyday_core::live::Retention;
+use heyday_core::Retention;
 use heyday_trend::{MAX_QUICK_USERS, Signal};
 
 /// The stream that is for posts from the start.

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use heyday_core::live::{Bucket, Horizon, Resolution, Sum, WORLD, Window};
+use heyday_core::{Bucket, Horizon, Resolution, Sum, WORLD, Window};
 use heyday_sketch::Summary;
 
 use crate::aliases::is_hidden_scope;

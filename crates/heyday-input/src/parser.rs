@@ -186,7 +186,9 @@ impl Rows {
                 _ => self.account_for(verdict, layout, report, &record[..len], line)?,
             }
             if self.updates >= BATCH_UPDATES
-                || self.batch.items.bytes.len() + self.batch.scopes.bytes.len() + self.batch.users.bytes.len()
+                || self.batch.items.bytes.len()
+                    + self.batch.scope_values.bytes.len()
+                    + self.batch.users.bytes.len()
                     >= BATCH_BYTES
             {
                 self.flush(count)?;

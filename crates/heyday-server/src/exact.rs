@@ -8,7 +8,7 @@ use axum::body::{Body, Bytes};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use heyday_core::live::WORLD;
+use heyday_core::WORLD;
 use heyday_db::{ExactFacts, ExactTable, RequestError};
 use heyday_input::text::json_string;
 use heyday_trend::{Rules, fold};

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::WORLD;
+use heyday_core::{MICROS_PER_SECOND, WORLD};
 use heyday_db::{
     CommandCursor, Fetched, ListName, Listed, Listing, Lists, Moderation, SampleStore, SharedCommand,
     wall_clock,

@@ -8,8 +8,7 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use heyday_core::Error;
-use heyday_core::live::Sum;
+use heyday_core::{Error, Sum};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{DAY, HOUR, MINUTE, WEEK};

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use heyday_core::live::Verdict;
+use heyday_core::Verdict;
 use heyday_db::Record;
 
 use super::Chunk;

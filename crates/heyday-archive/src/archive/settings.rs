@@ -1,6 +1,5 @@
 use hashbrown::HashTable;
-use heyday_core::hash;
-use heyday_core::live::{Events, NO_SCOPE};
+use heyday_core::{Batch, NO_SCOPE, hash};
 
 /// Rows' lists of scopes, by number. Each is a shorter list and one more scope; 0 is the empty one.
 #[derive(Default)]
@@ -12,7 +11,7 @@ pub(super) struct Settings {
 
 impl Settings {
     /// Adds a scope and then its parents.
-    fn with(&mut self, mut setting: u32, events: &Events, mut scope: u32) -> u32 {
+    fn with(&mut self, mut setting: u32, events: &Batch, mut scope: u32) -> u32 {
         let hash = |shorter: u32, name: &str| hash::of_key(name.as_bytes()) ^ hash::of_number(shorter.into());
         while scope != NO_SCOPE {
             let ((name, parent), steps) = (&events.scopes[scope as usize], &mut self.steps);
@@ -31,7 +30,7 @@ impl Settings {
         setting
     }
 
-    pub fn of_rows(&mut self, events: &Events, rows: std::ops::Range<usize>) -> Vec<u32> {
+    pub fn of_rows(&mut self, events: &Batch, rows: std::ops::Range<usize>) -> Vec<u32> {
         let mut settings = vec![0; rows.len()];
         // For each scope, the last list that it was added to and what that gave.
         let mut recent = vec![(u32::MAX, 0); events.scopes.len()];

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use heyday_core::live::{Events, NO_SCOPE, Verdict};
+use heyday_core::{Batch, NO_SCOPE, Verdict};
 use heyday_db::Offsets;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -21,10 +21,10 @@ fn random_record(seed: u64) -> (Record, Vec<(i64, String)>) {
         [(); 7].map(|()| below(2) == 0);
     let scopes = [("region=US", NO_SCOPE), ("region=7", 0), ("shop=\"é\"", NO_SCOPE)]
         .map(|(name, parent)| (name.into(), parent));
-    let mut events = Events {
+    let mut events = Batch {
         scopes: scopes.into(),
         scope_columns: vec![Vec::new(); below(3) as usize],
-        ..Events::default()
+        ..Batch::default()
     };
     let (arrival, mut rows, spread) =
         (below(9) as i64 - 4, Vec::new(), [1, HOUR as u64, 5 * HOUR as u64][below(3) as usize]);

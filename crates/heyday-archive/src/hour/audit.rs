@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use heyday_core::live::WORLD;
+use heyday_core::WORLD;
 use heyday_sketch::Summary;
 
 pub(super) const TOP: usize = 100;

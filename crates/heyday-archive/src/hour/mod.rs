@@ -10,9 +10,10 @@ use anyhow::{Context, Result, ensure};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use hashbrown::HashMap;
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::{Bucket, Claim, Horizon, Resolution, Room, WORLD, share_out};
 use heyday_core::wire::Put;
+use heyday_core::{
+    Bucket, BucketBudget, Horizon, MICROS_PER_SECOND, Resolution, ScopeSize, WORLD, share_out,
+};
 use heyday_db::{Audit, Offsets, is_country};
 use heyday_sketch::Summary;
 use serde::{Deserialize, Serialize};
@@ -214,13 +215,13 @@ impl Hour {
                 })
             })
         };
-        let mut claims = HashMap::<String, (Claim, u64)>::from_iter(
+        let mut claims = HashMap::<String, (ScopeSize, u64)>::from_iter(
             live.keys().map(|scope| (scope.clone(), Default::default())),
         );
         each(&mut |scope, _, count, live| {
             if claims.len() <= MAX_SCOPES {
                 let (claim, counted) = claims.entry_ref(scope).or_default();
-                claim.add(Claim { entries: usize::from(count > 0), total: count });
+                claim.add(ScopeSize { entries: usize::from(count > 0), total: count });
                 *counted += live;
             }
         })?;
@@ -228,7 +229,7 @@ impl Hour {
         let mut claimed = Vec::from_iter(claims.iter().map(|(scope, &(claim, _))| (scope.as_str(), claim)));
         claimed.retain(|(_, claim)| claim.entries > 0);
         claimed.sort_by_key(|&(scope, _)| scope);
-        let shares = share_out(claimed, Room::new(bucket, self.now, 0));
+        let shares = share_out(claimed, BucketBudget::new(bucket, self.now, 0));
         let mut scopes =
             HashMap::<&str, Leaders>::from_iter(shares.map(|(scope, len)| (scope, Leaders::new(len))));
 

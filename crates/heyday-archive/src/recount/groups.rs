@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use datafusion::arrow::array::{ArrayRef, BinaryBuilder, Int64Builder, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use hashbrown::HashMap;
-use heyday_core::live::{Resolution, WORLD};
 use heyday_core::wire::Put;
+use heyday_core::{Resolution, WORLD};
 
 use super::piles::{Piles, RoundRobin, each_row};
 use super::plan::{Aggregate, Plan};

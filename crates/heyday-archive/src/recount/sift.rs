@@ -7,7 +7,7 @@ use datafusion::arrow::array::{Array, AsArray, BinaryBuilder, Int64Builder, Reco
 use datafusion::arrow::datatypes::{DataType, Field, Schema, TimestampMicrosecondType};
 use datafusion::execution::TaskContext;
 use hashbrown::{HashMap, HashSet};
-use heyday_core::live::Verdict;
+use heyday_core::Verdict;
 use heyday_core::wire::Put;
 use heyday_db::Offsets;
 

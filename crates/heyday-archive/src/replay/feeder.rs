@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Float32Type, Int32Type, TimestampMicrosecondType};
 use hashbrown::{HashMap, HashSet};
-use heyday_core::live::{Events, MAX_WEIGHT, NO_SCOPE, Verdict};
 use heyday_core::wire::is_time;
+use heyday_core::{Batch, MAX_WEIGHT, NO_SCOPE, Verdict};
 use heyday_db::{Pipeline, Record, judge, wall_clock};
 use heyday_trend::Cap;
 
@@ -33,7 +33,7 @@ const GROUP_ROWS: usize = 50_000;
 /// The events of one record.
 #[derive(Default)]
 struct Piece {
-    events: Events,
+    events: Batch,
     scopes: HashMap<String, u32>,
     /// Each kind of scope's column, and for a list of scopes its place in each.
     fields: Vec<String>,
@@ -73,7 +73,7 @@ impl Piece {
         }
     }
 
-    fn finish(mut self) -> Events {
+    fn finish(mut self) -> Batch {
         self.end_post();
         let events = &mut self.events;
         for column in

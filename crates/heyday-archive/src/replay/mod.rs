@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use hashbrown::HashSet;
-use heyday_core::live::Verdict;
+use heyday_core::Verdict;
 use heyday_db::{Pipeline, Policy, Progress, Record, wall_clock};
 
 use self::feeder::{COLUMNS, Feeder};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use heyday_db::{
     Audit, Clock, Disk, History, Offsets, Pin, Pipeline, Recounted, Recounts, StreamStatus, rest, rest_until,
     wall_clock,

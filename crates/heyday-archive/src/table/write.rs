@@ -12,8 +12,7 @@ use datafusion::execution::TaskContext;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
-use heyday_core::hash;
-use heyday_core::live::WORLD;
+use heyday_core::{WORLD, hash};
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use heyday_core::live::Events;
+
 use heyday_db::aggregate::{self, Fault};
 use heyday_db::{Record, wall_clock};
 use heyday_input::BodyReader;
@@ -188,7 +188,7 @@ impl Gatherer<'_> {
         }
         batch.marks.extend(batch.last_mark);
         let (mut rows_sent, mut rows_offsets) = (&*batch.rows_sent, &*batch.rows_offsets);
-        let record = |events: Events| {
+        let record = |events: heyday_core::Batch| {
             let sent = rows_sent.split_off(..events.rows()).unwrap_or_default().into();
             let offsets = rows_offsets.split_off(..events.rows()).unwrap_or_default().into();
             Record {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use heyday_db::{Policy, Record, judge, wall_clock};
 use heyday_input::Kind;
 use heyday_trend::Cap;

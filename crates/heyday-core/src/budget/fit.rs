@@ -66,7 +66,10 @@ fn line_up(scopes: &mut [(&str, ScopeSize)], room: BucketBudget) -> Shares {
 }
 
 /// How many entries each scope may keep, if the claims are of distinct keys.
-pub fn share_out(mut scopes: Vec<(&str, ScopeSize)>, room: BucketBudget) -> impl Iterator<Item = (&str, usize)> {
+pub fn share_out(
+    mut scopes: Vec<(&str, ScopeSize)>,
+    room: BucketBudget,
+) -> impl Iterator<Item = (&str, usize)> {
     let is_whole = scopes.iter().map(|(_, claim)| claim.entries).sum::<usize>() <= EXACT_KEYS;
     let mut shares = line_up(&mut scopes, room);
     scopes.into_iter().map(move |(scope, claim)| match is_whole {

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use heyday_sketch::Counter;
 
-use crate::batch::CELL_OVERHEAD_BYTES;
 pub use self::admitted::Admitted;
 use self::route::Routes;
+use crate::batch::CELL_OVERHEAD_BYTES;
 use crate::budget::{Shares, claim_of};
-use crate::{Bucket, Horizon, Resolution, Window, EXACT_KEYS, Error, hash};
+use crate::{Bucket, EXACT_KEYS, Error, Horizon, Resolution, Window, hash};
 
 const LEAST_CELL_BYTES: usize = 4_096;
 /// A larger counter is slower, and holds keys that closing it would drop.

@@ -57,7 +57,10 @@ pub(super) fn route(
         if batch.scope_values.is_empty() {
             push(0, 0);
         } else {
-            batch.scope_values.row(row).for_each(|scope| push(scope, xxh3_64(batch.scope_values.get(scope)) as u32));
+            batch
+                .scope_values
+                .row(row)
+                .for_each(|scope| push(scope, xxh3_64(batch.scope_values.get(scope)) as u32));
         }
     }
     late_rows

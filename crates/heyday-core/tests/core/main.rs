@@ -1,7 +1,9 @@
 mod histories;
 mod windows;
 
-use heyday_core::{Batch, CountPlan, Error, List, MICROS_PER_SECOND, Mode, Partial, Ranker, ScopeValue, Tally};
+use heyday_core::{
+    Batch, CountPlan, Error, List, MICROS_PER_SECOND, Mode, Partial, Ranker, ScopeValue, Tally,
+};
 
 #[derive(Clone, Debug)]
 struct Event {

@@ -1,8 +1,8 @@
 //! Reading a partial aggregate into records for the log.
 
 use hashbrown::HashSet;
-use heyday_core::live::{Events, MAX_WEIGHT, NO_SCOPE, Resolution};
 use heyday_core::wire::{Take, is_time};
+use heyday_core::{Batch, MAX_WEIGHT, NO_SCOPE, Resolution};
 use heyday_sketch::Summary;
 use heyday_trend::UserEntry;
 
@@ -79,7 +79,7 @@ fn read_setting(from: &mut Take<'_>, table: &[(String, u32)], arrival: i64) -> O
 }
 
 /// Gives the rows that were added since the last call their time and scopes.
-fn settle(events: &mut Events, time: i64, scopes: &[u32]) {
+fn settle(events: &mut Batch, time: i64, scopes: &[u32]) {
     let (before, rows) = (events.times.len(), events.rows());
     events.times.resize(rows, time);
     events.scope_columns.resize_with(events.scope_columns.len().max(scopes.len()), || vec![NO_SCOPE; before]);
@@ -91,9 +91,9 @@ fn settle(events: &mut Events, time: i64, scopes: &[u32]) {
 fn read(mut from: Take<'_>, stream: &str, arrival: i64) -> Option<PartialAggregate> {
     let ([flags], sent) = (from.array()?, from.signed().filter(|&time| is_time(time))?);
     let (table, mut records) = (read_scopes(&mut from)?, Vec::new());
-    let new = || Events { scopes: table.clone(), ..Events::default() };
+    let new = || Batch { scopes: table.clone(), ..Batch::default() };
     let record = |events, form| Record { stream: stream.into(), arrival, events, form, ..Record::default() };
-    let sums = |mut events: Events, users| {
+    let sums = |mut events: Batch, users| {
         events.indexes = vec![0; events.rows()];
         record(events, Form::Sums { is_text: flags & IS_TEXT != 0, users })
     };

@@ -1,8 +1,8 @@
 //! Writing partial aggregates.
 
 use hashbrown::HashMap;
-use heyday_core::live::{Events, NO_SCOPE};
 use heyday_core::wire::Put;
+use heyday_core::{Batch, NO_SCOPE};
 
 use super::{HAS_USERS, IS_TEXT, MAGIC, VERSION, samples, sums};
 use crate::Policy;
@@ -38,7 +38,7 @@ impl<'a> ScopeTable<'a> {
 
 /// Some events, with the number that each of their scopes has among those of all pieces.
 pub(super) struct Piece<'a> {
-    pub events: &'a Events,
+    pub events: &'a Batch,
     numbers: Vec<u32>,
 }
 
@@ -110,7 +110,7 @@ pub fn watermark(time: i64) -> Vec<u8> {
 }
 
 /// The events must have their times and verdicts. `sent` is when the first of them was sent.
-pub fn encode(events: &[Events], policy: &Policy, is_text: bool, sent: i64) -> Vec<Vec<u8>> {
+pub fn encode(events: &[Batch], policy: &Policy, is_text: bool, sent: i64) -> Vec<Vec<u8>> {
     let mut all_scopes = ScopeTable::default();
     let pieces = Vec::from_iter(events.iter().map(|events| {
         let mut numbers = Vec::<u32>::with_capacity(events.scopes.len());

@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 
 use hashbrown::HashMap;
-use heyday_core::hash;
-use heyday_core::live::{Resolution, Verdict};
 use heyday_core::wire::Put;
+use heyday_core::{Resolution, Verdict, hash};
 use heyday_trend::{MAX_MIN_USERS, user_hash};
 
 use super::encode::{PART_BYTES, Piece, Section, Writer};

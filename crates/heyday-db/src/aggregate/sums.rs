@@ -1,9 +1,8 @@
 //! Adding up events by their five seconds and their scopes.
 
 use hashbrown::HashTable;
-use heyday_core::hash;
-use heyday_core::live::{MAX_WEIGHT, Resolution, Verdict};
 use heyday_core::wire::Put;
+use heyday_core::{MAX_WEIGHT, Resolution, Verdict, hash};
 use heyday_sketch::{Entry, Summary};
 use heyday_trend::UserEntry;
 

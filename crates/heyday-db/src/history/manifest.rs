@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use heyday_core::live::{Bucket, Horizon, Resolution, Window};
+use heyday_core::{Bucket, Horizon, Resolution, Window};
 
 use crate::Recounts;
 

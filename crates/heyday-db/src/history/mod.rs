@@ -9,8 +9,7 @@ mod writing;
 
 use std::collections::BTreeMap;
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::{Bucket, Claim, Sum};
+use heyday_core::{Bucket, MICROS_PER_SECOND, ScopeSize, Sum};
 use heyday_sketch::Summary;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Row};
@@ -171,15 +170,15 @@ impl History {
     }
 
     /// A segment's scopes, or `None` if a checkpoint has dropped it.
-    pub(crate) fn directory(&self, segment: &Segment) -> Result<Option<Vec<(String, Claim)>>, Error> {
+    pub(crate) fn directory(&self, segment: &Segment) -> Result<Option<Vec<(String, ScopeSize)>>, Error> {
         self.with_directory(segment, |scopes| {
             scopes.map(|(scope, claim)| (scope.to_owned(), claim)).collect()
         })
     }
 
     /// The same for some segments together.
-    pub(crate) fn claims(&self, segments: &[Segment]) -> Result<Option<BTreeMap<String, Claim>>, Error> {
-        let mut claims = BTreeMap::<String, Claim>::new();
+    pub(crate) fn claims(&self, segments: &[Segment]) -> Result<Option<BTreeMap<String, ScopeSize>>, Error> {
+        let mut claims = BTreeMap::<String, ScopeSize>::new();
         for segment in segments {
             let Some(scopes) = self.directory(segment)? else { return Ok(None) };
             scopes.into_iter().for_each(|(scope, claim)| claims.entry(scope).or_default().add(claim));
@@ -190,15 +189,16 @@ impl History {
     fn with_directory<T>(
         &self,
         segment: &Segment,
-        read: impl FnOnce(&mut dyn Iterator<Item = (&str, Claim)>) -> T,
+        read: impl FnOnce(&mut dyn Iterator<Item = (&str, ScopeSize)>) -> T,
     ) -> Result<Option<T>, Error> {
         let found =
             self.first_row("SELECT stream, directory FROM packs WHERE id = ?", [segment.id], |row| {
                 let (stream, mut from) = (row.get_ref(0)?.as_str()?, Take(blob(row, 1)?));
                 let is_sound = segment_checksum(stream, segment, checksum(segment.id, &[], &[from.0]))
                     == segment.checksum;
-                let mut next =
-                    || Some((from.text()?, Claim { entries: from.small()? as usize, total: from.number()? }));
+                let mut next = || {
+                    Some((from.text()?, ScopeSize { entries: from.small()? as usize, total: from.number()? }))
+                };
                 Ok(is_sound.then(|| read(&mut std::iter::from_fn(&mut next))))
             })?;
         found.map(|read| read.ok_or_else(|| self.damaged_segment(segment))).transpose()

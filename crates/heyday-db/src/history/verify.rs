@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::{Horizon, Resolution};
+use heyday_core::{Horizon, MICROS_PER_SECOND, Resolution};
 use heyday_sketch::Summary;
 
 use super::{History, Manifest, SavedReplies, Segment, blob, checksum, segment_checksum};

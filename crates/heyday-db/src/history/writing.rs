@@ -1,6 +1,6 @@
 //! A checkpoint's transaction.
 
-use heyday_core::live::Bucket;
+use heyday_core::Bucket;
 use heyday_sketch::Summary;
 use rusqlite::{Params, Transaction, TransactionBehavior};
 

@@ -1,6 +1,6 @@
 //! The episodes that alerts have been raised for, and the alerts that wait to be delivered.
 
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use rusqlite::OptionalExtension;
 
 use super::MetaDb;

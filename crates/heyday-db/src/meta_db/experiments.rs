@@ -1,6 +1,6 @@
 //! Each user's impressions and clicks. Users are kept only as hashes.
 
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use heyday_trend::Arm;
 use rusqlite::OptionalExtension;
 use xxhash_rust::xxh3::xxh3_64_with_seed;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use heyday_core::live::Events;
+use heyday_core::Batch;
 
 use super::stages::Threads;
 use super::{Answer, Request};
@@ -35,7 +35,7 @@ pub(super) struct Write {
 
 impl Write {
     fn new(submission: Submission, answer: Answer<Outcome>) -> Self {
-        Self { bytes: submission.pieces.iter().map(Events::counted_bytes).sum(), submission, answer }
+        Self { bytes: submission.pieces.iter().map(Batch::counted_bytes).sum(), submission, answer }
     }
 }
 

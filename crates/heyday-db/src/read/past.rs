@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::live::{Bucket, Resolution, Sum, WORLD, Window};
+use heyday_core::{Bucket, Resolution, Sum, WORLD, Window};
 use heyday_trend::{Baseline, Past, Plan};
 
 use super::ReadError;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use heyday_core::live::WORLD;
+use heyday_core::WORLD;
 use heyday_trend::{PublicRules, SampleAccess, ScopeMask};
 
 use super::{Ask, Reader};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use heyday_core::live::{Bucket, Resolution, Window};
+use heyday_core::{Bucket, Resolution, Window};
 use heyday_sketch::Bounds;
 use heyday_trend::{Episode, Step, episodes};
 

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::live::{Bucket, Horizon, Resolution, Window};
+use heyday_core::{Bucket, Horizon, Resolution, Window};
 use heyday_sketch::Counter;
 use heyday_trend::{Rules, fold};
 

@@ -4,8 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::EXACT_KEYS;
-use heyday_core::live::{Bucket, Scores, Sum};
+use heyday_core::{Bucket, EXACT_KEYS, Scores, Sum};
 use heyday_sketch::{Bounds, Counter, Summary};
 use heyday_trend::{Baseline, Formula};
 use quick_cache::Weighter;

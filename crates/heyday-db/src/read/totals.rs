@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use heyday_core::live::{Bucket, Resolution, WORLD};
+use heyday_core::{Bucket, Resolution, WORLD};
 
 use super::sums::digest;
 use super::{Ask, ReadError, Reader};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use heyday_core::live::{Bucket, Resolution};
+use heyday_core::{Bucket, Resolution};
 use heyday_trend::{Formula, Life, Plan, Trajectory, Trend, TrendList};
 use xxhash_rust::xxh3::xxh3_64;
 

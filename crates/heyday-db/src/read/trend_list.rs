@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::live::{Resolution, Sum, Window};
+use heyday_core::{Resolution, Sum, Window};
 use heyday_sketch::Summary;
 use heyday_trend::{
     Baseline, Formula, Outlook, Plan, Trend, TrendFilter, TrendList, WindowCounts, detect_bursts,

@@ -5,7 +5,7 @@ mod file;
 use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
-use heyday_core::live::Verdict;
+use heyday_core::Verdict;
 use heyday_trend::{MinHash, Post, SampleAccess, ScopeMask, StreamSamples, UserEntry, each_word};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};

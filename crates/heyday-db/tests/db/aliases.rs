@@ -14,7 +14,7 @@ struct Post {
 }
 
 fn submit(store: &mut Store, posts: &[Post]) {
-    let mut events = Events { scopes: vec![("region=IN".into(), NO_SCOPE)], ..Events::default() };
+    let mut events = Batch { scopes: vec![("region=IN".into(), NO_SCOPE)], ..Batch::default() };
     events.scope_columns.push(posts.iter().map(|post| if post.is_indian { 0 } else { NO_SCOPE }).collect());
     for (row, post) in posts.iter().enumerate() {
         post.terms.iter().for_each(|term| events.items.push(term.as_bytes()));

@@ -1,6 +1,6 @@
 //! The store's side of the archive: the log's tail, and recounts that take the place of segments.
 
-use heyday_core::live::{Resolution, Verdict};
+use heyday_core::{Resolution, Verdict};
 use heyday_sketch::{Entry, Summary};
 
 use super::bans::by_users;

@@ -1,6 +1,6 @@
 //! The cap and bans, held to a plain model, through failures and restarts.
 
-use heyday_core::live::Verdict;
+use heyday_core::Verdict;
 
 use super::*;
 

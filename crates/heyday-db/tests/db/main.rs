@@ -15,8 +15,7 @@ mod windows;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use heyday_core::List;
-use heyday_core::live::{Admitted, Events, NO_SCOPE, Retention};
+use heyday_core::{Admitted, Batch, List, NO_SCOPE, Retention};
 use heyday_db::*;
 
 use crate::fake_disk::FakeDisk;
@@ -89,8 +88,8 @@ impl Event {
     }
 }
 
-fn piece(rows: &[Event]) -> Events {
-    let (mut events, mut column, mut known) = (Events::default(), Vec::new(), BTreeMap::new());
+fn piece(rows: &[Event]) -> Batch {
+    let (mut events, mut column, mut known) = (Batch::default(), Vec::new(), BTreeMap::new());
     for (row, index) in rows.iter().zip(0..) {
         events.items.push(row.item.as_bytes());
         events.times.push(row.time);
@@ -103,7 +102,7 @@ fn piece(rows: &[Event]) -> Events {
             })
         }));
     }
-    Events { scope_columns: vec![column], ..events }
+    Batch { scope_columns: vec![column], ..events }
 }
 
 fn submission(rows: &[Event], key: Option<&str>, arrival: i64) -> Submission {

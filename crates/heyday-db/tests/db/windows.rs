@@ -1,4 +1,4 @@
-use heyday_core::live::MAX_WEIGHT;
+use heyday_core::MAX_WEIGHT;
 
 use super::*;
 

@@ -5,7 +5,7 @@ mod piece;
 mod schema;
 mod values;
 
-use heyday_core::live::Events;
+use heyday_core::Batch;
 use heyday_trend::Terms;
 
 use self::framing::Framing;
@@ -21,7 +21,7 @@ use crate::value::event::{Fault, MAX_AHEAD_MICROS};
 
 #[derive(Debug, Default)]
 pub struct Parsed {
-    pub pieces: Vec<Events>,
+    pub pieces: Vec<Batch>,
     pub rejected: u32,
     /// The first few: each one's place among the body's events, from 0, and the cause.
     pub errors: Vec<(u32, String)>,

@@ -1,9 +1,7 @@
 //! Building the columns of some events.
 
 use hashbrown::HashTable;
-use heyday_core::hash;
-use heyday_core::live::{Events, NO_SCOPE};
-use heyday_core::{Column, Span};
+use heyday_core::{Batch, Column, NO_SCOPE, Span, hash};
 
 use super::schema::{REGION, Schema};
 use super::values::{Event, Items};
@@ -23,7 +21,7 @@ struct Spelling {
 pub(super) struct Piece<'s> {
     schema: &'s Schema,
     arrival: i64,
-    events: Events,
+    events: Batch,
     spellings: HashTable<Spelling>,
     texts: Vec<u8>,
 }
@@ -52,8 +50,7 @@ fn fill<T: Clone>(column: &mut Vec<T>, rows: usize, absent: T) {
 
 impl<'s> Piece<'s> {
     pub fn new(schema: &'s Schema, arrival: i64) -> Self {
-        let events =
-            Events { scope_columns: vec![Vec::new(); schema.scope_names.len()], ..Events::default() };
+        let events = Batch { scope_columns: vec![Vec::new(); schema.scope_names.len()], ..Batch::default() };
         Self { schema, arrival, events, spellings: HashTable::new(), texts: Vec::new() }
     }
 
@@ -127,7 +124,7 @@ impl<'s> Piece<'s> {
     }
 
     /// `None` if it has no events.
-    pub fn finish(self) -> Option<Events> {
+    pub fn finish(self) -> Option<Batch> {
         let (rows, mut events) = (self.events.rows(), self.events);
         fill(&mut events.times, rows, self.arrival);
         fill(&mut events.weights, rows, 1);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use heyday_core::live::WORLD;
+use heyday_core::WORLD;
 
 use crate::Places;
 

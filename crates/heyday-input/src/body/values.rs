@@ -1,6 +1,6 @@
 //! Checking the values of one event or post.
 
-use heyday_core::live::MAX_WEIGHT;
+use heyday_core::MAX_WEIGHT;
 use heyday_trend::{Kinds, Terms};
 
 use super::Schema;

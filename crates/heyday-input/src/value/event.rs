@@ -175,7 +175,7 @@ impl Judge {
             batch.weights.push(weight.map_err(|cause| fault(field, cause))?);
         }
         if let Some(field) = self.scope {
-            push_scopes(row, record, field, &mut batch.scopes);
+            push_scopes(row, record, field, &mut batch.scope_values);
         }
         user.into_iter().for_each(|user| batch.users.push(user));
         id.into_iter().for_each(|id| batch.ids.push(id));

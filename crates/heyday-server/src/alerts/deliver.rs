@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use heyday_db::{MetaDb, OutboxEntry, rest, rest_until};
 use heyday_trend::fold;
 use parking_lot::Mutex;

@@ -1,7 +1,6 @@
 //! An alert, and the sentence that says it.
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::WORLD;
+use heyday_core::{MICROS_PER_SECOND, WORLD};
 use heyday_db::wall_clock;
 use heyday_input::Places;
 use heyday_input::text::plain;

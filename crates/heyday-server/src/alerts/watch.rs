@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_core::live::{Resolution, WORLD};
+use heyday_core::{Resolution, WORLD};
 use heyday_db::{Error, MetaDb, wall_clock};
 use heyday_trend::{Formula, Story, Trend, VIRAL, label, tell};
 use tokio::task::block_in_place;

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::Resolution;
+use heyday_core::{MICROS_PER_SECOND, Resolution};
 use heyday_db::{Clock, MetaDb, wall_clock};
 use heyday_trend::{Forecast, Precedents};
 use parking_lot::Mutex;

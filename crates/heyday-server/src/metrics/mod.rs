@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use heyday_core::live::Verdict;
+use heyday_core::Verdict;
 use heyday_db::{BotShare, ListName, Part, Written, wall_clock};
 use heyday_trend::{Omission, Signal};
 use parking_lot::Mutex;

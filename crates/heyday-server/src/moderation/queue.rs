@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::WORLD;
+use heyday_core::{MICROS_PER_SECOND, WORLD};
 use heyday_db::wall_clock;
 use heyday_trend::{Signal, Trend};
 use parking_lot::Mutex;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_core::live::{Resolution, WORLD};
+use heyday_core::{Resolution, WORLD};
 use heyday_db::{Coverage, History, ListName, Listed, Listing, Lists, ReadError, RequestError, wall_clock};
 use heyday_input::Places;
 use heyday_trend::{Candidate, Trend, TrendList};

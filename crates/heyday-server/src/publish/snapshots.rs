@@ -5,8 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::{Resolution, WORLD};
+use heyday_core::{MICROS_PER_SECOND, Resolution, WORLD};
 use heyday_db::{Clock, Edition, Listing, PackedTotals, ReadError, RequestError, Snapshots, wall_clock};
 
 use super::Publisher;

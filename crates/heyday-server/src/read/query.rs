@@ -1,8 +1,7 @@
 //! What a read asks for, in one spelling, so that it can be a key of the cache.
 
 use axum::http::request::Parts;
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::{Resolution, WORLD};
+use heyday_core::{MICROS_PER_SECOND, Resolution, WORLD};
 use heyday_db::{Ask, wall_clock};
 use heyday_input::{Schema, TimeFormat};
 use heyday_trend::Formula;

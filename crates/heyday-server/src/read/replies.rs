@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use heyday_core::List;
-use heyday_core::live::WORLD;
+use heyday_core::{List, WORLD};
 use heyday_db::{Coverage, Decayed};
 use heyday_trend::{POPULAR, Trend, TrendList, label, rounded, tell};
 use jiff::Timestamp;

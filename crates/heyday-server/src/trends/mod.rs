@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use heyday_core::live::{Resolution, WORLD};
+use heyday_core::{Resolution, WORLD};
 use heyday_db::{POSTS, wall_clock};
 use heyday_input::Place;
 use heyday_trend::{Formula, Trend, tell};

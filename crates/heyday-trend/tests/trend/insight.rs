@@ -96,7 +96,7 @@ fn hour_of_nothing() -> Baseline {
             &mut self,
             _: std::ops::Range<i64>,
             _: bool,
-            _: &mut heyday_core::live::Sum,
+            _: &mut heyday_core::Sum,
         ) -> Result<(), Self::Error> {
             Ok(())
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use heyday_connect::kafka::{Avro, Chunks, Cluster, KafkaFeed, Metrics, Source, Worker};
 use heyday_connect::{Cassandra, Postgres, Redis};
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use heyday_db::{Clock, Feed, Policy};
 use heyday_input::Kind;
 use heyday_server::{Database, Job, MoreMetrics, Stores, check_stream_name};

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, anyhow, ensure};
 use heyday_archive::{Count, Demands, Published, Resources, Table, Totals};
-use heyday_core::live::WORLD;
+use heyday_core::WORLD;
 use heyday_db::{ExactFacts, ExactTable};
 use heyday_input::text::json_string;
 use heyday_server::{check_stream_name, payout_cell};

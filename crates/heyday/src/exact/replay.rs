@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use heyday_archive::{Replay, Replayed};
-use heyday_core::live::{Resolution, WORLD};
-use heyday_core::{CountPlan, MICROS_PER_SECOND, Windows};
+use heyday_core::{CountPlan, MICROS_PER_SECOND, Resolution, WORLD, Windows};
 use heyday_db::{Ask, Clock, Disk, Folder, History, Pipeline, Reader, RequestError, wall_clock};
 use heyday_server::check_stream_name;
 use heyday_trend::Precedents;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use heyday_archive::{Archive, ArchiveService, Period, Routine};
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use heyday_db::{Clock, wall_clock};
 use heyday_input::{Spec, TimeFormat};
 use heyday_server::{Counting, Stores};

@@ -7,7 +7,7 @@ mod table;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use heyday_core::{CountPlan, List, Scope, Windows};
+use heyday_core::{CountPlan, List, ScopeValue as Scope, Windows};
 use heyday_input::text;
 pub use heyday_input::text::{json_string, plain};
 use heyday_trend::{Life, Story, Trend, TrendList, tell};

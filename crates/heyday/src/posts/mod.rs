@@ -64,14 +64,15 @@ pub fn each_row(
             }
             None => values.map(|key| (key, &[][..])).collect(),
         };
-        let scopes = (!batch.scopes.is_empty()).then(|| batch.scopes.row(row)).into_iter().flatten();
+        let scopes =
+            (!batch.scope_values.is_empty()).then(|| batch.scope_values.row(row)).into_iter().flatten();
         if !items.is_empty() {
             visit(&Row {
                 time: batch.times.get(row).copied().unwrap_or(Batch::NO_TIME),
                 weight: batch.weights.get(row).copied(),
                 user: if batch.users.is_empty() { &[] } else { batch.users.get(row) },
                 minhash: terms.minhash(),
-                scopes: scopes.map(|scope| batch.scopes.get(scope)).collect(),
+                scopes: scopes.map(|scope| batch.scope_values.get(scope)).collect(),
                 items,
             })?;
         }
@@ -142,7 +143,7 @@ impl Gate {
             (self.spelling_bytes > 0).then(|| self.spellings.add_spelling(item, spelling));
         }
         if self.updates > before {
-            row.scopes.iter().for_each(|scope| batch.scopes.push(scope));
+            row.scopes.iter().for_each(|scope| batch.scope_values.push(scope));
             batch.weights.extend(row.weight);
             batch.times.push(row.time);
             batch.end_row();

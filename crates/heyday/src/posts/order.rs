@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use heyday_core::live::Resolution;
+use heyday_core::Resolution;
 use heyday_core::wire::{Put, Take};
 use heyday_trend::MinHash;
 

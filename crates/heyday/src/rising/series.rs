@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heyday_core::Error;
-use heyday_core::live::Sum;
+use heyday_core::{Error, Sum};
 use heyday_sketch::Summary;
 
 /// What a summary takes beside its entries.

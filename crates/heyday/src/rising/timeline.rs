@@ -6,8 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heyday_core::live::{Resolution, Sum};
-use heyday_core::{Error, Partial, Windows};
+use heyday_core::{Error, Partial, Resolution, Sum, Windows};
 use heyday_trend::{
     Baseline, Bursts, Candidate, Formula, Life, Past, Plan, Rules, Trajectory, WindowCounts, detect_bursts,
 };

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
-use heyday_core::MICROS_PER_SECOND;
-use heyday_core::live::MAX_WEIGHT;
+use heyday_core::{MAX_WEIGHT, MICROS_PER_SECOND};
 use heyday_input::TimeFormat;
 use serde_json::value::RawValue;
 

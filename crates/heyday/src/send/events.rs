@@ -69,7 +69,7 @@ impl Lines {
         are_events: bool,
     ) -> Result<()> {
         for row in 0..batch.rows() {
-            let scopes = (!batch.scopes.is_empty()).then(|| batch.scopes.row(row));
+            let scopes = (!batch.scope_values.is_empty()).then(|| batch.scope_values.row(row));
             ensure!(
                 scopes.as_ref().is_none_or(|scopes| scopes.len() == 1),
                 "a row has several values of --scope, and an event can have one"
@@ -106,7 +106,7 @@ impl Lines {
                         out,
                         ",{}:{}",
                         json_string(scope_name.as_bytes()),
-                        json_string(batch.scopes.get(scopes.start))
+                        json_string(batch.scope_values.get(scopes.start))
                     )?;
                 }
                 out.push(b'}');

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_core::live::{Resolution, WORLD, Window};
+use heyday_core::{Resolution, WORLD, Window};
 use heyday_db::POSTS;
 use heyday_server::{AlertRule, Experiment, Trigger, Webhook, check_stream_name};
 use heyday_trend::Formula;

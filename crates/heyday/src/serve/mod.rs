@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_core::live::Retention;
+use heyday_core::Retention;
 use heyday_db::{Clock, Settings};
 use heyday_server::{Config, Counting, Demo, JwtKeys, Tokens, Verifier, check_stream_name};
 use tracing_subscriber::filter::Targets;

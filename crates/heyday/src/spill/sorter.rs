@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use heyday_core::Scope;
+use heyday_core::ScopeValue as Scope;
 
 use super::tape::{Scratch, TapeReader, TapeWriter};
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use heyday_core::{CountPlan, Error, List, MAX_SCOPES, Partial, Ranker, Scope};
+use heyday_core::{CountPlan, Error, List, MAX_SCOPES, Partial, Ranker, ScopeValue as Scope};
 
 use super::worker::push_partial;
 use crate::memory::Budget;

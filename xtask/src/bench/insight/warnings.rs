@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
-use heyday_core::Error;
-use heyday_core::live::Sum;
+use heyday_core::{Error, Sum};
 use heyday_sketch::{Entry, Summary};
 use heyday_trend::{
     Baseline, Forecast, Formula, Omission, Past, Plan, Post, Rules, ScopeMask, StreamSamples, TrendFilter,

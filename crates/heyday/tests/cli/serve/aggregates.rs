@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use heyday_core::live::Events;
+use heyday_core::Batch;
 use heyday_db::aggregate::{Fault, decode, encode, watermark};
 use heyday_db::{Form, Policy, Record, judge};
 use heyday_input::{Kind, Limits, Schema};
@@ -22,7 +22,7 @@ pub fn released() -> Value {
     serde_json::from_str(include_str!("kafka-version-1.json")).unwrap()
 }
 
-fn judged(kind: Kind, good: &[Value], bad: &[Value], sent: i64) -> Vec<Events> {
+fn judged(kind: Kind, good: &[Value], bad: &[Value], sent: i64) -> Vec<Batch> {
     let limits = Limits { key_bytes: 65_536, json_depth: 64, piece_bytes: 1 << 20, term_bytes: 1 << 30 };
     let schema = Schema::new(&["shop".into()], &BTreeMap::new(), Default::default(), limits).unwrap();
     let (mut reader, mut cap) = (schema.reader(kind, sent), Cap::new(1 << 20));
@@ -49,12 +49,12 @@ fn records(aggregates: &[Vec<u8>], now: i64) -> Vec<Record> {
     Record::read_all(&log).unwrap()
 }
 
-fn add(counts: &mut Counts, events: &Events) {
+fn add(counts: &mut Counts, events: &Batch) {
     for row in (0..events.rows()).filter(|&row| events.weight(row) > 0) {
         let mut scopes = vec!["*"];
         events.each_scope(row, |scope| scopes.push(&events.scopes[scope].0));
         for item in
-            events.items.row(row).filter(|&item| events.verdict(item) == heyday_core::live::Verdict::Counted)
+            events.items.row(row).filter(|&item| events.verdict(item) == heyday_core::Verdict::Counted)
         {
             let (second, item) = (
                 events.times[row].div_euclid(5_000_000) * 5,

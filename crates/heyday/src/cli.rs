@@ -1,5 +1,6 @@
 //! The flags. This one definition feeds the help, the man pages and the completions.
 
+use std::io::{self, IsTerminal};
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
@@ -247,7 +248,7 @@ pub struct ListFlags {
 }
 
 /// What to read from each row.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
     /// What to count: a column name, a dotted JSON path, or a field number from 1. Repeat it for a composite
@@ -351,6 +352,13 @@ pub enum Output {
     Tsv,
     Csv,
     Json,
+}
+
+impl Output {
+    /// The default: a table for people, and TSV for a pipe.
+    pub fn for_stdout() -> Self {
+        if io::stdout().is_terminal() { Self::Table } else { Self::Tsv }
+    }
 }
 
 const FORMATS: &[(&str, Format)] = &[

@@ -5,7 +5,7 @@ use heyday_core::MICROS_PER_SECOND;
 use heyday_input::{Cause, Report, Spec, TimeFormat};
 
 use crate::cli::InputFlags;
-use crate::output::grouped;
+use crate::output::{grouped, note};
 
 pub fn spec(flags: InputFlags, now: i64) -> Result<Spec> {
     let time_format = TimeFormat { pattern: flags.time_format, zone: flags.timezone };
@@ -51,6 +51,13 @@ fn moment(flag: &str, text: &str, format: &TimeFormat, now: i64) -> Result<i64> 
     time.with_context(|| {
         format!("{flag} {text}: write a time such as 2026-03-01T14:00, or a duration such as 2h")
     })
+}
+
+/// Tells standard error what the parser noticed, and which rows it skipped.
+pub fn note_report(report: &Report) {
+    for line in report.notes().chain(skips(report)) {
+        note(line);
+    }
 }
 
 /// The number of rows skipped, how many for each cause, and then the first few.

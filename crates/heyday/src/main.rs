@@ -5,20 +5,15 @@ mod connect;
 mod demo;
 mod embeddings;
 mod exact;
+mod files;
 mod folder;
 mod http;
 mod input;
 mod memory;
 mod output;
-mod posts;
 mod progress;
-mod rising;
 mod send;
 mod serve;
-mod source;
-mod spill;
-mod tail;
-mod top;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -48,8 +43,8 @@ fn run() -> Result<()> {
     // Written to memory first, because the completion generator panics on a closed pipe.
     let mut text = Vec::new();
     match command {
-        Command::Top(flags) => return top::run(*flags),
-        Command::Rising(flags) => return rising::run(*flags),
+        Command::Top(flags) => return files::top(*flags),
+        Command::Rising(flags) => return files::rising(*flags),
         Command::Serve(flags) if flags.demo => return demo::run(*flags),
         Command::Serve(flags) => return serve::run(*flags, &file, None),
         Command::Worker(flags) => return serve::work(*flags, &file),

@@ -1,8 +1,7 @@
 use std::time::Duration;
 
+use heyday_files::Source;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-
-use crate::source::Source;
 
 /// A shorter read shows nothing.
 const DELAY: Duration = Duration::from_millis(500);

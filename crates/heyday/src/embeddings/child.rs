@@ -83,8 +83,11 @@ impl Foreground {
     }
 
     /// Fails if any sense has been missing.
-    pub fn check(&mut self) -> Result<()> {
-        self.failure.take().map_or(Ok(()), Err)
+    pub fn check(&self) -> Result<()> {
+        match self.failure.get() {
+            Some(error) => bail!("{error:#}"),
+            None => Ok(()),
+        }
     }
 }
 

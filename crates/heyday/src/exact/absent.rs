@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use heyday_db::Archive;
+use heyday_files::Source;
 use heyday_input::Spec;
 use heyday_server::{Counting, Stores};
 
 use super::{ArchiveFlag, ArchiveFlags, RecountFlags, ReplayFlags};
 use crate::connect::absent;
 use crate::serve::ConfigFile;
-use crate::source::Source;
 
 fn refuse(flag: &ArchiveFlag) -> Result<()> {
     flag.archive.as_ref().map_or(Ok(()), |_| Err(absent("--archive")))
@@ -42,6 +42,6 @@ pub fn for_workers(flag: &ArchiveFlag) -> Result<Option<Arc<dyn Archive>>> {
     refuse(flag).map(|()| None)
 }
 
-pub fn read_parquet(_: &Source, _: impl Read, _: &Spec) -> Result<Box<dyn Read + Send>> {
+pub fn read_parquet(_: &Source, _: Box<dyn Read + Send>, _: &Spec) -> Result<Box<dyn Read + Send>> {
     Err(absent("--format parquet"))
 }

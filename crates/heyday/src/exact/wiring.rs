@@ -9,13 +9,13 @@ use anyhow::{Context, Result, ensure};
 use heyday_archive::{Archive, ArchiveService, Period, Routine};
 use heyday_core::Resolution;
 use heyday_db::{Clock, wall_clock};
+use heyday_files::Source;
 use heyday_input::{Spec, TimeFormat};
 use heyday_server::{Counting, Stores};
 
 use super::flags::{PeriodFlags, Recounter};
 use super::{ArchiveFlag, ArchiveFlags};
 use crate::serve::ConfigFile;
-use crate::source::Source;
 use crate::{http, memory};
 
 const HOUR: i64 = Resolution::Hour.micros();
@@ -142,7 +142,11 @@ pub fn for_workers(flag: &ArchiveFlag) -> Result<Option<Arc<dyn heyday_db::Archi
 }
 
 /// A pipe is first copied to a temporary file, since Parquet is read from its end.
-pub fn read_parquet(source: &Source, mut raw: impl Read, spec: &Spec) -> Result<Box<dyn Read + Send>> {
+pub fn read_parquet(
+    source: &Source,
+    mut raw: Box<dyn Read + Send>,
+    spec: &Spec,
+) -> Result<Box<dyn Read + Send>> {
     let file = match (&source.path, source.size) {
         (Some(path), Some(_)) => File::open(path)?,
         _ => {

@@ -7,7 +7,7 @@ mod table;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use heyday_core::{CountPlan, List, ScopeValue as Scope, Windows};
+use heyday_core::{CountPlan, List, ScopeValue, Windows};
 use heyday_input::text;
 pub use heyday_input::text::{json_string, plain};
 use heyday_trend::{Life, Story, Trend, TrendList, tell};
@@ -159,7 +159,7 @@ impl<'a> Printer<'a> {
         &mut self,
         out: &mut impl Write,
         (trend_list, is_folded): (&TrendList, bool),
-        place: (i64, &Scope),
+        place: (i64, &ScopeValue),
         as_of: Option<i64>,
     ) -> io::Result<()> {
         let [rows, popular] =
@@ -174,7 +174,7 @@ impl<'a> Printer<'a> {
     }
 
     /// Still without rows.
-    fn report(&self, by: By, total: u64, (end, scope): (i64, &Scope), as_of: Option<i64>) -> Report<'a> {
+    fn report(&self, by: By, total: u64, (end, scope): (i64, &ScopeValue), as_of: Option<i64>) -> Report<'a> {
         let times = self.count_plan.windows.map(|windows| windows.times(end));
         let scope = self.style.scope_field.as_ref().zip(scope.as_ref());
         Report {

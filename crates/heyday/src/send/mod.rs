@@ -16,6 +16,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use heyday_core::Batch;
 use heyday_db::{POSTS, wall_clock};
+use heyday_files::{Pass, Source};
 use heyday_input::{Block, Field, Pace, Parser, Report, Spec, seconds};
 use heyday_trend::Kinds;
 
@@ -23,10 +24,9 @@ use self::client::{Client, Totals};
 use self::events::{Lines, Shape};
 use crate::cli::InputFlags;
 use crate::connect::{self, ClusterFlags};
-use crate::input;
 use crate::output::{grouped, note};
 use crate::progress::Progress;
-use crate::source::Source;
+use crate::{exact, input};
 
 /// A request takes in whatever has been read, up to about this.
 const BODY_BYTES: usize = 800_000;
@@ -146,7 +146,7 @@ pub fn run(flags: SendFlags) -> Result<()> {
     let fields = [&spec.time, &spec.weight, &spec.scope, &spec.user, &spec.id];
     spec.may_be_json = spec.keys.is_empty() && fields.iter().all(|field| field.is_none());
     let (sources, is_strict, needs_key) =
-        (Arc::new(Source::all(flags.files)?), spec.strict, spec.may_be_json);
+        (Arc::new(Source::all(flags.files, exact::read_parquet)?), spec.strict, spec.may_be_json);
     let spec = Arc::new(spec);
     check_files(&sources, &spec)?;
 
@@ -175,7 +175,7 @@ pub fn run(flags: SendFlags) -> Result<()> {
 
     let report = sent.and_then(|()| reader.join().map_err(|_| anyhow!("the reader failed"))?);
     if let Ok(report) = &report {
-        report.notes().chain(input::skips(report)).for_each(note);
+        input::note_report(report);
     }
     let totals = client.totals();
     let counted = totals.accepted + totals.late + totals.filtered;
@@ -203,7 +203,7 @@ fn check_files(sources: &[Source], spec: &Arc<Spec>) -> Result<()> {
     let (mut parser, mut block) = (Parser::new(spec.clone()), Block::default());
     let ignore = &mut |_: &Batch| anyhow::Ok(());
     for source in sources {
-        let mut blocks = source.blocks(spec, Pace::Full, false, ZSTD_WINDOW_BYTES)?;
+        let mut blocks = source.blocks(spec, Pace::Full, Pass::First, ZSTD_WINDOW_BYTES)?;
         while blocks.next(&mut block)? {
             parser.parse(&mut block, wall_clock(), ignore)?;
             if parser.report().usable() > 0 && parser.report().check().is_ok() {
@@ -222,7 +222,7 @@ fn read(sources: &[Source], spec: &Arc<Spec>, shape: &Shape, chunks: &SyncSender
     };
     for source in sources {
         let pace = if source.size.is_some() { Pace::Full } else { Pace::Prompt };
-        let mut blocks = source.blocks(spec, pace, false, ZSTD_WINDOW_BYTES)?;
+        let mut blocks = source.blocks(spec, pace, Pass::First, ZSTD_WINDOW_BYTES)?;
         while blocks.next(&mut block)? {
             let are_events = spec.keys.is_empty() && block.is_json();
             ensure!(

@@ -1,15 +1,19 @@
-//! The inputs named on the command line.
+//! A run's inputs: files and standard input. Each can be opened as blocks of rows, and knows how far it has been read.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use heyday_input::{Blocks, Error, Format, Origin, Pace, Spec, decode_as};
 
-use crate::exact;
+use crate::Pass;
+
+/// Turns a Parquet file into JSON lines with the named fields, and reports the share of it that has been read.
+/// The caller supplies it, since only some builds can read Parquet.
+pub type ParquetReader = fn(&Source, Box<dyn Read + Send>, &Spec) -> Result<Box<dyn Read + Send>>;
 
 pub struct Source {
     pub origin: Origin,
@@ -18,16 +22,17 @@ pub struct Source {
     /// The size of a regular file. Anything else can be read only once.
     pub size: Option<u64>,
     read_bytes: Arc<AtomicU64>,
+    read_parquet: ParquetReader,
 }
 
 impl Source {
     /// Fails at once for a missing file, rather than after reading the others.
-    pub fn all(paths: Vec<PathBuf>) -> Result<Vec<Self>> {
+    pub fn all(paths: Vec<PathBuf>, read_parquet: ParquetReader) -> Result<Vec<Self>> {
         let paths = if paths.is_empty() { vec!["-".into()] } else { paths };
-        paths.into_iter().enumerate().map(|(index, path)| Self::new(index, path)).collect()
+        paths.into_iter().enumerate().map(|(index, path)| Self::new(index, path, read_parquet)).collect()
     }
 
-    fn new(index: usize, path: PathBuf) -> Result<Self> {
+    fn new(index: usize, path: PathBuf, read_parquet: ParquetReader) -> Result<Self> {
         let (name, path, size) = if path.as_os_str() == "-" {
             ("standard input".into(), None, None)
         } else {
@@ -36,7 +41,12 @@ impl Source {
             ensure!(!metadata.is_dir(), "{name}: this is a folder; name the files in it");
             (name, Some(path), metadata.is_file().then_some(metadata.len()))
         };
-        Ok(Self { origin: Origin { index, name }, path, size, read_bytes: Arc::default() })
+        Ok(Self { origin: Origin { index, name }, path, size, read_bytes: Arc::default(), read_parquet })
+    }
+
+    /// The path, unless the source can be read only once.
+    pub fn regular_file(&self) -> Option<&Path> {
+        self.size.and(self.path.as_deref())
     }
 
     /// How far the latest read has come, before decompression.
@@ -45,7 +55,6 @@ impl Source {
     }
 
     /// For a reader that goes by its own count.
-    #[cfg(feature = "exact")]
     pub fn progress(&self) -> impl Fn(f64) + Send + 'static {
         let (read_bytes, size) = (self.read_bytes.clone(), self.size.unwrap_or(0) as f64);
         move |share| read_bytes.store((share * size) as u64, Ordering::Relaxed)
@@ -66,15 +75,15 @@ impl Source {
         &self,
         spec: &Arc<Spec>,
         pace: Pace,
-        is_second_read: bool,
+        pass: Pass,
         zstd_window_bytes: usize,
     ) -> Result<Blocks, Error> {
         let blame = |cause| Error::Read { file: self.origin.name.clone(), cause };
-        let raw = self.open(is_second_read).map_err(blame)?;
+        let raw = self.open(pass).map_err(blame)?;
         let (text, spec) = match self.is_parquet(spec) {
             true => {
-                let lines =
-                    exact::read_parquet(self, raw, spec).map_err(|error| io::Error::other(error.to_string()));
+                let lines = (self.read_parquet)(self, Box::new(raw), spec)
+                    .map_err(|error| io::Error::other(error.to_string()));
                 (lines, Arc::new(Spec { format: Some(Format::JsonLines), ..Spec::clone(spec) }))
             }
             false => (decode_as(raw, zstd_window_bytes, spec.encoding), spec.clone()),
@@ -82,14 +91,14 @@ impl Source {
         Ok(Blocks::new(text.map_err(blame)?, self.origin.clone(), spec, pace))
     }
 
-    /// Opens it from the start. A second read stops where the first did, in case the file is growing.
-    pub fn open(&self, is_second_read: bool) -> io::Result<impl Read + Send + 'static> {
+    /// Opens it from the start.
+    pub(crate) fn open(&self, pass: Pass) -> io::Result<impl Read + Send + 'static> {
         let reader: Box<dyn Read + Send> = match &self.path {
             Some(path) => Box::new(File::open(path)?),
             None => Box::new(io::stdin()),
         };
         let earlier = self.read_bytes.swap(0, Ordering::Relaxed);
-        let reader = reader.take(if is_second_read { earlier } else { u64::MAX });
+        let reader = reader.take(if pass == Pass::Second { earlier } else { u64::MAX });
         Ok(Counted { reader, read_bytes: self.read_bytes.clone() })
     }
 }

@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use heyday_core::{CountPlan, Error, List, MAX_SCOPES, Partial, Ranker, ScopeValue as Scope};
+use heyday_core::{CountPlan, Error, List, MAX_SCOPES, Partial, Ranker, ScopeValue};
 
-use super::worker::push_partial;
-use crate::memory::Budget;
+use crate::Budget;
+use crate::count::push_partial;
 use crate::spill::{Merge, Scratch, SortKey, Sorter};
 
 const WAYS: usize = 32;
@@ -45,7 +45,7 @@ impl Iterator for Lists {
     }
 }
 
-fn next_partial(partials: &mut Merge, scope: &Scope) -> Result<Option<Partial>> {
+fn next_partial(partials: &mut Merge, scope: &ScopeValue) -> Result<Option<Partial>> {
     Ok(partials.next_if(|key| key.scope == *scope)?.map(|body| Partial::from_bytes(&body)).transpose()?)
 }
 
@@ -73,7 +73,7 @@ impl Ranking<'_> {
     }
 
     /// Consumes one scope's partials, whose keys have been split `splits` times.
-    fn rank(&self, partials: &mut Merge, scope: &Scope, splits: u64, lists: &mut Sorter) -> Result<()> {
+    fn rank(&self, partials: &mut Merge, scope: &ScopeValue, splits: u64, lists: &mut Sorter) -> Result<()> {
         let (start, mut done_until) = (partials.clone(), i64::MIN);
         let mut ranker = Ranker::new(self.count_plan, scope.clone(), self.newest, self.budget.rank_bytes);
         while let Some(partial) = next_partial(partials, scope)? {
@@ -96,7 +96,7 @@ impl Ranking<'_> {
     fn rank_in_parts(
         &self,
         partials: &mut Merge,
-        scope: &Scope,
+        scope: &ScopeValue,
         splits: u64,
         done_until: i64,
         lists: &mut Sorter,

@@ -1,6 +1,6 @@
 //! Byte sequences that are written once and read from the start.
 //!
-//! Their pages stay in memory up to an allowance, so a small job never touches the disk. The rest share one
+//! Their pages stay in memory up to an allowance, so a small run never touches the disk. The rest share one
 //! unnamed temporary file, which the system removes however the process ends.
 
 use std::fs::File;

@@ -15,7 +15,7 @@ const MARK_BYTES: usize = 256;
 const TIME_SLACK: Duration = Duration::from_secs(2);
 
 /// One file of a log. It waits at the end for more, and ends only once another file has taken its place.
-pub struct Tail<F> {
+pub struct LogFile<F> {
     handle: Handle,
     path: PathBuf,
     position: u64,
@@ -28,7 +28,7 @@ pub struct Tail<F> {
     on_rotation: Option<F>,
 }
 
-impl<F: FnOnce(File)> Tail<F> {
+impl<F: FnOnce(File)> LogFile<F> {
     pub fn new(file: File, path: PathBuf, on_rotation: F) -> io::Result<Self> {
         let handle = Handle::from_file(file)?;
         Ok(Self {
@@ -86,7 +86,7 @@ impl<F: FnOnce(File)> Tail<F> {
     }
 }
 
-impl<F: FnOnce(File)> Read for Tail<F> {
+impl<F: FnOnce(File)> Read for LogFile<F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             if let Some(copy) = &mut self.copy {
@@ -126,13 +126,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (path, mut is_rotated) = (folder.path().join("app.log"), false);
         fs::write(&path, "first\n").unwrap();
-        let mut tail = Tail::new(File::open(&path).unwrap(), path.clone(), |_| is_rotated = true).unwrap();
-        tail.read_exact(&mut [0; 6]).unwrap();
+        let mut log = LogFile::new(File::open(&path).unwrap(), path.clone(), |_| is_rotated = true).unwrap();
+        log.read_exact(&mut [0; 6]).unwrap();
 
         fs::write(folder.path().join("app.log.2"), "older\nlines\n").unwrap();
         fs::write(folder.path().join("app.log.1"), "first\nsecond\n").unwrap();
         fs::write(&path, "third\n").unwrap();
-        assert_eq!(io::read_to_string(tail).unwrap(), "second\n");
+        assert_eq!(io::read_to_string(log).unwrap(), "second\n");
         assert!(is_rotated);
     }
 }

@@ -1,19 +1,23 @@
 //! One read of the input, on all threads, into sorted partials.
 
+mod round_robin;
+mod worker;
+
 use std::sync::Arc;
 use std::thread;
 
+use crate::wall_clock;
 use anyhow::Result;
 use heyday_core::{CountPlan, Mode};
-use heyday_db::wall_clock;
 use heyday_input::{Block, DateOrder, Pace, Report};
 use heyday_trend::StreamSamples;
 
-use super::job::Job;
-use super::round_robin::{BlockSource, RoundRobin};
-use super::worker::{Counts, Worker};
+use self::round_robin::{BlockSource, RoundRobin};
+pub use self::worker::push_partial;
+use self::worker::{Counts, Worker};
+use crate::Pass;
+use crate::Run;
 use crate::posts::{Gate, Ordered};
-use crate::progress::Progress;
 use crate::spill::{Merge, Scratch, Sorter};
 
 pub struct Counted {
@@ -25,27 +29,24 @@ pub struct Counted {
     pub spellings: Vec<StreamSamples>,
     /// If they had to be put in order.
     pub rows: Ordered,
-    /// Why the cap may have let too much through.
-    pub cap_doubt: Option<&'static str>,
+    /// Whether the per-user cap ran out of memory, and so let too much through.
+    pub cap_fell_short: bool,
 }
 
 /// The blocks of every source in turn.
-fn block_source(job: &Job, is_second_read: bool) -> impl BlockSource + Send {
-    let mut progress = Progress::new(&job.sources, if is_second_read { "Checking" } else { "Counting" });
-    let (mut sources, mut blocks, mut done_bytes) = (job.sources.iter().peekable(), None, 0);
+fn block_source(run: &Run, pass: Pass) -> impl BlockSource + Send {
+    let mut progress = (run.start_progress)(&run.sources, pass);
+    let (mut sources, mut blocks, mut done_bytes) = (run.sources.iter().peekable(), None, 0);
     move |block: &mut Block| {
         while let Some(source) = sources.peek() {
             let open = match &mut blocks {
                 Some(open) => open,
-                None => blocks.insert(source.blocks(
-                    &job.spec,
-                    Pace::Full,
-                    is_second_read,
-                    job.budget.zstd_window_bytes,
-                )?),
+                None => {
+                    blocks.insert(source.blocks(&run.spec, Pace::Full, pass, run.budget.zstd_window_bytes)?)
+                }
             };
             if open.next(block)? {
-                progress.show(done_bytes + source.read_bytes());
+                progress(done_bytes + source.read_bytes());
                 return Ok(true);
             }
             done_bytes += source.read_bytes();
@@ -73,16 +74,16 @@ fn in_parallel<I: Send, T: Send>(
 }
 
 pub fn count(
-    job: &Job,
+    run: &Run,
     count_plan: CountPlan,
     mode: &Mode,
     scratch: &Arc<Scratch>,
-    is_second_read: bool,
+    pass: Pass,
 ) -> Result<Counted> {
-    let threads = job.budget.threads;
-    let round_robin = RoundRobin::new(block_source(job, is_second_read), threads);
+    let threads = run.budget.threads;
+    let round_robin = RoundRobin::new(block_source(run, pass), threads);
     let outcomes = in_parallel(0..threads, |thread| {
-        let mut worker = Worker::new(job, count_plan, mode.clone(), scratch);
+        let mut worker = Worker::new(run, count_plan, mode.clone(), scratch);
         let outcome = round_robin.run(thread, |block| worker.add(block, wall_clock()));
         outcome.map(|()| worker)
     });
@@ -113,16 +114,16 @@ pub fn count(
     }
     report.check()?;
 
-    let (rows, mut cap_doubt) = (Ordered::new(rows.finish()?), None);
-    if job.posts.per_user.is_some() {
-        let (mut waiting, mut gate) = (rows.clone(), Gate::new(job.posts, job.budget.post_bytes));
-        let mut counts = Counts::new(job, count_plan, mode.clone(), scratch);
+    let (rows, mut cap_fell_short) = (Ordered::new(rows.finish()?), false);
+    if run.posts.per_user.is_some() {
+        let (mut waiting, mut gate) = (rows.clone(), Gate::new(run.posts, run.budget.post_bytes));
+        let mut counts = Counts::new(run, count_plan, mode.clone(), scratch);
         while let Some(row) = waiting.next_before(i64::MAX, &mut gate.limiter)? {
             gate.pass(&row, &mut |batch| counts.add(batch))?;
         }
         gate.flush(&mut |batch| counts.add(batch))?;
-        ((sorter, newest), cap_doubt, spellings) =
-            (counts.finish()?, gate.limiter.doubt(), vec![gate.spellings]);
+        ((sorter, newest), cap_fell_short, spellings) =
+            (counts.finish()?, gate.limiter.fell_short(), vec![gate.spellings]);
     }
     Ok(Counted {
         partials: sorter.finish()?,
@@ -130,6 +131,6 @@ pub fn count(
         report,
         spellings,
         rows,
-        cap_doubt,
+        cap_fell_short,
     })
 }

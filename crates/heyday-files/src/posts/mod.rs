@@ -103,10 +103,9 @@ impl Limiter {
         self.0.iter_mut().for_each(|(cap, _)| cap.clear());
     }
 
-    /// What to say if the cap has let more through than it should.
-    pub fn doubt(&self) -> Option<&'static str> {
-        let note = "an hour had too many users and items for an exact --per-user, so it let more through; raise --memory";
-        self.0.as_ref().is_some_and(|(cap, _)| cap.shortfall != Shortfall::default()).then_some(note)
+    /// Whether the cap has run out of memory, and so let too much through.
+    pub fn fell_short(&self) -> bool {
+        self.0.as_ref().is_some_and(|(cap, _)| cap.shortfall != Shortfall::default())
     }
 }
 

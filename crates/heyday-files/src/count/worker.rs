@@ -7,7 +7,7 @@ use heyday_core::{Batch, CountPlan, Mode, Partial, Tally};
 use heyday_input::{Block, DateOrder, Parser, Report};
 use heyday_trend::{StreamSamples, Terms};
 
-use super::job::Job;
+use crate::Run;
 use crate::posts::{self, Gate, Ordering};
 use crate::spill::{Scratch, SortKey, Sorter};
 
@@ -67,8 +67,8 @@ struct Piles {
 }
 
 impl Worker {
-    pub fn new(job: &Job, count_plan: CountPlan, mode: Mode, scratch: &Arc<Scratch>) -> Self {
-        let (settings, bytes) = (job.posts, job.budget.post_bytes / job.budget.threads);
+    pub fn new(run: &Run, count_plan: CountPlan, mode: Mode, scratch: &Arc<Scratch>) -> Self {
+        let (settings, bytes) = (run.posts, run.budget.post_bytes / run.budget.threads);
         let intake = Intake {
             settings,
             terms: Terms::default(),
@@ -76,9 +76,9 @@ impl Worker {
             ordering: settings
                 .needs_order()
                 .then(|| Ordering::new(!settings.needs_samples, bytes / 2, scratch)),
-            counts: Counts::new(job, count_plan, mode, scratch),
+            counts: Counts::new(run, count_plan, mode, scratch),
         };
-        Self { parser: Parser::new(job.spec.clone()), intake }
+        Self { parser: Parser::new(run.spec.clone()), intake }
     }
 
     pub fn add(&mut self, block: &mut Block, now: i64) -> Result<()> {
@@ -118,8 +118,8 @@ impl Intake {
 }
 
 impl Counts {
-    pub fn new(job: &Job, count_plan: CountPlan, mode: Mode, scratch: &Arc<Scratch>) -> Self {
-        let tally = Tally::new(count_plan, mode, job.budget.tally_bytes);
+    pub fn new(run: &Run, count_plan: CountPlan, mode: Mode, scratch: &Arc<Scratch>) -> Self {
+        let tally = Tally::new(count_plan, mode, run.budget.tally_bytes);
         Self {
             spill: Spill { tally, partials: Sorter::new(scratch), scratch: scratch.clone() },
             piles: Piles::default(),

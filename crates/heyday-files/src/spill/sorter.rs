@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use heyday_core::ScopeValue as Scope;
+use heyday_core::ScopeValue;
 
 use super::tape::{Scratch, TapeReader, TapeWriter};
 
@@ -16,7 +16,7 @@ const FAN_IN: usize = 32;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortKey {
     pub end: i64,
-    pub scope: Scope,
+    pub scope: ScopeValue,
     pub bucket: i64,
 }
 

@@ -1,0 +1,26 @@
+//! `heyday top` and `heyday rising`: their flags become a [`heyday_files::Run`], and its lists are printed.
+
+mod follow;
+mod notes;
+mod rising;
+mod setup;
+mod top;
+
+use anyhow::anyhow;
+use heyday_core::Error;
+
+pub use self::rising::rising;
+pub use self::top::top;
+
+const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
+
+/// Names the flags that would avoid an error.
+fn with_advice(error: anyhow::Error) -> anyhow::Error {
+    let advice = match error.downcast_ref() {
+        Some(Error::TooManyScopes) => "narrow the rows with --where, or add the field to --key instead",
+        Some(Error::Full) => "raise --memory, or use fewer scopes or buckets",
+        Some(Error::TooManyBuckets(_)) => "shorten --window, or give a longer --every that divides it",
+        _ => return error,
+    };
+    anyhow!("{error}; {advice}")
+}

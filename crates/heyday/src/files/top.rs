@@ -1,0 +1,64 @@
+//! `heyday top`: prints a run's lists by count, and then the notes on them.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Result, ensure};
+use heyday_core::List;
+use heyday_files::{Run, TopLists};
+use heyday_trend::StreamSamples;
+
+use super::notes::{self, Accuracy};
+use super::setup::{self, TopOptions};
+use super::{OUTPUT_BUFFER_BYTES, follow, with_advice};
+use crate::cli::{Output, TopFlags};
+use crate::output::{Printer, Style, note};
+
+pub fn top(flags: TopFlags) -> Result<()> {
+    list(flags).map_err(with_advice)
+}
+
+fn list(flags: TopFlags) -> Result<()> {
+    let TopFlags { follow: follows, list, half_life: half_life_seconds, exact, algorithm } = flags;
+    if list.input.user.is_some() && list.per_user.is_none() {
+        note("--user changes no count without --per-user");
+    }
+    let style = setup::style(&list);
+    let run = setup::run(&list, TopOptions { follows, half_life_seconds, algorithm })?;
+    if follows {
+        return follow::follow(&run, &style, &list);
+    }
+
+    let mut found = heyday_files::top(&run, exact)?;
+    ensure!(found.report.usable() > 0, "the input has no rows");
+    let mut accuracy = Accuracy::new(run.count_plan);
+    // A reader that leaves early, as `head` does, should still hear of skipped rows.
+    let outcome = print(&run, &style, &mut found, &mut accuracy);
+    if found.cap_fell_short {
+        note(notes::CAP_FELL_SHORT);
+    }
+    notes::on_input(&run, &found.report, accuracy.lists, found.newest);
+    if let Some(unproven) = accuracy.unproven_note() {
+        note(format_args!("{unproven}; --exact settles it, and more --memory narrows the bounds"));
+    } else if accuracy.inexact > 0 && style.output == Output::Tsv {
+        note("the items are proven, but some counts are lower bounds; other outputs show the upper ones");
+    }
+    outcome
+}
+
+fn print(run: &Run, style: &Style, found: &mut TopLists, accuracy: &mut Accuracy) -> Result<()> {
+    let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout().lock());
+    let mut printer = Printer::new(style, run.count_plan);
+    let name = |key: &[u8]| StreamSamples::name(&found.spellings, key);
+    for list in &mut found.lists {
+        let mut list = list?;
+        list.truncate(run.count_plan.k);
+        accuracy.add(&list);
+        printer.print(&mut out, &list, name, found.newest)?;
+    }
+    if accuracy.lists == 0
+        && let Some(end) = run.last_end(found.newest)
+    {
+        printer.print(&mut out, &List { end, ..List::default() }, name, found.newest)?;
+    }
+    Ok(out.flush()?)
+}

@@ -15,26 +15,26 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::archive::{has_values, schema};
-use crate::hour::{Hour, Live};
-use crate::recount::{columns, patiently, texts};
-use crate::{Archive, Count, Demands, Period, Resources};
+use crate::hour::{HourRecount, LiveSummary};
+use crate::recount::{columns, retry_if_merged, texts};
+use crate::{Archive, Count, Period, Requirements, Resources};
 
 /// The program may have been replaced since the server started.
 const MAGIC: &[u8; 4] = b"HDJ\x01";
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Job {
+pub(crate) struct ChildJob {
     pub server: u32,
     pub archive: String,
     pub memory_bytes: usize,
     pub scratch: PathBuf,
-    pub task: Task,
+    pub task: ChildTask,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Task {
-    /// It comes with each live summary, followed by what bans took out of it. It gives an [`Outcome`](crate::hour::Outcome).
-    Hour(Hour),
+pub(crate) enum ChildTask {
+    /// It comes with each live summary, followed by what bans took out of it. It gives an [`HourOutcome`](crate::hour::Outcome).
+    Hour(HourRecount),
     /// It gives the revision, if that is new.
     Day {
         stream: String,
@@ -48,7 +48,7 @@ pub(crate) enum Task {
         users: Vec<String>,
         hours: Vec<i64>,
     },
-    Upkeep {
+    Compaction {
         stream: String,
         kept_from: Option<i64>,
         open_from: i64,
@@ -78,9 +78,11 @@ impl<W: Write> Writer<W> {
     }
 }
 
-pub(crate) type Part = (Bucket, String, Summary);
+pub(crate) type ScopeSummary = (Bucket, String, Summary);
 
-pub(crate) fn read<T: DeserializeOwned>(mut file: File) -> Result<(T, impl Iterator<Item = Result<Part>>)> {
+pub(crate) fn read<T: DeserializeOwned>(
+    mut file: File,
+) -> Result<(T, impl Iterator<Item = Result<ScopeSummary>>)> {
     let (mut len, mut magic) = ([0; 8], [0; 4]);
     let end = file.seek(SeekFrom::End(-12))?;
     file.read_exact(&mut len).and_then(|()| file.read_exact(&mut magic))?;
@@ -89,7 +91,7 @@ pub(crate) fn read<T: DeserializeOwned>(mut file: File) -> Result<(T, impl Itera
     let json = serde_json::from_reader(BufReader::new((&file).take(end - start)))?;
     file.rewind()?;
     let mut parts = BufReader::new(file.take(start));
-    let mut next = move || -> Result<Option<Part>> {
+    let mut next = move || -> Result<Option<ScopeSummary>> {
         if parts.fill_buf()?.is_empty() {
             return Ok(None);
         }
@@ -121,7 +123,7 @@ fn hours_of_users(
     let (Some(&first), Some(&last)) = (hours.first(), hours.last()) else { return Ok(BTreeSet::new()) };
     let mut files = archive.files(stream, &Period(first..last + 1))?;
     files.retain(|file| hours.binary_search(&file.hour).is_ok());
-    let found = resources.share(("Searching", files.len()), |parts| {
+    let found = resources.in_parallel(("Searching", files.len()), |parts| {
         let mut found = BTreeSet::new();
         for file in parts.map(|part| &files[part]) {
             for slice in archive.slices(&file.meta, |group| has_values(group, "user_id"))? {
@@ -146,24 +148,24 @@ fn hours_of_users(
 }
 
 /// Does the job in `input`. `begin` gets its cap on memory and the server's process id, before any thread is started.
-pub fn work(input: File, output: impl Write, begin: impl FnOnce(usize, u32)) -> Result<()> {
-    let (Job { server, archive, memory_bytes, scratch, task }, parts) = read(input)?;
+pub fn run_child_job(input: File, output: impl Write, begin: impl FnOnce(usize, u32)) -> Result<()> {
+    let (ChildJob { server, archive, memory_bytes, scratch, task }, parts) = read(input)?;
     begin(memory_bytes, server);
     // Half of the cores are left to the server.
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     let (archive, mut out) = (Archive::open(&archive, false)?, Writer::new(output));
     let resources = Resources { memory_bytes, threads, scratch, progress: &|_, _, _| {} };
     match task {
-        Task::Hour(hour) => {
+        ChildTask::Hour(hour) => {
             let mut parts = parts.peekable();
             let live = |bucket: Bucket| {
                 let mut scopes = std::collections::BTreeMap::new();
                 while let Some(part) =
                     parts.next_if(|part| part.as_ref().map_or(true, |(its, ..)| *its <= bucket))
                 {
-                    let ((its, scope, published), (.., taken)) =
+                    let ((its, scope, published), (.., retracted)) =
                         (part?, parts.next().context("a summary is missing")??);
-                    scopes.extend((its == bucket).then_some((scope, Live { published, taken })));
+                    scopes.extend((its == bucket).then_some((scope, LiveSummary { published, retracted })));
                 }
                 Ok(scopes)
             };
@@ -172,16 +174,16 @@ pub fn work(input: File, output: impl Write, begin: impl FnOnce(usize, u32)) -> 
             })?;
             out.finish(&outcome)
         }
-        Task::Day { stream, day, count, least_counted } => {
-            let demands = Demands { least_counted, allows_partial: false };
-            let published = archive.recount(&stream, count, &Period::day(day), demands, &resources)?;
+        ChildTask::Day { stream, day, count, least_counted } => {
+            let requirements = Requirements { least_counted, allows_partial: false };
+            let published = archive.recount(&stream, count, &Period::day(day), requirements, &resources)?;
             out.finish(&published.is_new.then_some(published.table.number))
         }
-        Task::Users { stream, users, hours } => {
-            out.finish(&patiently(|| hours_of_users(&archive, &stream, &users, &hours, &resources))?)
+        ChildTask::Users { stream, users, hours } => {
+            out.finish(&retry_if_merged(|| hours_of_users(&archive, &stream, &users, &hours, &resources))?)
         }
-        Task::Upkeep { stream, kept_from, open_from, rest } => {
-            out.finish(&archive.keep_up(&stream, kept_from, open_from, rest)?)
+        ChildTask::Compaction { stream, kept_from, open_from, rest } => {
+            out.finish(&archive.compact(&stream, kept_from, open_from, rest)?)
         }
     }
 }

@@ -22,10 +22,10 @@ mod service;
 mod table;
 
 pub use crate::archive::Archive;
-pub use crate::job::work;
+pub use crate::job::run_child_job;
 pub use crate::parquet_lines::parquet_lines;
 pub use crate::period::Period;
 pub use crate::recount::{Resources, Totals};
 pub use crate::replay::{Replay, Replayed};
-pub use crate::service::{ArchiveService, Routine};
-pub use crate::table::{Count, Demands, Published, Table};
+pub use crate::service::{ArchiveConfig, ArchiveService};
+pub use crate::table::{Count, Published, Requirements, Table};

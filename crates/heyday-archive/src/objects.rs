@@ -24,7 +24,7 @@ const AT_ONCE: usize = 8;
 /// It is written twice, each time on the condition that it is not there.
 const PROBE: &str = "_probe.json";
 /// A start does not wait for a store that is down.
-const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const UNCONDITIONAL: &str = "the store does not honour conditional writes (If-None-Match), so two writers could overwrite \
     each other's commits; use one that does, and leave AWS_CONDITIONAL_PUT unset";
 
@@ -111,8 +111,7 @@ impl Objects {
 
     /// Fails only if the store answers, and overwrites.
     pub fn probe_briefly(&self) -> Result<()> {
-        let answer =
-            wait(async { tokio::time::timeout(PROBE_PATIENCE, self.has_conditional_writes()).await });
+        let answer = wait(async { tokio::time::timeout(PROBE_TIMEOUT, self.has_conditional_writes()).await });
         ensure!(!matches!(answer, Ok(Ok(false))), UNCONDITIONAL);
         Ok(())
     }

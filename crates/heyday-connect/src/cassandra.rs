@@ -17,7 +17,7 @@ use scylla::client::session_builder::SessionBuilder;
 use scylla::errors::{DbError, PrepareError, RequestAttemptError};
 use scylla::statement::prepared::PreparedStatement;
 
-use crate::link::{HOST_TIMEOUT, Link};
+use crate::connection::{HOST_TIMEOUT, LazyConnection};
 use crate::tls::{TlsMode, TlsOptions, is_loopback};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,8 +44,8 @@ pub struct Cassandra {
     builder: SessionBuilder,
     /// It lasts as long as the process. The driver replaces broken connections itself, and one node's error is no
     /// reason to log in to all of them again.
-    session: Link<Session>,
-    statements: Link<Statements>,
+    session: LazyConnection<Session>,
+    statements: LazyConnection<Statements>,
 }
 
 fn without_port(node: &str) -> &str {
@@ -129,7 +129,7 @@ impl Cassandra {
             let [user, password] = [user, password].map(|text| percent_decode_str(text).decode_utf8_lossy());
             builder = builder.user(user, password);
         }
-        Ok(Self { builder, session: Link::default(), statements: Link::default() })
+        Ok(Self { builder, session: LazyConnection::default(), statements: LazyConnection::default() })
     }
 
     async fn with<R, F: Future<Output = Result<R>>>(

@@ -5,8 +5,8 @@
 #![cfg(feature = "clients")]
 
 mod cassandra;
+mod connection;
 pub mod kafka;
-mod link;
 mod postgres;
 mod redis;
 mod tls;

@@ -18,7 +18,7 @@ use redis::{AsyncConnectionConfig, Client, Cmd, Pipeline, RedisError, RedisFutur
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::link::{HOST_TIMEOUT, Link};
+use crate::connection::{HOST_TIMEOUT, LazyConnection};
 use crate::tls::TlsOptions;
 
 const LIST_SECONDS: u32 = 120;
@@ -89,7 +89,7 @@ pub struct Redis {
     nodes: Vec<Client>,
     /// A lone URL may be a cluster's, which shows at the first redirection. Asking would need the right to `INFO`.
     is_cluster: AtomicBool,
-    link: Link<Connection>,
+    connection: LazyConnection<Connection>,
 }
 
 /// The list's own hash. The braces put it in the slot of its sorted set.
@@ -162,7 +162,11 @@ impl Redis {
             );
             nodes.push(Client::open(url.trim()).ok().context("give a URL such as redis://127.0.0.1:6379")?);
         }
-        Ok(Self { is_cluster: AtomicBool::new(nodes.len() != 1), nodes, link: Link::default() })
+        Ok(Self {
+            is_cluster: AtomicBool::new(nodes.len() != 1),
+            nodes,
+            connection: LazyConnection::default(),
+        })
     }
 
     /// `work` may be run twice.
@@ -182,11 +186,11 @@ impl Redis {
                 outcome
             }
         };
-        match self.link.with(open, marking).await {
+        match self.connection.with(open, marking).await {
             Err(error) if is_redirection(&error) => {}
             outcome => return outcome,
         }
-        self.link.with(open, marking).await
+        self.connection.with(open, marking).await
     }
 }
 

@@ -15,7 +15,7 @@ use object_store::ObjectMeta;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::parquet::Joiner;
+use super::parquet::FileMerger;
 use super::{Archive, Chunk, files};
 
 const VERSION: u64 = 1;
@@ -46,12 +46,12 @@ pub(crate) struct LatestCommit {
     pub(super) merges: Option<(i64, RangeInclusive<u64>)>,
 }
 
-pub(super) struct Stage {
+pub(super) struct StagingFolder {
     folder: String,
     begun: SystemTime,
 }
 
-impl Stage {
+impl StagingFolder {
     pub fn new(stream: &str) -> Self {
         Self {
             folder: format!("_staged/{stream}/{}", uuid::Uuid::new_v4().simple()),
@@ -84,26 +84,27 @@ impl Archive {
     }
 
     /// The last commit, once all its files are in place.
-    pub(crate) fn head(&self, stream: &str) -> Result<LatestCommit> {
+    pub(crate) fn latest_commit(&self, stream: &str) -> Result<LatestCommit> {
         for _ in 0..MAX_TRIES {
             let Some((_, file)) = self.commits(stream)?.pop() else { return Ok(LatestCommit::default()) };
             let Some(bytes) = self.objects.get(file.location.as_ref())? else { continue };
-            let head =
+            let commit =
                 read_versioned(&bytes, VERSION).with_context(|| self.address_of(file.location.as_ref()))?;
-            self.finish(stream, &head)?;
-            return Ok(head);
+            self.finish(stream, &commit)?;
+            return Ok(commit);
         }
         bail!("the archive's commits keep changing")
     }
 
-    fn finish(&self, stream: &str, head: &LatestCommit) -> Result<()> {
-        let commits = head.merges.as_ref().map_or(head.number..=head.number, |(_, commits)| commits.clone());
+    fn finish(&self, stream: &str, commit: &LatestCommit) -> Result<()> {
+        let commits =
+            commit.merges.as_ref().map_or(commit.number..=commit.number, |(_, commits)| commits.clone());
         let to_move = |file: ObjectMeta| {
             let path = files::path(stream, file.location.filename()?.parse().ok()?, &commits);
             Some((file.location, path))
         };
-        self.objects.rename(self.objects.list(&head.staged)?.into_iter().filter_map(to_move).collect())?;
-        if let Some((hour, _)) = head.merges {
+        self.objects.rename(self.objects.list(&commit.staged)?.into_iter().filter_map(to_move).collect())?;
+        if let Some((hour, _)) = commit.merges {
             let hours = self.hours_in(stream, &files::hour_folder(stream, hour))?;
             self.objects.delete(hours.values().flat_map(|hour| &hour.merged).map(|file| &file.meta))?;
         }
@@ -115,36 +116,36 @@ impl Archive {
     pub(super) fn commit(
         &self,
         stream: &str,
-        stage: Stage,
+        staging: StagingFolder,
         change: impl Fn(&mut LatestCommit) -> Result<bool>,
     ) -> Result<bool> {
         for _ in 0..MAX_TRIES {
-            let last = self.head(stream)?;
-            let mut head = LatestCommit {
+            let last = self.latest_commit(stream)?;
+            let mut commit = LatestCommit {
                 version: VERSION,
                 number: last.number + 1,
-                staged: stage.folder.clone(),
+                staged: staging.folder.clone(),
                 merges: None,
                 ..last
             };
-            if !change(&mut head)? || stage.begun.elapsed().is_ok_and(|age| age > STAGED_AGE / 10) {
+            if !change(&mut commit)? || staging.begun.elapsed().is_ok_and(|age| age > STAGED_AGE / 10) {
                 break;
             }
-            let path = format!("_commits/{stream}/{:010}.json", head.number);
-            if !self.objects.create(&path, serde_json::to_vec(&head)?)? {
+            let path = format!("_commits/{stream}/{:010}.json", commit.number);
+            if !self.objects.create(&path, serde_json::to_vec(&commit)?)? {
                 continue;
             }
             let commits = self.commits(stream)?;
             let newest = commits.last().map_or(0, |&(number, _)| number);
-            if newest >= head.number + KEPT_COMMITS {
+            if newest >= commit.number + KEPT_COMMITS {
                 break;
             }
-            self.finish(stream, &head)?;
+            self.finish(stream, &commit)?;
             let old = commits.iter().filter(|(number, _)| number + KEPT_COMMITS <= newest);
             self.objects.delete(old.map(|(_, file)| file))?;
             return Ok(true);
         }
-        self.objects.delete(&self.objects.list(&stage.folder)?)?;
+        self.objects.delete(&self.objects.list(&staging.folder)?)?;
         Ok(false)
     }
 
@@ -157,42 +158,42 @@ impl Archive {
         to: &Offsets,
         replica: Option<&str>,
     ) -> Result<bool> {
-        let (stage, mut hours) = (Stage::new(stream), BTreeMap::<i64, Vec<Vec<u8>>>::new());
+        let (staging, mut hours) = (StagingFolder::new(stream), BTreeMap::<i64, Vec<Vec<u8>>>::new());
         chunks.into_iter().for_each(|(hour, bytes)| hours.entry(hour).or_default().push(bytes));
         // An import has a small file for each of many hours.
-        let (helpers, hours) = ((hours.len() / 8).min(UPLOADS_AT_ONCE), Mutex::new(hours));
+        let (threads, hours) = ((hours.len() / 8).min(UPLOADS_AT_ONCE), Mutex::new(hours));
         let upload = || {
             while let Some((hour, chunks)) = { hours.lock().pop_first() } {
-                let mut file = Joiner::new(self.objects.upload(stage.path(hour)))?;
+                let mut file = FileMerger::new(self.objects.upload(staging.path(hour)))?;
                 chunks.into_iter().try_for_each(|chunk| file.add(chunk.into()))?;
                 file.finish()?;
             }
             anyhow::Ok(())
         };
         std::thread::scope(|scope| {
-            let helpers = Vec::from_iter((0..helpers).map(|_| scope.spawn(upload)));
-            helpers
+            let threads = Vec::from_iter((0..threads).map(|_| scope.spawn(upload)));
+            threads
                 .into_iter()
-                .fold(upload(), |outcome, helper| outcome.and(helper.join().expect("it does not panic")))
+                .fold(upload(), |outcome, thread| outcome.and(thread.join().expect("it does not panic")))
         })?;
-        self.commit(stream, stage, |head| {
+        self.commit(stream, staging, |commit| {
             for (source, offsets) in to {
                 let has_moved = |&partition: &i32| {
-                    offset_in(&head.offsets, source, partition) != offset_in(from, source, partition)
+                    offset_in(&commit.offsets, source, partition) != offset_in(from, source, partition)
                 };
                 if offsets.keys().any(has_moved) {
                     return Ok(false);
                 }
-                head.offsets.entry(source.clone()).or_default().extend(offsets);
+                commit.offsets.entry(source.clone()).or_default().extend(offsets);
                 if source.starts_with("log:") {
-                    head.logs.retain(|log| log != source);
-                    head.logs.push(source.clone());
+                    commit.logs.retain(|log| log != source);
+                    commit.logs.push(source.clone());
                 }
             }
-            for old in head.logs.drain(..head.logs.len().saturating_sub(MAX_LOG_SOURCES)) {
-                head.offsets.remove(&old);
+            for old in commit.logs.drain(..commit.logs.len().saturating_sub(MAX_LOG_SOURCES)) {
+                commit.offsets.remove(&old);
             }
-            head.replicas.extend(replica.filter(|_| head.replicas.len() < 2).map(String::from));
+            commit.replicas.extend(replica.filter(|_| commit.replicas.len() < 2).map(String::from));
             Ok(true)
         })
     }

@@ -16,7 +16,7 @@ use crate::period::{read_hour, write_hour};
 const DAY_FOLDER: &str = "day=%Y-%m-%d";
 const HOUR_FOLDER: &str = "day=%Y-%m-%d/hour=%H";
 /// A longer period is found in a listing of the whole stream.
-const MOST_DAYS_LISTED: i64 = 100;
+const MAX_DAYS_LISTED: i64 = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct File {
@@ -44,14 +44,14 @@ pub(super) fn path(stream: &str, hour: i64, commits: &RangeInclusive<u64>) -> St
 
 /// One hour's files: those that count, oldest first, and those that were merged into them.
 #[derive(Default, PartialEq, Eq)]
-pub(super) struct Hour {
+pub(super) struct HourFiles {
     pub files: Vec<File>,
     pub merged: Vec<File>,
 }
 
 impl Archive {
-    pub(super) fn hours_in(&self, stream: &str, folder: &str) -> Result<BTreeMap<i64, Hour>> {
-        let (mut hours, skipped) = (BTreeMap::<i64, Hour>::new(), stream_folder(stream).len() + 1);
+    pub(super) fn hours_in(&self, stream: &str, folder: &str) -> Result<BTreeMap<i64, HourFiles>> {
+        let (mut hours, skipped) = (BTreeMap::<i64, HourFiles>::new(), stream_folder(stream).len() + 1);
         // In this order a file comes before all that lie within it.
         for meta in self.objects.list(folder)?.into_iter().rev() {
             let Some(name) = meta.location.as_ref()[skipped..].strip_suffix(".parquet") else { continue };
@@ -64,7 +64,7 @@ impl Archive {
             let (hour, commits) = read().with_context(|| {
                 format!("{} was not written by heyday; move it away", self.address_of(meta.location.as_ref()))
             })?;
-            let Hour { files, merged } = hours.entry(hour).or_default();
+            let HourFiles { files, merged } = hours.entry(hour).or_default();
             let is_merged = files.last().is_some_and(|later| later.commits.contains(commits.end()));
             if is_merged { merged } else { files }.push(File { hour, commits, meta });
         }
@@ -78,7 +78,7 @@ impl Archive {
         let days = hours.start.div_euclid(24)..(hours.end - 1).div_euclid(24) + 1;
         let folders: Vec<String> = match (hours.end - hours.start, days.end - days.start) {
             (..=2, _) => hours.clone().map(|hour| hour_folder(stream, hour)).collect(),
-            (_, ..=MOST_DAYS_LISTED) => {
+            (_, ..=MAX_DAYS_LISTED) => {
                 days.map(|day| format!("{root}/{}", write_hour(24 * day, DAY_FOLDER))).collect()
             }
             _ => vec![root],

@@ -1,15 +1,15 @@
 //! Raw events in Parquet files, by stream, day and hour.
 
 mod commits;
+mod compaction;
 mod encodings;
 mod files;
 mod pages;
 mod parquet;
 mod rows;
-mod settings;
+mod scope_lists;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 mod watermarks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +23,7 @@ use heyday_db::{Action, ModerationCommand, Pipeline, Progress, Record, wall_cloc
 pub(crate) use self::commits::{LatestCommit, number_of, read_versioned};
 pub(crate) use self::files::File;
 pub(crate) use self::parquet::{footer, has_values, to_bytes};
-pub(crate) use self::rows::{Sorter, VERDICTS, schema};
+pub(crate) use self::rows::{ChunkBuilder, VERDICTS, schema};
 pub(crate) use self::watermarks::{NOTHING_YET, Writer, write_time};
 use crate::Period;
 use crate::objects::Objects;
@@ -107,7 +107,7 @@ impl Archive {
     }
 
     /// Bans its users in a folder too, unless that has its own word on them.
-    pub(crate) fn lend_bans(&self, stream: &str, pipeline: &Pipeline) -> Result<()> {
+    pub(crate) fn import_bans(&self, stream: &str, pipeline: &Pipeline) -> Result<()> {
         let (users, own) = (self.banned(stream)?, pipeline.counts.moderation(stream)?);
         let known = BTreeSet::from_iter(own.ban_states().map(|(user, ..)| user));
         let new = users.into_iter().filter(|user| !known.contains(user.as_str()));
@@ -136,15 +136,15 @@ impl Archive {
 
 impl heyday_db::Archive for Archive {
     fn chunks(&self, records: &[Record], source: &str, partition: i32, offset: i64) -> Result<Vec<Chunk>> {
-        let mut sorter = Sorter::new(WORKER_CHUNK_BYTES)?;
+        let mut builder = ChunkBuilder::new(WORKER_CHUNK_BYTES)?;
         for record in records {
-            sorter.add(record, 0..record.events.rows(), (source, partition), |_| offset)?;
+            builder.add(record, 0..record.events.rows(), (source, partition), |_| offset)?;
         }
-        sorter.finish()
+        builder.finish()
     }
 
     fn offsets(&self, stream: &str, source: &str) -> Result<BTreeMap<i32, i64>> {
-        Ok(self.head(stream)?.offsets.remove(source).unwrap_or_default())
+        Ok(self.latest_commit(stream)?.offsets.remove(source).unwrap_or_default())
     }
 
     fn store(&self, stream: &str, chunks: Vec<Chunk>, from: &Progress, to: &Progress) -> Result<()> {

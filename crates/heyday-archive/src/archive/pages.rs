@@ -54,7 +54,7 @@ impl Column<'_> {
     ) -> Result<(Bytes, ColumnCloseResult)> {
         let (mut sink, len) = (TrackedWrite::new(Vec::new()), self.values.len());
         data.clear();
-        let (mut pages, mut unpacked_bytes, mut has_dictionary) =
+        let (mut pages, mut uncompressed_bytes, mut has_dictionary) =
             (SerializedPageWriter::new(&mut sink), 0, false);
         if kind.max_def_level() > 0 {
             data.extend([0; 4]);
@@ -97,7 +97,8 @@ impl Column<'_> {
                 let (buf, num_values) = (zstd.compress(&plain)?.into(), labels.len() as u32);
                 let page =
                     Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
-                unpacked_bytes += pages.write_page(CompressedPage::new(page, plain.len()))?.uncompressed_size;
+                uncompressed_bytes +=
+                    pages.write_page(CompressedPage::new(page, plain.len()))?.uncompressed_size;
                 let width_at = data.len();
                 data.push(0);
                 (data[width_at], has_dictionary) = (put_small(data, places, num_values - 1), true);
@@ -119,7 +120,7 @@ impl Column<'_> {
             .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
             .set_num_values(rows as i64)
             .set_total_compressed_size(bytes.len() as i64)
-            .set_total_uncompressed_size((unpacked_bytes + written.uncompressed_size) as i64)
+            .set_total_uncompressed_size((uncompressed_bytes + written.uncompressed_size) as i64)
             .set_dictionary_page_offset(has_dictionary.then_some(0))
             .set_data_page_offset(written.offset as i64)
             .set_statistics(statistics)

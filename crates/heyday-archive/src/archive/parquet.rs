@@ -76,14 +76,14 @@ pub(crate) fn has_values(group: &RowGroupMetaData, name: &str) -> bool {
 }
 
 /// Makes one file of events from several. Large row groups are copied, and runs of small ones written anew.
-pub(super) struct Joiner {
+pub(super) struct FileMerger {
     writer: SerializedFileWriter<Upload>,
     /// Files of one small row group each, and their rows and bytes.
     small: Vec<(Bytes, usize)>,
     small_size: (usize, usize),
 }
 
-impl Joiner {
+impl FileMerger {
     pub fn new(upload: Upload) -> Result<Self> {
         Ok(Self { writer: events_writer(upload)?, small: Vec::new(), small_size: (0, 0) })
     }

@@ -13,7 +13,7 @@ use heyday_db::Record;
 use super::Chunk;
 use super::pages::{Column, Encoder, Values};
 use super::parquet::GROUP_ROWS;
-use super::settings::Settings;
+use super::scope_lists::ScopeLists;
 use crate::Period;
 use crate::period::hour_of;
 
@@ -125,7 +125,7 @@ struct Rows {
     verdicts: Vec<u32>,
     users: Texts,
     ids: Texts,
-    settings: Vec<u32>,
+    scope_lists: Vec<u32>,
     bot_scores: Sparse<f32>,
     terms: Sparse<i64>,
     spellings: Texts,
@@ -136,10 +136,10 @@ struct Rows {
 }
 
 /// What is known of a record's rows beside the record.
-struct Context<'a, P> {
+struct RecordContext<'a, P> {
     record: &'a Record,
     /// From this row on.
-    settings: (usize, &'a [u32]),
+    scope_lists: (usize, &'a [u32]),
     source: u32,
     position: P,
 }
@@ -152,14 +152,14 @@ impl Rows {
             items,
             weights,
             verdicts,
-            settings,
+            scope_lists,
             arrivals,
             sources,
             positions,
             ..
         } = self;
         [times, item_lengths, weights, arrivals, positions].into_iter().for_each(Vec::clear);
-        [verdicts, settings, sources].into_iter().for_each(Vec::clear);
+        [verdicts, scope_lists, sources].into_iter().for_each(Vec::clear);
         items.clear();
         for texts in [&mut self.users, &mut self.ids, &mut self.spellings] {
             texts.lengths.clear();
@@ -178,7 +178,7 @@ impl Rows {
     #[inline]
     fn add(
         &mut self,
-        context: &Context<'_, impl Fn(usize) -> i64>,
+        context: &RecordContext<'_, impl Fn(usize) -> i64>,
         items: Range<usize>,
         rows: impl Iterator<Item = usize> + Clone,
     ) {
@@ -203,7 +203,7 @@ impl Rows {
         }
         self.users.add(first, &events.users, rows.clone());
         self.ids.add(first, &events.ids, rows.clone());
-        self.settings.extend(rows.clone().map(|row| context.settings.1[row - context.settings.0]));
+        self.scope_lists.extend(rows.clone().map(|row| context.scope_lists.1[row - context.scope_lists.0]));
         if !events.bot_scores.is_empty() {
             self.bot_scores.add(first, rows.clone().map(|row| events.bot_scores[row]));
         }
@@ -226,14 +226,19 @@ impl Rows {
         self.positions.extend(rows.map(&context.position));
     }
 
-    fn encode(&mut self, settings: &Settings, sources: &[String], encoder: &mut Encoder) -> Result<Vec<u8>> {
-        let (rows, mut lists, mut places) = (self.times.len(), Vec::new(), vec![u32::MAX; settings.len()]);
-        for setting in &mut self.settings {
-            if places[*setting as usize] == u32::MAX {
-                places[*setting as usize] = lists.len() as u32;
-                lists.push(settings.names(*setting));
+    fn encode(
+        &mut self,
+        scope_lists: &ScopeLists,
+        sources: &[String],
+        encoder: &mut Encoder,
+    ) -> Result<Vec<u8>> {
+        let (rows, mut lists, mut places) = (self.times.len(), Vec::new(), vec![u32::MAX; scope_lists.len()]);
+        for list in &mut self.scope_lists {
+            if places[*list as usize] == u32::MAX {
+                places[*list as usize] = lists.len() as u32;
+                lists.push(scope_lists.names(*list));
             }
-            *setting = places[*setting as usize];
+            *list = places[*list as usize];
         }
         let texts =
             Vec::from_iter(lists.iter().map(|names| serde_json::to_string(names).expect("they are text")));
@@ -248,7 +253,7 @@ impl Rows {
             };
             let places = Vec::from_iter(lists.iter().map(place));
             if !labels.is_empty() {
-                let of_rows = self.settings.iter().map(|&setting| places[setting as usize]);
+                let of_rows = self.scope_lists.iter().map(|&list| places[list as usize]);
                 (column.present, column.values) =
                     (of_rows.clone().map(|it| it.is_some().into()).collect(), of_rows.flatten().collect());
             }
@@ -271,7 +276,7 @@ impl Rows {
             region,
             category,
             lang,
-            whole(Values::Labels(texts.iter().map(String::as_str).collect(), &self.settings)),
+            whole(Values::Labels(texts.iter().map(String::as_str).collect(), &self.scope_lists)),
             self.bot_scores.column(rows, Values::Floats),
             self.terms.column(rows, Values::Numbers),
             self.spellings.column(rows),
@@ -285,11 +290,11 @@ impl Rows {
 }
 
 /// Sorts rows into chunks by their hours.
-pub(crate) struct Sorter {
+pub(crate) struct ChunkBuilder {
     hours: BTreeMap<i64, Rows>,
     /// The buffers of the last chunk. Fresh pages cost as much as filling them.
     spare: Rows,
-    settings: Settings,
+    scope_lists: ScopeLists,
     sources: Vec<String>,
     encoder: Encoder,
     chunk_bytes: usize,
@@ -298,14 +303,14 @@ pub(crate) struct Sorter {
     bytes: [usize; 2],
 }
 
-impl Sorter {
+impl ChunkBuilder {
     pub fn new(chunk_bytes: usize) -> Result<Self> {
-        let (hours, spare, settings, sources, chunks, bytes) = Default::default();
-        Ok(Self { hours, spare, settings, sources, encoder: Encoder::new()?, chunk_bytes, chunks, bytes })
+        let (hours, spare, scope_lists, sources, chunks, bytes) = Default::default();
+        Ok(Self { hours, spare, scope_lists, sources, encoder: Encoder::new()?, chunk_bytes, chunks, bytes })
     }
 
     pub fn memory_bytes(&self) -> usize {
-        2 * self.bytes[0] + 1_024 * self.hours.len() + self.bytes[1] + self.settings.bytes
+        2 * self.bytes[0] + 1_024 * self.hours.len() + self.bytes[1] + self.scope_lists.bytes
     }
 
     /// `source` is a name and a partition, and `position` gives a row's place there.
@@ -319,8 +324,13 @@ impl Sorter {
         let (events, name) = (&record.events, format!("{}/{}", source.0, source.1));
         let source = self.sources.iter().position(|known| *known == name).unwrap_or(self.sources.len());
         self.sources.extend((source == self.sources.len()).then_some(name));
-        let settings = self.settings.of_rows(events, range.clone());
-        let context = Context { record, settings: (range.start, &settings), source: source as u32, position };
+        let scope_lists = self.scope_lists.of_rows(events, range.clone());
+        let context = RecordContext {
+            record,
+            scope_lists: (range.start, &scope_lists),
+            source: source as u32,
+            position,
+        };
         let texts =
             [&events.items, &events.users, &events.ids, &events.spellings].map(|column| column.bytes.len());
         let step = (STEP_BYTES * events.rows()
@@ -356,7 +366,7 @@ impl Sorter {
     fn close(&mut self, hour: i64) -> Result<()> {
         if let Some(mut rows) = self.hours.remove(&hour).filter(|rows| !rows.times.is_empty()) {
             self.bytes[0] -= rows.bytes();
-            let chunk = rows.encode(&self.settings, &self.sources, &mut self.encoder)?;
+            let chunk = rows.encode(&self.scope_lists, &self.sources, &mut self.encoder)?;
             self.bytes[1] += chunk.len();
             self.chunks.push((hour, chunk));
             rows.clear();

@@ -105,16 +105,16 @@ fn rows_in(archive: &Archive) -> Vec<(i64, String)> {
 }
 
 fn append(archive: &Archive, seeds: std::ops::Range<u64>, rows: &mut Vec<(i64, String)>) -> bool {
-    let (mut sorter, mut new) = (Sorter::new(1 << (12 + seeds.start % 12)).unwrap(), Vec::new());
+    let (mut builder, mut new) = (ChunkBuilder::new(1 << (12 + seeds.start % 12)).unwrap(), Vec::new());
     for seed in seeds.clone() {
         let (record, its_rows) = random_record(seed);
-        sorter
+        builder
             .add(&record, 0..record.events.rows(), ("log", 0), |row| (seed * 10_000) as i64 + row as i64)
             .unwrap();
         new.extend(its_rows);
     }
     let is_stored =
-        archive.append("s", sorter.finish().unwrap(), &at(seeds.start), &at(seeds.end), None).unwrap();
+        archive.append("s", builder.finish().unwrap(), &at(seeds.start), &at(seeds.end), None).unwrap();
     rows.extend(new.into_iter().filter(|_| is_stored));
     rows.sort_by_key(|&(hour, _)| hour);
     is_stored
@@ -131,13 +131,13 @@ fn rows_read_back_exactly_and_in_order_before_and_after_a_merge() {
     let ((_folder, archive), mut rows) = (new_archive(), Vec::new());
     (0..20).for_each(|batch| assert!(append(&archive, 7 * batch..7 * batch + 7, &mut rows)));
     assert!(rows.len() > 100_000 && rows_in(&archive) == rows);
-    archive.keep_up("s", None, 9, Duration::ZERO).unwrap();
+    archive.compact("s", None, 9, Duration::ZERO).unwrap();
     assert_eq!(archive.objects.list("events").unwrap().len(), 5);
     assert!(rows_in(&archive) == rows);
 
-    archive.keep_up("s", Some(2), 9, Duration::ZERO).unwrap();
+    archive.compact("s", Some(2), 9, Duration::ZERO).unwrap();
     rows.retain(|&(hour, _)| hour >= 1);
-    assert!(rows_in(&archive) == rows && archive.head("s").unwrap().kept_from == Some(2));
+    assert!(rows_in(&archive) == rows && archive.latest_commit("s").unwrap().kept_from == Some(2));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn rivals_store_each_batch_exactly_once_while_others_merge() {
             let mut rows = Vec::new();
             for seed in 0..40 {
                 append(&archive, seed..seed + 1, &mut rows);
-                archive.keep_up("s", None, if seed % 8 == 7 { 9 } else { -9 }, Duration::ZERO).unwrap();
+                archive.compact("s", None, if seed % 8 == 7 { 9 } else { -9 }, Duration::ZERO).unwrap();
             }
             rows
         };

@@ -10,14 +10,14 @@ pub(super) const TOP: usize = 100;
 
 /// One scope as readers got it, and what bans had taken out of that.
 #[derive(Default)]
-pub(crate) struct Live {
+pub(crate) struct LiveSummary {
     pub published: Summary,
-    pub taken: Summary,
+    pub retracted: Summary,
 }
 
 pub(super) struct Auditor<'a> {
-    scopes: &'a BTreeMap<String, Live>,
-    absent: Live,
+    scopes: &'a BTreeMap<String, LiveSummary>,
+    absent: LiveSummary,
     /// How much more, and how much less, the live path may have been given than the archive shows.
     more: u64,
     less: u64,
@@ -28,33 +28,41 @@ pub(super) struct Auditor<'a> {
 }
 
 impl<'a> Auditor<'a> {
-    pub fn new(scopes: &'a BTreeMap<String, Live>, more: u64, less: u64) -> Self {
+    pub fn new(scopes: &'a BTreeMap<String, LiveSummary>, more: u64, less: u64) -> Self {
         let unseen =
             scopes.values().flat_map(|live| live.published.iter()).filter(|entry| entry.lower > more).count();
-        Self { scopes, absent: Live::default(), more, less, checked: 0, broken: 0, unseen: unseen as u64 }
+        Self {
+            scopes,
+            absent: LiveSummary::default(),
+            more,
+            less,
+            checked: 0,
+            broken: 0,
+            unseen: unseen as u64,
+        }
     }
 
-    fn live(&self, scope: &str) -> &Live {
+    fn live(&self, scope: &str) -> &LiveSummary {
         self.scopes.get(scope).unwrap_or(&self.absent)
     }
 
-    fn hold(&mut self, lower: u64, upper: u64, truth: u64) {
+    fn check_bounds(&mut self, lower: u64, upper: u64, truth: u64) {
         self.checked += 1;
         self.broken +=
             u64::from(lower > truth.saturating_add(self.more) || upper.saturating_add(self.less) < truth);
     }
 
     pub fn check_total(&mut self, scope: &str, counted: u64) {
-        let Live { published, taken } = self.live(scope);
-        self.hold(published.total(), published.total(), counted.saturating_sub(taken.total()));
+        let LiveSummary { published, retracted } = self.live(scope);
+        self.check_bounds(published.total(), published.total(), counted.saturating_sub(retracted.total()));
     }
 
     /// Returns the item's true count. One that is not listed is held against the floor.
     pub fn check(&mut self, scope: &str, item: &[u8], counted: u64) -> u64 {
-        let Live { published, taken } = self.live(scope);
-        let (bounds, truth) = (published.get(item), counted.saturating_sub(taken.get(item).lower));
+        let LiveSummary { published, retracted } = self.live(scope);
+        let (bounds, truth) = (published.get(item), counted.saturating_sub(retracted.get(item).lower));
         self.unseen -= u64::from(bounds.lower > self.more);
-        self.hold(bounds.lower, bounds.upper, truth);
+        self.check_bounds(bounds.lower, bounds.upper, truth);
         truth
     }
 
@@ -91,8 +99,8 @@ mod tests {
     }
 
     /// Against 10 of `a`, 5 of `b` and 2 of `c`.
-    fn broken(published: Summary, taken: Summary) -> u64 {
-        let scopes = [(WORLD.into(), Live { published, taken })].into();
+    fn broken(published: Summary, retracted: Summary) -> u64 {
+        let scopes = [(WORLD.into(), LiveSummary { published, retracted })].into();
         let mut auditor = Auditor::new(&scopes, 0, 0);
         auditor.check_total(WORLD, 17);
         [("a", 10), ("b", 5), ("c", 2)]
@@ -126,7 +134,7 @@ mod tests {
     #[test]
     fn lists_are_graded_with_ties_in_any_order() {
         let published = summary(30, 9, &[("a", 8, 10), ("b", 7, 10), ("c", 6, 10)]);
-        let scopes = [(WORLD.into(), Live { published, ..Live::default() })].into();
+        let scopes = [(WORLD.into(), LiveSummary { published, ..LiveSummary::default() })].into();
         let grade = |leaders: &[u64], truths: [u64; 3]| {
             Auditor::new(&scopes, 0, 0).grade(leaders, |item| truths[(item[0] - b'a') as usize])
         };

@@ -1,7 +1,7 @@
 //! One hour, bucket by bucket: an audit of its live segments, and the summaries that take their place.
 
 mod audit;
-mod leaders;
+mod top_k;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,10 +18,12 @@ use heyday_db::{Audit, Offsets, is_country};
 use heyday_sketch::Summary;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::audit::Live;
+pub(crate) use self::audit::LiveSummary;
 use self::audit::{Auditor, TOP};
-use self::leaders::Leaders;
-use crate::recount::{Ask, Dealt, Piles, Shape, Share, columns, each_row, numbers, texts};
+use self::top_k::TopK;
+use crate::recount::{
+    Contribution, Grouping, Partitioned, RecountSpec, SpillFile, columns, each_row, numbers, texts,
+};
 use crate::table::digest_of_users;
 use crate::{Archive, Count, Period, Resources, Totals};
 
@@ -32,7 +34,7 @@ const MAX_SCOPES: usize = 250_000;
 type Visit<'a> = dyn FnMut(&str, &[u8], u64, u64) + 'a;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Hour {
+pub(crate) struct HourRecount {
     pub stream: String,
     pub hour: i64,
     /// The stream's clock, and the oldest buckets that it keeps.
@@ -52,7 +54,7 @@ pub(crate) struct Hour {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Outcome {
+pub(crate) enum HourOutcome {
     Recounted {
         totals: Totals,
         audit: Audit,
@@ -65,7 +67,7 @@ pub(crate) enum Outcome {
     OtherBans,
 }
 
-impl Hour {
+impl HourRecount {
     /// In the order of the segments.
     fn buckets(&self) -> Vec<Bucket> {
         let times = Period::hour(self.hour).times();
@@ -80,7 +82,7 @@ impl Hour {
             .collect()
     }
 
-    fn ask(&self, buckets: &[Bucket]) -> Ask {
+    fn spec(&self, buckets: &[Bucket]) -> RecountSpec {
         let period = Period::hour(self.hour);
         let of_slot = |time: i64| {
             let places = Resolution::ALL
@@ -89,9 +91,9 @@ impl Hour {
             places.map(|place| place as u16).collect()
         };
         let slots = period.times().step_by(Resolution::FiveSeconds.micros() as usize).map(of_slot);
-        Ask {
+        RecountSpec {
             stream: self.stream.clone(),
-            shape: Shape::Buckets(slots.collect()),
+            grouping: Grouping::Buckets(slots.collect()),
             period,
             banned: self.banned.clone(),
             cut: Some(self.cut.clone()),
@@ -110,16 +112,16 @@ impl Hour {
         &self,
         archive: &Archive,
         resources: &Resources<'_>,
-        mut live: impl FnMut(Bucket) -> Result<BTreeMap<String, Live>>,
+        mut live: impl FnMut(Bucket) -> Result<BTreeMap<String, LiveSummary>>,
         mut keep: impl FnMut(Bucket, &str, Summary) -> Result<()>,
-    ) -> Result<Outcome> {
+    ) -> Result<HourOutcome> {
         let (buckets, mut has_other_bans) = (self.buckets(), false);
-        let ask = self.ask(&buckets);
-        let dealt = match self.table {
-            None => archive.deal(&ask, resources)?,
+        let spec = self.spec(&buckets);
+        let partitioned = match self.table {
+            None => archive.partition(&spec, resources)?,
             Some((number, needs_same_bans)) => {
                 let table = archive
-                    .table(&self.stream, Count::Minutes, &ask.period, Some(number))?
+                    .table(&self.stream, Count::Minutes, &spec.period, Some(number))?
                     .context("the table is gone")?;
                 has_other_bans = table.revision.banned_users != digest_of_users(&self.banned);
                 let is_ahead = |(source, reach): (&String, &BTreeMap<i32, i64>)| {
@@ -129,19 +131,19 @@ impl Hour {
                     })
                 };
                 match table.revision.events.reach.iter().any(is_ahead) {
-                    true => return Ok(Outcome::Ahead),
-                    false if has_other_bans && needs_same_bans => return Ok(Outcome::OtherBans),
-                    false => deal_table(archive, &table, &ask, resources)?,
+                    true => return Ok(HourOutcome::Ahead),
+                    false if has_other_bans && needs_same_bans => return Ok(HourOutcome::OtherBans),
+                    false => partition_table(archive, &table, &spec, resources)?,
                 }
             }
         };
-        let doubt = if self.is_shared { dealt.totals.arguable } else { 0 };
-        if dealt.totals.counted + doubt < self.counted {
-            return Ok(Outcome::Short(self.counted - dealt.totals.counted));
+        let tolerance = if self.is_shared { partitioned.totals.arguable } else { 0 };
+        if partitioned.totals.counted + tolerance < self.counted {
+            return Ok(HourOutcome::Short(self.counted - partitioned.totals.counted));
         }
 
-        let piles = self.deal_by_bucket(&dealt, &ask.shape, buckets.len(), resources)?;
-        let Totals { counted, repeats, banned, .. } = dealt.totals;
+        let spill = self.partition_by_bucket(&partitioned, &spec.grouping, buckets.len(), resources)?;
+        let Totals { counted, repeats, banned, .. } = partitioned.totals;
         let missed = counted.saturating_sub(self.counted);
         let mut audit = Audit {
             hour: self.hour,
@@ -152,38 +154,37 @@ impl Hour {
             banned,
             ..Audit::default()
         };
-        for (pile, &bucket) in buckets.iter().enumerate() {
+        for (part, &bucket) in buckets.iter().enumerate() {
             let live = live(bucket)?
                 .into_iter()
                 .filter(|(scope, _)| self.live_from.is_some() && self.has_scope(scope))
                 .collect();
-            let auditor = self.live_from.is_some().then(|| Auditor::new(&live, doubt, missed + doubt));
-            let summaries = self.settle(bucket, (&piles, pile), (&live, auditor), &mut audit)?;
-            summaries
-                .into_iter()
-                .try_for_each(|(scope, leaders)| keep(bucket, &scope, leaders.summary()?))?;
+            let auditor =
+                self.live_from.is_some().then(|| Auditor::new(&live, tolerance, missed + tolerance));
+            let summaries = self.recount_bucket(bucket, (&spill, part), (&live, auditor), &mut audit)?;
+            summaries.into_iter().try_for_each(|(scope, top)| keep(bucket, &scope, top.summary()?))?;
         }
-        Ok(Outcome::Recounted { totals: dealt.totals, audit, has_other_bans })
+        Ok(HourOutcome::Recounted { totals: partitioned.totals, audit, has_other_bans })
     }
 
-    fn deal_by_bucket(
+    fn partition_by_bucket(
         &self,
-        dealt: &Dealt,
-        shape: &Shape,
+        partitioned: &Partitioned,
+        grouping: &Grouping,
         buckets: usize,
         resources: &Resources<'_>,
-    ) -> Result<Arc<Piles>> {
-        let piles = Piles::new(buckets.max(1), &resources.scratch)?;
-        resources.share(("Counting", dealt.items.len()), |parts| {
-            let (context, mut dealer) = (resources.context()?, piles.dealer(resources.dealer_bytes()));
+    ) -> Result<Arc<SpillFile>> {
+        let spill = SpillFile::new(buckets.max(1), &resources.scratch)?;
+        resources.in_parallel(("Counting", partitioned.items.len()), |parts| {
+            let (context, mut writer) = (resources.context()?, spill.writer(resources.writer_bytes()));
             for part in parts {
-                dealt.groups(shape, part)?.run(&context, |batch| {
+                partitioned.groups(grouping, part)?.run(&context, |batch| {
                     let texts = ["scope", "item_id"].map(|name| batch[name].as_binary::<i32>());
                     let [buckets, counts, lives] =
                         ["bucket", "count", "live"].map(|name| numbers(&batch, name));
                     (0..batch.num_rows()).try_for_each(|row| {
                         let [scope, item] = texts.map(|column| column.value(row));
-                        dealer.deal(buckets.value(row) as usize, scope.len() + item.len() + 26, |out| {
+                        writer.write(buckets.value(row) as usize, scope.len() + item.len() + 26, |out| {
                             [scope, item].into_iter().for_each(|text| out.bytes(text));
                             [counts, lives]
                                 .into_iter()
@@ -192,21 +193,21 @@ impl Hour {
                     })
                 })?;
             }
-            dealer.finish()
+            writer.finish()
         })?;
-        Ok(piles)
+        Ok(spill)
     }
 
     /// Reads a bucket twice: to learn each scope's share of the segment, and to fill it.
-    fn settle(
+    fn recount_bucket(
         &self,
         bucket: Bucket,
-        (piles, pile): (&Arc<Piles>, usize),
-        (live, mut auditor): (&BTreeMap<String, Live>, Option<Auditor<'_>>),
+        (spill, part): (&Arc<SpillFile>, usize),
+        (live, mut auditor): (&BTreeMap<String, LiveSummary>, Option<Auditor<'_>>),
         audit: &mut Audit,
-    ) -> Result<BTreeMap<String, Leaders>> {
+    ) -> Result<BTreeMap<String, TopK>> {
         let each = |visit: &mut Visit<'_>| {
-            piles.read(pile).try_for_each(|rows| {
+            spill.read(part).try_for_each(|rows| {
                 each_row(&rows?, |from| {
                     let (scope, item, count, live) =
                         (from.text()?, from.sized()?, from.number()?, from.number()?);
@@ -230,8 +231,7 @@ impl Hour {
         claimed.retain(|(_, claim)| claim.entries > 0);
         claimed.sort_by_key(|&(scope, _)| scope);
         let shares = share_out(claimed, BucketBudget::new(bucket, self.now, 0));
-        let mut scopes =
-            HashMap::<&str, Leaders>::from_iter(shares.map(|(scope, len)| (scope, Leaders::new(len))));
+        let mut scopes = HashMap::<&str, TopK>::from_iter(shares.map(|(scope, len)| (scope, TopK::new(len))));
 
         let listed = live
             .get(WORLD)
@@ -239,15 +239,15 @@ impl Hour {
             .map(|live| live.published.top(TOP).entries);
         let mut truths =
             HashMap::<&[u8], u64>::from_iter(listed.iter().flatten().map(|entry| (entry.key, 0)));
-        let mut leaders = Leaders::new(2 * TOP);
+        let mut top = TopK::new(2 * TOP);
         each(&mut |scope, item, count, live| {
-            scopes.get_mut(scope).into_iter().for_each(|leaders| leaders.add(item, count));
+            scopes.get_mut(scope).into_iter().for_each(|top| top.add(item, count));
             if let Some(truth) =
                 auditor.as_mut().filter(|_| live > 0).map(|auditor| auditor.check(scope, item, live))
                 && listed.is_some()
                 && scope == WORLD
             {
-                leaders.add(item, truth);
+                top.add(item, truth);
                 truths.get_mut(item).into_iter().for_each(|known| *known = truth);
             }
         })?;
@@ -257,22 +257,21 @@ impl Hour {
             audit.checked_bounds += auditor.checked;
             audit.broken_bounds += auditor.broken;
             if listed.is_some() {
-                let leaders =
-                    Vec::from_iter(leaders.summary()?.top(2 * TOP).entries.iter().map(|entry| entry.lower));
-                [audit.precision_ppm, audit.rank_error_ppm] = auditor.grade(&leaders, |item| truths[item]);
+                let top = Vec::from_iter(top.summary()?.top(2 * TOP).entries.iter().map(|entry| entry.lower));
+                [audit.precision_ppm, audit.rank_error_ppm] = auditor.grade(&top, |item| truths[item]);
             }
         }
-        Ok(scopes.into_iter().map(|(scope, leaders)| (scope.into(), leaders)).collect())
+        Ok(scopes.into_iter().map(|(scope, top)| (scope.into(), top)).collect())
     }
 }
 
 /// A table by the minute has, for each item and list of scopes, what is left of its `counted` weight.
-fn deal_table(
+fn partition_table(
     archive: &Archive,
     table: &crate::Table,
-    ask: &Ask,
+    spec: &RecountSpec,
     resources: &Resources<'_>,
-) -> Result<Dealt> {
+) -> Result<Partitioned> {
     let (text, number) = (DataType::Utf8, DataType::Int64);
     let fields = [
         ("item_id", &text),
@@ -286,9 +285,9 @@ fn deal_table(
         columns(&schema, &fields.map(|(name, _)| name)),
         table.slices(None, |_| true).collect::<Result<Vec<_>>>()?,
     );
-    let items = resources.piles_for(slices.iter().map(|slice| slice.rows).sum())?;
-    resources.share(("Reading", slices.len()), |parts| {
-        let mut dealer = items.dealer(resources.dealer_bytes());
+    let items = resources.spill_file_for(slices.iter().map(|slice| slice.rows).sum())?;
+    resources.in_parallel(("Reading", slices.len()), |parts| {
+        let mut writer = items.writer(resources.writer_bytes());
         for part in parts {
             archive.scan(&slices[part], &wanted, |batch| {
                 let [items, scopes] = ["item_id", "scopes"].map(|name| texts(&batch, name));
@@ -300,13 +299,13 @@ fn deal_table(
                         "a row makes no sense"
                     );
                     let [item, scopes] = [items, scopes].map(|column| column.value(row).as_bytes());
-                    let time = ask.period.times().start + minute * 60 * MICROS_PER_SECOND;
-                    Share { item, scopes, user: &[], time, exact: exact as u64, live: counted as u64 }
-                        .deal(ask, &mut dealer)
+                    let time = spec.period.times().start + minute * 60 * MICROS_PER_SECOND;
+                    Contribution { item, scopes, user: &[], time, exact: exact as u64, live: counted as u64 }
+                        .write(spec, &mut writer)
                 })
             })?;
         }
-        dealer.finish()
+        writer.finish()
     })?;
-    Ok(Dealt { totals: table.revision.events.clone(), items })
+    Ok(Partitioned { totals: table.revision.events.clone(), items })
 }

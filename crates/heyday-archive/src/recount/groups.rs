@@ -9,16 +9,16 @@ use hashbrown::HashMap;
 use heyday_core::wire::Put;
 use heyday_core::{Resolution, WORLD};
 
-use super::piles::{Piles, RoundRobin, each_row};
 use super::plan::{Aggregate, Plan};
-use super::{Ask, Shape};
+use super::spill::{SpillFile, SpillWriter, each_row};
+use super::{Grouping, RecountSpec};
 use crate::table::part_of;
 
 const SLOT_MICROS: i64 = Resolution::FiveSeconds.micros();
 const MAX_KNOWN_SCOPES: usize = 4_096;
 
 /// What one row adds to an item.
-pub(crate) struct Share<'a> {
+pub(crate) struct Contribution<'a> {
     pub item: &'a [u8],
     /// A JSON array.
     pub scopes: &'a [u8],
@@ -28,23 +28,23 @@ pub(crate) struct Share<'a> {
     pub live: u64,
 }
 
-impl Share<'_> {
+impl Contribution<'_> {
     #[inline]
-    pub fn deal(&self, ask: &Ask, items: &mut RoundRobin<'_>) -> Result<()> {
+    pub fn write(&self, spec: &RecountSpec, items: &mut SpillWriter<'_>) -> Result<()> {
         if self.exact == 0 && self.live == 0 {
             return Ok(());
         }
         let bytes = self.item.len() + self.scopes.len() + self.user.len() + 32;
-        items.deal(part_of(self.item, items.len()), bytes, |out| {
+        items.write(part_of(self.item, items.len()), bytes, |out| {
             out.bytes(self.item);
             out.bytes(self.scopes);
             out.number(self.exact);
-            match &ask.shape {
-                Shape::Events => {}
-                Shape::Users => out.bytes(self.user),
-                Shape::Buckets(_) => {
+            match &spec.grouping {
+                Grouping::Events => {}
+                Grouping::Users => out.bytes(self.user),
+                Grouping::Buckets(_) => {
                     out.number(self.live);
-                    out.number(((self.time - ask.period.times().start) / SLOT_MICROS) as u64);
+                    out.number(((self.time - spec.period.times().start) / SLOT_MICROS) as u64);
                 }
             }
         })
@@ -52,14 +52,14 @@ impl Share<'_> {
 }
 
 /// Turns a pile's bytes into a row for each scope, and each bucket.
-struct Spreader {
-    shape: Shape,
+struct ScopeExpander {
+    grouping: Grouping,
     schema: Arc<Schema>,
     known: HashMap<Vec<u8>, Vec<String>>,
 }
 
-impl Spreader {
-    fn spread(&mut self, rows: &[u8]) -> Result<RecordBatch> {
+impl ScopeExpander {
+    fn expand(&mut self, rows: &[u8]) -> Result<RecordBatch> {
         let [mut items, mut scopes, mut users] = [(); 3].map(|()| BinaryBuilder::new());
         let [mut counts, mut others, mut buckets] = [(); 3].map(|()| Int64Builder::new());
         let read = each_row(rows, |from| {
@@ -77,9 +77,9 @@ impl Spreader {
                 scopes.append_value(scope);
                 counts.append_value(count);
             });
-            match &self.shape {
-                Shape::Events => names.iter().for_each(|scope| add(scope, exact)),
-                Shape::Users => {
+            match &self.grouping {
+                Grouping::Events => names.iter().for_each(|scope| add(scope, exact)),
+                Grouping::Users => {
                     let user = from.sized()?;
                     for scope in names {
                         add(scope, if user.is_empty() { exact } else { 0 });
@@ -87,7 +87,7 @@ impl Spreader {
                         others.append_value(i64::from(!user.is_empty()));
                     }
                 }
-                Shape::Buckets(of_slots) => {
+                Grouping::Buckets(of_slots) => {
                     let (live, slot) = (from.number()? as i64, from.small()? as usize);
                     for &bucket in of_slots.get(slot)? {
                         names.iter().for_each(|scope| add(scope, exact));
@@ -101,10 +101,12 @@ impl Spreader {
         read.context("a row's `scopes` must be a JSON array of texts")?;
         let mut columns: Vec<ArrayRef> =
             vec![Arc::new(items.finish()), Arc::new(scopes.finish()), Arc::new(counts.finish())];
-        match self.shape {
-            Shape::Events => {}
-            Shape::Users => columns.extend([Arc::new(users.finish()) as ArrayRef, Arc::new(others.finish())]),
-            Shape::Buckets(_) => {
+        match self.grouping {
+            Grouping::Events => {}
+            Grouping::Users => {
+                columns.extend([Arc::new(users.finish()) as ArrayRef, Arc::new(others.finish())])
+            }
+            Grouping::Buckets(_) => {
                 columns.extend([Arc::new(buckets.finish()) as ArrayRef, Arc::new(others.finish())])
             }
         }
@@ -114,25 +116,28 @@ impl Spreader {
 
 /// The result has `item_id`, `scope` and `count`. By users, `count` is that of the events without one, beside `users`. By
 /// buckets it has `bucket` and `live` too.
-pub(super) fn plan(shape: &Shape, items: &Arc<Piles>, pile: usize) -> Result<Plan> {
+pub(super) fn plan(grouping: &Grouping, items: &Arc<SpillFile>, part: usize) -> Result<Plan> {
     use DataType::{Binary, Int64};
-    let further: &[_] = match shape {
-        Shape::Events => &[],
-        Shape::Users => &[("user_id", Binary), ("users", Int64)],
-        Shape::Buckets(_) => &[("bucket", Int64), ("live", Int64)],
+    let further: &[_] = match grouping {
+        Grouping::Events => &[],
+        Grouping::Users => &[("user_id", Binary), ("users", Int64)],
+        Grouping::Buckets(_) => &[("bucket", Int64), ("live", Int64)],
     };
     let fields =
         [("item_id", Binary), ("scope", Binary), ("count", Int64)].into_iter().chain(further.iter().cloned());
     let schema =
         Arc::new(Schema::new(Vec::from_iter(fields.map(|(name, kind)| Field::new(name, kind, false)))));
-    let mut spreader = Spreader { shape: shape.clone(), schema: schema.clone(), known: HashMap::new() };
-    let rows = Plan::of(schema, items.read(pile).map(move |rows| spreader.spread(&rows?)))?;
+    let mut expander =
+        ScopeExpander { grouping: grouping.clone(), schema: schema.clone(), known: HashMap::new() };
+    let rows = Plan::of(schema, items.read(part).map(move |rows| expander.expand(&rows?)))?;
     let count = ("count", Aggregate::Sum);
-    match shape {
-        Shape::Events => rows.group(&["item_id", "scope"], &[count]),
-        Shape::Users => rows
+    match grouping {
+        Grouping::Events => rows.group(&["item_id", "scope"], &[count]),
+        Grouping::Users => rows
             .group(&["item_id", "scope", "user_id"], &[count, ("users", Aggregate::Max)])?
             .group(&["item_id", "scope"], &[count, ("users", Aggregate::Sum)]),
-        Shape::Buckets(_) => rows.group(&["item_id", "scope", "bucket"], &[count, ("live", Aggregate::Sum)]),
+        Grouping::Buckets(_) => {
+            rows.group(&["item_id", "scope", "bucket"], &[count, ("live", Aggregate::Sum)])
+        }
     }
 }

@@ -1,20 +1,20 @@
 //! Exact counts of a period, in fixed memory.
 //!
-//! 1. The ids are read once, to find the few `suspects` that may be repeats.
-//! 2. `sift` reads the rows, and deals them into `piles` on disk: suspects by their ids, the rest by their items.
+//! 1. The ids are read once, to find the few `candidates` that may be repeats.
+//! 2. `classify` reads the rows, and deals them into `spill` on disk: suspects by their ids, the rest by their items.
 //! 3. Each pile of suspects is sorted, and the first of each id goes to the items.
 //! 4. Each pile of items is added up in `groups`.
 //!
 //! DataFusion does the reading, sorting and adding. A pile nearly always fits in memory, and where one does not,
 //! DataFusion spills it further.
 
+mod candidates;
+mod classify;
 mod groups;
-mod piles;
 mod plan;
 mod resources;
 mod scan;
-mod sift;
-mod suspects;
+mod spill;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,13 +24,13 @@ use hashbrown::HashSet;
 use heyday_db::Offsets;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::groups::Share;
-pub(crate) use self::piles::{Piles, each_row};
+use self::candidates::{BloomFilter, each_id};
+use self::classify::Classifier;
+pub(crate) use self::groups::Contribution;
 pub(crate) use self::plan::Plan;
 pub use self::resources::Resources;
 pub(crate) use self::scan::{Slice, columns, numbers, texts};
-use self::sift::Sifter;
-use self::suspects::{Filter, each_id};
+pub(crate) use self::spill::{SpillFile, each_row};
 use crate::archive::{File, has_values, schema};
 use crate::objects::is_gone;
 use crate::{Archive, Period};
@@ -38,17 +38,17 @@ use crate::{Archive, Period};
 const TRIES: usize = 5;
 
 #[derive(Clone)]
-pub(crate) enum Shape {
+pub(crate) enum Grouping {
     Events,
     Users,
     /// For each five seconds of an hour, the numbers of the buckets that they count in.
     Buckets(Arc<[Vec<u16>]>),
 }
 
-pub(crate) struct Ask {
+pub(crate) struct RecountSpec {
     pub stream: String,
     pub period: Period,
-    pub shape: Shape,
+    pub grouping: Grouping,
     pub banned: Vec<String>,
     /// Rows of these sources are left out from these positions on.
     pub cut: Option<Offsets>,
@@ -91,19 +91,19 @@ impl Totals {
 }
 
 /// The rows that count, by their items.
-pub(crate) struct Dealt {
+pub(crate) struct Partitioned {
     pub totals: Totals,
-    pub items: Arc<Piles>,
+    pub items: Arc<SpillFile>,
 }
 
-impl Dealt {
-    pub fn groups(&self, shape: &Shape, pile: usize) -> Result<Plan> {
-        groups::plan(shape, &self.items, pile)
+impl Partitioned {
+    pub fn groups(&self, grouping: &Grouping, part: usize) -> Result<Plan> {
+        groups::plan(grouping, &self.items, part)
     }
 }
 
 /// Starts again if files are merged meanwhile.
-pub(crate) fn patiently<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
+pub(crate) fn retry_if_merged<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
     for _ in 1..TRIES {
         match read() {
             Err(error) if is_gone(&error) => {}
@@ -114,31 +114,39 @@ pub(crate) fn patiently<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
 }
 
 impl Archive {
-    pub(crate) fn deal(&self, ask: &Ask, resources: &Resources<'_>) -> Result<Dealt> {
-        let (stream, hours) = (&*ask.stream, &ask.period.0);
-        patiently(|| {
-            self.head(stream)?;
+    pub(crate) fn partition(&self, spec: &RecountSpec, resources: &Resources<'_>) -> Result<Partitioned> {
+        let (stream, hours) = (&*spec.stream, &spec.period.0);
+        retry_if_merged(|| {
+            self.latest_commit(stream)?;
             // A repeat may have been sent just after the period began.
-            let dealt =
-                self.deal_files(&self.files(stream, &Period(hours.start - 1..hours.end))?, ask, resources)?;
-            if let Some(first) = self.head(stream)?.kept_from.filter(|&first| first > hours.start) {
+            let partitioned = self.partition_files(
+                &self.files(stream, &Period(hours.start - 1..hours.end))?,
+                spec,
+                resources,
+            )?;
+            if let Some(first) = self.latest_commit(stream)?.kept_from.filter(|&first| first > hours.start) {
                 bail!("the archive's events before {} are past their retention", Period::hour(first));
             }
             ensure!(
-                dealt.totals.counted < 1 << 63,
+                partitioned.totals.counted < 1 << 63,
                 "the weights of that period pass the limit of 2^63; take a shorter one"
             );
-            Ok(dealt)
+            Ok(partitioned)
         })
     }
 
-    fn deal_files(&self, files: &[File], ask: &Ask, resources: &Resources<'_>) -> Result<Dealt> {
+    fn partition_files(
+        &self,
+        files: &[File],
+        spec: &RecountSpec,
+        resources: &Resources<'_>,
+    ) -> Result<Partitioned> {
         let has_posts = AtomicBool::new(false);
-        let slices = resources.share(("Listing", files.len()), |parts| {
+        let slices = resources.in_parallel(("Listing", files.len()), |parts| {
             let slices = |part: usize| {
                 self.slices(&files[part].meta, |group| {
                     has_posts.fetch_or(has_values(group, "term"), Ordering::Relaxed);
-                    files[part].hour >= ask.period.0.start || has_values(group, "event_id")
+                    files[part].hour >= spec.period.0.start || has_values(group, "event_id")
                 })
             };
             parts.map(slices).collect::<Result<Vec<_>>>()
@@ -147,16 +155,16 @@ impl Archive {
         let rows: u64 = slices.iter().map(|slice| slice.rows).sum();
 
         let seen_bytes = (2 * rows as usize).min(resources.working_bytes() / 4 * 3);
-        let (seen, suspects) = (Filter::new(seen_bytes), Filter::new(seen_bytes / 12));
+        let (seen, candidates) = (BloomFilter::new(seen_bytes), BloomFilter::new(seen_bytes / 12));
         let has_terms = has_posts.into_inner();
         let wanted = columns(&schema(), &["event_id", "term", "item_id"][..if has_terms { 3 } else { 1 }]);
-        resources.share(("Reading ids", slices.len()), |parts| {
+        resources.in_parallel(("Reading ids", slices.len()), |parts| {
             let mut hashes = Vec::new();
             for part in parts {
                 self.scan(&slices[part], &wanted, |batch| {
                     hashes.clear();
                     each_id(&batch, |_, hash| hashes.push(hash));
-                    seen.sift(&hashes, &suspects);
+                    seen.add_all(&hashes, &candidates);
                     Ok(())
                 })?;
             }
@@ -164,30 +172,30 @@ impl Archive {
         })?;
         drop(seen);
 
-        let (items, ids) = (resources.piles_for(rows)?, resources.piles_for(rows)?);
-        let banned = HashSet::from_iter(ask.banned.iter().map(String::as_str));
-        let origins = sift::ORIGIN_COLUMNS.into_iter().filter(|_| ask.cut.is_some());
-        let wanted = columns(&schema(), &Vec::from_iter(sift::COLUMNS.into_iter().chain(origins)));
-        let totals = resources.share(("Reading events", slices.len()), |parts| {
-            let [items, ids] = [&items, &ids].map(|piles| piles.dealer(resources.dealer_bytes()));
-            let (totals, origins) = Default::default();
-            let mut sifter =
-                Sifter { ask, banned: &banned, suspects: &suspects, items, ids, totals, origins };
+        let (items, ids) = (resources.spill_file_for(rows)?, resources.spill_file_for(rows)?);
+        let banned = HashSet::from_iter(spec.banned.iter().map(String::as_str));
+        let ranges = classify::SOURCE_COLUMNS.into_iter().filter(|_| spec.cut.is_some());
+        let wanted = columns(&schema(), &Vec::from_iter(classify::COLUMNS.into_iter().chain(ranges)));
+        let totals = resources.in_parallel(("Reading events", slices.len()), |parts| {
+            let [items, ids] = [&items, &ids].map(|spill| spill.writer(resources.writer_bytes()));
+            let (totals, ranges) = Default::default();
+            let mut classifier =
+                Classifier { spec, banned: &banned, candidates: &candidates, items, ids, totals, ranges };
             for part in parts {
-                self.scan(&slices[part], &wanted, |batch| sifter.sift(&batch))?;
+                self.scan(&slices[part], &wanted, |batch| classifier.classify(&batch))?;
             }
-            sifter.finish()
+            classifier.finish()
         })?;
-        drop(suspects);
+        drop(candidates);
 
-        let repeats = resources.share(("Removing repeats", ids.len()), |parts| {
-            let (context, mut dealer) = (resources.context()?, items.dealer(resources.dealer_bytes()));
-            let repeats = parts.map(|pile| sift::drop_repeats(ask, (&ids, pile), &context, &mut dealer));
+        let repeats = resources.in_parallel(("Removing repeats", ids.len()), |parts| {
+            let (context, mut writer) = (resources.context()?, items.writer(resources.writer_bytes()));
+            let repeats = parts.map(|part| classify::drop_repeats(spec, (&ids, part), &context, &mut writer));
             let repeats = repeats.collect::<Result<Vec<u64>>>()?;
-            dealer.finish().map(|()| repeats)
+            writer.finish().map(|()| repeats)
         })?;
         let repeats = repeats.into_iter().flatten().fold(0, u64::saturating_add);
-        Ok(Dealt {
+        Ok(Partitioned {
             totals: Totals { repeats, has_terms, ..totals.into_iter().fold(Totals::default(), Totals::add) },
             items,
         })

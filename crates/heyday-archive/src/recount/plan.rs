@@ -104,9 +104,9 @@ impl Plan {
 
     pub fn sort(self, keys: &[&str]) -> Result<Self> {
         let key = |name: &&str| Ok(PhysicalSortExpr::new_default(col(name, &self.0.schema())?));
-        let command =
+        let ordering =
             LexOrdering::new(keys.iter().map(key).collect::<Result<Vec<_>>>()?).context("no key")?;
-        Ok(Self(Arc::new(SortExec::new(command, self.0))))
+        Ok(Self(Arc::new(SortExec::new(ordering, self.0))))
     }
 
     pub fn run(

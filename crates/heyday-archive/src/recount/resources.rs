@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::Result;
 use datafusion::execution::TaskContext;
 
-use super::{Piles, plan};
+use super::{SpillFile, plan};
 
 /// The program, and for each thread a row group as it is read or written.
 const PROGRAM_BYTES: usize = 64_000_000;
 const THREAD_BYTES: usize = 48_000_000;
 /// More rows to a pile would be slower, since their table would leave the processor's cache.
-const PILE_ROWS: u64 = 400_000;
-const MAX_PILES: u64 = 4_096;
+const PARTITION_ROWS: u64 = 400_000;
+const MAX_PARTITIONS: u64 = 4_096;
 
 /// What a recount may use.
 pub struct Resources<'a> {
@@ -38,7 +38,7 @@ impl Resources<'_> {
     }
 
     /// For one thread's dealer.
-    pub(crate) fn dealer_bytes(&self) -> usize {
+    pub(crate) fn writer_bytes(&self) -> usize {
         self.working_bytes() / 4 / self.threads()
     }
 
@@ -51,13 +51,14 @@ impl Resources<'_> {
         plan::context(self.operator_bytes(), &self.scratch)
     }
 
-    pub(crate) fn piles_for(&self, rows: u64) -> Result<Arc<Piles>> {
-        let piles = rows.div_ceil(PILE_ROWS.min(self.operator_bytes() as u64 / 256)).clamp(1, MAX_PILES);
-        Piles::new(piles as usize, &self.scratch)
+    pub(crate) fn spill_file_for(&self, rows: u64) -> Result<Arc<SpillFile>> {
+        let spill =
+            rows.div_ceil(PARTITION_ROWS.min(self.operator_bytes() as u64 / 256)).clamp(1, MAX_PARTITIONS);
+        SpillFile::new(spill as usize, &self.scratch)
     }
 
     /// Each thread runs `work`, which takes parts by their numbers until none is left.
-    pub(crate) fn share<T: Send>(
+    pub(crate) fn in_parallel<T: Send>(
         &self,
         (step, parts): (&'static str, usize),
         work: impl Fn(&mut dyn Iterator<Item = usize>) -> Result<T> + Sync,

@@ -13,7 +13,7 @@ use heyday_db::{Pipeline, Policy, Progress, Record, wall_clock};
 
 use self::feeder::{COLUMNS, Feeder};
 use crate::archive::{VERDICTS, schema};
-use crate::recount::{columns, numbers, patiently, texts};
+use crate::recount::{columns, numbers, retry_if_merged, texts};
 use crate::{Archive, Period};
 
 /// In the catalog, the hour that is being replayed.
@@ -65,7 +65,7 @@ impl Replay<'_> {
             ))
         })??;
         let (wanted, mut archived) = (columns(&schema(), &["verdict", "weight"]), 0u64);
-        patiently(|| {
+        retry_if_merged(|| {
             archived = 0;
             self.scan_hour(archive, hour, &wanted, |batch| {
                 // Another replay may have had other rules.
@@ -101,7 +101,7 @@ impl Replay<'_> {
     /// Each hour is replayed whole or, after a crash, again. `None` if the period has no events.
     pub fn run(&self, archive: &Archive, pipeline: &Pipeline) -> Result<Option<Replayed>> {
         let stream = self.stream;
-        let kept_from = archive.head(stream)?.kept_from.unwrap_or(i64::MIN);
+        let kept_from = archive.latest_commit(stream)?.kept_from.unwrap_or(i64::MIN);
         let mut hours = Vec::from_iter(
             archive
                 .files(stream, &self.period)?
@@ -112,7 +112,7 @@ impl Replay<'_> {
         hours.dedup();
         let Some(&last_hour) = hours.last() else { return Ok(None) };
         let (mut done, mut chosen) = (Replayed { last_hour, ..Replayed::default() }, Vec::new());
-        archive.lend_bans(stream, pipeline)?;
+        archive.import_bans(stream, pipeline)?;
         let moderation = pipeline.counts.moderation(stream)?;
         let banned = HashSet::from_iter(moderation.banned());
         pipeline.settle()?;
@@ -144,7 +144,7 @@ impl Replay<'_> {
         for (number, &hour) in chosen.iter().enumerate() {
             (self.progress)(number, chosen.len());
             let mut is_empty = !has_counts(hour);
-            done.rows += patiently(|| {
+            done.rows += retry_if_merged(|| {
                 pipeline.feed(vec![self.mark(hour)])?;
                 if !std::mem::take(&mut is_empty) {
                     pipeline.settle()?;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use heyday_db::{ArchiveCursor, Counts, Offsets, Record, offset_in, rest, rest_until, wall_clock};
 
 use super::{ArchiveService, tail_of};
-use crate::archive::{LatestCommit, NOTHING_YET, Sorter, Writer};
+use crate::archive::{ChunkBuilder, LatestCommit, NOTHING_YET, Writer};
 
 /// So much of the log is archived at once, however soon that is.
 const PROMPT_BYTES: u64 = 64 << 20;
@@ -20,7 +20,7 @@ const RETRY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10
 
 /// What is to be added to one stream.
 struct Intake {
-    sorter: Sorter,
+    builder: ChunkBuilder,
     from: Offsets,
     to: Offsets,
     is_from_kafka: bool,
@@ -46,7 +46,7 @@ impl Intake {
 
     fn add_logged(&mut self, record: &Record, source: &str, position: i64) -> Result<()> {
         if position >= self.start_of(source, 0) {
-            self.sorter.add(record, 0..record.events.rows(), (source, 0), |_| position)?;
+            self.builder.add(record, 0..record.events.rows(), (source, 0), |_| position)?;
             self.reach(source, 0, position + 1);
         }
         Ok(())
@@ -63,7 +63,7 @@ impl Intake {
                 "the archive has older records at the same offsets of `{source}`, so the topic was made anew; give another --archive"
             );
             if let Some(&sent) = record.sent[new..end].iter().max() {
-                self.sorter.add(record, new..end, (source, partition), |row| record.offsets[row].1)?;
+                self.builder.add(record, new..end, (source, partition), |row| record.offsets[row].1)?;
                 self.reach(source, partition, record.offsets[end - 1].1 + 1);
                 self.reach(&times, partition, sent);
                 self.is_from_kafka = true;
@@ -133,7 +133,7 @@ impl ArchiveService {
 
     fn record_watermark(&self, counts: &Counts, stream: &str, time: i64, is_last: bool) -> Result<()> {
         let archive_cursor = tail_of(counts);
-        let head = self.head(stream, archive_cursor)?;
+        let head = self.latest_commit(stream, archive_cursor)?;
         if self.feed_of(stream).is_none() {
             let (_, last_write) = counts.nature(stream)?;
             let is_active = last_write.is_some() && !is_last;
@@ -157,9 +157,11 @@ impl ArchiveService {
     }
 
     /// A folder that is not mounted looks like a new archive.
-    pub(super) fn head(&self, stream: &str, archive_cursor: &ArchiveCursor) -> Result<LatestCommit> {
-        let (head, known) =
-            (self.archive.head(stream)?, archive_cursor.last_commit(&self.archive.address_of(stream)));
+    pub(super) fn latest_commit(&self, stream: &str, archive_cursor: &ArchiveCursor) -> Result<LatestCommit> {
+        let (head, known) = (
+            self.archive.latest_commit(stream)?,
+            archive_cursor.last_commit(&self.archive.address_of(stream)),
+        );
         ensure!(
             head.number >= known,
             "the archive had commit {known} of `{stream}`, and is now at {}; bring it back, or give a new --archive",
@@ -184,7 +186,7 @@ impl ArchiveService {
             return Ok(());
         }
         // At a start, this also finishes a commit that a crash cut short.
-        self.head(stream, tail_of(counts))?;
+        self.latest_commit(stream, tail_of(counts))?;
         if moderation.has_bans() {
             let before = self.archive.banned(stream)?;
             let mut users = BTreeSet::from_iter(before.iter().map(String::as_str));
@@ -207,7 +209,7 @@ impl ArchiveService {
             (BTreeMap::<String, Intake>::new(), BTreeMap::new(), true);
         let max_bytes = self.routine.memory_bytes / 24;
         let bytes = |intakes: &BTreeMap<_, Intake>| {
-            intakes.values().map(|intake| intake.sorter.memory_bytes()).sum::<usize>()
+            intakes.values().map(|intake| intake.builder.memory_bytes()).sum::<usize>()
         };
         let end = archive_cursor.read(positions, |position, records| {
             let mut last_offset = None;
@@ -222,12 +224,12 @@ impl ArchiveService {
                     return Ok(false);
                 }
                 if !intakes.contains_key(&record.stream) {
-                    let (sorter, head) = (
-                        Sorter::new(CHUNK_BYTES.min(max_bytes / 4))?,
-                        self.head(&record.stream, archive_cursor)?,
+                    let (builder, head) = (
+                        ChunkBuilder::new(CHUNK_BYTES.min(max_bytes / 4))?,
+                        self.latest_commit(&record.stream, archive_cursor)?,
                     );
                     let intake = Intake {
-                        sorter,
+                        builder,
                         from: head.offsets,
                         to: Offsets::new(),
                         is_from_kafka: false,
@@ -265,7 +267,7 @@ impl ArchiveService {
         commits: &mut BTreeMap<String, u64>,
     ) -> Result<bool> {
         let mut is_stored = true;
-        for (stream, Intake { sorter, from, to, is_from_kafka, commit, first_arrival }) in intakes {
+        for (stream, Intake { builder, from, to, is_from_kafka, commit, first_arrival }) in intakes {
             commits.insert(self.archive.address_of(&stream), commit + u64::from(!to.is_empty()));
             if to.is_empty() {
                 continue;
@@ -277,7 +279,7 @@ impl ArchiveService {
                 self.archive.begin_watermark(&stream, Writer::Folder(&folder), first_arrival)?;
             }
             let replica = is_from_kafka.then_some(&*folder);
-            is_stored &= self.archive.append(&stream, sorter.finish()?, &from, &to, replica)?;
+            is_stored &= self.archive.append(&stream, builder.finish()?, &from, &to, replica)?;
         }
         Ok(is_stored)
     }

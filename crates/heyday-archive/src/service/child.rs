@@ -11,7 +11,7 @@ use heyday_db::{own_program, rest};
 use serde::de::DeserializeOwned;
 
 use super::ArchiveService;
-use crate::job::{self, Job, Part, Task, Writer};
+use crate::job::{self, ChildJob, ChildTask, ScopeSummary, Writer};
 
 /// Its summaries are added first.
 pub(super) struct Errand<'a> {
@@ -36,14 +36,14 @@ impl<'a> Errand<'a> {
     pub fn run<T: DeserializeOwned>(
         self,
         writer: Writer<File>,
-        task: Task,
+        task: ChildTask,
         is_over: &AtomicBool,
-    ) -> Result<(T, impl Iterator<Item = Result<Part>> + use<T>)> {
+    ) -> Result<(T, impl Iterator<Item = Result<ScopeSummary>> + use<T>)> {
         let (archive, memory_bytes) =
             (self.service.archive.objects.address.clone(), self.service.routine.recount_bytes);
         let (output, mut messages) =
             (tempfile::tempfile_in(&self.scratch)?, tempfile::tempfile_in(&self.scratch)?);
-        writer.finish(&Job {
+        writer.finish(&ChildJob {
             server: std::process::id(),
             archive,
             memory_bytes,
@@ -76,7 +76,7 @@ impl<'a> Errand<'a> {
 
 impl ArchiveService {
     /// For a task without summaries.
-    pub(super) fn delegate<T: DeserializeOwned>(&self, task: Task, is_over: &AtomicBool) -> Result<T> {
+    pub(super) fn delegate<T: DeserializeOwned>(&self, task: ChildTask, is_over: &AtomicBool) -> Result<T> {
         let errand = Errand::new(self)?;
         let writer = errand.writer()?;
         Ok(errand.run(writer, task, is_over)?.0)

@@ -21,7 +21,7 @@ use prometheus_client::registry::Registry;
 use self::metrics::Metrics;
 use crate::Archive;
 
-pub struct Routine {
+pub struct ArchiveConfig {
     pub archive_every: Duration,
     pub retention_micros: Option<i64>,
     /// How long after its end an hour is recounted, and how long between two recounts.
@@ -39,7 +39,7 @@ pub struct Routine {
 
 pub struct ArchiveService {
     archive: Archive,
-    routine: Routine,
+    routine: ArchiveConfig,
     metrics: Metrics,
     /// A recount waits for the archive.
     is_hurried: AtomicBool,
@@ -54,7 +54,7 @@ fn tail_of(counts: &Counts) -> &ArchiveCursor {
 }
 
 impl ArchiveService {
-    pub fn new(archive: Archive, routine: Routine) -> Self {
+    pub fn new(archive: Archive, routine: ArchiveConfig) -> Self {
         let (metrics, is_hurried, ban_changes, archiving) = Default::default();
         Self { archive, routine, metrics, is_hurried, ban_changes, archiving }
     }

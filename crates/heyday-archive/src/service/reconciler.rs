@@ -15,8 +15,8 @@ use super::child::Errand;
 use super::retention::RetentionClock;
 use super::schedule::{Outlook, Schedule, Work};
 use super::{ArchiveService, tail_of};
-use crate::hour::{Hour, Outcome};
-use crate::job::{Part, Task};
+use crate::hour::{HourOutcome, HourRecount};
+use crate::job::{ChildTask, ScopeSummary};
 use crate::period::hour_of;
 use crate::{Count, Period, Totals};
 
@@ -95,7 +95,7 @@ impl Reconciler<'_> {
         let (routine, stream, metrics) = (&self.service.routine, self.stream.clone(), &self.service.metrics);
         if !self.has_begun {
             // Days go by the archive's bans, so a new folder's hours must too.
-            self.service.archive.lend_bans(&stream, self.pipeline)?;
+            self.service.archive.import_bans(&stream, self.pipeline)?;
             self.has_begun = true;
         }
         let standing = self
@@ -133,7 +133,7 @@ impl Reconciler<'_> {
             Work::Day(day) => {
                 self.recount_day(day, &standing).map(|()| true).with_context(|| Period::day(day))
             }
-            Work::Upkeep => self.keep_up(now, outlook.hours.end).map(|()| true),
+            Work::Compaction => self.keep_up(now, outlook.hours.end).map(|()| true),
         };
         match is_done {
             Ok(true) => self.schedule.done(work, started.elapsed(), routine.delay, Instant::now()),
@@ -161,11 +161,11 @@ impl Reconciler<'_> {
         let (archive, stream, rest) =
             (&self.service.archive, self.stream.clone(), 12 * self.service.routine.delay);
         self.schedule.tables = archive.hours_by_minute(&stream)?;
-        if self.service.head(&stream, tail_of(&self.pipeline.counts))?.number == 0 {
+        if self.service.latest_commit(&stream, tail_of(&self.pipeline.counts))?.number == 0 {
             return Ok(());
         }
         let kept_from = self.kept_from(now)?;
-        self.service.delegate(Task::Upkeep { stream, kept_from, open_from, rest }, self.is_over)
+        self.service.delegate(ChildTask::Compaction { stream, kept_from, open_from, rest }, self.is_over)
     }
 
     /// The hours before it are to be removed.
@@ -189,7 +189,7 @@ impl Reconciler<'_> {
             true => hours,
             false => self
                 .service
-                .delegate(Task::Users { stream: self.stream.clone(), users, hours }, self.is_over)?,
+                .delegate(ChildTask::Users { stream: self.stream.clone(), users, hours }, self.is_over)?,
         };
         self.note(|recounts| {
             recounts.ban_changes = moderation.ban_changes;
@@ -205,7 +205,7 @@ impl Reconciler<'_> {
             standing.recounts.hours.range(period.0.clone()).map(|(_, hour)| hour.counted).sum();
         let by_users = self.service.routine.once_per_user.contains(stream).then_some(Count::Users);
         for count in [Count::Events].into_iter().chain(by_users) {
-            let task = Task::Day { stream: stream.clone(), day, count, least_counted };
+            let task = ChildTask::Day { stream: stream.clone(), day, count, least_counted };
             if let Some(revision) = self.service.delegate::<Option<u32>>(task, self.is_over)? {
                 tracing::info!(stream, day = %period, revision, once_per_user = count == Count::Users, "exact counts published");
             }
@@ -258,14 +258,14 @@ impl Reconciler<'_> {
             rest_until(ARCHIVE_PATIENCE, self.is_over, is_archived) && is_archived(),
             "the log is not archived yet"
         );
-        let head = service.head(stream, archive_cursor)?;
+        let head = service.latest_commit(stream, archive_cursor)?;
         let has_workers =
             revision.is_none() && head.offsets.keys().any(|source| source.starts_with("chunks:"));
         let is_shared = head.replicas.iter().any(|replica| *replica != archive_cursor.folder());
         for tries in 1.. {
             let Some((outcome, parts)) = self.ask_child(pin, revision, is_shared)? else { break };
             match (outcome, revision) {
-                (Outcome::Recounted { totals, audit, has_other_bans }, _) => {
+                (HourOutcome::Recounted { totals, audit, has_other_bans }, _) => {
                     self.report(&audit).and_then(|()| service.archive.set_short(stream, pin.hour, false))?;
                     let missed = audit.missed;
                     let note =
@@ -280,7 +280,7 @@ impl Reconciler<'_> {
                     self.count("hour");
                     return Ok(Attempt::Done);
                 }
-                (Outcome::Ahead, _) => break,
+                (HourOutcome::Ahead, _) => break,
                 (_, Some(revision)) => {
                     tracing::warn!(stream, hour = %period, revision, "that table lacks late events or bans, and is passed over");
                     self.note(|recounts| recounts.hours.entry(pin.hour).or_default().revision = revision)?;
@@ -289,7 +289,7 @@ impl Reconciler<'_> {
                 _ if has_workers && tries < TRIES_BEHIND_WORKERS && !self.short_hours.contains(&pin.hour) => {
                     rest(service.routine.archive_every, self.is_over);
                 }
-                (Outcome::Short(weight), None) if !self.short_hours.contains(&pin.hour) => {
+                (HourOutcome::Short(weight), None) if !self.short_hours.contains(&pin.hour) => {
                     let why = "the server has counted more of that hour than the archive has, so it is not recounted";
                     tracing::warn!(stream, hour = %period, weight, "{why}");
                     service.archive.set_short(stream, pin.hour, true)?;
@@ -308,7 +308,7 @@ impl Reconciler<'_> {
         pin: &Pin,
         revision: Option<u32>,
         is_shared: bool,
-    ) -> Result<Option<(Outcome, impl Iterator<Item = Result<Part>> + use<>)>> {
+    ) -> Result<Option<(HourOutcome, impl Iterator<Item = Result<ScopeSummary>> + use<>)>> {
         let (errand, history) = (Errand::new(self.service)?, History::open(self.disk)?);
         let (mut writer, counted) = (errand.writer()?, pin.counted(&history)?);
         let is_whole =
@@ -323,7 +323,7 @@ impl Reconciler<'_> {
             (Some(_), None) => earlier.reach,
             (Some(_), Some(_)) => None,
         };
-        let task = Task::Hour(Hour {
+        let task = ChildTask::Hour(HourRecount {
             stream: self.stream.clone(),
             hour: pin.hour,
             now: pin.now,

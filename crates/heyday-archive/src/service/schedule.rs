@@ -18,7 +18,7 @@ pub(super) enum Work {
     /// An hour, from this revision of a published table.
     Table(i64, u32),
     Day(i64),
-    Upkeep,
+    Compaction,
 }
 
 #[derive(Clone, Copy)]
@@ -101,14 +101,15 @@ impl Schedule {
         let all = bans
             .into_iter()
             .chain(days.map(Work::Day))
-            .chain([Work::Upkeep])
+            .chain([Work::Compaction])
             .chain(tables)
             .chain(hours.into_iter().map(Work::Hour));
         all.into_iter().find(|work| self.waits.get(work).is_none_or(|wait| wait.until <= now))
     }
 
     pub fn done(&mut self, work: Work, took: Duration, delay: Duration, now: Instant) {
-        let rest = (took * REST_PER_WORK).max(if work == Work::Upkeep { 2 * delay } else { Duration::ZERO });
+        let rest =
+            (took * REST_PER_WORK).max(if work == Work::Compaction { 2 * delay } else { Duration::ZERO });
         self.waits.insert(work, Wait { until: now + rest.min(LONGEST_WAIT), setbacks: 0 });
         self.noticed.remove(&work);
     }

@@ -13,7 +13,7 @@ use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
-pub use self::write::{Demands, Published};
+pub use self::write::{Published, Requirements};
 use crate::archive::{number_of, read_versioned};
 use crate::period::read_hour;
 use crate::recount::{Slice, columns, numbers, texts};

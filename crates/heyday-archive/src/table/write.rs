@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Count, Revision, Table, VERSION, digest_of_users, schema};
 use crate::archive::write_time;
-use crate::recount::{Ask, Plan, Resources, Shape, Totals, numbers};
+use crate::recount::{Grouping, Plan, RecountSpec, Resources, Totals, numbers};
 use crate::{Archive, Period};
 
 /// A look-up reads one row group.
@@ -30,7 +30,7 @@ const TRIES: usize = 3;
 
 /// What a recount asks of the archive.
 #[derive(Clone, Copy)]
-pub struct Demands {
+pub struct Requirements {
     /// The weight that the rules are known to have counted in the period.
     pub least_counted: u64,
     /// Whether the period may end after the archive's watermark.
@@ -117,28 +117,29 @@ impl Archive {
 
     fn write_table(
         &self,
-        ask: &Ask,
+        spec: &RecountSpec,
         folder: String,
         least_counted: u64,
         archived_until: Option<i64>,
         resources: &Resources<'_>,
     ) -> Result<Revision> {
         let recounted_at = format!("{:.3}", Timestamp::now());
-        let dealt = self.deal(ask, resources)?;
-        let (period, counted) = (&ask.period, dealt.totals.counted);
+        let partitioned = self.partition(spec, resources)?;
+        let (period, counted) = (&spec.period, partitioned.totals.counted);
         ensure!(
-            dealt.totals.rows > 0,
+            partitioned.totals.rows > 0,
             "the archive has no events of the stream `{}` in {period}",
-            ask.stream
+            spec.stream
         );
         ensure!(
             counted >= least_counted,
             "the archive has lost events of {period}: it had {least_counted}, and has {counted}"
         );
-        let written = resources.share(("Counting", dealt.items.len()), |parts| {
+        let written = resources.in_parallel(("Counting", partitioned.items.len()), |parts| {
             let (context, mut sums, mut files) = (resources.context()?, Sums::default(), Vec::new());
             for part in parts {
-                let (name, groups) = (format!("part-{part:05}.parquet"), dealt.groups(&ask.shape, part)?);
+                let (name, groups) =
+                    (format!("part-{part:05}.parquet"), partitioned.groups(&spec.grouping, part)?);
                 let size = self.write_part(format!("{folder}/{name}"), groups, &context, &mut sums)?;
                 files.push((part, name, size));
             }
@@ -157,15 +158,20 @@ impl Archive {
             total: sum(|sums| sums.total),
             items: sum(|sums| sums.items),
             rows_digest: Some(format!("{:016x}", sum(|sums| sums.digest))),
-            banned_users: digest_of_users(&ask.banned),
-            events: dealt.totals,
+            banned_users: digest_of_users(&spec.banned),
+            events: partitioned.totals,
         })
     }
 
     /// The watermark's time, unless that is too early for these demands.
-    fn archived_until(&self, stream: &str, period: &Period, demands: Demands) -> Result<Option<i64>> {
+    fn archived_until(
+        &self,
+        stream: &str,
+        period: &Period,
+        requirements: Requirements,
+    ) -> Result<Option<i64>> {
         let Some(watermark) = self.watermark(stream)? else { return Ok(None) };
-        if watermark.time < period.times().end && !demands.allows_partial {
+        if watermark.time < period.times().end && !requirements.allows_partial {
             return Err(watermark.refusal(period));
         }
         Ok(Some(watermark.time))
@@ -178,23 +184,23 @@ impl Archive {
         stream: &str,
         count: Count,
         period: &Period,
-        demands: Demands,
+        requirements: Requirements,
         resources: &Resources<'_>,
     ) -> Result<Published> {
-        let (root, shape) =
-            (count.folder(stream), if count == Count::Users { Shape::Users } else { Shape::Events });
+        let (root, grouping) =
+            (count.folder(stream), if count == Count::Users { Grouping::Users } else { Grouping::Events });
         for _ in 0..TRIES {
             // It is read before the events, so that older counts can never follow newer ones.
             let last = self.table(stream, count, period, None)?;
             let least_counted =
-                last.as_ref().map_or(0, |last| last.revision.events.counted).max(demands.least_counted);
+                last.as_ref().map_or(0, |last| last.revision.events.counted).max(requirements.least_counted);
             self.check_whole(stream, period)?;
-            let archived_until = self.archived_until(stream, period, demands)?;
+            let archived_until = self.archived_until(stream, period, requirements)?;
             let (banned, cut, live_from) = (self.banned(stream)?, None, None);
-            let ask = Ask {
+            let spec = RecountSpec {
                 stream: stream.into(),
                 period: period.clone(),
-                shape: shape.clone(),
+                grouping: grouping.clone(),
                 banned,
                 cut,
                 live_from,
@@ -202,7 +208,7 @@ impl Archive {
             let folder = format!("{root}/tables/{period}/{}", uuid::Uuid::new_v4().simple());
             let discard = || self.objects.delete(&self.objects.list(&folder)?);
             let revision = self
-                .write_table(&ask, folder.clone(), least_counted, archived_until, resources)
+                .write_table(&spec, folder.clone(), least_counted, archived_until, resources)
                 .inspect_err(|_| drop(discard()))?;
 
             let new =

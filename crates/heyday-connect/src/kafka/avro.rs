@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::Fatal;
 use super::avro_json::{Json, Types};
-use super::registry::{Registry, SchemaId, Text};
+use super::registry::{RegisteredSchema, Registry, SchemaId};
 
 const MAX_SCHEMAS: usize = 1_000;
 /// A replica of the registry may lag. An id that it still lacks after this long is taken to be wrong.
@@ -65,7 +65,7 @@ impl Missing {
 
 /// What the registry has said of one topic's schemas.
 #[derive(Default)]
-struct Known {
+struct TopicSchemas {
     /// Each with its subject.
     decoders: HashMap<SchemaId, (Arc<Decoder>, Option<String>)>,
     /// By subject, the latest version as of the last new id. It is the reader's schema.
@@ -79,7 +79,7 @@ pub struct Avro(Schemas);
 enum Schemas {
     One(Arc<Decoder>),
     /// By topic.
-    Registered(Registry, Mutex<HashMap<String, Known>>),
+    Registered(Registry, Mutex<HashMap<String, TopicSchemas>>),
 }
 
 impl Avro {
@@ -130,7 +130,7 @@ impl Avro {
     }
 }
 
-impl Known {
+impl TopicSchemas {
     /// The decoder of the writer's schema, and the reader's schema.
     fn find(
         &mut self,
@@ -173,7 +173,7 @@ impl Known {
         no_schema(id)
     }
 
-    fn add(&mut self, id: SchemaId, text: Text, topic: &str, registry: &Registry) -> Result<()> {
+    fn add(&mut self, id: SchemaId, text: RegisteredSchema, topic: &str, registry: &Registry) -> Result<()> {
         if self.decoders.len() >= MAX_SCHEMAS {
             return Err(anyhow!(Fatal(format!(
                 "the records use more than {MAX_SCHEMAS} schemas, which is the limit"
@@ -195,13 +195,18 @@ impl Known {
     }
 
     /// Returns the subject of a writer's schema, under whichever of Confluent's three ways of naming it has one.
-    fn update_latest(&mut self, topic: &str, writer: &Text, registry: &Registry) -> Result<Option<String>> {
+    fn update_latest(
+        &mut self,
+        topic: &str,
+        writer: &RegisteredSchema,
+        registry: &Registry,
+    ) -> Result<Option<String>> {
         let mut subjects = vec![format!("{topic}-value")];
         if let Some(name) = writer.full_name() {
             subjects.extend([format!("{topic}-{name}"), name]);
         }
         for subject in subjects {
-            let Some(latest) = registry.latest(&subject)?.filter(Text::is_avro) else { continue };
+            let Some(latest) = registry.latest(&subject)?.filter(RegisteredSchema::is_avro) else { continue };
             if self.latest.get(&subject).is_none_or(|(known, _)| *known != latest.schema) {
                 match Types::parse(&latest.schema, &latest.references) {
                     Ok(types) => _ = self.latest.insert(subject.clone(), (latest.schema, types)),

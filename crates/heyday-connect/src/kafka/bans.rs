@@ -11,8 +11,8 @@ use rdkafka::producer::BaseRecord;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
-use super::client::{Messages, mind_unreadable};
-use super::{Fatal, Outlet, PATIENCE, Source, offsets, persist, rest};
+use super::client::{LogContext, check_readable};
+use super::{Fatal, KafkaProducer, REQUEST_TIMEOUT, Source, offsets, rest, retry_until_stopped};
 
 const VERSION: u32 = 1;
 const POLL: Duration = Duration::from_millis(200);
@@ -45,25 +45,27 @@ pub(super) fn publish(source: &Source, counts: &Counts, is_over: &AtomicBool) ->
             .map(|(user, banned, time)| (user, Ban { version: VERSION, banned, time }));
         let news = Vec::from_iter(bans.filter(|(user, ban)| told.get(*user) != Some(ban)));
         if !news.is_empty() {
-            let (consumer, outlet) = match &mut clients {
+            let (consumer, producer) = match &mut clients {
                 Some(clients) => clients,
-                none => none.insert((source.consumer()?, Outlet::new(&source.cluster, PATIENCE)?)),
+                none => {
+                    none.insert((source.consumer()?, KafkaProducer::new(&source.cluster, REQUEST_TIMEOUT)?))
+                }
             };
             while consumer.poll(Duration::ZERO).is_some() {}
             if offsets::partitions(consumer, &topic).is_err() {
                 rest(10 * POLL, is_over);
                 continue;
             }
-            persist("tell the workers of bans", is_over, || {
+            retry_until_stopped("tell the workers of bans", is_over, || {
                 for (user, ban) in &news {
-                    outlet.send_record(
+                    producer.send_record(
                         BaseRecord::to(&topic)
                             .partition(0)
                             .key(user.as_bytes())
                             .payload(&serde_json::to_vec(ban)?[..]),
                     )?;
                 }
-                outlet.flush()
+                producer.flush()
             })?;
             told.extend(news.into_iter().map(|(user, ban)| (user.into(), ban)));
         }
@@ -72,27 +74,30 @@ pub(super) fn publish(source: &Source, counts: &Counts, is_over: &AtomicBool) ->
     Ok(())
 }
 
-pub(super) struct Bans {
+pub(super) struct BanList {
     topic: String,
-    consumer: BaseConsumer<Messages>,
+    consumer: BaseConsumer<LogContext>,
     users: HashMap<Box<[u8]>, Ban>,
 }
 
-impl Bans {
+impl BanList {
     /// Returns once it knows all that there are.
     pub fn follow(source: &Source, summaries: &str) -> Result<Self> {
         let topic = &*topic_for(summaries);
         source.cluster.make_topic(topic, Some(1), &[("cleanup.policy", "compact")])?;
         let settings =
             [("group.id", &*source.group), ("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "500")];
-        let consumer = source.cluster.client(&settings, Messages::default())?;
+        let consumer = source.cluster.client(&settings, LogContext::default())?;
         let mut bans = Self { topic: topic.into(), consumer, users: HashMap::new() };
         let [first, end] =
             [Offset::Beginning, Offset::End].map(|what| offsets::look_up(&bans.consumer, topic, &[0], what));
         let (mut position, end, started) = (first?, end?, Instant::now());
         bans.consumer.assign(&TopicPartitionList::from_iter([(topic.to_owned(), 0, Offset::Beginning)]))?;
         while position < end {
-            ensure!(started.elapsed() < 6 * PATIENCE, "the topic `{topic}` could not be read to its end");
+            ensure!(
+                started.elapsed() < 6 * REQUEST_TIMEOUT,
+                "the topic `{topic}` could not be read to its end"
+            );
             bans.read(POLL)?;
             position.extend(offsets::of_list(&bans.consumer.position()?)?);
         }
@@ -104,7 +109,7 @@ impl Bans {
         while let Some(polled) = self.consumer.poll(wait) {
             let message = match polled {
                 Ok(message) => message,
-                Err(error) => return mind_unreadable(&error, &self.topic),
+                Err(error) => return check_readable(&error, &self.topic),
             };
             let ban = serde_json::from_slice::<Ban>(message.payload().unwrap_or_default());
             match (message.key(), ban) {

@@ -15,18 +15,18 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::BaseRecord;
 use rdkafka::{Message, Offset};
 
-use self::watermark::{Watermark, has_reached};
-use super::client::Messages;
+use self::watermark::{ArchiveWatermark, has_reached};
+use super::client::LogContext;
 use super::offsets::{self, Offsets};
-use super::status::Status;
-use super::{Outlet, PATIENCE, Source, persist, rest};
+use super::status::ConsumerStatus;
+use super::{KafkaProducer, REQUEST_TIMEOUT, Source, rest, retry_until_stopped};
 
 /// Records are deleted once they are archived, and never before.
 const SETTINGS: [(&str, &str); 3] =
     [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
 const POLL: Duration = Duration::from_millis(100);
 
-pub struct Chunks {
+pub struct ChunkTopic {
     archive: Arc<dyn Archive>,
     every: Duration,
     summaries: String,
@@ -34,15 +34,15 @@ pub struct Chunks {
     /// What the archive calls the topic.
     name: String,
     /// This worker's partitions of the events, and how many there are.
-    share: Mutex<(Vec<i32>, usize)>,
+    assignment: Mutex<(Vec<i32>, usize)>,
     /// The furthest that the archive has been seen to have the topic.
     archived: Mutex<Offsets>,
 }
 
 /// The partitions of the summaries and of the chunks that one transaction writes.
-pub(super) type Lanes = [Vec<i32>; 2];
+pub(super) type OutputPartitions = [Vec<i32>; 2];
 
-impl Chunks {
+impl ChunkTopic {
     pub fn new(archive: Arc<dyn Archive>, every: Duration, summaries: &str) -> Self {
         Self {
             archive,
@@ -50,22 +50,22 @@ impl Chunks {
             summaries: summaries.into(),
             topic: format!("{summaries}.archive"),
             name: format!("chunks:{summaries}.archive"),
-            share: Mutex::default(),
+            assignment: Mutex::default(),
             archived: Mutex::default(),
         }
     }
 
-    pub(super) fn prepare(&self, source: &Source, partitions: usize) -> Result<Lanes> {
+    pub(super) fn prepare(&self, source: &Source, partitions: usize) -> Result<OutputPartitions> {
         source.cluster.make_topic(&self.topic, Some(partitions as i32), &SETTINGS)?;
         let consumer = source.consumer()?;
-        let lanes =
+        let outputs =
             [offsets::partitions(&consumer, &self.summaries)?, offsets::partitions(&consumer, &self.topic)?];
-        ensure!(lanes.iter().all(|lane| !lane.is_empty()), "a new topic has no partitions yet");
-        Ok(lanes)
+        ensure!(outputs.iter().all(|lane| !lane.is_empty()), "a new topic has no partitions yet");
+        Ok(outputs)
     }
 
-    pub(super) fn set_share(&self, own: Vec<i32>, partitions: usize) {
-        *self.share.lock() = (own, partitions);
+    pub(super) fn set_assignment(&self, own: Vec<i32>, partitions: usize) {
+        *self.assignment.lock() = (own, partitions);
     }
 
     /// The summaries all go to one partition, and each row is given the offset of the last. A server that has read that
@@ -74,23 +74,23 @@ impl Chunks {
         &self,
         stream: &str,
         (records, aggregates): (&[Record], &[Vec<u8>]),
-        lanes: &Lanes,
-        outlet: &Outlet,
+        outputs: &OutputPartitions,
+        producer: &KafkaProducer,
     ) -> Result<()> {
-        let own = self.share.lock().0.first().copied().unwrap_or(0) as usize;
-        let [of_summaries, of_chunks] = lanes.each_ref().map(|lane| lane[own % lane.len()]);
-        outlet.take_last_offset();
+        let own = self.assignment.lock().0.first().copied().unwrap_or(0) as usize;
+        let [of_summaries, of_chunks] = outputs.each_ref().map(|lane| lane[own % lane.len()]);
+        producer.take_last_offset();
         for aggregate in aggregates {
-            outlet.send_record(
+            producer.send_record(
                 BaseRecord::to(&self.summaries).partition(of_summaries).payload(&aggregate[..]),
             )?;
         }
-        outlet.flush()?;
-        let (source, offset) = (format!("kafka:{stream}:{}", self.summaries), outlet.take_last_offset());
+        producer.flush()?;
+        let (source, offset) = (format!("kafka:{stream}:{}", self.summaries), producer.take_last_offset());
         ensure!(aggregates.is_empty() || offset >= 0, "the broker gave no offset for a summary");
         for (hour, chunk) in self.archive.chunks(records, &source, of_summaries, offset)? {
             let key = hour.to_string();
-            outlet.send_record(
+            producer.send_record(
                 BaseRecord::to(&self.topic).partition(of_chunks).key(key.as_bytes()).payload(&chunk[..]),
             )?;
         }
@@ -98,20 +98,20 @@ impl Chunks {
     }
 
     /// Works until `is_over`, and then once more.
-    pub(super) fn drain(&self, source: &Source, status: &Status, is_over: &AtomicBool) -> Result<()> {
-        let (consumer, admin) = (source.consumer()?, source.cluster.client(&[], Messages::default())?);
-        let mut watermark = Watermark::new(source, &*self.archive, &self.topic, &self.name)?;
+    pub(super) fn drain(&self, source: &Source, status: &ConsumerStatus, is_over: &AtomicBool) -> Result<()> {
+        let (consumer, admin) = (source.consumer()?, source.cluster.client(&[], LogContext::default())?);
+        let mut watermark = ArchiveWatermark::new(source, &*self.archive, &self.topic, &self.name)?;
         loop {
             let goes_on = rest(self.every, is_over);
             let mut round = || {
                 // One worker is enough for that.
-                let keeps_watermark = self.share.lock().0.contains(&0);
+                let keeps_watermark = self.assignment.lock().0.contains(&0);
                 let noted = if keeps_watermark { watermark.note_ends() } else { Ok(()) };
                 while self.drain_some(source, &consumer, &admin)? {}
                 noted?;
                 if keeps_watermark { watermark.advance() } else { Ok(()) }
             };
-            persist("write the archive", is_over, || {
+            retry_until_stopped("write the archive", is_over, || {
                 round().inspect_err(|_| _ = status.archive_failures.inc())
             })?;
             if !goes_on {
@@ -137,10 +137,10 @@ impl Chunks {
     fn drain_some(
         &self,
         source: &Source,
-        consumer: &BaseConsumer<Messages>,
-        admin: &AdminClient<Messages>,
+        consumer: &BaseConsumer<LogContext>,
+        admin: &AdminClient<LogContext>,
     ) -> Result<bool> {
-        let ((own, all), topic) = (self.share.lock().clone(), &*self.topic);
+        let ((own, all), topic) = (self.assignment.lock().clone(), &*self.topic);
         if own.is_empty() {
             return Ok(false);
         }
@@ -164,7 +164,7 @@ impl Chunks {
         consumer.assign(&offsets::to_list(topic, &next))?;
         let (mut chunks, mut room, mut started) = (Vec::new(), source.memory_bytes / 24, Instant::now());
         while room > 0 && next.iter().any(|(partition, next)| *next < ends[partition]) {
-            ensure!(started.elapsed() < 3 * PATIENCE, "`{topic}` cannot be read");
+            ensure!(started.elapsed() < 3 * REQUEST_TIMEOUT, "`{topic}` cannot be read");
             let Some(message) = consumer.poll(POLL).transpose()? else {
                 // This passes the marks that end transactions.
                 for (partition, position) in offsets::of_list(&consumer.position()?)? {
@@ -185,7 +185,7 @@ impl Chunks {
             let [from, to] = [stored, next].map(|offsets| Progress { source: self.name.clone(), offsets });
             self.archive.store(&source.stream, chunks, &from, &to)?;
             self.archived.lock().extend(&to.offsets);
-            let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+            let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
             let deleted = futures_executor::block_on(
                 admin.delete_records(&offsets::to_list(topic, &to.offsets), &options),
             );

@@ -9,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{Fatal, PATIENCE, Source};
+use super::{Fatal, REQUEST_TIMEOUT, Source};
 
 /// Counts are exact only with these, or the flags set them.
 const FIXED: [(&str, &str); 9] = [
@@ -24,7 +24,7 @@ const FIXED: [(&str, &str); 9] = [
     ("partition.assignment.strategy", "range"),
     ("enable.idempotence", "true"),
 ];
-const OWN: [&str; 6] = [
+const RESERVED: [&str; 6] = [
     "bootstrap.servers",
     "metadata.broker.list",
     "group.id",
@@ -33,7 +33,7 @@ const OWN: [&str; 6] = [
     "request.required.acks",
 ];
 /// A user may override these.
-const USUAL: [(&str, &str); 14] = [
+const DEFAULTS: [(&str, &str); 14] = [
     ("client.id", "heyday"),
     ("enable.metrics.push", "false"),
     ("compression.type", "lz4"),
@@ -59,11 +59,11 @@ pub struct Cluster(ClientConfig);
 
 /// Passes on what librdkafka says. It repeats itself for as long as a broker is down.
 #[derive(Default)]
-pub(super) struct Messages {
+pub(super) struct LogContext {
     last: Mutex<Option<Instant>>,
 }
 
-impl ClientContext for Messages {
+impl ClientContext for LogContext {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, said: &str) {
         tracing::debug!(facility, said, "librdkafka");
     }
@@ -71,27 +71,27 @@ impl ClientContext for Messages {
     fn error(&self, error: KafkaError, reason: &str) {
         let (mut last, is_end) =
             (self.last.lock(), error.rdkafka_error_code() == Some(RDKafkaErrorCode::PartitionEOF));
-        if !is_end && last.is_none_or(|time| time.elapsed() >= PATIENCE) {
+        if !is_end && last.is_none_or(|time| time.elapsed() >= REQUEST_TIMEOUT) {
             tracing::warn!(reason, "trouble with Kafka");
             *last = Some(Instant::now());
         }
     }
 }
 
-impl ConsumerContext for Messages {}
+impl ConsumerContext for LogContext {}
 
 impl Cluster {
     /// `settings` are librdkafka's, one `key=value` on each line.
     pub fn new(brokers: &str, settings: &str) -> Result<Self> {
         let mut config = ClientConfig::new();
-        config.extend(FIXED.into_iter().chain(USUAL).map(|(key, value)| (key.into(), value.into())));
+        config.extend(FIXED.into_iter().chain(DEFAULTS).map(|(key, value)| (key.into(), value.into())));
         let lines = settings.lines().map(str::trim).zip(1..);
         for (line, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
             let (key, value) =
                 line.split_once('=').with_context(|| format!("line {number} is not `key=value`"))?;
             let (key, value) = (key.trim(), value.trim());
             let is_taken =
-                OWN.contains(&key) || FIXED.iter().any(|&(fixed, its)| key == fixed && value != its);
+                RESERVED.contains(&key) || FIXED.iter().any(|&(fixed, its)| key == fixed && value != its);
             ensure!(!is_taken, "line {number}: heyday sets `{key}` itself");
             // The whole error would quote the value, which may be a password.
             if let Err(KafkaError::ClientConfig(_, cause, ..)) =
@@ -119,7 +119,7 @@ impl Cluster {
 }
 
 /// Fails for records that cannot be read. The library would go on after them, and so lose them.
-pub(super) fn mind_unreadable(error: &KafkaError, topic: &str) -> Result<()> {
+pub(super) fn check_readable(error: &KafkaError, topic: &str) -> Result<()> {
     let cause = match error {
         KafkaError::MessageConsumption(RDKafkaErrorCode::BadMessage | RDKafkaErrorCode::InvalidMessage) => {
             "are damaged: their checksum or their format is wrong"
@@ -136,7 +136,7 @@ pub(super) fn mind_unreadable(error: &KafkaError, topic: &str) -> Result<()> {
 
 impl Source {
     /// It is given its partitions, and never joins the group.
-    pub(super) fn consumer(&self) -> Result<BaseConsumer<Messages>> {
-        self.cluster.client(&[("group.id", &self.group)], Messages::default())
+    pub(super) fn consumer(&self) -> Result<BaseConsumer<LogContext>> {
+        self.cluster.client(&[("group.id", &self.group)], LogContext::default())
     }
 }

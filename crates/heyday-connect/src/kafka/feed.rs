@@ -9,13 +9,16 @@ use anyhow::{Result, bail};
 use heyday_db::{Feed, Pipeline, Progress, Record, RequestError, Written, wall_clock};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
-use super::client::Messages;
-use super::gather::{Batch, Gatherer};
-use super::marks::Marks;
+use super::client::LogContext;
 use super::offsets::{self, Offsets};
-use super::status::Status;
+use super::reader::{BatchReader, PolledBatch};
+use super::status::ConsumerStatus;
+use super::truncation::LastRecords;
 use super::watermarks::add_watermark;
-use super::{BackgroundTask, Fatal, Metrics, Outlet, PATIENCE, Source, bans, persist, run_with_tasks};
+use super::{
+    BackgroundTask, Fatal, KafkaProducer, Metrics, REQUEST_TIMEOUT, Source, bans, retry_until_stopped,
+    run_with_tasks,
+};
 
 const BATCH: Duration = Duration::from_millis(100);
 /// The group's offsets are only for Kafka's own tools to show the lag by.
@@ -23,10 +26,10 @@ const COMMIT_EVERY: Duration = Duration::from_secs(5);
 
 pub struct KafkaFeed {
     source: Source,
-    status: Arc<Status>,
+    status: Arc<ConsumerStatus>,
 }
 
-struct Reading<'a> {
+struct FeedWriter<'a> {
     source: &'a Source,
     pipeline: &'a Pipeline,
     observe: &'a dyn Fn(&Written),
@@ -34,10 +37,10 @@ struct Reading<'a> {
     /// What the log calls the topic, and the offsets that it has.
     name: String,
     stored: Offsets,
-    marks: Marks,
+    last_records: LastRecords,
     /// By partition. There are none unless the topic has summaries.
     watermarks: Offsets,
-    dead_letters: Option<Outlet>,
+    dead_letters: Option<KafkaProducer>,
 }
 
 impl Feed for KafkaFeed {
@@ -68,7 +71,7 @@ impl Feed for KafkaFeed {
             );
         }
         let (source, counts) = (&self.source, &pipeline.counts);
-        let marks = source.marks_in(&all);
+        let last_records = source.last_records_in(&all);
         let watermarks = all.remove(&watermarks_name(source)).unwrap_or_default();
         self.status.set_watermark(watermarks.values().copied().min());
         let consumer = source.consumer()?;
@@ -79,18 +82,18 @@ impl Feed for KafkaFeed {
         ];
         run_with_tasks(is_over, &tasks, |is_over| {
             source.check_topic(is_over)?;
-            let reading = Reading {
+            let writer = FeedWriter {
                 source,
                 pipeline,
                 observe,
                 is_over,
                 name,
                 stored,
-                marks,
+                last_records,
                 watermarks,
                 dead_letters: None,
             };
-            self.read(&consumer, reading)
+            self.read(&consumer, writer)
         })
     }
 }
@@ -105,29 +108,30 @@ impl KafkaFeed {
         Self { status: metrics.add(&source.stream), source }
     }
 
-    fn read(&self, consumer: &BaseConsumer<Messages>, mut reading: Reading<'_>) -> Result<()> {
-        let (source, is_over, mut committed) = (&self.source, reading.is_over, Instant::now());
+    fn read(&self, consumer: &BaseConsumer<LogContext>, mut writer: FeedWriter<'_>) -> Result<()> {
+        let (source, is_over, mut committed) = (&self.source, writer.is_over, Instant::now());
         let starts = || {
             while consumer.poll(Duration::ZERO).is_some() {}
             let partitions = offsets::partitions(consumer, &source.topic)?;
-            if reading.stored.is_empty() {
+            if writer.stored.is_empty() {
                 return source.starts(consumer, &partitions);
             }
-            if let Some(gone) = reading.stored.keys().find(|partition| !partitions.contains(partition)) {
+            if let Some(gone) = writer.stored.keys().find(|partition| !partitions.contains(partition)) {
                 bail!(Fatal(format!(
                     "the topic `{}` has no partition {gone} any more, so it is not the one that was counted; give another --data",
                     source.topic
                 )));
             }
-            let mut next = reading.stored.clone();
-            source.mind_truncation(consumer, &mut next, &reading.marks)?;
+            let mut next = writer.stored.clone();
+            source.check_truncation(consumer, &mut next, &writer.last_records)?;
             Ok(next)
         };
-        let mut next = persist("find where to start reading", is_over, starts)?.unwrap_or_default();
-        let gatherer = Gatherer {
+        let mut next =
+            retry_until_stopped("find where to start reading", is_over, starts)?.unwrap_or_default();
+        let reader = BatchReader {
             source,
             is_for_server: true,
-            inbox: None,
+            fetch_queue: None,
             until: None,
             len: BATCH,
             max_bytes: source.memory_bytes / 32,
@@ -143,24 +147,24 @@ impl KafkaFeed {
             if !std::mem::replace(&mut is_assigned, true) {
                 consumer.assign(&offsets::to_list(&source.topic, &next))?;
             }
-            let Some(batch) = gatherer.gather(consumer, || false)? else { break };
+            let Some(batch) = reader.read_batch(consumer, || false)? else { break };
             next.extend(offsets::of_list(&consumer.position()?)?);
-            if !reading.store(&batch, &next)? {
+            if !writer.store(&batch, &next)? {
                 break;
             }
-            self.status.observe(batch.len, batch.letters.len(), batch.sent);
-            self.status.set_watermark(reading.watermarks.values().copied().min());
+            self.status.observe(batch.len, batch.dead_letters.len(), batch.sent);
+            self.status.set_watermark(writer.watermarks.values().copied().min());
             if batch.is_out_of_range {
-                persist("look for a gap", is_over, || {
-                    source.mind_truncation(consumer, &mut next, &reading.marks)?;
-                    source.mind_gaps(consumer, &mut next)
+                retry_until_stopped("look for a gap", is_over, || {
+                    source.check_truncation(consumer, &mut next, &writer.last_records)?;
+                    source.check_gaps(consumer, &mut next)
                 })?;
                 is_assigned = false;
             } else {
                 self.status.set_stored(&next);
             }
             if committed.elapsed() >= COMMIT_EVERY {
-                consumer.commit(&offsets::to_list(&source.topic, &reading.stored), CommitMode::Async).ok();
+                consumer.commit(&offsets::to_list(&source.topic, &writer.stored), CommitMode::Async).ok();
                 committed = Instant::now();
             }
         }
@@ -168,9 +172,9 @@ impl KafkaFeed {
     }
 }
 
-impl Reading<'_> {
+impl FeedWriter<'_> {
     /// Returns false if the process stopped first.
-    fn store(&mut self, batch: &Batch, next: &Offsets) -> Result<bool> {
+    fn store(&mut self, batch: &PolledBatch, next: &Offsets) -> Result<bool> {
         let (source, is_over) = (self.source, self.is_over);
         let mut watermarks = self.watermarks.clone();
         for (&partition, &time) in &batch.watermarks {
@@ -185,10 +189,10 @@ impl Reading<'_> {
                 "{cause}. The counts would be wrong without it; to go on all the same, give --kafka-skip-gaps"
             )));
         }
-        let mut send_letters = || {
+        let mut send_dead_letters = || {
             if self.dead_letters.is_none() {
                 source.cluster.make_topic(&source.dead_letters, None, &[])?;
-                self.dead_letters = Some(Outlet::new(&source.cluster, PATIENCE)?);
+                self.dead_letters = Some(KafkaProducer::new(&source.cluster, REQUEST_TIMEOUT)?);
                 tracing::warn!(
                     topic = source.dead_letters,
                     "there are bad records; this topic has them, with their causes"
@@ -196,10 +200,12 @@ impl Reading<'_> {
             }
             self.dead_letters
                 .iter()
-                .try_for_each(|outlet| batch.send_letters(source, outlet).and(outlet.flush()))
+                .try_for_each(|producer| batch.send_dead_letters(source, producer).and(producer.flush()))
         };
         // They go first: a crash may then repeat one, but loses none.
-        if !batch.letters.is_empty() && persist("write dead letters", is_over, &mut send_letters)?.is_none() {
+        if !batch.dead_letters.is_empty()
+            && retry_until_stopped("write dead letters", is_over, &mut send_dead_letters)?.is_none()
+        {
             return Ok(false);
         }
         let moved = next.iter().filter(|&(partition, offset)| self.stored.get(partition) != Some(offset));
@@ -210,7 +216,7 @@ impl Reading<'_> {
         if progress.offsets.is_empty() && batch.records.is_empty() {
             return Ok(true);
         }
-        let mut all = Vec::from(source.to_progress(&batch.marks));
+        let mut all = Vec::from(source.to_progress(&batch.last_records));
         if watermarks != self.watermarks {
             all.push(Progress { source: watermarks_name(source), offsets: watermarks.clone() });
         }
@@ -227,16 +233,16 @@ impl Reading<'_> {
                 Ok(outcome.map_err(|refusal| Fatal(format!("the topic `{}`: {refusal}", source.topic)))?)
             }
         };
-        let Some(mut written) = persist("log what was read from Kafka", is_over, log)? else {
+        let Some(mut written) = retry_until_stopped("log what was read from Kafka", is_over, log)? else {
             return Ok(false);
         };
         if let Some(rejection) = written.reply.errors.first() {
             tracing::error!(stream = source.stream, rejection.error, "events from Kafka were not counted");
         }
-        written.reply.rejected += batch.letters.len() as u32;
+        written.reply.rejected += batch.dead_letters.len() as u32;
         (self.observe)(&written);
         self.stored.clone_from(next);
-        self.marks.extend(&batch.marks);
+        self.last_records.extend(&batch.last_records);
         self.watermarks = watermarks;
         Ok(true)
     }

@@ -6,15 +6,15 @@ mod bans;
 mod chunks;
 mod client;
 mod feed;
-mod gather;
-mod inbox;
-mod marks;
+mod fetch_queue;
 mod offsets;
-mod outlet;
+mod producer;
+mod reader;
 mod registry;
 mod signals;
 mod status;
 mod topics;
+mod truncation;
 mod watermarks;
 mod worker;
 mod worker_cap;
@@ -28,16 +28,16 @@ use heyday_input::{Kind, Schema};
 
 pub use self::avro::{Avro, AvroFailure, AvroRecord};
 pub use self::avro_json::Json;
-pub use self::chunks::Chunks;
+pub use self::chunks::ChunkTopic;
 pub use self::client::Cluster;
 pub use self::feed::KafkaFeed;
-pub use self::outlet::Outlet;
+pub use self::producer::KafkaProducer;
 pub use self::signals::StopSignal;
 pub use self::status::Metrics;
 pub use self::worker::Worker;
 
 /// For any one request to a broker.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One topic, and how its records count in one stream.
 pub struct Source {
@@ -62,7 +62,7 @@ pub struct Source {
 struct Fatal(String);
 
 /// Tries until it works, the error is [`Fatal`] or the process stops, and warns now and then.
-fn persist<T>(
+fn retry_until_stopped<T>(
     doing: &str,
     is_over: &AtomicBool,
     mut attempt: impl FnMut() -> anyhow::Result<T>,
@@ -72,7 +72,7 @@ fn persist<T>(
         match attempt() {
             Ok(value) => return Ok(Some(value)),
             Err(error) if error.is::<Fatal>() => return Err(error),
-            Err(_) if warned.is_some_and(|time| time.elapsed() < PATIENCE) => {}
+            Err(_) if warned.is_some_and(|time| time.elapsed() < REQUEST_TIMEOUT) => {}
             Err(error) => {
                 tracing::warn!(error = format!("{error:#}"), "cannot {doing}; trying again");
                 warned = Some(Instant::now());

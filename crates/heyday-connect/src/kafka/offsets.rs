@@ -9,9 +9,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::client::{Messages, mind_unreadable};
-use super::gather::Fetched;
-use super::{Fatal, PATIENCE, Source};
+use super::client::{LogContext, check_readable};
+use super::reader::KafkaRecord;
+use super::{Fatal, REQUEST_TIMEOUT, Source};
 
 /// For each partition, the next one.
 pub(super) type Offsets = BTreeMap<i32, i64>;
@@ -38,7 +38,7 @@ pub(super) fn of_list(list: &TopicPartitionList) -> Result<Offsets> {
 }
 
 pub(super) fn partitions<C: ConsumerContext>(consumer: &BaseConsumer<C>, topic: &str) -> Result<Vec<i32>> {
-    let metadata = consumer.fetch_metadata(Some(topic), PATIENCE)?;
+    let metadata = consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
     let found = metadata.topics().first().context("the brokers said nothing of the topic")?;
     if let Some(error) = found.error() {
         bail!("the topic `{topic}`: {}", RDKafkaErrorCode::from(error));
@@ -58,7 +58,7 @@ pub(super) fn look_up<C: ConsumerContext>(
     }
     of_list(&consumer.offsets_for_times(
         partitions.iter().map(|&partition| (topic.to_owned(), partition, what)).collect(),
-        PATIENCE,
+        REQUEST_TIMEOUT,
     )?)
 }
 
@@ -68,7 +68,7 @@ pub(super) fn at_times<C: ConsumerContext>(
     topic: &str,
     times: &BTreeMap<i32, i64>,
 ) -> Result<Offsets> {
-    of_list(&consumer.offsets_for_times(to_list(topic, times), PATIENCE)?)
+    of_list(&consumer.offsets_for_times(to_list(topic, times), REQUEST_TIMEOUT)?)
 }
 
 impl Source {
@@ -93,7 +93,7 @@ impl Source {
         &self,
         topic: &str,
         from: &Offsets,
-        visit: impl FnMut(&Fetched<'_>),
+        visit: impl FnMut(&KafkaRecord<'_>),
     ) -> Result<()> {
         self.first_records_where(topic, from, |_| true, visit)
     }
@@ -104,23 +104,23 @@ impl Source {
         topic: &str,
         from: &Offsets,
         is_wanted: impl Fn(&[u8]) -> bool,
-        mut visit: impl FnMut(&Fetched<'_>),
+        mut visit: impl FnMut(&KafkaRecord<'_>),
     ) -> Result<()> {
         let settings =
             [("group.id", &*self.group), ("auto.offset.reset", "earliest"), ("enable.partition.eof", "true")];
-        let consumer: BaseConsumer<Messages> = self.cluster.client(&settings, Messages::default())?;
+        let consumer: BaseConsumer<LogContext> = self.cluster.client(&settings, LogContext::default())?;
         let (mut left, started) = (from.clone(), Instant::now());
         consumer.assign(&to_list(topic, from))?;
         while !left.is_empty() {
-            ensure!(started.elapsed() < 3 * PATIENCE, "the topic `{topic}` could not be read");
+            ensure!(started.elapsed() < 3 * REQUEST_TIMEOUT, "the topic `{topic}` could not be read");
             match consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(record)) if !is_wanted(record.payload().unwrap_or_default()) => {}
                 Some(Ok(record)) if left.remove(&record.partition()).is_some() => {
-                    visit(&Fetched::of(&record, false));
+                    visit(&KafkaRecord::of(&record, false));
                     consumer.pause(&to_list(topic, &[(record.partition(), 0)].into()))?;
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => _ = left.remove(&partition),
-                Some(Err(error)) => mind_unreadable(&error, topic)?,
+                Some(Err(error)) => check_readable(&error, topic)?,
                 _ => {}
             }
         }
@@ -128,7 +128,7 @@ impl Source {
     }
 
     /// Fails if any of the offsets is no longer in its partition, unless the user has chosen to skip that.
-    pub(super) fn mind_gaps<C: ConsumerContext>(
+    pub(super) fn check_gaps<C: ConsumerContext>(
         &self,
         consumer: &BaseConsumer<C>,
         offsets: &mut Offsets,

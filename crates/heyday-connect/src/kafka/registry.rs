@@ -59,14 +59,14 @@ struct Reference {
     version: i64,
 }
 
-pub(super) struct Text {
+pub(super) struct RegisteredSchema {
     pub kind: Option<String>,
     pub schema: String,
     /// Each comes after those that it needs.
     pub references: Vec<String>,
 }
 
-impl Text {
+impl RegisteredSchema {
     pub fn is_avro(&self) -> bool {
         self.kind.as_deref().is_none_or(|kind| kind == "AVRO")
     }
@@ -107,7 +107,7 @@ impl Registry {
     }
 
     /// A reply has a schema, unless `is_absent` takes it to mean that there is none.
-    fn ask(&self, path: &str, is_absent: fn(&Reply) -> bool) -> Result<Reply> {
+    fn request(&self, path: &str, is_absent: fn(&Reply) -> bool) -> Result<Reply> {
         let mut request = self.agent.get(format!("{}{path}", self.url));
         if let Some(authorization) = &self.authorization {
             request = request.header("authorization", authorization);
@@ -122,20 +122,20 @@ impl Registry {
         Ok(reply)
     }
 
-    pub fn get(&self, id: SchemaId) -> Result<Option<Text>> {
+    pub fn get(&self, id: SchemaId) -> Result<Option<RegisteredSchema>> {
         let path = format!("/schemas/{}/{id}", if matches!(id, SchemaId::Guid(_)) { "guids" } else { "ids" });
-        self.text_of(self.ask(&path, |reply| reply.error_code == SCHEMA_NOT_FOUND)?)
+        self.schema_of(self.request(&path, |reply| reply.error_code == SCHEMA_NOT_FOUND)?)
     }
 
     /// A registry with rights answers 403 for a subject that is not this client's, whether or not it is there.
-    pub fn latest(&self, subject: &str) -> Result<Option<Text>> {
+    pub fn latest(&self, subject: &str) -> Result<Option<RegisteredSchema>> {
         let path = format!("/subjects/{}/versions/latest", utf8_percent_encode(subject, ESCAPED));
-        self.text_of(self.ask(&path, |reply| matches!(reply.status, 403 | 404))?)
+        self.schema_of(self.request(&path, |reply| matches!(reply.status, 403 | 404))?)
     }
 
-    fn text_of(&self, reply: Reply) -> Result<Option<Text>> {
+    fn schema_of(&self, reply: Reply) -> Result<Option<RegisteredSchema>> {
         let Some(schema) = reply.schema else { return Ok(None) };
-        let mut text = Text { kind: reply.schema_type, schema, references: Vec::new() };
+        let mut text = RegisteredSchema { kind: reply.schema_type, schema, references: Vec::new() };
         self.follow(reply.references, &mut Vec::new(), &mut text.references)?;
         Ok(Some(text))
     }
@@ -154,7 +154,7 @@ impl Registry {
                 );
                 let subject = utf8_percent_encode(&reference.subject, ESCAPED);
                 let path = format!("/subjects/{subject}/versions/{}?deleted=true", reference.version);
-                let reply = self.ask(&path, |_| false)?;
+                let reply = self.request(&path, |_| false)?;
                 seen.push(reference);
                 self.follow(reply.references, seen, schemas)?;
                 schemas.push(reply.schema.context("a schema that another refers to is missing")?);

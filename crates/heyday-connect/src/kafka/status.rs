@@ -22,7 +22,7 @@ use super::{Source, rest};
 const POLL: Duration = Duration::from_millis(250);
 /// In rounds.
 const SKEW_EVERY: usize = 40;
-const MOST_TARGETS: usize = 64;
+const MAX_PENDING_ENDS: usize = 64;
 /// A consumer has first caught up when it is no further behind than this.
 const CAUGHT_UP_MICROS: i64 = 10_000_000;
 
@@ -30,11 +30,11 @@ type Labels<const N: usize> = [(&'static str, String); N];
 
 /// A topic's ends at some times, which a reader has yet to reach.
 #[derive(Default)]
-pub(super) struct Targets(VecDeque<(i64, Offsets)>);
+pub(super) struct PendingEnds(VecDeque<(i64, Offsets)>);
 
-impl Targets {
+impl PendingEnds {
     pub fn add(&mut self, time: i64, ends: Offsets) {
-        if self.0.len() >= MOST_TARGETS {
+        if self.0.len() >= MAX_PENDING_ENDS {
             self.0.remove(1);
         }
         self.0.push_back((time, ends));
@@ -59,7 +59,7 @@ struct State {
     /// Of the partitions that are its own, up to where they are stored.
     stored: Offsets,
     ends: Offsets,
-    targets: Targets,
+    pending_ends: PendingEnds,
     caught_up_at: Option<i64>,
     /// That of the workers or the Flink job, if a server is behind them.
     watermark: Option<i64>,
@@ -67,8 +67,8 @@ struct State {
 }
 
 impl State {
-    fn pass_targets(&mut self) {
-        if let Some(time) = self.targets.pass(&self.stored)
+    fn update_caught_up(&mut self) {
+        if let Some(time) = self.pending_ends.pass(&self.stored)
             && (self.caught_up_at.is_some() || wall_clock() - time < CAUGHT_UP_MICROS)
         {
             self.caught_up_at = Some(time);
@@ -76,7 +76,7 @@ impl State {
     }
 }
 
-pub(super) struct Status {
+pub(super) struct ConsumerStatus {
     state: Mutex<State>,
     records: Counter,
     dead_letters: Counter,
@@ -94,7 +94,7 @@ fn skew(before: &Offsets, after: &Offsets) -> f64 {
     if mean > 0.0 { growths().fold(0.0, f64::max) / mean } else { 1.0 }
 }
 
-impl Status {
+impl ConsumerStatus {
     pub fn partitions(&self) -> Vec<i32> {
         self.state.lock().partitions.clone()
     }
@@ -119,7 +119,7 @@ impl Status {
     pub fn set_stored(&self, offsets: &Offsets) {
         let mut state = self.state.lock();
         state.stored.clone_from(offsets);
-        state.pass_targets();
+        state.update_caught_up();
     }
 
     /// Of a batch that is now stored. `sent` is when its first event was.
@@ -147,9 +147,9 @@ impl Status {
             if round % SKEW_EVERY == 0 || earlier.is_empty() {
                 state.skew = skew(&std::mem::replace(&mut earlier, ends.clone()), &ends);
             }
-            state.targets.add(time, ends.clone());
+            state.pending_ends.add(time, ends.clone());
             state.ends = ends;
-            state.pass_targets();
+            state.update_caught_up();
         }
         Ok(())
     }
@@ -157,7 +157,7 @@ impl Status {
 
 /// Those of all of a process's topics.
 pub struct Metrics {
-    statuses: Mutex<Vec<(Labels<1>, Arc<Status>)>>,
+    statuses: Mutex<Vec<(Labels<1>, Arc<ConsumerStatus>)>>,
     records: Family<Labels<1>, Counter>,
     dead_letters: Family<Labels<1>, Counter>,
     archive_failures: Family<Labels<1>, Counter>,
@@ -180,9 +180,9 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub(super) fn add(&self, stream: &str) -> Arc<Status> {
+    pub(super) fn add(&self, stream: &str) -> Arc<ConsumerStatus> {
         let labels = [("stream", stream.to_owned())];
-        let status = Arc::new(Status {
+        let status = Arc::new(ConsumerStatus {
             state: Mutex::default(),
             bots: Mutex::default(),
             records: self.records.get_or_create_owned(&labels),

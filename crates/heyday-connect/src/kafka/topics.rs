@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::client::Messages;
-use super::{Cluster, Fatal, PATIENCE, Source, persist, rest};
+use super::client::LogContext;
+use super::{Cluster, Fatal, REQUEST_TIMEOUT, Source, rest, retry_until_stopped};
 
 const CLEANUP: &str = "cleanup.policy";
 /// With two of these in sync, a write survives the loss of any broker, and goes on while one is down.
@@ -17,23 +17,23 @@ const REPLICAS: i32 = 3;
 const IN_SYNC: i32 = 2;
 const CHECK_EVERY: Duration = Duration::from_secs(30);
 
-struct Admin(AdminClient<Messages>);
+struct Admin(AdminClient<LogContext>);
 
 impl Admin {
     fn new(cluster: &Cluster) -> Result<Self> {
-        cluster.client(&[], Messages::default()).map(Self)
+        cluster.client(&[], LogContext::default()).map(Self)
     }
 
     /// Why the brokers do not have it, if they do not.
     fn absence(&self, topic: &str) -> Result<Option<RDKafkaErrorCode>> {
-        let metadata = self.0.inner().fetch_metadata(Some(topic), PATIENCE)?;
+        let metadata = self.0.inner().fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
         let found = metadata.topics().first().context("the brokers said nothing of the topic")?;
         Ok(found.error().map(RDKafkaErrorCode::from))
     }
 
     /// There are none for a client that lacks the right to see them.
     fn settings(&self, of: ResourceSpecifier<'_>) -> Result<BTreeMap<String, String>> {
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+        let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
         let replies = futures_executor::block_on(self.0.describe_configs([&of], &options))?;
         let entries = replies.into_iter().flatten().flat_map(|resource| resource.entries);
         Ok(entries.filter_map(|entry| Some((entry.name, entry.value?))).collect())
@@ -45,7 +45,7 @@ impl Admin {
 
     /// How many replicas a new topic should have, and how many in sync: the brokers' own defaults if they are higher.
     fn replication(&self, topic: &str) -> Result<(i32, i32)> {
-        let metadata = self.0.inner().fetch_metadata(Some(topic), PATIENCE)?;
+        let metadata = self.0.inner().fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
         let broker = metadata.brokers().first().context("there is no broker")?.id();
         let defaults = self.settings(ResourceSpecifier::Broker(broker))?;
         let default = |key: &str| defaults.get(key).and_then(|value| value.parse().ok()).unwrap_or(1);
@@ -55,7 +55,7 @@ impl Admin {
     fn create(&self, name: &str, partitions: Option<i32>, settings: &BTreeMap<&str, &str>) -> Result<()> {
         let (most_replicas, most_in_sync) = self.replication(name)?;
         let options = AdminOptions::new()
-            .request_timeout(Some(PATIENCE))
+            .request_timeout(Some(REQUEST_TIMEOUT))
             .operation_timeout(Some(Duration::from_secs(5)));
         // Only the controller knows how many brokers there are, since the metadata leaves out those that are down.
         for replicas in (1..=most_replicas).rev() {
@@ -107,18 +107,18 @@ impl Cluster {
 impl Source {
     /// Returns once the topic is known to be there and to keep all of its records, or when the process stops.
     pub(super) fn check_topic(&self, is_over: &AtomicBool) -> Result<()> {
-        let (admin, mut doubted_since) = (Admin::new(&self.cluster)?, None);
+        let (admin, mut problem_since) = (Admin::new(&self.cluster)?, None);
         let check = || {
-            let Some(doubt) = self.doubt(&admin).inspect_err(|_| doubted_since = None)? else {
+            let Some(problem) = self.problem(&admin).inspect_err(|_| problem_since = None)? else {
                 return Ok(());
             };
             // A new topic takes a moment to reach every broker.
-            if doubted_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
-                bail!(doubt);
+            if problem_since.get_or_insert_with(Instant::now).elapsed() < REQUEST_TIMEOUT {
+                bail!(problem);
             }
-            bail!(Fatal(doubt))
+            bail!(Fatal(problem))
         };
-        persist("read the topic", is_over, check).map(drop)
+        retry_until_stopped("read the topic", is_over, check).map(drop)
     }
 
     /// Fails if the topic is deleted, or made a compacted one, before `is_over`.
@@ -130,7 +130,7 @@ impl Source {
     }
 
     /// What is wrong, if it may soon pass.
-    fn doubt(&self, admin: &Admin) -> Result<Option<String>> {
+    fn problem(&self, admin: &Admin) -> Result<Option<String>> {
         let topic = &self.topic;
         match admin.absence(topic)? {
             None => {}

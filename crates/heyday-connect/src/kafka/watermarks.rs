@@ -14,10 +14,10 @@ use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::BaseRecord;
 
-use super::client::Messages;
+use super::client::LogContext;
 use super::offsets::{self, Offsets};
-use super::status::{Status, Targets};
-use super::{Outlet, PATIENCE, Source, persist, rest};
+use super::status::{ConsumerStatus, PendingEnds};
+use super::{KafkaProducer, REQUEST_TIMEOUT, Source, rest, retry_until_stopped};
 
 /// The watermark of a new group, which has yet to catch up.
 pub(super) const NOTHING_YET: i64 = 0;
@@ -35,8 +35,8 @@ pub(super) fn add_watermark(by_partition: &mut Offsets, partition: i32, time: i6
 pub(super) struct WatermarkWriter<'a> {
     source: &'a Source,
     summaries: &'a str,
-    consumer: BaseConsumer<Messages>,
-    outlet: Outlet,
+    consumer: BaseConsumer<LogContext>,
+    producer: KafkaProducer,
 }
 
 impl<'a> WatermarkWriter<'a> {
@@ -45,25 +45,25 @@ impl<'a> WatermarkWriter<'a> {
             source,
             summaries,
             consumer: source.consumer()?,
-            outlet: Outlet::new(&source.cluster, PATIENCE)?,
+            producer: KafkaProducer::new(&source.cluster, REQUEST_TIMEOUT)?,
         })
     }
 
     pub fn write(&self, time: i64) -> Result<()> {
         let watermark = aggregate::watermark(time);
         for partition in offsets::partitions(&self.consumer, self.summaries)? {
-            self.outlet
+            self.producer
                 .send_record(BaseRecord::to(self.summaries).partition(partition).payload(&watermark[..]))?;
         }
-        self.outlet.flush()
+        self.producer.flush()
     }
 
     fn follow_group(&self, is_writer: impl Fn() -> bool, is_over: &AtomicBool) -> Result<()> {
         let Source { cluster, group, topic, .. } = self.source;
         // This one is given the last committed offsets at once, also while a transaction has newer ones.
         let settings = [("group.id", &**group), ("isolation.level", "read_uncommitted")];
-        let observer: BaseConsumer<Messages> = cluster.client(&settings, Messages::default())?;
-        let (mut targets, mut unwritten, mut due) = (Targets::default(), None, Instant::now());
+        let observer: BaseConsumer<LogContext> = cluster.client(&settings, LogContext::default())?;
+        let (mut pending_ends, mut unwritten, mut due) = (PendingEnds::default(), None, Instant::now());
         while rest(POLL, is_over) && is_writer() {
             for consumer in [&self.consumer, &observer] {
                 while consumer.poll(Duration::ZERO).is_some() {}
@@ -72,12 +72,12 @@ impl<'a> WatermarkWriter<'a> {
             let partitions = offsets::partitions(&self.consumer, topic)?;
             let ends = offsets::look_up(&self.consumer, topic, &partitions, Offset::End)?;
             ensure!(!ends.is_empty() && ends.len() == partitions.len(), "some partition has no end");
-            targets.add(time, ends);
+            pending_ends.add(time, ends);
 
             let mut committed = Offsets::from_iter(partitions.iter().map(|&partition| (partition, 0)));
-            let found = observer.committed_offsets(offsets::to_list(topic, &committed), PATIENCE)?;
+            let found = observer.committed_offsets(offsets::to_list(topic, &committed), REQUEST_TIMEOUT)?;
             committed.extend(offsets::of_list(&found)?);
-            unwritten = targets.pass(&committed).or(unwritten);
+            unwritten = pending_ends.pass(&committed).or(unwritten);
             if let Some(time) = unwritten.take_if(|_| Instant::now() >= due) {
                 due = Instant::now() + WRITE_EVERY;
                 self.write(time)?;
@@ -88,11 +88,16 @@ impl<'a> WatermarkWriter<'a> {
 }
 
 /// Writes them until `is_over`, whenever this worker has the first partition.
-pub(super) fn publish(source: &Source, summaries: &str, status: &Status, is_over: &AtomicBool) -> Result<()> {
+pub(super) fn publish(
+    source: &Source,
+    summaries: &str,
+    status: &ConsumerStatus,
+    is_over: &AtomicBool,
+) -> Result<()> {
     let is_writer = || status.has_partition(0);
     while rest(POLL, is_over) {
         if is_writer() {
-            persist("write watermarks", is_over, || {
+            retry_until_stopped("write watermarks", is_over, || {
                 WatermarkWriter::new(source, summaries)?.follow_group(is_writer, is_over)
             })?;
         }

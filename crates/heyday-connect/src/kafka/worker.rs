@@ -18,17 +18,20 @@ use rdkafka::producer::Producer;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::bans::Bans;
-use super::chunks::{Chunks, Lanes};
-use super::client::Messages;
-use super::gather::{Batch, Gatherer};
-use super::inbox::Inbox;
-use super::marks::{self, Marks};
+use super::bans::BanList;
+use super::chunks::{ChunkTopic, OutputPartitions};
+use super::client::LogContext;
+use super::fetch_queue::FetchQueue;
 use super::offsets::{self, Offsets};
-use super::status::Status;
+use super::reader::{BatchReader, PolledBatch};
+use super::status::ConsumerStatus;
+use super::truncation::{self, LastRecords};
 use super::watermarks::{self, NOTHING_YET, WatermarkWriter};
 use super::worker_cap::WorkerCap;
-use super::{BackgroundTask, Fatal, Metrics, Outlet, PATIENCE, Source, persist, run_with_tasks};
+use super::{
+    BackgroundTask, Fatal, KafkaProducer, Metrics, REQUEST_TIMEOUT, Source, retry_until_stopped,
+    run_with_tasks,
+};
 
 const BATCH: Duration = Duration::from_secs(1);
 /// A new server starts a week back.
@@ -38,73 +41,77 @@ pub struct Worker {
     source: Arc<Source>,
     summaries: String,
     policy: Policy,
-    chunks: Option<Chunks>,
-    status: Arc<Status>,
+    chunks: Option<ChunkTopic>,
+    status: Arc<ConsumerStatus>,
 }
 
 /// The partitions that are this member's in one generation of the group.
-struct Share {
+struct Assignment {
     /// As it was when they were given. Later the client may blank it, and a broker checks no blank one.
     membership: Arc<ConsumerGroupMetadata>,
     committed: Offsets,
     next: Offsets,
-    marks: Marks,
+    last_records: LastRecords,
 }
 
-struct Member {
-    messages: Messages,
+struct GroupMember {
+    log: LogContext,
     source: Arc<Source>,
     has_changed: AtomicBool,
-    new_share: Mutex<Option<Result<Share>>>,
+    new_assignment: Mutex<Option<Result<Assignment>>>,
 }
 
-impl ClientContext for Member {
+impl ClientContext for GroupMember {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, said: &str) {
-        self.messages.log(level, facility, said);
+        self.log.log(level, facility, said);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.messages.error(error, reason);
+        self.log.error(error, reason);
     }
 }
 
-impl Member {
-    fn take_up(&self, consumer: &BaseConsumer<Self>, given: &TopicPartitionList) -> Result<Share> {
+impl GroupMember {
+    fn accept_assignment(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        given: &TopicPartitionList,
+    ) -> Result<Assignment> {
         let membership = Arc::new(consumer.group_metadata().context("the consumer has no group")?);
         let partitions = Vec::from_iter(given.elements().iter().map(|element| element.partition()));
-        let (mut committed, mut marks) = (Offsets::new(), Marks::new());
+        let (mut committed, mut last_records) = (Offsets::new(), LastRecords::new());
         if !partitions.is_empty() {
             // This waits for a transaction that the last owner left open.
-            let list = consumer.committed_offsets(given.clone(), 6 * PATIENCE)?;
+            let list = consumer.committed_offsets(given.clone(), 6 * REQUEST_TIMEOUT)?;
             committed = offsets::of_list(&list)?;
-            marks = marks::of_committed(&list);
+            last_records = truncation::of_committed(&list);
         }
         let mut next = committed.clone();
-        self.source.mind_truncation(consumer, &mut next, &marks)?;
-        self.source.mind_gaps(consumer, &mut next)?;
+        self.source.check_truncation(consumer, &mut next, &last_records)?;
+        self.source.check_gaps(consumer, &mut next)?;
         let new =
             Vec::from_iter(partitions.into_iter().filter(|partition| !committed.contains_key(partition)));
         next.extend(self.source.starts(consumer, &new)?);
         ensure!(next.len() == given.count(), "the brokers gave no offset for some partition");
         consumer.assign(&offsets::to_list(&self.source.topic, &next))?;
         tracing::info!(topic = self.source.topic, offsets = ?next, "partitions assigned");
-        Ok(Share { membership, committed, next, marks })
+        Ok(Assignment { membership, committed, next, last_records })
     }
 }
 
-impl ConsumerContext for Member {
+impl ConsumerContext for GroupMember {
     fn rebalance(
         &self,
         consumer: &BaseConsumer<Self>,
         event: RDKafkaRespErr,
         given: &mut TopicPartitionList,
     ) {
-        let share = (event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
-            .then(|| self.take_up(consumer, given));
-        if !matches!(share, Some(Ok(_))) {
+        let assignment = (event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
+            .then(|| self.accept_assignment(consumer, given));
+        if !matches!(assignment, Some(Ok(_))) {
             consumer.unassign().ok();
         }
-        *self.new_share.lock() = share;
+        *self.new_assignment.lock() = assignment;
         self.has_changed.store(true, Ordering::Relaxed);
     }
 }
@@ -114,7 +121,7 @@ impl Worker {
         source: Source,
         summaries: String,
         policy: Policy,
-        chunks: Option<Chunks>,
+        chunks: Option<ChunkTopic>,
         metrics: &Metrics,
     ) -> Self {
         Self { status: metrics.add(&source.stream), source: Arc::new(source), summaries, policy, chunks }
@@ -141,7 +148,7 @@ impl Worker {
             source.check_topic(is_over)?;
             let mut cap = WorkerCap::new(source, &self.policy);
             if !is_over.load(Ordering::SeqCst) {
-                persist(&format!("work on `{}`", source.topic), is_over, || {
+                retry_until_stopped(&format!("work on `{}`", source.topic), is_over, || {
                     self.work(&id, &mut cap, is_over)
                 })?;
             }
@@ -151,13 +158,13 @@ impl Worker {
 
     /// A group without offsets starts days back, so it must be the first to write these summaries, and servers must
     /// know that it is behind.
-    fn mind_new_group(&self, consumer: &BaseConsumer<Member>, partitions: &[i32]) -> Result<()> {
+    fn check_new_group(&self, consumer: &BaseConsumer<GroupMember>, partitions: &[i32]) -> Result<()> {
         let (Source { topic, group, .. }, summaries) = (&*self.source, &self.summaries);
         let from_start =
             |partitions: &[i32]| Offsets::from_iter(partitions.iter().map(|&partition| (partition, 0)));
         let is_new = || {
-            let committed =
-                consumer.committed_offsets(offsets::to_list(topic, &from_start(partitions)), 6 * PATIENCE)?;
+            let committed = consumer
+                .committed_offsets(offsets::to_list(topic, &from_start(partitions)), 6 * REQUEST_TIMEOUT)?;
             offsets::of_list(&committed).map(|offsets| offsets.is_empty())
         };
         if !is_new()? {
@@ -180,62 +187,67 @@ impl Worker {
     fn work(&self, id: &str, cap: &mut WorkerCap<'_>, is_over: &AtomicBool) -> Result<()> {
         let source = &*self.source;
         self.status.set_stored(&Offsets::new());
-        let (messages, has_changed, new_share) = Default::default();
-        let member = Member { messages, source: self.source.clone(), has_changed, new_share };
-        let consumer: BaseConsumer<Member> = source.cluster.client(&[("group.id", &source.group)], member)?;
+        let (log, has_changed, new_assignment) = Default::default();
+        let member = GroupMember { log, source: self.source.clone(), has_changed, new_assignment };
+        let consumer: BaseConsumer<GroupMember> =
+            source.cluster.client(&[("group.id", &source.group)], member)?;
         let found = offsets::partitions(&consumer, &source.topic);
         while consumer.poll(Duration::ZERO).is_some() {}
         let partitions = found?;
         source.cluster.make_topic(&self.summaries, None, &SUMMARIES)?;
-        self.mind_new_group(&consumer, &partitions)?;
+        self.check_new_group(&consumer, &partitions)?;
         source.cluster.make_topic(&source.dead_letters, None, &[])?;
-        let lanes =
+        let outputs =
             self.chunks.as_ref().map(|chunks| chunks.prepare(source, partitions.len())).transpose()?;
-        let (mut bans, outlet) = (
-            Bans::follow(source, &self.summaries)?,
-            Arc::new(Outlet::with(&source.cluster, &[("transactional.id", id)])?),
+        let (mut bans, producer) = (
+            BanList::follow(source, &self.summaries)?,
+            Arc::new(KafkaProducer::with(&source.cluster, &[("transactional.id", id)])?),
         );
-        outlet.0.init_transactions(3 * PATIENCE)?;
+        producer.0.init_transactions(3 * REQUEST_TIMEOUT)?;
         // Posts and Avro take far longer to read than to fetch, and can grow too much to be taken many at a time.
         let is_light = source.kind == Kind::Events && source.avro.is_none();
-        let inbox = is_light.then(|| Inbox::new(&consumer, &source.topic, &partitions)).transpose()?;
+        let fetch_queue =
+            is_light.then(|| FetchQueue::new(&consumer, &source.topic, &partitions)).transpose()?;
         consumer.subscribe(&[&source.topic])?;
 
-        let gatherer = Gatherer {
+        let reader = BatchReader {
             source,
             is_for_server: false,
-            inbox: inbox.as_ref(),
+            fetch_queue: fetch_queue.as_ref(),
             until: None,
             len: BATCH,
             max_bytes: source.memory_bytes / 6,
             is_over,
         };
-        let (member, mut share) = (consumer.context(), None);
+        let (member, mut assignment) = (consumer.context(), None);
         while !is_over.load(Ordering::SeqCst) {
             if member.has_changed.swap(false, Ordering::Relaxed) {
-                share = member.new_share.lock().take().transpose()?;
-                let next = share.as_ref().map(|share: &Share| share.next.clone()).unwrap_or_default();
+                assignment = member.new_assignment.lock().take().transpose()?;
+                let next = assignment
+                    .as_ref()
+                    .map(|assignment: &Assignment| assignment.next.clone())
+                    .unwrap_or_default();
                 self.status.set_stored(&next);
-                self.chunks
-                    .iter()
-                    .for_each(|chunks| chunks.set_share(next.keys().copied().collect(), partitions.len()));
-                if let Some(Share { committed, marks, .. }) = &share {
+                self.chunks.iter().for_each(|chunks| {
+                    chunks.set_assignment(next.keys().copied().collect(), partitions.len())
+                });
+                if let Some(Assignment { committed, last_records, .. }) = &assignment {
                     let mut resumed = next;
                     resumed.retain(|partition, _| committed.contains_key(partition));
-                    cap.resume(&resumed, marks, &bans, is_over)?;
+                    cap.resume(&resumed, last_records, &bans, is_over)?;
                 }
-                inbox.iter().for_each(Inbox::attach);
+                fetch_queue.iter().for_each(FetchQueue::attach);
             }
-            let batch = gatherer.gather(&consumer, || member.has_changed.load(Ordering::Relaxed))?;
-            let (Some(mut batch), Some(share)) = (batch, &mut share) else { continue };
+            let batch = reader.read_batch(&consumer, || member.has_changed.load(Ordering::Relaxed))?;
+            let (Some(mut batch), Some(assignment)) = (batch, &mut assignment) else { continue };
             ensure!(!batch.is_out_of_range, "an offset is no longer in its partition");
-            share.next.extend(offsets::of_list(&consumer.position()?)?);
-            share.marks.append(&mut batch.marks);
+            assignment.next.extend(offsets::of_list(&consumer.position()?)?);
+            assignment.last_records.append(&mut batch.last_records);
             bans.read(Duration::ZERO)?;
-            if share.next != share.committed && !consumer.assignment_lost() {
-                cap.judge(&mut batch.records, &share.next, &bans);
+            if assignment.next != assignment.committed && !consumer.assignment_lost() {
+                cap.judge(&mut batch.records, &assignment.next, &bans);
                 batch.records.iter().for_each(|record| self.status.bots.lock().add(record, &self.policy));
-                self.commit(batch, share, lanes.as_ref(), &outlet)?;
+                self.commit(batch, assignment, outputs.as_ref(), &producer)?;
             } else {
                 ensure!(batch.len == 0, "the group has given its partitions to others");
             }
@@ -245,10 +257,10 @@ impl Worker {
 
     fn commit(
         &self,
-        mut batch: Batch,
-        share: &mut Share,
-        lanes: Option<&Lanes>,
-        outlet: &Arc<Outlet>,
+        mut batch: PolledBatch,
+        assignment: &mut Assignment,
+        outputs: Option<&OutputPartitions>,
+        producer: &Arc<KafkaProducer>,
     ) -> Result<()> {
         let (source, mut records) = (&*self.source, std::mem::take(&mut batch.records));
         let events = Vec::from_iter(records.iter_mut().map(|record| std::mem::take(&mut record.events)));
@@ -258,35 +270,37 @@ impl Worker {
             source.kind == Kind::Posts,
             batch.sent.unwrap_or(0).min(wall_clock()),
         );
-        outlet.0.begin_transaction()?;
-        if let Some((chunks, lanes)) = self.chunks.as_ref().zip(lanes) {
+        producer.0.begin_transaction()?;
+        if let Some((chunks, outputs)) = self.chunks.as_ref().zip(outputs) {
             records.iter_mut().zip(events).for_each(|(record, events)| record.events = events);
-            chunks.send(&source.stream, (&records, &aggregates), lanes, outlet)?;
+            chunks.send(&source.stream, (&records, &aggregates), outputs, producer)?;
         } else {
             drop(events);
-            aggregates.iter().try_for_each(|aggregate| outlet.send(&self.summaries, None, aggregate))?;
+            aggregates.iter().try_for_each(|aggregate| producer.send(&self.summaries, None, aggregate))?;
         }
-        batch.send_letters(source, outlet)?;
-        self.send_offsets(share, outlet.clone())?;
-        outlet.flush()?;
-        outlet.0.commit_transaction(PATIENCE)?;
-        share.committed.clone_from(&share.next);
-        self.status.set_stored(&share.next);
-        self.status.observe(batch.len, batch.letters.len(), batch.sent);
+        batch.send_dead_letters(source, producer)?;
+        self.send_offsets(assignment, producer.clone())?;
+        producer.flush()?;
+        producer.0.commit_transaction(REQUEST_TIMEOUT)?;
+        assignment.committed.clone_from(&assignment.next);
+        self.status.set_stored(&assignment.next);
+        self.status.observe(batch.len, batch.dead_letters.len(), batch.sent);
         Ok(())
     }
 
     /// When a broker has died, librdkafka may wait for the group's coordinator for ever, whatever the timeout. Such a
     /// call is left behind with its producer, which the next one fences.
-    fn send_offsets(&self, share: &Share, outlet: Arc<Outlet>) -> Result<()> {
-        let (offsets, membership) =
-            (marks::to_commit(&self.source.topic, &share.next, &share.marks)?, share.membership.clone());
+    fn send_offsets(&self, assignment: &Assignment, producer: Arc<KafkaProducer>) -> Result<()> {
+        let (offsets, membership) = (
+            truncation::to_commit(&self.source.topic, &assignment.next, &assignment.last_records)?,
+            assignment.membership.clone(),
+        );
         let (sender, outcome) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
-            sender.send(outlet.0.send_offsets_to_transaction(&offsets, &membership, PATIENCE)).ok();
+            sender.send(producer.0.send_offsets_to_transaction(&offsets, &membership, REQUEST_TIMEOUT)).ok();
         })?;
         Ok(outcome
-            .recv_timeout(PATIENCE + BATCH)
+            .recv_timeout(REQUEST_TIMEOUT + BATCH)
             .context("the group's coordinator did not take the offsets")??)
     }
 }

@@ -11,12 +11,12 @@ use heyday_input::Kind;
 use heyday_trend::Cap;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
-use super::bans::Bans;
-use super::client::Messages;
-use super::gather::Gatherer;
-use super::marks::Marks;
+use super::bans::BanList;
+use super::client::LogContext;
 use super::offsets::{self, Offsets};
-use super::{PATIENCE, Source};
+use super::reader::BatchReader;
+use super::truncation::LastRecords;
+use super::{REQUEST_TIMEOUT, Source};
 
 /// No new record is counted meanwhile.
 const MAX_REREAD_RECORDS: i64 = 1_000_000;
@@ -35,7 +35,7 @@ impl<'a> WorkerCap<'a> {
     }
 
     /// Gives verdicts to the records of a batch that ends before `next`.
-    pub fn judge(&mut self, records: &mut [Record], next: &Offsets, bans: &Bans) {
+    pub fn judge(&mut self, records: &mut [Record], next: &Offsets, bans: &BanList) {
         for record in records {
             judge(record, self.policy, &mut self.cap, bans.is_banned());
         }
@@ -43,7 +43,13 @@ impl<'a> WorkerCap<'a> {
     }
 
     /// Makes the cap what it was when these offsets were committed.
-    pub fn resume(&mut self, at: &Offsets, marks: &Marks, bans: &Bans, is_over: &AtomicBool) -> Result<()> {
+    pub fn resume(
+        &mut self,
+        at: &Offsets,
+        last_records: &LastRecords,
+        bans: &BanList,
+        is_over: &AtomicBool,
+    ) -> Result<()> {
         if self.policy.cap(self.source.kind == Kind::Posts).is_none() {
             return Ok(());
         }
@@ -58,14 +64,19 @@ impl<'a> WorkerCap<'a> {
             return Ok(());
         }
         let consumer = self.source.consumer()?;
-        let from = self.starts(&consumer, &until, marks)?;
+        let from = self.starts(&consumer, &until, last_records)?;
         self.reread(&consumer, from, &until, bans, is_over)
     }
 
-    fn starts(&self, consumer: &BaseConsumer<Messages>, until: &Offsets, marks: &Marks) -> Result<Offsets> {
+    fn starts(
+        &self,
+        consumer: &BaseConsumer<LogContext>,
+        until: &Offsets,
+        last_records: &LastRecords,
+    ) -> Result<Offsets> {
         let topic = &self.source.topic;
         let hour_before = |&partition: &i32| {
-            let last = marks.get(&partition).map_or(wall_clock() / 1_000, |mark| mark.millis);
+            let last = last_records.get(&partition).map_or(wall_clock() / 1_000, |last| last.millis);
             (partition, last.saturating_sub(Resolution::Hour.micros() / 1_000).max(0))
         };
         let mut from = offsets::at_times(consumer, topic, &until.keys().map(hour_before).collect())?;
@@ -83,19 +94,19 @@ impl<'a> WorkerCap<'a> {
 
     fn reread(
         &mut self,
-        consumer: &BaseConsumer<Messages>,
+        consumer: &BaseConsumer<LogContext>,
         mut left: Offsets,
         until: &Offsets,
-        bans: &Bans,
+        bans: &BanList,
         is_over: &AtomicBool,
     ) -> Result<()> {
         let source = self.source;
         left.retain(|partition, next| *next < until[partition]);
         consumer.assign(&offsets::to_list(&source.topic, &left))?;
-        let gatherer = Gatherer {
+        let reader = BatchReader {
             source,
             is_for_server: false,
-            inbox: None,
+            fetch_queue: None,
             until: Some(until),
             len: Duration::from_millis(100),
             max_bytes: source.memory_bytes / 6,
@@ -103,7 +114,7 @@ impl<'a> WorkerCap<'a> {
         };
         let mut moved_at = Instant::now();
         while !left.is_empty() && !is_over.load(Ordering::SeqCst) {
-            let Some(mut batch) = gatherer.gather(consumer, || false)? else { break };
+            let Some(mut batch) = reader.read_batch(consumer, || false)? else { break };
             for (partition, position) in offsets::of_list(&consumer.position()?)? {
                 if let Some(next) = left.get_mut(&partition).filter(|next| position > **next) {
                     *next = position.min(until[&partition]);
@@ -112,7 +123,7 @@ impl<'a> WorkerCap<'a> {
             }
             self.judge(&mut batch.records, &left, bans);
             ensure!(
-                !batch.is_out_of_range && moved_at.elapsed() < 3 * PATIENCE,
+                !batch.is_out_of_range && moved_at.elapsed() < 3 * REQUEST_TIMEOUT,
                 "the last hour of `{}` could not be read again",
                 source.topic
             );

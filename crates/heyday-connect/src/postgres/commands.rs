@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Argument, KEPT_DAYS, Postgres, storable};
 
-const TURN: &str = "WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(hashtext('heyday orders')))";
+const WITH_LOCK: &str = "WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(hashtext('heyday orders')))";
 
 fn deleted_post(command: &ModerationCommand) -> Option<String> {
     if let [Action::DeletePost { id }] = &command.actions[..] { Some(storable(id)) } else { None }
@@ -35,7 +35,7 @@ impl CommandLog for Postgres {
         command: &ModerationCommand,
     ) -> Result<Option<i64>> {
         let statement = format!(
-            "{TURN} INSERT INTO moderation_orders (stream, json, deleted_post)
+            "{WITH_LOCK} INSERT INTO moderation_orders (stream, json, deleted_post)
             SELECT $3, $4, $5 FROM turn WHERE has_order($1, $2) RETURNING number"
         );
         let (json, deleted) = (serde_json::to_string(command)?, deleted_post(command));
@@ -90,7 +90,7 @@ impl CommandLog for Postgres {
     async fn restore_deletions(&self, deletions: &[SharedCommand]) -> Result<()> {
         // A deletion is needed for as long as a snapshot from before it is kept.
         let statement = format!(
-            "{TURN} INSERT INTO moderation_orders (stream, given_at, json, deleted_post, restored_at)
+            "{WITH_LOCK} INSERT INTO moderation_orders (stream, given_at, json, deleted_post, restored_at)
             SELECT stream, given_at, json, deleted_post, clock_timestamp()
             FROM turn, jsonb_populate_recordset(NULL::moderation_orders, $1::jsonb) AS given
             WHERE given_at >= date_trunc('month', now() - interval '{KEPT_DAYS} days', 'UTC') AND NOT EXISTS (

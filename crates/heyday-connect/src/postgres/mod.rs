@@ -1,7 +1,9 @@
 //! PostgreSQL: the connection and the migrations. Each change is one statement, and so one transaction.
 
+mod alerts;
 mod commands;
-mod records;
+mod lists;
+mod profiles;
 mod snapshots;
 
 use std::sync::Arc;
@@ -14,7 +16,7 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, GenericClient, Row};
 
-use crate::link::{HOST_TIMEOUT, Link};
+use crate::connection::{HOST_TIMEOUT, LazyConnection};
 use crate::tls::{TlsMode, TlsOptions, is_loopback};
 
 /// A released one never changes.
@@ -32,9 +34,9 @@ const LOCK_TABLES: &str = "SELECT pg_advisory_xact_lock(hashtext('heyday tables'
 pub struct Postgres {
     config: Config,
     tls: MakeTlsConnector,
-    link: Link<Connection>,
+    connection: LazyConnection<Connection>,
     /// The day of the last snapshot, for which partitions are in order.
-    tidied_for: AtomicI64,
+    maintained_for: AtomicI64,
 }
 
 struct Connection {
@@ -149,14 +151,14 @@ impl Postgres {
             connection.set_verify_hostname(mode == TlsMode::VerifyFull);
             Ok(())
         });
-        Ok(Self { config, tls, link: Link::default(), tidied_for: i64::MIN.into() })
+        Ok(Self { config, tls, connection: LazyConnection::default(), maintained_for: i64::MIN.into() })
     }
 
     async fn with<R, F: Future<Output = Result<R>>>(
         &self,
         work: impl FnOnce(Arc<Connection>) -> F,
     ) -> Result<R> {
-        self.link.with(|| connect(self.config.clone(), self.tls.clone()), work).await
+        self.connection.with(|| connect(self.config.clone(), self.tls.clone()), work).await
     }
 
     /// In one round trip, and with no prepared statement, so that it works through a pooler.

@@ -58,14 +58,14 @@ fn month_of(time: Timestamp) -> Date {
 
 impl Postgres {
     /// Makes the minute's partition, and drops what has had its time. Says whether the minute is new enough to keep.
-    async fn tidy(&self, minute: i64) -> Result<bool> {
+    async fn maintain_partitions(&self, minute: i64) -> Result<bool> {
         let (month, day) =
             (month_of(Timestamp::from_microsecond(minute)?), minute.div_euclid(86_400 * SECOND));
         // Nothing is dropped on the word of one clock.
         let clock = self.query("SELECT epoch_micros(now())", &[]).await?;
         let now = Timestamp::now().min(Timestamp::from_microsecond(clock[0].try_get(0)?)?);
         let oldest = month_of(now - (24 * KEPT_DAYS).hours());
-        if self.tidied_for.load(Ordering::Relaxed) == day {
+        if self.maintained_for.load(Ordering::Relaxed) == day {
             return Ok(month >= oldest);
         }
         let mut statements = format!(
@@ -89,7 +89,7 @@ impl Postgres {
             );
         }
         self.change_tables(&statements).await?;
-        self.tidied_for.store(day, Ordering::Relaxed);
+        self.maintained_for.store(day, Ordering::Relaxed);
         Ok(month >= oldest)
     }
 }
@@ -131,7 +131,7 @@ impl Snapshots for Postgres {
     ) -> Result<()> {
         let statement = "SELECT put_snapshot($1, to_timestamp($2), $3 = 1, $4::jsonb, $5::numeric, $6::jsonb, $7, $8::jsonb)";
         let is_text = i64::from(places.iter().any(|(_, list)| list.is_text));
-        let places = if self.tidy(minute).await? { places } else { &[] };
+        let places = if self.maintain_partitions(minute).await? { places } else { &[] };
         let totals = Map::from_iter(
             places.iter().map(|(woeid, list)| (woeid.to_string(), json!([list.total, list.is_learning]))),
         );
@@ -157,7 +157,7 @@ impl Snapshots for Postgres {
         ];
         let added = self.query(statement, &arguments).await;
         // Somebody may have dropped the partition.
-        added.map(drop).inspect_err(|_| self.tidied_for.store(i64::MIN, Ordering::Relaxed))
+        added.map(drop).inspect_err(|_| self.maintained_for.store(i64::MIN, Ordering::Relaxed))
     }
 
     async fn at(&self, stream: &str, woeid: u64, time: i64) -> Result<Option<Listing>> {

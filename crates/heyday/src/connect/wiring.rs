@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_connect::kafka::{Avro, Chunks, Cluster, KafkaFeed, Metrics, Source, Worker};
+use heyday_connect::kafka::{Avro, ChunkTopic, Cluster, KafkaFeed, Metrics, Source, Worker};
 use heyday_connect::{Cassandra, Postgres, Redis};
 use heyday_core::Resolution;
 use heyday_db::{Clock, Feed, Policy};
@@ -127,7 +127,7 @@ pub fn workers(flags: &WorkerFlags, streams: &Streams) -> Result<(Vec<Job>, More
         taken.push(summaries.clone());
         let policy = streams.policies.get(&source.stream).unwrap_or(Policy::USUAL).clone();
         let every = Duration::from_micros(flags.archiving.archive_every as u64);
-        let chunks = archive.clone().map(|archive| Chunks::new(archive, every, &summaries));
+        let chunks = archive.clone().map(|archive| ChunkTopic::new(archive, every, &summaries));
         let worker = Worker::new(source, summaries, policy, chunks, &metrics);
         Ok(Box::new(move |is_over| worker.run(is_over)))
     };

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, anyhow, ensure};
-use heyday_archive::{Count, Demands, Published, Resources, Table, Totals};
+use heyday_archive::{Count, Published, Requirements, Resources, Table, Totals};
 use heyday_core::WORLD;
 use heyday_db::{ExactFacts, ExactTable};
 use heyday_input::text::json_string;
@@ -32,9 +32,9 @@ pub fn recount(flags: RecountFlags) -> Result<()> {
         progress: &|step, done, parts| steps.show(step, done, parts),
     };
     let count = if flags.once_per_user { Count::Users } else { Count::Events };
-    let demands = Demands { least_counted: 0, allows_partial: flags.partial };
+    let requirements = Requirements { least_counted: 0, allows_partial: flags.partial };
     let Published { table, is_new, events } =
-        archive.recount(&flags.stream, count, &period, demands, &means)?;
+        archive.recount(&flags.stream, count, &period, requirements, &means)?;
     drop(steps);
 
     let ExactFacts { revision, archived_until, total, items, folder, .. } = table.facts();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use heyday_archive::{Archive, ArchiveService, Period, Routine};
+use heyday_archive::{Archive, ArchiveConfig, ArchiveService, Period};
 use heyday_core::Resolution;
 use heyday_db::{Clock, wall_clock};
 use heyday_files::Source;
@@ -87,7 +87,7 @@ pub fn work() -> Result<()> {
     #[cfg(windows)]
     let input = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
     http::cryptography().install_default().ok();
-    heyday_archive::work(input.into(), io::stdout().lock(), |memory_bytes, _server| {
+    heyday_archive::run_child_job(input.into(), io::stdout().lock(), |memory_bytes, _server| {
         memory::limit_for_recount(memory_bytes);
         #[cfg(unix)]
         std::thread::spawn(move || {
@@ -111,7 +111,7 @@ pub fn add_archive_service(flags: &ArchiveFlags, file: &ConfigFile, counting: &m
         "--archive-retention needs the wall clock, since one event can move the event clock on by years"
     );
     let by_users = file.streams.iter().filter(|(_, stream)| stream.once_per_user);
-    let routine = Routine {
+    let routine = ArchiveConfig {
         archive_every: Duration::from_micros(flags.archiving.archive_every as u64),
         retention_micros: flags.archive_retention,
         delay: Duration::from_micros(flags.recount_delay as u64),

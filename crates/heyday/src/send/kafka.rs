@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use heyday_connect::kafka::{Outlet, StopSignal};
+use heyday_connect::kafka::{KafkaProducer, StopSignal};
 use serde::de::IgnoredAny;
 
 use super::client::{DEFAULT_PATIENCE, Totals};
@@ -25,7 +25,7 @@ const DRAIN_FOR: Duration = Duration::from_secs(2);
 const STOPPED: &str = "a signal stopped it; the events that it accepted are in the topic";
 
 pub struct Topic {
-    outlet: Outlet,
+    producer: KafkaProducer,
     name: String,
     key: KafkaKey,
     combiner: Option<Combiner>,
@@ -45,11 +45,11 @@ impl Topic {
         ensure!(!are_posts || !flags.combine, "a post has no weight, so --combine cannot go with posts");
         let name = connect::check_topic(flags.kafka_topic.as_deref().unwrap_or_default())?;
         let patience = flags.retry_for.map_or(DEFAULT_PATIENCE, Duration::from_secs);
-        let outlet = Outlet::new(&connect::cluster(&flags.cluster)?, patience)?;
-        outlet.check(&name)?;
+        let producer = KafkaProducer::new(&connect::cluster(&flags.cluster)?, patience)?;
+        producer.check(&name)?;
         let combiner = flags.combine.then(Combiner::default);
         Ok(Self {
-            outlet,
+            producer,
             name,
             key,
             combiner,
@@ -72,7 +72,7 @@ impl Topic {
         self.combined_since = Instant::now();
         let mut sums = self.combiner.iter_mut().flat_map(Combiner::drain);
         sums.try_for_each(|(key, json)| {
-            self.outlet.send(&self.name, key.as_deref().map(str::as_bytes), json.as_bytes())
+            self.producer.send(&self.name, key.as_deref().map(str::as_bytes), json.as_bytes())
         })
     }
 }
@@ -103,7 +103,7 @@ impl Target for Topic {
                 && self.may_combine(line)
                 && self.combiner.as_mut().is_some_and(|combiner| combiner.add(&fields, key.as_deref()));
             if !is_combined {
-                self.outlet.send(&self.name, key.as_deref().map(str::as_bytes), line)?;
+                self.producer.send(&self.name, key.as_deref().map(str::as_bytes), line)?;
             }
             self.taken += 1;
         }
@@ -114,14 +114,14 @@ impl Target for Topic {
         }
         // The caller then finishes, which delivers all that was taken.
         let is_stopped = self.stop.received_at().is_some_and(|time| time.elapsed() >= DRAIN_FOR);
-        self.outlet.failure()?;
+        self.producer.failure()?;
         ensure!(!is_stopped, STOPPED);
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
         self.send_combined()?;
-        self.outlet.flush()?;
+        self.producer.flush()?;
         self.totals.accepted = self.taken;
         ensure!(self.stop.received_at().is_none(), STOPPED);
         Ok(())

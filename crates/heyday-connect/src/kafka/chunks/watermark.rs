@@ -10,9 +10,9 @@ use heyday_db::{Archive, wall_clock};
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
-use crate::kafka::client::Messages;
+use crate::kafka::client::LogContext;
 use crate::kafka::offsets::{self, Offsets};
-use crate::kafka::{PATIENCE, Source};
+use crate::kafka::{REQUEST_TIMEOUT, Source};
 
 struct Target {
     time: i64,
@@ -20,13 +20,13 @@ struct Target {
     chunk_ends: Option<Offsets>,
 }
 
-pub(super) struct Watermark<'a> {
+pub(super) struct ArchiveWatermark<'a> {
     source: &'a Source,
     archive: &'a dyn Archive,
     /// The topic of chunks, and what the archive calls it.
     chunk_topic: &'a str,
     chunk_source: &'a str,
-    consumer: BaseConsumer<Messages>,
+    consumer: BaseConsumer<LogContext>,
     target: Option<Target>,
 }
 
@@ -34,7 +34,7 @@ pub(super) fn has_reached(offsets: &Offsets, ends: &Offsets) -> bool {
     ends.iter().all(|(partition, &end)| offsets.get(partition).copied().unwrap_or(0) >= end)
 }
 
-impl<'a> Watermark<'a> {
+impl<'a> ArchiveWatermark<'a> {
     pub fn new(
         source: &'a Source,
         archive: &'a dyn Archive,
@@ -43,7 +43,7 @@ impl<'a> Watermark<'a> {
     ) -> Result<Self> {
         // The ends must include what is committed behind a transaction that is still open.
         let settings = [("group.id", &*source.group), ("isolation.level", "read_uncommitted")];
-        let consumer = source.cluster.client(&settings, Messages::default())?;
+        let consumer = source.cluster.client(&settings, LogContext::default())?;
         Ok(Self { source, archive, chunk_topic, chunk_source, consumer, target: None })
     }
 
@@ -68,7 +68,7 @@ impl<'a> Watermark<'a> {
         };
         if target.chunk_ends.is_none() {
             let wanted = offsets::to_list(&self.source.topic, &target.event_ends);
-            let committed = offsets::of_list(&self.consumer.committed_offsets(wanted, PATIENCE)?)?;
+            let committed = offsets::of_list(&self.consumer.committed_offsets(wanted, REQUEST_TIMEOUT)?)?;
             if has_reached(&committed, &target.event_ends) {
                 target.chunk_ends = Some(self.ends(self.chunk_topic)?);
             }

@@ -12,12 +12,12 @@ pub(crate) const HOST_TIMEOUT: Duration = Duration::from_secs(5);
 /// For all that comes before the first call: finding a host, logging in, and making tables.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) struct Link<T> {
+pub(crate) struct LazyConnection<T> {
     current: Arc<Mutex<Option<Arc<T>>>>,
     connecting: Arc<tokio::sync::Mutex<()>>,
 }
 
-impl<T> Default for Link<T> {
+impl<T> Default for LazyConnection<T> {
     fn default() -> Self {
         Self { current: Arc::default(), connecting: Arc::default() }
     }
@@ -25,26 +25,26 @@ impl<T> Default for Link<T> {
 
 /// Forgets a connection when it is dropped, unless the call that used it has succeeded.
 struct ForgetOnDrop<'a, T> {
-    link: &'a Link<T>,
+    connection: &'a LazyConnection<T>,
     used: Option<Arc<T>>,
 }
 
 impl<T> Drop for ForgetOnDrop<'_, T> {
     fn drop(&mut self) {
         if let Some(used) = &self.used {
-            self.link.forget(used);
+            self.connection.forget(used);
         }
     }
 }
 
-impl<T> Link<T> {
+impl<T> LazyConnection<T> {
     /// The next call makes a new one.
     pub fn forget(&self, used: &Arc<T>) {
         self.current.lock().take_if(|current| Arc::ptr_eq(current, used));
     }
 }
 
-impl<T: Send + Sync + 'static> Link<T> {
+impl<T: Send + Sync + 'static> LazyConnection<T> {
     /// Connecting goes on when the caller gives up. Otherwise callers who wait a second could never use a store
     /// that takes two to log in to.
     pub async fn get<C>(&self, connect: impl FnOnce() -> C) -> Result<Arc<T>>
@@ -77,7 +77,7 @@ impl<T: Send + Sync + 'static> Link<T> {
         F: Future<Output = Result<R>>,
     {
         let connection = self.get(connect).await?;
-        let mut guard = ForgetOnDrop { link: self, used: Some(connection.clone()) };
+        let mut guard = ForgetOnDrop { connection: self, used: Some(connection.clone()) };
         let outcome = work(connection).await?;
         guard.used = None;
         Ok(outcome)

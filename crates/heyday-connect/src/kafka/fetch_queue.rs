@@ -12,9 +12,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
 
-use super::gather::Fetched;
+use super::reader::KafkaRecord;
 
-const MOST_RECORDS: usize = 256;
+const MAX_RECORDS: usize = 256;
 
 /// A handle that keeps one of a client's queues alive, and must go before the client does.
 struct Queue<'c>(NonNull<sys::rd_kafka_queue_t>, PhantomData<&'c ()>);
@@ -27,9 +27,9 @@ impl Drop for Queue<'_> {
 }
 
 /// A record or an error that librdkafka has handed over.
-pub(super) struct Taken<'c>(NonNull<sys::rd_kafka_message_t>, PhantomData<&'c ()>);
+pub(super) struct RawMessage<'c>(NonNull<sys::rd_kafka_message_t>, PhantomData<&'c ()>);
 
-impl Drop for Taken<'_> {
+impl Drop for RawMessage<'_> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the message is ours alone, nothing borrows from it any more, and its client is still borrowed.
@@ -37,10 +37,10 @@ impl Drop for Taken<'_> {
     }
 }
 
-impl Taken<'_> {
+impl RawMessage<'_> {
     /// Without its headers.
     #[inline]
-    pub fn read(&self) -> Result<Fetched<'_>, KafkaError> {
+    pub fn read(&self) -> Result<KafkaRecord<'_>, KafkaError> {
         // SAFETY: the message is valid and unchanged until it is destroyed.
         let message = unsafe { self.0.as_ref() };
         if message.err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
@@ -52,7 +52,7 @@ impl Taken<'_> {
         };
         // SAFETY: it only reads the message, and takes null if the kind of time is not wanted.
         let millis = unsafe { sys::rd_kafka_message_timestamp(message, null_mut()) };
-        Ok(Fetched {
+        Ok(KafkaRecord {
             partition: message.partition,
             offset: message.offset,
             millis: (millis != -1).then_some(millis),
@@ -64,12 +64,12 @@ impl Taken<'_> {
 }
 
 /// It gets some partitions' records instead of the consumer's `poll`, which must still be called for all else.
-pub(super) struct Inbox<'c> {
+pub(super) struct FetchQueue<'c> {
     all: Queue<'c>,
     partitions: Vec<Queue<'c>>,
 }
 
-impl<'c> Inbox<'c> {
+impl<'c> FetchQueue<'c> {
     /// The partitions must not be assigned yet, or their first records would be left behind in the other queue.
     pub fn new<C: ConsumerContext>(
         consumer: &'c BaseConsumer<C>,
@@ -86,9 +86,9 @@ impl<'c> Inbox<'c> {
             // SAFETY: the client is borrowed, and the name is only read during the call.
             own(unsafe { sys::rd_kafka_queue_get_partition(client, topic.as_ptr(), partition) })
         };
-        let inbox = Self { all, partitions: partitions.iter().map(of).collect::<Result<_>>()? };
-        inbox.attach();
-        Ok(inbox)
+        let fetch_queue = Self { all, partitions: partitions.iter().map(of).collect::<Result<_>>()? };
+        fetch_queue.attach();
+        Ok(fetch_queue)
     }
 
     /// It must follow each assignment, since librdkafka detaches a partition that is taken away. Records wait till then.
@@ -101,13 +101,13 @@ impl<'c> Inbox<'c> {
 
     /// Adds what is there without waiting. The consumer's position is then past all of it.
     #[inline]
-    pub fn take(&self, into: &mut Vec<Taken<'c>>) {
-        let mut messages = [null_mut(); MOST_RECORDS];
+    pub fn take(&self, into: &mut Vec<RawMessage<'c>>) {
+        let mut messages = [null_mut(); MAX_RECORDS];
         // SAFETY: the handle is valid, and the array has room for that many.
         let len = unsafe {
-            sys::rd_kafka_consume_batch_queue(self.all.0.as_ptr(), 0, messages.as_mut_ptr(), MOST_RECORDS)
+            sys::rd_kafka_consume_batch_queue(self.all.0.as_ptr(), 0, messages.as_mut_ptr(), MAX_RECORDS)
         };
         let filled = messages[..len.try_into().unwrap_or(0)].iter().copied().filter_map(NonNull::new);
-        into.extend(filled.map(|message| Taken(message, PhantomData)));
+        into.extend(filled.map(|message| RawMessage(message, PhantomData)));
     }
 }

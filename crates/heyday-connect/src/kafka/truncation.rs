@@ -9,39 +9,43 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
-use super::gather::Fetched;
 use super::offsets::{self, Offsets};
+use super::reader::KafkaRecord;
 use super::{Fatal, Source};
 
 const VERSION: u32 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(super) struct LastRecord {
     offset: i64,
     pub millis: i64,
 }
 
 /// By partition.
-pub(super) type Marks = BTreeMap<i32, Mark>;
+pub(super) type LastRecords = BTreeMap<i32, LastRecord>;
 
 #[derive(Serialize, Deserialize)]
 struct OffsetMetadata {
     version: u32,
-    last: Mark,
+    last: LastRecord,
 }
 
-impl Mark {
+impl LastRecord {
     #[inline]
-    pub fn of(record: &Fetched<'_>) -> Self {
+    pub fn of(record: &KafkaRecord<'_>) -> Self {
         Self { offset: record.offset, millis: record.millis.unwrap_or(-1) }
     }
 }
 
 /// Offsets for a group to commit.
-pub(super) fn to_commit(topic: &str, next: &Offsets, marks: &Marks) -> Result<TopicPartitionList> {
+pub(super) fn to_commit(
+    topic: &str,
+    next: &Offsets,
+    last_records: &LastRecords,
+) -> Result<TopicPartitionList> {
     let list = offsets::to_list(topic, next);
     for mut element in list.elements() {
-        if let Some(&last) = marks.get(&element.partition()) {
+        if let Some(&last) = last_records.get(&element.partition()) {
             element.set_metadata(serde_json::to_string(&OffsetMetadata { version: VERSION, last })?);
         }
     }
@@ -49,71 +53,73 @@ pub(super) fn to_commit(topic: &str, next: &Offsets, marks: &Marks) -> Result<To
 }
 
 /// Offsets that Flink or Kafka's tools have set have none.
-pub(super) fn of_committed(list: &TopicPartitionList) -> Marks {
-    let mut marks = Marks::new();
+pub(super) fn of_committed(list: &TopicPartitionList) -> LastRecords {
+    let mut last_records = LastRecords::new();
     for element in list.elements() {
         if let Ok(OffsetMetadata { version: VERSION, last }) = serde_json::from_str(element.metadata()) {
-            marks.insert(element.partition(), last);
+            last_records.insert(element.partition(), last);
         }
     }
-    marks
+    last_records
 }
 
 impl Source {
     /// What the log calls the marks' offsets, and their times.
-    fn mark_names(&self) -> [String; 2] {
+    fn last_record_sources(&self) -> [String; 2] {
         ["offsets", "times"].map(|what| format!("kafka-last-{what}:{}", self.stream))
     }
 
-    pub(super) fn to_progress(&self, marks: &Marks) -> [Progress; 2] {
-        let column = |source: String, of: fn(&Mark) -> i64| Progress {
+    pub(super) fn to_progress(&self, last_records: &LastRecords) -> [Progress; 2] {
+        let column = |source: String, of: fn(&LastRecord) -> i64| Progress {
             source,
-            offsets: marks.iter().map(|(&partition, mark)| (partition, of(mark))).collect(),
+            offsets: last_records.iter().map(|(&partition, last)| (partition, of(last))).collect(),
         };
-        let [offsets, times] = self.mark_names();
-        [column(offsets, |mark| mark.offset), column(times, |mark| mark.millis)]
+        let [offsets, times] = self.last_record_sources();
+        [column(offsets, |last| last.offset), column(times, |last| last.millis)]
     }
 
-    pub(super) fn marks_in(&self, sources: &BTreeMap<String, Offsets>) -> Marks {
-        let [offsets, times] = self.mark_names().map(|name| sources.get(&name).cloned().unwrap_or_default());
-        let mark = |(partition, offset)| Some((partition, Mark { offset, millis: *times.get(&partition)? }));
-        offsets.into_iter().filter_map(mark).collect()
+    pub(super) fn last_records_in(&self, sources: &BTreeMap<String, Offsets>) -> LastRecords {
+        let [offsets, times] =
+            self.last_record_sources().map(|name| sources.get(&name).cloned().unwrap_or_default());
+        let last =
+            |(partition, offset)| Some((partition, LastRecord { offset, millis: *times.get(&partition)? }));
+        offsets.into_iter().filter_map(last).collect()
     }
 
     /// The marks of records that were read before `next`, and that are gone for another reason than retention.
-    fn lost_marks<C: ConsumerContext>(
+    fn lost_records<C: ConsumerContext>(
         &self,
         consumer: &BaseConsumer<C>,
         next: &Offsets,
-        marks: &Marks,
-    ) -> Result<Marks> {
-        let mut lost = marks.clone();
-        lost.retain(|partition, mark| next.get(partition) > Some(&mark.offset));
+        last_records: &LastRecords,
+    ) -> Result<LastRecords> {
+        let mut lost = last_records.clone();
+        lost.retain(|partition, last| next.get(partition) > Some(&last.offset));
         if lost.is_empty() {
             return Ok(lost);
         }
-        let from = lost.iter().map(|(&partition, mark)| (partition, mark.offset)).collect();
+        let from = lost.iter().map(|(&partition, last)| (partition, last.offset)).collect();
         self.first_records(&self.topic, &from, |record| {
-            if marks[&record.partition] == Mark::of(record) {
+            if last_records[&record.partition] == LastRecord::of(record) {
                 lost.remove(&record.partition);
             }
         })?;
         let partitions = Vec::from_iter(lost.keys().copied());
         let firsts = offsets::look_up(consumer, &self.topic, &partitions, Offset::Beginning)?;
-        lost.retain(|partition, mark| firsts.get(partition) <= Some(&mark.offset));
+        lost.retain(|partition, last| firsts.get(partition) <= Some(&last.offset));
         Ok(lost)
     }
 
     /// Fails if a partition is not the one that was read up to `next`, unless the user has chosen to go on. It then
     /// goes on with the records that are newer than its mark, so that those that it still has do not count twice.
-    pub(super) fn mind_truncation<C: ConsumerContext>(
+    pub(super) fn check_truncation<C: ConsumerContext>(
         &self,
         consumer: &BaseConsumer<C>,
         next: &mut Offsets,
-        marks: &Marks,
+        last_records: &LastRecords,
     ) -> Result<()> {
-        let (topic, lost) = (&self.topic, self.lost_marks(consumer, next, marks)?);
-        let Some((partition, Mark { offset, .. })) = lost.first_key_value() else { return Ok(()) };
+        let (topic, lost) = (&self.topic, self.lost_records(consumer, next, last_records)?);
+        let Some((partition, LastRecord { offset, .. })) = lost.first_key_value() else { return Ok(()) };
         let cause = format!(
             "offset {offset} of partition {partition} is not the record that was read there, so the partition was \
              truncated, or the topic was made anew or is another cluster's"
@@ -128,7 +134,7 @@ impl Source {
         // The ends come first, so that nothing can slip in between.
         let partitions = Vec::from_iter(lost.keys().copied());
         let mut starts = offsets::look_up(consumer, topic, &partitions, Offset::End)?;
-        let times = lost.iter().map(|(&partition, mark)| (partition, mark.millis.saturating_add(1).max(0)));
+        let times = lost.iter().map(|(&partition, last)| (partition, last.millis.saturating_add(1).max(0)));
         starts.extend(offsets::at_times(consumer, topic, &times.collect())?);
         for (partition, start) in starts {
             next.insert(partition, start.min(lost[&partition].offset));

@@ -21,13 +21,13 @@ struct Blocks {
     lasts: Vec<[u64; 2]>,
 }
 
-pub(crate) struct Piles {
+pub(crate) struct SpillFile {
     blocks: Mutex<Blocks>,
     /// For messages.
     folder: String,
 }
 
-impl Piles {
+impl SpillFile {
     pub fn new(len: usize, folder: &Path) -> Result<Arc<Self>> {
         let (file, folder) =
             (tempfile::tempfile_in(folder), format!("a temporary file in {}", folder.display()));
@@ -40,34 +40,34 @@ impl Piles {
     }
 
     /// One thread's buffers, of about `bytes` in all.
-    pub fn dealer(&self, bytes: usize) -> RoundRobin<'_> {
+    pub fn writer(&self, bytes: usize) -> SpillWriter<'_> {
         let len = self.len();
-        RoundRobin {
-            piles: self,
+        SpillWriter {
+            spill: self,
             buffers: vec![Vec::new(); len],
             block_bytes: (bytes / len).clamp(2_048, 64 << 10),
         }
     }
 
-    fn add(&self, pile: usize, block: &mut Vec<u8>) -> Result<()> {
+    fn add(&self, part: usize, block: &mut Vec<u8>) -> Result<()> {
         let Blocks { file, len, lasts } = &mut *self.blocks.lock();
-        block.extend(lasts[pile].iter().flat_map(|word| word.to_le_bytes()));
+        block.extend(lasts[part].iter().flat_map(|word| word.to_le_bytes()));
         file.seek(SeekFrom::Start(*len))
             .and_then(|_| file.write_all(block))
             .with_context(|| self.folder.clone())?;
-        (lasts[pile], *len) = ([*len, block.len() as u64], *len + block.len() as u64);
+        (lasts[part], *len) = ([*len, block.len() as u64], *len + block.len() as u64);
         block.clear();
         Ok(())
     }
 
     /// Runs of whole rows, in no particular order.
-    pub fn read(self: &Arc<Self>, pile: usize) -> impl Iterator<Item = Result<Vec<u8>>> + Send + use<> {
-        let (piles, mut next) = (self.clone(), self.blocks.lock().lasts[pile]);
+    pub fn read(self: &Arc<Self>, part: usize) -> impl Iterator<Item = Result<Vec<u8>>> + Send + use<> {
+        let (spill, mut next) = (self.clone(), self.blocks.lock().lasts[part]);
         let mut read = move || -> io::Result<Vec<u8>> {
             let mut rows = Vec::new();
             while next[1] > 0 && rows.len() < READ_BYTES {
                 let ([start, len], known, mut blocks) =
-                    (std::mem::take(&mut next), rows.len(), piles.blocks.lock());
+                    (std::mem::take(&mut next), rows.len(), spill.blocks.lock());
                 rows.resize(known + len as usize, 0);
                 blocks.file.seek(SeekFrom::Start(start))?;
                 blocks.file.read_exact(&mut rows[known..])?;
@@ -92,24 +92,24 @@ pub(crate) fn each_row<'a>(rows: &'a [u8], mut read: impl FnMut(&mut Take<'a>) -
     Ok(())
 }
 
-pub(crate) struct RoundRobin<'a> {
-    piles: &'a Piles,
+pub(crate) struct SpillWriter<'a> {
+    spill: &'a SpillFile,
     buffers: Vec<Vec<u8>>,
     block_bytes: usize,
 }
 
-impl RoundRobin<'_> {
+impl SpillWriter<'_> {
     pub fn len(&self) -> usize {
         self.buffers.len()
     }
 
     /// `write` adds one row of about `bytes` at most.
     #[inline]
-    pub fn deal(&mut self, pile: usize, bytes: usize, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
-        let buffer = &mut self.buffers[pile];
+    pub fn write(&mut self, part: usize, bytes: usize, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        let buffer = &mut self.buffers[part];
         if buffer.capacity() - buffer.len() < bytes + LINK_BYTES {
             if !buffer.is_empty() {
-                self.piles.add(pile, buffer)?;
+                self.spill.add(part, buffer)?;
             }
             buffer.shrink_to(self.block_bytes);
             buffer.reserve_exact(self.block_bytes);
@@ -120,6 +120,6 @@ impl RoundRobin<'_> {
 
     pub fn finish(self) -> Result<()> {
         let filled = self.buffers.into_iter().enumerate().filter(|(_, buffer)| !buffer.is_empty());
-        filled.into_iter().try_for_each(|(pile, mut buffer)| self.piles.add(pile, &mut buffer))
+        filled.into_iter().try_for_each(|(part, mut buffer)| self.spill.add(part, &mut buffer))
     }
 }

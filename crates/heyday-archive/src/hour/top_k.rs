@@ -4,14 +4,14 @@ use anyhow::Result;
 use heyday_sketch::{Entry, Summary};
 
 /// The highest of some exact counts of distinct items.
-pub(super) struct Leaders {
+pub(super) struct TopK {
     len: usize,
     kept: Vec<(Reverse<u64>, Box<[u8]>)>,
     total: u64,
     floor: u64,
 }
 
-impl Leaders {
+impl TopK {
     pub fn new(len: usize) -> Self {
         Self { len, kept: Vec::new(), total: 0, floor: 0 }
     }

@@ -16,22 +16,22 @@ use rdkafka::producer::BaseRecord;
 
 use super::avro::{AvroFailure, AvroRecord};
 use super::avro_json::Json;
-use super::client::mind_unreadable;
-use super::inbox::{Inbox, Taken};
-use super::marks::{Mark, Marks};
+use super::client::check_readable;
+use super::fetch_queue::{FetchQueue, RawMessage};
 use super::offsets::Offsets;
+use super::truncation::{LastRecord, LastRecords};
 use super::watermarks::add_watermark;
-use super::{Fatal, Outlet, Source, persist};
+use super::{Fatal, KafkaProducer, Source, retry_until_stopped};
 
 /// The clock is read after so many records, or when there are none.
 const CLOCK_EVERY: usize = 512;
 /// Short, since an inbox that fills meanwhile does not end it.
-const REST: Duration = Duration::from_millis(10);
+const IDLE_WAIT: Duration = Duration::from_millis(10);
 /// What a record takes once it is read, beside its own bytes, and what a summary takes for each of its own.
 const RECORD_BYTES: usize = 64;
 const SUMMARY_GROWTH: usize = 5;
 /// With its headers, a dead letter must fit what Kafka takes by default. They say where the whole record is.
-const LETTER_BYTES: [usize; 2] = [16_000, 900_000];
+const DEAD_LETTER_BYTES: [usize; 2] = [16_000, 900_000];
 /// Where Confluent's newer producers name the schema.
 const SCHEMA_HEADER: &str = "__value_schema_id";
 
@@ -42,17 +42,17 @@ pub(super) struct DeadLetter {
 }
 
 #[derive(Default)]
-pub(super) struct Batch {
+pub(super) struct PolledBatch {
     pub records: Vec<Record>,
-    pub letters: Vec<DeadLetter>,
+    pub dead_letters: Vec<DeadLetter>,
     /// How many of Kafka's records it was made from, and when the first event of them all was sent.
     pub len: usize,
     pub sent: Option<i64>,
     /// Whether a partition has stopped, because its next offset is not there.
     pub is_out_of_range: bool,
     /// The last record of each partition. That of the last partition is kept apart until another comes.
-    pub marks: Marks,
-    last_mark: Option<(i32, Mark)>,
+    pub last_records: LastRecords,
+    latest_read: Option<(i32, LastRecord)>,
     /// Only for a server: each partition's last watermark, the first record that starts as a summary but is none, and
     /// when and where each event was sent.
     pub watermarks: Offsets,
@@ -62,10 +62,10 @@ pub(super) struct Batch {
     bytes: usize,
 }
 
-pub(super) struct Gatherer<'a> {
+pub(super) struct BatchReader<'a> {
     pub source: &'a Source,
     pub is_for_server: bool,
-    pub inbox: Option<&'a Inbox<'a>>,
+    pub fetch_queue: Option<&'a FetchQueue<'a>>,
     /// Records from these offsets on are passed over.
     pub until: Option<&'a Offsets>,
     /// A batch ends after this long, or with this much.
@@ -75,7 +75,7 @@ pub(super) struct Gatherer<'a> {
 }
 
 /// One record of a topic.
-pub(super) struct Fetched<'m> {
+pub(super) struct KafkaRecord<'m> {
     pub partition: i32,
     pub offset: i64,
     pub millis: Option<i64>,
@@ -85,7 +85,7 @@ pub(super) struct Fetched<'m> {
     pub schema: Option<&'m [u8]>,
 }
 
-impl<'m> Fetched<'m> {
+impl<'m> KafkaRecord<'m> {
     #[inline]
     pub fn of(message: &'m BorrowedMessage<'_>, may_name_schema: bool) -> Self {
         Self {
@@ -98,7 +98,7 @@ impl<'m> Fetched<'m> {
         }
     }
 
-    fn letter(&self, topic: &str, cause: &str) -> DeadLetter {
+    fn to_dead_letter(&self, topic: &str, cause: &str) -> DeadLetter {
         let (partition, offset) = (self.partition.to_string(), self.offset.to_string());
         let own = [
             ("heyday-error", cause),
@@ -111,8 +111,8 @@ impl<'m> Fetched<'m> {
         let cut =
             |bytes: Option<&[u8]>, most: usize| bytes.map(|bytes| bytes[..bytes.len().min(most)].to_vec());
         DeadLetter {
-            key: cut(self.key, LETTER_BYTES[0]),
-            value: cut(self.value, LETTER_BYTES[1]),
+            key: cut(self.key, DEAD_LETTER_BYTES[0]),
+            value: cut(self.value, DEAD_LETTER_BYTES[1]),
             headers: own.chain(schema).fold(OwnedHeaders::new(), OwnedHeaders::insert),
         }
     }
@@ -124,20 +124,20 @@ fn schema_header<'m>(message: &'m BorrowedMessage<'_>) -> Option<&'m [u8]> {
     all.rfind(|header| header.key == SCHEMA_HEADER)?.value.filter(|id| id.len() < 100)
 }
 
-impl Batch {
-    pub fn send_letters(&self, source: &Source, outlet: &Outlet) -> Result<()> {
-        self.letters.iter().try_for_each(|DeadLetter { key, value, headers }| {
+impl PolledBatch {
+    pub fn send_dead_letters(&self, source: &Source, producer: &KafkaProducer) -> Result<()> {
+        self.dead_letters.iter().try_for_each(|DeadLetter { key, value, headers }| {
             let record = BaseRecord::to(&source.dead_letters).headers(headers.clone());
-            outlet.send_record(BaseRecord { key: key.as_deref(), payload: value.as_deref(), ..record })
+            producer.send_record(BaseRecord { key: key.as_deref(), payload: value.as_deref(), ..record })
         })
     }
 
     #[inline]
-    fn note_read(&mut self, record: &Fetched<'_>) {
-        if let Some((partition, mark)) = self.last_mark.replace((record.partition, Mark::of(record)))
+    fn note_read(&mut self, record: &KafkaRecord<'_>) {
+        if let Some((partition, last)) = self.latest_read.replace((record.partition, LastRecord::of(record)))
             && partition != record.partition
         {
-            self.marks.insert(partition, mark);
+            self.last_records.insert(partition, last);
         }
     }
 
@@ -146,39 +146,42 @@ impl Batch {
     }
 }
 
-impl Gatherer<'_> {
-    /// `None` if `is_void` came true, or the process is stopping with a record unread.
-    pub fn gather<C: ConsumerContext>(
+impl BatchReader<'_> {
+    /// `None` if `is_cancelled` came true, or the process is stopping with a record unread.
+    pub fn read_batch<C: ConsumerContext>(
         &self,
         consumer: &BaseConsumer<C>,
-        is_void: impl Fn() -> bool,
-    ) -> Result<Option<Batch>> {
+        is_cancelled: impl Fn() -> bool,
+    ) -> Result<Option<PolledBatch>> {
         let (started, mut now, mut batch, mut json) =
-            (Instant::now(), wall_clock(), Batch::default(), Json::default());
-        let (mut reader, mut wait) = (self.source.schema.reader(self.source.kind, now), Duration::ZERO);
+            (Instant::now(), wall_clock(), PolledBatch::default(), Json::default());
+        let (mut parser, mut wait) = (self.source.schema.reader(self.source.kind, now), Duration::ZERO);
         let (mut taken, mut clock_read_at) = (Vec::new(), 0);
-        while batch.bytes < self.max_bytes && !is_void() {
+        while batch.bytes < self.max_bytes && !is_cancelled() {
             let polled = consumer.poll(wait);
             // After a rebalance, what is there belongs to the next batch.
-            self.inbox.filter(|_| !is_void()).into_iter().for_each(|inbox| inbox.take(&mut taken));
+            self.fetch_queue
+                .filter(|_| !is_cancelled())
+                .into_iter()
+                .for_each(|fetch_queue| fetch_queue.take(&mut taken));
             let has_records = matches!(polled, Some(Ok(_))) || !taken.is_empty();
             let checks_clock = !wait.is_zero() || !has_records || batch.len >= clock_read_at + CLOCK_EVERY;
-            wait = if polled.is_none() && taken.is_empty() { REST } else { Duration::ZERO };
+            wait = if polled.is_none() && taken.is_empty() { IDLE_WAIT } else { Duration::ZERO };
             if checks_clock {
                 (now, clock_read_at) = (wall_clock(), batch.len);
-                reader.set_clock(now);
+                parser.set_clock(now);
             }
             let one = polled.iter().map(|polled| match polled {
-                Ok(message) => Ok(Fetched::of(message, self.source.avro.is_some())),
+                Ok(message) => Ok(KafkaRecord::of(message, self.source.avro.is_some())),
                 Err(error) => Err(error.clone()),
             });
-            for fetched in one.chain(taken.iter().map(Taken::read)) {
+            for fetched in one.chain(taken.iter().map(RawMessage::read)) {
                 match fetched {
-                    Ok(record) if !self.take(&record, now, &mut reader, &mut json, &mut batch)? => {
+                    Ok(record) if !self.take(&record, now, &mut parser, &mut json, &mut batch)? => {
                         return Ok(None);
                     }
                     Ok(_) => {}
-                    Err(error) => self.mind(error, &mut batch)?,
+                    Err(error) => self.handle_error(error, &mut batch)?,
                 }
             }
             taken.clear();
@@ -186,7 +189,7 @@ impl Gatherer<'_> {
                 break;
             }
         }
-        batch.marks.extend(batch.last_mark);
+        batch.last_records.extend(batch.latest_read);
         let (mut rows_sent, mut rows_offsets) = (&*batch.rows_sent, &*batch.rows_offsets);
         let record = |events: heyday_core::Batch| {
             let sent = rows_sent.split_off(..events.rows()).unwrap_or_default().into();
@@ -200,15 +203,15 @@ impl Gatherer<'_> {
                 ..Record::default()
             }
         };
-        batch.records.extend(reader.finish().pieces.into_iter().map(record));
-        Ok((!is_void()).then_some(batch))
+        batch.records.extend(parser.finish().pieces.into_iter().map(record));
+        Ok((!is_cancelled()).then_some(batch))
     }
 
-    fn mind(&self, error: KafkaError, batch: &mut Batch) -> Result<()> {
+    fn handle_error(&self, error: KafkaError, batch: &mut PolledBatch) -> Result<()> {
         match error {
             KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset) => batch.is_out_of_range = true,
             KafkaError::MessageConsumptionFatal(_) => bail!(error),
-            _ => mind_unreadable(&error, &self.source.topic)?,
+            _ => check_readable(&error, &self.source.topic)?,
         }
         Ok(())
     }
@@ -216,12 +219,12 @@ impl Gatherer<'_> {
     /// Returns what is wrong with it, if it was not taken.
     fn take_aggregate(
         &self,
-        record: &Fetched<'_>,
+        record: &KafkaRecord<'_>,
         value: &[u8],
         now: i64,
-        batch: &mut Batch,
+        batch: &mut PolledBatch,
     ) -> Result<Option<Fault>> {
-        let Fetched { partition, offset, .. } = *record;
+        let KafkaRecord { partition, offset, .. } = *record;
         match aggregate::decode(value, &self.source.stream, now) {
             Ok(aggregate) if aggregate.is_watermark() => {
                 add_watermark(&mut batch.watermarks, partition, aggregate.sent)
@@ -248,11 +251,11 @@ impl Gatherer<'_> {
     #[inline]
     fn take(
         &self,
-        record: &Fetched<'_>,
+        record: &KafkaRecord<'_>,
         now: i64,
-        reader: &mut BodyReader<'_>,
+        parser: &mut BodyReader<'_>,
         json: &mut Json,
-        batch: &mut Batch,
+        batch: &mut PolledBatch,
     ) -> Result<bool> {
         if self.until.is_some_and(|until| until.get(&record.partition) <= Some(&record.offset)) {
             return Ok(true);
@@ -280,7 +283,8 @@ impl Gatherer<'_> {
                 Err(AvroFailure::BadRecord(cause)) => Ok(Err(cause)),
                 Ok(()) => Ok(Ok(())),
             };
-            let Some(decoded) = persist("get a schema from the registry", self.is_over, decode)? else {
+            let Some(decoded) = retry_until_stopped("get a schema from the registry", self.is_over, decode)?
+            else {
                 return Ok(false);
             };
             body = decoded.map(|()| &json.text[..]);
@@ -289,7 +293,7 @@ impl Gatherer<'_> {
         batch.note_sent(sent);
         let cause = body.map_or_else(Some, |body| {
             let mut first = None;
-            let term_bytes = reader.add(body, Some(sent), |index, cause| {
+            let term_bytes = parser.add(body, Some(sent), |index, cause| {
                 first.get_or_insert_with(|| if index == 0 { cause() } else { format!("at index {index}: {}", cause()) });
             });
             batch.bytes += 2 * term_bytes;
@@ -297,12 +301,14 @@ impl Gatherer<'_> {
             first.map(|cause| json.explain(cause)).or_else(|| is_cut.then(|| "the terms of its posts take too much memory, so only the first were counted; raise --memory".into()))
         });
         if self.is_for_server {
-            batch.rows_sent.resize(reader.rows(), sent);
-            batch.rows_offsets.resize(reader.rows(), (record.partition, record.offset));
+            batch.rows_sent.resize(parser.rows(), sent);
+            batch.rows_offsets.resize(parser.rows(), (record.partition, record.offset));
         }
         if let Some(cause) = cause {
             batch.bytes += 8 * RECORD_BYTES + cause.len();
-            batch.letters.push(record.letter(&source.topic, &cause[..cause.floor_char_boundary(1_000)]));
+            batch
+                .dead_letters
+                .push(record.to_dead_letter(&source.topic, &cause[..cause.floor_char_boundary(1_000)]));
         }
         Ok(true)
     }

@@ -15,9 +15,9 @@ use super::scan::texts;
 /// So many words are fetched before any is changed, so that their cache misses overlap.
 const AT_ONCE: usize = 128;
 
-pub(super) struct Filter(Vec<AtomicU64>);
+pub(super) struct BloomFilter(Vec<AtomicU64>);
 
-impl Filter {
+impl BloomFilter {
     pub fn new(bytes: usize) -> Self {
         Self(std::iter::repeat_with(AtomicU64::default).take(bytes / 8 + 1).collect())
     }
@@ -42,7 +42,7 @@ impl Filter {
     }
 
     /// Adds them all, and to `again` those that seemed to be there.
-    pub fn sift(&self, hashes: &[u64], again: &Self) {
+    pub fn add_all(&self, hashes: &[u64], again: &Self) {
         for hashes in hashes.chunks(AT_ONCE) {
             black_box(hashes.iter().fold(0, |all, &hash| all ^ self.place(hash).0.load(Relaxed)));
             hashes.iter().filter(|&&hash| self.add(hash)).for_each(|&hash| _ = again.add(hash));

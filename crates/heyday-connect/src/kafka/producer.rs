@@ -10,31 +10,31 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::util::Timeout;
 use rdkafka::{ClientContext, Message};
 
-use super::client::Messages;
-use super::{Cluster, PATIENCE};
+use super::client::LogContext;
+use super::{Cluster, REQUEST_TIMEOUT};
 
 #[derive(Default)]
-pub(super) struct Deliveries {
-    messages: Messages,
-    last_trouble: Mutex<String>,
+pub(super) struct DeliveryContext {
+    log: LogContext,
+    last_error: Mutex<String>,
     failure: Mutex<Option<anyhow::Error>>,
     last_offset: Mutex<Option<i64>>,
 }
 
-impl ClientContext for Deliveries {
+impl ClientContext for DeliveryContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, said: &str) {
-        self.messages.log(level, facility, said);
+        self.log.log(level, facility, said);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.last_trouble.lock() = format!(" ({reason})");
+            *self.last_error.lock() = format!(" ({reason})");
         }
-        self.messages.error(error, reason);
+        self.log.error(error, reason);
     }
 }
 
-impl ProducerContext for Deliveries {
+impl ProducerContext for DeliveryContext {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
@@ -49,24 +49,24 @@ impl ProducerContext for Deliveries {
 }
 
 /// It is idempotent, so its own retries repeat nothing.
-pub struct Outlet(pub(super) BaseProducer<Deliveries>);
+pub struct KafkaProducer(pub(super) BaseProducer<DeliveryContext>);
 
-impl Outlet {
-    /// It gives up on a record after `patience`.
-    pub fn new(cluster: &Cluster, patience: Duration) -> Result<Self> {
-        Self::with(cluster, &[("message.timeout.ms", &patience.as_millis().to_string()), ("linger.ms", "20")])
+impl KafkaProducer {
+    /// It gives up on a record after `timeout`.
+    pub fn new(cluster: &Cluster, timeout: Duration) -> Result<Self> {
+        Self::with(cluster, &[("message.timeout.ms", &timeout.as_millis().to_string()), ("linger.ms", "20")])
     }
 
     pub(super) fn with(cluster: &Cluster, settings: &[(&str, &str)]) -> Result<Self> {
-        cluster.client(settings, Deliveries::default()).map(Self)
+        cluster.client(settings, DeliveryContext::default()).map(Self)
     }
 
     /// Fails soon if the brokers cannot be reached, or will not have the topic.
     pub fn check(&self, topic: &str) -> Result<()> {
-        let metadata = self.0.client().fetch_metadata(Some(topic), PATIENCE);
+        let metadata = self.0.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT);
         self.0.poll(Duration::from_millis(1));
-        let metadata = metadata
-            .with_context(|| format!("cannot reach Kafka{}", self.0.context().last_trouble.lock()))?;
+        let metadata =
+            metadata.with_context(|| format!("cannot reach Kafka{}", self.0.context().last_error.lock()))?;
         // A topic that the brokers are just making has no leader yet.
         match metadata.topics().first().and_then(|topic| topic.error()).map(RDKafkaErrorCode::from) {
             None | Some(RDKafkaErrorCode::LeaderNotAvailable) => Ok(()),

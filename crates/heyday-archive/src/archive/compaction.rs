@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
-use super::commits::{STAGED_AGE, Stage};
-use super::parquet::Joiner;
+use super::commits::{STAGED_AGE, StagingFolder};
+use super::parquet::FileMerger;
 use super::{Archive, File, files};
 
 const SMALL_BYTES: u64 = 32 << 20;
@@ -30,25 +30,25 @@ fn runs(files: &[File]) -> impl Iterator<Item = &[File]> {
 
 impl Archive {
     /// Looks after the hours before `open_from`, and drops those before `kept_from`.
-    pub(crate) fn keep_up(
+    pub(crate) fn compact(
         &self,
         stream: &str,
         kept_from: Option<i64>,
         open_from: i64,
         rest: Duration,
     ) -> Result<()> {
-        let head = self.head(stream)?;
-        self.objects.sweep(&format!("_staged/{stream}"), STAGED_AGE, |folder| folder == head.staged)?;
+        let commit = self.latest_commit(stream)?;
+        self.objects.sweep(&format!("_staged/{stream}"), STAGED_AGE, |folder| folder == commit.staged)?;
         let mut hours = self.hours_in(stream, &files::stream_folder(stream))?;
         // The hour before stays, to tell which of the first hour's events are repeats.
-        let kept = hours.split_off(&kept_from.max(head.kept_from).map_or(i64::MIN, |first| first - 1));
+        let kept = hours.split_off(&kept_from.max(commit.kept_from).map_or(i64::MIN, |first| first - 1));
         // The mark comes first, so that nobody takes what is left of an hour for all of it.
-        let mark = |head: &mut super::LatestCommit| {
-            head.kept_from = head.kept_from.max(kept_from);
+        let mark = |commit: &mut super::LatestCommit| {
+            commit.kept_from = commit.kept_from.max(kept_from);
             Ok(true)
         };
         if !hours.is_empty()
-            && (kept_from <= head.kept_from || self.commit(stream, Stage::new(stream), mark)?)
+            && (kept_from <= commit.kept_from || self.commit(stream, StagingFolder::new(stream), mark)?)
         {
             let all = hours.values().flat_map(|hour| hour.merged.iter().chain(&hour.files));
             self.objects.delete(all.map(|file| &file.meta))?;
@@ -66,21 +66,21 @@ impl Archive {
 
     /// Somebody else may get there first, and then nothing changes.
     fn merge(&self, stream: &str, run: &[File]) -> Result<()> {
-        let (hour, stage) = (run[0].hour, Stage::new(stream));
-        let mut merged = Joiner::new(self.objects.upload(stage.path(hour)))?;
+        let (hour, staging) = (run[0].hour, StagingFolder::new(stream));
+        let mut merged = FileMerger::new(self.objects.upload(staging.path(hour)))?;
         for File { meta, .. } in run {
             let Some(bytes) = self.objects.get(meta.location.as_ref())? else { return Ok(()) };
             merged.add(bytes).with_context(|| self.address_of(meta.location.as_ref()))?;
         }
         merged.finish()?;
         let commits = *run[0].commits.start()..=*run[run.len() - 1].commits.end();
-        let change = |head: &mut super::LatestCommit| {
-            head.merges = Some((hour, commits.clone()));
+        let change = |commit: &mut super::LatestCommit| {
+            commit.merges = Some((hour, commits.clone()));
             let now =
                 self.hours_in(stream, &files::hour_folder(stream, hour))?.remove(&hour).unwrap_or_default();
             let within = now.files.iter().filter(|file| commits.contains(file.commits.end()));
             Ok(within.map(|file| &file.commits).eq(run.iter().map(|file| &file.commits)))
         };
-        self.commit(stream, stage, change).map(drop)
+        self.commit(stream, staging, change).map(drop)
     }
 }

@@ -1,0 +1,44 @@
+//! The latest published lists in PostgreSQL, one row for each list. A row carries a hash of its JSON as a
+//! tag, so that a reader that already has the list does not fetch it again.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use heyday_db::{Fetched, ListName, Listing, Lists};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Argument, Postgres};
+
+fn hash(text: &str) -> i64 {
+    xxh3_64(text.as_bytes()) as i64
+}
+
+#[async_trait]
+impl Lists for Postgres {
+    async fn put(&self, name: &ListName, list: &Listing) -> Result<()> {
+        // A list from a clock that was far ahead must not stay until that time comes.
+        let statement = "
+            INSERT INTO latest_lists VALUES ($1, $2, $3, $4, $5)
+            ON CONFLICT (name_hash) DO UPDATE SET (name, fresh_at, tag, json) = ($2, $3, $4, $5)
+            WHERE latest_lists.fresh_at <= $3 OR latest_lists.fresh_at > epoch_micros(now() + interval '2 minutes')";
+        let name = &*name.to_string();
+        let json = &*list.to_json();
+        let arguments =
+            [hash(name).into(), name.into(), list.fresh_at.into(), hash(json).into(), json.into()];
+        self.query(statement, &arguments).await?;
+        Ok(())
+    }
+
+    async fn get(&self, name: &ListName, known_tag: Option<u64>) -> Result<Fetched> {
+        let statement = "SELECT CASE WHEN tag IS DISTINCT FROM $3 THEN json END FROM latest_lists WHERE (name_hash, name) = ($1, $2)";
+        let name = &*name.to_string();
+        let known_tag = Argument::Number(known_tag.map(|tag| tag as i64));
+        let Some(row) = self.query(statement, &[hash(name).into(), name.into(), known_tag]).await?.pop()
+        else {
+            return Ok(Fetched::Missing);
+        };
+        Ok(match row.try_get::<_, Option<&str>>(0)? {
+            Some(json) => Fetched::New(hash(json) as u64, Listing::from_json(json)?),
+            None => Fetched::Unchanged,
+        })
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use heyday_core::{Admitted, Batch, Resolution};
-use heyday_trend::fold;
+use heyday_text::fold;
 use parking_lot::Mutex;
 
 use crate::admission::{Admission, HeldBack};

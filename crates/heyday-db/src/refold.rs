@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use heyday_core::{Column, Verdict};
 use heyday_sketch::{Bounds, Entry, Summary};
-use heyday_trend::fold;
+use heyday_text::fold;
 
 use crate::{Action, Record};
 

@@ -9,7 +9,7 @@ use heyday_db::{
     AlertClaims, BackgroundTask, CommandLog, ExactTables, Feed, Lists, ProfileStore, Settings, Snapshots,
 };
 use heyday_input::{Places, Schema};
-use heyday_trend::Embedder;
+use heyday_text::Embedder;
 use prometheus_client::registry::Registry;
 
 use crate::{AlertRule, Experiment, Verifier};

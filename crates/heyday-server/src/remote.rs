@@ -10,7 +10,8 @@ use heyday_db::{
     CommandCursor, Fetched, ListName, Listed, Listing, Lists, Moderation, SampleStore, SharedCommand,
     wall_clock,
 };
-use heyday_trend::{Formula, Rules, fold};
+use heyday_text::fold;
+use heyday_trend::{Formula, Rules};
 use parking_lot::{Mutex, RwLock};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use hashbrown::HashMap;
+use heyday_text::{MinHash, parts};
 
 use crate::samples::SampleStats;
 use crate::story::join_by_co_occurrence;
-use crate::terms::parts;
-use crate::{Candidate, MinHash, Rule, Rules, ScopeMask, Signal, StreamSamples};
+use crate::{Candidate, Rule, Rules, ScopeMask, Signal, StreamSamples};
 
 /// More than are shown, since some may be deleted.
 const SAMPLES: usize = 6;

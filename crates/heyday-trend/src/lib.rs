@@ -1,6 +1,6 @@
 //! What is rising, and whether to believe it. Internal to the `heyday` binary: any release may change it.
 //!
-//! [`Terms`] come out of a post's text, and a [`Cap`] says which of them count. A [`Baseline`] is learnt from
+//! A [`Cap`] says which of a post's terms count. A [`Baseline`] is learnt from
 //! the counts of the past. A [`survey`] holds a window's counts against it, and a [`TrendFilter`] makes a [`TrendList`] of what is
 //! rising, with the [`StreamSamples`] of a few posts for each term, and the moderators' [`Rules`].
 //!
@@ -21,7 +21,6 @@ mod profile;
 mod rules;
 mod samples;
 mod story;
-mod terms;
 mod trend_list;
 
 pub use baseline::{Baseline, Past, Plan};
@@ -38,8 +37,7 @@ pub use samples::{
     MAX_MIN_USERS, MAX_QUICK_USERS, Post, PublicRules, ScopeMask, Signal, StreamSamples, UserEntry,
     each_word, user_hash,
 };
-pub use story::{Embedder, Embedding, STORY_ROWS, Story, Vectors, join_by_meaning, tell};
-pub use terms::{Kinds, MAX_TERMS, MinHash, Terms, bare_letters, fold, is_minor_at, words_of};
+pub use story::{STORY_ROWS, Story, join_by_meaning, tell};
 pub use trend_list::TrendList;
 
 const MINUTE: i64 = 60 * heyday_core::MICROS_PER_SECOND;

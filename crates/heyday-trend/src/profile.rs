@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use heyday_text::fold;
 use serde::{Deserialize, Serialize};
 
+use crate::Rules;
 use crate::rules::mentions;
-use crate::{Rules, fold};
 
 const DEFAULT_WEIGHT: f64 = 0.5;
 

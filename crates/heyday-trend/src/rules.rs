@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use heyday_sketch::{Bounds, Entry, Summary};
+use heyday_text::parts;
 use serde::{Deserialize, Serialize};
-
-use crate::terms::parts;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

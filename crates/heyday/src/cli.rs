@@ -9,7 +9,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 use heyday_core::{Algorithm, Length};
 use heyday_input::{Encoding, Field, Filter, Format, length, seconds};
-use heyday_trend::{Formula, Kinds};
+use heyday_text::Kinds;
+use heyday_trend::Formula;
 use jiff::tz::TimeZone;
 
 use crate::exact::{RecountFlags, ReplayFlags};

@@ -9,8 +9,14 @@ use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 
 #[allow(deprecated, reason = "the provider that replaces it is a large C library, and slow to build")]
-pub fn cryptography() -> rustls::crypto::CryptoProvider {
+fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+/// For the libraries that make clients of their own.
+#[cfg(any(feature = "embeddings", feature = "exact"))]
+pub fn install_cryptography() {
+    cryptography().install_default().ok();
 }
 
 /// It follows no redirect, and reaches this machine without a proxy.

@@ -52,7 +52,7 @@ fn run() -> Result<()> {
         Command::Send(flags) => return send::run(*flags),
         Command::Recount(flags) => return exact::recount(*flags),
         Command::RecountJob => return exact::work(),
-        Command::EmbedJob { model, idle } => return embeddings::work(&model, idle),
+        Command::EmbedJob { model, idle } => return embeddings::embed_job(&model, idle),
         Command::Replay(flags) => return exact::replay(*flags, &file),
         Command::Backup { to, folder, .. } => return folder::back_up(&folder.data, &to),
         Command::Repair { apply, folder, .. } => return folder::repair(&folder.data, apply),

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use heyday_core::{Bucket, Horizon, Resolution, Window};
 use heyday_sketch::Counter;
-use heyday_trend::{Rules, fold};
+use heyday_text::fold;
+use heyday_trend::Rules;
 
 use crate::aliases::{Aliases, hidden_scope};
 use crate::counts::Stream;

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
 use heyday_core::Verdict;
-use heyday_trend::{MinHash, Post, SampleAccess, ScopeMask, StreamSamples, UserEntry, each_word};
+use heyday_text::MinHash;
+use heyday_trend::{Post, SampleAccess, ScopeMask, StreamSamples, UserEntry, each_word};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

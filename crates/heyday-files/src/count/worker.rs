@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use heyday_core::{Batch, CountPlan, Mode, Partial, Tally};
 use heyday_input::{Block, DateOrder, Parser, Report};
-use heyday_trend::{StreamSamples, Terms};
+use heyday_text::Terms;
+use heyday_trend::StreamSamples;
 
 use crate::Run;
 use crate::posts::{self, Gate, Ordering};

@@ -12,7 +12,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use heyday_core::{Batch, Error, List, MICROS_PER_SECOND, Mode, Tally, Windows};
 use heyday_input::{Format, Parser, Report};
-use heyday_trend::{StreamSamples, Terms};
+use heyday_text::Terms;
+use heyday_trend::StreamSamples;
 
 use crate::posts::{self, Gate};
 use crate::{PostSettings, Run, wall_clock};

@@ -6,7 +6,8 @@ use std::num::NonZeroU16;
 
 use anyhow::Result;
 use heyday_core::Batch;
-use heyday_trend::{Cap, Kinds, MinHash, Shortfall, StreamSamples, Terms};
+use heyday_text::{Kinds, MinHash, Terms};
+use heyday_trend::{Cap, Shortfall, StreamSamples};
 
 pub use self::order::{Ordered, Ordering};
 

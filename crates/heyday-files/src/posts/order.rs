@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use heyday_core::Resolution;
 use heyday_core::wire::{Put, Take};
-use heyday_trend::MinHash;
+use heyday_text::MinHash;
 
 use super::{Limiter, Row};
 use crate::spill::{Merge, Scratch, SortKey, Sorter};

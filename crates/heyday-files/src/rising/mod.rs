@@ -11,9 +11,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use heyday_core::{CountPlan, Error, MAX_SCOPES, Mode, Partial, ScopeValue};
 use heyday_input::Report;
+use heyday_text::Embedder;
 use heyday_trend::{
-    Bursts, Embedder, Formula, Post, Precedents, Rules, STORY_ROWS, ScopeMask, Signal, StreamSamples,
-    TrendFilter, TrendList, each_word, join_by_meaning,
+    Bursts, Formula, Post, Precedents, Rules, STORY_ROWS, ScopeMask, Signal, StreamSamples, TrendFilter,
+    TrendList, each_word, join_by_meaning,
 };
 
 use self::timeline::{Timeline, moment};

@@ -6,7 +6,7 @@ mod schema;
 mod values;
 
 use heyday_core::Batch;
-use heyday_trend::Terms;
+use heyday_text::Terms;
 
 use self::framing::Framing;
 use self::piece::Piece;

@@ -1,7 +1,7 @@
 //! Checking the values of one event or post.
 
 use heyday_core::MAX_WEIGHT;
-use heyday_trend::{Kinds, Terms};
+use heyday_text::{Kinds, Terms};
 
 use super::Schema;
 use super::schema::{BOT_SCORE, HASHTAGS, ID, ITEM, LANG, PHRASES, Paths, TEXT, TIME, USER, WEIGHT};

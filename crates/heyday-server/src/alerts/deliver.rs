@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use heyday_core::Resolution;
 use heyday_db::{MetaDb, OutboxEntry, rest, rest_until};
-use heyday_trend::fold;
+use heyday_text::fold;
 use parking_lot::Mutex;
 
 use super::message::Alert;

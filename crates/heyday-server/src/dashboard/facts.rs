@@ -5,7 +5,8 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use heyday_db::{Clock, POSTS, wall_clock};
 use heyday_input::Places;
-use heyday_trend::{Formula, fold};
+use heyday_text::fold;
+use heyday_trend::Formula;
 use serde_json::{Value, json};
 
 use crate::access;

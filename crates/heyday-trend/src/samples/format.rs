@@ -1,11 +1,11 @@
 //! Evidence as bytes. `docs/storage.md` has the layout.
 
 use heyday_core::wire::{Put, Take, is_time};
+use heyday_text::MinHash;
 
 use super::term_sample::{SAMPLE_SIZE, SPELLINGS, SampledPost, TermSample, sampling_key};
 use super::words::Words;
 use super::{SEEN_WORDS, ScopeMask, Signal, StreamSamples, UserTable};
-use crate::MinHash;
 
 fn time(from: &mut Take<'_>) -> Option<i64> {
     from.signed().filter(|&time| is_time(time))

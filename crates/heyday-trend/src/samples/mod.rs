@@ -17,6 +17,7 @@ use std::ops::Range;
 
 use hashbrown::HashTable;
 use heyday_core::hash;
+use heyday_text::MinHash;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::inverted_index::InvertedIndex;
@@ -29,7 +30,7 @@ pub use self::user_table::UserEntry;
 use self::user_table::UserTable;
 pub(crate) use self::words::CoOccurrence;
 pub use self::words::each_word;
-use crate::{MINUTE, MinHash};
+use crate::MINUTE;
 
 /// A term's users are counted only up to this.
 pub const MAX_MIN_USERS: usize = term_sample::SAMPLE_SIZE;

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use heyday_core::hash;
+use heyday_text::MinHash;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::term_sample::{SampledPost, TermSample};
 use super::{ScopeMask, StreamSamples};
-use crate::MinHash;
 
 /// A user with this many posts on one term is pushing it.
 const INSISTENT_POSTS: u16 = 3;

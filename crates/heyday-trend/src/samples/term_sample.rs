@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use compact_str::CompactString;
 use heyday_core::hash;
+use heyday_text::MinHash;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::words::Words;
 use super::{Post, ScopeMask, Signal};
-use crate::{HOUR, MINUTE, MinHash};
+use crate::{HOUR, MINUTE};
 
 pub(super) const SAMPLE_SIZE: usize = 24;
 pub(super) const SPELLINGS: usize = 3;

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Embedder, Embedding, Groups};
-use crate::{Trend, fold, is_minor_at};
+use heyday_text::{Embedder, Embedding, fold, is_minor_at};
+
+use super::Groups;
+use crate::Trend;
 
 /// Only so many of a list's first rows are embedded.
 const EMBEDDED_ROWS: usize = 100;

@@ -4,13 +4,11 @@
 //! is blocked or left out later leaves no trace.
 
 mod co_occurrence;
-mod embedding;
 mod meaning;
 
 use std::collections::BTreeMap;
 
 pub(crate) use self::co_occurrence::join_by_co_occurrence;
-pub use self::embedding::{Embedder, Embedding, Vectors};
 pub use self::meaning::join_by_meaning;
 use crate::Trend;
 

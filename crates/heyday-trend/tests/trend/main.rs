@@ -2,7 +2,7 @@ mod cap;
 mod insight;
 mod meaning;
 mod rules;
-mod terms;
+mod spellings;
 
 use proptest::test_runner::{Config, RngSeed};
 

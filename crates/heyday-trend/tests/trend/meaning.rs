@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use heyday_text::{Embedder, Embedding, Vectors, fold, is_minor_at, words_of};
 use heyday_trend::*;
 
 /// Each word with its axis and its weight in a name.
 const WORDS: [(&str, usize, f32); 14] = [
     ("hurricane", 0, 5.0),
-    ("huracan", 0, 5.0),
+    ("huracán", 0, 5.0),
     ("katrina", 1, 1.0),
     ("rita", 2, 1.0),
     ("don", 7, 1.0),
@@ -30,7 +31,7 @@ impl Embedder for Model {
     fn embedding(&self, name: &str) -> Option<Arc<Embedding>> {
         let (words, mut vector) = (words_of(name), vec![0.0; 9]);
         for word in &words {
-            let &(_, axis, weight) = WORDS.iter().find(|known| known.0 == bare_letters(word)).unwrap();
+            let &(_, axis, weight) = WORDS.iter().find(|known| known.0 == fold(word)).unwrap();
             vector[axis] += weight;
         }
         let words = words.into_iter().map(String::from).collect();
@@ -38,7 +39,7 @@ impl Embedder for Model {
     }
 }
 
-/// Each row comes with the story that its company gave it.
+/// Each row comes with the story that co-occurrence gave it.
 fn joined(rows: &[(&str, u32)], unknown: &'static str) -> Vec<Trend> {
     let trend = |&(name, story): &(&str, u32)| Trend { name: Some(name.into()), story, ..Trend::default() };
     let mut trends = Vec::from_iter(rows.iter().map(trend));

@@ -24,7 +24,7 @@ const LEAST_RECOUNT_BYTES: u64 = 512_000_000;
 const ALL_HOURS: std::ops::Range<i64> = -17_259_888..70_389_000;
 
 fn open(address: &str, makes_folder: bool) -> Result<Archive> {
-    http::cryptography().install_default().ok();
+    http::install_cryptography();
     Archive::open(address, makes_folder)
 }
 
@@ -86,7 +86,7 @@ pub fn work() -> Result<()> {
     let input = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?;
     #[cfg(windows)]
     let input = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
-    http::cryptography().install_default().ok();
+    http::install_cryptography();
     heyday_archive::run_child_job(input.into(), io::stdout().lock(), |memory_bytes, _server| {
         memory::limit_for_recount(memory_bytes);
         #[cfg(unix)]

@@ -10,7 +10,7 @@ use heyday_trend::TrendList;
 use super::setup::{self, TopOptions};
 use super::{OUTPUT_BUFFER_BYTES, notes, with_advice};
 use crate::cli::{Output, RisingFlags};
-use crate::embeddings::Foreground;
+use crate::embeddings;
 use crate::output::{Printer, grouped, note};
 
 const DEFAULT_WINDOW: Length = Length::Seconds(3_600);
@@ -28,7 +28,7 @@ fn list(RisingFlags { mut list, score, min_users, stories, embeddings }: RisingF
     ensure!(style.is_text || !stories && embeddings.is_none(), "--stories and --embeddings need --text");
     run.posts.needs_samples = style.is_text || run.spec.user.is_some();
 
-    let model = embeddings.as_deref().map(Foreground::start).transpose()?;
+    let model = embeddings.as_deref().map(embeddings::for_files).transpose()?;
     let embedder = model.as_ref().map(|model| model as _);
     let options = RisingOptions { formula: score, min_users: min_users.into(), embedder };
     let mut found = heyday_files::rising(&run, options)?;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use heyday_core::Batch;
-use heyday_trend::{Kinds, Terms};
+use heyday_text::{Kinds, Terms};
 use jiff::Timestamp;
 
 use crate::output::json_string;

@@ -18,7 +18,7 @@ use heyday_core::Batch;
 use heyday_db::{POSTS, wall_clock};
 use heyday_files::{Pass, Source};
 use heyday_input::{Block, Field, Pace, Parser, Report, Spec, seconds};
-use heyday_trend::Kinds;
+use heyday_text::Kinds;
 
 use self::client::{Client, Totals};
 use self::events::{Lines, Shape};

@@ -25,8 +25,7 @@ pub use self::flags::{
 use self::flags::{HttpFlags, MessageFormat};
 pub use self::streams::Streams;
 use crate::connect::{self, StoreFlags};
-use crate::embeddings::Background;
-use crate::{exact, folder, memory};
+use crate::{embeddings, exact, folder, memory};
 
 /// It takes nothing larger than a profile.
 const API_BODY_BYTES: usize = 1_000_000;
@@ -48,7 +47,7 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, demo: Option<Demo>) -> Result<(
     let settings = store_settings(&flags.storage, flags.events.clock, &streams, fed)?;
     let settings = Arc::new(Settings { has_archive: place.archive.is_some(), ..settings });
     let (alerts, experiments) = (insight::alerts(file, &streams)?, insight::experiments(file)?);
-    let model = flags.embeddings.as_deref().map(Background::new).transpose()?.map(Arc::new);
+    let model = flags.embeddings.as_deref().map(embeddings::for_server).transpose()?.map(Arc::new);
     let embedder = model.clone().map(|model| model as _);
     let mut config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
     let (data, tasks, metrics) = (flags.folder.data.clone(), Vec::new(), vec![feed_metrics]);
@@ -58,7 +57,9 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, demo: Option<Demo>) -> Result<(
     exact::add_archive_service(&flags.archive, file, &mut counting)?;
     exact::add_tables(place, &mut config.stores)?;
     begin(&flags.process, config.memory_bytes);
-    model.iter().for_each(|model| model.start());
+    if let Some(model) = &model {
+        model.start();
+    }
     heyday_server::serve(config, counting).map_err(|error| folder::with_advice(error, &flags.folder.data))
 }
 

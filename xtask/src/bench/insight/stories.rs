@@ -1,7 +1,7 @@
 //! Model-labelled pairs of terms, and generated ones that share posts.
 
 use anyhow::{Context, Result, ensure};
-use heyday_trend::fold;
+use heyday_text::fold;
 use serde_json::{Value, json};
 
 use super::data::rising;

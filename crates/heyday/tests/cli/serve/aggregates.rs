@@ -7,7 +7,8 @@ use heyday_core::Batch;
 use heyday_db::aggregate::{Fault, decode, encode, watermark};
 use heyday_db::{Form, Policy, Record, judge};
 use heyday_input::{Kind, Limits, Schema};
-use heyday_trend::{Cap, UserEntry, fold};
+use heyday_text::fold;
+use heyday_trend::{Cap, UserEntry};
 
 use super::*;
 

@@ -76,7 +76,7 @@ fn the_first_release_opens_whole() {
     for _ in 0..2 {
         for query in ["stream=posts", "stream=posts&region=GR&window=1d"] {
             let list = server.list(query, 63);
-            let terms = ["#Final", "#Ελλάδα", "#İzmir"].map(heyday_trend::fold);
+            let terms = ["#Final", "#Ελλάδα", "#İzmir"].map(heyday_text::fold);
             assert_eq!(counts(&list), [(&*terms[0], 43), (&*terms[1], 8), (&*terms[2], 4)]);
             assert_eq!(list["exact"], true);
         }
@@ -86,7 +86,7 @@ fn the_first_release_opens_whole() {
         assert_eq!((&repeat["accepted"], &repeat["errors"][0]["index"]), (&json!(1), &json!(1)));
 
         let rules = server.get("/v1/moderation/rules").json();
-        assert_eq!(rules["blocked"], json!(["#Απάτη", "#Ψέμα"].map(heyday_trend::fold)));
+        assert_eq!(rules["blocked"], json!(["#Απάτη", "#Ψέμα"].map(heyday_text::fold)));
         assert_eq!((&rules["aliases"], &rules["banned"]), (&json!({"#finale": "#final"}), &json!(["dan"])));
         let mut posts = Posts::default();
         posts.post(1_772_373_660, "eve", "#Final");

@@ -1,9 +1,7 @@
 //! The words of a term's name.
 
-use icu_normalizer::DecomposingNormalizer;
-
-use super::fold;
-use super::stop_words::STOP_WORDS;
+use crate::fold;
+use crate::stop_words::STOP_WORDS;
 
 const MAX_MINOR_LETTERS: usize = 3;
 
@@ -32,10 +30,4 @@ pub fn is_minor_at(words: &[impl AsRef<str>], at: usize) -> bool {
     let letters = word.chars().count();
     let is_initials = letters > 1 && word.chars().all(char::is_uppercase);
     is_inside && letters <= MAX_MINOR_LETTERS && !is_initials && STOP_WORDS.is_never_a_subject(&fold(word))
-}
-
-/// A folded text without the accents, spaces and apostrophes that a hashtag may have lost.
-pub fn bare_letters(text: &str) -> String {
-    let is_lost = |letter: char| matches!(letter, '\u{300}'..='\u{36f}' | ' ' | '\'');
-    DecomposingNormalizer::new_nfd().normalize(&fold(text)).replace(is_lost, "")
 }

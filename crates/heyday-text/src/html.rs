@@ -27,7 +27,7 @@ fn is_html(text: &str) -> bool {
 
 /// What a reader sees of a text that begins with a block tag. Any other text is plain, and stays as it is.
 #[inline]
-pub(super) fn visible_text(text: &str) -> Cow<'_, str> {
+pub(crate) fn visible_text(text: &str) -> Cow<'_, str> {
     if is_html(text) { without_markup(text).into() } else { text.into() }
 }
 

@@ -1,4 +1,4 @@
-//! The child process: from a term's name to its sense.
+//! The child's side of the model: it loads the weights, and then answers each name with its embedding.
 
 use std::io::{self, BufRead, Write};
 use std::path::Path;
@@ -6,12 +6,12 @@ use std::path::Path;
 use anyhow::{Context, Error, Result, ensure};
 use candle_core::{DType, Device};
 use candle_nn::VarBuilder;
-use heyday_trend::{Embedding, Vectors};
 use tokenizers::Tokenizer;
 
 use super::bert::{Bert, Config};
 use super::spelling::{Spellings, spellings};
-use super::{FILES, fetch};
+use super::{FILES, Model, fetch};
+use crate::{Embedding, Vectors};
 
 const MAX_TOKENS: usize = 32;
 const UNKNOWN_TOKENS: [&str; 2] = ["<unk>", "[UNK]"];
@@ -19,12 +19,12 @@ const UNKNOWN_TOKENS: [&str; 2] = ["<unk>", "[UNK]"];
 const MERE_NAMES: [&str; 12] =
     ["maria", "john", "kevin", "laura", "pedro", "hans", "sophie", "olga", "ahmed", "yuki", "tom", "nina"];
 
-struct Model {
+struct Encoder {
     tokenizer: Tokenizer,
     bert: Bert,
 }
 
-impl Model {
+impl Encoder {
     fn load(folder: &Path) -> Result<Self> {
         let [config, tokenizer, weights] = FILES.map(|file| folder.join(file));
         let config: Config = serde_json::from_slice(&std::fs::read(config)?).context(FILES[0])?;
@@ -48,7 +48,9 @@ impl Model {
         for &text in texts {
             let encoding = self.tokenizer.encode(text, true).map_err(Error::from_boxed)?;
             let tokens = &encoding.get_ids()[..encoding.len().min(MAX_TOKENS)];
-            legible.extend(unknown.is_none_or(|unknown| !tokens.contains(&unknown)).then(|| tokens.to_vec()));
+            if unknown.is_none_or(|unknown| !tokens.contains(&unknown)) {
+                legible.push(tokens.to_vec());
+            }
         }
         Ok(Vectors::new(if legible.is_empty() { Vec::new() } else { self.bert.embed(&legible)? }))
     }
@@ -76,15 +78,19 @@ fn take_only_idle_time() {
     }
 }
 
-pub fn work(model: &str, is_idle: bool) -> Result<()> {
-    is_idle.then(take_only_idle_time);
+/// Answers standard input until it ends. With `is_idle`, it runs only when a core has nothing else to do. A
+/// download needs rustls's default provider to be installed.
+pub fn run_child(Model(model): &Model, is_idle: bool) -> Result<()> {
+    if is_idle {
+        take_only_idle_time();
+    }
     let folder = if Path::new(model).is_dir() { model.into() } else { fetch::folder_of(model)? };
-    let (model, mut out) =
-        (Model::load(&folder).with_context(|| folder.display().to_string())?, io::stdout().lock());
-    let blank = model.embed(&MERE_NAMES)?.mean();
+    let encoder = Encoder::load(&folder).with_context(|| folder.display().to_string())?;
+    let blank = encoder.embed(&MERE_NAMES)?.mean();
+    let mut out = io::stdout().lock();
     for line in io::stdin().lock().lines() {
         let name: String = serde_json::from_str(&line?)?;
-        writeln!(out, "{}", serde_json::to_string(&model.embedding(&name, &blank)?)?)?;
+        writeln!(out, "{}", serde_json::to_string(&encoder.embedding(&name, &blank)?)?)?;
     }
     Ok(())
 }

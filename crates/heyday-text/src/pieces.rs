@@ -4,7 +4,7 @@ use icu_properties::CodePointMapData;
 use icu_properties::props::{GeneralCategory, GeneralCategoryGroup};
 
 /// What is left of a text without its links and mentions. No phrase spans two pieces.
-pub(super) enum Piece<'a> {
+pub(crate) enum Piece<'a> {
     Prose(&'a str),
     /// Without its sign.
     Hashtag(&'a str),
@@ -19,12 +19,12 @@ fn category(c: char) -> GeneralCategory {
     CodePointMapData::<GeneralCategory>::new().get(c)
 }
 
-pub(super) fn is_letter_or_mark(c: char) -> bool {
+pub(crate) fn is_letter_or_mark(c: char) -> bool {
     let group = GeneralCategoryGroup::Letter.union(GeneralCategoryGroup::Mark);
     if c.is_ascii() { c.is_ascii_alphabetic() } else { group.contains(category(c)) }
 }
 
-pub(super) fn is_mark(c: char) -> bool {
+pub(crate) fn is_mark(c: char) -> bool {
     GeneralCategoryGroup::Mark.contains(category(c))
 }
 
@@ -88,7 +88,7 @@ fn link(text: &str) -> Option<std::ops::Range<usize>> {
     None
 }
 
-pub(super) fn each_piece<'a>(mut text: &'a str, mut visit: impl FnMut(Piece<'a>)) {
+pub(crate) fn each_piece<'a>(mut text: &'a str, mut visit: impl FnMut(Piece<'a>)) {
     while let Some(link) = link(text) {
         between_links(&text[..link.start], &mut visit);
         text = &text[link.end..];

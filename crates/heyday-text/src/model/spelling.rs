@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use heyday_trend::{is_minor_at, words_of};
 use tokenizers::Tokenizer;
 
-use super::glossary::glossed;
+use crate::{is_minor_at, words_of};
 
 /// Only a word with so many letters may be several.
 const SPLIT_LETTERS: std::ops::Range<usize> = 7..48;
@@ -74,5 +73,5 @@ pub fn spellings(name: &str, tokenizer: &Tokenizer) -> Spellings {
     }
     let lower = words.join(" ").to_lowercase();
     let texts = [capitalised(&lower), lower, titled.join(" "), likely.join(" ")];
-    Spellings { texts: texts.into_iter().chain(glossed(&words)).collect(), words }
+    Spellings { texts: texts.into(), words }
 }

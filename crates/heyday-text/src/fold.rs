@@ -4,7 +4,7 @@ use icu_casemap::CaseMapper;
 use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 
 /// They belong to the name that follows, with or without a full stop, and are no subject alone.
-pub(super) const TITLES: [&str; 6] = ["dr", "mr", "mrs", "mt", "prof", "st"];
+pub(crate) const TITLES: [&str; 6] = ["dr", "mr", "mrs", "mt", "prof", "st"];
 
 /// The key that a term of text has, however it is spelled. It folds case and width, and joins the variants of
 /// Turkish, Greek and Arabic letters. Latin accents stay. White space or a hyphen between words becomes one space,
@@ -16,7 +16,7 @@ pub fn fold(text: &str) -> String {
 }
 
 /// `out` is empty, or holds a hashtag's sign.
-pub(super) fn fold_into(text: &str, out: &mut String) {
+pub(crate) fn fold_into(text: &str, out: &mut String) {
     let start = out.len();
     for word in text.split_whitespace() {
         let end = out.len();
@@ -46,7 +46,7 @@ pub(super) fn fold_into(text: &str, out: &mut String) {
     out.truncate(without_possessive(out).len());
 }
 
-pub(super) fn without_possessive(mut word: &str) -> &str {
+pub(crate) fn without_possessive(mut word: &str) -> &str {
     while let Some(stem) = word.strip_suffix("'s").filter(|stem| !stem.is_empty() && !stem.ends_with(' ')) {
         word = stem;
     }
@@ -54,7 +54,7 @@ pub(super) fn without_possessive(mut word: &str) -> &str {
 }
 
 #[inline]
-pub(super) fn fold_word_into(word: &str, out: &mut String) {
+pub(crate) fn fold_word_into(word: &str, out: &mut String) {
     let start = out.len();
     if word.is_ascii() {
         out.push_str(word);
@@ -82,7 +82,7 @@ const NON_JOINER: char = '\u{200c}';
 
 /// The tatweel, which only stretches an Arabic word, and the short vowels, which are seldom written. The last are
 /// their presentation forms.
-pub(super) fn is_optional(c: char) -> bool {
+pub(crate) fn is_optional(c: char) -> bool {
     matches!(c, '\u{640}' | '\u{64b}'..='\u{652}' | '\u{670}')
         || matches!(c, '\u{fc5e}'..='\u{fc63}' | '\u{fcf2}'..='\u{fcf4}' | '\u{fe70}'..='\u{fe72}' | '\u{fe74}'..='\u{fe7f}')
 }

@@ -2,7 +2,7 @@
 
 use icu_normalizer::ComposingNormalizer;
 
-use super::is_unspaced;
+use crate::terms::is_unspaced;
 
 const HASHES: usize = 15;
 /// Texts that share 70% of their words agree in this many four times in five. Those that share 20% do once in
@@ -25,21 +25,21 @@ impl MinHash {
         if self.0 & other.0 & PRESENT == 0 { 0 } else { HASHES as u32 - differing }
     }
 
-    pub(crate) fn is_like(self, other: Self) -> bool {
+    pub fn is_like(self, other: Self) -> bool {
         self.agreeing(other) >= AGREEING
     }
 
-    pub(crate) fn is_all_but_equal(self, other: Self) -> bool {
+    pub fn is_all_but_equal(self, other: Self) -> bool {
         self.agreeing(other) >= HASHES as u32 - 2
     }
 
     /// Whether the text says that it is a copy, with `RT @`.
-    pub(crate) fn is_repost(self) -> bool {
+    pub fn is_repost(self) -> bool {
         self.0 & REPOST != 0
     }
 }
 
-pub(super) struct Printer {
+pub(crate) struct MinHasher {
     /// One more than is used, to fill a vector.
     least: [u32; HASHES + 1],
     words: usize,
@@ -48,7 +48,7 @@ pub(super) struct Printer {
     pub has_hashtag: bool,
 }
 
-impl Default for Printer {
+impl Default for MinHasher {
     fn default() -> Self {
         Self { least: [u32::MAX; _], words: 0, is_repost: false, has_hashtag: false }
     }
@@ -59,7 +59,7 @@ fn mix(number: u64) -> u64 {
     number ^ number >> 29
 }
 
-impl Printer {
+impl MinHasher {
     fn add_word(&mut self, hash: u64) {
         let (first, step) = (mix(hash) as u32, (mix(hash) >> 32) as u32);
         for (least, n) in self.least.iter_mut().zip(0u32..) {
@@ -79,7 +79,7 @@ impl Printer {
             if is_unspaced(c) {
                 self.add_word(with(word));
                 word = with(0);
-            } else if c.is_ascii_alphanumeric() || (!c.is_ascii() && super::pieces::is_letter_or_mark(c)) {
+            } else if c.is_ascii_alphanumeric() || (!c.is_ascii() && crate::pieces::is_letter_or_mark(c)) {
                 word = with(word);
             } else if word != 0 {
                 self.add_word(std::mem::take(&mut word));

@@ -14,7 +14,6 @@ use serde::Deserialize;
 use tempfile::NamedTempFile;
 
 use super::{FILES, MULTILINGUAL};
-use crate::http;
 
 const MULTILINGUAL_COMMIT: &str = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42";
 /// The SHA-256 of each of its `FILES`.
@@ -70,7 +69,6 @@ pub fn folder_of(model: &str) -> Result<PathBuf> {
 
 impl<'a> Hub<'a> {
     fn new(name: &'a str, folder: &'a Path) -> Result<Self> {
-        http::cryptography().install_default().ok();
         let mut builder = ApiBuilder::from_cache(Cache::new(folder.into())).with_token(None);
         if let Ok(endpoint) = env::var("HF_ENDPOINT") {
             builder = builder.with_endpoint(endpoint.trim_end_matches('/').into());

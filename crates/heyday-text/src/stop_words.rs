@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use hashbrown::HashMap;
 
-use super::fold;
+use crate::fold;
 
 /// What NLTK's lists lack: more English and Russian, and Hindi, Japanese, Korean and Thai.
 const MORE: [&str; 6] = [
@@ -22,18 +22,18 @@ const HOMOGRAPHS: &str = "bin come con den die dies dove era ever hat hit hue ja
     pour sea sin son sue tempo ton van war wart";
 
 /// One bit for each language.
-pub(super) type Languages = u64;
+pub(crate) type Languages = u64;
 const ENGLISH: Languages = 1;
 /// For words outside the Latin script, which mean nothing else in another language.
 const ANY: Languages = u64::MAX;
 const HAS_NO_VOTE: Languages = 1 << 63;
 
-pub(super) struct StopWords {
+pub(crate) struct StopWords {
     codes: Vec<&'static str>,
     words: HashMap<Box<str>, Languages>,
 }
 
-pub(super) static STOP_WORDS: LazyLock<StopWords> = LazyLock::new(|| {
+pub(crate) static STOP_WORDS: LazyLock<StopWords> = LazyLock::new(|| {
     let others = stop_words::available_languages().iter().filter(|code| code.len() == 2 && **code != "en");
     let mut all =
         StopWords { codes: ["en"].into_iter().chain(others.copied()).collect(), words: HashMap::new() };
@@ -72,7 +72,7 @@ impl StopWords {
 }
 
 /// The language that most of a text's stop words belong to. English starts with a lead of one.
-pub(super) fn likeliest(words: impl Iterator<Item = Languages>) -> Languages {
+pub(crate) fn likeliest(words: impl Iterator<Item = Languages>) -> Languages {
     let mut votes = [0u32; 64];
     votes[0] = 1;
     for mut languages in words.filter(|&languages| languages & HAS_NO_VOTE == 0) {

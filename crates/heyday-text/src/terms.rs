@@ -1,24 +1,14 @@
 //! The hashtags, words and phrases of a post.
 
-mod fold;
-mod html;
-mod minhash;
-mod name;
-mod pieces;
-mod stop_words;
-mod words;
-
 use hashbrown::HashTable;
 use heyday_core::Column;
 use heyday_core::hash;
 
-pub use self::fold::fold;
-use self::fold::fold_into;
-pub use self::minhash::MinHash;
-use self::minhash::Printer;
-pub use self::name::{bare_letters, is_minor_at, words_of};
-use self::pieces::{Piece, each_piece};
-use self::words::Words;
+use crate::fold::fold_into;
+use crate::html;
+use crate::minhash::{MinHash, MinHasher};
+use crate::pieces::{Piece, each_piece};
+use crate::words::Words;
 
 /// Of one post. Its later terms are passed over, and so is any that is longer than a key may be.
 pub const MAX_TERMS: usize = 10_000;
@@ -38,13 +28,13 @@ impl Kinds {
 }
 
 /// Thai, Lao, Myanmar, Khmer, kana and Han.
-fn is_unspaced(c: char) -> bool {
+pub(crate) fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}')
         || matches!(c, '\u{3400}'..='\u{9fff}' | '\u{20000}'..='\u{3ffff}')
 }
 
 /// The shorter terms that may lie within a folded word or phrase.
-pub(crate) fn parts(term: &str) -> Vec<&str> {
+pub fn parts(term: &str) -> Vec<&str> {
     let (mut units, mut start) = (Vec::new(), 0);
     for (at, c) in term.char_indices().filter(|&(_, c)| c == ' ' || is_unspaced(c)) {
         let end = at + c.len_utf8();
@@ -89,7 +79,7 @@ impl Found {
 #[derive(Default)]
 pub struct Terms {
     found: Found,
-    printer: Printer,
+    minhasher: MinHasher,
     words: Words,
     folded: String,
     spelled: String,
@@ -100,7 +90,7 @@ impl Terms {
         self.found.keys.clear();
         self.found.spellings.clear();
         self.found.index.clear();
-        self.printer = Printer::default();
+        self.minhasher = MinHasher::default();
     }
 
     /// `lang` picks the stop words. Without it they are those of the language that the text has most of.
@@ -109,15 +99,15 @@ impl Terms {
         // Twitter's and Reddit's texts come escaped, some of them twice.
         let once = html_escape::decode_html_entities(&text);
         let text = html_escape::decode_html_entities(&once);
-        self.printer.is_repost |= text.starts_with("RT @");
+        self.minhasher.is_repost |= text.starts_with("RT @");
         self.words.clear();
         each_piece(&text, |piece| match piece {
             Piece::Hashtag(tag) => {
-                self.printer.has_hashtag = true;
+                self.minhasher.has_hashtag = true;
                 kinds.hashtags.then(|| self.add_hashtag(tag));
             }
             Piece::Prose(prose) => {
-                self.printer.add(prose);
+                self.minhasher.add(prose);
                 (kinds.words || kinds.phrases).then(|| self.words.add(prose));
             }
         });
@@ -157,6 +147,6 @@ impl Terms {
 
     /// That of the text.
     pub fn minhash(&self) -> MinHash {
-        self.printer.minhash()
+        self.minhasher.minhash()
     }
 }

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use icu_segmenter::{WordSegmenter, WordSegmenterBorrowed};
 
-use super::fold::{TITLES, fold_word_into, is_optional, without_possessive};
-use super::pieces::{is_letter_or_mark, is_mark};
-use super::stop_words::{Languages, STOP_WORDS, likeliest};
-use super::{Kinds, is_unspaced};
+use crate::fold::{TITLES, fold_word_into, is_optional, without_possessive};
+use crate::pieces::{is_letter_or_mark, is_mark};
+use crate::stop_words::{Languages, STOP_WORDS, likeliest};
+use crate::terms::{Kinds, is_unspaced};
 
 /// The neural models are smaller than the dictionaries, but far slower.
 static SEGMENTER: LazyLock<WordSegmenterBorrowed<'static>> =
@@ -33,7 +33,7 @@ struct Word {
 
 /// A text's words. They lie in order in both buffers, so a phrase is a slice of each.
 #[derive(Default)]
-pub(super) struct Words {
+pub(crate) struct Words {
     words: Vec<Word>,
     folded: String,
     spelled: String,

@@ -1,10 +1,15 @@
-use heyday_trend::{Kinds, StreamSamples, Terms, fold};
+use heyday_text::{Kinds, Terms, fold};
 use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 
 const NONE: Kinds = Kinds { hashtags: false, words: false, phrases: false };
 const HASHTAGS: Kinds = Kinds { hashtags: true, ..NONE };
 const WORDS: Kinds = Kinds { words: true, ..NONE };
 const PHRASES: Kinds = Kinds { phrases: true, ..NONE };
+
+fn seeded() -> Config {
+    Config { cases: 500, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() }
+}
 
 fn terms_in(text: &str, kinds: Kinds, lang: Option<&str>) -> String {
     let mut terms = Terms::default();
@@ -110,19 +115,8 @@ fn a_phrase_has_no_stop_word_at_an_end_and_no_punctuation_inside() {
     );
 }
 
-#[test]
-fn the_most_common_spelling_is_shown_however_many_rare_ones_come() {
-    let mut stream_samples = StreamSamples::live();
-    let rare = ["#eiffelTower", "#EIFFELTOWER", "", "#EiffeltoweR", "#eIFFELtOWER"];
-    for spelling in rare.into_iter().chain(["#EiffelTower"; 9]).chain(rare) {
-        stream_samples.add_spelling(b"#eiffeltower", spelling.as_bytes());
-    }
-    assert_eq!(StreamSamples::name([&stream_samples], b"#eiffeltower"), "#EiffelTower");
-    assert_eq!(StreamSamples::name([&stream_samples], b"#other"), "#other");
-}
-
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(seeded())]
 
     #[test]
     fn any_term_can_be_asked_for_by_its_key(text in "([ #@.:/'’&;\\-]|http|com|[a-cA-C1]|[ßİｓ＃東ล่άیا۱\u{301}\u{307}\u{a8}\u{fe0f}\u{640}\u{64e}\u{654}\u{200c}\u{fe71}]|\\PC){0,30}") {

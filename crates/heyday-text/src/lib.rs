@@ -1,0 +1,25 @@
+//! What heyday knows about text. Internal to the `heyday` binary: any release may change it.
+//!
+//! [`Terms`] cuts a post into hashtags, words and phrases. Each is counted under its [`fold`]ed form, so that
+//! `#WorldCup` and `#worldcup` are one key. A post's [`MinHash`] tells whether two posts are near copies. An
+//! [`Embedding`] tells whether two terms mean the same, even in two languages.
+//!
+//! The model that makes embeddings is the feature `embeddings`. Only it uses files, threads or the network.
+
+mod embedding;
+mod fold;
+mod html;
+mod minhash;
+#[cfg(feature = "embeddings")]
+pub mod model;
+mod name;
+mod pieces;
+mod stop_words;
+mod terms;
+mod words;
+
+pub use embedding::{Embedder, Embedding, Vectors};
+pub use fold::fold;
+pub use minhash::MinHash;
+pub use name::{is_minor_at, words_of};
+pub use terms::{Kinds, MAX_TERMS, Terms, parts};

@@ -1,4 +1,5 @@
-//! Profiles in Cassandra.
+//! Users' interest profiles in Cassandra, one row for each user. The table is created when a statement first
+//! finds it missing.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,8 +43,8 @@ struct Statements {
 
 pub struct Cassandra {
     builder: SessionBuilder,
-    /// It lasts as long as the process. The driver replaces broken connections itself, and one node's error is no
-    /// reason to log in to all of them again.
+    /// Never dropped: the driver replaces broken connections itself, and one node's error is no reason to log in
+    /// to all of them again.
     session: LazyConnection<Session>,
     statements: LazyConnection<Statements>,
 }
@@ -102,7 +103,8 @@ async fn prepare(session: Arc<Session>) -> Result<Statements> {
         }
         prepared => prepared?,
     };
-    let (insert, delete) = (session.prepare(INSERT).await?, session.prepare(DELETE).await?);
+    let insert = session.prepare(INSERT).await?;
+    let delete = session.prepare(DELETE).await?;
     Ok(Statements { session, select, insert, delete })
 }
 

@@ -1,4 +1,5 @@
-//! A connection that is made when it is needed.
+//! A connection to a store that is made on first use, shared by all callers, and made anew after a failure.
+//! It lets a process start while its stores are down.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,20 +26,20 @@ impl<T> Default for LazyConnection<T> {
 
 /// Forgets a connection when it is dropped, unless the call that used it has succeeded.
 struct ForgetOnDrop<'a, T> {
-    connection: &'a LazyConnection<T>,
+    owner: &'a LazyConnection<T>,
     used: Option<Arc<T>>,
 }
 
 impl<T> Drop for ForgetOnDrop<'_, T> {
     fn drop(&mut self) {
         if let Some(used) = &self.used {
-            self.connection.forget(used);
+            self.owner.forget(used);
         }
     }
 }
 
 impl<T> LazyConnection<T> {
-    /// The next call makes a new one.
+    /// Drops the connection unless it was already replaced. The next call makes a new one.
     pub fn forget(&self, used: &Arc<T>) {
         self.current.lock().take_if(|current| Arc::ptr_eq(current, used));
     }
@@ -56,7 +57,8 @@ impl<T: Send + Sync + 'static> LazyConnection<T> {
         if let Some(connection) = known {
             return Ok(connection);
         }
-        let (current, connecting) = (self.current.clone(), timeout(CONNECT_TIMEOUT, connect()));
+        let current = self.current.clone();
+        let connecting = timeout(CONNECT_TIMEOUT, connect());
         let task = tokio::spawn(async move {
             let connection = Arc::new(connecting.await.context("connecting took too long")??);
             *current.lock() = Some(connection.clone());
@@ -77,7 +79,7 @@ impl<T: Send + Sync + 'static> LazyConnection<T> {
         F: Future<Output = Result<R>>,
     {
         let connection = self.get(connect).await?;
-        let mut guard = ForgetOnDrop { connection: self, used: Some(connection.clone()) };
+        let mut guard = ForgetOnDrop { owner: self, used: Some(connection.clone()) };
         let outcome = work(connection).await?;
         guard.used = None;
         Ok(outcome)

@@ -1,6 +1,6 @@
-//! Lists in Redis. `docs/scaling.md` has the keys.
-//!
-//! Every script touches one slot, so all of it works on a cluster.
+//! Published lists in Redis. A list is a hash with its JSON and a sorted set of its items, which one script
+//! replaces together unless a newer list is there. Every script touches one slot, so it also works on a
+//! cluster. `docs/scaling.md` has the keys.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Once};
@@ -117,8 +117,8 @@ fn details(rank: usize, trend: &Listed) -> [(&'static str, String); 8] {
 async fn put_details(connection: &Connection, stream: &str, place: &str, list: &Listing) -> Result<()> {
     let prefix = &ListName::trends_prefix(stream);
     let put = |(trend, rank): (&Listed, usize)| {
-        let (mut script, fields) =
-            (REPLACE.key(format!("{prefix}trend_meta:{place}:{}", trend.item)), details(rank, trend));
+        let fields = details(rank, trend);
+        let mut script = REPLACE.key(format!("{prefix}trend_meta:{place}:{}", trend.item));
         script.arg(list.fresh_at).arg(LIST_SECONDS).arg(2 * fields.len()).arg("").arg(&fields[..]);
         let mut baseline = cmd("SET");
         baseline
@@ -175,7 +175,7 @@ impl Redis {
         work: impl Fn(Arc<Connection>) -> F,
     ) -> Result<R> {
         let open = || connect(self.nodes.clone(), self.is_cluster.load(Ordering::SeqCst));
-        let marking = |connection: Arc<Connection>| {
+        let noting_redirection = |connection: Arc<Connection>| {
             let working = work(connection);
             // This comes before the connection is forgotten, so that the next one is to the whole cluster.
             async {
@@ -186,18 +186,19 @@ impl Redis {
                 outcome
             }
         };
-        match self.connection.with(open, marking).await {
+        match self.connection.with(open, noting_redirection).await {
             Err(error) if is_redirection(&error) => {}
             outcome => return outcome,
         }
-        self.connection.with(open, marking).await
+        self.connection.with(open, noting_redirection).await
     }
 }
 
 #[async_trait]
 impl Lists for Redis {
     async fn put(&self, name: &ListName, list: &Listing) -> Result<()> {
-        let (json, mut script) = (list.to_json(), REPLACE.key(hash_key(name)));
+        let json = list.to_json();
+        let mut script = REPLACE.key(hash_key(name));
         script.key(name.to_string()).arg(list.fresh_at).arg(LIST_SECONDS).arg(4);
         script.arg(json!({"as_of": timestamp(list.as_of)}).to_string());
         script.arg("tag").arg(xxh3_64(json.as_bytes())).arg("json").arg(json);

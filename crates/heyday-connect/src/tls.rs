@@ -30,7 +30,7 @@ pub(crate) fn is_loopback(host: &str) -> bool {
 }
 
 impl TlsOptions {
-    /// Also returns the URL without them.
+    /// Returns the options, and the URL without them.
     pub fn take_from(url: &str) -> Result<(Self, String)> {
         let mut options = Self::default();
         // A `?` before the `@` may be part of a password.
@@ -84,7 +84,7 @@ impl TlsOptions {
         Ok(mode)
     }
 
-    /// The caller sees to the check of the name.
+    /// The caller must check the host's name.
     pub fn connector(&self, mode: TlsMode) -> Result<SslConnectorBuilder> {
         let mut connector = SslConnector::builder(SslMethod::tls_client())?;
         if mode == TlsMode::Prefer {

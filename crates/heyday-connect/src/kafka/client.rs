@@ -1,6 +1,7 @@
-//! Making clients.
+//! Kafka clients with heyday's settings. Users may change most of librdkafka's settings, but not those that
+//! exact counts depend on.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
@@ -9,9 +10,10 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{Fatal, REQUEST_TIMEOUT, Source};
+use super::retry::WarningThrottle;
+use super::{Fatal, Source};
 
-/// Counts are exact only with these, or the flags set them.
+/// Counts are exact only with these.
 const FIXED: [(&str, &str); 9] = [
     // Stock brokers would make a mistyped topic, with one replica.
     ("allow.auto.create.topics", "false"),
@@ -24,6 +26,7 @@ const FIXED: [(&str, &str); 9] = [
     ("partition.assignment.strategy", "range"),
     ("enable.idempotence", "true"),
 ];
+/// The flags or the clients set these.
 const RESERVED: [&str; 6] = [
     "bootstrap.servers",
     "metadata.broker.list",
@@ -57,10 +60,10 @@ const DEFAULTS: [(&str, &str); 14] = [
 #[derive(Clone)]
 pub struct Cluster(ClientConfig);
 
-/// Passes on what librdkafka says. It repeats itself for as long as a broker is down.
+/// Passes on librdkafka's messages, which repeat for as long as a broker is down.
 #[derive(Default)]
 pub(super) struct LogContext {
-    last: Mutex<Option<Instant>>,
+    warnings: Mutex<WarningThrottle>,
 }
 
 impl ClientContext for LogContext {
@@ -69,11 +72,9 @@ impl ClientContext for LogContext {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        let (mut last, is_end) =
-            (self.last.lock(), error.rdkafka_error_code() == Some(RDKafkaErrorCode::PartitionEOF));
-        if !is_end && last.is_none_or(|time| time.elapsed() >= REQUEST_TIMEOUT) {
+        let is_end = error.rdkafka_error_code() == Some(RDKafkaErrorCode::PartitionEOF);
+        if !is_end && self.warnings.lock().allows() {
             tracing::warn!(reason, "trouble with Kafka");
-            *last = Some(Instant::now());
         }
     }
 }
@@ -111,7 +112,9 @@ impl Cluster {
         context: C,
     ) -> Result<T> {
         let mut config = self.0.clone();
-        more.iter().for_each(|&(key, value)| _ = config.set(key, value));
+        for &(key, value) in more {
+            config.set(key, value);
+        }
         config
             .create_with_context(context)
             .map_err(|error| Fatal(format!("cannot make a client of Kafka: {error}")).into())
@@ -134,9 +137,20 @@ pub(super) fn check_readable(error: &KafkaError, topic: &str) -> Result<()> {
     )))
 }
 
+/// A consumer that only makes requests must still be polled, or its errors and logs queue up.
+pub(super) fn drain_events<C: ConsumerContext>(consumer: &BaseConsumer<C>) {
+    while consumer.poll(Duration::ZERO).is_some() {}
+}
+
 impl Source {
-    /// It is given its partitions, and never joins the group.
+    /// A consumer that is assigned its partitions by hand, and never joins the group.
     pub(super) fn consumer(&self) -> Result<BaseConsumer<LogContext>> {
         self.cluster.client(&[("group.id", &self.group)], LogContext::default())
+    }
+
+    /// Sees ends and committed offsets at once, even behind a transaction that is still open.
+    pub(super) fn uncommitted_consumer(&self) -> Result<BaseConsumer<LogContext>> {
+        let settings = [("group.id", &*self.group), ("isolation.level", "read_uncommitted")];
+        self.cluster.client(&settings, LogContext::default())
     }
 }

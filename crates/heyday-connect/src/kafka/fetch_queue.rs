@@ -12,7 +12,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
 
-use super::reader::KafkaRecord;
+use super::record::KafkaRecord;
 
 const MAX_RECORDS: usize = 256;
 
@@ -38,7 +38,7 @@ impl Drop for RawMessage<'_> {
 }
 
 impl RawMessage<'_> {
-    /// Without its headers.
+    /// Leaves out the record's headers.
     #[inline]
     pub fn read(&self) -> Result<KafkaRecord<'_>, KafkaError> {
         // SAFETY: the message is valid and unchanged until it is destroyed.
@@ -63,7 +63,7 @@ impl RawMessage<'_> {
     }
 }
 
-/// It gets some partitions' records instead of the consumer's `poll`, which must still be called for all else.
+/// Receives some partitions' records instead of the consumer's `poll`, which must still be called for all else.
 pub(super) struct FetchQueue<'c> {
     all: Queue<'c>,
     partitions: Vec<Queue<'c>>,
@@ -76,7 +76,8 @@ impl<'c> FetchQueue<'c> {
         topic: &str,
         partitions: &[i32],
     ) -> Result<Self> {
-        let (client, topic) = (consumer.client().native_ptr(), CString::new(topic)?);
+        let client = consumer.client().native_ptr();
+        let topic = CString::new(topic)?;
         let own = |queue| {
             NonNull::new(queue).map(|queue| Queue(queue, PhantomData)).context("there is no such queue")
         };
@@ -91,7 +92,7 @@ impl<'c> FetchQueue<'c> {
         Ok(fetch_queue)
     }
 
-    /// It must follow each assignment, since librdkafka detaches a partition that is taken away. Records wait till then.
+    /// Must follow each assignment, since librdkafka detaches a partition that is taken away. Records wait till then.
     pub fn attach(&self) {
         for partition in &self.partitions {
             // SAFETY: both handles are valid, and the first queue takes a reference of its own to the second.

@@ -1,4 +1,5 @@
-//! Where to read from, and whether anything before that has gone.
+//! A topic's offsets: looking them up, choosing where a new consumer starts, and finding gaps. A gap is a run
+//! of records that left the topic unread. It is fatal unless the user has chosen to skip it.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,10 +11,10 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{LogContext, check_readable};
-use super::reader::KafkaRecord;
+use super::record::KafkaRecord;
 use super::{Fatal, REQUEST_TIMEOUT, Source};
 
-/// For each partition, the next one.
+/// By partition, the offset of the next record.
 pub(super) type Offsets = BTreeMap<i32, i64>;
 
 pub(super) fn to_list(topic: &str, offsets: &Offsets) -> TopicPartitionList {
@@ -23,7 +24,7 @@ pub(super) fn to_list(topic: &str, offsets: &Offsets) -> TopicPartitionList {
         .collect()
 }
 
-/// Without the partitions that have none.
+/// Leaves out the partitions that have no offset.
 pub(super) fn of_list(list: &TopicPartitionList) -> Result<Offsets> {
     let mut offsets = Offsets::new();
     for element in list.elements() {
@@ -62,6 +63,24 @@ pub(super) fn look_up<C: ConsumerContext>(
     )?)
 }
 
+/// Fails unless every one of the partitions has an end.
+pub(super) fn ends<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    topic: &str,
+    partitions: &[i32],
+) -> Result<Offsets> {
+    let ends = look_up(consumer, topic, partitions, Offset::End)?;
+    ensure!(
+        !ends.is_empty() && ends.len() == partitions.len(),
+        "the brokers gave no end for some of `{topic}`"
+    );
+    Ok(ends)
+}
+
+pub(super) fn topic_ends<C: ConsumerContext>(consumer: &BaseConsumer<C>, topic: &str) -> Result<Offsets> {
+    ends(consumer, topic, &partitions(consumer, topic)?)
+}
+
 /// For each partition, the first record at or after its own time in milliseconds, if there is one.
 pub(super) fn at_times<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
@@ -88,18 +107,9 @@ impl Source {
         Ok(starts)
     }
 
-    /// Visits each partition's first committed record from an offset on, or from its oldest if that is not there.
+    /// Visits each partition's first committed record with a wanted value, from an offset on, or from the oldest if
+    /// that offset is gone.
     pub(super) fn first_records(
-        &self,
-        topic: &str,
-        from: &Offsets,
-        visit: impl FnMut(&KafkaRecord<'_>),
-    ) -> Result<()> {
-        self.first_records_where(topic, from, |_| true, visit)
-    }
-
-    /// The same, among those whose values are wanted.
-    pub(super) fn first_records_where(
         &self,
         topic: &str,
         from: &Offsets,
@@ -109,7 +119,8 @@ impl Source {
         let settings =
             [("group.id", &*self.group), ("auto.offset.reset", "earliest"), ("enable.partition.eof", "true")];
         let consumer: BaseConsumer<LogContext> = self.cluster.client(&settings, LogContext::default())?;
-        let (mut left, started) = (from.clone(), Instant::now());
+        let mut left = from.clone();
+        let started = Instant::now();
         consumer.assign(&to_list(topic, from))?;
         while !left.is_empty() {
             ensure!(started.elapsed() < 3 * REQUEST_TIMEOUT, "the topic `{topic}` could not be read");
@@ -133,11 +144,13 @@ impl Source {
         consumer: &BaseConsumer<C>,
         offsets: &mut Offsets,
     ) -> Result<()> {
-        let (topic, partitions, mut gaps) =
-            (&self.topic, Vec::from_iter(offsets.keys().copied()), Vec::new());
+        let topic = &self.topic;
+        let partitions = Vec::from_iter(offsets.keys().copied());
+        let mut gaps = Vec::new();
         let ends = look_up(consumer, topic, &partitions, Offset::End)?;
         for (partition, first) in look_up(consumer, topic, &partitions, Offset::Beginning)? {
-            let (next, end) = (offsets[&partition], ends.get(&partition).copied().unwrap_or(i64::MAX));
+            let next = offsets[&partition];
+            let end = ends.get(&partition).copied().unwrap_or(i64::MAX);
             if next < first {
                 gaps.push(format!(
                     "offsets {next} to {} of partition {partition} left Kafka's retention unread",
@@ -150,17 +163,17 @@ impl Source {
             }
             offsets.insert(partition, first);
         }
+        if gaps.is_empty() {
+            return Ok(());
+        }
         let gaps = gaps.join("; ");
-        match (gaps.is_empty(), self.skips_gaps) {
-            (true, _) => {}
-            (false, true) => {
-                tracing::error!(topic, gaps, "going on from the oldest record, because of --kafka-skip-gaps")
-            }
-            (false, false) => bail!(Fatal(format!(
+        if !self.skips_gaps {
+            bail!(Fatal(format!(
                 "the topic `{topic}` has a gap: {gaps}. The counts would be wrong without those events; to go on from the \
                  oldest record all the same, give --kafka-skip-gaps"
-            ))),
+            )));
         }
+        tracing::error!(topic, gaps, "going on from the oldest record, because of --kafka-skip-gaps");
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! Producing records, and knowing that they have arrived.
+//! A Kafka producer that reports failed deliveries. Sending only queues a record, so a caller learns of a
+//! failure from a later send or from a flush.
 
 use std::time::Duration;
 
@@ -38,21 +39,22 @@ impl ProducerContext for DeliveryContext {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Ok(record) = result {
-            *self.last_offset.lock() = Some(record.offset());
-        } else if let Err((error, record)) = result {
-            self.failure.lock().get_or_insert_with(|| {
-                anyhow::anyhow!("a record did not reach `{}`: {error}", record.topic())
-            });
+        match result {
+            Ok(record) => *self.last_offset.lock() = Some(record.offset()),
+            Err((error, record)) => {
+                self.failure.lock().get_or_insert_with(|| {
+                    anyhow::anyhow!("a record did not reach `{}`: {error}", record.topic())
+                });
+            }
         }
     }
 }
 
-/// It is idempotent, so its own retries repeat nothing.
+/// Idempotent, so its own retries repeat nothing.
 pub struct KafkaProducer(pub(super) BaseProducer<DeliveryContext>);
 
 impl KafkaProducer {
-    /// It gives up on a record after `timeout`.
+    /// The producer gives up on a record after `timeout`.
     pub fn new(cluster: &Cluster, timeout: Duration) -> Result<Self> {
         Self::with(cluster, &[("message.timeout.ms", &timeout.as_millis().to_string()), ("linger.ms", "20")])
     }
@@ -96,12 +98,12 @@ impl KafkaProducer {
         }
     }
 
-    /// Of the last record that has arrived since the last call, or -1.
+    /// The offset of the last record that has arrived since the last call, or -1.
     pub(super) fn take_last_offset(&self) -> i64 {
         self.0.context().last_offset.lock().take().unwrap_or(-1)
     }
 
-    /// The first since the last call.
+    /// The first failed delivery since the last call.
     pub fn failure(&self) -> Result<()> {
         self.0.poll(Duration::ZERO);
         self.0.context().failure.lock().take().map_or(Ok(()), Err)

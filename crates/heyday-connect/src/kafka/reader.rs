@@ -1,4 +1,6 @@
-//! From a consumer's records to a batch, and from bad ones to dead letters.
+//! Reads a consumer's records into batches. A record is JSON, Avro or, for a server, a partial aggregate. A
+//! bad record becomes a dead letter and the rest of its batch still counts. A batch ends after a time or at a
+//! size, and is stored whole.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -8,39 +10,25 @@ use anyhow::{Result, bail};
 use heyday_db::aggregate::{self, Fault};
 use heyday_db::{Record, wall_clock};
 use heyday_input::BodyReader;
-use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
-use rdkafka::producer::BaseRecord;
 
-use super::avro::{AvroFailure, AvroRecord};
-use super::avro_json::Json;
+use super::avro::{AvroFailure, AvroRecord, Json};
 use super::client::check_readable;
 use super::fetch_queue::{FetchQueue, RawMessage};
-use super::offsets::Offsets;
+use super::offsets::{self, Offsets};
+use super::record::{DeadLetter, KafkaRecord};
 use super::truncation::{LastRecord, LastRecords};
 use super::watermarks::add_watermark;
 use super::{Fatal, KafkaProducer, Source, retry_until_stopped};
 
 /// The clock is read after so many records, or when there are none.
 const CLOCK_EVERY: usize = 512;
-/// Short, since an inbox that fills meanwhile does not end it.
+/// Short, since a fetch queue that fills meanwhile does not end it.
 const IDLE_WAIT: Duration = Duration::from_millis(10);
 /// What a record takes once it is read, beside its own bytes, and what a summary takes for each of its own.
 const RECORD_BYTES: usize = 64;
 const SUMMARY_GROWTH: usize = 5;
-/// With its headers, a dead letter must fit what Kafka takes by default. They say where the whole record is.
-const DEAD_LETTER_BYTES: [usize; 2] = [16_000, 900_000];
-/// Where Confluent's newer producers name the schema.
-const SCHEMA_HEADER: &str = "__value_schema_id";
-
-pub(super) struct DeadLetter {
-    key: Option<Vec<u8>>,
-    value: Option<Vec<u8>>,
-    headers: OwnedHeaders,
-}
-
 #[derive(Default)]
 pub(super) struct PolledBatch {
     pub records: Vec<Record>,
@@ -74,62 +62,12 @@ pub(super) struct BatchReader<'a> {
     pub is_over: &'a AtomicBool,
 }
 
-/// One record of a topic.
-pub(super) struct KafkaRecord<'m> {
-    pub partition: i32,
-    pub offset: i64,
-    pub millis: Option<i64>,
-    pub key: Option<&'m [u8]>,
-    pub value: Option<&'m [u8]>,
-    /// From its header.
-    pub schema: Option<&'m [u8]>,
-}
-
-impl<'m> KafkaRecord<'m> {
-    #[inline]
-    pub fn of(message: &'m BorrowedMessage<'_>, may_name_schema: bool) -> Self {
-        Self {
-            partition: message.partition(),
-            offset: message.offset(),
-            millis: message.timestamp().to_millis(),
-            key: message.key(),
-            value: message.payload(),
-            schema: may_name_schema.then(|| schema_header(message)).flatten(),
-        }
-    }
-
-    fn to_dead_letter(&self, topic: &str, cause: &str) -> DeadLetter {
-        let (partition, offset) = (self.partition.to_string(), self.offset.to_string());
-        let own = [
-            ("heyday-error", cause),
-            ("heyday-topic", topic),
-            ("heyday-partition", &partition),
-            ("heyday-offset", &offset),
-        ];
-        let own = own.into_iter().map(|(key, value)| Header { key, value: Some(value.as_bytes()) });
-        let schema = self.schema.map(|value| Header { key: SCHEMA_HEADER, value: Some(value) });
-        let cut =
-            |bytes: Option<&[u8]>, most: usize| bytes.map(|bytes| bytes[..bytes.len().min(most)].to_vec());
-        DeadLetter {
-            key: cut(self.key, DEAD_LETTER_BYTES[0]),
-            value: cut(self.value, DEAD_LETTER_BYTES[1]),
-            headers: own.chain(schema).fold(OwnedHeaders::new(), OwnedHeaders::insert),
-        }
-    }
-}
-
-fn schema_header<'m>(message: &'m BorrowedMessage<'_>) -> Option<&'m [u8]> {
-    let headers = message.headers()?;
-    let mut all = (0..headers.count()).filter_map(|at| headers.try_get(at));
-    all.rfind(|header| header.key == SCHEMA_HEADER)?.value.filter(|id| id.len() < 100)
-}
-
 impl PolledBatch {
     pub fn send_dead_letters(&self, source: &Source, producer: &KafkaProducer) -> Result<()> {
-        self.dead_letters.iter().try_for_each(|DeadLetter { key, value, headers }| {
-            let record = BaseRecord::to(&source.dead_letters).headers(headers.clone());
-            producer.send_record(BaseRecord { key: key.as_deref(), payload: value.as_deref(), ..record })
-        })
+        for dead_letter in &self.dead_letters {
+            dead_letter.send(&source.dead_letters, producer)?;
+        }
+        Ok(())
     }
 
     #[inline]
@@ -153,22 +91,29 @@ impl BatchReader<'_> {
         consumer: &BaseConsumer<C>,
         is_cancelled: impl Fn() -> bool,
     ) -> Result<Option<PolledBatch>> {
-        let (started, mut now, mut batch, mut json) =
-            (Instant::now(), wall_clock(), PolledBatch::default(), Json::default());
-        let (mut parser, mut wait) = (self.source.schema.reader(self.source.kind, now), Duration::ZERO);
-        let (mut taken, mut clock_read_at) = (Vec::new(), 0);
+        let started = Instant::now();
+        let mut now = wall_clock();
+        let mut batch = PolledBatch::default();
+        let mut json = Json::default();
+        let mut parser = self.source.schema.reader(self.source.kind, now);
+        let mut wait = Duration::ZERO;
+        let mut taken = Vec::new();
+        let mut clock_read_at = 0;
+        let topic_ends = || offsets::topic_ends(consumer, &self.source.topic);
         while batch.bytes < self.max_bytes && !is_cancelled() {
             let polled = consumer.poll(wait);
             // After a rebalance, what is there belongs to the next batch.
-            self.fetch_queue
-                .filter(|_| !is_cancelled())
-                .into_iter()
-                .for_each(|fetch_queue| fetch_queue.take(&mut taken));
+            if let Some(queue) = self.fetch_queue
+                && !is_cancelled()
+            {
+                queue.take(&mut taken);
+            }
             let has_records = matches!(polled, Some(Ok(_))) || !taken.is_empty();
             let checks_clock = !wait.is_zero() || !has_records || batch.len >= clock_read_at + CLOCK_EVERY;
             wait = if polled.is_none() && taken.is_empty() { IDLE_WAIT } else { Duration::ZERO };
             if checks_clock {
-                (now, clock_read_at) = (wall_clock(), batch.len);
+                now = wall_clock();
+                clock_read_at = batch.len;
                 parser.set_clock(now);
             }
             let one = polled.iter().map(|polled| match polled {
@@ -177,10 +122,11 @@ impl BatchReader<'_> {
             });
             for fetched in one.chain(taken.iter().map(RawMessage::read)) {
                 match fetched {
-                    Ok(record) if !self.take(&record, now, &mut parser, &mut json, &mut batch)? => {
-                        return Ok(None);
+                    Ok(record) => {
+                        if !self.add_record(&record, now, &topic_ends, &mut parser, &mut json, &mut batch)? {
+                            return Ok(None);
+                        }
                     }
-                    Ok(_) => {}
                     Err(error) => self.handle_error(error, &mut batch)?,
                 }
             }
@@ -216,8 +162,8 @@ impl BatchReader<'_> {
         Ok(())
     }
 
-    /// Returns what is wrong with it, if it was not taken.
-    fn take_aggregate(
+    /// Returns what is wrong with the aggregate, if it was not added.
+    fn add_aggregate(
         &self,
         record: &KafkaRecord<'_>,
         value: &[u8],
@@ -247,12 +193,13 @@ impl BatchReader<'_> {
         Ok(None)
     }
 
-    /// Returns false if it had to be left unread.
+    /// Returns false if the record had to be left unread.
     #[inline]
-    fn take(
+    fn add_record(
         &self,
         record: &KafkaRecord<'_>,
         now: i64,
+        topic_ends: &dyn Fn() -> Result<Offsets>,
         parser: &mut BodyReader<'_>,
         json: &mut Json,
         batch: &mut PolledBatch,
@@ -268,7 +215,7 @@ impl BatchReader<'_> {
         let source = self.source;
         let mut body = if value.is_empty() { Err("the record has no value".to_owned()) } else { Ok(value) };
         if self.is_for_server && aggregate::is_aggregate(value) {
-            match self.take_aggregate(record, value, now, batch)? {
+            match self.add_aggregate(record, value, now, batch)? {
                 None => return Ok(true),
                 // Avro can start with any bytes.
                 Some(_) if source.avro.is_some() => {}
@@ -277,7 +224,8 @@ impl BatchReader<'_> {
         }
         let sent = record.millis.map_or(now, |millis| millis.saturating_mul(1_000));
         if let (Some(avro), Ok(_)) = (&source.avro, &body) {
-            let encoded = AvroRecord { topic: &source.topic, value, header: record.schema, sent };
+            let KafkaRecord { partition, offset, schema: header, .. } = *record;
+            let encoded = AvroRecord { topic: &source.topic, partition, offset, value, header, topic_ends };
             let decode = || match avro.to_json(encoded, wall_clock(), json) {
                 Err(AvroFailure::Outage(error)) => Err(error),
                 Err(AvroFailure::BadRecord(cause)) => Ok(Err(cause)),
@@ -291,15 +239,10 @@ impl BatchReader<'_> {
         }
 
         batch.note_sent(sent);
-        let cause = body.map_or_else(Some, |body| {
-            let mut first = None;
-            let term_bytes = parser.add(body, Some(sent), |index, cause| {
-                first.get_or_insert_with(|| if index == 0 { cause() } else { format!("at index {index}: {}", cause()) });
-            });
-            batch.bytes += 2 * term_bytes;
-            let is_cut = term_bytes > source.schema.limits().term_bytes;
-            first.map(|cause| json.explain(cause)).or_else(|| is_cut.then(|| "the terms of its posts take too much memory, so only the first were counted; raise --memory".into()))
-        });
+        let cause = match body {
+            Ok(body) => self.parse(body, sent, parser, batch).map(|cause| json.explain(cause)),
+            Err(cause) => Some(cause),
+        };
         if self.is_for_server {
             batch.rows_sent.resize(parser.rows(), sent);
             batch.rows_offsets.resize(parser.rows(), (record.partition, record.offset));
@@ -311,5 +254,29 @@ impl BatchReader<'_> {
                 .push(record.to_dead_letter(&source.topic, &cause[..cause.floor_char_boundary(1_000)]));
         }
         Ok(true)
+    }
+
+    /// Returns what is wrong with the first bad event in a record's JSON.
+    #[inline]
+    fn parse(
+        &self,
+        body: &[u8],
+        sent: i64,
+        parser: &mut BodyReader<'_>,
+        batch: &mut PolledBatch,
+    ) -> Option<String> {
+        let mut first = None;
+        let term_bytes = parser.add(body, Some(sent), |index, cause| {
+            if first.is_none() {
+                first = Some(if index == 0 { cause() } else { format!("at index {index}: {}", cause()) });
+            }
+        });
+        batch.bytes += 2 * term_bytes;
+        if first.is_none() && term_bytes > self.source.schema.limits().term_bytes {
+            let cause =
+                "the terms of its posts take too much memory, so only the first were counted; raise --memory";
+            return Some(cause.into());
+        }
+        first
     }
 }

@@ -1,20 +1,16 @@
-//! How far behind a consumer is, and its metrics.
+//! How far behind a consumer is. A background thread notes the topic's ends with the time, several times a
+//! second. Once the consumer's stored offsets reach some noted ends, it has caught up with that time.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::Result;
 use heyday_db::{BotShare, wall_clock};
 use parking_lot::Mutex;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::Registry;
-use rdkafka::Offset;
 
+use super::client::drain_events;
+use super::metrics::StreamMetrics;
 use super::offsets::{self, Offsets};
 use super::watermarks::NOTHING_YET;
 use super::{Source, rest};
@@ -25,8 +21,6 @@ const SKEW_EVERY: usize = 40;
 const MAX_PENDING_ENDS: usize = 64;
 /// A consumer has first caught up when it is no further behind than this.
 const CAUGHT_UP_MICROS: i64 = 10_000_000;
-
-type Labels<const N: usize> = [(&'static str, String); N];
 
 /// A topic's ends at some times, which a reader has yet to reach.
 #[derive(Default)]
@@ -40,7 +34,7 @@ impl PendingEnds {
         self.0.push_back((time, ends));
     }
 
-    /// Drops those that these offsets have reached, and returns the time of the last.
+    /// Drops the ends that these offsets have reached, and returns the time of the last.
     pub fn pass(&mut self, next: &Offsets) -> Option<i64> {
         let is_reached = |(_, ends): &mut (i64, Offsets)| {
             ends.iter().all(|(partition, end)| next.get(partition) >= Some(end))
@@ -56,12 +50,12 @@ impl PendingEnds {
 #[derive(Default)]
 struct State {
     partitions: Vec<i32>,
-    /// Of the partitions that are its own, up to where they are stored.
+    /// How far the consumer's own partitions are stored.
     stored: Offsets,
     ends: Offsets,
     pending_ends: PendingEnds,
     caught_up_at: Option<i64>,
-    /// That of the workers or the Flink job, if a server is behind them.
+    /// The watermark of the workers or the Flink job, if a server is behind them.
     watermark: Option<i64>,
     skew: f64,
 }
@@ -78,12 +72,9 @@ impl State {
 
 pub(super) struct ConsumerStatus {
     state: Mutex<State>,
-    records: Counter,
-    dead_letters: Counter,
-    pub archive_failures: Counter,
-    /// A worker's. A server's store has its own.
+    /// Only a worker counts these here. A server's database counts its own.
     pub bots: Mutex<BotShare>,
-    freshness: Histogram,
+    pub metrics: StreamMetrics,
 }
 
 /// The busiest partition's new records, over the mean.
@@ -95,6 +86,21 @@ fn skew(before: &Offsets, after: &Offsets) -> f64 {
 }
 
 impl ConsumerStatus {
+    pub fn new(metrics: StreamMetrics) -> Self {
+        Self { state: Mutex::default(), bots: Mutex::default(), metrics }
+    }
+
+    pub fn skew(&self) -> f64 {
+        self.state.lock().skew
+    }
+
+    /// By partition, how many records are not stored yet.
+    pub fn lags(&self) -> Offsets {
+        let State { stored, ends, .. } = &*self.state.lock();
+        let lag = |partition, next| ends.get(partition).map_or(0, |end| i64::max(end - next, 0));
+        stored.iter().map(|(partition, next)| (*partition, lag(partition, next))).collect()
+    }
+
     pub fn partitions(&self) -> Vec<i32> {
         self.state.lock().partitions.clone()
     }
@@ -122,27 +128,26 @@ impl ConsumerStatus {
         state.update_caught_up();
     }
 
-    /// Of a batch that is now stored. `sent` is when its first event was.
+    /// Counts a batch that is now stored. `sent` is when its first event was sent.
     pub fn observe(&self, records: usize, dead_letters: usize, sent: Option<i64>) {
-        self.records.inc_by(records as u64);
-        self.dead_letters.inc_by(dead_letters as u64);
-        sent.into_iter().for_each(|sent| self.freshness.observe((wall_clock() - sent).max(0) as f64 / 1e6));
+        self.metrics.records.inc_by(records as u64);
+        self.metrics.dead_letters.inc_by(dead_letters as u64);
+        if let Some(sent) = sent {
+            self.metrics.freshness.observe((wall_clock() - sent).max(0) as f64 / 1e6);
+        }
     }
 
     /// Follows the topic's ends until `is_over`, with a client of its own that no fetch holds up.
     pub fn watch(&self, source: &Source, is_over: &AtomicBool) -> Result<()> {
-        let (consumer, mut earlier) = (source.consumer()?, Offsets::new());
+        let consumer = source.consumer()?;
+        let mut earlier = Offsets::new();
         for round in (0..).take_while(|&round| round == 0 || rest(POLL, is_over)) {
-            while consumer.poll(Duration::ZERO).is_some() {}
+            drain_events(&consumer);
             // The time comes first, so that it passes no partition that was just added.
             let time = wall_clock();
             let Ok(partitions) = offsets::partitions(&consumer, &source.topic) else { continue };
             self.state.lock().partitions.clone_from(&partitions);
-            let ends = offsets::look_up(&consumer, &source.topic, &partitions, Offset::End);
-            let Some(ends) = ends.ok().filter(|ends| !ends.is_empty() && ends.len() == partitions.len())
-            else {
-                continue;
-            };
+            let Ok(ends) = offsets::ends(&consumer, &source.topic, &partitions) else { continue };
             let mut state = self.state.lock();
             if round % SKEW_EVERY == 0 || earlier.is_empty() {
                 state.skew = skew(&std::mem::replace(&mut earlier, ends.clone()), &ends);
@@ -152,85 +157,5 @@ impl ConsumerStatus {
             state.update_caught_up();
         }
         Ok(())
-    }
-}
-
-/// Those of all of a process's topics.
-pub struct Metrics {
-    statuses: Mutex<Vec<(Labels<1>, Arc<ConsumerStatus>)>>,
-    records: Family<Labels<1>, Counter>,
-    dead_letters: Family<Labels<1>, Counter>,
-    archive_failures: Family<Labels<1>, Counter>,
-    freshness: Family<Labels<1>, Histogram>,
-}
-
-impl Default for Metrics {
-    fn default() -> Self {
-        let seconds =
-            || Histogram::new([0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0, 60.0, 90.0, 180.0, 600.0]);
-        let (statuses, records, dead_letters, archive_failures) = Default::default();
-        Self {
-            statuses,
-            records,
-            dead_letters,
-            archive_failures,
-            freshness: Family::new_with_constructor(seconds),
-        }
-    }
-}
-
-impl Metrics {
-    pub(super) fn add(&self, stream: &str) -> Arc<ConsumerStatus> {
-        let labels = [("stream", stream.to_owned())];
-        let status = Arc::new(ConsumerStatus {
-            state: Mutex::default(),
-            bots: Mutex::default(),
-            records: self.records.get_or_create_owned(&labels),
-            archive_failures: self.archive_failures.get_or_create_owned(&labels),
-            dead_letters: self.dead_letters.get_or_create_owned(&labels),
-            freshness: self.freshness.get_or_create_owned(&labels),
-        });
-        self.statuses.lock().push((labels, status.clone()));
-        status
-    }
-
-    pub fn register_bots(&self, registry: &mut Registry) {
-        for (at, (name, help)) in BotShare::METRICS.into_iter().enumerate() {
-            let events = Family::<Labels<1>, Counter>::default();
-            for (labels, status) in self.statuses.lock().iter() {
-                let BotShare { scored, bots } = *status.bots.lock();
-                events.get_or_create(labels).inc_by([scored, bots][at]);
-            }
-            registry.register(name, help, events);
-        }
-    }
-
-    pub fn register(&self, registry: &mut Registry) {
-        let (lags, skews) =
-            (Family::<Labels<2>, Gauge>::default(), Family::<Labels<1>, Gauge<f64, AtomicU64>>::default());
-        for (labels @ [stream], status) in self.statuses.lock().iter() {
-            let state = status.state.lock();
-            skews.get_or_create(labels).set(state.skew);
-            for (partition, stored) in &state.stored {
-                let lag = state.ends.get(partition).map_or(0, |end| (end - stored).max(0));
-                lags.get_or_create(&[stream.clone(), ("partition", partition.to_string())]).set(lag);
-            }
-        }
-        registry.register("kafka_lag", "Records of its own partitions that are not counted yet", lags);
-        registry.register(
-            "kafka_partition_skew",
-            "The busiest partition's recent records, over the mean",
-            skews,
-        );
-        registry.register("kafka_records", "Records read and stored", self.records.clone());
-        registry.register(
-            "kafka_dead_letters",
-            "Bad records sent to the dead-letter topic",
-            self.dead_letters.clone(),
-        );
-        let help = "Attempts of a worker at archiving that failed";
-        registry.register("kafka_archive_failures", help, self.archive_failures.clone());
-        let help = "For each batch, the time from when its first event was sent until it was stored";
-        registry.register("freshness_seconds", help, self.freshness.clone());
     }
 }

@@ -1,4 +1,6 @@
-//! Making topics with safe settings, and checking those that are there.
+//! Creating heyday's own topics with safe settings, and checking the topic that it reads. A compacted topic
+//! drops records, which would make counts too low, so it is refused at the start and checked again while
+//! reading.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
@@ -24,14 +26,14 @@ impl Admin {
         cluster.client(&[], LogContext::default()).map(Self)
     }
 
-    /// Why the brokers do not have it, if they do not.
+    /// Why the brokers do not have the topic, if they do not.
     fn absence(&self, topic: &str) -> Result<Option<RDKafkaErrorCode>> {
         let metadata = self.0.inner().fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
         let found = metadata.topics().first().context("the brokers said nothing of the topic")?;
         Ok(found.error().map(RDKafkaErrorCode::from))
     }
 
-    /// There are none for a client that lacks the right to see them.
+    /// Empty for a client that lacks the right to see them.
     fn settings(&self, of: ResourceSpecifier<'_>) -> Result<BTreeMap<String, String>> {
         let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
         let replies = futures_executor::block_on(self.0.describe_configs([&of], &options))?;
@@ -107,7 +109,8 @@ impl Cluster {
 impl Source {
     /// Returns once the topic is known to be there and to keep all of its records, or when the process stops.
     pub(super) fn check_topic(&self, is_over: &AtomicBool) -> Result<()> {
-        let (admin, mut problem_since) = (Admin::new(&self.cluster)?, None);
+        let admin = Admin::new(&self.cluster)?;
+        let mut problem_since = None;
         let check = || {
             let Some(problem) = self.problem(&admin).inspect_err(|_| problem_since = None)? else {
                 return Ok(());
@@ -129,7 +132,7 @@ impl Source {
         Ok(())
     }
 
-    /// What is wrong, if it may soon pass.
+    /// A problem with the topic that may pass by itself, and is fatal only if it lasts.
     fn problem(&self, admin: &Admin) -> Result<Option<String>> {
         let topic = &self.topic;
         match admin.absence(topic)? {

@@ -1,5 +1,6 @@
-//! Noticing that a partition was truncated or made anew, by the last record that was read from it. A server keeps these
-//! marks in its log, and workers in the metadata of their group's offsets.
+//! Noticing that a partition was truncated or made anew. A consumer remembers the offset and the timestamp of
+//! the last record that it read, and checks that this record is still there before it goes on. A server keeps
+//! them in its log, and workers in the metadata of their group's offsets.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
 use super::offsets::{self, Offsets};
-use super::reader::KafkaRecord;
+use super::record::KafkaRecord;
 use super::{Fatal, Source};
 
 const VERSION: u32 = 1;
@@ -52,7 +53,7 @@ pub(super) fn to_commit(
     Ok(list)
 }
 
-/// Offsets that Flink or Kafka's tools have set have none.
+/// Offsets that Flink or Kafka's tools have set name no last record.
 pub(super) fn of_committed(list: &TopicPartitionList) -> LastRecords {
     let mut last_records = LastRecords::new();
     for element in list.elements() {
@@ -64,7 +65,7 @@ pub(super) fn of_committed(list: &TopicPartitionList) -> LastRecords {
 }
 
 impl Source {
-    /// What the log calls the marks' offsets, and their times.
+    /// What the log calls the last records' offsets, and their timestamps.
     fn last_record_sources(&self) -> [String; 2] {
         ["offsets", "times"].map(|what| format!("kafka-last-{what}:{}", self.stream))
     }
@@ -86,7 +87,7 @@ impl Source {
         offsets.into_iter().filter_map(last).collect()
     }
 
-    /// The marks of records that were read before `next`, and that are gone for another reason than retention.
+    /// The last records before `next` that are gone for another reason than retention.
     fn lost_records<C: ConsumerContext>(
         &self,
         consumer: &BaseConsumer<C>,
@@ -99,11 +100,16 @@ impl Source {
             return Ok(lost);
         }
         let from = lost.iter().map(|(&partition, last)| (partition, last.offset)).collect();
-        self.first_records(&self.topic, &from, |record| {
-            if last_records[&record.partition] == LastRecord::of(record) {
-                lost.remove(&record.partition);
-            }
-        })?;
+        self.first_records(
+            &self.topic,
+            &from,
+            |_| true,
+            |record| {
+                if last_records[&record.partition] == LastRecord::of(record) {
+                    lost.remove(&record.partition);
+                }
+            },
+        )?;
         let partitions = Vec::from_iter(lost.keys().copied());
         let firsts = offsets::look_up(consumer, &self.topic, &partitions, Offset::Beginning)?;
         lost.retain(|partition, last| firsts.get(partition) <= Some(&last.offset));
@@ -111,14 +117,15 @@ impl Source {
     }
 
     /// Fails if a partition is not the one that was read up to `next`, unless the user has chosen to go on. It then
-    /// goes on with the records that are newer than its mark, so that those that it still has do not count twice.
+    /// goes on with the records that are newer than the lost one, so that those that it still has do not count twice.
     pub(super) fn check_truncation<C: ConsumerContext>(
         &self,
         consumer: &BaseConsumer<C>,
         next: &mut Offsets,
         last_records: &LastRecords,
     ) -> Result<()> {
-        let (topic, lost) = (&self.topic, self.lost_records(consumer, next, last_records)?);
+        let topic = &self.topic;
+        let lost = self.lost_records(consumer, next, last_records)?;
         let Some((partition, LastRecord { offset, .. })) = lost.first_key_value() else { return Ok(()) };
         let cause = format!(
             "offset {offset} of partition {partition} is not the record that was read there, so the partition was \

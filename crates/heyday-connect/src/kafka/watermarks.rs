@@ -8,13 +8,12 @@
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use heyday_db::{aggregate, wall_clock};
-use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::BaseRecord;
 
-use super::client::LogContext;
+use super::client::{LogContext, drain_events};
 use super::offsets::{self, Offsets};
 use super::status::{ConsumerStatus, PendingEnds};
 use super::{KafkaProducer, REQUEST_TIMEOUT, Source, rest, retry_until_stopped};
@@ -24,7 +23,7 @@ pub(super) const NOTHING_YET: i64 = 0;
 const POLL: Duration = Duration::from_millis(250);
 const WRITE_EVERY: Duration = Duration::from_millis(900);
 
-/// The last one holds, and not the highest, so that a clock that was ahead for a while does no lasting harm.
+/// The last watermark holds, and not the highest, so that a clock that was ahead for a while does no lasting harm.
 pub(super) fn add_watermark(by_partition: &mut Offsets, partition: i32, time: i64) {
     // A second member of a new group may be slow to say that it is new.
     if time != NOTHING_YET || !by_partition.contains_key(&partition) {
@@ -59,22 +58,19 @@ impl<'a> WatermarkWriter<'a> {
     }
 
     fn follow_group(&self, is_writer: impl Fn() -> bool, is_over: &AtomicBool) -> Result<()> {
-        let Source { cluster, group, topic, .. } = self.source;
-        // This one is given the last committed offsets at once, also while a transaction has newer ones.
-        let settings = [("group.id", &**group), ("isolation.level", "read_uncommitted")];
-        let observer: BaseConsumer<LogContext> = cluster.client(&settings, LogContext::default())?;
-        let (mut pending_ends, mut unwritten, mut due) = (PendingEnds::default(), None, Instant::now());
+        let topic = &self.source.topic;
+        let observer = self.source.uncommitted_consumer()?;
+        let mut pending_ends = PendingEnds::default();
+        let mut unwritten = None;
+        let mut due = Instant::now();
         while rest(POLL, is_over) && is_writer() {
-            for consumer in [&self.consumer, &observer] {
-                while consumer.poll(Duration::ZERO).is_some() {}
-            }
+            drain_events(&self.consumer);
+            drain_events(&observer);
             let time = wall_clock();
-            let partitions = offsets::partitions(&self.consumer, topic)?;
-            let ends = offsets::look_up(&self.consumer, topic, &partitions, Offset::End)?;
-            ensure!(!ends.is_empty() && ends.len() == partitions.len(), "some partition has no end");
+            let ends = offsets::topic_ends(&self.consumer, topic)?;
+            let mut committed = Offsets::from_iter(ends.keys().map(|&partition| (partition, 0)));
             pending_ends.add(time, ends);
 
-            let mut committed = Offsets::from_iter(partitions.iter().map(|&partition| (partition, 0)));
             let found = observer.committed_offsets(offsets::to_list(topic, &committed), REQUEST_TIMEOUT)?;
             committed.extend(offsets::of_list(&found)?);
             unwritten = pending_ends.pass(&committed).or(unwritten);
@@ -87,7 +83,7 @@ impl<'a> WatermarkWriter<'a> {
     }
 }
 
-/// Writes them until `is_over`, whenever this worker has the first partition.
+/// Writes watermarks until `is_over`, whenever this worker has the first partition.
 pub(super) fn publish(
     source: &Source,
     summaries: &str,

@@ -1,7 +1,8 @@
-//! One member of a consumer group, which turns its partitions' events into summaries.
+//! One member of a consumer group, which turns its partitions' events into partial aggregates. Each batch's
+//! aggregates, dead letters and offsets go out in one transaction.
 //!
-//! Only committed offsets are believed. After a rebalance or any failure it drops what it holds and reads on from
-//! them, so it needs to know nothing of how a transaction ended.
+//! A worker trusts only committed offsets. After a rebalance or any failure it drops what it holds and reads
+//! on from them, so it needs to know nothing of how a transaction ended.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -10,22 +11,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use heyday_db::{Policy, aggregate, wall_clock};
 use heyday_input::Kind;
-use parking_lot::Mutex;
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMetadata};
-use rdkafka::error::KafkaError;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::Producer;
-use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::bans::BanList;
 use super::chunks::{ChunkTopic, OutputPartitions};
-use super::client::LogContext;
+use super::client::drain_events;
 use super::fetch_queue::FetchQueue;
+use super::group::{Assignment, GroupMember};
 use super::offsets::{self, Offsets};
 use super::reader::{BatchReader, PolledBatch};
 use super::status::ConsumerStatus;
-use super::truncation::{self, LastRecords};
+use super::truncation;
 use super::watermarks::{self, NOTHING_YET, WatermarkWriter};
 use super::worker_cap::WorkerCap;
 use super::{
@@ -34,7 +31,7 @@ use super::{
 };
 
 const BATCH: Duration = Duration::from_secs(1);
-/// A new server starts a week back.
+/// Eight days, since a new server starts a week back.
 const SUMMARIES: [(&str, &str); 1] = [("retention.ms", "691200000")];
 
 pub struct Worker {
@@ -43,77 +40,6 @@ pub struct Worker {
     policy: Policy,
     chunks: Option<ChunkTopic>,
     status: Arc<ConsumerStatus>,
-}
-
-/// The partitions that are this member's in one generation of the group.
-struct Assignment {
-    /// As it was when they were given. Later the client may blank it, and a broker checks no blank one.
-    membership: Arc<ConsumerGroupMetadata>,
-    committed: Offsets,
-    next: Offsets,
-    last_records: LastRecords,
-}
-
-struct GroupMember {
-    log: LogContext,
-    source: Arc<Source>,
-    has_changed: AtomicBool,
-    new_assignment: Mutex<Option<Result<Assignment>>>,
-}
-
-impl ClientContext for GroupMember {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, said: &str) {
-        self.log.log(level, facility, said);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.log.error(error, reason);
-    }
-}
-
-impl GroupMember {
-    fn accept_assignment(
-        &self,
-        consumer: &BaseConsumer<Self>,
-        given: &TopicPartitionList,
-    ) -> Result<Assignment> {
-        let membership = Arc::new(consumer.group_metadata().context("the consumer has no group")?);
-        let partitions = Vec::from_iter(given.elements().iter().map(|element| element.partition()));
-        let (mut committed, mut last_records) = (Offsets::new(), LastRecords::new());
-        if !partitions.is_empty() {
-            // This waits for a transaction that the last owner left open.
-            let list = consumer.committed_offsets(given.clone(), 6 * REQUEST_TIMEOUT)?;
-            committed = offsets::of_list(&list)?;
-            last_records = truncation::of_committed(&list);
-        }
-        let mut next = committed.clone();
-        self.source.check_truncation(consumer, &mut next, &last_records)?;
-        self.source.check_gaps(consumer, &mut next)?;
-        let new =
-            Vec::from_iter(partitions.into_iter().filter(|partition| !committed.contains_key(partition)));
-        next.extend(self.source.starts(consumer, &new)?);
-        ensure!(next.len() == given.count(), "the brokers gave no offset for some partition");
-        consumer.assign(&offsets::to_list(&self.source.topic, &next))?;
-        tracing::info!(topic = self.source.topic, offsets = ?next, "partitions assigned");
-        Ok(Assignment { membership, committed, next, last_records })
-    }
-}
-
-impl ConsumerContext for GroupMember {
-    fn rebalance(
-        &self,
-        consumer: &BaseConsumer<Self>,
-        event: RDKafkaRespErr,
-        given: &mut TopicPartitionList,
-    ) {
-        let assignment = (event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
-            .then(|| self.accept_assignment(consumer, given));
-        if !matches!(assignment, Some(Ok(_))) {
-            consumer.unassign().ok();
-        }
-        *self.new_assignment.lock() = assignment;
-        self.has_changed.store(true, Ordering::Relaxed);
-    }
 }
 
 impl Worker {
@@ -130,7 +56,8 @@ impl Worker {
     /// Works until `is_over`.
     pub fn run(&self, is_over: &AtomicBool) -> Result<()> {
         // Each new producer with this id ends whatever the one before it left open.
-        let (source, id) = (&*self.source, format!("{}-{}", self.source.group, uuid::Uuid::new_v4()));
+        let id = format!("{}-{}", self.source.group, uuid::Uuid::new_v4());
+        let source = &*self.source;
         let tasks: [BackgroundTask<'_>; 3] = [
             &|is_done| self.status.watch(source, is_done),
             &|is_done| source.watch_topic(is_done),
@@ -159,7 +86,8 @@ impl Worker {
     /// A group without offsets starts days back, so it must be the first to write these summaries, and servers must
     /// know that it is behind.
     fn check_new_group(&self, consumer: &BaseConsumer<GroupMember>, partitions: &[i32]) -> Result<()> {
-        let (Source { topic, group, .. }, summaries) = (&*self.source, &self.summaries);
+        let Source { topic, group, .. } = &*self.source;
+        let summaries = &self.summaries;
         let from_start =
             |partitions: &[i32]| Offsets::from_iter(partitions.iter().map(|&partition| (partition, 0)));
         let is_new = || {
@@ -170,9 +98,10 @@ impl Worker {
         if !is_new()? {
             return Ok(());
         }
-        let (all, mut has_summaries) = (from_start(&offsets::partitions(consumer, summaries)?), false);
+        let all = from_start(&offsets::partitions(consumer, summaries)?);
+        let mut has_summaries = false;
         let is_summary = |value: &[u8]| !aggregate::decode(value, "", 0).is_ok_and(|it| it.is_watermark());
-        self.source.first_records_where(summaries, &all, is_summary, |_| has_summaries = true)?;
+        self.source.first_records(summaries, &all, is_summary, |_| has_summaries = true)?;
         // Another member may have written them just now.
         if has_summaries && is_new()? {
             bail!(Fatal(format!(
@@ -187,22 +116,19 @@ impl Worker {
     fn work(&self, id: &str, cap: &mut WorkerCap<'_>, is_over: &AtomicBool) -> Result<()> {
         let source = &*self.source;
         self.status.set_stored(&Offsets::new());
-        let (log, has_changed, new_assignment) = Default::default();
-        let member = GroupMember { log, source: self.source.clone(), has_changed, new_assignment };
+        let member = GroupMember::new(self.source.clone());
         let consumer: BaseConsumer<GroupMember> =
             source.cluster.client(&[("group.id", &source.group)], member)?;
         let found = offsets::partitions(&consumer, &source.topic);
-        while consumer.poll(Duration::ZERO).is_some() {}
+        drain_events(&consumer);
         let partitions = found?;
         source.cluster.make_topic(&self.summaries, None, &SUMMARIES)?;
         self.check_new_group(&consumer, &partitions)?;
         source.cluster.make_topic(&source.dead_letters, None, &[])?;
         let outputs =
             self.chunks.as_ref().map(|chunks| chunks.prepare(source, partitions.len())).transpose()?;
-        let (mut bans, producer) = (
-            BanList::follow(source, &self.summaries)?,
-            Arc::new(KafkaProducer::with(&source.cluster, &[("transactional.id", id)])?),
-        );
+        let mut bans = BanList::follow(source, &self.summaries)?;
+        let producer = Arc::new(KafkaProducer::with(&source.cluster, &[("transactional.id", id)])?);
         producer.0.init_transactions(3 * REQUEST_TIMEOUT)?;
         // Posts and Avro take far longer to read than to fetch, and can grow too much to be taken many at a time.
         let is_light = source.kind == Kind::Events && source.avro.is_none();
@@ -219,7 +145,8 @@ impl Worker {
             max_bytes: source.memory_bytes / 6,
             is_over,
         };
-        let (member, mut assignment) = (consumer.context(), None);
+        let member = consumer.context();
+        let mut assignment = None;
         while !is_over.load(Ordering::SeqCst) {
             if member.has_changed.swap(false, Ordering::Relaxed) {
                 assignment = member.new_assignment.lock().take().transpose()?;
@@ -228,15 +155,17 @@ impl Worker {
                     .map(|assignment: &Assignment| assignment.next.clone())
                     .unwrap_or_default();
                 self.status.set_stored(&next);
-                self.chunks.iter().for_each(|chunks| {
-                    chunks.set_assignment(next.keys().copied().collect(), partitions.len())
-                });
+                if let Some(chunks) = &self.chunks {
+                    chunks.set_assignment(next.keys().copied().collect(), partitions.len());
+                }
                 if let Some(Assignment { committed, last_records, .. }) = &assignment {
                     let mut resumed = next;
                     resumed.retain(|partition, _| committed.contains_key(partition));
                     cap.resume(&resumed, last_records, &bans, is_over)?;
                 }
-                fetch_queue.iter().for_each(FetchQueue::attach);
+                if let Some(queue) = &fetch_queue {
+                    queue.attach();
+                }
             }
             let batch = reader.read_batch(&consumer, || member.has_changed.load(Ordering::Relaxed))?;
             let (Some(mut batch), Some(assignment)) = (batch, &mut assignment) else { continue };
@@ -246,7 +175,9 @@ impl Worker {
             bans.read(Duration::ZERO)?;
             if assignment.next != assignment.committed && !consumer.assignment_lost() {
                 cap.judge(&mut batch.records, &assignment.next, &bans);
-                batch.records.iter().for_each(|record| self.status.bots.lock().add(record, &self.policy));
+                for record in &batch.records {
+                    self.status.bots.lock().add(record, &self.policy);
+                }
                 self.commit(batch, assignment, outputs.as_ref(), &producer)?;
             } else {
                 ensure!(batch.len == 0, "the group has given its partitions to others");
@@ -262,7 +193,8 @@ impl Worker {
         outputs: Option<&OutputPartitions>,
         producer: &Arc<KafkaProducer>,
     ) -> Result<()> {
-        let (source, mut records) = (&*self.source, std::mem::take(&mut batch.records));
+        let source = &*self.source;
+        let mut records = std::mem::take(&mut batch.records);
         let events = Vec::from_iter(records.iter_mut().map(|record| std::mem::take(&mut record.events)));
         let aggregates = aggregate::encode(
             &events,
@@ -272,11 +204,15 @@ impl Worker {
         );
         producer.0.begin_transaction()?;
         if let Some((chunks, outputs)) = self.chunks.as_ref().zip(outputs) {
-            records.iter_mut().zip(events).for_each(|(record, events)| record.events = events);
-            chunks.send(&source.stream, (&records, &aggregates), outputs, producer)?;
+            for (record, events) in records.iter_mut().zip(events) {
+                record.events = events;
+            }
+            chunks.send(&source.stream, &records, &aggregates, outputs, producer)?;
         } else {
             drop(events);
-            aggregates.iter().try_for_each(|aggregate| producer.send(&self.summaries, None, aggregate))?;
+            for aggregate in &aggregates {
+                producer.send(&self.summaries, None, aggregate)?;
+            }
         }
         batch.send_dead_letters(source, producer)?;
         self.send_offsets(assignment, producer.clone())?;
@@ -291,10 +227,8 @@ impl Worker {
     /// When a broker has died, librdkafka may wait for the group's coordinator for ever, whatever the timeout. Such a
     /// call is left behind with its producer, which the next one fences.
     fn send_offsets(&self, assignment: &Assignment, producer: Arc<KafkaProducer>) -> Result<()> {
-        let (offsets, membership) = (
-            truncation::to_commit(&self.source.topic, &assignment.next, &assignment.last_records)?,
-            assignment.membership.clone(),
-        );
+        let offsets = truncation::to_commit(&self.source.topic, &assignment.next, &assignment.last_records)?;
+        let membership = assignment.membership.clone();
         let (sender, outcome) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
             sender.send(producer.0.send_offsets_to_transaction(&offsets, &membership, REQUEST_TIMEOUT)).ok();

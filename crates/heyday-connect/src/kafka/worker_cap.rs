@@ -18,7 +18,7 @@ use super::reader::BatchReader;
 use super::truncation::LastRecords;
 use super::{REQUEST_TIMEOUT, Source};
 
-/// No new record is counted meanwhile.
+/// No new record is counted while old ones are read again.
 const MAX_REREAD_RECORDS: i64 = 1_000_000;
 
 pub(super) struct WorkerCap<'a> {
@@ -53,7 +53,7 @@ impl<'a> WorkerCap<'a> {
         if self.policy.cap(self.source.kind == Kind::Posts).is_none() {
             return Ok(());
         }
-        // It has admitted events of a transaction that failed, and they will come again.
+        // The cap has admitted events of a transaction that failed, and they will come again.
         if at.iter().any(|(partition, next)| self.seen.get(partition) > Some(next)) {
             self.cap.clear();
             self.seen.clear();

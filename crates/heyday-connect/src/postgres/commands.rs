@@ -1,4 +1,6 @@
-//! Moderators' commands. Every writer holds one lock until its commit, so numbers appear in their order.
+//! The shared log of moderation commands, from which every replica learns of bans and deletions. Every writer
+//! holds one lock until its commit, so rows become visible in the order of their numbers and a reader's
+//! cursor misses none. The tables call a command an order.
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -38,7 +40,8 @@ impl CommandLog for Postgres {
             "{WITH_LOCK} INSERT INTO moderation_orders (stream, json, deleted_post)
             SELECT $3, $4, $5 FROM turn WHERE has_order($1, $2) RETURNING number"
         );
-        let (json, deleted) = (serde_json::to_string(command)?, deleted_post(command));
+        let json = serde_json::to_string(command)?;
+        let deleted = deleted_post(command);
         let arguments = [
             seen.number.into(),
             seen.written_at.into(),
@@ -81,7 +84,8 @@ impl CommandLog for Postgres {
         seen: CommandCursor,
         commands: &[SharedCommand],
     ) -> Result<Option<CommandCursor>> {
-        let (statement, rows) = ("SELECT * FROM restore_orders($1, $2, $3::jsonb)", rows(commands)?);
+        let statement = "SELECT * FROM restore_orders($1, $2, $3::jsonb)";
+        let rows = rows(commands)?;
         let arguments = [seen.number.into(), seen.written_at.into(), rows.as_str().into()];
         let Some(row) = self.query(statement, &arguments).await?.pop() else { return Ok(None) };
         Ok(Some(CommandCursor { number: row.try_get(0)?, written_at: row.try_get(1)? }))

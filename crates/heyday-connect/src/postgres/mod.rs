@@ -1,4 +1,5 @@
-//! PostgreSQL: the connection and the migrations. Each change is one statement, and so one transaction.
+//! PostgreSQL as a store that replicas share: the connection, and the migrations that run when it is made.
+//! Each submodule keeps one kind of record. Each change is one statement, and so one transaction.
 
 mod alerts;
 mod commands;
@@ -19,23 +20,26 @@ use tokio_postgres::{Client, Config, GenericClient, Row};
 use crate::connection::{HOST_TIMEOUT, LazyConnection};
 use crate::tls::{TlsMode, TlsOptions, is_loopback};
 
-/// A released one never changes.
-const MIGRATIONS: [&str; 3] = [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
+/// Each with the format version that it leads to. The first sets up an empty database. A released version's tables
+/// never change.
+const MIGRATIONS: [(i32, &str); 2] = [(2, include_str!("2.sql")), (3, include_str!("3.sql"))];
+const OLDEST_VERSION: i32 = MIGRATIONS[0].0;
+const LATEST_VERSION: i32 = MIGRATIONS[MIGRATIONS.len() - 1].0;
 /// A month of snapshots is dropped so long after its end.
 const KEPT_DAYS: i64 = 90;
 /// Callers stop waiting by themselves, but the database does not notice. Without these, the statements that they gave
-/// up on would pile up behind a lock until no connection was left. Poolers refuse them as options at login.
+/// up on would queue up behind a lock until no connection was left. Poolers refuse them as options at login.
 const TIMEOUTS: &str =
     "SET lock_timeout = '5s'; SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '30s'";
 /// Keeps two processes from changing the tables at once.
 const LOCK_TABLES: &str = "SELECT pg_advisory_xact_lock(hashtext('heyday tables'));";
 
-/// One connection. A slow statement holds up those behind it, so each job has its own.
+/// One connection. A slow statement holds up those behind it, so each user of the database has its own.
 pub struct Postgres {
     config: Config,
     tls: MakeTlsConnector,
     connection: LazyConnection<Connection>,
-    /// The day of the last snapshot, for which partitions are in order.
+    /// The day of the last snapshot, for which the partitions have been maintained.
     maintained_for: AtomicI64,
 }
 
@@ -74,7 +78,8 @@ fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
-async fn version(client: &impl GenericClient) -> Result<usize> {
+/// 0 for an empty database.
+async fn version(client: &impl GenericClient) -> Result<i32> {
     let is_there =
         client.query_typed("SELECT 1 WHERE to_regclass('heyday_migrations') IS NOT NULL", &[]).await?;
     if is_there.is_empty() {
@@ -83,16 +88,17 @@ async fn version(client: &impl GenericClient) -> Result<usize> {
     let version: i32 =
         client.query_typed("SELECT coalesce(max(version), 0) FROM heyday_migrations", &[]).await?[0]
             .try_get(0)?;
+    ensure!(version <= LATEST_VERSION, "the database is of a newer heyday, at format version {version}");
     ensure!(
-        version as usize <= MIGRATIONS.len(),
-        "the database is of a newer heyday, at format version {version}"
+        version == 0 || version >= OLDEST_VERSION,
+        "the database is at format version {version}, which no release of heyday wrote; give an empty one"
     );
-    Ok(version as usize)
+    Ok(version)
 }
 
 async fn migrate(client: &mut Client) -> Result<()> {
     // A user who may only read gets no further than this.
-    if version(client).await? == MIGRATIONS.len() {
+    if version(client).await? == LATEST_VERSION {
         return Ok(());
     }
     let transaction = client.transaction().await?;
@@ -100,7 +106,8 @@ async fn migrate(client: &mut Client) -> Result<()> {
     transaction
         .batch_execute("CREATE TABLE IF NOT EXISTS heyday_migrations (version integer PRIMARY KEY)")
         .await?;
-    for (migration, number) in MIGRATIONS.iter().zip(1..).skip(version(&transaction).await?) {
+    let current = version(&transaction).await?;
+    for (number, migration) in MIGRATIONS.into_iter().filter(|&(number, _)| number > current) {
         transaction
             .batch_execute(&format!("{migration} INSERT INTO heyday_migrations VALUES ({number})"))
             .await?;

@@ -1,4 +1,5 @@
-//! Trends by the minute, in a partition for each month. Statements take and give times in seconds.
+//! Snapshots of each minute's trends, which answer queries about the past. The table has a partition for each
+//! month, so that old months are dropped whole. Statements take and give times in seconds.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
@@ -57,11 +58,11 @@ fn month_of(time: Timestamp) -> Date {
 }
 
 impl Postgres {
-    /// Makes the minute's partition, and drops what has had its time. Says whether the minute is new enough to keep.
+    /// Makes the minute's partition, and drops expired rows. Says whether the minute is new enough to keep.
     async fn maintain_partitions(&self, minute: i64) -> Result<bool> {
-        let (month, day) =
-            (month_of(Timestamp::from_microsecond(minute)?), minute.div_euclid(86_400 * SECOND));
-        // Nothing is dropped on the word of one clock.
+        let month = month_of(Timestamp::from_microsecond(minute)?);
+        let day = minute.div_euclid(86_400 * SECOND);
+        // Either clock may be ahead, so the earlier one decides.
         let clock = self.query("SELECT epoch_micros(now())", &[]).await?;
         let now = Timestamp::now().min(Timestamp::from_microsecond(clock[0].try_get(0)?)?);
         let oldest = month_of(now - (24 * KEPT_DAYS).hours());
@@ -83,7 +84,8 @@ impl Postgres {
             }
         }
         if month >= oldest {
-            let (name, next) = (month.strftime(PARTITION), month + 1.month());
+            let name = month.strftime(PARTITION);
+            let next = month + 1.month();
             statements += &format!(
                 "CREATE TABLE IF NOT EXISTS {name} PARTITION OF trend_snapshots FOR VALUES FROM ('{month} UTC') TO ('{next} UTC');"
             );
@@ -110,16 +112,13 @@ impl Snapshots for Postgres {
             WHERE stream = $1 AND window_end >= to_timestamp($2)
                 AND written_at + interval '30 seconds' * 4 ^ least(revision, 10) < now()
             ORDER BY window_end";
-        let minute = |row: Row| {
+        let mut minutes = Vec::new();
+        for row in self.query(statement, &[stream.into(), (oldest / SECOND).into()]).await? {
             let edition =
                 Edition { total: row.try_get::<_, &str>(1)?.parse()?, recounted_at: row.try_get(2)? };
-            Ok((row.try_get::<_, i64>(0)? * SECOND, edition))
-        };
-        self.query(statement, &[stream.into(), (oldest / SECOND).into()])
-            .await?
-            .into_iter()
-            .map(minute)
-            .collect()
+            minutes.push((row.try_get::<_, i64>(0)? * SECOND, edition));
+        }
+        Ok(minutes)
     }
 
     async fn put(
@@ -138,8 +137,8 @@ impl Snapshots for Postgres {
         let rows = places.iter().flat_map(|(woeid, list)| {
             list.items.iter().zip(1..).map(|(it, rank)| row(*woeid, rank, it).to_string())
         });
-        let (totals, rows) =
-            (Value::from(totals).to_string(), format!("[{}]", Vec::from_iter(rows).join(",")));
+        let rows = format!("[{}]", Vec::from_iter(rows).join(","));
+        let totals = Value::from(totals).to_string();
         let reconciled = json!(places.first().and_then(|(_, list)| list.reconciled)).to_string();
         let total = edition.total.to_string();
         let [totals, total, rows, reconciled] =
@@ -177,10 +176,8 @@ impl Snapshots for Postgres {
         let statement = format!(
             "SELECT {COLUMNS} FROM trend_snapshots WHERE (stream, woeid, window_end) = ($1, $2, to_timestamp($3)) ORDER BY rank"
         );
-        let (rows, end) = (
-            self.query(&statement, &arguments(minute.try_get(0)?)).await?,
-            minute.try_get::<_, i64>(0)? * SECOND,
-        );
+        let rows = self.query(&statement, &arguments(minute.try_get(0)?)).await?;
+        let end = minute.try_get::<_, i64>(0)? * SECOND;
         Ok(Some(Listing {
             fresh_at: end,
             as_of: Some(end),

@@ -3,14 +3,11 @@
 //! The topic's ends are noted with the time. Once the group has committed those, their events are in the topic of chunks,
 //! whose ends are noted in turn. Once the archive has those, it has everything that was sent before that time.
 
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use heyday_db::{Archive, wall_clock};
-use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
-use crate::kafka::client::LogContext;
+use crate::kafka::client::{LogContext, drain_events};
 use crate::kafka::offsets::{self, Offsets};
 use crate::kafka::{REQUEST_TIMEOUT, Source};
 
@@ -41,21 +38,13 @@ impl<'a> ArchiveWatermark<'a> {
         chunk_topic: &'a str,
         chunk_source: &'a str,
     ) -> Result<Self> {
-        // The ends must include what is committed behind a transaction that is still open.
-        let settings = [("group.id", &*source.group), ("isolation.level", "read_uncommitted")];
-        let consumer = source.cluster.client(&settings, LogContext::default())?;
+        let consumer = source.uncommitted_consumer()?;
         Ok(Self { source, archive, chunk_topic, chunk_source, consumer, target: None })
     }
 
     fn ends(&self, topic: &str) -> Result<Offsets> {
-        while self.consumer.poll(Duration::ZERO).is_some() {}
-        let partitions = offsets::partitions(&self.consumer, topic)?;
-        let ends = offsets::look_up(&self.consumer, topic, &partitions, Offset::End)?;
-        ensure!(
-            !ends.is_empty() && ends.len() == partitions.len(),
-            "the brokers gave no end for some of `{topic}`"
-        );
-        Ok(ends)
+        drain_events(&self.consumer);
+        offsets::topic_ends(&self.consumer, topic)
     }
 
     /// Comes before the chunks are drained, so that one round can be enough.

@@ -183,26 +183,50 @@ fn registered(state: &Arc<AtomicUsize>) -> connect::Avro {
     connect::Avro::of_registry(&registry(state.clone()), agent).unwrap()
 }
 
-/// Times are in seconds.
-fn decode(avro: &connect::Avro, value: &[u8], sent: i64, now: i64) -> Result<Json, AvroFailure> {
-    let (record, mut json) =
-        (AvroRecord { topic: "t", value, header: None, sent: sent * 1_000_000 }, Json::default());
+/// Decodes the record at `offset` of partition 0, at the second `now`. The partition gains one record a second, so
+/// it ends at the offset `now`.
+fn decode(avro: &connect::Avro, value: &[u8], offset: i64, now: i64) -> Result<Json, AvroFailure> {
+    let topic_ends = &|| Ok([(0, now)].into());
+    let record = AvroRecord { topic: "t", partition: 0, offset, value, header: None, topic_ends };
+    let mut json = Json::default();
     avro.to_json(record, now * 1_000_000, &mut json).map(|()| json)
+}
+
+fn outcome(avro: &connect::Avro, id: u8, offset: i64, now: i64) -> &'static str {
+    match decode(avro, &framed(id, b"{}"), offset, now) {
+        Ok(_) => "read",
+        Err(AvroFailure::Outage(_)) => "waits",
+        Err(AvroFailure::BadRecord(_)) => "bad",
+    }
 }
 
 #[test]
 fn an_unknown_id_is_waited_for_a_minute_and_many_of_them_no_longer() {
     let state = Arc::new(AtomicUsize::new(LAGGING));
     let avro = registered(&state);
-    let outcome = |id, sent, now| match decode(&avro, &framed(id, b"{}"), sent, now) {
-        Ok(_) => "read",
-        Err(AvroFailure::Outage(_)) => "waits",
-        Err(AvroFailure::BadRecord(_)) => "bad",
-    };
-    assert_eq!([100, 159, 160].map(|now| outcome(2, 90, now)), ["waits", "waits", "bad"]);
-    assert_eq!([outcome(50, 95, 160), outcome(51, 150, 160)], ["bad", "waits"]);
+    assert_eq!([100, 159, 160].map(|now| outcome(&avro, 2, 90, now)), ["waits", "waits", "bad"]);
+    assert_eq!([outcome(&avro, 50, 95, 160), outcome(&avro, 51, 150, 160)], ["bad", "waits"]);
     state.store(UP, Ordering::SeqCst);
-    assert_eq!(outcome(2, 170, 171), "read");
+    assert_eq!(outcome(&avro, 2, 170, 171), "read");
+}
+
+#[test]
+fn a_record_that_came_after_a_wait_began_gets_its_own_whatever_its_timestamp() {
+    let state = Arc::new(AtomicUsize::new(LAGGING));
+    let avro = registered(&state);
+    assert_eq!([100, 160].map(|now| outcome(&avro, 50, 90, now)), ["waits", "bad"]);
+    // The partition ended at offset 100 when the wait began.
+    assert_eq!([outcome(&avro, 51, 99, 161), outcome(&avro, 2, 100, 161)], ["bad", "waits"]);
+
+    let topic_ends = &|| Ok([(0, 161), (1, 1)].into());
+    let value = &framed(52, b"{}");
+    let in_new_partition =
+        AvroRecord { topic: "t", partition: 1, offset: 0, value, header: None, topic_ends };
+    let failure = avro.to_json(in_new_partition, 161_000_000, &mut Json::default());
+    assert!(matches!(failure, Err(AvroFailure::Outage(_))), "{failure:?}");
+
+    state.store(UP, Ordering::SeqCst);
+    assert_eq!(outcome(&avro, 2, 100, 162), "read");
 }
 
 #[test]

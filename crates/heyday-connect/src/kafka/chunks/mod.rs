@@ -1,5 +1,6 @@
-//! A worker's way to the archive. Its judged events go to a topic in the same transaction as their summaries, and wait
-//! there until they are archived, so an outage of the archive neither loses them nor holds up the counts.
+//! How a worker's events reach the archive. The worker encodes them as chunks, which are small Parquet files,
+//! and writes these to a topic in the same transaction as their partial aggregates. Chunks wait there until
+//! they are archived, so an outage of the archive neither loses events nor holds up the counts.
 
 mod watermark;
 
@@ -33,14 +34,23 @@ pub struct ChunkTopic {
     topic: String,
     /// What the archive calls the topic.
     name: String,
-    /// This worker's partitions of the events, and how many there are.
-    assignment: Mutex<(Vec<i32>, usize)>,
+    assignment: Mutex<EventPartitions>,
     /// The furthest that the archive has been seen to have the topic.
     archived: Mutex<Offsets>,
 }
 
-/// The partitions of the summaries and of the chunks that one transaction writes.
-pub(super) type OutputPartitions = [Vec<i32>; 2];
+#[derive(Clone, Default)]
+struct EventPartitions {
+    /// This worker's.
+    own: Vec<i32>,
+    total: usize,
+}
+
+/// The partitions of the two topics that one transaction writes.
+pub(super) struct OutputPartitions {
+    summaries: Vec<i32>,
+    chunks: Vec<i32>,
+}
 
 impl ChunkTopic {
     pub fn new(archive: Arc<dyn Archive>, every: Duration, summaries: &str) -> Self {
@@ -58,14 +68,14 @@ impl ChunkTopic {
     pub(super) fn prepare(&self, source: &Source, partitions: usize) -> Result<OutputPartitions> {
         source.cluster.make_topic(&self.topic, Some(partitions as i32), &SETTINGS)?;
         let consumer = source.consumer()?;
-        let outputs =
-            [offsets::partitions(&consumer, &self.summaries)?, offsets::partitions(&consumer, &self.topic)?];
-        ensure!(outputs.iter().all(|lane| !lane.is_empty()), "a new topic has no partitions yet");
-        Ok(outputs)
+        let summaries = offsets::partitions(&consumer, &self.summaries)?;
+        let chunks = offsets::partitions(&consumer, &self.topic)?;
+        ensure!(!summaries.is_empty() && !chunks.is_empty(), "a new topic has no partitions yet");
+        Ok(OutputPartitions { summaries, chunks })
     }
 
-    pub(super) fn set_assignment(&self, own: Vec<i32>, partitions: usize) {
-        *self.assignment.lock() = (own, partitions);
+    pub(super) fn set_assignment(&self, own: Vec<i32>, total: usize) {
+        *self.assignment.lock() = EventPartitions { own, total };
     }
 
     /// The summaries all go to one partition, and each row is given the offset of the last. A server that has read that
@@ -73,12 +83,14 @@ impl ChunkTopic {
     pub(super) fn send(
         &self,
         stream: &str,
-        (records, aggregates): (&[Record], &[Vec<u8>]),
+        records: &[Record],
+        aggregates: &[Vec<u8>],
         outputs: &OutputPartitions,
         producer: &KafkaProducer,
     ) -> Result<()> {
-        let own = self.assignment.lock().0.first().copied().unwrap_or(0) as usize;
-        let [of_summaries, of_chunks] = outputs.each_ref().map(|lane| lane[own % lane.len()]);
+        let own = self.assignment.lock().own.first().copied().unwrap_or(0) as usize;
+        let of_summaries = outputs.summaries[own % outputs.summaries.len()];
+        let of_chunks = outputs.chunks[own % outputs.chunks.len()];
         producer.take_last_offset();
         for aggregate in aggregates {
             producer.send_record(
@@ -86,7 +98,8 @@ impl ChunkTopic {
             )?;
         }
         producer.flush()?;
-        let (source, offset) = (format!("kafka:{stream}:{}", self.summaries), producer.take_last_offset());
+        let source = format!("kafka:{stream}:{}", self.summaries);
+        let offset = producer.take_last_offset();
         ensure!(aggregates.is_empty() || offset >= 0, "the broker gave no offset for a summary");
         for (hour, chunk) in self.archive.chunks(records, &source, of_summaries, offset)? {
             let key = hour.to_string();
@@ -97,22 +110,23 @@ impl ChunkTopic {
         Ok(())
     }
 
-    /// Works until `is_over`, and then once more.
+    /// Moves chunks to the archive until `is_over`, and then once more.
     pub(super) fn drain(&self, source: &Source, status: &ConsumerStatus, is_over: &AtomicBool) -> Result<()> {
-        let (consumer, admin) = (source.consumer()?, source.cluster.client(&[], LogContext::default())?);
+        let consumer = source.consumer()?;
+        let admin = source.cluster.client(&[], LogContext::default())?;
         let mut watermark = ArchiveWatermark::new(source, &*self.archive, &self.topic, &self.name)?;
         loop {
             let goes_on = rest(self.every, is_over);
             let mut round = || {
-                // One worker is enough for that.
-                let keeps_watermark = self.assignment.lock().0.contains(&0);
+                // One worker is enough to keep the watermark.
+                let keeps_watermark = self.assignment.lock().own.contains(&0);
                 let noted = if keeps_watermark { watermark.note_ends() } else { Ok(()) };
                 while self.drain_some(source, &consumer, &admin)? {}
                 noted?;
                 if keeps_watermark { watermark.advance() } else { Ok(()) }
             };
             retry_until_stopped("write the archive", is_over, || {
-                round().inspect_err(|_| _ = status.archive_failures.inc())
+                round().inspect_err(|_| _ = status.metrics.archive_failures.inc())
             })?;
             if !goes_on {
                 return Ok(());
@@ -140,33 +154,35 @@ impl ChunkTopic {
         consumer: &BaseConsumer<LogContext>,
         admin: &AdminClient<LogContext>,
     ) -> Result<bool> {
-        let ((own, all), topic) = (self.assignment.lock().clone(), &*self.topic);
+        let EventPartitions { own, total } = self.assignment.lock().clone();
+        let topic = &*self.topic;
         if own.is_empty() {
             return Ok(false);
         }
         let mut partitions = offsets::partitions(consumer, topic)?;
-        partitions.retain(|&partition| own.contains(&(partition % all as i32)));
+        partitions.retain(|&partition| own.contains(&(partition % total as i32)));
         let firsts = offsets::look_up(consumer, topic, &partitions, Offset::Beginning)?;
         let stored = self.stored(&source.stream)?;
         let ends = offsets::look_up(consumer, topic, &partitions, Offset::End)?;
-        let start = |(&partition, &first): (&i32, &i64)| {
-            (partition, stored.get(&partition).copied().unwrap_or(first))
-        };
-        let mut next = Offsets::from_iter(firsts.iter().map(start));
-        ensure!(
-            next.iter()
-                .all(|(partition, next)| (firsts[partition]..=ends.get(partition).copied().unwrap_or(0))
-                    .contains(next)),
-            "`{topic}` does not go on where the archive ends: it was trimmed or made anew, or the archive is an older copy"
-        );
+        let mut next = Offsets::new();
+        for (&partition, &first) in &firsts {
+            let start = stored.get(&partition).copied().unwrap_or(first);
+            ensure!(
+                (first..=ends.get(&partition).copied().unwrap_or(0)).contains(&start),
+                "`{topic}` does not go on where the archive ends: it was trimmed or made anew, or the archive is an older copy"
+            );
+            next.insert(partition, start);
+        }
         next.retain(|partition, _| stored.get(partition).copied().unwrap_or(0) < ends[partition]);
 
         consumer.assign(&offsets::to_list(topic, &next))?;
-        let (mut chunks, mut room, mut started) = (Vec::new(), source.memory_bytes / 24, Instant::now());
+        let mut chunks = Vec::new();
+        let mut room = source.memory_bytes / 24;
+        let mut last_read_at = Instant::now();
         while room > 0 && next.iter().any(|(partition, next)| *next < ends[partition]) {
-            ensure!(started.elapsed() < 3 * REQUEST_TIMEOUT, "`{topic}` cannot be read");
+            ensure!(last_read_at.elapsed() < 3 * REQUEST_TIMEOUT, "`{topic}` cannot be read");
             let Some(message) = consumer.poll(POLL).transpose()? else {
-                // This passes the marks that end transactions.
+                // This passes the markers that end transactions.
                 for (partition, position) in offsets::of_list(&consumer.position()?)? {
                     next.entry(partition).and_modify(|next| *next = position.max(*next));
                 }
@@ -175,7 +191,8 @@ impl ChunkTopic {
             let hour = message.key().and_then(|key| str::from_utf8(key).ok()?.parse().ok());
             let hour = hour
                 .with_context(|| format!("offset {} of `{topic}` is not from a worker", message.offset()))?;
-            (room, started) = (room.saturating_sub(message.payload_len()), Instant::now());
+            room = room.saturating_sub(message.payload_len());
+            last_read_at = Instant::now();
             chunks.push((hour, message.payload().unwrap_or_default().to_vec()));
             next.insert(message.partition(), message.offset() + 1);
         }

@@ -1,4 +1,5 @@
-//! A schema registry with Confluent's API.
+//! A client of a schema registry with Confluent's API. It fetches a schema by its id or as the latest of its
+//! subject, together with the schemas that it refers to.
 
 use std::fmt;
 
@@ -71,7 +72,7 @@ impl RegisteredSchema {
         self.kind.as_deref().is_none_or(|kind| kind == "AVRO")
     }
 
-    /// Of a record, with its namespace.
+    /// A record's name, with its namespace.
     pub fn full_name(&self) -> Option<String> {
         let schema: serde_json::Value = serde_json::from_str(&self.schema).ok()?;
         let name = schema["name"].as_str()?;

@@ -15,7 +15,7 @@ pub fn read(text: &[u8], spec: Spec) -> Result<u64, Error> {
             let rows = batch.rows();
             assert_eq!(batch.weights.len(), if spec.weight.is_some() { rows } else { 0 });
             assert!(batch.times.len() == rows || !spec.needs_time && batch.times.is_empty());
-            assert!(batch.scope_values.iter().all(|scope| !scope.is_empty()));
+            assert!(batch.scopes.iter().all(|(scope, _)| !scope.value_bytes().is_empty()));
             assert!(spec.keys.is_empty() || batch.items.iter().all(|key| !key.is_empty()));
             Ok::<(), Error>(())
         })?;

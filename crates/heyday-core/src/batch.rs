@@ -1,6 +1,13 @@
-use crate::packing::{Reader, Writer};
-use crate::{Column, Error, Resolution};
+//! Rows in columns: what files, requests and Kafka are all read into, and what the log stores.
+//!
+//! Each of a row's items counts with the row's weight in each of the row's scopes. The scopes are dictionary-
+//! encoded: a row names one entry of [`Batch::scopes`] for each dimension, and also counts in that entry's parent,
+//! and so on. That is how a town's events reach its country. A server counts every row in the world too, and a run
+//! over files only if its batch has no scopes.
 
+use crate::{Column, Resolution, Scope};
+
+/// In place of an index into [`Batch::scopes`].
 pub const NO_SCOPE: u32 = u32::MAX;
 /// The largest whole number that every JSON reader keeps exactly.
 pub const MAX_WEIGHT: u64 = 1 << 53;
@@ -24,24 +31,23 @@ impl Verdict {
     pub const ALL: [Self; 5] = [Self::Counted, Self::Bot, Self::Banned, Self::Capped, Self::TooHeavy];
 }
 
-/// A batch for a server. An event has one item, and a post any number. Any other column is empty, or has a
-/// value for every row or every item.
-///
-/// A row counts in the world, in the scopes that it names, and in their parents.
+/// A column is either empty, and then costs nothing, or has a value for every row or every item.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Batch {
+    /// An event has one item, and a post any number.
     pub items: Column,
     /// Without times, rows take their arrival's.
     pub times: Vec<i64>,
+    /// Without weights, each row weighs 1.
     pub weights: Vec<u64>,
     /// Empty where a row has none.
     pub users: Column,
     pub ids: Column,
     /// 0 where a row has none.
     pub bot_scores: Vec<f32>,
-    /// Each scope's name and parent. A parent comes before its children.
-    pub scopes: Vec<(String, u32)>,
-    /// For each kind of scope, such as region or category, the one that each row names.
+    /// Each scope with the index of its parent, which comes before it.
+    pub scopes: Vec<(Scope, u32)>,
+    /// For each dimension, such as region or category, the scope that each row names.
     pub scope_columns: Vec<Vec<u32>>,
     /// With weights: each row's place in its request, in case it has to be rejected after all.
     pub indexes: Vec<u32>,
@@ -51,11 +57,12 @@ pub struct Batch {
     pub spellings: Column,
     /// For each item. Without them, all count.
     pub verdicts: Vec<Verdict>,
-    pub scope_values: Column,
-    pub rows_ended: usize,
 }
 
 impl Batch {
+    /// The time of a row that has none, when no window or half-life needs it.
+    pub const NO_TIME: i64 = i64::MIN;
+
     #[inline]
     pub fn rows(&self) -> usize {
         self.items.rows()
@@ -105,6 +112,29 @@ impl Batch {
         }
     }
 
+    /// The values of the row's scopes, which is all that tells a file's scopes apart.
+    pub fn scope_values(&self, row: usize) -> Vec<&[u8]> {
+        let mut values = Vec::new();
+        self.each_scope(row, |scope| values.push(self.scopes[scope].0.value_bytes()));
+        values
+    }
+
+    /// Empties everything but the dictionary of scopes.
+    pub(crate) fn clear_rows(&mut self) {
+        for column in [&mut self.items, &mut self.users, &mut self.ids, &mut self.spellings] {
+            column.clear();
+        }
+        for column in &mut self.scope_columns {
+            column.clear();
+        }
+        self.times.clear();
+        self.weights.clear();
+        self.bot_scores.clear();
+        self.indexes.clear();
+        self.minhashes.clear();
+        self.verdicts.clear();
+    }
+
     /// The most scopes that a row can count in.
     fn most_scopes(&self) -> usize {
         let mut depths = Vec::with_capacity(self.scopes.len());
@@ -122,64 +152,5 @@ impl Batch {
         let cells = buckets.saturating_mul(self.scopes.len() + 1).min(self.rows() * scopes);
         (self.items.bytes.len() + self.items.len() * KEY_OVERHEAD_BYTES) * scopes
             + cells * CELL_OVERHEAD_BYTES
-    }
-
-    /// The time of a row that has none, when no window or half-life needs it.
-    pub const NO_TIME: i64 = i64::MIN;
-
-    /// Closes the row whose values were just pushed. If every row has one item and at most one scope, there
-    /// is no need to call it.
-    #[inline]
-    pub fn end_row(&mut self) {
-        self.items.end_row(self.rows_ended);
-        if !self.scope_values.is_empty() {
-            self.scope_values.end_row(self.rows_ended);
-        }
-        self.rows_ended += 1;
-    }
-
-    pub fn clear(&mut self) {
-        self.items.clear();
-        self.scope_values.clear();
-        self.times.clear();
-        self.weights.clear();
-        self.users.clear();
-        self.ids.clear();
-        self.rows_ended = 0;
-    }
-
-    /// About what [`to_bytes`](Self::to_bytes) will take.
-    #[inline]
-    pub fn packed_bytes(&self) -> usize {
-        let lengths = 4 * (self.items.len() + self.scope_values.len());
-        self.items.bytes.len()
-            + self.scope_values.bytes.len()
-            + lengths
-            + 8 * (self.times.len() + self.weights.len())
-    }
-
-    /// Segments a batch whose rows have one item and at most one scope.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        assert!(self.items.row_ends.is_empty() && self.scope_values.row_ends.is_empty());
-        let mut out = Writer::new(self.packed_bytes());
-        for column in [&self.items, &self.scope_values] {
-            out.len(column.len());
-            column.iter().for_each(|value| out.bytes(value));
-        }
-        out.len(self.times.len());
-        self.times.iter().for_each(|&time| out.word(time as u64));
-        out.len(self.weights.len());
-        self.weights.iter().for_each(|&weight| out.word(weight));
-        out.finish()
-    }
-
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let (mut from, mut batch) = (Reader::new(bytes)?, Self::default());
-        for column in [&mut batch.items, &mut batch.scope_values] {
-            from.many(|from| from.bytes().map(|value| column.push(value)))?;
-        }
-        batch.times = from.many(|from| Ok(from.word()? as i64))?;
-        batch.weights = from.many(Reader::word)?;
-        Ok(batch)
     }
 }

@@ -1,3 +1,5 @@
+//! A batch's column of byte strings. They lie in one buffer, and a row can have any number of them.
+
 /// Where one value lies in a column's buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
@@ -5,14 +7,13 @@ pub struct Span {
     pub end: u32,
 }
 
-/// Byte strings in one buffer, any number of them to a row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Column {
     /// A reader may put a whole block of input here and point `spans` into it, which copies nothing.
     pub bytes: Vec<u8>,
     pub spans: Vec<Span>,
     /// Where each row's values end. Empty for as long as every row has exactly one.
-    pub(crate) row_ends: Vec<u32>,
+    row_ends: Vec<u32>,
 }
 
 impl Column {
@@ -80,11 +81,11 @@ impl Column {
     /// Divides its values into rows of these lengths, unless they add up to something else.
     pub fn group(&mut self, lengths: impl Iterator<Item = usize>) -> Option<()> {
         let mut end = 0u32;
-        let mut next_end = |len: usize| {
+        self.row_ends = Vec::with_capacity(lengths.size_hint().0);
+        for len in lengths {
             end = end.checked_add(len.try_into().ok()?)?;
-            Some(end)
-        };
-        self.row_ends = lengths.map(&mut next_end).collect::<Option<_>>()?;
+            self.row_ends.push(end);
+        }
         (end as usize == self.len()).then_some(())
     }
 

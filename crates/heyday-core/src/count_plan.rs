@@ -1,8 +1,9 @@
+//! What a run over files is to count and list. Every tally and ranker of the run gets the same plan.
+
 use std::num::NonZeroU64;
 
 use crate::Windows;
 
-/// What to list. Every tally and ranker of one job gets the same query.
 #[derive(Clone, Copy, Debug)]
 pub struct CountPlan {
     /// The length of a list.
@@ -29,6 +30,6 @@ impl CountPlan {
     }
 }
 
-/// A scope's name, or `None` for the scope of everything. An empty name would do, but comparing empty
-/// slices is very slow with some versions of `memcmp`.
+/// A run over files has at most one field for scopes, so it names a scope by its value, or by `None` for the world.
+/// An empty value would do, but comparing empty slices is very slow with some versions of `memcmp`.
 pub type ScopeValue = Option<Box<[u8]>>;

@@ -1,3 +1,5 @@
+//! What can go wrong in counting and ranking.
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

@@ -1,10 +1,12 @@
+//! A Bloom filter: it may claim a key that it was never given, but never denies one that it was. A key's bits share
+//! one word, so a look-up reads memory once.
+
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// A Bloom filter: it may claim a key that it was never given, but never denies one that it was.
-/// A key's bits share one word, so a look-up reads memory once.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyFilter {
-    pub(crate) words: Box<[u64]>,
+    words: Box<[u64]>,
 }
 
 impl KeyFilter {

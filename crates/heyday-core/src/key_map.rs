@@ -1,3 +1,6 @@
+//! A hash map that can be cut down to its best entries. Its keys lie end to end in one buffer, so a new key costs
+//! no allocation of its own.
+
 use hashbrown::HashTable;
 
 use crate::hash;
@@ -14,7 +17,6 @@ struct Slot<V> {
     hash: u32,
 }
 
-/// A map from keys, which lie end to end in one buffer, that can be cut down to its best entries.
 #[derive(Clone, Default)]
 pub(crate) struct KeyMap<V> {
     index: HashTable<u32>,
@@ -82,14 +84,16 @@ impl<V: Copy + Default> KeyMap<V> {
         }
         let mut ranks: Vec<R> = self.slots.iter().map(|slot| rank(slot.value)).collect();
         let (kept, &mut bar, _) = ranks.select_nth_unstable_by(len, |a, b| b.cmp(a));
-        let (mut ties, mut end) = (kept.iter().filter(|&&rank| rank == bar).count(), 0);
+        let mut ties = kept.iter().filter(|&&rank| rank == bar).count();
+        let mut end = 0;
         self.slots.retain_mut(|slot| {
             let is_wanted_tie = ties > 0 && rank(slot.value) == bar;
             ties -= usize::from(is_wanted_tie);
             let stays = is_wanted_tie || rank(slot.value) > bar;
             if stays {
                 self.keys.copy_within(slot.key_start..slot.key_start + slot.key_len as usize, end);
-                (slot.key_start, end) = (end, end + slot.key_len as usize);
+                slot.key_start = end;
+                end += slot.key_len as usize;
             }
             stays
         });

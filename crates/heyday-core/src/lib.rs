@@ -1,9 +1,14 @@
-//! Buckets, windows, scopes and lists. Internal to the `heyday` binary: any release may change it.
+//! Batches, scopes, windows and lists. Internal to the `heyday` binary: any release may change it.
 //!
-//! A [`Tally`] counts [`Batch`]es within a memory budget, and hands its caller a [`Partial`] whenever it
-//! closes one scope's bucket. A [`Ranker`] takes a scope's partials back in time order, adds them up, and
-//! gives a [`List`] for each window. There is no I/O, clock or thread here; times are
-//! microseconds since the Unix epoch. A server, which must answer for any window at any time, uses a [`Memtable`].
+//! Events come as a [`Batch`], and are counted in one summary for each [`Scope`] and bucket of time. Summaries add, so
+//! a window's [`List`] is the top of the sum of its buckets. There is no I/O, clock or thread here, and times are
+//! microseconds since the Unix epoch.
+//!
+//! A server must answer for any window at any time. It counts in a [`Memtable`], and adds buckets up in a [`Sum`].
+//!
+//! A run over files knows its windows from the start. A [`Tally`] counts within a memory budget, and hands its caller a
+//! [`Partial`] whenever it closes one scope's bucket. A [`Ranker`] takes a scope's partials back in time order, and
+//! gives the list of each window:
 //!
 //! ```
 //! use heyday_core::{Batch, Error, Mode, CountPlan, Ranker, Tally, Windows};
@@ -13,7 +18,6 @@
 //! for (second, item) in [(70, "b"), (5, "a"), (65, "b")] {
 //!     batch.items.push(item.as_bytes());
 //!     batch.times.push(second * 1_000_000);
-//!     batch.end_row();
 //! }
 //!
 //! let (mut tally, mut partials) = (Tally::new(plan, Mode::Exact, 1 << 20), Vec::new());
@@ -35,6 +39,7 @@
 
 mod batch;
 mod budget;
+mod builder;
 mod calendar;
 mod column;
 mod count_plan;
@@ -45,23 +50,23 @@ mod key_filter;
 mod key_map;
 mod list;
 mod memtable;
-mod packing;
 mod partial;
 mod rank;
 mod resolution;
 mod scope;
-mod score;
 mod sum;
 mod table;
 mod tally;
+mod temporary;
 mod windows;
 pub mod wire;
 
 pub use batch::{Batch, MAX_WEIGHT, NO_SCOPE, Verdict};
 pub use budget::{BucketBudget, ScopeSize, fit_scopes, share_out};
+pub use builder::{BatchBuilder, RowValues};
 pub use column::{Column, Span};
 pub use count_plan::{Algorithm, CountPlan, ScopeValue};
-pub use decay::Scores;
+pub use decay::{Score, Scores};
 pub use error::Error;
 pub use key_filter::KeyFilter;
 pub use list::{Item, List};
@@ -70,9 +75,8 @@ pub use partial::Partial;
 pub use rank::Ranker;
 pub use resolution::{Bucket, Horizon, Resolution, Retention, Window};
 pub use scope::{Scope, WORLD};
-pub use score::Score;
 pub use sum::Sum;
-pub use tally::{MAX_SCOPES, Mode, Tally};
+pub use tally::{MAX_SCOPES, Mode, PartitionReader, Tally};
 pub use windows::{Length, MICROS_PER_SECOND, Windows};
 
 /// Up to this many distinct keys, summed over buckets and scopes, counts are exact.

@@ -1,8 +1,13 @@
-use crate::packing::{Reader, Writer};
-use crate::{Error, ScopeValue, Score};
+//! The answer to a query: the leading items of one scope and window. Each item has bounds on its true count, and
+//! the list has one bound for every key that it leaves out, so it can tell which of its items are proven.
 
-#[derive(Clone, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ScopeValue, Score, temporary};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
+    #[serde(with = "serde_bytes")]
     pub key: Box<[u8]>,
     /// Also the best estimate: across buckets it ranks better than the midpoint.
     pub lower: u64,
@@ -20,8 +25,9 @@ impl Item {
 }
 
 /// The leading items of one scope and window, best first, ties by key.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct List {
+    #[serde(with = "serde_bytes")]
     pub scope: ScopeValue,
     /// See [`Windows::times`](crate::Windows::times).
     pub end: i64,
@@ -79,33 +85,10 @@ impl List {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut out = Writer::new(self.memory_bytes());
-        out.scope(&self.scope);
-        for word in [self.end as u64, self.total, self.others_at_most, self.lossy.into()] {
-            out.word(word);
-        }
-        out.len(self.items.len());
-        for item in &self.items {
-            out.bytes(&item.key);
-            [item.lower, item.upper, item.rank].into_iter().for_each(|word| out.word(word));
-            out.score(item.score);
-        }
-        out.finish()
+        temporary::append(self, Vec::with_capacity(self.memory_bytes()))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let mut from = Reader::new(bytes)?;
-        Ok(Self {
-            scope: from.scope()?,
-            end: from.word()? as i64,
-            total: from.word()?,
-            others_at_most: from.word()?,
-            lossy: from.word()? != 0,
-            items: from.many(|from| {
-                let (key, lower, upper, rank) =
-                    (from.bytes()?.into(), from.word()?, from.word()?, from.word()?);
-                Ok(Item { key, lower, upper, rank, score: from.score()? })
-            })?,
-        })
+        Ok(temporary::take(bytes)?.0)
     }
 }

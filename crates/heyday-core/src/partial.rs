@@ -1,10 +1,12 @@
+//! A partial is the summary of some of the events of one scope and bucket. A tally hands one over whenever it
+//! closes a cell, and any number of them add up to the bucket.
+
 use heyday_sketch::Summary;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::packing::{Reader, Writer};
-use crate::{Error, KeyFilter, ScopeValue, Score};
+use crate::{Error, KeyFilter, ScopeValue, Score, temporary};
 
-/// Some of the events of one scope and bucket. Any number of partials add up to the bucket.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Partial {
     pub scope: ScopeValue,
@@ -17,52 +19,60 @@ pub struct Partial {
     pub(crate) dropped: Option<KeyFilter>,
 }
 
+/// A partial with its summary in the summary's own encoding.
+#[derive(Serialize, Deserialize)]
+struct Encoded<'a> {
+    #[serde(with = "serde_bytes")]
+    scope: ScopeValue,
+    bucket: i64,
+    #[serde(with = "serde_bytes")]
+    summary: &'a [u8],
+    scores: Vec<Score>,
+    dropped: Option<KeyFilter>,
+}
+
 impl Partial {
     /// Splits the keys among `ways` partials, for windows too large to rank at once. A key goes the same way
     /// whenever `ways` and `seed` are the same. Each part speaks only for its own keys, so their lists are
     /// joined with [`List::join`](crate::List::join), never added. Parts with nothing to say are left out,
     /// except the first, which makes sure that every window has its total.
     pub fn split(&self, ways: usize, seed: u64) -> impl Iterator<Item = (usize, Self)> {
-        let mut shares = vec![(Vec::new(), Vec::new()); ways];
+        let mut parts = vec![(Vec::new(), Vec::new()); ways];
         for (i, entry) in self.summary.iter().enumerate() {
-            let (entries, scores) = &mut shares[xxh3_64_with_seed(entry.key, seed + 1) as usize % ways];
+            let (entries, scores) = &mut parts[xxh3_64_with_seed(entry.key, seed + 1) as usize % ways];
             entries.push(entry);
             scores.extend(self.scores.get(i));
         }
         let (total, floor) = (self.summary.total(), self.summary.floor());
-        let shares = shares.into_iter().enumerate();
-        shares.filter(move |(way, (entries, _))| *way == 0 || floor > 0 || !entries.is_empty()).map(
+        let parts = parts.into_iter().enumerate();
+        parts.filter(move |(way, (entries, _))| *way == 0 || floor > 0 || !entries.is_empty()).map(
             move |(way, (entries, scores))| {
                 let summary = Summary::from_entries(total, floor, entries).expect("part of a sound summary");
-                let (scope, dropped) = (self.scope.clone(), self.dropped.clone());
-                (way, Self { scope, bucket: self.bucket, summary, scores, dropped })
+                (
+                    way,
+                    Self {
+                        scope: self.scope.clone(),
+                        bucket: self.bucket,
+                        summary,
+                        scores,
+                        dropped: self.dropped.clone(),
+                    },
+                )
             },
         )
     }
 
     /// Consumes the partial, so that a large one is never in memory three times.
     pub fn into_bytes(self) -> Vec<u8> {
-        let summary = { self.summary }.to_bytes();
-        let extras = size_of_val(&self.scores[..]) + self.dropped.as_ref().map_or(0, KeyFilter::memory_bytes);
-        let mut out = Writer::new(summary.len() + extras + self.scope.as_ref().map_or(0, |name| name.len()));
-        out.scope(&self.scope);
-        out.word(self.bucket as u64);
-        out.bytes(&summary);
-        out.len(self.scores.len());
-        self.scores.iter().for_each(|&score| out.score(score));
-        let words = self.dropped.as_ref().map_or(&[][..], |filter| &filter.words);
-        out.len(words.len());
-        words.iter().for_each(|&word| out.word(word));
-        out.finish()
+        let Self { scope, bucket, summary, scores, dropped } = self;
+        let summary = { summary }.to_bytes();
+        let encoded = Encoded { scope, bucket, summary: &summary, scores, dropped };
+        let len = postcard::experimental::serialized_size(&encoded).unwrap_or_default();
+        temporary::append(&encoded, Vec::with_capacity(len))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let mut from = Reader::new(bytes)?;
-        let (scope, bucket) = (from.scope()?, from.word()? as i64);
-        let summary = Summary::from_bytes(from.bytes()?)?;
-        let scores = from.many(Reader::score)?;
-        let words = from.many(Reader::word)?;
-        let dropped = (!words.is_empty()).then(|| KeyFilter { words: words.into() });
-        Ok(Self { scope, bucket, summary, scores, dropped })
+        let (Encoded { scope, bucket, summary, scores, dropped }, _) = temporary::take(bytes)?;
+        Ok(Self { scope, bucket, summary: Summary::from_bytes(summary)?, scores, dropped })
     }
 }

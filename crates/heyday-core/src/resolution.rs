@@ -1,4 +1,6 @@
-//! The three sizes of bucket, and which of them can answer for a time.
+//! Time is counted in buckets of five seconds, a minute or an hour, and a window's length decides which of them
+//! make it. Finer buckets are kept for less long: a [`Retention`] says how long, and a [`Horizon`] says which are
+//! left at some moment.
 
 use std::ops::Range;
 
@@ -72,7 +74,8 @@ pub struct Window {
 impl Window {
     /// The length is rounded up to whole buckets.
     pub fn ending_with(last: Bucket, micros: i64) -> Self {
-        let (resolution, end) = (last.resolution, last.number + 1);
+        let resolution = last.resolution;
+        let end = last.number + 1;
         Self { resolution, first: end - (micros + resolution.micros() - 1) / resolution.micros(), end }
     }
 
@@ -149,16 +152,15 @@ impl Horizon {
         windows.find(|window| self.keeps(window.buckets(window.resolution).start))
     }
 
-    /// The window in pieces that get finer towards `last`, for when the times within it matter.
+    /// The window in parts that get finer towards `last`, for when the times within it matter.
     pub fn tiles(self, window: Window, last: i64) -> Vec<Window> {
         let mut tiles = vec![window];
         for resolution in
             Resolution::ALL.into_iter().rev().filter(|&resolution| resolution < window.resolution)
         {
             let coarse = tiles.last_mut().expect("there is a first tile");
-            let (ratio, oldest) =
-                (coarse.resolution.micros() / resolution.micros(), self.0[resolution as usize]);
-            let oldest = resolution.longest_window(last).first.max(oldest);
+            let ratio = coarse.resolution.micros() / resolution.micros();
+            let oldest = resolution.longest_window(last).first.max(self.0[resolution as usize]);
             let seam = (oldest + ratio - 1).div_euclid(ratio).clamp(coarse.first, coarse.end);
             let fine = Window { resolution, first: seam * ratio, end: coarse.end * ratio };
             coarse.end = seam;

@@ -5,6 +5,7 @@
 
 use std::borrow::Borrow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
@@ -15,8 +16,12 @@ pub const WORLD: &str = "*";
 const REGION: &str = "region";
 
 /// Clones share their text. A map with scopes for keys can be searched with a `&str`.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Scope(Arc<str>);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Scope {
+    text: Arc<str>,
+    /// The value as a file had it, if that was not UTF-8.
+    raw_value: Option<Arc<[u8]>>,
+}
 
 impl Scope {
     /// The scope of every event.
@@ -30,13 +35,19 @@ impl Scope {
         [field, "=", value].concat().into()
     }
 
+    /// The scope of a value of `--scope`, which can be any bytes.
+    pub(crate) fn of_file(value: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(value);
+        Self { raw_value: (text.as_bytes() != value).then(|| value.into()), ..Self::new("scope", &text) }
+    }
+
     pub fn of_region(region: &str) -> Self {
         Self::new(REGION, region)
     }
 
     #[inline]
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     #[inline]
@@ -52,6 +63,16 @@ impl Scope {
     /// `None` for the world.
     pub fn value(&self) -> Option<&str> {
         self.split_once('=').map(|(_, value)| value)
+    }
+
+    /// The value, byte for byte as it was read. Empty for the world.
+    #[inline]
+    pub fn value_bytes(&self) -> &[u8] {
+        if let Some(value) = &self.raw_value {
+            return value;
+        }
+        let text = self.as_bytes();
+        text.iter().position(|&byte| byte == b'=').map_or(&[], |sign| &text[sign + 1..])
     }
 
     /// The value, if the scope is of this field.
@@ -79,13 +100,13 @@ impl Default for Scope {
 /// From the text that was stored or sent.
 impl From<&str> for Scope {
     fn from(text: &str) -> Self {
-        Self(text.into())
+        Self { text: text.into(), raw_value: None }
     }
 }
 
 impl From<String> for Scope {
     fn from(text: String) -> Self {
-        Self(text.into())
+        text.as_str().into()
     }
 }
 
@@ -101,6 +122,12 @@ impl Deref for Scope {
 impl Borrow<str> for Scope {
     fn borrow(&self) -> &str {
         self.as_str()
+    }
+}
+
+impl Hash for Scope {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
     }
 }
 

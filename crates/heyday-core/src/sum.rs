@@ -74,7 +74,7 @@ impl Sum {
             let amount = self.amounts.entry(entry.key);
             amount.lower += entry.lower;
             amount.excess += entry.upper.saturating_sub(floor);
-            if self.amounts.memory_bytes() > self.room() {
+            if self.amounts.memory_bytes() > self.limit_bytes() {
                 self.cut(self.len() / 2);
                 self.amounts.shrink();
             }
@@ -83,7 +83,7 @@ impl Sum {
     }
 
     /// Only a sum that may still have to be exact gets all of its bytes.
-    fn room(&self) -> usize {
+    fn limit_bytes(&self) -> usize {
         if self.floor == 0 && self.len() <= EXACT_KEYS { self.max_bytes } else { self.max_bytes / 3 }
     }
 
@@ -92,7 +92,9 @@ impl Sum {
         if let Some((excess, _)) = self.amounts.cut(len, |amount| (amount.excess, amount.lower)) {
             // Cuts in the middle of a part may cover the same events twice.
             self.floor = self.floor.saturating_add(excess).min(self.total);
-            self.amounts.values_mut().for_each(|amount| amount.excess -= excess);
+            for amount in self.amounts.values_mut() {
+                amount.excess -= excess;
+            }
         }
     }
 
@@ -123,7 +125,7 @@ impl Sum {
             .expect("it was made sound")
     }
 
-    /// The list of this sum and some memtable, without its scope and end. Only the `depth` leading keys of a
+    /// The list of this sum and some of a memtable's cells, without its scope and end. Only the `depth` leading keys of a
     /// larger cell are put forward, which spares adding up its long tail. It says nothing of hidden keys.
     pub fn list<'a>(
         mut self,
@@ -133,8 +135,11 @@ impl Sum {
         is_hidden: impl Fn(&[u8]) -> bool,
     ) -> Result<List, Error> {
         let (large, small): (Vec<&Counter>, Vec<&Counter>) = cells.partition(|cell| cell.len() > depth);
-        small.into_iter().try_for_each(|cell| self.add_counter(cell))?;
-        let (mut total, mut others_at_most) = (self.total, self.floor);
+        for cell in small {
+            self.add_counter(cell)?;
+        }
+        let mut total = self.total;
+        let mut others_at_most = self.floor;
         let mut entries: Vec<Entry<'_>> = Vec::new();
         for cell in &large {
             total = total.checked_add(cell.total()).ok_or(heyday_sketch::Error::Overflow)?;

@@ -1,4 +1,4 @@
-//! What the engine's tables of keys share.
+//! What this crate's hash tables of keys share.
 
 /// A stored half of a hash, as the whole one that a table wants.
 pub(crate) fn spread(hash: u32) -> u64 {

@@ -1,4 +1,5 @@
-//! The pieces that stored formats are made of. A number is an unsigned LEB128.
+//! What the log and the other stored or sent formats are made of: numbers, as unsigned LEB128, and byte strings and
+//! lists with their lengths in front. These bytes outlive the program that wrote them, so they must never change.
 
 pub trait Put {
     fn number(&mut self, number: u64);
@@ -38,7 +39,9 @@ impl Put for Vec<u8> {
 
     fn list<T>(&mut self, elements: &[T], mut put: impl FnMut(&mut Self, &T)) {
         self.number(elements.len() as u64);
-        elements.iter().for_each(|element| put(self, element));
+        for element in elements {
+            put(self, element);
+        }
     }
 }
 

@@ -83,7 +83,8 @@ impl Aliases {
             }
         }
         hidden.times.first()?;
-        hidden.scopes = events.scopes.iter().map(|(name, parent)| (hidden_scope(name), *parent)).collect();
+        hidden.scopes =
+            events.scopes.iter().map(|(name, parent)| (hidden_scope(name).into(), *parent)).collect();
         Some(Admitted {
             events: hidden,
             world: HIDDEN_WORLD,

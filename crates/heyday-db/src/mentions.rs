@@ -82,7 +82,7 @@ pub fn mentions(
             if time < found.from || is_too_late || !events.items.row(row).any(is_it) {
                 continue;
             }
-            events.each_scope(row, |scope| is_here |= events.scopes[scope].0 == ask.scope);
+            events.each_scope(row, |scope| is_here |= events.scopes[scope].0.as_str() == ask.scope);
             if !is_here || moderation.bars(events.user(row), Some(record.arrival)) {
                 continue;
             }

@@ -285,7 +285,7 @@ impl Record {
                 .many(|from| from.array().map(f32::from_le_bytes).filter(|score| score.is_finite()))?,
             scopes: from.many(|from| {
                 scopes += 1;
-                Some((from.text()?.to_owned(), take_scope(from, scopes - 1)?))
+                Some((from.text()?.into(), take_scope(from, scopes - 1)?))
             })?,
             scope_columns: from.many(|from| from.many(|from| take_scope(from, scopes)))?,
             ..Batch::default()

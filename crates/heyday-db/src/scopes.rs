@@ -120,7 +120,7 @@ impl Scopes {
         let (mut usage, mut refused) = (self.usage(settings), Vec::new());
         let max_bytes = usage.bytes + free_bytes;
         for (scope, (name, _)) in events.scopes.iter().enumerate() {
-            if let Some(entry) = self.entries.get_mut(name) {
+            if let Some(entry) = self.entries.get_mut(name.as_str()) {
                 entry.last_seen = entry.last_seen.max(newest);
                 continue;
             }
@@ -129,7 +129,7 @@ impl Scopes {
             if fits || is_country(name) {
                 usage = more;
                 let entry = Entry { last_seen: newest, may_have_missed: self.refusals_like(name) };
-                self.entries.insert(name.clone(), entry);
+                self.entries.insert(name.to_string(), entry);
             } else {
                 refused.push(scope);
             }

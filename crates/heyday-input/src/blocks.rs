@@ -57,14 +57,14 @@ impl Block {
 
 /// The layout of a log's latest file, for a next one that starts without a header of its own.
 #[derive(Clone, Default)]
-pub struct Precedent(Arc<Mutex<Option<Arc<Layout>>>>);
+pub struct LastLayout(Arc<Mutex<Option<Arc<Layout>>>>);
 
 pub struct Blocks {
     reader: Box<dyn Read + Send>,
     origin: Origin,
     spec: Arc<Spec>,
     pace: Pace,
-    precedent: Precedent,
+    last_layout: LastLayout,
     layout: Option<Arc<Layout>>,
     /// What was read beyond the last block.
     carry: Vec<u8>,
@@ -83,26 +83,25 @@ fn count_lines(bytes: &[u8]) -> u64 {
 
 impl Blocks {
     pub fn new(reader: Box<dyn Read + Send>, origin: Origin, spec: Arc<Spec>, pace: Pace) -> Self {
-        let (carry, document) = (Vec::new(), Document::default());
         Self {
             reader,
             origin,
             spec,
             pace,
-            precedent: Precedent::default(),
+            last_layout: LastLayout::default(),
             layout: None,
-            carry,
+            carry: Vec::new(),
             line: 1,
             at_end: false,
             has_caught_up: false,
             returns_end_lines: false,
-            document,
+            document: Document::default(),
         }
     }
 
     #[must_use]
-    pub fn with_precedent(self, precedent: Precedent) -> Self {
-        Self { precedent, ..self }
+    pub fn with_last_layout(self, last_layout: LastLayout) -> Self {
+        Self { last_layout, ..self }
     }
 
     /// Fills `block` with the next rows, and says whether there were any.
@@ -115,7 +114,8 @@ impl Blocks {
         let mut len = self.carry.len();
         block.bytes.resize(block.bytes.len().max(len), 0);
         block.bytes[..len].copy_from_slice(&self.carry);
-        (block.first_line, block.fault) = (self.line, None);
+        block.first_line = self.line;
+        block.fault = None;
 
         let taken = loop {
             let may_have_row = self.pace == Pace::Prompt && memchr::memchr(b'\n', &self.carry).is_some();
@@ -162,9 +162,9 @@ impl Blocks {
             if may_read_on && self.spec.fields().next().is_some() && directive::awaits_row(&head) {
                 continue;
             }
-            let mut precedent = self.precedent.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut last_layout = self.last_layout.0.lock().unwrap_or_else(PoisonError::into_inner);
             let (body_start, layout) =
-                match (Layout::new(self.origin.clone(), &self.spec, &head), &*precedent) {
+                match (Layout::new(self.origin.clone(), &self.spec, &head), &*last_layout) {
                     (Ok(own), Some(earlier))
                         if own.is_header_named || own.body_start > 0 && own.header == earlier.header =>
                     {
@@ -175,7 +175,7 @@ impl Blocks {
                     (Err(Error::UnknownField { .. }), _) if may_read_on && count_lines(&head) < 2 => continue,
                     (own, None) => own.map(|own| (own.body_start, Arc::new(own)))?,
                 };
-            *precedent = Some(layout.clone());
+            *last_layout = Some(layout.clone());
             self.line += count_lines(&head[..body_start]);
             self.carry = head.split_off(body_start);
             return Ok(Some(layout));
@@ -211,7 +211,10 @@ impl Blocks {
         }
         while len < goal && !self.at_end && (len == start || self.pace == Pace::Full) {
             match self.reader.read(&mut buffer[len..goal]) {
-                Ok(read) => (len, self.at_end) = (len + read, read == 0),
+                Ok(read) => {
+                    len += read;
+                    self.at_end = read == 0;
+                }
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
                 Err(cause) => return Err(Error::Read { file: self.origin.name.clone(), cause }),
             }
@@ -258,7 +261,8 @@ impl Blocks {
         buffer: &mut Vec<u8>,
         len: &mut usize,
     ) -> Result<usize, Error> {
-        let (first_line, mut scan) = (self.line, Scan::default());
+        let first_line = self.line;
+        let mut scan = Scan::default();
         loop {
             let bytes = &buffer[..*len];
             let end = match layout.shape {
@@ -286,5 +290,9 @@ impl Blocks {
 }
 
 fn end_lines_at_returns(bytes: &mut [u8]) {
-    bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+    for byte in bytes {
+        if *byte == b'\r' {
+            *byte = b'\n';
+        }
+    }
 }

@@ -1,25 +1,31 @@
+//! Undoing a file's compression and its text encoding. Both are recognised by the file's first bytes, not by its
+//! name, so pipes work too.
+
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 #[derive(Clone, Copy)]
-enum Packing {
+enum Compression {
     Gzip,
     Zstd,
     Unreadable(&'static str),
 }
 
-const MAGIC: [(&[u8], Packing); 8] = [
-    (b"\x1f\x8b", Packing::Gzip),
-    (b"\x28\xb5\x2f\xfd", Packing::Zstd),
+const MAGIC: [(&[u8], Compression); 8] = [
+    (b"\x1f\x8b", Compression::Gzip),
+    (b"\x28\xb5\x2f\xfd", Compression::Zstd),
     // The skippable frame that parallel zstd starts with.
-    (b"\x50\x2a\x4d\x18", Packing::Zstd),
-    (b"\xfd7zXZ\0", Packing::Unreadable("this is an xz file; pipe it through xzcat")),
-    (b"BZh91AY&SY", Packing::Unreadable("this is a bzip2 file; pipe it through bzcat")),
-    (b"PK\x03\x04", Packing::Unreadable("this is a zip archive or a workbook; unpack it or save it as CSV")),
-    (b"\xd0\xcf\x11\xe0", Packing::Unreadable("this is a workbook; save it as CSV")),
-    (b"PAR1\x15", Packing::Unreadable("this is a Parquet file; give --format parquet, without --follow")),
+    (b"\x50\x2a\x4d\x18", Compression::Zstd),
+    (b"\xfd7zXZ\0", Compression::Unreadable("this is an xz file; pipe it through xzcat")),
+    (b"BZh91AY&SY", Compression::Unreadable("this is a bzip2 file; pipe it through bzcat")),
+    (
+        b"PK\x03\x04",
+        Compression::Unreadable("this is a zip archive or a workbook; unpack it or save it as CSV"),
+    ),
+    (b"\xd0\xcf\x11\xe0", Compression::Unreadable("this is a workbook; save it as CSV")),
+    (b"PAR1\x15", Compression::Unreadable("this is a Parquet file; give --format parquet, without --follow")),
 ];
 
 /// Says what to do about a frame that needs too large a window.
@@ -37,7 +43,7 @@ impl<R: Read> Read for Zstd<R> {
 }
 
 /// The text of `raw` as UTF-8, if it is compressed or has a byte-order mark, and otherwise as it is.
-/// A zstd frame may take up to `max_window_bytes` to unpack.
+/// A zstd frame may take up to `max_window_bytes` to decompress.
 pub fn decode(raw: impl Read + Send + 'static, max_window_bytes: usize) -> io::Result<Box<dyn Read + Send>> {
     decode_as(raw, max_window_bytes, None)
 }
@@ -53,28 +59,30 @@ pub fn decode_as(
     while MAGIC.iter().any(|(magic, _)| magic.len() > head.len() && magic.starts_with(&head))
         && raw.by_ref().take(1).read_to_end(&mut head)? > 0
     {}
-    let packing = MAGIC.iter().find(|(magic, _)| *magic == head).map(|&(_, packing)| packing);
+    let compression = MAGIC.iter().find(|(magic, _)| *magic == head).map(|&(_, compression)| compression);
     let raw = Cursor::new(head).chain(raw);
-    let unpacked: Box<dyn Read + Send> = match packing {
+    let plain: Box<dyn Read + Send> = match compression {
         None => Box::new(raw),
-        Some(Packing::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
-        Some(Packing::Zstd) => {
+        Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+        Some(Compression::Zstd) => {
             let mut decoder = zstd::Decoder::new(raw)?;
             decoder.window_log_max(max_window_bytes.ilog2().clamp(10, 30))?;
             Box::new(Zstd(decoder))
         }
-        Some(Packing::Unreadable(advice)) => return Err(io::Error::new(io::ErrorKind::InvalidData, advice)),
+        Some(Compression::Unreadable(advice)) => {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, advice));
+        }
     };
 
     // A decoder for UTF-8 would only hide the bytes that are not.
     if let Some(encoding) = encoding.filter(|&encoding| encoding != UTF_8) {
         let mut builder = DecodeReaderBytesBuilder::new();
-        return Ok(Box::new(builder.encoding(Some(encoding)).bom_override(true).build(unpacked)));
+        return Ok(Box::new(builder.encoding(Some(encoding)).bom_override(true).build(plain)));
     }
     // For the sake of live pipes again, the decoder, which waits for three bytes, only sees what may be a mark.
-    let mut unpacked = BufReader::with_capacity(1, unpacked);
-    if unpacked.fill_buf()?.first().is_none_or(|&byte| byte < 0xef) {
-        return Ok(Box::new(unpacked));
+    let mut plain = BufReader::with_capacity(1, plain);
+    if plain.fill_buf()?.first().is_none_or(|&byte| byte < 0xef) {
+        return Ok(Box::new(plain));
     }
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked)))
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain)))
 }

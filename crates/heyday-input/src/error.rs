@@ -1,3 +1,5 @@
+//! The faults that stop a file from being read. Each message says what to change.
+
 use std::io;
 
 use crate::Skip;
@@ -18,9 +20,9 @@ pub enum Error {
     #[error("{bad} of {rows} rows are bad, such as {example}; {}", how_to_leave_out(.field.as_deref()))]
     MostlyBad { bad: u64, rows: u64, example: Skip, field: Option<String> },
     #[error(
-        "{example}, and {stream_samples}; say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'"
+        "{example}, and {evidence}; say which with --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'"
     )]
-    DateOrder { example: Skip, stream_samples: &'static str },
+    DateOrder { example: Skip, evidence: &'static str },
     #[error("the times could be epoch numbers of the 1970s, or {0}, or --time-format epoch")]
     NumericTimes(&'static str),
     #[error("cannot use a temporary file (TMPDIR says where they go): {0}")]

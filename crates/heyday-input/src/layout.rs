@@ -1,11 +1,11 @@
 //! Working out, once for each file, what format it has and where the wanted fields are.
 
+use crate::fault::{NAME_ENCODING, NOT_UTF8};
 use crate::format::access_log::{self, PARTS, Part};
 use crate::format::directive::{self, Directives};
 use crate::format::header::{self, Table};
 use crate::format::json;
 use crate::format::table::Dialect;
-use crate::value::event::{NAME_ENCODING, NOT_UTF8};
 use crate::{Error, Field, Format, Origin, Spec};
 
 /// JSON paths are tracked in the bits of a word.
@@ -99,7 +99,8 @@ fn format_of_text(head: &[u8]) -> Option<Format> {
 /// Whether values may span lines. People give both kinds of JSON either name, so the text decides.
 fn is_json_document(head: &[u8], spec: &Spec, format: Format) -> bool {
     let mut lines = sample_lines(head).skip_while(|line| !opens_json(line));
-    let (Some(first), second) = (lines.next().map(<[u8]>::trim_ascii), lines.next()) else { return false };
+    let Some(first) = lines.next().map(<[u8]>::trim_ascii) else { return false };
+    let second = lines.next();
     if first.starts_with(b"{") {
         // Values joined end to end may make one endless line.
         if !head.contains(&b'\n') {
@@ -126,13 +127,11 @@ pub(crate) fn list_of_fields(names: &[impl AsRef<str>]) -> String {
 impl Layout {
     /// `head` is the start of the file.
     pub fn new(origin: Origin, spec: &Spec, head: &[u8]) -> Result<Self, Error> {
-        let (fields, has_time) = (spec.fields().cloned().collect(), spec.time.is_some());
-        let shape = Shape::Lines { words: Vec::new() };
         let mut layout = Self {
             origin,
-            shape,
-            fields,
-            has_time,
+            shape: Shape::Lines { words: Vec::new() },
+            fields: spec.fields().cloned().collect(),
+            has_time: spec.time.is_some(),
             body_start: 0,
             header: Vec::new(),
             is_header_named: false,
@@ -145,12 +144,13 @@ impl Layout {
         }
         let is_named = spec.fields().any(|field| field.position().is_none());
         let wants_fields = !layout.fields.is_empty() || spec.needs_time;
-        let format = spec.format.or_else(|| format_of_name(&layout.origin.name));
-        let format =
-            format.or_else(|| (wants_fields && spec.separator.is_none()).then(|| format_of_text(head))?);
-        let format = format.or_else(|| {
-            spec.may_be_json.then(|| format_of_text(head))?.filter(|&format| format == Format::Json)
-        });
+        let mut format = spec.format.or_else(|| format_of_name(&layout.origin.name));
+        if format.is_none() && wants_fields && spec.separator.is_none() {
+            format = format_of_text(head);
+        }
+        if format.is_none() && spec.may_be_json {
+            format = format_of_text(head).filter(|&format| format == Format::Json);
+        }
 
         match format {
             Some(Format::AccessLog) => layout.read_as_access_log(head)?,
@@ -169,7 +169,7 @@ impl Layout {
             _ if is_named && !spec.no_header => {
                 layout.is_header_named = true;
                 let outcome = layout.read_as_table(header::find_by_names(head, spec, format));
-                // A container's log or a ingest stage may begin with many lines that are not requests.
+                // A container's log or a system journal may begin with many lines that are not requests.
                 let may_be_log = format.is_none() && spec.separator.is_none();
                 if outcome.is_err() && may_be_log && all_lines(head).any(access_log::is_log_line) {
                     layout.is_header_named = false;
@@ -273,9 +273,9 @@ impl Layout {
 
     /// What to say about the fields there are, if a wanted one never turns up. `record` is a sample.
     pub fn known_fields(&self, record: &[u8]) -> Option<String> {
-        let paths = matches!(self.shape, Shape::Json { .. })
-            .then(|| json::paths_in(&record[..record.len().min(1 << 16)]));
-        paths.filter(|paths| !paths.is_empty()).map(|paths| list_of_fields(&paths))
+        let Shape::Json { .. } = self.shape else { return None };
+        let paths = json::paths_in(&record[..record.len().min(1 << 16)]);
+        (!paths.is_empty()).then(|| list_of_fields(&paths))
     }
 
     #[inline]

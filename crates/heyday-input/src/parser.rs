@@ -1,34 +1,35 @@
+//! Turning blocks into batches, on one thread. For each record of a block, its format finds the wanted fields, and
+//! a [`RowReader`] adds their values to the batch. A row that cannot be used goes into the [`Report`].
+//!
+//! Where whole lines are the keys there is nothing to find, and the batch points into the block without copying.
+
 use std::sync::Arc;
 
-use heyday_core::Batch;
+use heyday_core::{Batch, BatchBuilder};
 
+use crate::fault::{Fault, FaultKind};
 use crate::format::{access_log, directive, json, lines};
 use crate::layout::{Layout, Shape};
 use crate::postponed::{Postponed, PostponedRow};
 use crate::report::FileReport;
 use crate::row::Row;
-use crate::value::event::{Fault, FaultKind, Judge, Verdict};
+use crate::row_reader::{RowOutcome, RowReader};
 use crate::{Block, DateOrder, Error, Report, Skip, Spec};
 
-/// A batch is handed over once it has this many updates or bytes of keys.
-const BATCH_UPDATES: usize = 4_096;
-const BATCH_BYTES: usize = 128 << 10;
-
-/// Turns blocks into batches on one thread.
 pub struct Parser {
-    rows: Rows,
+    rows: RecordParser,
     report: Report,
 }
 
 /// The part of a parser that works on one file's rows.
-struct Rows {
+struct RecordParser {
     spec: Arc<Spec>,
-    judge: Judge,
+    reader: RowReader,
     row: Row,
     json_hints: json::Hints,
     /// Whether the table's rows at hand may have quoted cells.
     has_quotes: bool,
-    batch: Batch,
+    builder: BatchBuilder,
     updates: usize,
     postponed: Option<Postponed>,
     first_ambiguous: Option<Skip>,
@@ -51,14 +52,13 @@ impl Lines<'_> {
 
 impl Parser {
     pub fn new(spec: Arc<Spec>) -> Self {
-        let (judge, row, batch) = (Judge::new(spec.clone()), Row::default(), Batch::default());
-        let rows = Rows {
+        let rows = RecordParser {
+            reader: RowReader::new(spec.clone()),
             spec,
-            judge,
-            row,
+            row: Row::default(),
             json_hints: json::Hints::default(),
             has_quotes: true,
-            batch,
+            builder: BatchBuilder::default(),
             updates: 0,
             postponed: None,
             first_ambiguous: None,
@@ -72,11 +72,11 @@ impl Parser {
 
     /// If the result depends on times, that of the newest row, whether it counted or not.
     pub fn newest(&self) -> Option<i64> {
-        Some(self.rows.judge.newest).filter(|&time| time != Batch::NO_TIME && self.rows.spec.needs_time)
+        Some(self.rows.reader.newest).filter(|&time| time != Batch::NO_TIME && self.rows.spec.needs_time)
     }
 
     pub fn date_order(&self) -> DateOrder {
-        self.rows.judge.clock.order
+        self.rows.reader.clock.order
     }
 
     /// Gives a block's rows to `count`, in one or more batches. `now` is the wall clock.
@@ -87,8 +87,9 @@ impl Parser {
         count: &mut impl FnMut(&Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         let Some(layout) = &block.layout else { return Ok(()) };
-        let (rows, report) = (&mut self.rows, self.report.file(layout));
-        rows.judge.now = now;
+        let rows = &mut self.rows;
+        let report = self.report.file(layout);
+        rows.reader.now = now;
         rows.row.set_fields(layout.fields.len());
         if let Some(cause) = block.fault {
             report.skip(layout, (cause.into(), FaultKind::BadRow), &[], || block.first_line, || cause.into());
@@ -103,10 +104,11 @@ impl Parser {
             // The lines are the keys, so the block itself is lent to the batch.
             report.usable += block.records.len() as u64;
             let mut batch = Batch::default();
-            (batch.items.bytes, batch.items.spans) =
-                (std::mem::take(&mut block.bytes), std::mem::take(&mut block.records));
+            batch.items.bytes = std::mem::take(&mut block.bytes);
+            batch.items.spans = std::mem::take(&mut block.records);
             let outcome = count(&batch);
-            (block.bytes, block.records) = (batch.items.bytes, batch.items.spans);
+            block.bytes = batch.items.bytes;
+            block.records = batch.items.spans;
             return outcome;
         }
 
@@ -125,7 +127,7 @@ impl Parser {
             }
             rows.add_record(layout, report, record, &mut || lines.at(span.start as usize), count)?;
         }
-        report.numeric_times = rows.judge.clock.numeric_times;
+        report.numeric_times = rows.reader.clock.numeric_times;
         rows.flush(count)
     }
 
@@ -136,11 +138,11 @@ impl Parser {
         count: &mut impl FnMut(&Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         if let Some(example) = self.rows.first_ambiguous.clone().filter(|_| !order.is_settled()) {
-            let stream_samples =
+            let evidence =
                 if order.day_first { "other rows have both orders" } else { "no other row settles it" };
-            return Err(Error::DateOrder { example, stream_samples }.into());
+            return Err(Error::DateOrder { example, evidence }.into());
         }
-        self.rows.judge.clock.order = order;
+        self.rows.reader.clock.order = order;
         let Some(postponed) = self.rows.postponed.take() else { return Ok(()) };
         self.rows.has_quotes = true;
         for row in postponed.into_rows().map_err(Error::Temporary)? {
@@ -152,7 +154,7 @@ impl Parser {
     }
 }
 
-impl Rows {
+impl RecordParser {
     #[inline]
     fn add_record<E: From<Error>>(
         &mut self,
@@ -172,25 +174,21 @@ impl Rows {
         }
         loop {
             self.row.clear();
-            let (len, verdict) = match self.extract(layout, record) {
-                Ok(len) => (len, self.judge.judge(layout, &mut self.row, &record[..len], &mut self.batch)),
+            let (len, outcome) = match self.extract(layout, record) {
+                Ok(len) => (len, self.reader.read(layout, &mut self.row, &record[..len], &mut self.builder)),
                 Err(cause) => (record.len(), Err(cause.into())),
             };
-            match verdict {
-                Ok(Verdict::Counted { updates })
-                    if self.judge.ambiguous_field.is_none() && report.usable > 0 =>
+            match outcome {
+                Ok(RowOutcome::Counted { updates })
+                    if self.reader.ambiguous_field.is_none() && report.usable > 0 =>
                 {
                     report.fields_seen |= self.row.fields_found();
-                    (report.usable, self.updates) = (report.usable + 1, self.updates + updates);
+                    report.usable += 1;
+                    self.updates += updates;
                 }
-                _ => self.account_for(verdict, layout, report, &record[..len], line)?,
+                _ => self.account_for(outcome, layout, report, &record[..len], line)?,
             }
-            if self.updates >= BATCH_UPDATES
-                || self.batch.items.bytes.len()
-                    + self.batch.scope_values.bytes.len()
-                    + self.batch.users.bytes.len()
-                    >= BATCH_BYTES
-            {
+            if self.builder.is_full(self.updates) {
                 self.flush(count)?;
             }
             // A line of JSON may hold several values.
@@ -231,7 +229,7 @@ impl Rows {
     #[inline(never)]
     fn account_for(
         &mut self,
-        verdict: Result<Verdict, Fault>,
+        outcome: Result<RowOutcome, Fault>,
         layout: &Arc<Layout>,
         report: &mut FileReport,
         text: &[u8],
@@ -241,28 +239,30 @@ impl Rows {
         if report.usable == 0 && report.first_skip().is_none() && !self.row.is_complete() {
             report.learn_fields(layout, text, line());
         }
-        if let Some(field) = self.judge.ambiguous_field.take()
+        if let Some(field) = self.reader.ambiguous_field.take()
             && self.first_ambiguous.is_none()
         {
             let fault = Fault { field: Some(field), cause: "could have its day or its month first" };
             let cause = fault.describe(layout, &self.row, text);
             self.first_ambiguous = Some(Skip { origin: layout.origin.clone(), line: line(), cause });
         }
-        match verdict {
-            Ok(Verdict::Counted { updates }) => {
-                (report.usable, self.updates) = (report.usable + 1, self.updates + updates)
+        match outcome {
+            Ok(RowOutcome::Counted { updates }) => {
+                report.usable += 1;
+                self.updates += updates;
             }
-            Ok(Verdict::LeftOut) => {
-                (report.usable, report.left_out) = (report.usable + 1, report.left_out + 1)
+            Ok(RowOutcome::LeftOut) => {
+                report.usable += 1;
+                report.left_out += 1;
             }
-            Ok(Verdict::Postponed) => {
+            Ok(RowOutcome::Postponed) => {
                 self.postponed
                     .get_or_insert_with(Postponed::new)
                     .push(layout, line(), text)
                     .map_err(Error::Temporary)?;
             }
             Err(fault) => {
-                let kind = self.judge.kind_of(fault, layout, text);
+                let kind = self.reader.kind_of(fault, layout, text);
                 report.skip(layout, (fault, kind), text, line, || fault.describe(layout, &self.row, text));
                 self.refuse_skips(report)?;
             }
@@ -271,17 +271,15 @@ impl Rows {
     }
 
     fn refuse_skips(&self, report: &FileReport) -> Result<(), Error> {
-        report
-            .first_skip()
-            .filter(|_| self.spec.strict)
-            .map_or(Ok(()), |skip| Err(Error::Strict(skip.clone())))
+        match report.first_skip() {
+            Some(skip) if self.spec.strict => Err(Error::Strict(skip.clone())),
+            _ => Ok(()),
+        }
     }
 
     fn flush<E>(&mut self, count: &mut impl FnMut(&Batch) -> Result<(), E>) -> Result<(), E> {
-        let outcome = if self.batch.items.is_empty() { Ok(()) } else { count(&self.batch) };
-        self.batch.clear();
         self.updates = 0;
-        outcome
+        self.builder.flush(count)
     }
 }
 

@@ -15,12 +15,12 @@ struct Listed {
     name: Option<String>,
     #[serde(rename = "parentid")]
     parent: Option<u64>,
-    place_type: Option<Kind>,
+    place_type: Option<PlaceType>,
     country_code: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Kind {
+struct PlaceType {
     name: String,
 }
 
@@ -56,7 +56,7 @@ impl Default for Places {
             woeid,
             name: Some(name.into()),
             parent: Some(parent),
-            place_type: Some(Kind { name: kind.into() }),
+            place_type: Some(PlaceType { name: kind.into() }),
             country_code: Some("US".into()),
         };
         Self::new(&[
@@ -68,8 +68,10 @@ impl Default for Places {
 }
 
 fn country(code: &str) -> Option<&'static str> {
-    let is_short = code.len() == 2;
-    is_short.then(|| rust_iso3166::from_alpha2(&code.to_ascii_uppercase()))?.map(|country| country.alpha2)
+    if code.len() != 2 {
+        return None;
+    }
+    rust_iso3166::from_alpha2(&code.to_ascii_uppercase()).map(|country| country.alpha2)
 }
 
 impl Places {
@@ -105,10 +107,12 @@ impl Places {
 
         let mut places = HashMap::from([(WORLD.to_string(), None)]);
         for place in listed.iter().filter(|place| place.woeid != WORLD) {
-            let (mut above, mut depth) = (parent_of(place)?, 1);
+            let mut above = parent_of(place)?;
+            let mut depth = 1;
             let entry = Some((name_of(place), above.map(name_of)));
             while let Some(wider) = above {
-                (above, depth) = (parent_of(wider)?, depth + 1);
+                above = parent_of(wider)?;
+                depth += 1;
                 if depth > MAX_DEPTH {
                     let woeid = place.woeid;
                     return Err(format!(
@@ -122,10 +126,8 @@ impl Places {
         let world =
             Place { woeid: Some(WORLD), name: world.unwrap_or("Worldwide".into()), kind: "Supername" };
         let others = listed.iter().filter(|place| place.woeid != WORLD).map(|place| {
-            let (name, kind) = (
-                place.name.clone().unwrap_or(name_of(place)),
-                if is_country(place) { "Country" } else { "Town" },
-            );
+            let name = place.name.clone().unwrap_or(name_of(place));
+            let kind = if is_country(place) { "Country" } else { "Town" };
             (Some(name_of(place)), Place { woeid: Some(place.woeid), name, kind })
         });
         Ok(Self { regions: places, listed: [(None, world)].into_iter().chain(others).collect() })

@@ -1,10 +1,13 @@
+//! What happened to the rows of some files: how many were used, and why the others were skipped. Each thread keeps
+//! a report, and at the end their sum says whether the input can be trusted at all.
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::fault::{Fault, FaultKind};
 use crate::layout::Layout;
 use crate::value::NumericTimes;
-use crate::value::event::{Fault, FaultKind};
 use crate::{Error, Origin};
 
 /// How many skipped rows are described.
@@ -150,7 +153,9 @@ impl Report {
         for (origin, file) in other.files {
             match self.files.get_mut(&origin) {
                 Some(ours) => ours.add(file),
-                None => drop(self.files.insert(origin, file)),
+                None => {
+                    self.files.insert(origin, file);
+                }
             }
         }
     }

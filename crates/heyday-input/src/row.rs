@@ -1,4 +1,12 @@
+//! What one record holds for each wanted field. A format fills a [`Row`] with places in the record, and the readers
+//! of files and of requests take their values from it.
+//!
+//! Nearly every field is *plain*: one value that is not empty. That takes one bit and one store, and only the other
+//! fields need a slot.
+
 use std::ops::Range;
+
+use crate::fault::{Fault, IS_ARRAY, fault};
 
 /// One value of a field: bytes of the record, or of the row's own buffer if they had to be rewritten.
 #[derive(Clone, Copy, Default)]
@@ -25,10 +33,7 @@ struct Slot {
     values: Vec<Value>,
 }
 
-/// What a record holds for each wanted field. It is reused from record to record.
-///
-/// Nearly every field is *plain*: one value that is not empty. That takes one bit and one store, and only
-/// the other fields need a slot.
+/// It is reused from record to record.
 #[derive(Default)]
 pub(crate) struct Row {
     /// One bit for each field that is plain, and one for each that has a slot.
@@ -93,7 +98,8 @@ impl Row {
 
     fn slot(&mut self, field: usize) -> &mut Slot {
         if self.slotted >> field & 1 == 0 {
-            let (state, value) = (self.state(field), self.values(field).first().copied());
+            let state = self.state(field);
+            let value = self.values(field).first().copied();
             self.forget(field);
             self.slotted |= 1 << field;
             self.slots[field].state = state;
@@ -156,6 +162,19 @@ impl Row {
     #[inline(always)]
     pub fn plain_text<'a>(&'a self, record: &'a [u8], field: usize) -> Option<&'a [u8]> {
         (self.plain >> field & 1 == 1).then(|| self.text(record, self.plain_values[field]))
+    }
+
+    /// The value of a field that may have only one.
+    #[inline(always)]
+    pub fn single<'a>(&'a self, record: &'a [u8], field: usize) -> Result<Option<&'a [u8]>, Fault> {
+        if let Some(text) = self.plain_text(record, field) {
+            return Ok(Some(text));
+        }
+        match self.state(field) {
+            State::Bad(cause) => Err(fault(field, cause)),
+            _ if self.len(field) > 1 => Err(fault(field, IS_ARRAY)),
+            _ => Ok(self.texts(record, field).next()),
+        }
     }
 
     /// Whether the field's first value was a JSON string.

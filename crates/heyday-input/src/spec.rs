@@ -1,3 +1,6 @@
+//! What the user asked to read from each row of a file: its format, and which fields are the keys, the time and so
+//! on.
+
 use std::ops::Range;
 use std::str::FromStr;
 

@@ -16,12 +16,12 @@ impl ScopeLists {
         while scope != NO_SCOPE {
             let ((name, parent), steps) = (&events.scopes[scope as usize], &mut self.steps);
             let step = |number: u32| &steps[number as usize - 1];
-            let is_it = |&number: &u32| step(number).0 == list && step(number).1 == *name;
+            let is_it = |&number: &u32| step(number).0 == list && step(number).1 == name.as_str();
             let entry =
                 self.numbers.entry(hash(list, name), is_it, |&number| hash(step(number).0, &step(number).1));
             let longer = *entry.or_insert(steps.len() as u32 + 1).get();
             if longer as usize > steps.len() {
-                steps.push((list, name.clone()));
+                steps.push((list, name.to_string()));
                 self.bytes += name.len() + 96;
             }
             (list, scope) = (longer, *parent);

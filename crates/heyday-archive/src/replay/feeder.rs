@@ -51,7 +51,7 @@ impl Piece {
         for lineage in names.chunk_by(|a, b| field(a) == field(b)) {
             let own = lineage.iter().rev().fold(NO_SCOPE, |parent, name| {
                 *self.scopes.entry_ref(name).or_insert_with(|| {
-                    self.events.scopes.push((name.clone(), parent));
+                    self.events.scopes.push((name.as_str().into(), parent));
                     self.events.scopes.len() as u32 - 1
                 })
             });

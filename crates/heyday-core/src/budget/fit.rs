@@ -1,9 +1,10 @@
-//! Cutting one bucket's scopes to a size that can be stored.
+//! Cutting one bucket's scopes to a size that can be stored. The bucket has a budget of entries, which depends on
+//! its resolution and its age, and each scope keeps its largest keys up to its share of that.
 
 use heyday_sketch::Summary;
 
-use super::{Shares, claim_of};
-use crate::{Bucket, EXACT_KEYS, Resolution, Sum};
+use super::{Demand, Shares, reservation};
+use crate::{Bucket, EXACT_KEYS, Resolution, Sum, WORLD};
 
 /// What even the quietest scope may keep, unless there are very many.
 const LEAST_ENTRIES: usize = 256;
@@ -24,13 +25,13 @@ pub struct BucketBudget {
 impl BucketBudget {
     pub fn new(bucket: Bucket, now: i64, bytes: usize) -> Self {
         let is_filling = bucket.times().end > now;
-        let is_live = bucket.times().end > now - BASELINE_HOURS * Resolution::Hour.micros();
+        let is_recent = bucket.times().end > now - BASELINE_HOURS * Resolution::Hour.micros();
         let (entries, scope_entries) = match bucket.resolution {
             // A middling city's 30th item comes about once a minute, so its minutes must be nearly whole.
             Resolution::Minute => (3 * EXACT_KEYS, 16_384),
             // An hour is cut again and again while it fills, and each cut may cost a leader its first counts.
-            Resolution::Hour if is_live && is_filling => (15 * EXACT_KEYS, 32_768),
-            Resolution::Hour if is_live => (6 * EXACT_KEYS, 32_768),
+            Resolution::Hour if is_recent && is_filling => (15 * EXACT_KEYS, 32_768),
+            Resolution::Hour if is_recent => (6 * EXACT_KEYS, 32_768),
             _ => (EXACT_KEYS, 8_192),
         };
         Self { entries, scope_entries, bytes }
@@ -49,60 +50,63 @@ impl ScopeSize {
         self.entries = self.entries.saturating_add(other.entries);
         self.total = self.total.saturating_add(other.total);
     }
-
-    /// A few huge weights are not traffic.
-    fn strength(self, scope: &str) -> f64 {
-        claim_of(scope, (self.total as f64).min(16.0 * self.entries as f64).max(1.0))
-    }
 }
 
-/// Puts the scopes in the order in which they are to take their shares.
-fn line_up(scopes: &mut [(&str, ScopeSize)], room: BucketBudget) -> Shares {
-    let neediness = |&(scope, claim): &(&str, ScopeSize)| {
-        claim.entries.min(room.scope_entries) as f64 / claim.strength(scope)
+fn demands<'a>(scopes: &[(&'a str, ScopeSize)], budget: BucketBudget) -> Vec<((&'a str, ScopeSize), Demand)> {
+    let reserved = reservation(budget.entries, scopes.len(), LEAST_ENTRIES);
+    let demand = |scope: &str, size: ScopeSize| {
+        // A few huge weights are not traffic.
+        let traffic = (size.total as f64).min(16.0 * size.entries as f64).max(1.0);
+        Demand::new(scope == WORLD, traffic, size.entries.min(budget.scope_entries), reserved)
     };
-    scopes.sort_by(|a, b| neediness(a).total_cmp(&neediness(b)));
-    Shares::new(room.entries, LEAST_ENTRIES, scopes.iter().map(|(scope, claim)| claim.strength(scope)))
+    scopes.iter().map(|&(scope, size)| ((scope, size), demand(scope, size))).collect()
 }
 
-/// How many entries each scope may keep, if the claims are of distinct keys.
+/// How many entries each scope may keep, if the sizes are of distinct keys.
 pub fn share_out(
-    mut scopes: Vec<(&str, ScopeSize)>,
-    room: BucketBudget,
+    scopes: Vec<(&str, ScopeSize)>,
+    budget: BucketBudget,
 ) -> impl Iterator<Item = (&str, usize)> {
-    let is_whole = scopes.iter().map(|(_, claim)| claim.entries).sum::<usize>() <= EXACT_KEYS;
-    let mut shares = line_up(&mut scopes, room);
-    scopes.into_iter().map(move |(scope, claim)| match is_whole {
-        true => (scope, claim.entries),
-        false => (scope, shares.take(claim.strength(scope), claim.entries.min(room.scope_entries))),
+    let is_whole = scopes.iter().map(|(_, size)| size.entries).sum::<usize>() <= EXACT_KEYS;
+    let mut demands = demands(&scopes, budget);
+    let mut shares = Shares::new(budget.entries, &mut demands);
+    demands.into_iter().map(move |((scope, size), demand)| {
+        (scope, if is_whole { size.entries } else { shares.take(demand) })
     })
 }
 
-/// Has `fill` add up each scope, and gives `keep` its summary, cut to its share of the room.
+/// Has `fill` add up each scope, and gives `keep` its summary, cut to its share of the budget.
 pub fn fit_scopes<'a, E>(
-    mut scopes: Vec<(&'a str, ScopeSize)>,
-    room: BucketBudget,
+    scopes: Vec<(&'a str, ScopeSize)>,
+    budget: BucketBudget,
     mut fill: impl FnMut(&'a str, &mut Sum) -> Result<(), E>,
     mut keep: impl FnMut(&'a str, Summary) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut shares = line_up(&mut scopes, room);
+    let mut demands = demands(&scopes, budget);
+    let mut shares = Shares::new(budget.entries, &mut demands);
     // Scopes stay whole for as long as the bucket may turn out small enough to be exact.
-    let (mut whole, mut keys, mut bytes) = (Vec::new(), 0, 0);
-    let mut sum = Sum::new(room.bytes);
-    for (scope, claim) in scopes {
-        sum.clear(claim.entries);
+    let mut whole = Vec::new();
+    let (mut keys, mut bytes) = (0, 0);
+    let mut sum = Sum::new(budget.bytes);
+    for ((scope, size), demand) in demands {
+        sum.clear(size.entries);
         fill(scope, &mut sum)?;
-        let share = shares.take(claim.strength(scope), sum.len().min(room.scope_entries));
+        let share = shares.take(Demand { need: sum.len().min(budget.scope_entries), ..demand });
         keys += sum.len();
-        if keys <= EXACT_KEYS && bytes <= room.bytes {
+        if keys <= EXACT_KEYS && bytes <= budget.bytes {
             let summary = sum.summary();
             bytes += summary.memory_bytes();
             whole.push((scope, summary, share));
             continue;
         }
-        whole.drain(..).try_for_each(|(scope, summary, share)| keep(scope, summary.cut(share)))?;
+        for (scope, summary, share) in whole.drain(..) {
+            keep(scope, summary.cut(share))?;
+        }
         sum.cut(share);
         keep(scope, sum.summary())?;
     }
-    whole.into_iter().try_for_each(|(scope, summary, _)| keep(scope, summary))
+    for (scope, summary, _) in whole {
+        keep(scope, summary)?;
+    }
+    Ok(())
 }

@@ -1,6 +1,8 @@
+//! A batch together with what its stream decided about it: which buckets are still kept, and which scopes have
+//! room.
+
 use crate::{Batch, Horizon, WORLD};
 
-/// Events with what their stream decided about them.
 #[derive(Debug)]
 pub struct Admitted {
     pub events: Batch,

@@ -1,4 +1,5 @@
-//! Combining repeats, and sorting what is left by the cell that it goes to.
+//! Sorting the rows of some batches by the cell that they go to, so that each cell gets all of its updates at once.
+//! A row that repeats a recent one is first combined with it, which spares every one of its scopes an update.
 
 use hashbrown::HashTable;
 
@@ -82,7 +83,9 @@ impl<'a> Routes<'a> {
         // Each of the batch's scopes, and last the world: its number, and its latest bucket and route.
         let mut scopes: Vec<(u32, Option<Bucket>, u32)> =
             names.map(|name| (self.scope_number(name), None, 0)).collect();
-        batch.refused.iter().for_each(|&scope| scopes[scope].0 = REFUSED);
+        for &scope in &batch.refused {
+            scopes[scope].0 = REFUSED;
+        }
 
         let time_of = |row: usize| events.time(row, batch.arrival);
         let mut recent = vec![Recent::default(); events.items.len().next_power_of_two().min(RECENT)];
@@ -92,12 +95,13 @@ impl<'a> Routes<'a> {
         for row in 0..events.rows() {
             let (time, weight) = (time_of(row), events.weight(row));
             if !times.contains(&time) {
-                (bucket, times) =
-                    (batch.horizon.bucket_of(time), Resolution::FiveSeconds.bucket_of(time).times());
+                bucket = batch.horizon.bucket_of(time);
+                times = Resolution::FiveSeconds.bucket_of(time).times();
             }
             let Some(bucket) = bucket.filter(|_| weight > 0) else { continue };
 
-            let (columns, first_new) = (&events.scope_columns, self.rows.len() as u32);
+            let columns = &events.scope_columns;
+            let first_new = self.rows.len() as u32;
             let place =
                 columns.iter().fold(bucket.number as u64, |hash, column| mix(hash, column[row].into()));
             for item in events.items.row(row).filter(|&item| events.verdict(item) == Verdict::Counted) {
@@ -128,10 +132,13 @@ impl<'a> Routes<'a> {
                     if *number == REFUSED {
                         return;
                     }
-                    (*latest, *route) = (Some(bucket), self.route_number(bucket, *number));
+                    *latest = Some(bucket);
+                    *route = self.route_number(bucket, *number);
                 }
                 let rows = &mut self.routes[*route as usize].rows;
-                new.clone().for_each(|combined| rows.push(combined));
+                for combined in new.clone() {
+                    rows.push(combined);
+                }
             };
             events.each_scope(row, &mut send);
             send(events.scopes.len());

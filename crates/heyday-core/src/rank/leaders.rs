@@ -11,7 +11,7 @@ use super::tournament::Tournament;
 use crate::{Item, List};
 
 /// Sorts first if better.
-type StreamStatus<'a> = (Reverse<u64>, &'a [u8]);
+type Standing<'a> = (Reverse<u64>, &'a [u8]);
 
 #[derive(Default)]
 pub(super) struct Leaders {
@@ -39,7 +39,7 @@ impl Leaders {
         }
     }
 
-    fn standing<'a>(&self, sum: &'a WindowSum, slot: u32) -> StreamStatus<'a> {
+    fn standing<'a>(&self, sum: &'a WindowSum, slot: u32) -> Standing<'a> {
         (Reverse(self.rank(sum, slot)), sum.key(slot))
     }
 
@@ -116,7 +116,8 @@ impl Leaders {
         if hot.len() <= k && self.bar.is_some() {
             let mut tournament = std::mem::take(&mut self.tournament);
             (hot, self.cold_excess) = tournament.best(sum, enough + 1, |slot| self.standing(sum, slot));
-            (self.tournament, self.bar) = (tournament, None);
+            self.tournament = tournament;
+            self.bar = None;
         }
         if hot.len() / 2 > enough || (self.bar.is_none() && hot.len() > enough) {
             let (_, &mut best_cold, _) =
@@ -125,7 +126,9 @@ impl Leaders {
             let excesses = hot.drain(enough..).map(|slot| sum.amount(slot).excess());
             self.cold_excess = excesses.fold(self.cold_excess, u64::max);
         }
-        hot.iter().for_each(|&slot| self.is_hot[slot as usize] = true);
+        for &slot in &hot {
+            self.is_hot[slot as usize] = true;
+        }
         self.hot = hot;
     }
 }

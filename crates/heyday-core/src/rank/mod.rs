@@ -1,3 +1,7 @@
+//! Turning one scope's partials, in order of bucket, into the list of each window that has any. A running sum gains
+//! each bucket as it enters the window and loses it as it leaves. So the work is in proportion to the entries added
+//! and the items listed, however many buckets a window has.
+
 mod leaders;
 mod sum;
 mod tournament;
@@ -6,10 +10,7 @@ use self::leaders::Leaders;
 use self::sum::WindowSum;
 use crate::{CountPlan, Error, List, Partial, ScopeValue};
 
-/// Turns one scope's partials, in order of bucket, into the list of each window that has any.
-///
-/// Take every list from [`next_list_before`](Self::next_list_before) before adding a partial. The work is
-/// proportional to the entries added and the items listed, however many buckets a window has.
+/// Take every list from [`next_list_before`](Self::next_list_before) before adding a partial.
 pub struct Ranker {
     count_plan: CountPlan,
     scope: ScopeValue,

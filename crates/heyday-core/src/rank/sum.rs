@@ -8,7 +8,7 @@ use std::num::NonZeroU64;
 
 use hashbrown::HashTable;
 
-use crate::score::RunningScore;
+use crate::decay::RunningScore;
 use crate::table::{grow_gently, spread};
 use crate::{Error, KeyFilter, Partial, Score, hash};
 
@@ -19,13 +19,13 @@ const MAX_DROPPED_FILTERS: usize = 1_024;
 
 /// What some partials that list a key add up to.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Amount {
+pub(super) struct Bounds {
     pub lower: u64,
     upper: u64,
     covered: u64,
 }
 
-impl Amount {
+impl Bounds {
     fn combine(&mut self, other: Self, operation: fn(u64, u64) -> u64) {
         self.lower = operation(self.lower, other.lower);
         self.upper = operation(self.upper, other.upper);
@@ -40,29 +40,29 @@ impl Amount {
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    amount: Amount,
+    amount: Bounds,
     key_start: usize,
     key_len: u32,
     hash: u32,
     /// How many buckets list the key. At 0 the slot is free.
     buckets: u32,
-    /// The key's newest share, counted from the first share ever, with wrapping.
-    newest_share: u32,
+    /// The key's newest contribution, counted from the first contribution ever, with wrapping.
+    newest_contribution: u32,
 }
 
 /// What one bucket gave one key, to be taken back when the bucket leaves.
-struct Share {
+struct Contribution {
     slot: u32,
-    /// The same key's next share, counted like `Slot::newest_share`.
+    /// The same key's next contribution, counted like `Slot::newest_contribution`.
     next: u32,
-    amount: Amount,
+    amount: Bounds,
 }
 
-struct Bucket {
+struct BucketTotals {
     number: i64,
     total: u64,
     floor: u64,
-    shares: usize,
+    contributions: usize,
 }
 
 #[derive(Default)]
@@ -70,19 +70,19 @@ pub(super) struct WindowSum {
     pub total: u64,
     pub floor: u64,
     half_life: Option<NonZeroU64>,
-    /// Whether buckets leave one at a time. If not, there is no need for shares.
+    /// Whether buckets leave one at a time. If not, there is no need for contributions.
     slides: bool,
     slots: Vec<Slot>,
     free_slots: Vec<u32>,
     index: HashTable<u32>,
     keys: Vec<u8>,
     dead_key_bytes: usize,
-    buckets: VecDeque<Bucket>,
-    shares: VecDeque<Share>,
-    shares_gone: u32,
-    /// With a half-life, one for each slot and one for each share.
+    buckets: VecDeque<BucketTotals>,
+    contributions: VecDeque<Contribution>,
+    contributions_gone: u32,
+    /// With a half-life, one for each slot and one for each contribution.
     slot_scores: Vec<RunningScore>,
-    share_scores: VecDeque<Score>,
+    contribution_scores: VecDeque<Score>,
     /// The bucket, floor and dropped keys of partials that know them.
     dropped: VecDeque<(i64, u64, KeyFilter)>,
     dropped_bytes: usize,
@@ -108,7 +108,7 @@ impl WindowSum {
     }
 
     #[inline]
-    pub fn amount(&self, slot: u32) -> Amount {
+    pub fn amount(&self, slot: u32) -> Bounds {
         self.slots[slot as usize].amount
     }
 
@@ -118,7 +118,7 @@ impl WindowSum {
 
     /// The key's upper bound, less the floors of partials that surely never saw it.
     pub fn upper(&self, slot: u32) -> u64 {
-        let Amount { upper, covered, .. } = self.amount(slot);
+        let Bounds { upper, covered, .. } = self.amount(slot);
         if covered == self.floor {
             return upper;
         }
@@ -134,10 +134,10 @@ impl WindowSum {
             // The index's real size depends on its seed, and cuts must not.
             + self.slots.capacity() * 2 * (size_of::<u32>() + 1)
             + self.keys.capacity()
-            + self.buckets.capacity() * size_of::<Bucket>()
-            + self.shares.capacity() * size_of::<Share>()
+            + self.buckets.capacity() * size_of::<BucketTotals>()
+            + self.contributions.capacity() * size_of::<Contribution>()
             + self.slot_scores.capacity() * size_of::<RunningScore>()
-            + self.share_scores.capacity() * size_of::<Score>()
+            + self.contribution_scores.capacity() * size_of::<Score>()
             + self.dropped_bytes
     }
 
@@ -153,15 +153,16 @@ impl WindowSum {
         self.total = self.total.checked_add(total).ok_or(heyday_sketch::Error::Overflow)?;
         self.floor += floor;
         let mut bucket = (self.buckets.pop_back_if(|newest| newest.number == partial.bucket || !self.slides))
-            .unwrap_or(Bucket { number: 0, total: 0, floor: 0, shares: 0 });
-        (bucket.number, bucket.total, bucket.floor) =
-            (partial.bucket, bucket.total + total, bucket.floor + floor);
+            .unwrap_or(BucketTotals { number: 0, total: 0, floor: 0, contributions: 0 });
+        bucket.number = partial.bucket;
+        bucket.total += total;
+        bucket.floor += floor;
 
         for (i, entry) in partial.summary.iter().enumerate() {
-            let amount = Amount { lower: entry.lower, upper: entry.upper, covered: floor };
+            let amount = Bounds { lower: entry.lower, upper: entry.upper, covered: floor };
             let score = partial.scores.get(i).copied().unwrap_or(Score::ZERO);
             let slot = self.slot_for(entry.key);
-            self.add_share(slot, amount, score, &mut bucket);
+            self.add_contribution(slot, amount, score, &mut bucket);
             changed(self, slot);
             // Splitting the keys cannot make room for a single one.
             if self.memory_bytes() > max_bytes && self.index.len() > 1 {
@@ -189,7 +190,9 @@ impl WindowSum {
         let slot = self.free_slots.pop().unwrap_or_else(|| {
             grow_gently(&mut self.slots, 1);
             self.slots.push(Slot::default());
-            self.slot_scores.extend(self.half_life.map(|_| RunningScore::ZERO));
+            if self.half_life.is_some() {
+                self.slot_scores.push(RunningScore::ZERO);
+            }
             self.slots.len() as u32 - 1
         });
         self.slots[slot as usize] =
@@ -201,7 +204,7 @@ impl WindowSum {
     }
 
     #[inline]
-    fn add_share(&mut self, slot: u32, amount: Amount, score: Score, bucket: &mut Bucket) {
+    fn add_contribution(&mut self, slot: u32, amount: Bounds, score: Score, bucket: &mut BucketTotals) {
         let held = &mut self.slots[slot as usize];
         held.amount.combine(amount, |a, b| a + b);
         if let Some(half_life) = self.half_life {
@@ -211,25 +214,27 @@ impl WindowSum {
             held.buckets = 1;
             return;
         }
-        let newest = held.newest_share.wrapping_sub(self.shares_gone) as usize;
-        if held.buckets > 0 && newest >= self.shares.len() - bucket.shares {
-            self.shares[newest].amount.combine(amount, |a, b| a + b);
+        let newest = held.newest_contribution.wrapping_sub(self.contributions_gone) as usize;
+        if held.buckets > 0 && newest >= self.contributions.len() - bucket.contributions {
+            self.contributions[newest].amount.combine(amount, |a, b| a + b);
             if let Some(half_life) = self.half_life {
-                self.share_scores[newest] = self.share_scores[newest].plus(score, half_life);
+                self.contribution_scores[newest] = self.contribution_scores[newest].plus(score, half_life);
             }
             return;
         }
-        held.newest_share = self.shares_gone.wrapping_add(self.shares.len() as u32);
+        held.newest_contribution = self.contributions_gone.wrapping_add(self.contributions.len() as u32);
         if held.buckets > 0 {
-            self.shares[newest].next = held.newest_share;
+            self.contributions[newest].next = held.newest_contribution;
         }
         held.buckets += 1;
-        if self.shares.len() == self.shares.capacity() {
-            self.shares.reserve_exact(self.shares.len() / 4 + 16);
+        if self.contributions.len() == self.contributions.capacity() {
+            self.contributions.reserve_exact(self.contributions.len() / 4 + 16);
         }
-        self.shares.push_back(Share { slot, next: 0, amount });
-        self.share_scores.extend(self.half_life.map(|_| score));
-        bucket.shares += 1;
+        self.contributions.push_back(Contribution { slot, next: 0, amount });
+        if self.half_life.is_some() {
+            self.contribution_scores.push_back(score);
+        }
+        bucket.contributions += 1;
     }
 
     /// Takes out the buckets before `oldest`, and tells `changed` of each slot that they had.
@@ -237,8 +242,8 @@ impl WindowSum {
         while let Some(bucket) = self.buckets.pop_front_if(|bucket| bucket.number < oldest) {
             self.total -= bucket.total;
             self.floor -= bucket.floor;
-            for _ in 0..bucket.shares {
-                let slot = self.take_oldest_share();
+            for _ in 0..bucket.contributions {
+                let slot = self.take_oldest_contribution();
                 changed(self, slot);
                 if !self.is_live(slot) {
                     self.free(slot);
@@ -253,16 +258,17 @@ impl WindowSum {
         }
     }
 
-    fn take_oldest_share(&mut self) -> u32 {
-        let Share { slot, mut next, amount } = self.shares.pop_front().expect("a bucket's shares are queued");
-        self.shares_gone = self.shares_gone.wrapping_add(1);
+    fn take_oldest_contribution(&mut self) -> u32 {
+        let Contribution { slot, mut next, amount } =
+            self.contributions.pop_front().expect("a bucket's contributions are queued");
+        self.contributions_gone = self.contributions_gone.wrapping_add(1);
         self.slots[slot as usize].amount.combine(amount, |a, b| a - b);
         self.slots[slot as usize].buckets -= 1;
-        if let (Some(half_life), Some(score)) = (self.half_life, self.share_scores.pop_front()) {
+        if let (Some(half_life), Some(score)) = (self.half_life, self.contribution_scores.pop_front()) {
             let remaining = (0..self.slots[slot as usize].buckets).map(|_| {
-                let share = next.wrapping_sub(self.shares_gone) as usize;
-                next = self.shares[share].next;
-                self.share_scores[share]
+                let contribution = next.wrapping_sub(self.contributions_gone) as usize;
+                next = self.contributions[contribution].next;
+                self.contribution_scores[contribution]
             });
             self.slot_scores[slot as usize].remove(score, remaining, half_life);
         }

@@ -64,11 +64,17 @@ impl Tournament {
             node => return node.copied().unwrap_or_default(),
         }
         let mut most_excess = 0;
-        let nodes = children(index).map(|child| self.play(sum, standing, level - 1, child));
-        let winners = nodes
-            .inspect(|node| most_excess = node.most_excess.max(most_excess))
-            .filter_map(|node| node.winner);
-        let winner = winners.min_by_key(|&slot| standing(slot));
+        let mut best: Option<(S, u32)> = None;
+        for child in children(index) {
+            let node = self.play(sum, standing, level - 1, child);
+            most_excess = most_excess.max(node.most_excess);
+            let Some(slot) = node.winner else { continue };
+            let challenger = standing(slot);
+            if best.as_ref().is_none_or(|(leader, _)| challenger < *leader) {
+                best = Some((challenger, slot));
+            }
+        }
+        let winner = best.map(|(_, slot)| slot);
         self.levels[level - 1][index] = Node { is_stale: false, winner, most_excess };
         self.levels[level - 1][index]
     }
@@ -80,22 +86,30 @@ impl Tournament {
         len: usize,
         standing: impl Fn(u32) -> S,
     ) -> (Vec<u32>, u64) {
-        let (mut best, mut frontier, mut opened) = (Vec::new(), BinaryHeap::new(), (LEVELS, 0..1));
+        let mut best = Vec::new();
+        let mut frontier = BinaryHeap::new();
+        // The nodes that join the frontier next.
+        let (mut level, mut indexes) = (LEVELS, 0..1);
         loop {
-            for index in opened.1 {
-                let node = self.play(sum, &standing, opened.0, index);
-                frontier.extend(
-                    node.winner.map(|slot| Reverse((standing(slot), opened.0, index, node.most_excess))),
-                );
-            }
-            opened = match if best.len() < len { frontier.pop() } else { None } {
-                Some(Reverse((_, 0, slot, _))) => {
-                    best.push(slot as u32);
-                    (0, 0..0)
+            for index in indexes {
+                let node = self.play(sum, &standing, level, index);
+                if let Some(slot) = node.winner {
+                    frontier.push(Reverse((standing(slot), level, index, node.most_excess)));
                 }
-                Some(Reverse((_, level, index, _))) => (level - 1, children(index)),
-                None => return (best, frontier.iter().map(|node| node.0.3).max().unwrap_or(0)),
-            };
+            }
+            if best.len() >= len {
+                break;
+            }
+            let Some(Reverse((_, its_level, index, _))) = frontier.pop() else { break };
+            if its_level == 0 {
+                best.push(index as u32);
+                indexes = 0..0;
+            } else {
+                level = its_level - 1;
+                indexes = children(index);
+            }
         }
+        let most_excess = frontier.iter().map(|Reverse((.., excess))| *excess).max().unwrap_or(0);
+        (best, most_excess)
     }
 }

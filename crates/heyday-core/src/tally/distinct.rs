@@ -1,6 +1,7 @@
+//! Finding out whether there are more than so many distinct hashes. It can undercount, but never overcounts.
+
 use hashbrown::HashTable;
 
-/// Finds out whether there are more than so many distinct hashes. It can undercount, never overcount.
 pub(super) struct Distinct {
     /// Given up once the limit is passed.
     seen: Option<HashTable<u32>>,

@@ -8,7 +8,7 @@
 mod cell;
 mod classic;
 mod distinct;
-mod live;
+mod follow;
 mod partition;
 mod route;
 
@@ -19,7 +19,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::cell::Cell;
 use self::distinct::Distinct;
+pub use self::partition::PartitionReader;
 use self::route::Update;
+use crate::budget::{Demand, Shares};
 use crate::{Batch, CountPlan, EXACT_KEYS, Error, KeyFilter, Partial};
 
 pub const MAX_SCOPES: usize = 100_000;
@@ -111,7 +113,7 @@ impl Tally {
         closed: &mut impl FnMut(Partial) -> Result<(), E>,
     ) -> Result<(), E> {
         self.batches += 1;
-        if batch.scope_values.is_empty()
+        if batch.scope_columns.is_empty()
             && batch.weights.is_empty()
             && batch.times.is_empty()
             && !batch.items.is_empty()
@@ -139,8 +141,9 @@ impl Tally {
         self.newest =
             self.newest.max(batch.times.iter().copied().max().filter(|&time| time != Batch::NO_TIME));
         // A live window follows the clock instead, which may be behind the newest event.
-        if let (Some(windows), Some(newest), false) =
-            (self.count_plan.windows, self.newest, matches!(self.mode, Mode::Live))
+        if let Some(windows) = self.count_plan.windows
+            && let Some(newest) = self.newest
+            && !matches!(self.mode, Mode::Live)
         {
             self.oldest_bucket = windows.oldest_wanted(newest);
         }
@@ -205,11 +208,10 @@ impl Tally {
     ) -> Result<(), E> {
         let target_bytes = self.max_open_bytes / 4 * 3;
         if matches!(self.mode, Mode::Live) {
-            return if self.share(target_bytes, MIN_LIVE_CELL_BYTES) {
-                Ok(())
-            } else {
-                Err(Error::Full.into())
-            };
+            if !self.share(target_bytes, MIN_LIVE_CELL_BYTES) {
+                return Err(Error::Full.into());
+            }
+            return Ok(());
         }
         let may_lose = self.mode.may_limit(&mut self.keys, self.cells.iter().map(|cell| &**cell));
         let traffic: u64 = self.cells.iter().map(|cell| cell.traffic).sum();
@@ -227,25 +229,29 @@ impl Tally {
     }
 
     /// Limits the cells to `bytes` in all, unless one would have to go below `least_bytes`.
-    ///
-    /// Shares go by the square root of traffic: a busy cell has more keys, but a quiet one needs its list
-    /// too. What a small cell does not use goes to the others.
     fn share(&mut self, bytes: usize, least_bytes: usize) -> bool {
-        let claim = |cell: &Cell| (cell.traffic as f64).sqrt();
-        let need = |cell: &Cell| if cell.is_limited() { usize::MAX } else { cell.memory_bytes() };
-        let mut cells: Vec<&mut Cell> = self.cells.iter_mut().map(|cell| &mut **cell).collect();
-        cells.sort_by(|a, b| (need(a) as f64 / claim(a)).total_cmp(&(need(b) as f64 / claim(b))));
-
-        let least: usize = cells.iter().map(|cell| need(cell).min(least_bytes)).sum();
-        let Some(mut spare) = bytes.checked_sub(least) else { return false };
-        let mut claims: f64 = cells.iter().map(|cell| claim(cell)).sum();
+        let mut demands = Vec::with_capacity(self.cells.len());
+        let mut all_reserved = 0;
+        for cell in &mut self.cells {
+            let need = if cell.is_limited() { usize::MAX } else { cell.memory_bytes() };
+            let reserved = need.min(least_bytes);
+            all_reserved += reserved;
+            let demand = Demand::new(
+                cell.scope.is_none(),
+                cell.traffic as f64,
+                need.min(self.max_cell_bytes),
+                reserved,
+            );
+            demands.push((cell, demand));
+        }
+        if all_reserved > bytes {
+            return false;
+        }
+        let mut shares = Shares::new(bytes, &mut demands);
         self.open_bytes = 0;
-        for cell in cells {
-            let own = need(cell).min(least_bytes);
-            let extra = ((spare as f64 * claim(cell) / claims) as usize).min(spare);
-            let share = need(cell).min(own + extra).min(self.max_cell_bytes);
-            (spare, claims) = (spare - share.saturating_sub(own), claims - claim(cell));
-            if share < need(cell) {
+        for (cell, demand) in demands {
+            let share = shares.take(demand);
+            if cell.is_limited() || share < cell.memory_bytes() {
                 cell.limit_to(share);
                 self.has_lost = true;
             }
@@ -297,7 +303,7 @@ impl Mode {
     }
 }
 
-/// Frees the cell before handing over its partial, which the caller may need room to pack.
+/// Frees the cell before handing over its partial, which the caller may need room to encode.
 fn close<E: From<Error>>(
     cell: Box<Cell>,
     keep: usize,

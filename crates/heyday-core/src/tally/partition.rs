@@ -1,10 +1,23 @@
 //! For input that is spread over more cells than fit, such as an unsorted month by the minute.
 //!
-//! Each cell would be opened and closed again for every few rows. It is far cheaper for the caller to store
-//! the rows in piles that have no cell in common, and to count one pile after another.
+//! Each cell would be opened and closed again for every few rows. It is far cheaper to hash the rows into partitions
+//! that have no cell in common, have the caller store those, and count one partition after another.
+
+use serde::{Deserialize, Serialize};
 
 use super::{Tally, cell_hash};
-use crate::Batch;
+use crate::{Batch, BatchBuilder, Error, RowValues, temporary};
+
+/// One item in one scope. A partition is a run of these.
+#[derive(Serialize, Deserialize)]
+struct StoredUpdate<'a> {
+    #[serde(with = "serde_bytes")]
+    item: &'a [u8],
+    #[serde(borrow, with = "serde_bytes")]
+    scope: Option<&'a [u8]>,
+    time: Option<i64>,
+    weight: Option<u64>,
+}
 
 impl Tally {
     /// Whether cells have had to be closed after only a few rows each. [`close_all`](Self::close_all) resets it.
@@ -12,31 +25,53 @@ impl Tally {
         self.is_scattered
     }
 
-    /// Moves a batch's rows onto up to 1,024 piles, and tells `grown` of each pile that gains one.
-    /// To split a pile again, give a greater `depth`, up to 3.
-    pub fn pile_up<E>(
+    /// Appends a batch's rows to up to 1,024 partitions, and tells `grown` of each partition that gains one.
+    /// To split a partition again, give a greater `depth`, up to 3.
+    pub fn partition<E>(
         &mut self,
         batch: &Batch,
         depth: u32,
-        piles: &mut [Batch],
-        mut grown: impl FnMut(usize, &mut Batch) -> Result<(), E>,
+        partitions: &mut [Vec<u8>],
+        mut grown: impl FnMut(usize, &mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
+        let needs_times = self.count_plan.windows.is_some() || self.count_plan.half_life_micros.is_some();
         let updates = self.route(batch);
         for update in &updates {
-            let (scope, row) = (update.scope(batch), update.row as usize);
-            let number = (cell_hash(scope, update.bucket) >> (16 + 10 * depth)) as usize % piles.len();
-            let pile = &mut piles[number];
-            pile.items.push(batch.items.get(update.item as usize));
-            if let Some(scope) = scope {
-                pile.scope_values.push(scope);
-            }
-            if self.count_plan.windows.is_some() || self.count_plan.half_life_micros.is_some() {
-                pile.times.push(batch.times[row]);
-            }
-            pile.weights.extend(batch.weights.get(row));
-            grown(number, pile)?;
+            let stored = StoredUpdate {
+                item: batch.items.get(update.item as usize),
+                scope: update.scope(batch),
+                time: needs_times.then(|| batch.times[update.row as usize]),
+                weight: batch.weights.get(update.row as usize).copied(),
+            };
+            let number =
+                (cell_hash(stored.scope, update.bucket) >> (16 + 10 * depth)) as usize % partitions.len();
+            let partition = &mut partitions[number];
+            *partition = temporary::append(&stored, std::mem::take(partition));
+            grown(number, partition)?;
         }
         self.updates = updates;
         Ok(())
+    }
+}
+
+/// Turns what [`Tally::partition`] wrote back into batches.
+#[derive(Default)]
+pub struct PartitionReader(BatchBuilder);
+
+impl PartitionReader {
+    /// Gives `count` the rows of some bytes that `grown` took from a partition.
+    pub fn read<E: From<Error>>(
+        &mut self,
+        mut bytes: &[u8],
+        count: impl FnOnce(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        while !bytes.is_empty() {
+            let (StoredUpdate { item, scope, time, weight }, rest) = temporary::take(bytes)?;
+            self.0.batch.items.push(item);
+            self.0.set_scope_values(scope.into_iter());
+            self.0.end_row(RowValues { time, weight, ..RowValues::default() });
+            bytes = rest;
+        }
+        self.0.flush(count)
     }
 }

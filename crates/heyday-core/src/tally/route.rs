@@ -2,13 +2,14 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Batch, Windows};
+use crate::{Batch, NO_SCOPE, Windows};
 
 /// One item of one row, in one scope.
 #[derive(Clone, Copy)]
 pub(super) struct Update {
     pub bucket: i64,
     scope_hash: u32,
+    /// An index into the batch's scopes.
     scope: u32,
     pub row: u32,
     pub item: u32,
@@ -16,7 +17,7 @@ pub(super) struct Update {
 
 impl Update {
     pub fn scope(self, batch: &Batch) -> Option<&[u8]> {
-        (!batch.scope_values.is_empty()).then(|| batch.scope_values.get(self.scope as usize))
+        batch.scopes.get(self.scope as usize).map(|(scope, _)| scope.value_bytes())
     }
 }
 
@@ -30,6 +31,7 @@ pub(super) fn route(
 ) -> u64 {
     updates.clear();
     let mut late_rows = 0;
+    let mut scope_hashes = vec![None; batch.scopes.len()];
     // Neighbouring rows mostly share a bucket, which saves a division.
     let (mut bucket, mut bucket_times) = (0, 0..0);
     for row in 0..batch.rows() {
@@ -43,25 +45,19 @@ pub(super) fn route(
             late_rows += 1;
             continue;
         }
-        let mut push = |scope: usize, scope_hash: u32| {
+        let mut push = |scope: u32, scope_hash: u32| {
             for item in batch.items.row(row) {
-                updates.push(Update {
-                    bucket,
-                    scope_hash,
-                    scope: scope as u32,
-                    row: row as u32,
-                    item: item as u32,
-                });
+                updates.push(Update { bucket, scope_hash, scope, row: row as u32, item: item as u32 });
             }
         };
-        if batch.scope_values.is_empty() {
-            push(0, 0);
-        } else {
-            batch
-                .scope_values
-                .row(row)
-                .for_each(|scope| push(scope, xxh3_64(batch.scope_values.get(scope)) as u32));
+        if batch.scope_columns.is_empty() {
+            push(NO_SCOPE, 0);
+            continue;
         }
+        batch.each_scope(row, |scope| {
+            let hash = || xxh3_64(batch.scopes[scope].0.value_bytes()) as u32;
+            push(scope as u32, *scope_hashes[scope].get_or_insert_with(hash));
+        });
     }
     late_rows
 }
@@ -69,5 +65,8 @@ pub(super) fn route(
 /// Runs of updates for one cell. Scopes whose hashes collide only make for shorter runs.
 pub(super) fn runs<'a>(batch: &Batch, updates: &'a mut [Update]) -> impl Iterator<Item = &'a [Update]> {
     updates.sort_unstable_by_key(|update| (update.bucket, update.scope_hash));
-    updates.chunk_by(|a, b| a.bucket == b.bucket && a.scope(batch) == b.scope(batch))
+    updates.chunk_by(|a, b| {
+        (a.bucket, a.scope_hash) == (b.bucket, b.scope_hash)
+            && (a.scope == b.scope || a.scope(batch) == b.scope(batch))
+    })
 }

@@ -2,7 +2,8 @@ mod histories;
 mod windows;
 
 use heyday_core::{
-    Batch, CountPlan, Error, List, MICROS_PER_SECOND, Mode, Partial, Ranker, ScopeValue, Tally,
+    Batch, BatchBuilder, CountPlan, Error, List, MICROS_PER_SECOND, Mode, Partial, Ranker, RowValues,
+    ScopeValue, Tally,
 };
 
 #[derive(Clone, Debug)]
@@ -18,15 +19,14 @@ fn event(second: i64, key: impl ToString, weight: u64) -> Event {
 }
 
 fn batch(events: &[Event]) -> Batch {
-    let mut batch = Batch::default();
+    let mut builder = BatchBuilder::default();
     for event in events {
-        batch.items.push(event.key.as_bytes());
-        event.scope.iter().for_each(|scope| batch.scope_values.push(scope.as_bytes()));
-        batch.times.push(event.second * MICROS_PER_SECOND);
-        batch.weights.push(event.weight);
-        batch.end_row();
+        builder.batch.items.push(event.key.as_bytes());
+        builder.set_scope_values(event.scope.iter().map(String::as_bytes));
+        let time = Some(event.second * MICROS_PER_SECOND);
+        builder.end_row(RowValues { time, weight: Some(event.weight), ..RowValues::default() });
     }
-    batch
+    builder.finish()
 }
 
 /// Deals the events to two tallies, and gives their partials in order, by way of bytes.

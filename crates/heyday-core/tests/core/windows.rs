@@ -1,6 +1,8 @@
 //! Faults that other systems' windows have shipped.
 
-use heyday_core::{Batch, CountPlan, Error, List, MICROS_PER_SECOND, Mode, Tally, Windows};
+use heyday_core::{
+    BatchBuilder, CountPlan, Error, List, MICROS_PER_SECOND, Mode, PartitionReader, RowValues, Tally, Windows,
+};
 
 use crate::{Event, batch, event, lists};
 
@@ -96,18 +98,51 @@ fn a_quiet_scope_stays_exact_beside_a_flood() {
 
 #[test]
 fn each_item_of_a_row_counts_in_each_of_its_scopes() {
-    let mut batch = Batch::default();
+    let mut builder = BatchBuilder::default();
     for (items, scopes) in
         [(&["a"][..], &["x"][..]), (&["a", "b"], &["x", "y"]), (&[], &["y"]), (&["b"], &["y"])]
     {
-        items.iter().for_each(|item| batch.items.push(item.as_bytes()));
-        scopes.iter().for_each(|scope| batch.scope_values.push(scope.as_bytes()));
-        batch.end_row();
+        for item in items {
+            builder.batch.items.push(item.as_bytes());
+        }
+        builder.set_scope_values(scopes.iter().map(|scope| scope.as_bytes()));
+        builder.end_row(RowValues::default());
     }
     let mut tally = Tally::new(CountPlan::top(5), Mode::Live, 1 << 20);
-    tally.add::<Error>(&batch, &mut |_| Ok(())).unwrap();
+    tally.add::<Error>(&builder.finish(), &mut |_| Ok(())).unwrap();
     let lists: Vec<List> = tally.lists_at(0, 1 << 20).map(Result::unwrap).collect();
     assert_eq!(Vec::from_iter(lists.iter().map(counts)), [[("a", 2), ("b", 1)], [("b", 2), ("a", 1)]]);
+}
+
+#[test]
+fn scopes_that_are_not_text_stay_apart_through_partitions() {
+    let mut builder = BatchBuilder::default();
+    for (scope, weight) in [(&b"a=\xff"[..], 1), (b"a=\xfe", 2), (b"a=\xff", 4)] {
+        builder.batch.items.push(b"key");
+        builder.set_scope_values([scope].into_iter());
+        builder.end_row(RowValues { weight: Some(weight), ..RowValues::default() });
+    }
+    let mut tally = Tally::new(CountPlan::top(5), Mode::Live, 1 << 20);
+    let mut partitions = vec![Vec::new(); 4];
+    tally.partition::<Error>(&builder.finish(), 0, &mut partitions, |_, _| Ok(())).unwrap();
+    let mut reader = PartitionReader::default();
+    for partition in &partitions {
+        reader.read::<Error>(partition, |batch| tally.add(batch, &mut |_| Ok(()))).unwrap();
+    }
+    let lists = tally.lists_at(0, 1 << 20).map(Result::unwrap);
+    let totals = Vec::from_iter(lists.map(|list| (list.scope.unwrap().to_vec(), list.total)));
+    assert_eq!(totals, [(b"a=\xfe".to_vec(), 2), (b"a=\xff".to_vec(), 5)]);
+}
+
+#[test]
+fn a_file_and_a_server_make_a_window_of_the_same_buckets() {
+    let now = 1_700_001_234 * MICROS_PER_SECOND;
+    for seconds in [1, 299, 300, 301, 7_200, 7_201, 3 * HOUR, 24 * HOUR, 168 * HOUR] {
+        let of_file = Windows::latest(seconds as u64).unwrap();
+        let of_server = heyday_core::Horizon::NONE.window(now, seconds * MICROS_PER_SECOND).unwrap();
+        assert_eq!(of_file.times(of_file.bucket_of(now) + 1), of_server.times());
+        assert_eq!(of_file.bucket_micros(), of_server.resolution.micros());
+    }
 }
 
 #[test]

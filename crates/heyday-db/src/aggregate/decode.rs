@@ -2,7 +2,7 @@
 
 use hashbrown::HashSet;
 use heyday_core::wire::{Take, is_time};
-use heyday_core::{Batch, MAX_WEIGHT, NO_SCOPE, Resolution};
+use heyday_core::{Batch, MAX_WEIGHT, NO_SCOPE, Resolution, Scope};
 use heyday_sketch::Summary;
 use heyday_trend::UserEntry;
 
@@ -57,7 +57,7 @@ fn kind(scope: &str) -> Option<&str> {
 }
 
 /// Scopes that no event can count in twice.
-fn read_scopes(from: &mut Take<'_>) -> Option<Vec<(String, u32)>> {
+fn read_scopes(from: &mut Take<'_>) -> Option<Vec<(Scope, u32)>> {
     let (mut names, mut lineage) = (HashSet::new(), Vec::<(&str, usize)>::new());
     from.many(|from| {
         let (name, parent) = (from.text()?, from.small()?.wrapping_sub(1));
@@ -70,7 +70,7 @@ fn read_scopes(from: &mut Take<'_>) -> Option<Vec<(String, u32)>> {
 }
 
 /// The time and the scopes of a summary or a post.
-fn read_setting(from: &mut Take<'_>, table: &[(String, u32)], arrival: i64) -> Option<(i64, Vec<u32>)> {
+fn read_setting(from: &mut Take<'_>, table: &[(Scope, u32)], arrival: i64) -> Option<(i64, Vec<u32>)> {
     let time = from.signed().filter(|&time| is_time(time) && time <= arrival + Resolution::Hour.micros())?;
     let scopes = from.many(|from| from.small().filter(|&scope| (scope as usize) < table.len()))?;
     let kind = |scope: u32| kind(&table[scope as usize].0);

@@ -97,7 +97,7 @@ fn piece(rows: &[Event]) -> Batch {
         events.indexes.push(index);
         column.push(row.scopes.iter().rev().fold(NO_SCOPE, |parent, name| {
             *known.entry(name).or_insert_with(|| {
-                events.scopes.push((name.clone(), parent));
+                events.scopes.push((name.as_str().into(), parent));
                 events.scopes.len() as u32 - 1
             })
         }));

@@ -1,9 +1,13 @@
-//! One thread's share of a read: from blocks to sorted partials.
+//! One thread's part of a run: it parses blocks, counts their rows in a tally, and hands over the tally's partials
+//! in sorted order.
+//!
+//! If the rows turn out to be scattered over more scopes and buckets than fit in memory, the rest are hashed into
+//! partitions in the temporary file, and counted one partition at a time when the input ends.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use heyday_core::{Batch, CountPlan, Mode, Partial, Tally};
+use heyday_core::{Batch, CountPlan, Mode, Partial, PartitionReader, Tally};
 use heyday_input::{Block, DateOrder, Parser, Report};
 use heyday_text::Terms;
 use heyday_trend::StreamSamples;
@@ -12,10 +16,11 @@ use crate::Run;
 use crate::posts::{self, Gate, Ordering};
 use crate::spill::{Scratch, SortKey, Sorter};
 
-const PILES: usize = 32;
-/// Two rounds of piles make room for a thousand times the cells.
-const MAX_PILE_DEPTH: u32 = 2;
-const PILE_BATCH_BYTES: usize = 8 << 10;
+const PARTITIONS: usize = 32;
+/// Two rounds of partitions make room for a thousand times the cells.
+const MAX_PARTITION_DEPTH: u32 = 2;
+/// A partition's rows are stored, and later counted, this many bytes at a time.
+const PARTITION_CHUNK_BYTES: usize = 8 << 10;
 
 pub fn push_partial(sorter: &mut Sorter, partial: Partial) -> Result<()> {
     let key = SortKey { end: 0, scope: partial.scope.clone(), bucket: partial.bucket };
@@ -27,10 +32,11 @@ pub struct Worker {
     intake: Intake,
 }
 
+/// What a parsed batch goes through.
 struct Intake {
     settings: posts::Settings,
     terms: Terms,
-    /// Rows that wait for the cap pass only the second.
+    /// `None` with a cap, which must wait until all the rows are in order.
     gate: Option<Gate>,
     ordering: Option<Ordering>,
     counts: Counts,
@@ -50,7 +56,7 @@ pub struct Share {
 /// From batches to partials.
 pub struct Counts {
     spill: Spill,
-    piles: Piles,
+    partitions: Partitions,
 }
 
 struct Spill {
@@ -61,15 +67,16 @@ struct Spill {
 
 /// Rows set aside since the tally found them too scattered. Empty until then.
 #[derive(Default)]
-struct Piles {
+struct Partitions {
     depth: u32,
-    filling: Vec<Batch>,
+    filling: Vec<Vec<u8>>,
     stored: Vec<Sorter>,
 }
 
 impl Worker {
     pub fn new(run: &Run, count_plan: CountPlan, mode: Mode, scratch: &Arc<Scratch>) -> Self {
-        let (settings, bytes) = (run.posts, run.budget.post_bytes / run.budget.threads);
+        let settings = run.posts;
+        let bytes = run.budget.post_bytes / run.budget.threads;
         let intake = Intake {
             settings,
             terms: Terms::default(),
@@ -93,8 +100,11 @@ impl Worker {
     pub fn finish(mut self, order: DateOrder) -> Result<Share> {
         self.parser.settle(order, &mut |batch| self.intake.add(batch))?;
         let Intake { mut gate, ordering, mut counts, .. } = self.intake;
-        gate.iter_mut().try_for_each(|gate| gate.flush(&mut |batch| counts.add(batch)))?;
-        let (rows, (partials, newest)) = (ordering.map(Ordering::finish).transpose()?, counts.finish()?);
+        if let Some(gate) = &mut gate {
+            gate.flush(&mut |batch| counts.add(batch))?;
+        }
+        let rows = ordering.map(Ordering::finish).transpose()?;
+        let (partials, newest) = counts.finish()?;
         Ok(Share {
             partials,
             newest,
@@ -112,8 +122,13 @@ impl Intake {
             return self.counts.add(batch);
         }
         posts::each_row(batch, self.settings.kinds, &mut self.terms, |row| {
-            self.ordering.iter_mut().try_for_each(|ordering| ordering.push(row))?;
-            self.gate.iter_mut().try_for_each(|gate| gate.pass(row, &mut |batch| self.counts.add(batch)))
+            if let Some(ordering) = &mut self.ordering {
+                ordering.push(row)?;
+            }
+            if let Some(gate) = &mut self.gate {
+                gate.pass(row, &mut |batch| self.counts.add(batch))?;
+            }
+            Ok(())
         })
     }
 }
@@ -123,36 +138,41 @@ impl Counts {
         let tally = Tally::new(count_plan, mode, run.budget.tally_bytes);
         Self {
             spill: Spill { tally, partials: Sorter::new(scratch), scratch: scratch.clone() },
-            piles: Piles::default(),
+            partitions: Partitions::default(),
         }
     }
 
     pub fn add(&mut self, batch: &Batch) -> Result<()> {
-        self.spill.add(batch, &mut self.piles)
+        self.spill.add(batch, &mut self.partitions)
     }
 
     /// The partials, and the time of the newest event.
     pub fn finish(mut self) -> Result<(Sorter, Option<i64>)> {
-        self.spill.finish(self.piles)?;
+        self.spill.finish(self.partitions)?;
         Ok((self.spill.partials, self.spill.tally.newest()))
     }
 }
 
 impl Spill {
-    fn add(&mut self, batch: &Batch, piles: &mut Piles) -> Result<()> {
-        if !piles.stored.is_empty() {
-            return self.tally.pile_up(batch, piles.depth, &mut piles.filling, |number, pile| {
-                if pile.packed_bytes() >= PILE_BATCH_BYTES {
-                    piles.stored[number].push(SortKey::default(), &std::mem::take(pile).to_bytes())?;
-                }
-                Ok(())
-            });
+    fn add(&mut self, batch: &Batch, partitions: &mut Partitions) -> Result<()> {
+        if !partitions.stored.is_empty() {
+            return self.tally.partition(
+                batch,
+                partitions.depth,
+                &mut partitions.filling,
+                |number, bytes| {
+                    if bytes.len() >= PARTITION_CHUNK_BYTES {
+                        partitions.stored[number].push(SortKey::default(), &std::mem::take(bytes))?;
+                    }
+                    Ok(())
+                },
+            );
         }
         self.tally.add(batch, &mut |partial| push_partial(&mut self.partials, partial))?;
-        if self.tally.is_scattered() && piles.depth < MAX_PILE_DEPTH {
+        if self.tally.is_scattered() && partitions.depth < MAX_PARTITION_DEPTH {
             self.close_all()?;
-            piles.filling.resize_with(PILES, Batch::default);
-            piles.stored.resize_with(PILES, || Sorter::new(&self.scratch));
+            partitions.filling.resize_with(PARTITIONS, Vec::new);
+            partitions.stored.resize_with(PARTITIONS, || Sorter::new(&self.scratch));
         }
         Ok(())
     }
@@ -161,17 +181,20 @@ impl Spill {
         self.tally.close_all(&mut |partial| push_partial(&mut self.partials, partial))
     }
 
-    fn finish(&mut self, piles: Piles) -> Result<()> {
-        let stored = piles.filling.into_iter().zip(piles.stored).map(|(last, mut pile)| {
-            pile.push(SortKey::default(), &last.to_bytes())?;
-            pile.finish()
-        });
-        for mut pile in stored.collect::<Result<Vec<_>, _>>()? {
-            let mut deeper = Piles { depth: piles.depth + 1, ..Piles::default() };
-            while let Some(bytes) = pile.next_if(|_| true)? {
-                self.add(&Batch::from_bytes(&bytes)?, &mut deeper)?;
+    fn finish(&mut self, partitions: Partitions) -> Result<()> {
+        let mut stored = Vec::new();
+        for (last_bytes, mut partition) in partitions.filling.into_iter().zip(partitions.stored) {
+            partition.push(SortKey::default(), &last_bytes)?;
+            stored.push(partition.finish()?);
+        }
+        for mut partition in stored {
+            let mut reader = PartitionReader::default();
+            let mut deeper = Partitions { depth: partitions.depth + 1, ..Partitions::default() };
+            while let Some(bytes) = partition.next_if(|_| true)? {
+                reader.read(&bytes, |batch| self.add(batch, &mut deeper))?;
             }
-            drop(pile);
+            drop(reader);
+            drop(partition);
             self.finish(deeper)?;
         }
         self.close_all()

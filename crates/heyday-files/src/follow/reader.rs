@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
 use anyhow::{Context, Result};
-use heyday_input::{Block, Blocks, Error, Origin, Pace, Precedent, Spec, decode_as};
+use heyday_input::{Block, Blocks, Error, LastLayout, Origin, Pace, Spec, decode_as};
 
 use super::log_file::LogFile;
 use crate::{Pass, Run};
@@ -20,7 +20,7 @@ pub fn start_readers(run: &Run) -> Result<Receiver<Result<Block, Error>>> {
         let reader = SourceReader {
             origin: source.origin.clone(),
             spec: run.spec.clone(),
-            precedent: Precedent::default(),
+            last_layout: LastLayout::default(),
             zstd_window_bytes: run.budget.zstd_window_bytes,
             sender: sender.clone(),
         };
@@ -38,7 +38,7 @@ pub fn start_readers(run: &Run) -> Result<Receiver<Result<Block, Error>>> {
 struct SourceReader {
     origin: Origin,
     spec: Arc<Spec>,
-    precedent: Precedent,
+    last_layout: LastLayout,
     zstd_window_bytes: usize,
     sender: SyncSender<Result<Block, Error>>,
 }
@@ -64,7 +64,7 @@ impl SourceReader {
             .and_then(|raw| decode_as(raw, self.zstd_window_bytes, self.spec.encoding))
             .map_err(|cause| Error::Read { file: self.origin.name.clone(), cause })?;
         let mut blocks = Blocks::new(text, self.origin.clone(), self.spec.clone(), Pace::Prompt)
-            .with_precedent(self.precedent.clone());
+            .with_last_layout(self.last_layout.clone());
         loop {
             let mut block = Block::default();
             if !blocks.next(&mut block)? || self.sender.send(Ok(block)).is_err() {

@@ -1,19 +1,19 @@
-//! Rows with a text or a user: their terms, and the cap, come before counting.
+//! Rows that cannot be counted as they are. A text must first be split into its terms, and `--per-user` must first
+//! drop what a user has repeated too often.
+//!
+//! [`each_row`] takes a batch apart into such rows, and a [`Gate`] puts what is to count back into batches. With a
+//! cap or samples, the rows are put in order in between.
 
 mod order;
 
 use std::num::NonZeroU16;
 
 use anyhow::Result;
-use heyday_core::Batch;
+use heyday_core::{Batch, BatchBuilder, RowValues};
 use heyday_text::{Kinds, MinHash, Terms};
 use heyday_trend::{Cap, Shortfall, StreamSamples};
 
 pub use self::order::{Ordered, Ordering};
-
-/// A batch is handed over once it has this many updates or bytes of keys.
-const BATCH_UPDATES: usize = 4_096;
-const BATCH_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -65,15 +65,13 @@ pub fn each_row(
             }
             None => values.map(|key| (key, &[][..])).collect(),
         };
-        let scopes =
-            (!batch.scope_values.is_empty()).then(|| batch.scope_values.row(row)).into_iter().flatten();
         if !items.is_empty() {
             visit(&Row {
-                time: batch.times.get(row).copied().unwrap_or(Batch::NO_TIME),
+                time: batch.time(row, Batch::NO_TIME),
                 weight: batch.weights.get(row).copied(),
-                user: if batch.users.is_empty() { &[] } else { batch.users.get(row) },
+                user: batch.user(row),
                 minhash: terms.minhash(),
-                scopes: scopes.map(|scope| batch.scope_values.get(scope)).collect(),
+                scopes: batch.scope_values(row),
                 items,
             })?;
         }
@@ -101,7 +99,9 @@ impl Limiter {
 
     /// For when no later row can share a user and an hour with an earlier one.
     pub fn forget(&mut self) {
-        self.0.iter_mut().for_each(|(cap, _)| cap.clear());
+        if let Some((cap, _)) = &mut self.0 {
+            cap.clear();
+        }
     }
 
     /// Whether the cap has run out of memory, and so let too much through.
@@ -116,7 +116,7 @@ pub struct Gate {
     pub spellings: StreamSamples,
     /// 0 if no spellings are wanted.
     spelling_bytes: usize,
-    batch: Batch,
+    builder: BatchBuilder,
     updates: usize,
 }
 
@@ -130,36 +130,38 @@ impl Gate {
             } else {
                 0
             },
-            batch: Batch::default(),
+            builder: BatchBuilder::default(),
             updates: 0,
         }
     }
 
     pub fn pass(&mut self, row: &Row<'_>, count: &mut impl FnMut(&Batch) -> Result<()>) -> Result<()> {
-        let (batch, before) = (&mut self.batch, self.updates);
+        let before = self.updates;
         for (item, spelling, _) in self.limiter.judge(row).filter(|&(.., counts)| counts) {
-            batch.items.push(item);
+            self.builder.batch.items.push(item);
             self.updates += row.scopes.len().max(1);
-            (self.spelling_bytes > 0).then(|| self.spellings.add_spelling(item, spelling));
+            if self.spelling_bytes > 0 {
+                self.spellings.add_spelling(item, spelling);
+            }
         }
         if self.updates > before {
-            row.scopes.iter().for_each(|scope| batch.scope_values.push(scope));
-            batch.weights.extend(row.weight);
-            batch.times.push(row.time);
-            batch.end_row();
+            self.builder.set_scope_values(row.scopes.iter().copied());
+            self.builder.end_row(RowValues {
+                time: Some(row.time),
+                weight: row.weight,
+                ..RowValues::default()
+            });
         }
-        if self.updates >= BATCH_UPDATES || batch.items.bytes.len() >= BATCH_BYTES {
-            self.flush(count)
-        } else {
-            Ok(())
+        if self.builder.is_full(self.updates) {
+            self.flush(count)?;
         }
+        Ok(())
     }
 
     pub fn flush(&mut self, count: &mut impl FnMut(&Batch) -> Result<()>) -> Result<()> {
         if std::mem::take(&mut self.updates) > 0 {
             self.spellings.fit(self.spelling_bytes);
-            count(&self.batch)?;
-            self.batch.clear();
+            self.builder.flush(count)?;
         }
         Ok(())
     }

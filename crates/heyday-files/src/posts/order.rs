@@ -1,4 +1,4 @@
-//! Putting rows in order, so that the cap and the evidence do not depend on that of the file or of the threads.
+//! Putting rows in order, so that the cap and the samples do not depend on that of the file or of the threads.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,7 +22,8 @@ impl<'a> Row<'a> {
         out.number(self.minhash.0);
         out.list(&self.scopes, |out, scope| out.bytes(scope));
         out.list(&self.items, |out, (item, spelling)| {
-            [item, spelling].into_iter().for_each(|text| out.bytes(text))
+            out.bytes(item);
+            out.bytes(spelling);
         });
     }
 
@@ -71,13 +72,16 @@ impl Ordering {
 
     fn flush(&mut self) -> Result<()> {
         self.rows.sort_unstable_by(|a, b| (&a.0, a.1.start).cmp(&(&b.0, b.1.start)));
-        self.rows.drain(..).try_for_each(|(key, row)| self.sorter.push(key, &self.bytes[row]))?;
+        for (key, row) in self.rows.drain(..) {
+            self.sorter.push(key, &self.bytes[row])?;
+        }
         self.bytes.clear();
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<Sorter> {
-        self.flush().map(|()| self.sorter)
+        self.flush()?;
+        Ok(self.sorter)
     }
 }
 

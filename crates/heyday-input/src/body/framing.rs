@@ -80,7 +80,8 @@ impl<'a> Framing<'a> {
 
     #[cold]
     pub fn pass_bad(&mut self) {
-        let (rest, may_span_lines) = (&self.body[self.at..], self.in_array && !self.has_lost_track);
+        let rest = &self.body[self.at..];
+        let may_span_lines = self.in_array && !self.has_lost_track;
         if self.at >= self.broken_until {
             if let Some(len) =
                 bracketed_len(rest, may_span_lines).filter(|&len| !quotes_an_event(&rest[..len]))

@@ -1,23 +1,23 @@
-//! The events of a request's body. A bad event is rejected alone.
+//! Reading the JSON of a request's body, or of Kafka records, into batches. A stream's [`Schema`] says where each
+//! field is. A bad event is rejected alone, with its place in the body and the cause, and the others still count.
 
+mod batches;
 mod framing;
-mod piece;
 mod schema;
 mod values;
 
-use heyday_core::Batch;
+use heyday_core::{Batch, BatchBuilder};
 use heyday_text::Terms;
 
 use self::framing::Framing;
-use self::piece::Piece;
 pub use self::schema::{Kind, Limits, Schema};
 use self::schema::{MAX_SCOPE_FIELDS, Paths, REGION};
 use self::values::{Items, TOO_LONG, Values};
 use crate::TimeFormat;
+use crate::fault::Fault;
 use crate::format::json;
 use crate::row::Row;
-use crate::value::Clock;
-use crate::value::event::{Fault, MAX_AHEAD_MICROS};
+use crate::value::{Clock, refuse_future};
 
 #[derive(Debug, Default)]
 pub struct Parsed {
@@ -29,12 +29,12 @@ pub struct Parsed {
     pub term_bytes: usize,
 }
 
-/// Reads bodies one after another, into the same pieces.
+/// Reads bodies one after another, into the same batches.
 pub struct BodyReader<'s> {
     schema: &'s Schema,
     kind: Kind,
     arrival: i64,
-    piece: Piece<'s>,
+    builder: BatchBuilder,
     terms: Terms,
     hints: json::Hints,
     clock: Clock,
@@ -53,62 +53,81 @@ impl BodyReader<'_> {
         usual_time: Option<i64>,
         mut reject: impl FnMut(u32, &dyn Fn() -> String),
     ) -> usize {
-        let Self { schema, kind, arrival, ref mut piece, ref mut terms, ref mut row, .. } = *self;
-        let (paths, mut framing) = (&schema.paths[kind as usize], Framing::new(body));
-        let (is_all_utf8, mut term_bytes) = (body.is_ascii() || str::from_utf8(body).is_ok(), 0);
-        let mut indexes = 0..;
-        while let (Some(record), Some(index)) = (framing.next(), indexes.next())
-            && term_bytes <= schema.limits.term_bytes
+        let schema = self.schema;
+        let paths = &schema.paths[self.kind as usize];
+        let is_all_utf8 = body.is_ascii() || str::from_utf8(body).is_ok();
+        let term_bytes_before = self.parsed.term_bytes;
+        let mut framing = Framing::new(body);
+        let mut index = 0;
+        while let Some(record) = framing.next()
+            && self.parsed.term_bytes - term_bytes_before <= schema.limits.term_bytes
         {
-            row.clear();
+            self.row.clear();
             let extracted = match record[0] {
-                b'{' => json::extract(record, &paths.paths, &mut self.hints, row),
+                b'{' => json::extract(record, &paths.paths, &mut self.hints, &mut self.row),
                 _ => Err("an event must be a JSON object"),
             };
-            match extracted {
-                Ok(len) => framing.pass(len),
-                Err(_) => framing.pass_bad(),
+            let outcome = match extracted {
+                Ok(len) => {
+                    framing.pass(len);
+                    self.add_event(paths, record, is_all_utf8, index, usual_time)
+                }
+                Err(cause) => {
+                    framing.pass_bad();
+                    Err(cause.into())
+                }
+            };
+            if let Err(fault) = outcome {
+                self.parsed.rejected += 1;
+                reject(index, &|| schema.describe(paths, fault));
             }
-            let values = Values { schema, paths, row, record, is_all_utf8 };
-            let outcome = extracted.map_err(Fault::from).and_then(|_| {
-                let items = match kind {
-                    Kind::Events => Items::One(values.item()?),
-                    Kind::Posts => {
-                        values.find_terms(terms)?;
-                        term_bytes +=
-                            terms.iter().map(|(key, spelled)| key.len() + spelled.len() + 16).sum::<usize>();
-                        Items::Terms(terms)
-                    }
-                };
-                let (mut event, mut scopes, mut len) =
-                    (values.event(items, &mut self.clock, arrival)?, [(0, &[][..]); MAX_SCOPE_FIELDS], 0);
-                if event.time.is_none() && usual_time > Some(arrival + MAX_AHEAD_MICROS) {
-                    return Err(
-                        "it has no time, and its record's is more than a minute ahead of the clock".into()
-                    );
-                }
-                event.time = event.time.or(usual_time);
-                for field in REGION..paths.fields.len() {
-                    if let Some((_, text)) = values.get(field)? {
-                        (scopes[len], len) = ((field, text), len + 1);
-                    }
-                }
-                Ok(piece.push(&event, index, &scopes[..len]))
-            });
-            self.rows += usize::from(outcome.is_ok());
-            match outcome {
-                Ok(false) => {}
-                Ok(true) => {
-                    self.parsed.pieces.extend(std::mem::replace(piece, Piece::new(schema, arrival)).finish())
-                }
-                Err(fault) => {
-                    self.parsed.rejected += 1;
-                    reject(index, &|| schema.describe(paths, fault));
-                }
+            index += 1;
+        }
+        self.parsed.term_bytes - term_bytes_before
+    }
+
+    /// Adds the event whose fields are in `self.row`. A bad one leaves nothing in the batch.
+    #[inline(always)]
+    fn add_event(
+        &mut self,
+        paths: &Paths,
+        record: &[u8],
+        is_all_utf8: bool,
+        index: u32,
+        usual_time: Option<i64>,
+    ) -> Result<(), Fault> {
+        let fields = Values { schema: self.schema, paths, row: &self.row, record, is_all_utf8 };
+        let items = match self.kind {
+            Kind::Events => Items::One(fields.item()?),
+            Kind::Posts => {
+                fields.find_terms(&mut self.terms)?;
+                self.parsed.term_bytes +=
+                    self.terms.iter().map(|(key, spelled)| key.len() + spelled.len() + 16).sum::<usize>();
+                Items::Terms(&self.terms)
+            }
+        };
+        let mut values = fields.row_values(&mut self.clock, self.arrival)?;
+        if values.time.is_none()
+            && let Some(time) = usual_time
+        {
+            let cause = "it has no time, and its record's is more than a minute ahead of the clock";
+            values.time = Some(refuse_future(time, self.arrival).map_err(|_| cause)?);
+        }
+        let mut scopes = [(0, &[][..]); MAX_SCOPE_FIELDS];
+        let mut len = 0;
+        for field in REGION..paths.fields.len() {
+            if let Some((_, text)) = fields.get(field)? {
+                scopes[len] = (field, text);
+                len += 1;
             }
         }
-        self.parsed.term_bytes += term_bytes;
-        term_bytes
+
+        self.rows += 1;
+        if batches::push(&mut self.builder, self.schema, index, items, values, &scopes[..len]) {
+            let full = std::mem::replace(&mut self.builder, BatchBuilder::new(self.arrival));
+            self.parsed.pieces.extend(batches::finish(full));
+        }
+        Ok(())
     }
 
     /// How many events it has taken so far.
@@ -122,7 +141,7 @@ impl BodyReader<'_> {
     }
 
     pub fn finish(mut self) -> Parsed {
-        self.parsed.pieces.extend(self.piece.finish());
+        self.parsed.pieces.extend(batches::finish(self.builder));
         self.parsed
     }
 }
@@ -135,7 +154,7 @@ impl Schema {
             schema: self,
             kind,
             arrival,
-            piece: Piece::new(self, arrival),
+            builder: BatchBuilder::new(arrival),
             terms: Terms::default(),
             hints: json::Hints::new(self.limits.json_depth),
             clock: Clock::new(TimeFormat::default()),
@@ -147,9 +166,12 @@ impl Schema {
 
     /// Reads a body that arrived at this time. `max_errors` of the rejected events are described.
     pub fn parse(&self, kind: Kind, body: &[u8], arrival: i64, max_errors: usize) -> Parsed {
-        let (mut reader, mut errors) = (self.reader(kind, arrival), Vec::new());
+        let mut reader = self.reader(kind, arrival);
+        let mut errors = Vec::new();
         reader.add(body, None, |index, cause| {
-            errors.extend((errors.len() < max_errors).then(|| (index, cause())))
+            if errors.len() < max_errors {
+                errors.push((index, cause()));
+            }
         });
         Parsed { errors, ..reader.finish() }
     }

@@ -1,10 +1,12 @@
-//! Which JSON paths a stream's events have their fields at, and what its scopes are called.
+//! A stream's schema: the JSON paths at which its events have their fields, and the dimensions that it has scopes
+//! for. Each field has some usual names, such as `item_id` and `itemId`, and the settings can put another path
+//! first.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use heyday_core::WORLD;
+use heyday_core::Scope;
 
 use crate::Places;
 
@@ -49,7 +51,7 @@ pub enum Kind {
 pub struct Limits {
     pub key_bytes: usize,
     pub json_depth: u32,
-    /// The most that counting one piece of a request may take.
+    /// The most that counting one batch of a request may take.
     pub piece_bytes: usize,
     /// The most that the terms of one request may take.
     pub term_bytes: usize,
@@ -149,9 +151,9 @@ impl Schema {
         }
     }
 
-    /// The name of the scope that an event with this value counts in, unless the field is no kind of scope.
-    pub fn scope(&self, field: &str, text: &str) -> Option<String> {
+    /// The scope that an event with this value counts in, unless the field is no kind of scope.
+    pub fn scope(&self, field: &str, text: &str) -> Option<Scope> {
         let spelling = self.spelling(REGION + self.scope_fields().position(|name| name == field)?, text);
-        Some(spelling.map_or(WORLD.into(), |(value, _)| [field, "=", &value].concat()))
+        Some(spelling.map_or_else(Scope::world, |(value, _)| Scope::new(field, &value)))
     }
 }

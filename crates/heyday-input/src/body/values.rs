@@ -1,14 +1,15 @@
-//! Checking the values of one event or post.
+//! Reading the values of one event or post. A request is held to stricter rules than a file, since its sender can
+//! mend it: every value is UTF-8 and within `--max-key`, an id is a string or an integer, and no date is ambiguous.
 
-use heyday_core::MAX_WEIGHT;
+use heyday_core::{MAX_WEIGHT, RowValues};
 use heyday_text::{Kinds, Terms};
 
 use super::Schema;
 use super::schema::{BOT_SCORE, HASHTAGS, ID, ITEM, LANG, PHRASES, Paths, TEXT, TIME, USER, WEIGHT};
+use crate::fault::{Fault, MISSING, NOT_UTF8, fault};
 use crate::format::json;
 use crate::row::{Row, State};
-use crate::value::event::{Fault, MAX_AHEAD_MICROS, MISSING, NOT_UTF8, TOO_FAR_AHEAD, fault};
-use crate::value::{Clock, weight};
+use crate::value::{Clock, refuse_future, weight};
 
 pub(super) const TOO_LONG: &str = "is too long";
 const MAX_TEXT_BYTES: usize = 64_000;
@@ -16,15 +17,6 @@ const MAX_TEXT_BYTES: usize = 64_000;
 pub(super) enum Items<'a> {
     One(&'a [u8]),
     Terms(&'a Terms),
-}
-
-pub(super) struct Event<'a> {
-    pub items: Items<'a>,
-    pub time: Option<i64>,
-    pub weight: Option<u64>,
-    pub user: Option<&'a [u8]>,
-    pub id: Option<&'a [u8]>,
-    pub bot_score: Option<f32>,
 }
 
 /// One event's JSON, and where its wanted values are.
@@ -57,11 +49,7 @@ impl<'a> Values<'a> {
     #[cold]
     fn get_unusual(self, paths: u64) -> Result<Option<(usize, &'a [u8])>, Fault> {
         for path in json::each(paths) {
-            let text = match self.row.state(path) {
-                State::Bad(cause) => return Err(fault(path, cause)),
-                _ if self.row.len(path) > 1 => return Err(fault(path, "is an array, not one value")),
-                _ => self.row.texts(self.record, path).next().unwrap_or_default(),
-            };
+            let text = self.row.single(self.record, path)?.unwrap_or_default();
             match str::from_utf8(text) {
                 Ok("") => {}
                 Ok(_) if text.len() <= self.schema.limits.key_bytes => return Ok(Some((path, text))),
@@ -76,10 +64,10 @@ impl<'a> Values<'a> {
     fn id(self, field: usize) -> Result<Option<&'a [u8]>, Fault> {
         let Some((path, text)) = self.get(field)? else { return Ok(None) };
         let is_integer = || text.strip_prefix(b"-").unwrap_or(text).iter().all(u8::is_ascii_digit);
-        match self.row.is_quoted(self.record, path) || is_integer() {
-            true => Ok(Some(text)),
-            false => Err(fault(path, "is not a string or an integer")),
+        if !self.row.is_quoted(self.record, path) && !is_integer() {
+            return Err(fault(path, "is not a string or an integer"));
         }
+        Ok(Some(text))
     }
 
     #[inline(always)]
@@ -118,25 +106,25 @@ impl<'a> Values<'a> {
     /// Takes from the text whatever kind of term the post does not give.
     pub fn find_terms(self, terms: &mut Terms) -> Result<(), Fault> {
         terms.clear();
-        let has_hashtags =
-            self.each_text(HASHTAGS, |tags| tags.split([' ', ',']).for_each(|tag| terms.add_hashtag(tag)))?;
+        let has_hashtags = self.each_text(HASHTAGS, |tags| {
+            for tag in tags.split([' ', ',']) {
+                terms.add_hashtag(tag);
+            }
+        })?;
         let has_phrases = self.each_text(PHRASES, |phrase| terms.add_phrase(phrase))?;
         let kinds = Kinds { hashtags: !has_hashtags, words: !has_phrases, phrases: !has_phrases };
         let lang = self.get(LANG)?.and_then(|(_, tag)| str::from_utf8(tag).ok());
         let has_text = self.each_text(TEXT, |text| terms.add_text(text, kinds, lang))?;
-        (has_text || has_hashtags || has_phrases)
-            .then_some(())
-            .ok_or("a post needs `text`, `hashtags` or `phrases`".into())
+        if !(has_text || has_hashtags || has_phrases) {
+            return Err("a post needs `text`, `hashtags` or `phrases`".into());
+        }
+        Ok(())
     }
 
     #[inline(always)]
-    pub fn event<'t>(self, items: Items<'t>, clock: &mut Clock, arrival: i64) -> Result<Event<'t>, Fault>
-    where
-        'a: 't,
-    {
+    pub fn row_values(self, clock: &mut Clock, arrival: i64) -> Result<RowValues<'a>, Fault> {
         let time = |text: &[u8]| match clock.read(text) {
-            Ok((Some(time), false)) if time > arrival + MAX_AHEAD_MICROS => Err(TOO_FAR_AHEAD),
-            Ok((Some(time), false)) => Ok(time),
+            Ok((Some(time), false)) => refuse_future(time, arrival),
             Ok(_) => Err("could have its day or its month first; use RFC 3339"),
             Err(_) => Err("is not a time; use RFC 3339, or epoch seconds or milliseconds"),
         };
@@ -148,8 +136,7 @@ impl<'a> Values<'a> {
             let score = str::from_utf8(text).ok().and_then(|text| text.trim().parse::<f32>().ok());
             score.filter(|score| (0.0..=1.0).contains(score)).ok_or("is not a number from 0 to 1")
         };
-        Ok(Event {
-            items,
+        Ok(RowValues {
             time: self.read(TIME, time)?,
             weight: self.read(WEIGHT, weight)?,
             user: self.id(USER)?,

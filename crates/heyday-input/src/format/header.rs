@@ -66,7 +66,9 @@ impl<'a> Sample<'a> {
             start = head.len().min(end + 1);
             let row =
                 SampleRow { text, cells: dialect.cells(&text[..text.len().min(SAMPLE_BYTES)]), end: start };
-            rows.extend((row.filled() > 0).then_some(row));
+            if row.filled() > 0 {
+                rows.push(row);
+            }
         }
         Self { dialect, rows }
     }

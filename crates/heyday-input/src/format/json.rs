@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use super::scan::{bare_word_end, closing_quote, find_non_digit, starts_with};
+use crate::fault::NOT_UTF8;
 use crate::row::{Row, State};
-use crate::value::event::NOT_UTF8;
 
 const MAX_DEPTH: u32 = 64;
 const MAX_HINTS: usize = 256;
@@ -41,12 +41,16 @@ pub(crate) fn extract(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: 
 fn extract_as_hinted(text: &[u8], hints: &Hints, row: &mut Row) -> Option<usize> {
     let mut at = text.starts_with(b"{").then_some(1)?;
     for hint in hints.members.iter().take_while(|hint| hint.parent.depth == 0) {
-        starts_with(text.get(at..)?, &hint.text).then_some(())?;
+        if !starts_with(text.get(at..)?, &hint.text) {
+            return None;
+        }
         at += hint.text.len();
         let value = match *text.get(at)? {
             b'"' => {
                 let (end, has_escapes) = closing_quote(text, at + 1)?;
-                (!has_escapes || hint.place.here == 0).then_some(())?;
+                if has_escapes && hint.place.here != 0 {
+                    return None;
+                }
                 std::mem::replace(&mut at, end + 1) + 1..end
             }
             b'{' | b'[' => return None,
@@ -56,11 +60,13 @@ fn extract_as_hinted(text: &[u8], hints: &Hints, row: &mut Row) -> Option<usize>
                 } else {
                     bare_word_end(text, at)?
                 };
-                (end > at
+                let is_usable = end > at
                     && (hint.place.here == 0
                         || first.is_ascii_digit()
-                        || matches!(&text[at..end], b"true" | b"false")))
-                .then_some(())?;
+                        || matches!(&text[at..end], b"true" | b"false"));
+                if !is_usable {
+                    return None;
+                }
                 std::mem::replace(&mut at, end)..end
             }
         };
@@ -90,7 +96,7 @@ fn extract_any(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Ro
         row,
     };
     let within = (0..paths.len()).fold(0, |fields, field| fields | 1 << field);
-    match scanner.value(Place { here: 0, within, matched: 0, depth: 0 }) {
+    match scanner.value(PathMatch { here: 0, within, matched: 0, depth: 0 }) {
         Ok(()) => Ok(scanner.at),
         Err(CUT_OFF_ELSEWHERE) if scanner.row.is_complete() => Ok(text.len()),
         Err(CUT_OFF_ELSEWHERE) => Err(CUT_OFF),
@@ -100,7 +106,7 @@ fn extract_any(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Ro
 
 /// How the wanted paths relate to the value being read.
 #[derive(Clone, Copy, PartialEq)]
-struct Place {
+struct PathMatch {
     /// The fields whose path ends at this value.
     here: Fields,
     /// The fields whose path goes on inside it.
@@ -130,10 +136,10 @@ impl Default for Hints {
 }
 
 struct Hint {
-    parent: Place,
+    parent: PathMatch,
     /// Everything between the brace or comma and the value.
     text: Vec<u8>,
-    place: Place,
+    place: PathMatch,
 }
 
 struct Scanner<'a> {
@@ -181,7 +187,7 @@ impl Scanner<'_> {
     }
 
     #[inline(always)]
-    fn value(&mut self, place: Place) -> Step<()> {
+    fn value(&mut self, place: PathMatch) -> Step<()> {
         match self.peek()? {
             b'"' => {
                 let (text, has_escapes) = self.string()?;
@@ -206,8 +212,9 @@ impl Scanner<'_> {
     }
 
     #[inline]
-    fn bare_word(&mut self, place: Place) -> Step<()> {
-        let (start, end) = (self.at, bare_word_end(self.text, self.at));
+    fn bare_word(&mut self, place: PathMatch) -> Step<()> {
+        let start = self.at;
+        let end = bare_word_end(self.text, start);
         self.at = end.unwrap_or(self.text.len());
         let word = &self.text[start..self.at];
         if word.is_empty() || (place.depth == 0 && !is_literal(word)) {
@@ -228,9 +235,13 @@ impl Scanner<'_> {
 
     /// A name may hold dots itself, so `a.b` finds both `{"a": {"b": 1}}` and `{"a.b": 1}`.
     #[inline(always)]
-    fn place_of(&self, name: &[u8], parent: Place) -> Place {
-        let mut place =
-            Place { here: 0, within: 0, matched: parent.matched + name.len() + 1, depth: parent.depth + 1 };
+    fn place_of(&self, name: &[u8], parent: PathMatch) -> PathMatch {
+        let mut place = PathMatch {
+            here: 0,
+            within: 0,
+            matched: parent.matched + name.len() + 1,
+            depth: parent.depth + 1,
+        };
         for field in each(parent.within) {
             let path = &self.paths[field][parent.matched..];
             let after = path.get(name.len());
@@ -245,7 +256,7 @@ impl Scanner<'_> {
 
     /// Reads a member's name and colon, and keeps the text from `start` as a hint.
     #[inline(never)]
-    fn name(&mut self, start: usize, parent: Place) -> Step<Place> {
+    fn name(&mut self, start: usize, parent: PathMatch) -> Step<PathMatch> {
         let place = match self.string()? {
             (name, false) => self.place_of(&self.text[name], parent),
             (name, true) => self.place_of(self.unescaped(name).unwrap_or_default().as_bytes(), parent),
@@ -259,7 +270,8 @@ impl Scanner<'_> {
         if self.members < MAX_HINTS && text.len() <= MAX_HINT_BYTES {
             match self.hints.get_mut(self.members) {
                 Some(hint) => {
-                    (hint.parent, hint.place) = (parent, place);
+                    hint.parent = parent;
+                    hint.place = place;
                     text.clone_into(&mut hint.text);
                 }
                 None => self.hints.push(Hint { parent, text: text.to_vec(), place }),
@@ -268,9 +280,10 @@ impl Scanner<'_> {
         Ok(place)
     }
 
-    fn object(&mut self, parent: Place) -> Step<()> {
-        each(parent.here)
-            .for_each(|field| self.row.mark(field, State::Bad("is an object; name a field inside it")));
+    fn object(&mut self, parent: PathMatch) -> Step<()> {
+        for field in each(parent.here) {
+            self.row.mark(field, State::Bad("is an object; name a field inside it"));
+        }
         self.at += 1;
         let mut filled: Fields = 0;
         loop {
@@ -309,22 +322,26 @@ impl Scanner<'_> {
 
     /// A path goes through every element, unless its next step is a number: from 1 for a row that is an array,
     /// like any field number, and from 0 further in, like any JSON path.
-    fn array(&mut self, parent: Place) -> Step<()> {
+    fn array(&mut self, parent: PathMatch) -> Step<()> {
         let is_indexed = |&field: &usize| {
             let mut steps = self.paths[field][parent.matched..].split(|&byte| byte == b'.');
             steps.next().is_some_and(|step| step.iter().all(u8::is_ascii_digit))
         };
         let indexed = each(parent.within).filter(is_indexed).fold(0, |fields, field| fields | 1 << field);
-        let through = Place { within: parent.within & !indexed, depth: parent.depth + 1, ..parent };
+        let through = PathMatch { within: parent.within & !indexed, depth: parent.depth + 1, ..parent };
         self.at += 1;
         if self.peek()? == b']' && parent.depth > 0 {
-            each(through.here | through.within).for_each(|field| self.row.mark(field, State::Present));
+            for field in each(through.here | through.within) {
+                self.row.mark(field, State::Present);
+            }
         }
         let mut index = usize::from(parent.depth == 0);
         while self.peek()? != b']' {
             let start = self.at;
             if indexed != 0 {
-                self.value(self.place_of(index.to_string().as_bytes(), Place { within: indexed, ..parent }))?;
+                self.value(
+                    self.place_of(index.to_string().as_bytes(), PathMatch { within: indexed, ..parent }),
+                )?;
             }
             if indexed == 0 || through.here | through.within != 0 {
                 self.at = start;
@@ -354,11 +371,19 @@ fn is_literal(word: &[u8]) -> bool {
 pub(crate) fn paths_in(sample: &[u8]) -> Vec<String> {
     fn walk(value: &serde_json::Value, path: &str, paths: &mut Vec<String>) {
         match value {
-            serde_json::Value::Object(object) => object.iter().for_each(|(name, value)| {
-                walk(value, &if path.is_empty() { name.clone() } else { format!("{path}.{name}") }, paths);
-            }),
+            serde_json::Value::Object(object) => {
+                for (name, value) in object {
+                    walk(
+                        value,
+                        &if path.is_empty() { name.clone() } else { format!("{path}.{name}") },
+                        paths,
+                    );
+                }
+            }
             serde_json::Value::Array(array) if !array.is_empty() => {
-                array.iter().for_each(|v| walk(v, path, paths))
+                for element in array {
+                    walk(element, path, paths);
+                }
             }
             _ if path.is_empty() || paths.len() > 100 || paths.iter().any(|known| known == path) => {}
             _ => paths.push(path.to_owned()),

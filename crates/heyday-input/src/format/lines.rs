@@ -18,7 +18,8 @@ pub(crate) fn split(bytes: &[u8], lines: &mut Vec<Span>) {
     let mut last_chunk = [0xff; 64];
     last_chunk[..tail.len()].copy_from_slice(tail);
     // `ends[0]` is where the line before this stretch ended, or just before the first byte.
-    let (mut ends, mut base) = ([u32::MAX; 1 + STRETCH_CHUNKS * 64 + EAGER], 0);
+    let mut ends = [u32::MAX; 1 + STRETCH_CHUNKS * 64 + EAGER];
+    let mut base = 0;
     // Only a line feed that follows a blank byte can end a blank line or one from Windows.
     let (mut after_blank, mut untidy) = (1, 0);
     for stretch in chunks.chunks(STRETCH_CHUNKS).chain([&[last_chunk][..]]) {
@@ -32,11 +33,16 @@ pub(crate) fn split(bytes: &[u8], lines: &mut Vec<Span>) {
                 *end = base + newlines.trailing_zeros();
                 newlines &= newlines.wrapping_sub(1);
             };
-            ends[len..len + EAGER].iter_mut().for_each(&mut take);
-            if count > EAGER {
-                ends[len + EAGER..len + count].iter_mut().for_each(take);
+            for end in &mut ends[len..len + EAGER] {
+                take(end);
             }
-            (len, base) = (len + count, base + 64);
+            if count > EAGER {
+                for end in &mut ends[len + EAGER..len + count] {
+                    take(end);
+                }
+            }
+            len += count;
+            base += 64;
         }
         lines.extend(
             ends.iter().zip(&ends[1..len]).map(|(before, &end)| Span { start: before.wrapping_add(1), end }),
@@ -70,7 +76,8 @@ pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = Range<usize>> {
 /// `wanted` holds (position, field) pairs in order of position.
 #[inline]
 pub(crate) fn extract(line: &[u8], wanted: &[(usize, usize)], row: &mut Row) {
-    let (mut words, mut next_position, mut word) = (words(line), 0, None);
+    let mut words = words(line);
+    let (mut next_position, mut word) = (0, None);
     for &(position, field) in wanted {
         if position >= next_position {
             word = words.nth(position - next_position);

@@ -47,7 +47,7 @@ enum Quoting {
     Open,
 }
 
-struct Cell {
+struct TableCell {
     text: Range<usize>,
     quoting: Quoting,
     /// The position of the separator or line feed after it, or the end of the bytes.
@@ -56,7 +56,7 @@ struct Cell {
 
 impl Dialect {
     #[inline(always)]
-    fn cell_at(self, bytes: &[u8], start: usize) -> Cell {
+    fn cell_at(self, bytes: &[u8], start: usize) -> TableCell {
         let mut quoting = Quoting::Bare;
         if matches!(bytes.get(start), Some(b'"' | b' ')) && !self.no_quotes {
             match self.quoted_cell_at(bytes, start) {
@@ -65,10 +65,10 @@ impl Dialect {
             }
         }
         let end = find_either(bytes, start, self.separator, b'\n').unwrap_or(bytes.len());
-        Cell { text: start..end, quoting, end }
+        TableCell { text: start..end, quoting, end }
     }
 
-    fn quoted_cell_at(self, bytes: &[u8], start: usize) -> Result<Cell, Quoting> {
+    fn quoted_cell_at(self, bytes: &[u8], start: usize) -> Result<TableCell, Quoting> {
         let is_padding = |byte: &&u8| matches!(byte, b' ' | b'\r') && **byte != self.separator;
         let after_padding = |at: usize| at + bytes[at..].iter().take_while(is_padding).count();
         let open = after_padding(start);
@@ -85,7 +85,7 @@ impl Dialect {
             let end = after_padding(close + 1);
             let ends_cell = bytes.get(end).is_none_or(|&byte| byte == self.separator || byte == b'\n');
             return if ends_cell {
-                Ok(Cell { text: open + 1..close, quoting, end })
+                Ok(TableCell { text: open + 1..close, quoting, end })
             } else {
                 Err(Quoting::Bare)
             };

@@ -62,9 +62,9 @@ fn number<T: TryFrom<u64>>(text: &[u8]) -> Option<T> {
     super::digits(text)?.try_into().ok()
 }
 
-/// The pieces of a date, in whatever order they come.
+/// The parts of a date, in whatever order they come.
 #[derive(Default)]
-struct Pieces<'a> {
+struct DateParts<'a> {
     numbers: Vec<&'a [u8]>,
     month: Option<i8>,
     is_dotted: bool,
@@ -74,7 +74,7 @@ struct Pieces<'a> {
     abbreviation: Option<&'a [u8]>,
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> DateParts<'a> {
     fn is_date_whole(&self) -> bool {
         self.numbers.len() + usize::from(self.month.is_some()) == 3
     }
@@ -188,16 +188,17 @@ impl<'a> Pieces<'a> {
 }
 
 pub(super) fn parse(text: &[u8]) -> Option<Spelled<'_>> {
-    let (mut cursor, mut pieces) = (Cursor(text), Pieces::default());
+    let mut cursor = Cursor(text);
+    let mut found = DateParts::default();
     while let Some((&byte, rest)) = cursor.0.split_first() {
         match byte {
-            b'0'..=b'9' => pieces.take_digits(&mut cursor)?,
-            b'a'..=b'z' | b'A'..=b'Z' => pieces.take_word(cursor.take_while(u8::is_ascii_alphabetic)),
+            b'0'..=b'9' => found.take_digits(&mut cursor)?,
+            b'a'..=b'z' | b'A'..=b'Z' => found.take_word(cursor.take_while(u8::is_ascii_alphabetic)),
             // What follows only names the offset: `(Central European Time)` or `[Europe/Paris]`.
-            b'(' | b'[' if pieces.has_zone() => break,
-            b'+' | b'-' if pieces.clock.is_some() && (pieces.is_date_whole() || pieces.month.is_some()) => {
+            b'(' | b'[' if found.has_zone() => break,
+            b'+' | b'-' if found.clock.is_some() && (found.is_date_whole() || found.month.is_some()) => {
                 cursor.0 = rest;
-                pieces.take_offset(if byte == b'-' { -1 } else { 1 }, &mut cursor)?;
+                found.take_offset(if byte == b'-' { -1 } else { 1 }, &mut cursor)?;
             }
             b' ' | b'\t' | b',' | b'-' | b'/' | b'.' | b':' | b'_' | b'[' | b']' => cursor.0 = rest,
             _ => {
@@ -206,6 +207,6 @@ pub(super) fn parse(text: &[u8]) -> Option<Spelled<'_>> {
             }
         }
     }
-    let offset = pieces.offset_seconds.map(Offset::from_seconds).transpose().ok()?;
-    Some(Spelled { day: pieces.day()?, time: pieces.time()?, offset, abbreviation: pieces.abbreviation })
+    let offset = found.offset_seconds.map(Offset::from_seconds).transpose().ok()?;
+    Some(Spelled { day: found.day()?, time: found.time()?, offset, abbreviation: found.abbreviation })
 }

@@ -1,3 +1,5 @@
+//! The conditions of `--where`. A filter compares one field with a text, a number or a regular expression.
+
 use std::cmp::Ordering;
 use std::str::FromStr;
 

@@ -2,14 +2,13 @@
 
 pub(crate) mod address;
 mod date;
-pub(crate) mod event;
 mod filter;
 mod time;
 pub(crate) mod weight;
 mod zone;
 
 pub use filter::Filter;
-pub(crate) use time::{Clock, NumericTimes};
+pub(crate) use time::{Clock, NumericTimes, refuse_future};
 pub use time::{DateOrder, TimeFormat, length, seconds};
 
 /// The value of up to 19 ASCII digits.

@@ -89,7 +89,7 @@ impl NumericTimes {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Reading {
+pub(crate) enum ParsedTime {
     Certain(i64),
     /// It can only be read in this order.
     Showing(i64, DateOrder),
@@ -104,12 +104,12 @@ impl TimeFormat {
     pub fn parse(&self, text: &str) -> Option<i64> {
         let by_pattern = self.pattern.as_ref().and_then(|_| self.read(text.as_bytes()));
         match by_pattern.or_else(|| self.read_any(text.trim().as_bytes()))? {
-            Reading::Certain(time) | Reading::Showing(time, _) => Some(time),
-            Reading::Ambiguous { .. } => None,
+            ParsedTime::Certain(time) | ParsedTime::Showing(time, _) => Some(time),
+            ParsedTime::Ambiguous { .. } => None,
         }
     }
 
-    fn read(&self, text: &[u8]) -> Option<Reading> {
+    fn read(&self, text: &[u8]) -> Option<ParsedTime> {
         let text = text.trim_ascii();
         let time = match self.pattern.as_deref() {
             None => return self.read_any(text),
@@ -138,23 +138,23 @@ impl TimeFormat {
                 }
             }
         };
-        (time >= EARLIEST).then_some(Reading::Certain(time))
+        (time >= EARLIEST).then_some(ParsedTime::Certain(time))
     }
 
-    fn read_any(&self, text: &[u8]) -> Option<Reading> {
+    fn read_any(&self, text: &[u8]) -> Option<ParsedTime> {
         if let Some(time) = epoch(text) {
-            return (time >= EARLIEST).then_some(Reading::Certain(time));
+            return (time >= EARLIEST).then_some(ParsedTime::Certain(time));
         }
         let spelled = date::parse(text)?;
         let at =
             |date: Date| self.instant(date.to_datetime(spelled.time), spelled.offset, spelled.abbreviation);
         let order = |day_first: bool| DateOrder { day_first, month_first: !day_first };
         Some(match spelled.day {
-            Day::Certain(date) => Reading::Certain(at(date)?),
+            Day::Certain(date) => ParsedTime::Certain(at(date)?),
             Day::Numeric { day_first, month_first } => match (day_first, month_first) {
-                (Some(a), Some(b)) if a == b => Reading::Certain(at(a)?),
-                (Some(a), Some(b)) => Reading::Ambiguous { day_first: at(a)?, month_first: at(b)? },
-                _ => Reading::Showing(at(day_first.or(month_first)?)?, order(day_first.is_some())),
+                (Some(a), Some(b)) if a == b => ParsedTime::Certain(at(a)?),
+                (Some(a), Some(b)) => ParsedTime::Ambiguous { day_first: at(a)?, month_first: at(b)? },
+                _ => ParsedTime::Showing(at(day_first.or(month_first)?)?, order(day_first.is_some())),
             },
         })
     }
@@ -215,7 +215,7 @@ pub(crate) struct Clock {
     pub numeric_times: NumericTimes,
     /// Logs repeat a time from line to line.
     last_text: Vec<u8>,
-    last_reading: Option<Reading>,
+    last_parsed: Option<ParsedTime>,
 }
 
 impl Clock {
@@ -225,7 +225,7 @@ impl Clock {
             order: DateOrder::default(),
             numeric_times: NumericTimes::None,
             last_text: Vec::new(),
-            last_reading: None,
+            last_parsed: None,
         }
     }
 
@@ -237,7 +237,7 @@ impl Clock {
     }
 
     fn note_if_numeric(&mut self, text: &[u8]) {
-        if let (None, Some(Reading::Certain(time))) = (&self.format.pattern, self.last_reading) {
+        if let (None, Some(ParsedTime::Certain(time))) = (&self.format.pattern, self.last_parsed) {
             let kind = match NumericTimes::of(time) {
                 kind if kind != NumericTimes::Epochs && epoch(text.trim_ascii()).is_some() => kind,
                 _ => NumericTimes::Epochs,
@@ -259,18 +259,18 @@ impl Clock {
         }
         if text != self.last_text {
             text.clone_into(&mut self.last_text);
-            self.last_reading = self.format.read(text);
+            self.last_parsed = self.format.read(text);
             if self.numeric_times != NumericTimes::Epochs {
                 self.note_if_numeric(text);
             }
         }
-        match self.last_reading {
-            Some(Reading::Certain(time)) => Ok((Some(time), false)),
-            Some(Reading::Showing(time, order)) => {
+        match self.last_parsed {
+            Some(ParsedTime::Certain(time)) => Ok((Some(time), false)),
+            Some(ParsedTime::Showing(time, order)) => {
                 self.order = self.order.with(order);
                 Ok((Some(time), false))
             }
-            Some(Reading::Ambiguous { day_first, month_first }) => {
+            Some(ParsedTime::Ambiguous { day_first, month_first }) => {
                 let time = if self.order.day_first { day_first } else { month_first };
                 Ok((self.order.is_settled().then_some(time), true))
             }
@@ -309,4 +309,14 @@ pub fn seconds(text: &str) -> Result<u64, String> {
         .ok_or_else(|| {
             "write a whole number of seconds or more with its unit: 30s, 5m, 1h30m, 7d or 2w".into()
         })
+}
+
+/// One time from the future would move every window ahead of the real events.
+#[inline]
+pub(crate) fn refuse_future(time: i64, now: i64) -> Result<i64, &'static str> {
+    if time > now + 60 * MICROS_PER_SECOND {
+        Err("is more than a minute ahead of the clock")
+    } else {
+        Ok(time)
+    }
 }

@@ -1,3 +1,6 @@
+//! Weights, which are whole numbers. Spreadsheets write them with many kinds of marks, and a spelling that could
+//! mean two different numbers is refused.
+
 use super::{decimal, digits};
 
 const NOT_WHOLE: &str = "is not a whole number from 0 to 2^64 - 1";

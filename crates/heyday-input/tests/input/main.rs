@@ -76,8 +76,8 @@ fn read_paced(
     let mut count = |batch: &Batch| {
         for row in 0..batch.rows() {
             let mut rest = batch.weights.get(row).map_or(String::new(), |weight| format!(" *{weight}"));
-            for scope in batch.scope_values.row(row).filter(|_| spec.scope.is_some()) {
-                rest += &format!(" in {}", String::from_utf8_lossy(batch.scope_values.get(scope)));
+            for scope in batch.scope_values(row) {
+                rest += &format!(" in {}", String::from_utf8_lossy(scope));
             }
             if spec.user.is_some() {
                 rest += &format!(" by {}", String::from_utf8_lossy(batch.users.get(row)));

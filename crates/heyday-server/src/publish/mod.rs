@@ -107,8 +107,9 @@ impl Publisher<'_> {
 
     /// Each place that has a WOEID, with its scope.
     fn places(&self) -> impl Iterator<Item = (u64, String)> + use<> {
-        let scope =
-            |woeid: u64| Some((woeid, self.app.config.default_schema.scope("region", &woeid.to_string())?));
+        let scope = |woeid: u64| {
+            Some((woeid, self.app.config.default_schema.scope("region", &woeid.to_string())?.to_string()))
+        };
         Vec::from_iter(self.app.config.places.iter().filter_map(|place| scope(place.woeid?))).into_iter()
     }
 

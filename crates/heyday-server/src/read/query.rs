@@ -115,7 +115,7 @@ pub(crate) struct Cut {
 }
 
 pub(crate) fn scope_of(schema: &Schema, field: &str, value: &str) -> Result<String, Problem> {
-    schema.scope(field, value).ok_or_else(|| {
+    schema.scope(field, value).map(|scope| scope.to_string()).ok_or_else(|| {
         let known = Vec::from_iter(schema.scope_fields()).join(", ");
         Problem::bad_request(format!(
             "this stream has no scope `{field}`, only {known}; declare it in the stream's `scopes`"

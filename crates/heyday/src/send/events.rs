@@ -69,11 +69,8 @@ impl Lines {
         are_events: bool,
     ) -> Result<()> {
         for row in 0..batch.rows() {
-            let scopes = (!batch.scope_values.is_empty()).then(|| batch.scope_values.row(row));
-            ensure!(
-                scopes.as_ref().is_none_or(|scopes| scopes.len() == 1),
-                "a row has several values of --scope, and an event can have one"
-            );
+            let scopes = batch.scope_values(row);
+            ensure!(scopes.len() <= 1, "a row has several values of --scope, and an event can have one");
             for item in batch.items.row(row).map(|item| batch.items.get(item)) {
                 let out = &mut self.bytes;
                 if are_events && item.starts_with(b"{") {
@@ -101,13 +98,8 @@ impl Lines {
                 if let Some(weight) = batch.weights.get(row) {
                     write!(out, r#","weight":{weight}"#)?;
                 }
-                if let Some(scopes) = &scopes {
-                    write!(
-                        out,
-                        ",{}:{}",
-                        json_string(scope_name.as_bytes()),
-                        json_string(batch.scope_values.get(scopes.start))
-                    )?;
+                if let Some(scope) = scopes.first() {
+                    write!(out, ",{}:{}", json_string(scope_name.as_bytes()), json_string(scope))?;
                 }
                 out.push(b'}');
                 self.end_event();

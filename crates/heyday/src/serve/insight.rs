@@ -86,7 +86,9 @@ impl AlertConfig {
             let (field, value) = scope.split_once('=').unwrap_or(("region", scope));
             let schema = streams.schemas.get(stream).unwrap_or(&streams.default_schema);
             let scope = schema.scope(field.trim(), value.trim()).filter(|_| !value.trim().is_empty());
-            scope.context("`scope` must be a region, or FIELD=VALUE for a kind of scope that the stream has")
+            scope
+                .map(|scope| scope.to_string())
+                .context("`scope` must be a region, or FIELD=VALUE for a kind of scope that the stream has")
         });
         let duration = |key: &str, text: &Option<String>, usual: &str| {
             let micros = micros(text.as_deref().unwrap_or(usual))

@@ -1,7 +1,18 @@
+//! Exponential decay: an event's weight halves with each half-life that passes. [`Score::at`] is the formula.
+//!
+//! A run over files knows the half-life from the start, so it dates each event by its own time. A server learns the
+//! half-life only when it is read, so [`Scores`] dates a bucket's events by the bucket's middle.
+
+mod scores;
+
 use std::num::NonZeroU64;
 
+use serde::{Deserialize, Serialize};
+
+pub use self::scores::Scores;
+
 /// A decayed count as it stood at some time.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     pub(crate) value: f64,
     pub(crate) time: i64,
@@ -47,7 +58,8 @@ impl RunningScore {
     }
 
     pub fn add(&mut self, part: Score, half_life: NonZeroU64) {
-        (self.net, self.gross) = (self.net.plus(part, half_life), self.gross.plus(part, half_life));
+        self.net = self.net.plus(part, half_life);
+        self.gross = self.gross.plus(part, half_life);
     }
 
     /// If subtracting leaves too few good digits, it adds up the `remaining` parts instead.
@@ -60,7 +72,9 @@ impl RunningScore {
         self.net.value -= part.at(self.net.time, half_life);
         if remaining.len() == 0 || self.net.value < self.gross.value * 1e-4 {
             *self = Self::ZERO;
-            remaining.for_each(|part| self.add(part, half_life));
+            for part in remaining {
+                self.add(part, half_life);
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reading a tally while it goes on counting.
+//! Reading a tally while it goes on counting, as `--follow` does. Its window follows the clock.
 
 use super::Tally;
 use super::cell::Cell;

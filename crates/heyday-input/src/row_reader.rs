@@ -1,78 +1,24 @@
-//! Judging a row's values, and adding it to a batch if they are all good.
+//! From the fields of a file's row to a row of a batch. The row must pass the filters and lie within the period,
+//! and then its keys, time, weight, user and scopes are read. If any of them is bad, the whole row is a [`Fault`].
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::{Batch, Column, MICROS_PER_SECOND};
+use heyday_core::{Batch, BatchBuilder, Column, RowValues};
 
-use super::{Clock, address, weight};
+use crate::fault::{Fault, FaultKind, IS_ARRAY, MISSING, NOT_UTF8, TEXT_NOT_UTF8, fault};
 use crate::format::{access_log, json};
 use crate::layout::{Layout, Shape};
 use crate::row::{Row, State};
+use crate::value::{Clock, address, refuse_future, weight};
 use crate::{MAX_ROW_BYTES, Spec};
 
-pub(crate) const MAX_AHEAD_MICROS: i64 = 60 * MICROS_PER_SECOND;
-pub(crate) const TOO_FAR_AHEAD: &str = "is more than a minute ahead of the clock";
-pub(crate) const NOT_UTF8: &str = "is not UTF-8";
-/// Follows [`NOT_UTF8`] where the text is a file's.
-pub(crate) const NAME_ENCODING: &str = "; name the file's encoding, as in --encoding windows-1252";
-const TEXT_NOT_UTF8: &str = "the text is not UTF-8";
 const MAX_SCOPE_BYTES: usize = 1_024;
 /// The most keys times scopes of one row.
 const MAX_UPDATES: usize = 10_000;
 
-/// Why a row is skipped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fault {
-    pub field: Option<usize>,
-    /// With a field, this completes the sentence that starts with its name.
-    pub cause: &'static str,
-}
-
-/// What a fault says about the input as a whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FaultKind {
-    /// The row only lacks a field, as where rows of several kinds are mixed.
-    Missing,
-    /// The row is too damaged to tell whether the filters and the period want it.
-    BadRow,
-    /// The row is wanted, but one of its values is bad.
-    BadValue,
-}
-
-impl Fault {
-    /// In words that fit every row that has it.
-    pub fn summary(self, layout: &Layout) -> String {
-        self.with_value(layout, "")
-    }
-
-    pub fn describe(self, layout: &Layout, row: &Row, record: &[u8]) -> String {
-        let text = self.field.and_then(|field| row.texts(record, field).next()).unwrap_or_default();
-        let shown = String::from_utf8_lossy(&text[..text.len().min(60)]);
-        self.with_value(layout, &if text.is_empty() { String::new() } else { format!(" (\"{shown}\")") })
-    }
-
-    fn with_value(self, layout: &Layout, shown: &str) -> String {
-        let advice = if matches!(self.cause, NOT_UTF8 | TEXT_NOT_UTF8) { NAME_ENCODING } else { "" };
-        match self.field {
-            Some(field) => format!("`{}`{shown} {}{advice}", layout.fields[field].name, self.cause),
-            None => format!("{}{advice}", self.cause),
-        }
-    }
-}
-
-impl From<&'static str> for Fault {
-    fn from(cause: &'static str) -> Self {
-        Self { field: None, cause }
-    }
-}
-
-pub(crate) fn fault(field: usize, cause: &'static str) -> Fault {
-    Fault { field: Some(field), cause }
-}
-
-pub(crate) enum Verdict {
+pub(crate) enum RowOutcome {
     Counted {
         updates: usize,
     },
@@ -82,7 +28,7 @@ pub(crate) enum Verdict {
     Postponed,
 }
 
-pub(crate) struct Judge {
+pub(crate) struct RowReader {
     spec: Arc<Spec>,
     /// Where the spec's fields are in a row.
     keys: Range<usize>,
@@ -100,7 +46,7 @@ pub(crate) struct Judge {
     pub ambiguous_field: Option<usize>,
 }
 
-impl Judge {
+impl RowReader {
     pub fn new(spec: Arc<Spec>) -> Self {
         let keys = spec.filters.len()..spec.filters.len() + spec.keys.len();
         let mut places = keys.end..;
@@ -125,18 +71,22 @@ impl Judge {
     }
 
     #[inline(always)]
-    pub fn judge(
+    pub fn read(
         &mut self,
         layout: &Layout,
         row: &mut Row,
         record: &[u8],
-        batch: &mut Batch,
-    ) -> Result<Verdict, Fault> {
+        builder: &mut BatchBuilder,
+    ) -> Result<RowOutcome, Fault> {
         let is_plain = row.is_all_plain() && self.networks.is_empty();
         if !is_plain {
             // A filter may ask for an empty value. To anything else, it is no value.
-            (self.keys.start..layout.fields.len()).for_each(|field| row.drop_empty_values(field));
-            self.networks.iter().for_each(|&(field, bits)| to_networks(row, record, field, bits));
+            for field in self.keys.start..layout.fields.len() {
+                row.drop_empty_values(field);
+            }
+            for &(field, bits) in &self.networks {
+                to_networks(row, record, field, bits);
+            }
         }
         let row = &*row;
         if self.keys.start > 0 {
@@ -145,14 +95,14 @@ impl Judge {
                 outcome => return self.leave_out(layout, row, record, outcome.err()),
             }
         }
-        let Some(time) = self.time(layout, row, record)? else { return Ok(Verdict::Postponed) };
+        let Some(time) = self.time(layout, row, record)? else { return Ok(RowOutcome::Postponed) };
         if !self.is_in_period(time) {
-            return Ok(Verdict::LeftOut);
+            return Ok(RowOutcome::LeftOut);
         }
         self.newest = self.newest.max(time);
         let updates = if is_plain { 1 } else { self.count_updates(row, record)? };
         if updates == 0 {
-            return Ok(Verdict::LeftOut);
+            return Ok(RowOutcome::LeftOut);
         }
         if let Some(field) = self.scope
             && row.texts(record, field).any(|scope| scope.len() > MAX_SCOPE_BYTES)
@@ -166,29 +116,33 @@ impl Judge {
             self.check_decoded(layout, row, record)?;
         }
 
-        let name = |field| optional_id(layout, row, record, field);
-        let (user, id) = (self.user.map(name).transpose()?, self.id.map(name).transpose()?);
-
-        // This is the last check, so a bad row leaves nothing in the batch.
+        let mut values = RowValues {
+            time: (layout.has_time || self.spec.arrival_time).then_some(time),
+            ..RowValues::default()
+        };
+        if let Some(field) = self.user {
+            values.user = Some(optional_id(layout, row, record, field)?);
+        }
+        if let Some(field) = self.id {
+            values.id = Some(optional_id(layout, row, record, field)?);
+        }
         if let Some(field) = self.weight {
-            let weight = weight::parse(single(row, record, field)?, layout.separator());
-            batch.weights.push(weight.map_err(|cause| fault(field, cause))?);
+            let weight = weight::parse(required(row, record, field)?, layout.separator());
+            values.weight = Some(weight.map_err(|cause| fault(field, cause))?);
         }
+
+        // Every check has passed, so no bad row leaves anything in the batch.
         if let Some(field) = self.scope {
-            push_scopes(row, record, field, &mut batch.scope_values);
+            set_scopes(row, record, field, builder);
         }
-        user.into_iter().for_each(|user| batch.users.push(user));
-        id.into_iter().for_each(|id| batch.ids.push(id));
+        let items = &mut builder.batch.items;
         match self.keys.len() {
-            0 => push_whole(layout, record, &mut batch.items),
-            1 if let Some(key) = row.plain_text(record, self.keys.start) => batch.items.push(key),
-            _ => push_combinations(row, record, self.keys.clone(), &mut batch.items),
+            0 => push_whole(layout, record, items),
+            1 if let Some(key) = row.plain_text(record, self.keys.start) => items.push(key),
+            _ => push_combinations(row, record, self.keys.clone(), items),
         }
-        if layout.has_time || self.spec.arrival_time {
-            batch.times.push(time);
-        }
-        batch.end_row();
-        Ok(Verdict::Counted { updates })
+        builder.end_row(values);
+        Ok(RowOutcome::Counted { updates })
     }
 
     #[inline(always)]
@@ -204,12 +158,12 @@ impl Judge {
         row: &Row,
         record: &[u8],
         fault: Option<Fault>,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<RowOutcome, Fault> {
         if self.spec.needs_time && !self.spec.arrival_time {
             match self.time(layout, row, record) {
                 Ok(Some(time)) if self.is_in_period(time) => self.newest = self.newest.max(time),
-                Ok(Some(_)) => return Ok(Verdict::LeftOut),
-                Ok(None) => return Ok(Verdict::Postponed),
+                Ok(Some(_)) => return Ok(RowOutcome::LeftOut),
+                Ok(None) => return Ok(RowOutcome::Postponed),
                 Err(_) => {}
             }
         } else if self.spec.time.is_some()
@@ -217,7 +171,7 @@ impl Judge {
         {
             self.clock.learn_order(text);
         }
-        fault.map_or(Ok(Verdict::LeftOut), Err)
+        fault.map_or(Ok(RowOutcome::LeftOut), Err)
     }
 
     fn check_text(&self, row: &Row, record: &[u8]) -> Result<(), Fault> {
@@ -285,11 +239,11 @@ impl Judge {
             return Ok(Some(fallback));
         }
         let field = layout.fields.len() - 1;
-        let outcome = single(row, record, field).and_then(|text| {
+        let outcome = required(row, record, field).and_then(|text| {
             let (time, is_ambiguous) = self.clock.read(text).map_err(|cause| fault(field, cause))?;
             self.ambiguous_field = is_ambiguous.then_some(field);
-            if time.is_some_and(|time| time > self.now + MAX_AHEAD_MICROS) {
-                return Err(fault(field, TOO_FAR_AHEAD));
+            if let Some(time) = time {
+                refuse_future(time, self.now).map_err(|cause| fault(field, cause))?;
             }
             Ok(time)
         });
@@ -301,8 +255,6 @@ impl Judge {
     }
 }
 
-pub(crate) const MISSING: &str = "is missing or empty";
-
 #[inline]
 fn present(row: &Row, field: usize) -> Result<(), Fault> {
     match row.state(field) {
@@ -313,25 +265,18 @@ fn present(row: &Row, field: usize) -> Result<(), Fault> {
 }
 
 #[inline(always)]
-fn single<'a>(row: &'a Row, record: &'a [u8], field: usize) -> Result<&'a [u8], Fault> {
-    if let Some(text) = row.plain_text(record, field) {
-        return Ok(text);
-    }
-    present(row, field)?;
-    if row.len(field) == 1 {
-        Ok(row.nth_text(record, field, 0))
-    } else {
-        Err(fault(field, "is an array, not one value"))
+fn required<'a>(row: &'a Row, record: &'a [u8], field: usize) -> Result<&'a [u8], Fault> {
+    match row.single(record, field)? {
+        Some(text) => Ok(text),
+        None if row.state(field) == State::Present => Err(fault(field, IS_ARRAY)),
+        None => Err(fault(field, MISSING)),
     }
 }
 
 /// A user or an id, which is empty if the row has none.
 #[inline]
 fn optional_id<'a>(layout: &Layout, row: &'a Row, record: &'a [u8], field: usize) -> Result<&'a [u8], Fault> {
-    if row.len(field) == 0 && !matches!(row.state(field), State::Bad(_)) {
-        return Ok(&[]);
-    }
-    match single(row, record, field)? {
+    match row.single(record, field)?.unwrap_or_default() {
         b"-" if matches!(layout.shape, Shape::AccessLog { .. }) => Ok(&[]),
         text if text.len() > MAX_SCOPE_BYTES => {
             Err(fault(field, "is longer than an id's limit of 1,024 bytes"))
@@ -365,9 +310,9 @@ fn to_networks(row: &mut Row, record: &[u8], field: usize, bits: u8) {
         Some(networks) if networks.is_empty() || row.state(field) != State::Present => {}
         Some(networks) => {
             row.forget(field);
-            networks
-                .iter()
-                .for_each(|text| row.push_with(field, |bytes| bytes.extend_from_slice(text.as_bytes())));
+            for text in &networks {
+                row.push_with(field, |bytes| bytes.extend_from_slice(text.as_bytes()));
+            }
         }
     }
 }
@@ -389,11 +334,11 @@ fn push_combinations(row: &Row, record: &[u8], fields: Range<usize>, items: &mut
 
 /// A row counts once in a scope, however often it names it.
 #[inline]
-fn push_scopes(row: &Row, record: &[u8], field: usize, scopes: &mut Column) {
-    if let Some(only) = row.plain_text(record, field) {
-        return scopes.push(only);
+fn set_scopes(row: &Row, record: &[u8], field: usize, builder: &mut BatchBuilder) {
+    match row.plain_text(record, field) {
+        Some(only) => builder.set_scope_values(std::iter::once(only)),
+        None => builder.set_scope_values(BTreeSet::from_iter(row.texts(record, field)).into_iter()),
     }
-    row.texts(record, field).collect::<BTreeSet<_>>().into_iter().for_each(|scope| scopes.push(scope));
 }
 
 /// In a JSON array of strings, the key is the string's text.

@@ -1,16 +1,20 @@
+//! The decayed counts of many keys, from stored buckets. A bucket's events are all taken to have happened at its
+//! middle, so its entries share one factor. Past a memory limit, the lowest scores are dropped.
+
 use std::cmp::Reverse;
+use std::num::NonZeroU64;
 
 use heyday_sketch::Entry;
 
+use super::Score;
 use crate::Bucket;
 use crate::key_map::KeyMap;
 
-/// Decayed counts for a half-life that is chosen only when reading. A bucket's events are all taken to have
-/// happened at its middle.
 #[derive(Clone)]
 pub struct Scores {
+    /// Each key's decayed count at `now`.
     scores: KeyMap<f64>,
-    half_life_micros: i64,
+    half_life: NonZeroU64,
     now: i64,
     max_bytes: usize,
     /// The most that cuts can have taken from any key, and how many keys outlived the last.
@@ -20,11 +24,13 @@ pub struct Scores {
 
 impl Scores {
     pub fn new(half_life_micros: i64, now: i64, max_bytes: usize) -> Self {
-        Self { scores: KeyMap::default(), half_life_micros, now, max_bytes, floor: 0.0, survivors: 0 }
+        let half_life = NonZeroU64::new(half_life_micros.unsigned_abs()).unwrap_or(NonZeroU64::MIN);
+        Self { scores: KeyMap::default(), half_life, now, max_bytes, floor: 0.0, survivors: 0 }
     }
 
+    /// What is left now of a weight of 1. A time that is still to come has lost nothing.
     fn factor_since(&self, time: i64) -> f64 {
-        ((time - self.now).min(0) as f64 / self.half_life_micros as f64).exp2()
+        Score { value: 1.0, time: time.min(self.now) }.at(self.now, self.half_life)
     }
 
     pub fn add<'a>(&mut self, bucket: Bucket, entries: impl Iterator<Item = Entry<'a>>) {
@@ -42,7 +48,9 @@ impl Scores {
     pub fn at(&self, now: i64) -> Self {
         let mut later = Self { now, ..self.clone() };
         let factor = later.factor_since(self.now);
-        later.scores.values_mut().for_each(|score| *score *= factor);
+        for score in later.scores.values_mut() {
+            *score *= factor;
+        }
         later.floor *= factor;
         later
     }

@@ -1,0 +1,215 @@
+//! Building a batch row by row, for files and requests alike.
+//!
+//! A column starts with the first row that has a value for it, and the rows before that get the value that means
+//! "none". So a column that no row uses costs nothing. Scopes are looked up by their text, so that each is made once.
+
+use hashbrown::HashTable;
+
+use crate::{Batch, Column, NO_SCOPE, Scope, Span, hash};
+
+/// A batch is full once it has this many updates, which are items times scopes, or this many bytes of text.
+const FULL_UPDATES: usize = 4_096;
+const FULL_BYTES: usize = 128 << 10;
+/// Up to so many scopes, and bytes of their texts, are kept for the next batch, which mostly names the same.
+const KEPT_SCOPES: usize = 4_096;
+const KEPT_SCOPE_BYTES: usize = 48 << 10;
+
+/// What a row has beside its items and scopes.
+#[derive(Clone, Copy, Default)]
+pub struct RowValues<'a> {
+    pub time: Option<i64>,
+    pub weight: Option<u64>,
+    pub user: Option<&'a [u8]>,
+    pub id: Option<&'a [u8]>,
+    pub bot_score: Option<f32>,
+}
+
+/// A text that some row had, and the scope that it stands for.
+struct KnownScope {
+    hash: u64,
+    context: u32,
+    text: Span,
+    scope: u32,
+}
+
+/// Push a row's items to `batch`, set its scopes, and then call [`end_row`](Self::end_row).
+pub struct BatchBuilder {
+    pub batch: Batch,
+    rows: usize,
+    /// For a row without a time, if another row has one.
+    default_time: i64,
+    known_scopes: HashTable<KnownScope>,
+    scope_texts: Vec<u8>,
+}
+
+#[inline]
+fn push_at<T: Clone>(column: &mut Vec<T>, row: usize, value: T, absent: T) {
+    if column.len() < row {
+        column.resize(row, absent);
+    }
+    column.push(value);
+}
+
+#[inline]
+fn push_text_at(column: &mut Column, row: usize, text: &[u8]) {
+    if column.len() < row {
+        column.spans.resize(row, Span::default());
+    }
+    column.push(text);
+}
+
+fn fill<T: Clone>(column: &mut Vec<T>, rows: usize, absent: T) {
+    if !column.is_empty() {
+        column.resize(rows, absent);
+    }
+}
+
+#[inline]
+fn scope_hash(context: u32, text: &[u8]) -> u64 {
+    hash::of_key(text) ^ u64::from(context).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+impl Default for BatchBuilder {
+    fn default() -> Self {
+        Self::new(Batch::NO_TIME)
+    }
+}
+
+impl BatchBuilder {
+    pub fn new(default_time: i64) -> Self {
+        Self {
+            batch: Batch::default(),
+            rows: 0,
+            default_time,
+            known_scopes: HashTable::new(),
+            scope_texts: Vec::new(),
+        }
+    }
+
+    /// How many rows have been ended.
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The index of the scope that a text stands for. `define` is asked only the first time. The same text may
+    /// stand for another scope in another `context`, such as another field.
+    #[inline]
+    pub fn find_scope(&mut self, context: u32, text: &[u8], define: impl FnOnce(&mut Self) -> u32) -> u32 {
+        let hash = scope_hash(context, text);
+        let is_it = |known: &KnownScope| {
+            known.context == context
+                && self.scope_texts[known.text.start as usize..known.text.end as usize] == *text
+        };
+        if let Some(known) = self.known_scopes.find(hash, is_it) {
+            return known.scope;
+        }
+        let scope = define(self);
+        self.remember_scope(hash, context, text, scope);
+        scope
+    }
+
+    #[inline(never)]
+    fn remember_scope(&mut self, hash: u64, context: u32, text: &[u8], scope: u32) {
+        let start = self.scope_texts.len() as u32;
+        self.scope_texts.extend_from_slice(text);
+        let text = Span { start, end: self.scope_texts.len() as u32 };
+        self.known_scopes.insert_unique(hash, KnownScope { hash, context, text, scope }, |known| known.hash);
+    }
+
+    /// Adds a scope to the batch's dictionary, and returns its index.
+    pub fn add_scope(&mut self, scope: Scope, parent: u32) -> u32 {
+        self.batch.scopes.push((scope, parent));
+        self.batch.scopes.len() as u32 - 1
+    }
+
+    /// Puts the row in the scope with this index.
+    #[inline]
+    pub fn set_scope(&mut self, dimension: usize, scope: u32) {
+        let columns = &mut self.batch.scope_columns;
+        if columns.len() <= dimension {
+            columns.resize_with(dimension + 1, Vec::new);
+        }
+        push_at(&mut columns[dimension], self.rows, scope, NO_SCOPE);
+    }
+
+    /// Puts a file's row in the scope of each value, as [`Batch::scope_values`] will give them back.
+    ///
+    /// A JSON array gives a row several values in one dimension. Each then has the next for its parent.
+    #[inline]
+    pub fn set_scope_values<'v>(&mut self, values: impl DoubleEndedIterator<Item = &'v [u8]>) {
+        let mut scope = NO_SCOPE;
+        for value in values.rev() {
+            let parent = scope;
+            scope =
+                self.find_scope(parent, value, |builder| builder.add_scope(Scope::of_file(value), parent));
+        }
+        if scope != NO_SCOPE {
+            self.set_scope(0, scope);
+        }
+    }
+
+    #[inline(always)]
+    pub fn end_row(&mut self, values: RowValues<'_>) {
+        let row = self.rows;
+        let batch = &mut self.batch;
+        batch.items.end_row(row);
+        if let Some(time) = values.time {
+            push_at(&mut batch.times, row, time, self.default_time);
+        }
+        if let Some(weight) = values.weight {
+            push_at(&mut batch.weights, row, weight, 1);
+        }
+        if let Some(score) = values.bot_score {
+            push_at(&mut batch.bot_scores, row, score, 0.0);
+        }
+        if let Some(user) = values.user {
+            push_text_at(&mut batch.users, row, user);
+        }
+        if let Some(id) = values.id {
+            push_text_at(&mut batch.ids, row, id);
+        }
+        self.rows += 1;
+    }
+
+    /// Whether a batch that has this many updates is large enough to hand to a tally.
+    #[inline]
+    pub fn is_full(&self, updates: usize) -> bool {
+        updates >= FULL_UPDATES
+            || self.batch.items.bytes.len() + self.scope_texts.len() + self.batch.users.bytes.len()
+                >= FULL_BYTES
+    }
+
+    /// Gives every column that has started a value for the last rows too.
+    fn fill_columns(&mut self) {
+        let batch = &mut self.batch;
+        fill(&mut batch.times, self.rows, self.default_time);
+        fill(&mut batch.weights, self.rows, 1);
+        fill(&mut batch.bot_scores, self.rows, 0.0);
+        fill(&mut batch.users.spans, self.rows, Span::default());
+        fill(&mut batch.ids.spans, self.rows, Span::default());
+        batch.scope_columns.retain(|column| !column.is_empty());
+        for column in &mut batch.scope_columns {
+            fill(column, self.rows, NO_SCOPE);
+        }
+    }
+
+    pub fn finish(mut self) -> Batch {
+        self.fill_columns();
+        self.batch
+    }
+
+    /// Lends the batch to `read` if it has any items, and then starts a new one in the same memory.
+    pub fn flush<E>(&mut self, read: impl FnOnce(&Batch) -> Result<(), E>) -> Result<(), E> {
+        self.fill_columns();
+        let outcome = if self.batch.items.is_empty() { Ok(()) } else { read(&self.batch) };
+        self.batch.clear_rows();
+        self.rows = 0;
+        if self.batch.scopes.len() > KEPT_SCOPES || self.scope_texts.len() > KEPT_SCOPE_BYTES {
+            self.batch.scopes.clear();
+            self.known_scopes.clear();
+            self.scope_texts.clear();
+        }
+        outcome
+    }
+}

@@ -1,0 +1,72 @@
+//! Gathering a body's events into batches, each small enough for the memtable to count in one step.
+//!
+//! A scope enters a batch under its one spelling, so `us`, `US` and that country's WOEID are the same scope. A
+//! region brings the wider regions that it lies in.
+
+use heyday_core::{Batch, BatchBuilder, NO_SCOPE, RowValues, Scope};
+
+use super::schema::{REGION, Schema};
+use super::values::Items;
+
+const MAX_ROWS: usize = 8_192;
+/// What a row may add to one scope's counts, beside its key.
+const ROW_BYTES: usize = 432;
+
+/// Adds an event, which is at `index` in its body, and says whether the batch is now full.
+#[inline]
+pub(super) fn push(
+    builder: &mut BatchBuilder,
+    schema: &Schema,
+    index: u32,
+    items: Items<'_>,
+    values: RowValues<'_>,
+    scopes: &[(usize, &[u8])],
+) -> bool {
+    let batch = &mut builder.batch;
+    match items {
+        Items::One(item) => batch.items.push(item),
+        Items::Terms(terms) => {
+            for (term, spelling) in terms.iter().filter(|(term, _)| term.len() <= schema.limits.key_bytes) {
+                batch.items.push(term);
+                batch.spellings.push(spelling);
+            }
+            batch.minhashes.push(terms.minhash().0);
+        }
+    }
+    batch.indexes.push(index);
+    for &(field, text) in scopes {
+        let scope = find_scope(builder, schema, field, text);
+        builder.set_scope(field - REGION, scope);
+    }
+    builder.end_row(values);
+    let items = &builder.batch.items;
+    let bytes = (items.bytes.len() + items.len() * ROW_BYTES) * (scopes.len() + 2);
+    builder.rows() == MAX_ROWS || bytes > schema.limits.piece_bytes
+}
+
+#[inline]
+fn find_scope(builder: &mut BatchBuilder, schema: &Schema, field: usize, text: &[u8]) -> u32 {
+    builder.find_scope(field as u32, text, |builder| define_scope(builder, schema, field, text))
+}
+
+#[inline(never)]
+fn define_scope(builder: &mut BatchBuilder, schema: &Schema, field: usize, text: &[u8]) -> u32 {
+    match schema.spelling(field, str::from_utf8(text).expect("values were checked")) {
+        None => NO_SCOPE,
+        Some((value, _)) if value.as_bytes() != text => find_scope(builder, schema, field, value.as_bytes()),
+        Some((value, parent)) => {
+            let parent =
+                parent.map_or(NO_SCOPE, |parent| find_scope(builder, schema, field, parent.as_bytes()));
+            builder.add_scope(Scope::new(&schema.scope_names[field - REGION], &value), parent)
+        }
+    }
+}
+
+/// `None` if it has no events.
+pub(super) fn finish(builder: BatchBuilder) -> Option<Batch> {
+    let mut batch = builder.finish();
+    if batch.weights.is_empty() {
+        batch.indexes = Vec::new();
+    }
+    (batch.rows() > 0).then_some(batch)
+}

@@ -4,10 +4,11 @@
 //! ```text
 //! the log, or workers -> archive -> recount -> table: a period's exact counts
 //!                           \          \-> hour: an audit of the live segments, and new ones for their place
-//!                            \-> replay -> the ordinary engine
+//!                            \-> replay -> a database
 //! ```
 //!
-//! A server's `keeper` does the archiving, and has each `job` that needs much memory done by a child process.
+//! In a server, the `service` archives the log and schedules recounts. It hands each `job` that needs much memory to a
+//! child process.
 #![cfg(feature = "exact")]
 
 mod archive;

@@ -1,4 +1,5 @@
-//! A folder or an S3 prefix, behind calls that block.
+//! The object store that holds an archive: a folder or an S3 prefix, behind calls that block. Commits rely on
+//! writes that fail if the file exists, so a store is probed for those before its first commit.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -18,10 +19,10 @@ use object_store::prefix::PrefixStore;
 use object_store::{MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
 
-/// S3 wants 5 MB at least, and some of its likes want all parts equal.
+/// S3 wants 5 MB at least, and some compatible stores want all parts equal.
 const PART_BYTES: usize = 8 << 20;
 const AT_ONCE: usize = 8;
-/// It is written twice, each time on the condition that it is not there.
+/// The probe writes this file twice, each time on the condition that it is not there.
 const PROBE: &str = "_probe.json";
 /// A start does not wait for a store that is down.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -153,7 +154,7 @@ impl Objects {
         }
     }
 
-    /// One that is no longer there has been moved by somebody else.
+    /// A file that is no longer there has been moved by somebody else.
     pub fn rename(&self, moves: Vec<(Path, String)>) -> Result<()> {
         let rename =
             async |(from, to): (Path, String)| unless_missing(self.store.rename(&from, &to.into()).await);
@@ -173,14 +174,17 @@ impl Objects {
                 continue;
             }
             let files = self.list(inner.as_ref())?;
-            match self.folder.as_ref().map(|root| root.join(inner.as_ref())) {
-                _ if !files.iter().all(|file| is_old(file.last_modified.into())) => {}
-                // A listing leaves out files that were being written.
-                Some(path) if path.metadata().and_then(|it| it.modified()).is_ok_and(is_old) => {
-                    std::fs::remove_dir_all(&path).with_context(|| path.display().to_string())?
-                }
-                Some(_) => {}
-                None => self.delete(&files)?,
+            if !files.iter().all(|file| is_old(file.last_modified.into())) {
+                continue;
+            }
+            let Some(root) = &self.folder else {
+                self.delete(&files)?;
+                continue;
+            };
+            // A listing leaves out files that were being written.
+            let path = root.join(inner.as_ref());
+            if path.metadata().and_then(|it| it.modified()).is_ok_and(is_old) {
+                std::fs::remove_dir_all(&path).with_context(|| path.display().to_string())?;
             }
         }
         Ok(())
@@ -244,7 +248,9 @@ impl Write for Upload {
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        self.parts.take().map(|mut parts| wait(parts.abort()));
+        if let Some(mut parts) = self.parts.take() {
+            wait(parts.abort()).ok();
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Any Parquet file as JSON Lines, which the ordinary reader then takes fields from.
+//! Reads any Parquet file as JSON Lines, so that the ordinary input parser can take fields from it. Only the
+//! wanted columns are decoded, a small batch of rows at a time.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
@@ -92,15 +93,19 @@ pub fn parquet_lines(
         found.with_context(|| format!("there is no field `{field}`; the fields are: {}", names.join(", ")))
     };
     let mut columns = fields.iter().map(find).collect::<Result<Vec<_>>>()?;
-    columns
-        .extend(names.iter().zip(0..).map(|(&name, at)| (name.to_owned(), at)).filter(|_| fields.is_empty()));
+    if fields.is_empty() {
+        columns.extend(names.iter().zip(0..).map(|(&name, at)| (name.to_owned(), at)));
+    }
     columns.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
     columns.dedup();
     let mut roots = Vec::from_iter(columns.iter().map(|&(_, at)| at));
     roots.dedup();
-    columns.iter_mut().for_each(|(_, at)| *at = roots.partition_point(|root| root < at));
+    for (_, at) in &mut columns {
+        *at = roots.partition_point(|root| root < at);
+    }
 
-    let (all, mut done) = (builder.metadata().file_metadata().num_rows().max(1) as f64, 0);
+    let all = builder.metadata().file_metadata().num_rows().max(1) as f64;
+    let mut done = 0;
     let progress = Box::new(move |rows| {
         done += rows;
         progress((done as f64 / all).min(1.0))
@@ -129,7 +134,8 @@ mod tests {
     fn long_rows_are_read_a_few_at_a_time() {
         let texts = StringArray::from_iter_values(std::iter::repeat_n("x".repeat(100_000), 100));
         let batch = RecordBatch::try_from_iter([("text", Arc::new(texts) as _)]).unwrap();
-        let (mut file, (sender, shares)) = (tempfile::tempfile().unwrap(), std::sync::mpsc::channel());
+        let mut file = tempfile::tempfile().unwrap();
+        let (sender, shares) = std::sync::mpsc::channel();
         file.write_all(&crate::archive::to_bytes(batch.schema(), [Ok(batch)]).unwrap()).unwrap();
         let mut lines = parquet_lines(file, &[], move |share| sender.send(share).unwrap()).unwrap();
         assert_eq!(io::copy(&mut lines, &mut io::sink()).unwrap(), 100 * 100_012);

@@ -1,4 +1,5 @@
-//! Runs of whole UTC hours, and their names.
+//! A period is a run of whole UTC hours, the unit of recounts and replays. Its name, such as `2026-03-01` or
+//! `2026-03-01T14`, is part of the archive's paths.
 
 use std::fmt;
 use std::ops::Range;

@@ -64,7 +64,7 @@ impl StagingFolder {
     }
 }
 
-/// Of a commit or a revision.
+/// The number in the file name of a commit or a revision.
 pub(crate) fn number_of<T: FromStr>(file: &ObjectMeta) -> Option<T> {
     file.location.filename()?.strip_suffix(".json")?.parse().ok()
 }
@@ -90,13 +90,13 @@ impl Archive {
             let Some(bytes) = self.objects.get(file.location.as_ref())? else { continue };
             let commit =
                 read_versioned(&bytes, VERSION).with_context(|| self.address_of(file.location.as_ref()))?;
-            self.finish(stream, &commit)?;
+            self.move_into_place(stream, &commit)?;
             return Ok(commit);
         }
         bail!("the archive's commits keep changing")
     }
 
-    fn finish(&self, stream: &str, commit: &LatestCommit) -> Result<()> {
+    fn move_into_place(&self, stream: &str, commit: &LatestCommit) -> Result<()> {
         let commits =
             commit.merges.as_ref().map_or(commit.number..=commit.number, |(_, commits)| commits.clone());
         let to_move = |file: ObjectMeta| {
@@ -140,7 +140,7 @@ impl Archive {
             if newest >= commit.number + KEPT_COMMITS {
                 break;
             }
-            self.finish(stream, &commit)?;
+            self.move_into_place(stream, &commit)?;
             let old = commits.iter().filter(|(number, _)| number + KEPT_COMMITS <= newest);
             self.objects.delete(old.map(|(_, file)| file))?;
             return Ok(true);
@@ -158,23 +158,31 @@ impl Archive {
         to: &Offsets,
         replica: Option<&str>,
     ) -> Result<bool> {
-        let (staging, mut hours) = (StagingFolder::new(stream), BTreeMap::<i64, Vec<Vec<u8>>>::new());
-        chunks.into_iter().for_each(|(hour, bytes)| hours.entry(hour).or_default().push(bytes));
+        let staging = StagingFolder::new(stream);
+        let mut hours = BTreeMap::<i64, Vec<Vec<u8>>>::new();
+        for (hour, bytes) in chunks {
+            hours.entry(hour).or_default().push(bytes);
+        }
         // An import has a small file for each of many hours.
-        let (threads, hours) = ((hours.len() / 8).min(UPLOADS_AT_ONCE), Mutex::new(hours));
+        let threads = (hours.len() / 8).min(UPLOADS_AT_ONCE);
+        let hours = Mutex::new(hours);
         let upload = || {
             while let Some((hour, chunks)) = { hours.lock().pop_first() } {
                 let mut file = FileMerger::new(self.objects.upload(staging.path(hour)))?;
-                chunks.into_iter().try_for_each(|chunk| file.add(chunk.into()))?;
+                for chunk in chunks {
+                    file.add(chunk.into())?;
+                }
                 file.finish()?;
             }
             anyhow::Ok(())
         };
         std::thread::scope(|scope| {
             let threads = Vec::from_iter((0..threads).map(|_| scope.spawn(upload)));
-            threads
-                .into_iter()
-                .fold(upload(), |outcome, thread| outcome.and(thread.join().expect("it does not panic")))
+            let mut outcome = upload();
+            for thread in threads {
+                outcome = outcome.and(thread.join().expect("it does not panic"));
+            }
+            outcome
         })?;
         self.commit(stream, staging, |commit| {
             for (source, offsets) in to {
@@ -193,7 +201,11 @@ impl Archive {
             for old in commit.logs.drain(..commit.logs.len().saturating_sub(MAX_LOG_SOURCES)) {
                 commit.offsets.remove(&old);
             }
-            commit.replicas.extend(replica.filter(|_| commit.replicas.len() < 2).map(String::from));
+            if let Some(replica) = replica
+                && commit.replicas.len() < 2
+            {
+                commit.replicas.insert(replica.into());
+            }
             Ok(true)
         })
     }

@@ -1,4 +1,5 @@
-//! Merging small files, and dropping what is past its retention.
+//! Compaction of the archive. Each commit adds a small file to an hour, so runs of small files are merged
+//! into one, by a commit of its own. Hours that are past their retention are dropped.
 
 use std::time::{Duration, SystemTime};
 
@@ -14,22 +15,26 @@ const MERGED_BYTES: u64 = 256 << 20;
 const MANY_FILES: usize = 10;
 
 /// Runs of small files that follow each other.
-fn runs(files: &[File]) -> impl Iterator<Item = &[File]> {
-    files.split(|file| file.meta.size >= SMALL_BYTES).flat_map(|mut rest| {
-        std::iter::from_fn(move || {
-            let mut bytes = 0;
-            let len = rest.iter().take_while(|file| {
-                bytes += file.meta.size;
-                bytes <= MERGED_BYTES
-            });
-            let len = len.count();
-            rest.split_off(..len).filter(|run| !run.is_empty())
-        })
-    })
+fn runs(files: &[File]) -> Vec<&[File]> {
+    let mut runs = Vec::new();
+    for small in files.split(|file| file.meta.size >= SMALL_BYTES) {
+        let mut start = 0;
+        let mut bytes = 0;
+        for (at, file) in small.iter().enumerate() {
+            if bytes + file.meta.size > MERGED_BYTES {
+                runs.push(&small[start..at]);
+                start = at;
+                bytes = 0;
+            }
+            bytes += file.meta.size;
+        }
+        runs.push(&small[start..]);
+    }
+    runs
 }
 
 impl Archive {
-    /// Looks after the hours before `open_from`, and drops those before `kept_from`.
+    /// Merges the files of the hours before `open_from`, and drops those before `kept_from`.
     pub(crate) fn compact(
         &self,
         stream: &str,
@@ -42,13 +47,14 @@ impl Archive {
         let mut hours = self.hours_in(stream, &files::stream_folder(stream))?;
         // The hour before stays, to tell which of the first hour's events are repeats.
         let kept = hours.split_off(&kept_from.max(commit.kept_from).map_or(i64::MIN, |first| first - 1));
-        // The mark comes first, so that nobody takes what is left of an hour for all of it.
-        let mark = |commit: &mut super::LatestCommit| {
+        // The commit that records the retention comes first, so that nobody takes what is left of an hour for all of it.
+        let set_kept_from = |commit: &mut super::LatestCommit| {
             commit.kept_from = commit.kept_from.max(kept_from);
             Ok(true)
         };
         if !hours.is_empty()
-            && (kept_from <= commit.kept_from || self.commit(stream, StagingFolder::new(stream), mark)?)
+            && (kept_from <= commit.kept_from
+                || self.commit(stream, StagingFolder::new(stream), set_kept_from)?)
         {
             let all = hours.values().flat_map(|hour| hour.merged.iter().chain(&hour.files));
             self.objects.delete(all.map(|file| &file.meta))?;
@@ -58,15 +64,19 @@ impl Archive {
             let is_old = |file: &File| {
                 SystemTime::from(file.meta.last_modified).elapsed().is_ok_and(|age| age >= rest)
             };
-            let is_due = |run: &&[File]| run.len() >= MANY_FILES || (run.len() > 1 && run.iter().all(is_old));
-            runs(&hour.files).filter(is_due).try_for_each(|run| self.merge(stream, run))?;
+            for run in runs(&hour.files) {
+                if run.len() >= MANY_FILES || (run.len() > 1 && run.iter().all(is_old)) {
+                    self.merge(stream, run)?;
+                }
+            }
         }
         Ok(())
     }
 
     /// Somebody else may get there first, and then nothing changes.
     fn merge(&self, stream: &str, run: &[File]) -> Result<()> {
-        let (hour, staging) = (run[0].hour, StagingFolder::new(stream));
+        let hour = run[0].hour;
+        let staging = StagingFolder::new(stream);
         let mut merged = FileMerger::new(self.objects.upload(staging.path(hour)))?;
         for File { meta, .. } in run {
             let Some(bytes) = self.objects.get(meta.location.as_ref())? else { return Ok(()) };

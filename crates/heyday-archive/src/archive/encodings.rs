@@ -1,4 +1,5 @@
-//! Two of Parquet's encodings, for whole columns at once.
+//! Two of Parquet's encodings, delta packing and the hybrid of runs and packed bits, written a whole column
+//! at a time.
 
 use heyday_core::wire::Put;
 
@@ -12,7 +13,8 @@ fn width_of(most: u64) -> u32 {
 #[inline]
 fn put_bits(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item = u64>, width: u32, group: usize) {
     let end = out.len() + values.len().next_multiple_of(group) * width as usize / 8;
-    let (mut bits, mut held) = (0u64, 0);
+    let mut bits = 0u64;
+    let mut held = 0;
     for value in values {
         bits |= value << held;
         held += width;
@@ -28,10 +30,13 @@ fn put_bits(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item = u64>, width
 
 /// `DELTA_BINARY_PACKED`, with one width for the four parts of a block.
 pub(super) fn put_deltas(out: &mut Vec<u8>, values: &[i64]) {
-    [BLOCK, 4, values.len()].into_iter().for_each(|number| out.number(number as u64));
+    for number in [BLOCK, 4, values.len()] {
+        out.number(number as u64);
+    }
     out.signed(values.first().copied().unwrap_or(0));
     for start in (1..values.len()).step_by(BLOCK) {
-        let (before, block) = (&values[start - 1..], &values[start..values.len().min(start + BLOCK)]);
+        let before = &values[start - 1..];
+        let block = &values[start..values.len().min(start + BLOCK)];
         let steps = || block.iter().zip(before).map(|(value, before)| value.wrapping_sub(*before));
         if *block == before[..block.len()] {
             out.extend([0; 5]);

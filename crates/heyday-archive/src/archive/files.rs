@@ -51,7 +51,8 @@ pub(super) struct HourFiles {
 
 impl Archive {
     pub(super) fn hours_in(&self, stream: &str, folder: &str) -> Result<BTreeMap<i64, HourFiles>> {
-        let (mut hours, skipped) = (BTreeMap::<i64, HourFiles>::new(), stream_folder(stream).len() + 1);
+        let mut hours = BTreeMap::<i64, HourFiles>::new();
+        let skipped = stream_folder(stream).len() + 1;
         // In this order a file comes before all that lie within it.
         for meta in self.objects.list(folder)?.into_iter().rev() {
             let Some(name) = meta.location.as_ref()[skipped..].strip_suffix(".parquet") else { continue };
@@ -68,13 +69,16 @@ impl Archive {
             let is_merged = files.last().is_some_and(|later| later.commits.contains(commits.end()));
             if is_merged { merged } else { files }.push(File { hour, commits, meta });
         }
-        hours.values_mut().for_each(|hour| hour.files.reverse());
+        for hour in hours.values_mut() {
+            hour.files.reverse();
+        }
         Ok(hours)
     }
 
     /// In order. A listing may miss both sides of a merge, so it is believed only if the next has all its files.
     pub(crate) fn files(&self, stream: &str, period: &Period) -> Result<Vec<File>> {
-        let (hours, root) = (&period.0, stream_folder(stream));
+        let hours = &period.0;
+        let root = stream_folder(stream);
         let days = hours.start.div_euclid(24)..(hours.end - 1).div_euclid(24) + 1;
         let folders: Vec<String> = match (hours.end - hours.start, days.end - days.start) {
             (..=2, _) => hours.clone().map(|hour| hour_folder(stream, hour)).collect(),

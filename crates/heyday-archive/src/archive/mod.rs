@@ -1,5 +1,8 @@
-//! Raw events in Parquet files, by stream, day and hour.
+//! The archive: every raw event with its verdict, in Parquet files by stream, day and hour. Events are
+//! encoded as chunks, which a numbered commit adds exactly once. Small files are merged later. Beside the
+//! events lie the stream's bans, and watermarks that say up to when the archive is complete.
 
+mod chunks;
 mod commits;
 mod compaction;
 mod encodings;
@@ -7,6 +10,7 @@ mod files;
 mod pages;
 mod parquet;
 mod rows;
+mod schema;
 mod scope_lists;
 #[cfg(test)]
 mod tests;
@@ -20,10 +24,11 @@ use datafusion::arrow::array::{AsArray, RecordBatch, StringArray};
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use heyday_db::{Action, ModerationCommand, Pipeline, Progress, Record, wall_clock};
 
+pub(crate) use self::chunks::ChunkBuilder;
 pub(crate) use self::commits::{LatestCommit, number_of, read_versioned};
 pub(crate) use self::files::File;
 pub(crate) use self::parquet::{footer, has_values, to_bytes};
-pub(crate) use self::rows::{ChunkBuilder, VERDICTS, schema};
+pub(crate) use self::schema::{VERDICTS, schema};
 pub(crate) use self::watermarks::{NOTHING_YET, Writer, write_time};
 use crate::Period;
 use crate::objects::Objects;
@@ -61,13 +66,13 @@ impl Archive {
         format!("{}/{path}", self.objects.address.trim_end_matches('/'))
     }
 
-    /// Says whether a server has counted more of an hour than the archive has.
+    /// Records whether a server has counted more of an hour than the archive has.
     pub(crate) fn set_short(&self, stream: &str, hour: i64, is_short: bool) -> Result<()> {
         let folder = format!("short/{stream}/{}", Period::hour(hour));
-        match is_short {
-            true => self.objects.put(&format!("{folder}/short.json"), br#"{"version":1}"#.into()),
-            false => self.objects.delete(&self.objects.list(&folder)?),
+        if is_short {
+            return self.objects.put(&format!("{folder}/short.json"), br#"{"version":1}"#.into());
         }
+        self.objects.delete(&self.objects.list(&folder)?)
     }
 
     pub(crate) fn check_whole(&self, stream: &str, period: &Period) -> Result<()> {

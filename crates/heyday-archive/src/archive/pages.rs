@@ -7,7 +7,6 @@ use anyhow::Result;
 use bytes::Bytes;
 use datafusion::parquet::basic::{Compression, Encoding, Type, ZstdLevel};
 use datafusion::parquet::column::page::{CompressedPage, Page, PageWriter};
-use datafusion::parquet::column::writer::ColumnCloseResult;
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::parquet::file::statistics::Statistics;
 use datafusion::parquet::file::writer::{SerializedPageWriter, TrackedWrite};
@@ -15,9 +14,9 @@ use datafusion::parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
 
 use super::encodings::{put_deltas, put_run, put_small};
-use super::parquet::events_writer;
+use super::parquet::{events_writer, finished_column};
 
-/// Of zstd. Those that are much faster leave twice the bytes.
+/// Of zstd. Levels that are much faster leave twice the bytes.
 const LEVEL: i32 = 1;
 
 pub(super) enum Values<'a> {
@@ -51,16 +50,19 @@ impl Column<'_> {
         kind: ColumnDescPtr,
         rows: usize,
         Encoder { zstd, data }: &mut Encoder,
-    ) -> Result<(Bytes, ColumnCloseResult)> {
-        let (mut sink, len) = (TrackedWrite::new(Vec::new()), self.values.len());
+    ) -> Result<(Bytes, ColumnChunkMetaData)> {
+        let len = self.values.len();
+        let mut sink = TrackedWrite::new(Vec::new());
+        let mut pages = SerializedPageWriter::new(&mut sink);
+        let mut uncompressed_bytes = 0;
+        let mut has_dictionary = false;
         data.clear();
-        let (mut pages, mut uncompressed_bytes, mut has_dictionary) =
-            (SerializedPageWriter::new(&mut sink), 0, false);
         if kind.max_def_level() > 0 {
             data.extend([0; 4]);
-            match len == 0 || len == rows {
-                true => put_run(data, rows, u32::from(len > 0), 1),
-                false => _ = put_small(data, self.present, 1),
+            if len == 0 || len == rows {
+                put_run(data, rows, u32::from(len > 0), 1);
+            } else {
+                put_small(data, self.present, 1);
             }
             let levels = (data.len() as u32 - 4).to_le_bytes();
             data[..4].copy_from_slice(&levels);
@@ -68,7 +70,9 @@ impl Column<'_> {
         let nulls = Some((rows - len) as u64);
         let (encoding, statistics) = match self.values {
             Values::Numbers(values) if kind.physical_type() == Type::INT32 => {
-                values.iter().for_each(|&value| data.extend((value as i32).to_le_bytes()));
+                for &value in values {
+                    data.extend((value as i32).to_le_bytes());
+                }
                 (Encoding::PLAIN, Statistics::int32(None, None, None, nulls, false))
             }
             Values::Numbers(values) => {
@@ -79,7 +83,9 @@ impl Column<'_> {
                 (Encoding::DELTA_BINARY_PACKED, Statistics::int64(least, most, None, nulls, false))
             }
             Values::Floats(values) => {
-                values.iter().for_each(|value| data.extend(value.to_le_bytes()));
+                for value in values {
+                    data.extend(value.to_le_bytes());
+                }
                 (Encoding::PLAIN, Statistics::float(None, None, None, nulls, false))
             }
             _ if len == 0 => (Encoding::PLAIN, Statistics::byte_array(None, None, None, nulls, false)),
@@ -94,14 +100,16 @@ impl Column<'_> {
                     plain.extend((label.len() as u32).to_le_bytes());
                     plain.extend_from_slice(label.as_bytes());
                 }
-                let (buf, num_values) = (zstd.compress(&plain)?.into(), labels.len() as u32);
+                let buf = zstd.compress(&plain)?.into();
+                let num_values = labels.len() as u32;
                 let page =
                     Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
                 uncompressed_bytes +=
                     pages.write_page(CompressedPage::new(page, plain.len()))?.uncompressed_size;
                 let width_at = data.len();
                 data.push(0);
-                (data[width_at], has_dictionary) = (put_small(data, places, num_values - 1), true);
+                data[width_at] = put_small(data, places, num_values - 1);
+                has_dictionary = true;
                 (Encoding::RLE_DICTIONARY, Statistics::byte_array(None, None, None, nulls, false))
             }
         };
@@ -125,18 +133,7 @@ impl Column<'_> {
             .set_data_page_offset(written.offset as i64)
             .set_statistics(statistics)
             .build()?;
-        let (bytes_written, rows_written) = (bytes.len() as u64, rows as u64);
-        Ok((
-            bytes,
-            ColumnCloseResult {
-                bytes_written,
-                rows_written,
-                metadata,
-                bloom_filter: None,
-                column_index: None,
-                offset_index: None,
-            },
-        ))
+        Ok((bytes, metadata))
     }
 }
 
@@ -160,8 +157,8 @@ impl Encoder {
         let kinds = writer.schema_descr().columns().to_vec();
         let mut group = writer.next_row_group()?;
         for (column, kind) in columns.iter().zip(kinds) {
-            let (bytes, closed) = column.write(kind, rows, self)?;
-            group.append_column(&bytes, closed)?;
+            let (bytes, metadata) = column.write(kind, rows, self)?;
+            group.append_column(&bytes, finished_column(metadata, rows as u64))?;
         }
         group.close()?;
         let mut file = writer.into_inner()?;

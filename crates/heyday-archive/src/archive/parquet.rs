@@ -1,4 +1,5 @@
-//! Writing Parquet, and joining files without unpacking them.
+//! The Parquet settings and the format version of the archive's files, and merging such files, mostly without
+//! decoding them.
 
 use std::io::Write;
 
@@ -12,7 +13,7 @@ use datafusion::parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
 use datafusion::parquet::column::writer::ColumnCloseResult;
 use datafusion::parquet::file::metadata::{
-    KeyValue, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+    ColumnChunkMetaData, KeyValue, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use datafusion::parquet::file::reader::ChunkReader;
@@ -38,9 +39,10 @@ fn properties() -> WriterPropertiesBuilder {
     for column in ["ts", "position", "item_id", "user_id", "event_id", "minhash"] {
         properties = properties.set_column_dictionary_enabled(column.into(), false);
     }
-    ["ts", "position"]
-        .into_iter()
-        .fold(properties, |it, column| it.set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED))
+    for column in ["ts", "position"] {
+        properties = properties.set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED);
+    }
+    properties
 }
 
 pub(crate) fn to_bytes(
@@ -50,13 +52,27 @@ pub(crate) fn to_bytes(
     let options =
         ArrowWriterOptions::new().with_properties(properties().build()).with_skip_arrow_metadata(true);
     let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
-    batches.into_iter().try_for_each(|batch| anyhow::Ok(writer.write(&batch?)?))?;
+    for batch in batches {
+        writer.write(&batch?)?;
+    }
     Ok(writer.into_inner()?)
 }
 
 pub(super) fn events_writer<W: Write + Send>(out: W) -> Result<SerializedFileWriter<W>> {
     let schema = ArrowSchemaConverter::new().convert(&schema())?.root_schema_ptr();
     Ok(SerializedFileWriter::new(out, schema, properties().build().into())?)
+}
+
+/// Describes a column that is already encoded, to a writer that is to copy it.
+pub(super) fn finished_column(metadata: ColumnChunkMetaData, rows: u64) -> ColumnCloseResult {
+    ColumnCloseResult {
+        bytes_written: metadata.compressed_size() as u64,
+        rows_written: rows,
+        metadata,
+        bloom_filter: None,
+        column_index: None,
+        offset_index: None,
+    }
 }
 
 pub(crate) fn footer(file: &impl ChunkReader) -> Result<ParquetMetaData> {
@@ -78,7 +94,7 @@ pub(crate) fn has_values(group: &RowGroupMetaData, name: &str) -> bool {
 /// Makes one file of events from several. Large row groups are copied, and runs of small ones written anew.
 pub(super) struct FileMerger {
     writer: SerializedFileWriter<Upload>,
-    /// Files of one small row group each, and their rows and bytes.
+    /// Small row groups that wait, each as its file and its number there, and their rows and bytes in all.
     small: Vec<(Bytes, usize)>,
     small_size: (usize, usize),
 }
@@ -96,36 +112,29 @@ impl FileMerger {
                 rows >= GROUP_ROWS / part || bytes >= GROUP_BYTES / part
             };
             if is_large((rows, bytes), 8) {
-                self.join_small()?;
+                self.merge_small()?;
                 self.copy(&file, &footer, number)?;
                 continue;
             }
             self.small.push((file.clone(), number));
             self.small_size = (self.small_size.0 + rows, self.small_size.1 + bytes);
             if is_large(self.small_size, 2) {
-                self.join_small()?;
+                self.merge_small()?;
             }
         }
         Ok(())
     }
 
     fn copy(&mut self, file: &Bytes, footer: &ParquetMetaData, number: usize) -> Result<()> {
-        let (from, mut group) = (footer.row_group(number), self.writer.next_row_group()?);
+        let from = footer.row_group(number);
+        let mut group = self.writer.next_row_group()?;
         for column in from.columns() {
-            let closed = ColumnCloseResult {
-                bytes_written: column.compressed_size() as u64,
-                rows_written: from.num_rows() as u64,
-                metadata: column.clone(),
-                bloom_filter: None,
-                column_index: None,
-                offset_index: None,
-            };
-            group.append_column(file, closed)?;
+            group.append_column(file, finished_column(column.clone(), from.num_rows() as u64))?;
         }
         Ok(group.close().map(drop)?)
     }
 
-    fn join_small(&mut self) -> Result<()> {
+    fn merge_small(&mut self) -> Result<()> {
         self.small_size = (0, 0);
         let small = std::mem::take(&mut self.small);
         if let [(file, number)] = &small[..] {
@@ -142,13 +151,15 @@ impl FileMerger {
         if !batches.is_empty() {
             let joined = Bytes::from(to_bytes(schema(), batches)?);
             let footer = footer(&joined)?;
-            (0..footer.num_row_groups()).try_for_each(|number| self.copy(&joined, &footer, number))?;
+            for number in 0..footer.num_row_groups() {
+                self.copy(&joined, &footer, number)?;
+            }
         }
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.join_small()?;
+        self.merge_small()?;
         self.writer.into_inner()?.finish()
     }
 }

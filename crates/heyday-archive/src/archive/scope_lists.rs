@@ -1,3 +1,6 @@
+//! Interns the lists of scopes that rows have, so that each distinct list is encoded once. The lists form a
+//! trie.
+
 use hashbrown::HashTable;
 use heyday_core::{Batch, NO_SCOPE, hash};
 
@@ -14,7 +17,8 @@ impl ScopeLists {
     fn with(&mut self, mut list: u32, events: &Batch, mut scope: u32) -> u32 {
         let hash = |shorter: u32, name: &str| hash::of_key(name.as_bytes()) ^ hash::of_number(shorter.into());
         while scope != NO_SCOPE {
-            let ((name, parent), steps) = (&events.scopes[scope as usize], &mut self.steps);
+            let (name, parent) = &events.scopes[scope as usize];
+            let steps = &mut self.steps;
             let step = |number: u32| &steps[number as usize - 1];
             let is_it = |&number: &u32| step(number).0 == list && step(number).1 == name.as_str();
             let entry =
@@ -24,7 +28,8 @@ impl ScopeLists {
                 steps.push((list, name.to_string()));
                 self.bytes += name.len() + 96;
             }
-            (list, scope) = (longer, *parent);
+            list = longer;
+            scope = *parent;
         }
         list
     }

@@ -26,14 +26,17 @@ fn random_record(seed: u64) -> (Record, Vec<(i64, String)>) {
         scope_columns: vec![Vec::new(); below(3) as usize],
         ..Batch::default()
     };
-    let (arrival, mut rows, spread) =
-        (below(9) as i64 - 4, Vec::new(), [1, HOUR as u64, 5 * HOUR as u64][below(3) as usize]);
+    let arrival = below(9) as i64 - 4;
+    let spread = [1, HOUR as u64, 5 * HOUR as u64][below(3) as usize];
+    let mut rows = Vec::new();
     for row in 0..[1, 129, 3_000][below(3) as usize] {
         events.times.extend(has_times.then(|| below(spread) as i64 - HOUR));
         events.weights.extend((has_weights && !is_post).then(|| (1 << 53) >> below(55)));
         let mut text = |has: bool, column: &mut heyday_core::Column| {
             let text = if has { "ü".repeat(below(4) as usize) } else { String::new() };
-            has.then(|| column.push(text.as_bytes()));
+            if has {
+                column.push(text.as_bytes());
+            }
             if text.is_empty() { "-".into() } else { text }
         };
         let (user, id) = (text(has_users, &mut events.users), text(has_ids, &mut events.ids));
@@ -47,7 +50,9 @@ fn random_record(seed: u64) -> (Record, Vec<(i64, String)>) {
         for term in 0..if is_post { below(4) } else { 1 } {
             let (item, spelling) = (below(1_000).to_string(), ["", "Tea"][below(2) as usize]);
             events.items.push(item.as_bytes());
-            is_post.then(|| events.spellings.push(spelling.as_bytes()));
+            if is_post {
+                events.spellings.push(spelling.as_bytes());
+            }
             events.verdicts.extend(has_verdicts.then(|| Verdict::ALL[below(5) as usize]));
             let or_null = |text: Option<String>| text.unwrap_or("-".into());
             let cells = [
@@ -68,7 +73,9 @@ fn random_record(seed: u64) -> (Record, Vec<(i64, String)>) {
             ];
             rows.push((hour_of(events.time(row, arrival)), cells.join("|")));
         }
-        is_post.then(|| events.items.end_row(row));
+        if is_post {
+            events.items.end_row(row);
+        }
     }
     (Record { arrival, events, ..Record::default() }, rows)
 }
@@ -105,7 +112,8 @@ fn rows_in(archive: &Archive) -> Vec<(i64, String)> {
 }
 
 fn append(archive: &Archive, seeds: std::ops::Range<u64>, rows: &mut Vec<(i64, String)>) -> bool {
-    let (mut builder, mut new) = (ChunkBuilder::new(1 << (12 + seeds.start % 12)).unwrap(), Vec::new());
+    let mut builder = ChunkBuilder::new(1 << (12 + seeds.start % 12)).unwrap();
+    let mut new = Vec::new();
     for seed in seeds.clone() {
         let (record, its_rows) = random_record(seed);
         builder
@@ -115,7 +123,9 @@ fn append(archive: &Archive, seeds: std::ops::Range<u64>, rows: &mut Vec<(i64, S
     }
     let is_stored =
         archive.append("s", builder.finish().unwrap(), &at(seeds.start), &at(seeds.end), None).unwrap();
-    rows.extend(new.into_iter().filter(|_| is_stored));
+    if is_stored {
+        rows.extend(new);
+    }
     rows.sort_by_key(|&(hour, _)| hour);
     is_stored
 }
@@ -128,8 +138,11 @@ fn new_archive() -> (tempfile::TempDir, Archive) {
 
 #[test]
 fn rows_read_back_exactly_and_in_order_before_and_after_a_merge() {
-    let ((_folder, archive), mut rows) = (new_archive(), Vec::new());
-    (0..20).for_each(|batch| assert!(append(&archive, 7 * batch..7 * batch + 7, &mut rows)));
+    let (_folder, archive) = new_archive();
+    let mut rows = Vec::new();
+    for batch in 0..20 {
+        assert!(append(&archive, 7 * batch..7 * batch + 7, &mut rows));
+    }
     assert!(rows.len() > 100_000 && rows_in(&archive) == rows);
     archive.compact("s", None, 9, Duration::ZERO).unwrap();
     assert_eq!(archive.objects.list("events").unwrap().len(), 5);
@@ -154,9 +167,11 @@ fn rivals_store_each_batch_exactly_once_while_others_merge() {
         };
         [(); 3].map(|()| scope.spawn(write)).map(|writer| writer.join().unwrap()).concat()
     }));
-    let (mut all, mut found) =
-        (Vec::from_iter((0..40).flat_map(|seed| random_record(seed).1)), rows_in(&archive));
-    [&mut all, &mut found, &mut stored].into_iter().for_each(|rows| rows.sort());
+    let mut all = Vec::from_iter((0..40).flat_map(|seed| random_record(seed).1));
+    let mut found = rows_in(&archive);
+    for rows in [&mut all, &mut found, &mut stored] {
+        rows.sort();
+    }
     assert!(found == all && stored.len() <= all.len());
     assert!(archive.objects.list("_staged").unwrap().is_empty());
 }

@@ -1,4 +1,5 @@
-//! Holding one bucket's live bounds against the exact counts of the same events.
+//! The audit: checks one bucket's live bounds against the exact counts of the same events, and grades its top
+//! list. The bounds are guarantees, so a broken one is a fault.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -57,25 +58,29 @@ impl<'a> Auditor<'a> {
         self.check_bounds(published.total(), published.total(), counted.saturating_sub(retracted.total()));
     }
 
-    /// Returns the item's true count. One that is not listed is held against the floor.
+    /// Returns the item's true count. One that is not listed is checked against the floor.
     pub fn check(&mut self, scope: &str, item: &[u8], counted: u64) -> u64 {
         let LiveSummary { published, retracted } = self.live(scope);
-        let (bounds, truth) = (published.get(item), counted.saturating_sub(retracted.get(item).lower));
+        let bounds = published.get(item);
+        let truth = counted.saturating_sub(retracted.get(item).lower);
         self.unseen -= u64::from(bounds.lower > self.more);
         self.check_bounds(bounds.lower, bounds.upper, truth);
         truth
     }
 
     pub fn finish(&mut self) {
-        (self.checked, self.broken) = (self.checked + self.unseen, self.broken + self.unseen);
+        self.checked += self.unseen;
+        self.broken += self.unseen;
     }
 
     /// The precision and the rank error of the overall top list, in millionths. `leaders` are the true counts of the
     /// leading items, falling, and `truth` gives that of a listed item. Ties may stand in any order.
     pub fn grade(&self, leaders: &[u64], truth: impl Fn(&[u8]) -> u64) -> [u32; 2] {
-        let (listed, len) = (self.live(WORLD).published.top(TOP).entries, leaders.len().min(TOP));
+        let listed = self.live(WORLD).published.top(TOP).entries;
+        let len = leaders.len().min(TOP);
         let Some(&last) = leaders[..len].last() else { return [1_000_000, 0] };
-        let (mut right, mut error) = (0, TOP * len.saturating_sub(listed.len()));
+        let mut right = 0;
+        let mut error = TOP * len.saturating_sub(listed.len());
         for (rank, entry) in listed.iter().take(len).enumerate() {
             let count = Reverse(truth(entry.key));
             let best = leaders.partition_point(|&other| Reverse(other) < count);
@@ -103,9 +108,9 @@ mod tests {
         let scopes = [(WORLD.into(), LiveSummary { published, retracted })].into();
         let mut auditor = Auditor::new(&scopes, 0, 0);
         auditor.check_total(WORLD, 17);
-        [("a", 10), ("b", 5), ("c", 2)]
-            .into_iter()
-            .for_each(|(item, count)| _ = auditor.check(WORLD, item.as_bytes(), count));
+        for (item, count) in [("a", 10), ("b", 5), ("c", 2)] {
+            auditor.check(WORLD, item.as_bytes(), count);
+        }
         auditor.finish();
         auditor.broken
     }

@@ -1,37 +1,29 @@
-//! One hour, bucket by bucket: an audit of its live segments, and the summaries that take their place.
+//! The recount of one hour for a server. The hour's exact counts come from the archive, or from a table that
+//! Spark has published. Bucket by bucket, they audit the live segments and make the summaries that replace
+//! them.
 
 mod audit;
+mod bucket;
+mod minute_table;
 mod top_k;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use hashbrown::HashMap;
 use heyday_core::wire::Put;
-use heyday_core::{
-    Bucket, BucketBudget, Horizon, MICROS_PER_SECOND, Resolution, ScopeSize, WORLD, share_out,
-};
+use heyday_core::{Bucket, Horizon, Resolution, WORLD};
 use heyday_db::{Audit, Offsets, is_country};
 use heyday_sketch::Summary;
 use serde::{Deserialize, Serialize};
 
+use self::audit::Auditor;
 pub(crate) use self::audit::LiveSummary;
-use self::audit::{Auditor, TOP};
-use self::top_k::TopK;
-use crate::recount::{
-    Contribution, Grouping, Partitioned, RecountSpec, SpillFile, columns, each_row, numbers, texts,
-};
+use self::minute_table::partition_table;
+use crate::recount::{Grouping, Partitioned, RecountSpec, SpillFile, numbers};
 use crate::table::digest_of_users;
 use crate::{Archive, Count, Period, Resources, Totals};
-
-/// More than a server can be set to count.
-const MAX_SCOPES: usize = 250_000;
-
-/// It gets a scope, an item, its exact count, and what the live path counted of it.
-type Visit<'a> = dyn FnMut(&str, &[u8], u64, u64) + 'a;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct HourRecount {
@@ -115,7 +107,8 @@ impl HourRecount {
         mut live: impl FnMut(Bucket) -> Result<BTreeMap<String, LiveSummary>>,
         mut keep: impl FnMut(Bucket, &str, Summary) -> Result<()>,
     ) -> Result<HourOutcome> {
-        let (buckets, mut has_other_bans) = (self.buckets(), false);
+        let buckets = self.buckets();
+        let mut has_other_bans = false;
         let spec = self.spec(&buckets);
         let partitioned = match self.table {
             None => archive.partition(&spec, resources)?,
@@ -130,11 +123,13 @@ impl HourRecount {
                         reach.iter().any(|(partition, reach)| cut.get(partition).unwrap_or(&0) < reach)
                     })
                 };
-                match table.revision.events.reach.iter().any(is_ahead) {
-                    true => return Ok(HourOutcome::Ahead),
-                    false if has_other_bans && needs_same_bans => return Ok(HourOutcome::OtherBans),
-                    false => partition_table(archive, &table, &spec, resources)?,
+                if table.revision.events.reach.iter().any(is_ahead) {
+                    return Ok(HourOutcome::Ahead);
                 }
+                if has_other_bans && needs_same_bans {
+                    return Ok(HourOutcome::OtherBans);
+                }
+                partition_table(archive, &table, &spec, resources)?
             }
         };
         let tolerance = if self.is_shared { partitioned.totals.arguable } else { 0 };
@@ -161,8 +156,9 @@ impl HourRecount {
                 .collect();
             let auditor =
                 self.live_from.is_some().then(|| Auditor::new(&live, tolerance, missed + tolerance));
-            let summaries = self.recount_bucket(bucket, (&spill, part), (&live, auditor), &mut audit)?;
-            summaries.into_iter().try_for_each(|(scope, top)| keep(bucket, &scope, top.summary()?))?;
+            for (scope, top) in self.recount_bucket(bucket, &spill, part, &live, auditor, &mut audit)? {
+                keep(bucket, &scope, top.summary()?)?;
+            }
         }
         Ok(HourOutcome::Recounted { totals: partitioned.totals, audit, has_other_bans })
     }
@@ -176,136 +172,27 @@ impl HourRecount {
     ) -> Result<Arc<SpillFile>> {
         let spill = SpillFile::new(buckets.max(1), &resources.scratch)?;
         resources.in_parallel(("Counting", partitioned.items.len()), |parts| {
-            let (context, mut writer) = (resources.context()?, spill.writer(resources.writer_bytes()));
+            let context = resources.context()?;
+            let mut writer = spill.writer(resources.writer_bytes());
             for part in parts {
                 partitioned.groups(grouping, part)?.run(&context, |batch| {
                     let texts = ["scope", "item_id"].map(|name| batch[name].as_binary::<i32>());
                     let [buckets, counts, lives] =
                         ["bucket", "count", "live"].map(|name| numbers(&batch, name));
-                    (0..batch.num_rows()).try_for_each(|row| {
+                    for row in 0..batch.num_rows() {
                         let [scope, item] = texts.map(|column| column.value(row));
                         writer.write(buckets.value(row) as usize, scope.len() + item.len() + 26, |out| {
-                            [scope, item].into_iter().for_each(|text| out.bytes(text));
-                            [counts, lives]
-                                .into_iter()
-                                .for_each(|column| out.number(column.value(row) as u64));
-                        })
-                    })
+                            out.bytes(scope);
+                            out.bytes(item);
+                            out.number(counts.value(row) as u64);
+                            out.number(lives.value(row) as u64);
+                        })?;
+                    }
+                    Ok(())
                 })?;
             }
             writer.finish()
         })?;
         Ok(spill)
     }
-
-    /// Reads a bucket twice: to learn each scope's share of the segment, and to fill it.
-    fn recount_bucket(
-        &self,
-        bucket: Bucket,
-        (spill, part): (&Arc<SpillFile>, usize),
-        (live, mut auditor): (&BTreeMap<String, LiveSummary>, Option<Auditor<'_>>),
-        audit: &mut Audit,
-    ) -> Result<BTreeMap<String, TopK>> {
-        let each = |visit: &mut Visit<'_>| {
-            spill.read(part).try_for_each(|rows| {
-                each_row(&rows?, |from| {
-                    let (scope, item, count, live) =
-                        (from.text()?, from.sized()?, from.number()?, from.number()?);
-                    self.has_scope(scope).then(|| visit(scope, item, count, live));
-                    Some(())
-                })
-            })
-        };
-        let mut claims = HashMap::<String, (ScopeSize, u64)>::from_iter(
-            live.keys().map(|scope| (scope.clone(), Default::default())),
-        );
-        each(&mut |scope, _, count, live| {
-            if claims.len() <= MAX_SCOPES {
-                let (claim, counted) = claims.entry_ref(scope).or_default();
-                claim.add(ScopeSize { entries: usize::from(count > 0), total: count });
-                *counted += live;
-            }
-        })?;
-        ensure!(claims.len() <= MAX_SCOPES, "the hour has more than {MAX_SCOPES} scopes, which is the limit");
-        let mut claimed = Vec::from_iter(claims.iter().map(|(scope, &(claim, _))| (scope.as_str(), claim)));
-        claimed.retain(|(_, claim)| claim.entries > 0);
-        claimed.sort_by_key(|&(scope, _)| scope);
-        let shares = share_out(claimed, BucketBudget::new(bucket, self.now, 0));
-        let mut scopes = HashMap::<&str, TopK>::from_iter(shares.map(|(scope, len)| (scope, TopK::new(len))));
-
-        let listed = live
-            .get(WORLD)
-            .filter(|_| bucket.resolution == Resolution::Hour)
-            .map(|live| live.published.top(TOP).entries);
-        let mut truths =
-            HashMap::<&[u8], u64>::from_iter(listed.iter().flatten().map(|entry| (entry.key, 0)));
-        let mut top = TopK::new(2 * TOP);
-        each(&mut |scope, item, count, live| {
-            scopes.get_mut(scope).into_iter().for_each(|top| top.add(item, count));
-            if let Some(truth) =
-                auditor.as_mut().filter(|_| live > 0).map(|auditor| auditor.check(scope, item, live))
-                && listed.is_some()
-                && scope == WORLD
-            {
-                top.add(item, truth);
-                truths.get_mut(item).into_iter().for_each(|known| *known = truth);
-            }
-        })?;
-        if let Some(mut auditor) = auditor {
-            claims.iter().for_each(|(scope, &(_, counted))| auditor.check_total(scope, counted));
-            auditor.finish();
-            audit.checked_bounds += auditor.checked;
-            audit.broken_bounds += auditor.broken;
-            if listed.is_some() {
-                let top = Vec::from_iter(top.summary()?.top(2 * TOP).entries.iter().map(|entry| entry.lower));
-                [audit.precision_ppm, audit.rank_error_ppm] = auditor.grade(&top, |item| truths[item]);
-            }
-        }
-        Ok(scopes.into_iter().map(|(scope, top)| (scope.into(), top)).collect())
-    }
-}
-
-/// A table by the minute has, for each item and list of scopes, what is left of its `counted` weight.
-fn partition_table(
-    archive: &Archive,
-    table: &crate::Table,
-    spec: &RecountSpec,
-    resources: &Resources<'_>,
-) -> Result<Partitioned> {
-    let (text, number) = (DataType::Utf8, DataType::Int64);
-    let fields = [
-        ("item_id", &text),
-        ("scopes", &text),
-        ("minute", &number),
-        ("count", &number),
-        ("counted", &number),
-    ];
-    let schema = Schema::new(fields.map(|(name, kind)| Field::new(name, kind.clone(), true)).to_vec());
-    let (wanted, slices) = (
-        columns(&schema, &fields.map(|(name, _)| name)),
-        table.slices(None, |_| true).collect::<Result<Vec<_>>>()?,
-    );
-    let items = resources.spill_file_for(slices.iter().map(|slice| slice.rows).sum())?;
-    resources.in_parallel(("Reading", slices.len()), |parts| {
-        let mut writer = items.writer(resources.writer_bytes());
-        for part in parts {
-            archive.scan(&slices[part], &wanted, |batch| {
-                let [items, scopes] = ["item_id", "scopes"].map(|name| texts(&batch, name));
-                let numbers = ["minute", "count", "counted"].map(|name| numbers(&batch, name));
-                (0..batch.num_rows()).try_for_each(|row| {
-                    let [minute, exact, counted] = numbers.map(|column| column.value(row));
-                    ensure!(
-                        (0..60).contains(&minute) && (0..=counted).contains(&exact),
-                        "a row makes no sense"
-                    );
-                    let [item, scopes] = [items, scopes].map(|column| column.value(row).as_bytes());
-                    let time = spec.period.times().start + minute * 60 * MICROS_PER_SECOND;
-                    Contribution { item, scopes, user: &[], time, exact: exact as u64, live: counted as u64 }
-                        .write(spec, &mut writer)
-                })
-            })?;
-        }
-        writer.finish()
-    })?;
-    Ok(Partitioned { totals: table.revision.events.clone(), items })
 }

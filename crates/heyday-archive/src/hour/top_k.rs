@@ -1,9 +1,11 @@
+//! Keeps the highest of some exact counts of distinct items, and makes a summary of them. The highest count
+//! that was dropped is the summary's floor.
+
 use std::cmp::Reverse;
 
 use anyhow::Result;
 use heyday_sketch::{Entry, Summary};
 
-/// The highest of some exact counts of distinct items.
 pub(super) struct TopK {
     len: usize,
     kept: Vec<(Reverse<u64>, Box<[u8]>)>,

@@ -1,7 +1,7 @@
 //! Finding the ids that may be repeated, so that only those have to be compared.
 //!
 //! Two Bloom filters hold the ids that were seen, and those that seemed to be seen again. An id's bits are in one word
-//! and set in one step, so of two threads with the same id one always finds it there. A wrong suspicion only costs time.
+//! and set in one step, so of two threads with the same id one always finds it there. A false positive only costs time.
 
 use std::hint::black_box;
 use std::sync::atomic::AtomicU64;
@@ -45,7 +45,11 @@ impl BloomFilter {
     pub fn add_all(&self, hashes: &[u64], again: &Self) {
         for hashes in hashes.chunks(AT_ONCE) {
             black_box(hashes.iter().fold(0, |all, &hash| all ^ self.place(hash).0.load(Relaxed)));
-            hashes.iter().filter(|&&hash| self.add(hash)).for_each(|&hash| _ = again.add(hash));
+            for &hash in hashes {
+                if self.add(hash) {
+                    again.add(hash);
+                }
+            }
         }
     }
 }
@@ -54,7 +58,8 @@ impl BloomFilter {
 /// apart by their items. The batch needs those only if it has posts.
 #[inline]
 pub(super) fn each_id(batch: &RecordBatch, mut visit: impl FnMut(usize, u64)) {
-    let (ids, terms) = (texts(batch, "event_id"), batch.column_by_name("term"));
+    let ids = texts(batch, "event_id");
+    let terms = batch.column_by_name("term");
     let posts =
         terms.filter(|terms| terms.null_count() < terms.len()).map(|terms| (terms, texts(batch, "item_id")));
     for (row, id) in ids.iter().enumerate().filter_map(|(row, id)| Some((row, id?))) {

@@ -1,11 +1,10 @@
-//! Deciding what each row adds to the exact counts, and what it added to the live ones.
-
-use std::sync::Arc;
+//! Decides what each archived row adds to the exact counts, and what it added to the live ones. A row counts
+//! if its verdict says so and its user is not banned now. A row whose id may be repeated is set aside for
+//! deduplication.
 
 use anyhow::Result;
-use datafusion::arrow::array::{Array, AsArray, BinaryBuilder, Int64Builder, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, TimestampMicrosecondType};
-use datafusion::execution::TaskContext;
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::TimestampMicrosecondType;
 use hashbrown::{HashMap, HashSet};
 use heyday_core::Verdict;
 use heyday_core::wire::Put;
@@ -13,9 +12,8 @@ use heyday_db::Offsets;
 
 use super::candidates::{BloomFilter, each_id};
 use super::groups::Contribution;
-use super::plan::Plan;
 use super::scan::{numbers, texts};
-use super::spill::{SpillFile, SpillWriter, each_row};
+use super::spill::SpillWriter;
 use super::{RecountSpec, Totals};
 use crate::archive::VERDICTS;
 
@@ -41,7 +39,7 @@ fn split(source: &str) -> (&str, i32) {
         .unwrap_or((source, 0))
 }
 
-/// One thread's part.
+/// Each thread has its own.
 pub(super) struct Classifier<'a> {
     pub spec: &'a RecountSpec,
     pub banned: &'a HashSet<&'a str>,
@@ -71,27 +69,32 @@ impl Classifier<'_> {
     pub fn classify(&mut self, batch: &RecordBatch) -> Result<()> {
         let [items, verdicts, users, ids, scopes] =
             ["item_id", "verdict", "user_id", "event_id", "scopes"].map(|name| texts(batch, name));
-        let (times, weights) =
-            (batch["ts"].as_primitive::<TimestampMicrosecondType>(), numbers(batch, "weight"));
+        let times = batch["ts"].as_primitive::<TimestampMicrosecondType>();
+        let weights = numbers(batch, "weight");
         let ranges = self.spec.cut.as_ref().map(|_| (texts(batch, "source"), numbers(batch, "position")));
-        let (mut hashes, period) = (vec![0; batch.num_rows()], self.spec.period.times());
+        let period = self.spec.period.times();
+        let mut hashes = vec![0; batch.num_rows()];
         each_id(batch, |row, hash| hashes[row] = hash);
         // A loop of its own lets the cache misses overlap.
         let are_candidates = Vec::from_iter(hashes.iter().map(|&hash| self.candidates.has(hash)));
         self.totals.has_ids |= ids.null_count() < ids.len();
 
         for (row, (hash, is_candidate)) in hashes.into_iter().zip(are_candidates).enumerate() {
-            let (time, weight, mut is_live) = (times.value(row), weights.value(row) as u64, false);
+            let time = times.value(row);
+            let weight = weights.value(row) as u64;
+            let mut is_live = false;
             let is_within = period.contains(&time);
             if let Some((sources, positions)) = ranges {
-                let (range, position) = (self.ranges.of(sources.value(row), self.spec), positions.value(row));
+                let range = self.ranges.of(sources.value(row), self.spec);
+                let position = positions.value(row);
                 if position >= range.cut {
                     continue;
                 }
                 range.reach = range.reach.max(if is_within { position + 1 } else { 0 });
                 is_live = position >= range.live_from;
             }
-            let (verdict, within) = (verdicts.value(row), if is_within { weight } else { 0 });
+            let verdict = verdicts.value(row);
+            let within = if is_within { weight } else { 0 };
             self.totals.rows += u64::from(is_within);
             if verdict != VERDICTS[Verdict::Counted as usize] {
                 let is_arguable =
@@ -124,10 +127,13 @@ impl Classifier<'_> {
                 ];
                 let bytes = texts.iter().map(|text| text.len() + 3).sum::<usize>() + 30;
                 self.ids.write(hash as u32 as usize % self.ids.len(), bytes, |out| {
-                    texts.iter().for_each(|text| out.bytes(text));
-                    [time, weight as i64, contribution.live as i64]
-                        .into_iter()
-                        .for_each(|number| out.signed(number));
+                    // In the order in which `dedup` reads them.
+                    for text in texts {
+                        out.bytes(text);
+                    }
+                    for number in [time, weight as i64, contribution.live as i64] {
+                        out.signed(number);
+                    }
                 })?;
                 continue;
             }
@@ -143,56 +149,8 @@ impl Classifier<'_> {
             let (name, partition) = split(source);
             self.totals.reach.entry(name.into()).or_default().insert(partition, range.reach);
         }
-        self.items.finish().and(self.ids.finish()).map(|()| self.totals)
+        self.items.finish()?;
+        self.ids.finish()?;
+        Ok(self.totals)
     }
-}
-
-const CANDIDATE_TEXTS: [&str; 5] = ["event_id", "term", "item_id", "scopes", "user_id"];
-const CANDIDATE_NUMBERS: [&str; 3] = ["ts", "weight", "live"];
-
-/// Deals the first of each id in one pile of suspects to the items, and returns the weight of the rest.
-pub(super) fn drop_repeats(
-    spec: &RecountSpec,
-    (candidates, part): (&Arc<SpillFile>, usize),
-    context: &Arc<TaskContext>,
-    items: &mut SpillWriter<'_>,
-) -> Result<u64> {
-    let fields = CANDIDATE_TEXTS.map(|name| Field::new(name, DataType::Binary, false)).into_iter();
-    let fields = fields.chain(CANDIDATE_NUMBERS.map(|name| Field::new(name, DataType::Int64, false)));
-    let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
-    let own = schema.clone();
-    let to_batch = move |rows: Result<Vec<u8>>| {
-        let (mut texts, mut numbers) =
-            (CANDIDATE_TEXTS.map(|_| BinaryBuilder::new()), CANDIDATE_NUMBERS.map(|_| Int64Builder::new()));
-        each_row(&rows?, |from| {
-            texts.iter_mut().try_for_each(|column| from.sized().map(|text| column.append_value(text)))?;
-            numbers.iter_mut().try_for_each(|column| from.signed().map(|number| column.append_value(number)))
-        })?;
-        let texts = texts.iter_mut().map(|column| Arc::new(column.finish()) as _);
-        let columns = texts.chain(numbers.iter_mut().map(|column| Arc::new(column.finish()) as _));
-        Ok(RecordBatch::try_new(own.clone(), columns.collect())?)
-    };
-    // The first is the earliest. The further keys only settle ties the same way in every engine.
-    let ordering = ["event_id", "term", "ts", "item_id", "weight", "scopes", "user_id"];
-    let (mut last, mut repeats, period) = (Vec::new(), 0u64, spec.period.times());
-    let mut key = Vec::new();
-    Plan::of(schema, candidates.read(part).map(to_batch))?.sort(&ordering)?.run(context, |batch| {
-        let texts = CANDIDATE_TEXTS.map(|name| batch[name].as_binary::<i32>());
-        let numbers = CANDIDATE_NUMBERS.map(|name| numbers(&batch, name));
-        for row in 0..batch.num_rows() {
-            let [id, term, item, scopes, user] = texts.map(|column| column.value(row));
-            let [time, weight, live] = numbers.map(|column| column.value(row));
-            key.clear();
-            key.bytes(id);
-            key.bytes(term);
-            let exact = if key == last { 0 } else { weight as u64 };
-            std::mem::swap(&mut key, &mut last);
-            if period.contains(&time) {
-                repeats = repeats.saturating_add(weight as u64 - exact);
-                Contribution { item, scopes, user, time, exact, live: live as u64 }.write(spec, items)?;
-            }
-        }
-        Ok(())
-    })?;
-    Ok(repeats)
 }

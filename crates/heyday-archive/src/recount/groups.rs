@@ -1,4 +1,5 @@
-//! Adding up one pile of items, in each of their scopes.
+//! Adds up one partition of items. A spilled row has a list of scopes. It is expanded to a row for each
+//! scope, and for an hour's recount each bucket, before DataFusion groups the rows.
 
 use std::sync::Arc;
 
@@ -51,7 +52,7 @@ impl Contribution<'_> {
     }
 }
 
-/// Turns a pile's bytes into a row for each scope, and each bucket.
+/// Turns a partition's bytes into a row for each scope, and each bucket.
 struct ScopeExpander {
     grouping: Grouping,
     schema: Arc<Schema>,
@@ -72,13 +73,18 @@ impl ScopeExpander {
                 }
                 self.known.insert(list.into(), names);
             }
-            let (names, mut add) = (&self.known[list], |scope: &str, count: i64| {
+            let names = &self.known[list];
+            let mut add = |scope: &str, count: i64| {
                 items.append_value(item);
                 scopes.append_value(scope);
                 counts.append_value(count);
-            });
+            };
             match &self.grouping {
-                Grouping::Events => names.iter().for_each(|scope| add(scope, exact)),
+                Grouping::Events => {
+                    for scope in names {
+                        add(scope, exact);
+                    }
+                }
                 Grouping::Users => {
                     let user = from.sized()?;
                     for scope in names {
@@ -90,7 +96,9 @@ impl ScopeExpander {
                 Grouping::Buckets(of_slots) => {
                     let (live, slot) = (from.number()? as i64, from.small()? as usize);
                     for &bucket in of_slots.get(slot)? {
-                        names.iter().for_each(|scope| add(scope, exact));
+                        for scope in names {
+                            add(scope, exact);
+                        }
                         others.append_value_n(live, names.len());
                         buckets.append_value_n(bucket.into(), names.len());
                     }

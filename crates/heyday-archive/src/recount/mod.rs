@@ -1,15 +1,16 @@
-//! Exact counts of a period, in fixed memory.
+//! Exact counts of a period, in fixed memory, by a partitioned hash aggregation.
 //!
-//! 1. The ids are read once, to find the few `candidates` that may be repeats.
-//! 2. `classify` reads the rows, and deals them into `spill` on disk: suspects by their ids, the rest by their items.
-//! 3. Each pile of suspects is sorted, and the first of each id goes to the items.
-//! 4. Each pile of items is added up in `groups`.
+//! 1. The event ids are read once, to find the few `candidates` that may be repeats.
+//! 2. `classify` reads the rows and partitions them into `spill` files: candidates by id, the rest by item.
+//! 3. `dedup` sorts each partition of candidates, and passes the first row of each id on to the items.
+//! 4. `groups` adds up each partition of items.
 //!
-//! DataFusion does the reading, sorting and adding. A pile nearly always fits in memory, and where one does not,
-//! DataFusion spills it further.
+//! DataFusion does the reading, sorting and adding. A partition nearly always fits in memory, and where one does
+//! not, DataFusion spills it further.
 
 mod candidates;
 mod classify;
+mod dedup;
 mod groups;
 mod plan;
 mod resources;
@@ -18,14 +19,16 @@ mod spill;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use backon::{BlockingRetryable, ConstantBuilder};
 use hashbrown::HashSet;
 use heyday_db::Offsets;
 use serde::{Deserialize, Serialize};
 
 use self::candidates::{BloomFilter, each_id};
-use self::classify::Classifier;
+use self::classify::{Classifier, SourceRanges};
 pub(crate) use self::groups::Contribution;
 pub(crate) use self::plan::Plan;
 pub use self::resources::Resources;
@@ -35,7 +38,7 @@ use crate::archive::{File, has_values, schema};
 use crate::objects::is_gone;
 use crate::{Archive, Period};
 
-const TRIES: usize = 5;
+const RETRIES: usize = 4;
 
 #[derive(Clone)]
 pub(crate) enum Grouping {
@@ -90,7 +93,7 @@ impl Totals {
     }
 }
 
-/// The rows that count, by their items.
+/// The rows that count, partitioned by item.
 pub(crate) struct Partitioned {
     pub totals: Totals,
     pub items: Arc<SpillFile>,
@@ -103,19 +106,14 @@ impl Partitioned {
 }
 
 /// Starts again if files are merged meanwhile.
-pub(crate) fn retry_if_merged<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
-    for _ in 1..TRIES {
-        match read() {
-            Err(error) if is_gone(&error) => {}
-            outcome => return outcome,
-        }
-    }
-    read()
+pub(crate) fn retry_if_merged<T>(read: impl FnMut() -> Result<T>) -> Result<T> {
+    read.retry(ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(RETRIES)).when(is_gone).call()
 }
 
 impl Archive {
     pub(crate) fn partition(&self, spec: &RecountSpec, resources: &Resources<'_>) -> Result<Partitioned> {
-        let (stream, hours) = (&*spec.stream, &spec.period.0);
+        let stream = &*spec.stream;
+        let hours = &spec.period.0;
         retry_if_merged(|| {
             self.latest_commit(stream)?;
             // A repeat may have been sent just after the period began.
@@ -155,7 +153,8 @@ impl Archive {
         let rows: u64 = slices.iter().map(|slice| slice.rows).sum();
 
         let seen_bytes = (2 * rows as usize).min(resources.working_bytes() / 4 * 3);
-        let (seen, candidates) = (BloomFilter::new(seen_bytes), BloomFilter::new(seen_bytes / 12));
+        let seen = BloomFilter::new(seen_bytes);
+        let candidates = BloomFilter::new(seen_bytes / 12);
         let has_terms = has_posts.into_inner();
         let wanted = columns(&schema(), &["event_id", "term", "item_id"][..if has_terms { 3 } else { 1 }]);
         resources.in_parallel(("Reading ids", slices.len()), |parts| {
@@ -172,15 +171,26 @@ impl Archive {
         })?;
         drop(seen);
 
-        let (items, ids) = (resources.spill_file_for(rows)?, resources.spill_file_for(rows)?);
+        let items = resources.spill_file_for(rows)?;
+        let ids = resources.spill_file_for(rows)?;
         let banned = HashSet::from_iter(spec.banned.iter().map(String::as_str));
-        let ranges = classify::SOURCE_COLUMNS.into_iter().filter(|_| spec.cut.is_some());
-        let wanted = columns(&schema(), &Vec::from_iter(classify::COLUMNS.into_iter().chain(ranges)));
+        let mut wanted = Vec::from(classify::COLUMNS);
+        if spec.cut.is_some() {
+            wanted.extend(classify::SOURCE_COLUMNS);
+        }
+        let wanted = columns(&schema(), &wanted);
         let totals = resources.in_parallel(("Reading events", slices.len()), |parts| {
             let [items, ids] = [&items, &ids].map(|spill| spill.writer(resources.writer_bytes()));
-            let (totals, ranges) = Default::default();
-            let mut classifier =
-                Classifier { spec, banned: &banned, candidates: &candidates, items, ids, totals, ranges };
+
+            let mut classifier = Classifier {
+                spec,
+                banned: &banned,
+                candidates: &candidates,
+                items,
+                ids,
+                totals: Totals::default(),
+                ranges: SourceRanges::default(),
+            };
             for part in parts {
                 self.scan(&slices[part], &wanted, |batch| classifier.classify(&batch))?;
             }
@@ -189,12 +199,17 @@ impl Archive {
         drop(candidates);
 
         let repeats = resources.in_parallel(("Removing repeats", ids.len()), |parts| {
-            let (context, mut writer) = (resources.context()?, items.writer(resources.writer_bytes()));
-            let repeats = parts.map(|part| classify::drop_repeats(spec, (&ids, part), &context, &mut writer));
-            let repeats = repeats.collect::<Result<Vec<u64>>>()?;
-            writer.finish().map(|()| repeats)
+            let context = resources.context()?;
+            let mut writer = items.writer(resources.writer_bytes());
+            let mut repeats = 0u64;
+            for part in parts {
+                repeats =
+                    repeats.saturating_add(dedup::drop_repeats(spec, &ids, part, &context, &mut writer)?);
+            }
+            writer.finish()?;
+            Ok(repeats)
         })?;
-        let repeats = repeats.into_iter().flatten().fold(0, u64::saturating_add);
+        let repeats = repeats.into_iter().fold(0, u64::saturating_add);
         Ok(Partitioned {
             totals: Totals { repeats, has_terms, ..totals.into_iter().fold(Totals::default(), Totals::add) },
             items,

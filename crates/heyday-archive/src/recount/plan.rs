@@ -91,7 +91,8 @@ impl Plan {
             Ok(Arc::new(builder.schema(schema.clone()).alias(name).build()?))
         };
         let keys = PhysicalGroupBy::new_single(keys.iter().map(key).collect::<Result<_>>()?);
-        let (filters, values) = (vec![None; values.len()], values.iter().map(value).collect::<Result<_>>()?);
+        let filters = vec![None; values.len()];
+        let values = values.iter().map(value).collect::<Result<_>>()?;
         Ok(Self(Arc::new(AggregateExec::try_new(
             AggregateMode::Single,
             keys,

@@ -1,4 +1,5 @@
-//! How a recount divides its memory and its threads.
+//! How a recount divides its memory and its threads. The program and each thread have a fixed allowance, and
+//! the rest goes to Bloom filters, spill buffers and DataFusion's operators.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::{SpillFile, plan};
 /// The program, and for each thread a row group as it is read or written.
 const PROGRAM_BYTES: usize = 64_000_000;
 const THREAD_BYTES: usize = 48_000_000;
-/// More rows to a pile would be slower, since their table would leave the processor's cache.
+/// More rows to a partition would be slower, since their table would leave the processor's cache.
 const PARTITION_ROWS: u64 = 400_000;
 const MAX_PARTITIONS: u64 = 4_096;
 
@@ -22,7 +23,7 @@ pub struct Resources<'a> {
     pub threads: usize,
     /// For temporary files.
     pub scratch: PathBuf,
-    /// It gets the step's name, and how many of how many parts are done.
+    /// Gets the step's name, and how many of how many parts are done.
     pub progress: &'a (dyn Fn(&'static str, usize, usize) + Sync),
 }
 
@@ -37,7 +38,7 @@ impl Resources<'_> {
         self.memory_bytes - PROGRAM_BYTES - self.threads() * THREAD_BYTES
     }
 
-    /// For one thread's dealer.
+    /// For one thread's spill writer.
     pub(crate) fn writer_bytes(&self) -> usize {
         self.working_bytes() / 4 / self.threads()
     }
@@ -52,9 +53,9 @@ impl Resources<'_> {
     }
 
     pub(crate) fn spill_file_for(&self, rows: u64) -> Result<Arc<SpillFile>> {
-        let spill =
+        let partitions =
             rows.div_ceil(PARTITION_ROWS.min(self.operator_bytes() as u64 / 256)).clamp(1, MAX_PARTITIONS);
-        SpillFile::new(spill as usize, &self.scratch)
+        SpillFile::new(partitions as usize, &self.scratch)
     }
 
     /// Each thread runs `work`, which takes parts by their numbers until none is left.

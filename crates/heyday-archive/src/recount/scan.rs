@@ -1,4 +1,5 @@
-//! Reading some columns of Parquet files, a few row groups at a time.
+//! Scans some columns of the archive's Parquet files. A file is cut into slices of a few row groups, which
+//! threads read independently.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -52,15 +53,19 @@ impl Archive {
         is_wanted: impl Fn(&RowGroupMetaData) -> bool,
     ) -> Result<Vec<Slice>> {
         let footer = footer(&self.objects.reader(file.location.clone(), file.size));
-        let (footer, mut slices) =
-            (footer.with_context(|| self.address_of(file.location.as_ref()))?, Vec::<Slice>::new());
+        let footer = footer.with_context(|| self.address_of(file.location.as_ref()))?;
+        let mut slices = Vec::<Slice>::new();
         for run in footer.row_groups().split(|group| !is_wanted(group)) {
             let first = slices.len();
             for group in run {
                 // A row group belongs to the range that its first page starts in.
-                let (start, rows) = (group.column(0).byte_range().0, group.num_rows() as u64);
+                let (start, _) = group.column(0).byte_range();
+                let rows = group.num_rows() as u64;
                 match slices[first..].last_mut().filter(|slice| slice.rows < SLICE_ROWS) {
-                    Some(slice) => (slice.bytes.end, slice.rows) = (start + 1, slice.rows + rows),
+                    Some(slice) => {
+                        slice.bytes.end = start + 1;
+                        slice.rows += rows;
+                    }
                     None => slices.push(Slice { file: file.clone(), bytes: start..start + 1, rows }),
                 }
             }

@@ -1,6 +1,7 @@
-//! Rows dealt into piles in one temporary file, so that each pile can be worked on in memory.
+//! Rows in many partitions of one temporary file, so that each partition can be worked on in memory.
 //!
-//! A pile is a chain of blocks, each of which points to the one before, so the file's size costs no memory.
+//! A partition is a chain of blocks, each of which points to the one before, so the file's size costs no
+//! memory.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -18,6 +19,7 @@ const READ_BYTES: usize = 128 << 10;
 struct Blocks {
     file: File,
     len: u64,
+    /// The start and the length of each partition's last block.
     lasts: Vec<[u64; 2]>,
 }
 
@@ -29,8 +31,8 @@ pub(crate) struct SpillFile {
 
 impl SpillFile {
     pub fn new(len: usize, folder: &Path) -> Result<Arc<Self>> {
-        let (file, folder) =
-            (tempfile::tempfile_in(folder), format!("a temporary file in {}", folder.display()));
+        let file = tempfile::tempfile_in(folder);
+        let folder = format!("a temporary file in {}", folder.display());
         let blocks = Blocks { file: file.with_context(|| folder.clone())?, len: 0, lasts: vec![[0; 2]; len] };
         Ok(Arc::new(Self { blocks: Mutex::new(blocks), folder }))
     }
@@ -55,19 +57,22 @@ impl SpillFile {
         file.seek(SeekFrom::Start(*len))
             .and_then(|_| file.write_all(block))
             .with_context(|| self.folder.clone())?;
-        (lasts[part], *len) = ([*len, block.len() as u64], *len + block.len() as u64);
+        lasts[part] = [*len, block.len() as u64];
+        *len += block.len() as u64;
         block.clear();
         Ok(())
     }
 
     /// Runs of whole rows, in no particular order.
     pub fn read(self: &Arc<Self>, part: usize) -> impl Iterator<Item = Result<Vec<u8>>> + Send + use<> {
-        let (spill, mut next) = (self.clone(), self.blocks.lock().lasts[part]);
+        let spill = self.clone();
+        let mut next = self.blocks.lock().lasts[part];
         let mut read = move || -> io::Result<Vec<u8>> {
             let mut rows = Vec::new();
             while next[1] > 0 && rows.len() < READ_BYTES {
-                let ([start, len], known, mut blocks) =
-                    (std::mem::take(&mut next), rows.len(), spill.blocks.lock());
+                let [start, len] = std::mem::take(&mut next);
+                let known = rows.len();
+                let mut blocks = spill.blocks.lock();
                 rows.resize(known + len as usize, 0);
                 blocks.file.seek(SeekFrom::Start(start))?;
                 blocks.file.read_exact(&mut rows[known..])?;
@@ -119,7 +124,11 @@ impl SpillWriter<'_> {
     }
 
     pub fn finish(self) -> Result<()> {
-        let filled = self.buffers.into_iter().enumerate().filter(|(_, buffer)| !buffer.is_empty());
-        filled.into_iter().try_for_each(|(part, mut buffer)| self.spill.add(part, &mut buffer))
+        for (part, mut buffer) in self.buffers.into_iter().enumerate() {
+            if !buffer.is_empty() {
+                self.spill.add(part, &mut buffer)?;
+            }
+        }
+        Ok(())
     }
 }

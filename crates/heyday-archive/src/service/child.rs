@@ -30,7 +30,7 @@ impl<'a> Errand<'a> {
     }
 
     pub fn writer(&self) -> Result<Writer<File>> {
-        Ok(Writer::new(self.input.try_clone()?))
+        Writer::new(self.input.try_clone()?)
     }
 
     pub fn run<T: DeserializeOwned>(

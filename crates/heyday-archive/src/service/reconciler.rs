@@ -314,7 +314,7 @@ impl Reconciler<'_> {
         let is_whole =
             pin.each_live(&history, &self.pipeline.counts, |bucket, scope, published, taken| {
                 writer.add(bucket, scope, &published)?;
-                anyhow::Ok(writer.add(bucket, scope, &taken)?)
+                writer.add(bucket, scope, &taken)
             })?;
         let earlier = pin.earlier.clone().unwrap_or_default();
         let live_from = match (earlier.at, revision) {

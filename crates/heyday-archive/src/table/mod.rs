@@ -1,4 +1,6 @@
-//! A period's exact counts, as Parquet files that a numbered *revision* names. Writing the revision publishes them.
+//! Tables of a period's exact counts. A table is Parquet files, partitioned and sorted by item so that a
+//! look-up reads one row group. A numbered *revision*, a small JSON file, names them, and writing it
+//! publishes the table.
 
 mod write;
 
@@ -97,16 +99,11 @@ impl Archive {
         let Some(latest) = self.objects.list(&folder)?.iter().filter_map(number_of::<u32>).max() else {
             return Ok(None);
         };
-        let (number, archive) = (number.unwrap_or(latest), self.clone());
+        let number = number.unwrap_or(latest);
         let path = format!("{folder}/{number}.json");
-        let read =
-            |bytes: bytes::Bytes| read_versioned(&bytes, VERSION).with_context(|| self.address_of(&path));
-        Ok(self.objects.get(&path)?.map(read).transpose()?.map(|revision| Table {
-            archive,
-            number,
-            latest,
-            revision,
-        }))
+        let Some(bytes) = self.objects.get(&path)? else { return Ok(None) };
+        let revision = read_versioned(&bytes, VERSION).with_context(|| self.address_of(&path))?;
+        Ok(Some(Table { archive: self.clone(), number, latest, revision }))
     }
 
     /// The hours that have a table by the minute, with its latest revision.
@@ -156,10 +153,12 @@ impl Table {
         let wanted = columns(&schema(), &["item_id", "scope", "count"]);
         for slice in slices {
             self.archive.scan(&slice?, &wanted, |batch| {
-                let (items, scopes, counts) =
-                    (texts(&batch, "item_id"), texts(&batch, "scope"), numbers(&batch, "count"));
-                (0..batch.num_rows())
-                    .try_for_each(|row| visit(items.value(row), scopes.value(row), counts.value(row) as u64))
+                let [items, scopes] = ["item_id", "scope"].map(|name| texts(&batch, name));
+                let counts = numbers(&batch, "count");
+                for row in 0..batch.num_rows() {
+                    visit(items.value(row), scopes.value(row), counts.value(row) as u64)?;
+                }
+                Ok(())
             })?;
         }
         Ok(())
@@ -188,11 +187,10 @@ impl Table {
 impl ExactTable for Table {
     fn facts(&self) -> ExactFacts {
         let &Revision { total, items, ref folder, .. } = &self.revision;
-        let (revision, latest_revision, recounted_at) = (self.number, self.latest, self.recounted_at());
         ExactFacts {
-            revision,
-            latest_revision,
-            recounted_at,
+            revision: self.number,
+            latest_revision: self.latest,
+            recounted_at: self.recounted_at(),
             archived_until: self.archived_until(),
             total,
             items,
@@ -229,7 +227,8 @@ impl ExactTables for Archive {
         once_per_user: bool,
         revision: Option<u32>,
     ) -> Result<Option<Box<dyn ExactTable>>> {
-        let (count, period) = (if once_per_user { Count::Users } else { Count::Events }, Period::day(day));
+        let count = if once_per_user { Count::Users } else { Count::Events };
+        let period = Period::day(day);
         let table = self.table(stream, count, &period, revision)?;
         Ok(table.filter(|table| table.is_final(&period)).map(|table| Box::new(table) as _))
     }

@@ -1,4 +1,6 @@
-//! Making a table, and publishing it if it differs from the last.
+//! Makes a table of exact counts, and publishes it as a new revision if it differs from the last. Of several
+//! recounts that race, one wins each revision's number, and the others compare their tables with the
+//! winner's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,7 +59,8 @@ impl Sums {
         self.digest =
             self.digest.wrapping_add(hash::of_pair(xxh3_64(scope.as_bytes()) ^ count, item.as_bytes()));
         if scope == WORLD {
-            (self.total, self.items) = (self.total.wrapping_add(count), self.items + 1);
+            self.total = self.total.wrapping_add(count);
+            self.items += 1;
         }
     }
 }
@@ -91,7 +94,8 @@ impl Archive {
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_column_dictionary_enabled("item_id".into(), false);
-        let (schema, mut upload) = (Arc::new(schema()), self.objects.upload(path));
+        let schema = Arc::new(schema());
+        let mut upload = self.objects.upload(path);
         let mut writer = ArrowWriter::try_new(&mut upload, schema.clone(), Some(properties.build()))?;
         groups.sort(&["item_id", "scope"])?.run(context, |batch| {
             let counts = batch
@@ -103,10 +107,11 @@ impl Archive {
                 counts,
             ];
             let batch = RecordBatch::try_new(schema.clone(), columns)?;
-            let ([items, scopes], counts) =
-                ([0, 1].map(|at| batch.column(at).as_string::<i32>()), numbers(&batch, "count"));
-            (0..batch.num_rows())
-                .for_each(|row| sums.add(items.value(row), scopes.value(row), counts.value(row) as u64));
+            let [items, scopes] = [0, 1].map(|at| batch.column(at).as_string::<i32>());
+            let counts = numbers(&batch, "count");
+            for row in 0..batch.num_rows() {
+                sums.add(items.value(row), scopes.value(row), counts.value(row) as u64);
+            }
             Ok(writer.write(&batch)?)
         })?;
         writer.finish()?;
@@ -125,7 +130,8 @@ impl Archive {
     ) -> Result<Revision> {
         let recounted_at = format!("{:.3}", Timestamp::now());
         let partitioned = self.partition(spec, resources)?;
-        let (period, counted) = (&spec.period, partitioned.totals.counted);
+        let period = &spec.period;
+        let counted = partitioned.totals.counted;
         ensure!(
             partitioned.totals.rows > 0,
             "the archive has no events of the stream `{}` in {period}",
@@ -136,10 +142,12 @@ impl Archive {
             "the archive has lost events of {period}: it had {least_counted}, and has {counted}"
         );
         let written = resources.in_parallel(("Counting", partitioned.items.len()), |parts| {
-            let (context, mut sums, mut files) = (resources.context()?, Sums::default(), Vec::new());
+            let context = resources.context()?;
+            let mut sums = Sums::default();
+            let mut files = Vec::new();
             for part in parts {
-                let (name, groups) =
-                    (format!("part-{part:05}.parquet"), partitioned.groups(&spec.grouping, part)?);
+                let name = format!("part-{part:05}.parquet");
+                let groups = partitioned.groups(&spec.grouping, part)?;
                 let size = self.write_part(format!("{folder}/{name}"), groups, &context, &mut sums)?;
                 files.push((part, name, size));
             }
@@ -163,7 +171,7 @@ impl Archive {
         })
     }
 
-    /// The watermark's time, unless that is too early for these demands.
+    /// The watermark's time, unless that is too early for these requirements.
     fn archived_until(
         &self,
         stream: &str,
@@ -187,23 +195,23 @@ impl Archive {
         requirements: Requirements,
         resources: &Resources<'_>,
     ) -> Result<Published> {
-        let (root, grouping) =
-            (count.folder(stream), if count == Count::Users { Grouping::Users } else { Grouping::Events });
+        let root = count.folder(stream);
+        let grouping = if count == Count::Users { Grouping::Users } else { Grouping::Events };
         for _ in 0..TRIES {
-            // It is read before the events, so that older counts can never follow newer ones.
+            // The last table is read before the events, so that older counts can never follow newer ones.
             let last = self.table(stream, count, period, None)?;
             let least_counted =
                 last.as_ref().map_or(0, |last| last.revision.events.counted).max(requirements.least_counted);
             self.check_whole(stream, period)?;
             let archived_until = self.archived_until(stream, period, requirements)?;
-            let (banned, cut, live_from) = (self.banned(stream)?, None, None);
+
             let spec = RecountSpec {
                 stream: stream.into(),
                 period: period.clone(),
                 grouping: grouping.clone(),
-                banned,
-                cut,
-                live_from,
+                banned: self.banned(stream)?,
+                cut: None,
+                live_from: None,
             };
             let folder = format!("{root}/tables/{period}/{}", uuid::Uuid::new_v4().simple());
             let discard = || self.objects.delete(&self.objects.list(&folder)?);
@@ -228,11 +236,10 @@ impl Archive {
                 return Ok(Published { table, is_new: true, events });
             }
             discard()?;
-            match self.table(stream, count, period, None)? {
-                Some(latest) if is_same(&latest)? => {
-                    return Ok(Published { table: latest, is_new: false, events });
-                }
-                _ => {}
+            if let Some(latest) = self.table(stream, count, period, None)?
+                && is_same(&latest)?
+            {
+                return Ok(Published { table: latest, is_new: false, events });
             }
         }
         bail!("others keep publishing {period}; try again")

@@ -1,0 +1,37 @@
+//! The columns of the archive's event files. `docs/storage.md` says what each one means.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use heyday_core::Verdict;
+
+pub(crate) const VERDICTS: [&str; Verdict::ALL.len()] = ["counted", "bot", "banned", "capped", "rejected"];
+
+pub(crate) fn schema() -> SchemaRef {
+    static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+        let time = || DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+        let columns = [
+            ("ts", time(), false),
+            ("item_id", DataType::Utf8, false),
+            ("weight", DataType::Int64, false),
+            ("verdict", DataType::Utf8, false),
+            ("user_id", DataType::Utf8, true),
+            ("event_id", DataType::Utf8, true),
+            ("region", DataType::Utf8, true),
+            ("category", DataType::Utf8, true),
+            ("lang", DataType::Utf8, true),
+            ("scopes", DataType::Utf8, false),
+            ("bot_score", DataType::Float32, true),
+            ("term", DataType::Int32, true),
+            ("spelling", DataType::Utf8, true),
+            ("minhash", DataType::Int64, true),
+            ("arrival", time(), false),
+            ("source", DataType::Utf8, false),
+            ("position", DataType::Int64, false),
+        ];
+        Arc::new(Schema::new(
+            columns.map(|(name, kind, may_be_null)| Field::new(name, kind, may_be_null)).to_vec(),
+        ))
+    });
+    SCHEMA.clone()
+}

@@ -103,7 +103,7 @@ fn a_worker_and_the_flink_job_give_the_counts_of_the_vectors() {
             sent,
         );
         assert_eq!(counts_of(&encode(&events, Policy::USUAL, is_text, sent), sent), expected);
-        assert_eq!(counts_of(&[bytes(&case["parcel"])], sent), expected);
+        assert_eq!(counts_of(&[bytes(&case["aggregate"])], sent), expected);
     }
 }
 
@@ -209,7 +209,7 @@ fn aggregates_fit_kafkas_records_and_lose_nothing_however_large_the_batch() {
 
 #[test]
 fn a_damaged_or_newer_aggregate_is_refused() {
-    let (aggregate, now) = (bytes(&vectors()["cases"][1]["parcel"]), 1_772_373_612_000_000);
+    let (aggregate, now) = (bytes(&vectors()["cases"][1]["aggregate"]), 1_772_373_612_000_000);
     for at in 0..aggregate.len() {
         let mut damaged = aggregate.clone();
         damaged[at] ^= 4;

@@ -59,7 +59,7 @@ final class AbortCheck extends RichMapFunction<byte[], byte[]> implements Checkp
   public void snapshotState(FunctionSnapshotContext context) {}
 
   @Override
-  public byte[] map(byte[] parcel) {
-    return parcel;
+  public byte[] map(byte[] aggregate) {
+    return aggregate;
   }
 }

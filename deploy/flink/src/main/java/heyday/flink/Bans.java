@@ -36,7 +36,7 @@ final class Bans extends RichFilterFunction<Event> {
     this.options = options;
   }
 
-  /** Returns once it knows all that there are. */
+  /** Returns once it has read all existing bans. */
   @Override
   public void open(OpenContext context) {
     users = new ConcurrentHashMap<>();
@@ -72,7 +72,7 @@ final class Bans extends RichFilterFunction<Event> {
       LOG.warn("offset {} of {} is no ban", record.offset(), record.topic());
       return;
     }
-    // A replica that is behind may repeat an older order.
+    // A replica that is behind may repeat an older command.
     users.merge(
         new String(record.key(), StandardCharsets.UTF_8),
         new Ban(json.get("banned").asBoolean(), json.get("time").asLong()),

@@ -25,12 +25,12 @@ import org.apache.kafka.common.TopicPartition;
 
 /**
  * Kafka's source, but it fails the job rather than start a partition before the group's offset.
- * That would count events twice, as from an old savepoint, or one from before workers had a turn.
+ * That would count events twice, as from an old savepoint, or one from before workers took over.
  */
-record CheckedSource(KafkaSource<Letter> kafka, Options options)
-    implements Source<Letter, KafkaPartitionSplit, KafkaSourceEnumState> {
+record CheckedSource(KafkaSource<KafkaRecord> kafka, Options options)
+    implements Source<KafkaRecord, KafkaPartitionSplit, KafkaSourceEnumState> {
   @Override
-  public SourceReader<Letter, KafkaPartitionSplit> createReader(SourceReaderContext context)
+  public SourceReader<KafkaRecord, KafkaPartitionSplit> createReader(SourceReaderContext context)
       throws Exception {
     return new CheckedReader(kafka.createReader(context), options);
   }
@@ -65,8 +65,9 @@ record CheckedSource(KafkaSource<Letter> kafka, Options options)
 
   // Its `close` throws whatever Flink's does.
   @SuppressWarnings("try")
-  private record CheckedReader(SourceReader<Letter, KafkaPartitionSplit> kafka, Options options)
-      implements SourceReader<Letter, KafkaPartitionSplit> {
+  private record CheckedReader(
+      SourceReader<KafkaRecord, KafkaPartitionSplit> kafka, Options options)
+      implements SourceReader<KafkaRecord, KafkaPartitionSplit> {
     @Override
     public void addSplits(List<KafkaPartitionSplit> splits) {
       Set<TopicPartition> partitions =
@@ -95,7 +96,7 @@ record CheckedSource(KafkaSource<Letter> kafka, Options options)
     }
 
     @Override
-    public InputStatus pollNext(ReaderOutput<Letter> output) throws Exception {
+    public InputStatus pollNext(ReaderOutput<KafkaRecord> output) throws Exception {
       return kafka.pollNext(output);
     }
 

@@ -30,9 +30,9 @@ public final class Job {
                 new CheckedSource(Topics.source(options), options),
                 WatermarkStrategy.noWatermarks(),
                 options.topic(),
-                TypeInformation.of(Letter.class))
+                TypeInformation.of(KafkaRecord.class))
             .uid("source")
-            .process(new Reader(options))
+            .process(new RecordParser(options))
             .name("read");
     DataStream<Event> allowed = events.filter(new Bans(options)).name("bans");
     DataStream<Sum> capped =
@@ -41,12 +41,12 @@ public final class Job {
             : allowed.map(Event::sum);
     // The first stage keeps a viral item from swamping the one task that has it in the second.
     capped
-        .transform("add here", TypeInformation.of(Sum.class), new Stage<>(sums -> sums))
+        .transform("add here", TypeInformation.of(Sum.class), new SumOperator<>(sums -> sums))
         .keyBy(Sum::item)
         .transform(
             "add by item",
             PrimitiveArrayTypeInfo.BYTE_PRIMITIVE_ARRAY_TYPE_INFO,
-            new Stage<>(sums -> Parcels.of(sums, options)))
+            new SumOperator<>(sums -> PartialAggregates.of(sums, options)))
         .map(new AbortCheck(options))
         .name("check for aborts")
         .map(new Watermarks(options))
@@ -55,15 +55,16 @@ public final class Job {
             Topics.sink(
                 options,
                 options.summaries(),
-                (parcel, context, time) -> new ProducerRecord<>(options.summaries(), parcel)))
+                (aggregate, context, time) ->
+                    new ProducerRecord<>(options.summaries(), aggregate)))
         .uid("summaries");
     events
-        .getSideOutput(Reader.DEAD)
+        .getSideOutput(RecordParser.DEAD_LETTERS)
         .sinkTo(
             Topics.sink(
                 options,
                 options.deadLetters(),
-                (letter, context, time) -> letter.to(options.deadLetters())))
+                (record, context, time) -> record.toDeadLetter(options.deadLetters())))
         .uid("dead letters");
     flink.execute("heyday: " + options.topic());
   }

@@ -83,12 +83,12 @@ record Options(
     return summaries + ".bans";
   }
 
-  private static String take(Map<String, String> flags, String name, String usual) {
+  private static String take(Map<String, String> flags, String name, String fallback) {
     String given = flags.remove(name);
-    return given == null ? usual : given;
+    return given == null ? fallback : given;
   }
 
-  private static String file(String path, String usual) throws IOException {
-    return path == null ? usual : Files.readString(Path.of(path));
+  private static String file(String path, String fallback) throws IOException {
+    return path == null ? fallback : Files.readString(Path.of(path));
   }
 }

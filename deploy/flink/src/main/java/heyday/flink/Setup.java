@@ -72,8 +72,8 @@ final class Setup {
     return policy.value();
   }
 
-  private static int atLeast(int least, ConfigEntry usual) {
-    return usual == null ? least : Math.max(least, Integer.parseInt(usual.value()));
+  private static int atLeast(int least, ConfigEntry fallback) {
+    return fallback == null ? least : Math.max(least, Integer.parseInt(fallback.value()));
   }
 
   /** Without a number of partitions, the brokers choose. */
@@ -166,7 +166,7 @@ final class Setup {
     Map<TopicPartition, Long> ends = consumer.endOffsets(partitions);
     while (partitions.stream().anyMatch(it -> consumer.position(it) < ends.get(it))) {
       for (ConsumerRecord<byte[], byte[]> record : consumer.poll(Duration.ofMillis(100))) {
-        if (!Parcels.isWatermark(record.value())) {
+        if (!PartialAggregates.isWatermark(record.value())) {
           return true;
         }
       }

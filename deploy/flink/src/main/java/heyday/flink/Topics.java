@@ -26,15 +26,15 @@ final class Topics {
     return options.group() + "-" + topic;
   }
 
-  static KafkaSource<Letter> source(Options options) {
-    return KafkaSource.<Letter>builder()
+  static KafkaSource<KafkaRecord> source(Options options) {
+    return KafkaSource.<KafkaRecord>builder()
         .setProperties(Clients.forReading(options))
         .setProperty("commit.offsets.on.checkpoint", "true")
         .setProperty("partition.discovery.interval.ms", "10000")
         .setTopics(options.topic())
         .setGroupId(options.group())
         .setStartingOffsets(new Start(options.reachMillis()))
-        .setDeserializer(new Whole())
+        .setDeserializer(new RecordDeserializer())
         .build();
   }
 
@@ -73,21 +73,21 @@ final class Topics {
     }
   }
 
-  private record Whole() implements KafkaRecordDeserializationSchema<Letter> {
+  private record RecordDeserializer() implements KafkaRecordDeserializationSchema<KafkaRecord> {
     @Override
-    public void deserialize(ConsumerRecord<byte[], byte[]> it, Collector<Letter> out) {
+    public void deserialize(ConsumerRecord<byte[], byte[]> it, Collector<KafkaRecord> out) {
       // A tombstone is no event, and no mistake either.
       if (it.value() == null) {
         return;
       }
       out.collect(
-          new Letter(
+          new KafkaRecord(
               it.key(), it.value(), it.topic(), it.partition(), it.offset(), it.timestamp(), ""));
     }
 
     @Override
-    public TypeInformation<Letter> getProducedType() {
-      return TypeInformation.of(Letter.class);
+    public TypeInformation<KafkaRecord> getProducedType() {
+      return TypeInformation.of(KafkaRecord.class);
     }
   }
 }

@@ -99,10 +99,10 @@ record Values(JsonNode object) {
   }
 
   /** An epoch's unit is told by its magnitude. */
-  long time(long usual, String... names) {
+  long time(long fallback, String... names) {
     String text = text(names);
     if (text.isEmpty()) {
-      return usual;
+      return fallback;
     }
     try {
       BigDecimal epoch = number(text);

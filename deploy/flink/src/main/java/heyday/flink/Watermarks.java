@@ -47,7 +47,7 @@ final class Watermarks extends RichMapFunction<byte[], byte[]> {
 
   static void write(Producer<byte[], byte[]> producer, String summaries, long micros)
       throws ExecutionException, InterruptedException {
-    byte[] watermark = Parcels.watermark(micros);
+    byte[] watermark = PartialAggregates.watermark(micros);
     for (PartitionInfo it : producer.partitionsFor(summaries)) {
       producer.send(new ProducerRecord<>(summaries, it.partition(), null, watermark)).get();
     }
@@ -63,8 +63,8 @@ final class Watermarks extends RichMapFunction<byte[], byte[]> {
   }
 
   @Override
-  public byte[] map(byte[] parcel) {
-    return parcel;
+  public byte[] map(byte[] aggregate) {
+    return aggregate;
   }
 
   @Override

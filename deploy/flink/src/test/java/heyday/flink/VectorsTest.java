@@ -32,12 +32,12 @@ class VectorsTest {
   }
 
   @Test
-  void recordsGiveTheirParcels() throws IOException {
+  void recordsGiveTheirAggregates() throws IOException {
     long sent = vectors().get("sent_millis").asLong();
     for (JsonNode each : vectors().get("cases")) {
       Options options = options(each.get("posts").asBoolean() ? "--posts" : "--scopes shop");
-      Reader reader = new Reader(options);
-      Sums sums = new Sums();
+      RecordParser reader = new RecordParser(options);
+      SumTable sums = new SumTable();
       for (String kind : List.of("good", "bad")) {
         for (JsonNode record : each.get(kind)) {
           String text = record.isTextual() ? record.asText() : record.toString();
@@ -46,28 +46,29 @@ class VectorsTest {
           assertEquals(kind.equals("bad"), cause != null, text + ": " + cause);
         }
       }
-      List<byte[]> parcels = Parcels.of(sums.drain(), options);
+      List<byte[]> aggregates = PartialAggregates.of(sums.drain(), options);
       assertEquals(
-          List.of(each.get("parcel").asText()),
-          parcels.stream().map(HexFormat.of()::formatHex).toList());
+          List.of(each.get("aggregate").asText()),
+          aggregates.stream().map(HexFormat.of()::formatHex).toList());
     }
   }
 
   @Test
-  void parcelsFitKafkasRecords() throws IOException {
-    Sums sums = new Sums();
+  void aggregatesFitKafkasRecords() throws IOException {
+    SumTable sums = new SumTable();
     for (int n = 0; n < 5_000; n++) {
       sums.add(new Sum("x".repeat(1_000) + n, 0, 0, new String[0], 1, Sum.NO_SAMPLES));
     }
-    List<byte[]> parcels = Parcels.of(sums.drain(), options(""));
-    assertTrue(parcels.size() > 5 && parcels.stream().allMatch(it -> it.length < 1_000_000));
+    List<byte[]> aggregates = PartialAggregates.of(sums.drain(), options(""));
+    assertTrue(aggregates.size() > 5 && aggregates.stream().allMatch(it -> it.length < 1_000_000));
   }
 
   @Test
-  void onlyAnEmptyParcelIsTakenForWatermark() throws IOException {
+  void onlyAnEmptyAggregateIsTakenForWatermark() throws IOException {
     Sum least = new Sum("x", 0, 0, new String[0], 1, Sum.NO_SAMPLES);
-    assertTrue(Parcels.isWatermark(Parcels.watermark(1_772_373_612_000_000L)));
-    assertFalse(Parcels.isWatermark(Parcels.of(List.of(least), options("")).get(0)));
+    assertTrue(PartialAggregates.isWatermark(PartialAggregates.watermark(1_772_373_612_000_000L)));
+    byte[] aggregate = PartialAggregates.of(List.of(least), options("")).get(0);
+    assertFalse(PartialAggregates.isWatermark(aggregate));
   }
 
   @Test

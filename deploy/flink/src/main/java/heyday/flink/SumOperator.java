@@ -10,7 +10,8 @@ import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
  * One stage of adding up. It hands everything on before each checkpoint, so it has no state. It has
  * no windows or watermarks either, so no event is ever too late.
  */
-final class Stage<T> extends AbstractStreamOperator<T> implements OneInputStreamOperator<Sum, T> {
+final class SumOperator<T> extends AbstractStreamOperator<T>
+    implements OneInputStreamOperator<Sum, T> {
   private static final long serialVersionUID = 1;
 
   interface Finish<T> extends Serializable {
@@ -18,15 +19,15 @@ final class Stage<T> extends AbstractStreamOperator<T> implements OneInputStream
   }
 
   private final Finish<T> finish;
-  private transient Sums sums;
+  private transient SumTable sums;
 
-  Stage(Finish<T> finish) {
+  SumOperator(Finish<T> finish) {
     this.finish = finish;
   }
 
   @Override
   public void open() {
-    sums = new Sums();
+    sums = new SumTable();
   }
 
   @Override

@@ -9,11 +9,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 
-/** Writes sums as the records that heyday's servers add up. docs/storage.md has the layout. */
-final class Parcels {
+/**
+ * Encodes sums as partial aggregates, the records of the topic of summaries that heyday's servers
+ * add up. Each is small enough for Kafka. docs/storage.md has the layout.
+ */
+final class PartialAggregates {
   private static final int FULL_BYTES = 400_000;
   private static final int PART_BYTES = 200_000;
-  private static final int PRINT_BYTES = 8;
+  private static final int MINHASH_BYTES = 8;
 
   private final Options options;
   private final long sent;
@@ -24,43 +27,45 @@ final class Parcels {
   private final Section samples = new Section();
 
   private static final class Section {
-    final Bytes bytes = new Bytes();
+    final WireWriter bytes = new WireWriter();
     int length;
 
-    Bytes add() {
+    WireWriter add() {
       length++;
       return bytes;
     }
   }
 
-  private Parcels(Options options, long sent) {
+  private PartialAggregates(Options options, long sent) {
     this.options = options;
     this.sent = sent;
   }
 
   static List<byte[]> of(List<Sum> sums, Options options) {
-    Parcels parcels = new Parcels(options, sums.stream().mapToLong(Sum::sent).min().orElse(0));
+    long sent = sums.stream().mapToLong(Sum::sent).min().orElse(0);
+    PartialAggregates aggregates = new PartialAggregates(options, sent);
     Map<Sum.Cell, List<Sum>> cells = new LinkedHashMap<>();
     for (Sum sum : sums) {
       if (sum.weight() > 0) {
         cells.computeIfAbsent(sum.cell(), cell -> new ArrayList<>()).add(sum);
       }
     }
-    cells.values().forEach(parcels::addCell);
-    sums.forEach(parcels::addSamples);
-    parcels.closeFrom(1);
-    return parcels.done;
+    cells.values().forEach(aggregates::addCell);
+    sums.forEach(aggregates::addSamples);
+    aggregates.finishIfAtLeast(1);
+    return aggregates.done;
   }
 
-  /** Says that all that was sent before this time is in the parcels before this one. */
+  /** Says that all that was sent before this time is in the aggregates before this one. */
   static byte[] watermark(long micros) {
     // No flags, and then no scopes, sums or samples.
-    return Bytes.of("HDP").number(0).signed(micros).number(0).number(0).number(0).withChecksum();
+    WireWriter out = WireWriter.of("HDP").number(0).signed(micros);
+    return out.number(0).number(0).number(0).withChecksum();
   }
 
-  /** No parcel with a sum or a sample is as short. */
-  static boolean isWatermark(byte[] parcel) {
-    return parcel != null && parcel.length <= watermark(Long.MAX_VALUE).length;
+  /** No aggregate with a sum or a sample is as short. */
+  static boolean isWatermark(byte[] aggregate) {
+    return aggregate != null && aggregate.length <= watermark(Long.MAX_VALUE).length;
   }
 
   private void addCell(List<Sum> sums) {
@@ -84,24 +89,26 @@ final class Parcels {
   }
 
   private void addSummary(long time, String[] own, long total, TreeMap<byte[], Long> entries) {
-    Bytes summary = Bytes.of("HDS").number(total).number(0).number(entries.size());
+    WireWriter summary = WireWriter.of("HDS").number(total).number(0).number(entries.size());
     entries.forEach((key, weight) -> summary.sized(key).number(weight).number(0));
     begin(summaries, time, own).sized(summary.withChecksum());
-    closeFrom(FULL_BYTES);
+    finishIfAtLeast(FULL_BYTES);
   }
 
   private void addSamples(Sum sum) {
     for (Sum.Sample post : sum.samples()) {
-      Bytes out = begin(samples, post.time(), sum.scopes()).text(post.user()).text(post.id());
-      out.writeBytes(new byte[PRINT_BYTES]);
+      WireWriter out = begin(samples, post.time(), sum.scopes()).text(post.user()).text(post.id());
+      out.writeBytes(new byte[MINHASH_BYTES]);
       out.number(1).text(sum.item()).text(post.spelling()).number(post.counted() ? 1 : 0);
-      closeFrom(FULL_BYTES);
+      finishIfAtLeast(FULL_BYTES);
     }
   }
 
-  private Bytes begin(Section section, long time, String[] own) {
-    Bytes out = section.add().signed(time).number(own.length);
-    Arrays.stream(own).forEach(scope -> out.number(number(scope)));
+  private WireWriter begin(Section section, long time, String[] own) {
+    WireWriter out = section.add().signed(time).number(own.length);
+    for (String scope : own) {
+      out.number(number(scope));
+    }
     return out;
   }
 
@@ -115,11 +122,11 @@ final class Parcels {
     return scopeNumbers.get(scope);
   }
 
-  private void closeFrom(int leastBytes) {
+  private void finishIfAtLeast(int leastBytes) {
     if (scopes.bytes.size() + summaries.bytes.size() + samples.bytes.size() < leastBytes) {
       return;
     }
-    Bytes out = Bytes.of("HDP").number(options.posts() ? 1 : 0).signed(sent);
+    WireWriter out = WireWriter.of("HDP").number(options.posts() ? 1 : 0).signed(sent);
     for (Section section : List.of(scopes, summaries, samples)) {
       out.number(section.length).writeBytes(section.bytes.toByteArray());
       section.length = 0;

@@ -4,17 +4,17 @@ import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import org.apache.kafka.clients.producer.ProducerRecord;
 
-/** A record of the topic that is read, and for a bad one the cause. */
-public record Letter(
+/** A record of the topic of events. A bad one has a cause, and becomes a dead letter. */
+public record KafkaRecord(
     byte[] key, byte[] value, String topic, int partition, long offset, long millis, String cause) {
   private static final int MAX_KEY_BYTES = 16_000;
   private static final int MAX_VALUE_BYTES = 900_000;
 
-  Letter because(String cause) {
-    return new Letter(key, value, topic, partition, offset, millis, cause);
+  KafkaRecord withCause(String cause) {
+    return new KafkaRecord(key, value, topic, partition, offset, millis, cause);
   }
 
-  ProducerRecord<byte[], byte[]> to(String deadLetters) {
+  ProducerRecord<byte[], byte[]> toDeadLetter(String deadLetters) {
     ProducerRecord<byte[], byte[]> record =
         new ProducerRecord<>(deadLetters, cut(key, MAX_KEY_BYTES), cut(value, MAX_VALUE_BYTES));
     record

@@ -20,8 +20,8 @@ import org.apache.flink.util.Collector;
 import org.apache.flink.util.OutputTag;
 
 /** From records to the events that pass the bot filter, with terms folded and places found. */
-final class Reader extends ProcessFunction<Letter, Event> {
-  static final OutputTag<Letter> DEAD = new OutputTag<>("dead letters") {};
+final class RecordParser extends ProcessFunction<KafkaRecord, Event> {
+  static final OutputTag<KafkaRecord> DEAD_LETTERS = new OutputTag<>("dead letters") {};
 
   private static final long serialVersionUID = 1;
   private static final long MAX_AHEAD_MICROS = 60_000_000;
@@ -32,7 +32,7 @@ final class Reader extends ProcessFunction<Letter, Event> {
   private final Options options;
   private final String[] otherScopes;
 
-  Reader(Options options) {
+  RecordParser(Options options) {
     this.options = options;
     Set<String> kinds = new LinkedHashSet<>(List.of("category"));
     kinds.addAll(options.scopes());
@@ -41,10 +41,10 @@ final class Reader extends ProcessFunction<Letter, Event> {
   }
 
   @Override
-  public void processElement(Letter record, Context context, Collector<Event> out) {
+  public void processElement(KafkaRecord record, Context context, Collector<Event> out) {
     String cause = read(record.value(), record.millis(), System.currentTimeMillis(), out::collect);
     if (cause != null) {
-      context.output(DEAD, record.because(cause));
+      context.output(DEAD_LETTERS, record.withCause(cause));
     }
   }
 

@@ -4,16 +4,16 @@ import java.io.ByteArrayOutputStream;
 import java.nio.charset.StandardCharsets;
 import java.util.zip.CRC32;
 
-/** The pieces that heyday's formats are made of. A number is an unsigned LEB128. */
-final class Bytes extends ByteArrayOutputStream {
+/** Writes the numbers and texts of heyday's binary formats. A number is an unsigned LEB128. */
+final class WireWriter extends ByteArrayOutputStream {
   /** Starts with three letters and the version. */
-  static Bytes of(String magic) {
-    Bytes bytes = new Bytes();
+  static WireWriter of(String magic) {
+    WireWriter bytes = new WireWriter();
     bytes.writeBytes(magic.getBytes(StandardCharsets.US_ASCII));
     return bytes.number(1);
   }
 
-  Bytes number(long number) {
+  WireWriter number(long number) {
     long rest = number;
     for (; rest >>> 7 != 0; rest >>>= 7) {
       write((int) rest | 0x80);
@@ -22,16 +22,16 @@ final class Bytes extends ByteArrayOutputStream {
     return this;
   }
 
-  Bytes signed(long number) {
+  WireWriter signed(long number) {
     return number(number << 1 ^ number >> 63);
   }
 
-  Bytes sized(byte[] bytes) {
+  WireWriter sized(byte[] bytes) {
     number(bytes.length).writeBytes(bytes);
     return this;
   }
 
-  Bytes text(String text) {
+  WireWriter text(String text) {
     return sized(text.getBytes(StandardCharsets.UTF_8));
   }
 

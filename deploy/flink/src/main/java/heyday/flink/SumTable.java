@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.Map;
 
 /** Adds up sums of the same item, five seconds and scopes. */
-final class Sums {
+final class SumTable {
   private static final int MAX_SAMPLES = 24;
   private static final long MAX_BYTES = 32 << 20;
   private static final int ENTRY_BYTES = 300;
@@ -15,7 +15,7 @@ final class Sums {
   private record Key(String item, Sum.Cell cell) {}
 
   private final Map<Key, Sum> open = new LinkedHashMap<>();
-  private final List<Sum> tooHeavy = new ArrayList<>();
+  private final List<Sum> overflowed = new ArrayList<>();
   private long bytes;
 
   void add(Sum sum) {
@@ -24,7 +24,7 @@ final class Sums {
     int room = MAX_SAMPLES;
     if (known == null || known.weight() + sum.weight() > Sum.MAX_WEIGHT) {
       if (known != null) {
-        tooHeavy.add(known);
+        overflowed.add(known);
       }
       open.put(key, sum);
       bytes += ENTRY_BYTES + sum.item().length();
@@ -56,9 +56,9 @@ final class Sums {
   }
 
   List<Sum> drain() {
-    List<Sum> all = new ArrayList<>(tooHeavy);
+    List<Sum> all = new ArrayList<>(overflowed);
     all.addAll(open.values());
-    tooHeavy.clear();
+    overflowed.clear();
     open.clear();
     bytes = 0;
     return all;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use heyday_db::Record;
+use heyday_db::{LoggedBatch, Record};
 use heyday_input::{Kind, Limits, Schema};
 
 const ARRIVAL: i64 = 1_772_373_600_000_000;
@@ -19,11 +19,9 @@ fn check(kind: Kind, body: &[u8]) {
     let parsed = SCHEMA.parse(kind, body, ARRIVAL, 100);
     assert_eq!(parsed.errors.len(), parsed.rejected.min(100) as usize);
     for events in parsed.pieces {
-        let record = Record { stream: "events".into(), arrival: ARRIVAL, events, ..Record::default() };
         let mut bytes = Vec::new();
-        record.write(&mut bytes);
-        let (read, events) =
-            (Record::read_all(&bytes).expect("it can be read back").remove(0).events, record.events);
+Record::Batch(LoggedBatch { arrival: ARRIVAL, events: events.clone(), ..LoggedBatch::default() }).write(&mut bytes);
+let read = Record::read_all(&bytes).expect("it can be read back")[0].batch().unwrap().events.clone();
         assert!(read.items.iter().eq(events.items.iter()) && read.users.iter().eq(events.users.iter()));
         assert!((0..events.rows()).all(|row| read.items.row(row) == events.items.row(row)));
         assert_eq!((read.times, read.scope_columns), (events.times, events.scope_columns));

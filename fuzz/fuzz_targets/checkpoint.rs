@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     check(&[data, &crc32fast::hash(data).to_le_bytes()].concat());
     // The cached replies that a checkpoint saves, under limits that they soon pass.
     IdempotencyCache::new(4, 100).load(data);
-    for version in [1, 2, 3] {
+    for version in [2, 3] {
         SampleStore::new(2_000).read(version, data, &mut Cap::new(200));
     }
 });

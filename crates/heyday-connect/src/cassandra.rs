@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use heyday_db::ProfileStore;
+use heyday_server::ProfileStore;
 use heyday_trend::Profile;
 use openssl::ssl::SslVerifyMode;
 use openssl::x509::X509StoreContextRef;

@@ -1,7 +1,7 @@
 //! The clients of other services. Internal to the `heyday` binary: any release may change it.
 //!
 //! [`kafka`] feeds a server, runs a worker and produces for `heyday send`. The rest are the shared stores of
-//! `heyday_db`. None of them connects before it is used, so a process starts whatever is down.
+//! `heyday_server`. None of them connects before it is used, so a process starts whatever is down.
 #![cfg(feature = "clients")]
 
 mod cassandra;

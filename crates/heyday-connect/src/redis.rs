@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Once};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
-use heyday_db::{Fetched, ListName, Listed, Listing, Lists};
+use heyday_server::{Fetched, ListName, Listed, Listing, Lists};
 use heyday_trend::{POPULAR, label, rounded};
 use jiff::Timestamp;
 use redis::aio::{ConnectionLike, MultiplexedConnection};

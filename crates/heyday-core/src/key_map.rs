@@ -57,7 +57,8 @@ impl<V: Copy + Default> KeyMap<V> {
         let found = self.index.find(spread(hash), |&at| self.key(&self.slots[at as usize]) == key).copied();
         let at = found.unwrap_or_else(|| {
             let at = self.slots.len() as u32;
-            let (key_start, key_len) = (self.keys.len(), key.len() as u32);
+            let key_start = self.keys.len();
+            let key_len = key.len() as u32;
             grow_gently(&mut self.slots, 1);
             grow_gently(&mut self.keys, key.len());
             self.slots.push(Slot { value: V::default(), key_start, key_len, hash });

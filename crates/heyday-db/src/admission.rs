@@ -1,12 +1,15 @@
-//! The rules that decide whether an event counts. Their verdicts are logged with it.
+//! Applies the bot filter, bans and the per-user cap to each event before it is logged. The verdicts are logged with
+//! it, so a replay counts the same whatever the rules are by then. What is logged also goes to the sample store,
+//! which is saved together with the cap.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use heyday_core::{MICROS_PER_SECOND, Verdict};
-use heyday_trend::{Cap, Shortfall};
+use heyday_trend::{Cap, Policy, Shortfall};
 
-use crate::{Counts, Disk, Error, Form, POSTS, Policy, Record, Settings, wal};
+use crate::state::State;
+use crate::{Disk, EVERY_STREAM, Error, Form, LoggedBatch, POSTS, Record, Settings, wal};
 
 /// The sample store is saved at least this often, and not for less log than this.
 const SAVE_MICROS: i64 = 600 * MICROS_PER_SECOND;
@@ -33,17 +36,16 @@ impl BotShare {
         ("bot_events", "Those of them with too high a score"),
     ];
 
-    pub fn add(&mut self, record: &Record, policy: &Policy) {
+    pub fn add(&mut self, record: &LoggedBatch, policy: &Policy) {
         let scores = &record.events.bot_scores;
         self.scored += scores.len() as u64;
         self.bots += scores.iter().filter(|&&score| score > policy.max_bot_score).count() as u64;
     }
 }
 
-/// It also keeps the sample store up to date, which its cap is saved with.
 pub(crate) struct Admission {
     disk: Arc<dyn Disk>,
-    counts: Arc<Counts>,
+    state: Arc<State>,
     cap: Cap,
     held_back: BTreeMap<String, [u64; Verdict::ALL.len()]>,
     bots: BTreeMap<String, BotShare>,
@@ -53,27 +55,28 @@ pub(crate) struct Admission {
     cap_from: u64,
 }
 
-fn limit_of(record: &Record, policy: &Policy) -> Option<u16> {
+fn limit_of(record: &LoggedBatch, policy: &Policy) -> Option<u16> {
     let limit = policy.cap(record.events.are_posts() || record.stream == POSTS);
     limit.filter(|_| !record.events.users.is_empty() && record.form == Form::Events)
 }
 
 /// Gives a record its verdicts. `is_banned` gets a row's user and when it was sent, and is `None` if nobody ever was.
 pub fn judge(
-    record: &mut Record,
+    record: &mut LoggedBatch,
     policy: &Policy,
     cap: &mut Cap,
     is_banned: Option<impl Fn(&[u8], Option<i64>) -> bool>,
 ) {
     let limit = limit_of(record, policy);
-    let Record { stream, arrival, events, sent, .. } = record;
+    let LoggedBatch { stream, arrival, events, sent, .. } = record;
     let is_banned = is_banned.filter(|_| !events.users.is_empty());
     if limit.is_none() && is_banned.is_none() && events.bot_scores.is_empty() {
         return;
     }
     let mut verdicts = Vec::with_capacity(events.items.len());
     for row in 0..events.rows() {
-        let (user, items) = (events.user(row), events.items.row(row));
+        let user = events.user(row);
+        let items = events.items.row(row);
         let whole = match limit.filter(|_| !user.is_empty()) {
             _ if is_banned.as_ref().is_some_and(|is_banned| is_banned(user, sent.get(row).copied())) => {
                 Verdict::Banned
@@ -98,8 +101,12 @@ pub fn judge(
 }
 
 /// Visits each row that the cap has let some items of through: its user, its time, those items and the limit.
-fn each_admitted(record: &Record, settings: &Settings, mut visit: impl FnMut(&[u8], i64, &[&[u8]], u16)) {
-    let Record { stream, arrival, events, .. } = record;
+fn each_admitted(
+    record: &LoggedBatch,
+    settings: &Settings,
+    mut visit: impl FnMut(&[u8], i64, &[&[u8]], u16),
+) {
+    let LoggedBatch { stream, arrival, events, .. } = record;
     let Some(limit) = limit_of(record, settings.policy(stream)) else { return };
     let mut items = Vec::new();
     for row in (0..events.rows()).filter(|&row| !events.user(row).is_empty()) {
@@ -116,21 +123,21 @@ impl Admission {
     /// Remembers everything before position `until`. `prepare` gets each record that is read from the log for that.
     pub fn open(
         disk: Arc<dyn Disk>,
-        counts: Arc<Counts>,
+        state: Arc<State>,
         until: u64,
         now: i64,
         prepare: impl Fn(&mut Record),
     ) -> Result<Self, Error> {
-        let mut cap = Cap::with_random_seed(counts.settings.cap_bytes());
+        let mut cap = Cap::with_random_seed(state.settings.cap_bytes());
         // Without the file, it takes about this much of the log to fill both again.
-        let afresh = until.saturating_sub(counts.settings.memory_bytes as u64 / 4);
-        let loaded = counts.sample_store.load(&*disk, &mut cap)?;
+        let afresh = until.saturating_sub(state.settings.memory_bytes as u64 / 4);
+        let loaded = state.sample_store.load(&*disk, &mut cap)?;
         let (position, len) = loaded.as_ref().map_or((afresh, 0), |loaded| (loaded.position, loaded.len));
         let cap_from =
             if loaded.is_some_and(|loaded| loaded.has_cap) { position } else { afresh.min(position) };
         let mut admission = Self {
             disk: disk.clone(),
-            counts,
+            state,
             cap,
             held_back: BTreeMap::new(),
             bots: BTreeMap::new(),
@@ -145,40 +152,48 @@ impl Admission {
         Ok(admission)
     }
 
-    pub fn judge(&mut self, record: &mut Record) {
-        let moderation =
-            self.counts.moderation(&record.stream).unwrap_or_else(|_| self.counts.bans_everywhere());
+    pub fn judge(&mut self, record: &mut LoggedBatch) {
+        let moderation = self
+            .state
+            .moderation(&record.stream)
+            .or_else(|_| self.state.moderation(EVERY_STREAM))
+            .unwrap_or_default();
         let is_banned = moderation.has_bans().then_some(|user: &[u8], sent| moderation.bars(user, sent));
-        judge(record, self.counts.settings.policy(&record.stream), &mut self.cap, is_banned);
+        judge(record, self.state.settings.policy(&record.stream), &mut self.cap, is_banned);
     }
 
     /// Undoes the judging of a record that could not be logged, so that it is not capped when it comes again.
-    pub fn rollback(&mut self, record: &Record) {
-        each_admitted(record, &self.counts.settings, |user, time, items, _| {
+    pub fn rollback(&mut self, record: &LoggedBatch) {
+        each_admitted(record, &self.state.settings, |user, time, items, _| {
             items.iter().for_each(|item| self.cap.rollback(&record.stream, user, time, item));
         });
     }
 
     fn remember(&self, record: &Record) {
-        let is_text =
-            record.is_text() == Some(true) || self.counts.settled_as_text(&record.stream) == Some(true);
-        self.counts
-            .sample_store
-            .add(record, self.counts.settings.policy(&record.stream).needs_only_users(is_text));
+        let State { sample_store, settings, .. } = &*self.state;
+        match record {
+            Record::Batch(batch) => sample_store
+                .add(batch, settings.policy(&batch.stream).needs_only_users(self.state.is_text(batch))),
+            Record::Command(logged) => sample_store.apply_command(&logged.stream, &logged.command.actions),
+            Record::Offsets(_) => {}
+        }
     }
 
     /// Takes in a record that has just been logged.
     pub fn observe(&mut self, record: &Record) {
         self.remember(record);
-        if !record.events.bot_scores.is_empty() && record.form == Form::Events {
+        let Some(batch) = record.batch().filter(|batch| batch.form == Form::Events) else { return };
+        if !batch.events.bot_scores.is_empty() {
             self.bots
-                .entry(record.stream.clone())
+                .entry(batch.stream.clone())
                 .or_default()
-                .add(record, self.counts.settings.policy(&record.stream));
+                .add(batch, self.state.settings.policy(&batch.stream));
         }
-        if !record.events.verdicts.is_empty() && record.form == Form::Events {
-            let held_back = self.held_back.entry(record.stream.clone()).or_default();
-            record.events.verdicts.iter().for_each(|&verdict| held_back[verdict as usize] += 1);
+        if !batch.events.verdicts.is_empty() {
+            let held_back = self.held_back.entry(batch.stream.clone()).or_default();
+            for &verdict in &batch.events.verdicts {
+                held_back[verdict as usize] += 1;
+            }
         }
     }
 
@@ -187,9 +202,11 @@ impl Admission {
         if position >= self.saved.0 {
             self.remember(record);
         }
-        if position >= self.cap_from {
-            each_admitted(record, &self.counts.settings, |user, time, items, limit| {
-                let mut post = self.cap.begin(&record.stream, user, time, items.len(), limit);
+        if position >= self.cap_from
+            && let Record::Batch(batch) = record
+        {
+            each_admitted(batch, &self.state.settings, |user, time, items, limit| {
+                let mut post = self.cap.begin(&batch.stream, user, time, items.len(), limit);
                 for item in items {
                     post.admit(item);
                 }
@@ -206,19 +223,22 @@ impl Admission {
         }
     }
 
-    /// A save is due once it would take less writing than the log since the last one did.
-    pub fn save(&mut self, position: u64, now: i64, is_forced: bool) {
-        let ((saved, time, len), settings) = (self.saved, &self.counts.settings);
+    /// Says whether it saved. A save is due once it would take less writing than the log since the last one did.
+    pub fn save(&mut self, position: u64, now: i64, is_forced: bool) -> bool {
+        let (saved, time, mut len) = self.saved;
+        let settings = &self.state.settings;
         let is_due = position.abs_diff(saved)
             >= (2 * len).max(LEAST_UNSAVED_BYTES).min(settings.log_bytes / 8)
             || now - time >= SAVE_MICROS.min(settings.log_micros / 2);
-        if position != saved && (is_due || is_forced) {
-            let outcome = self.counts.sample_store.save(&*self.disk, &self.cap, position);
-            let len = outcome
-                .inspect_err(|error| tracing::warn!(%error, "samples and caps could not be saved"))
-                .unwrap_or(len);
-            self.saved = (position, now, len);
+        if position == saved || !(is_due || is_forced) {
+            return false;
         }
+        match self.state.sample_store.save(&*self.disk, &self.cap, position) {
+            Ok(saved_len) => len = saved_len,
+            Err(error) => tracing::warn!(%error, "samples and caps could not be saved"),
+        }
+        self.saved = (position, now, len);
+        true
     }
 
     pub fn held_back(&self) -> HeldBack {

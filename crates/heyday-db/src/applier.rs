@@ -1,103 +1,134 @@
-//! What is done with a record once it is in the log, whether it is new or replayed.
+//! What is done with a record once it is in the log, whether it is new or replayed: it changes the catalog, and its
+//! rows are queued for counting. The applier also cuts checkpoints, since it knows where in the log it stands.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::catalog::StreamMeta;
-use crate::checkpoint::Lsn;
+use heyday_core::Batch;
+
+use crate::checkpoint::{Cut, Lsn};
+use crate::queue::Queue;
+use crate::state::State;
 use crate::{
-    Action, Counts, Cut, Downstream, Ending, Form, IdempotencyCache, Progress, Record, Rejection, Reply,
-    Settings,
+    Action, Ending, Form, IdempotencyCache, LoggedBatch, LoggedCommand, Progress, Record, Rejection, Reply,
+    StreamKind,
 };
 
 /// A checkpoint starts after this many events or terms, so that a restart has only seconds of log to replay.
 const MAX_EVENTS_BETWEEN_CHECKPOINTS: u64 = 16_000_000;
 
 pub(crate) struct Applier {
-    pub settings: Arc<Settings>,
-    pub counts: Arc<Counts>,
+    pub state: Arc<State>,
+    pub queue: Arc<Queue>,
     pub replies: IdempotencyCache,
     /// Where the last checkpoint was cut, and what has come since.
     pub cut_at: Lsn,
     pub events_since_cut: u64,
+    /// Whether a ban or an alias waits for a checkpoint to change past counts.
     pub has_pending_rewrites: bool,
 }
 
 impl Applier {
-    /// Applies the record at `mark`, and returns its request's reply if it is the last.
-    pub fn apply(&mut self, record: Record, mark: Lsn, downstream: &mut impl Downstream) -> Option<Reply> {
-        let is_text = record.is_text() == Some(true);
-        let Record { stream, arrival, events, ending, command, form, progress, .. } = record;
-        let has_long_replay = self.events_since_cut >= MAX_EVENTS_BETWEEN_CHECKPOINTS
-            || mark.position - self.cut_at.position >= self.settings.log_bytes / 4;
-        if downstream.is_full() || (has_long_replay && downstream.may_checkpoint(true)) {
-            downstream.checkpoint(self.cut(mark, arrival));
-        }
-        if let Some(command) = command {
-            self.counts.catalog.lock().apply_command(&stream, &command, arrival, mark.position);
-            self.has_pending_rewrites |= command
-                .actions
-                .iter()
-                .any(|action| matches!(action, Action::Ban { .. } | Action::Alias { .. }));
-            if !matches!(command.actions[..], [Action::DeletePost { .. }]) {
-                self.counts.revise();
+    /// Applies the record at `lsn`, and returns its request's reply if it is the last.
+    pub fn apply(&mut self, record: Record, lsn: Lsn) -> Option<Reply> {
+        match record {
+            Record::Batch(batch) => return self.apply_batch(batch, lsn),
+            Record::Command(logged) => self.apply_command(&logged, lsn),
+            Record::Offsets(Progress { source, offsets }) => {
+                self.state.catalog.lock().offsets.entry(source).or_default().extend(offsets)
             }
         }
-        if events.rows() > 0 && !matches!(form, Form::Samples { .. }) {
-            self.events_since_cut += events.items.len() as u64;
-            let mut catalog = self.counts.catalog.lock();
-            let mut admitted = catalog.admit(&stream, events, is_text, arrival, &self.settings);
-            let meta = catalog.meta(&stream);
-            let aliases = meta.moderation.aliases(meta.is_text(&stream));
-            drop(catalog);
-            // A worker's sums no longer show which terms came together.
-            if form == Form::Events {
-                admitted.companion = aliases.overlaps(&admitted).map(Box::new);
-            }
-            downstream.count(&stream, admitted);
-        }
-        if let Some(Progress { source, offsets }) = progress {
-            self.counts.catalog.lock().offsets.entry(source).or_default().extend(offsets);
-        }
-
-        let Ending { key, rejected, errors } = ending?;
-        let mut reply = std::mem::take(&mut self.counts.catalog.lock().reply);
-        reply.rejected = reply.rejected.saturating_add(rejected);
-        reply.errors.extend(errors);
-        reply.errors.sort_by_key(|rejection| rejection.index);
-        reply.errors.truncate(Rejection::SHOWN);
-        key.into_iter().for_each(|key| self.replies.insert(key, arrival, &reply));
-        Some(reply)
+        None
     }
 
-    pub fn cut(&mut self, mark: Lsn, now: i64) -> Cut {
-        (self.cut_at, self.events_since_cut) = (mark, 0);
-        let mut catalog = self.counts.catalog.lock();
-        catalog.tidy(&self.settings);
-        self.replies.expire(catalog.clock.now());
-        let (reach, mut retractions) = (catalog.ban_reach, BTreeMap::new());
-        if std::mem::take(&mut self.has_pending_rewrites) {
-            let collect = |(name, meta): (&String, &mut StreamMeta)| {
-                (name.clone(), meta.moderation.collect_retractions(reach))
-            };
-            retractions.extend(
-                catalog.streams.iter_mut().map(collect).filter(|(_, retractions)| !retractions.is_empty()),
-            );
+    fn apply_batch(&mut self, batch: LoggedBatch, lsn: Lsn) -> Option<Reply> {
+        let kind = batch.kind();
+        let LoggedBatch { stream, arrival, events, ending, form, .. } = batch;
+        let has_long_replay = self.events_since_cut >= MAX_EVENTS_BETWEEN_CHECKPOINTS
+            || lsn.position - self.cut_at.position >= self.state.settings.log_bytes / 4;
+        if self.queue.is_full() || (has_long_replay && self.queue.may_checkpoint(true)) {
+            let cut = self.cut(lsn, arrival);
+            self.queue.push_cut(cut);
         }
+        if let Some(kind) = kind
+            && events.rows() > 0
+        {
+            self.count(&stream, events, kind, form == Form::Events, arrival);
+        }
+        Some(self.finish_request(ending?, arrival))
+    }
+
+    fn apply_command(&mut self, LoggedCommand { stream, time, command }: &LoggedCommand, lsn: Lsn) {
+        self.state.catalog.lock().apply_command(stream, command, *time, lsn.position);
+        let rewrites_past = |action: &Action| matches!(action, Action::Ban { .. } | Action::Alias { .. });
+        self.has_pending_rewrites |= command.actions.iter().any(rewrites_past);
+        if !matches!(command.actions[..], [Action::DeletePost { .. }]) {
+            self.state.revise();
+        }
+    }
+
+    /// A worker's sums are not whole posts: they no longer show which terms came together.
+    fn count(&mut self, stream: &str, events: Batch, kind: StreamKind, are_whole_posts: bool, time: i64) {
+        self.events_since_cut += events.items.len() as u64;
+        let mut catalog = self.state.catalog.lock();
+        let meta = catalog.meta(stream);
+        let arrival = catalog.arrive(time, &self.state.settings);
+        let mut reply = std::mem::take(&mut catalog.reply);
+        drop(catalog);
+
+        let mut meta = meta.lock();
+        let mut admitted = meta.admit(events, kind, arrival, &self.state.settings, &mut reply);
+        let aliases = meta.moderation.aliases(meta.is_text());
+        drop(meta);
+
+        self.state.catalog.lock().reply = reply;
+        if are_whole_posts {
+            admitted.companion = aliases.overlaps(&admitted).map(Box::new);
+        }
+        self.queue.push(stream, admitted);
+    }
+
+    pub fn finish_request(&mut self, ending: Ending, arrival: i64) -> Reply {
+        let mut reply = std::mem::take(&mut self.state.catalog.lock().reply);
+        reply.rejected = reply.rejected.saturating_add(ending.rejected);
+        reply.errors.extend(ending.errors);
+        reply.errors.sort_by_key(|rejection| rejection.index);
+        reply.errors.truncate(Rejection::SHOWN);
+        if let Some(key) = ending.key {
+            self.replies.insert(key, arrival, &reply);
+        }
+        reply
+    }
+
+    /// All that a checkpoint at `lsn` needs from this stage.
+    pub fn cut(&mut self, lsn: Lsn, now: i64) -> Cut {
+        self.cut_at = lsn;
+        self.events_since_cut = 0;
+        let catalog = self.state.catalog.lock().clone();
+        catalog.tidy(&self.state.settings);
+        self.replies.expire(catalog.clock.now());
+        let has_pending_rewrites = std::mem::take(&mut self.has_pending_rewrites);
+        let mut retractions = BTreeMap::new();
         let mut new_groups = BTreeMap::new();
-        for (name, meta) in &mut catalog.streams {
+        for (name, meta) in &catalog.streams {
+            let mut meta = meta.lock();
+            if has_pending_rewrites {
+                retractions.insert(name.clone(), meta.moderation.collect_retractions(catalog.ban_reach));
+            }
             let targets = std::mem::take(&mut meta.moderation.new_groups);
-            if !targets.is_empty() && meta.is_text(name) {
+            if !targets.is_empty() && meta.is_text() {
                 new_groups.insert(name.clone(), targets);
             }
         }
+        retractions.retain(|_, of_stream| !of_stream.is_empty());
+        let replies = self.replies.save();
         Cut {
-            mark,
+            mark: lsn,
             now,
-            new_groups,
-            catalog: catalog.clone(),
-            replies: self.replies.save(),
+            catalog: catalog.detached(),
+            replies,
             retractions,
+            new_groups,
             latest_horizon: None,
         }
     }

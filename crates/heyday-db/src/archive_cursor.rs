@@ -32,7 +32,7 @@ struct Bookmark {
 
 impl Bookmark {
     fn load(disk: &dyn Disk) -> Result<Option<Self>, Error> {
-        if !disk.files()?.iter().any(|(name, _)| name == FILE) {
+        if !disk.has(FILE)? {
             return Ok(None);
         }
         let bytes = disk.open(FILE).and_then(|mut file| file.read_all()).map_err(disk.blame(FILE))?;
@@ -69,10 +69,8 @@ impl ArchiveCursor {
         if !settings.has_archive {
             return Ok(None);
         }
-        let (name, position) = (
-            format!("{:016x}", xxh3_64_with_seed(disk.path("").as_bytes(), now as u64)),
-            WalFile::all(&**disk)?.first().map_or(0, |first| first.start),
-        );
+        let name = format!("{:016x}", xxh3_64_with_seed(disk.path("").as_bytes(), now as u64));
+        let position = WalFile::all(&**disk)?.first().map_or(0, |first| first.start);
         let mut bookmark = found.unwrap_or(Bookmark {
             version: VERSION,
             folder: name.clone(),
@@ -86,7 +84,9 @@ impl ArchiveCursor {
         let [start, end] = [bookmark.position; 2].map(AtomicU64::new);
         // The rest of the cap is for log files that wait for the next trim.
         let max_bytes = settings.log_bytes / 4 * 3;
-        let (bookmark, saving, is_run_saved) = (Mutex::new(bookmark), Mutex::new(()), AtomicBool::new(false));
+        let bookmark = Mutex::new(bookmark);
+        let saving = Mutex::new(());
+        let is_run_saved = AtomicBool::new(false);
         Ok(Some(Self { disk: disk.clone(), bookmark, saving, is_run_saved, start, end, max_bytes }))
     }
 
@@ -94,7 +94,7 @@ impl ArchiveCursor {
     pub(crate) fn check_none_waits(disk: &dyn Disk) -> Result<(), Error> {
         let Some(bookmark) = Bookmark::load(disk)?.filter(|it| !it.is_paused) else { return Ok(()) };
         let mut waiting = 0;
-        wal::each_record(disk, bookmark.position..u64::MAX, |_, record| {
+        wal::each_batch(disk, bookmark.position..u64::MAX, |_, record| {
             waiting += if record.is_for_archive() { record.events.rows() } else { 0 };
             Ok(())
         })?;
@@ -169,7 +169,8 @@ impl ArchiveCursor {
 
     /// The source and the positions of the oldest run that has anything left.
     pub fn next(&self) -> Option<(String, Range<u64>)> {
-        let (left, bookmark) = (self.positions(), self.bookmark.lock());
+        let left = self.positions();
+        let bookmark = self.bookmark.lock();
         let later = bookmark.runs.partition_point(|&(_, start)| start <= left.start);
         let end = bookmark.runs.get(later).map_or(left.end, |&(_, start)| start);
         (!left.is_empty()).then(|| (format!("log:{}", bookmark.runs[later.max(1) - 1].0), left.start..end))

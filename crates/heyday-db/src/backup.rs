@@ -1,10 +1,11 @@
+//! Copying a data folder while its server may be running.
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use crate::history::FILE;
+use crate::history::{FILE, History};
 use crate::wal::{self, Step, WalFile};
-use crate::{Disk, Error, Folder, History, archive_cursor, meta_db, profiles, sample_store};
+use crate::{Disk, Error, Folder, META_DB_FILE, PROFILES_FILE, archive_cursor, sample_store};
 
 /// Copies a data folder, whose server may be running, to a new one. The copy holds every event that was
 /// acknowledged before the call. Returns its size.
@@ -19,10 +20,12 @@ pub fn back_up(from: &Path, to: &Path) -> Result<u64, Error> {
     if fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(refuse(to, "the folder is not empty"));
     }
-    let (source, target) = (Folder::shared(from), Folder::lock(to)?);
+    let source = Folder::shared(from);
+    let target = Folder::lock(to)?;
     let (source, target): (&dyn Disk, &dyn Disk) = (&source, &target);
     // Until the history gets its name, this is in its place, and no server starts on half a backup.
-    let (unfinished, copy) = (b"an unfinished backup", format!("{FILE}.new"));
+    let unfinished = b"an unfinished backup";
+    let copy = format!("{FILE}.new");
     fs::write(to.join(FILE), unfinished).map_err(target.blame(FILE))?;
 
     // The log is copied before the history and again after it, since the server goes on adding and trimming.
@@ -43,7 +46,7 @@ pub fn back_up(from: &Path, to: &Path) -> Result<u64, Error> {
     };
     let in_target = |name: &str| Path::new(".").join(target.path(name)).to_string_lossy().into_owned();
     let sync = |name: &str| target.open(name).and_then(|mut file| file.sync()).map_err(target.blame(name));
-    for name in [profiles::FILE, meta_db::FILE].into_iter().filter(|name| from.join(name).is_file()) {
+    for name in [PROFILES_FILE, META_DB_FILE].into_iter().filter(|name| from.join(name).is_file()) {
         let copied = source.database(name).and_then(|from| from.execute("VACUUM INTO ?", [in_target(name)]));
         copied.map_err(io::Error::other).map_err(source.blame(name)).and_then(|_| sync(name))?;
     }

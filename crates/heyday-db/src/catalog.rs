@@ -1,25 +1,70 @@
-//! What each stream has decided so far. It changes only by logged records, so a replay decides the same.
+//! The catalog: what the database has decided about each stream, such as its kind, its scopes and its moderators'
+//! rules. It changes only by logged records, so a replay decides the same, and every checkpoint stores a copy.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use heyday_core::wire::is_time;
 use heyday_core::{Admitted, Batch, Resolution, Verdict};
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::retention_clock::RetentionClock;
 use crate::scopes::Scopes;
 use crate::{
-    Clock, EVERY_STREAM, Error, Moderation, ModerationCommand, Offsets, POSTS, Record, Rejection, Reply,
-    Settings,
+    Clock, EVERY_STREAM, Error, LoggedBatch, Moderation, ModerationCommand, Offsets, POSTS, Record,
+    Rejection, Reply, Settings,
 };
-use heyday_core::wire::is_time;
 
 /// A week of hours this heavy still fits 64 bits, beside any number of light events that could ever be sent.
 const MAX_HEAVY_PER_HOUR: u64 = 1 << 56;
 const MAX_LIGHT_WEIGHT: u64 = 1 << 16;
 
+/// What a stream's items are. Its name or its first write settles that for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamKind {
+    /// Keys that are compared byte for byte.
+    Events,
+    /// Terms of posts, which are folded and have names.
+    Text,
+}
+
+/// One stream's entry, under a lock of its own. A clone is the same entry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StreamMeta", into = "StreamMeta")]
+pub(crate) struct SharedMeta(Arc<Mutex<StreamMeta>>);
+
+impl SharedMeta {
+    /// The catalog must not be locked while this is held, unless it was before.
+    pub fn lock(&self) -> MutexGuard<'_, StreamMeta> {
+        self.0.lock()
+    }
+}
+
+impl From<StreamMeta> for SharedMeta {
+    fn from(meta: StreamMeta) -> Self {
+        Self(Arc::new(Mutex::new(meta)))
+    }
+}
+
+impl From<SharedMeta> for StreamMeta {
+    fn from(meta: SharedMeta) -> Self {
+        meta.lock().clone()
+    }
+}
+
+impl PartialEq for SharedMeta {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || *self.lock() == *other.lock()
+    }
+}
+
+impl Eq for SharedMeta {}
+
+/// A clone shares the streams' entries, until it is [`detached`](Self::detached).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Catalog {
-    pub streams: BTreeMap<String, StreamMeta>,
+    pub streams: BTreeMap<String, SharedMeta>,
     /// The reply so far, while only some of a request's records have been admitted.
     pub reply: Reply,
     /// A ban takes back nothing from before this position, since a repair lost some of those counts.
@@ -59,13 +104,58 @@ pub(crate) struct StreamMeta {
     pub scopes: Scopes,
     /// For each hour, the sum of the weights that are not light.
     heavy: BTreeMap<i64, u64>,
-    #[serde(default)]
-    has_posts: bool,
+    #[serde(default, rename = "has_posts")]
+    is_text: bool,
     #[serde(default, skip_serializing_if = "Moderation::is_empty")]
     pub moderation: Moderation,
 }
 
+pub(crate) struct Arrival {
+    time: i64,
+    /// By the wall clock.
+    retention_time: i64,
+    free_scope_bytes: usize,
+}
+
 impl StreamMeta {
+    /// Decides what counts where, and adds that to the reply. There must be at least one event.
+    pub fn admit(
+        &mut self,
+        mut events: Batch,
+        kind: StreamKind,
+        arrival: Arrival,
+        settings: &Settings,
+        reply: &mut Reply,
+    ) -> Admitted {
+        weigh(&mut self.heavy, &mut events, arrival.time);
+        self.is_text |= kind == StreamKind::Text;
+        if !self.has_weighted_users && !events.users.is_empty() {
+            let is_weighted = |(row, &weight): (usize, &u64)| weight > 1 && !events.user(row).is_empty();
+            self.has_weighted_users = events.weights.iter().enumerate().any(is_weighted);
+        }
+        self.latest_arrival = self.latest_arrival.max(Some(arrival.time));
+        if settings.clock == Clock::Event {
+            self.follow_events(&events.times, arrival.time);
+        }
+        let newest = events.times.iter().copied().max().unwrap_or(arrival.time);
+        let newest_of_all = self.newest_event.map_or(newest, |time| time.max(newest));
+        self.newest_event = Some(newest_of_all);
+
+        let (now, horizon) = match settings.clock {
+            Clock::Wall => (arrival.time, settings.retention.horizon(arrival.retention_time)),
+            Clock::Event => (newest_of_all, settings.retention.horizon(self.clock.now())),
+        };
+        let oldest_hour = horizon.0[Resolution::Hour as usize] * Resolution::Hour.micros();
+        let oldest_kept = oldest_hour.max(self.kept_from.unwrap_or(i64::MIN));
+        let oldest_live = Resolution::Hour.longest_window(now).times().start.max(oldest_kept);
+        add_to_reply(reply, &events, arrival.time, oldest_kept..oldest_live);
+
+        let refused = self.scopes.place(&events, newest, arrival.free_scope_bytes, settings);
+        let unscoped = self.scopes.note_refusals(&events, arrival.time, &refused);
+        reply.unscoped = reply.unscoped.saturating_add(unscoped as u32);
+        Admitted { refused, newest: newest_of_all, ..Admitted::new(events, arrival.time, horizon) }
+    }
+
     fn start_event_clock(&mut self) {
         (self.newest_timed, self.clock) = (self.newest_event, RetentionClock::default());
         if let Some(time) = self.newest_event {
@@ -93,14 +183,13 @@ impl StreamMeta {
         }
     }
 
-    /// Whether its items are terms, which are folded and have names.
-    pub fn is_text(&self, name: &str) -> bool {
-        self.has_posts || name == POSTS
+    pub fn is_text(&self) -> bool {
+        self.is_text
     }
 
-    /// The same, once its name or its first write has settled it.
-    pub fn settled_as_text(&self, name: &str) -> Option<bool> {
-        Some(self.is_text(name)).filter(|&is_text| is_text || self.latest_arrival.is_some())
+    /// `None` until it is settled.
+    pub fn kind(&self) -> Option<StreamKind> {
+        if self.is_text { Some(StreamKind::Text) } else { self.latest_arrival.map(|_| StreamKind::Events) }
     }
 
     /// Frees the places of scopes that no live window holds, and forgets hours that are no longer kept.
@@ -109,6 +198,31 @@ impl StreamMeta {
         let oldest_hour = settings.retention.horizon(now).0[Resolution::Hour as usize];
         self.heavy = self.heavy.split_off(&oldest_hour);
         self.kept_from = self.kept_from.max(Some(oldest_hour * Resolution::Hour.micros()));
+    }
+}
+
+/// Says what became of each row. `history_only` are the times that are kept, but lie before every live window.
+fn add_to_reply(reply: &mut Reply, events: &Batch, arrival: i64, history_only: std::ops::Range<i64>) {
+    let is_too_heavy =
+        |&row: &usize| events.items.row(row).any(|item| events.verdict(item) == Verdict::TooHeavy);
+    let judged_rows = if events.verdicts.is_empty() { 0 } else { events.rows() };
+    let (too_heavy, filtered): (Vec<usize>, Vec<usize>) =
+        (0..judged_rows).filter(|&row| events.is_filtered(row)).partition(is_too_heavy);
+    let counted_before = |end: i64| {
+        let all = (0..events.rows()).filter(|&row| events.time(row, arrival) < end).count();
+        all - too_heavy.iter().chain(&filtered).filter(|&&row| events.time(row, arrival) < end).count()
+    };
+    let late = counted_before(history_only.end);
+    let expired = if late > 0 { counted_before(history_only.start) } else { 0 };
+    let add = |figure: &mut u32, rows: usize| *figure = figure.saturating_add(rows as u32);
+    add(&mut reply.accepted, events.rows() - late - too_heavy.len() - filtered.len());
+    add(&mut reply.filtered, filtered.len());
+    add(&mut reply.late, late);
+    add(&mut reply.expired, expired);
+    add(&mut reply.rejected, too_heavy.len());
+    for &row in too_heavy.iter().take(Rejection::SHOWN.saturating_sub(reply.errors.len())) {
+        let error = "the weights of that hour would pass the limit of 2^56".into();
+        reply.errors.push(Rejection { index: events.indexes.get(row).copied().unwrap_or(0), error });
     }
 }
 
@@ -129,16 +243,20 @@ fn weigh(heavy: &mut BTreeMap<i64, u64>, events: &mut Batch, arrival: i64) {
 }
 
 impl Catalog {
-    /// Brings a catalog of the first release up to date. It is of this position in the log, and `last_pack` is the last id that
+    /// Brings a catalog of the first release up to date. It is of this position in the log, and `last_segment` is the last id that
     /// its history gave.
     pub fn upgrade(&mut self, last_segment: i64, position: u64) {
+        if let Some(posts) = self.streams.get(POSTS) {
+            posts.lock().is_text = true;
+        }
         if self.last_old_segment.is_some() {
             return;
         }
         self.last_old_segment = Some(last_segment);
-        for (name, meta) in &mut self.streams {
+        for meta in self.streams.values() {
+            let mut meta = meta.lock();
             meta.start_event_clock();
-            if meta.is_text(name) {
+            if meta.is_text {
                 meta.moderation.upgrade(position);
             }
         }
@@ -148,7 +266,8 @@ impl Catalog {
     pub fn read_clock(&mut self, now: i64) -> bool {
         let has_come_back = self.clock.read(now);
         if has_come_back {
-            for meta in self.streams.values_mut() {
+            for meta in self.streams.values() {
+                let mut meta = meta.lock();
                 meta.latest_arrival = meta.latest_arrival.min(Some(now));
                 meta.kept_from = meta.kept_from.min(Some(Resolution::Hour.bucket_of(now).times().start));
             }
@@ -161,38 +280,54 @@ impl Catalog {
         match clock {
             Clock::Wall => self.clock.now(),
             Clock::Event => {
-                self.streams.get(stream).map_or(RetentionClock::default().now(), |it| it.clock.now())
+                self.streams.get(stream).map_or(RetentionClock::default().now(), |it| it.lock().clock.now())
             }
         }
     }
 
-    pub fn tidy(&mut self, settings: &Settings) {
+    /// A copy that later records do not change.
+    pub fn detached(mut self) -> Self {
         for meta in self.streams.values_mut() {
+            *meta = StreamMeta::from(meta.clone()).into();
+        }
+        self
+    }
+
+    pub fn newest_event(&self, stream: &str) -> Option<i64> {
+        self.streams.get(stream)?.lock().newest_event
+    }
+
+    pub fn tidy(&self, settings: &Settings) {
+        for meta in self.streams.values() {
+            let mut meta = meta.lock();
             let clock = if settings.clock == Clock::Wall { &self.clock } else { &meta.clock };
             if clock.is_started() {
-                meta.tidy(clock.now(), settings);
+                let now = clock.now();
+                meta.tidy(now, settings);
             }
         }
     }
 
     /// It makes the stream if need be.
-    pub fn meta(&mut self, stream: &str) -> &mut StreamMeta {
-        if !self.streams.contains_key(stream) {
-            self.streams.insert(
-                stream.into(),
-                StreamMeta { moderation: self.everywhere.clone(), ..StreamMeta::default() },
-            );
+    pub fn meta(&mut self, stream: &str) -> SharedMeta {
+        if let Some(meta) = self.streams.get(stream) {
+            return meta.clone();
         }
-        self.streams.get_mut(stream).expect("it was just made")
+        let new = StreamMeta {
+            moderation: self.everywhere.clone(),
+            is_text: stream == POSTS,
+            ..StreamMeta::default()
+        };
+        self.streams.entry(stream.into()).or_insert(new.into()).clone()
     }
 
     /// Carries out the command at this position of the log.
     pub fn apply_command(&mut self, stream: &str, command: &ModerationCommand, time: i64, position: u64) {
         if stream != EVERY_STREAM {
-            return self.meta(stream).moderation.apply(command, time, position);
+            return self.meta(stream).lock().moderation.apply(command, time, position);
         }
-        for meta in self.streams.values_mut() {
-            meta.moderation.apply(command, time, position);
+        for meta in self.streams.values() {
+            meta.lock().moderation.apply(command, time, position);
         }
         self.everywhere.apply(command, time, position);
         // A stream that is made later has nothing to take back.
@@ -201,19 +336,25 @@ impl Catalog {
 
     /// Takes up the clock of this start, unless that would drop all that a stream has counted.
     pub fn set_clock(&mut self, settings: &Settings, now: i64) -> Result<(), Error> {
-        let (horizon, is_event_clock) = (settings.retention.horizon(now), settings.clock == Clock::Event);
-        let is_past =
-            |meta: &StreamMeta| meta.newest_event.is_some_and(|time| horizon.bucket_of(time).is_none());
+        let horizon = settings.retention.horizon(now);
+        let is_event_clock = settings.clock == Clock::Event;
+        let is_past = |meta: &SharedMeta| {
+            meta.lock().newest_event.is_some_and(|time| horizon.bucket_of(time).is_none())
+        };
         match self.streams.iter().find(|(_, meta)| is_past(meta)) {
             Some((stream, _)) if self.was_on_event_clock && !is_event_clock => {
                 Err(Error::OtherClock(stream.clone()))
             }
             _ => {
                 if is_event_clock && !self.was_on_event_clock {
-                    self.streams.values_mut().for_each(StreamMeta::start_event_clock);
+                    for meta in self.streams.values() {
+                        meta.lock().start_event_clock();
+                    }
                 }
                 self.was_on_event_clock = is_event_clock;
-                if let Some(latest) = self.streams.values().filter_map(|meta| meta.latest_arrival).max() {
+                if let Some(latest) =
+                    self.streams.values().filter_map(|meta| meta.lock().latest_arrival).max()
+                {
                     self.clock.start(latest.min(now));
                 }
                 Ok(())
@@ -221,88 +362,37 @@ impl Catalog {
         }
     }
 
-    /// Foresees which weights [`admit`](Self::admit) will reject, so that the log can say so.
+    /// Foresees which weights [`StreamMeta::admit`] will reject, so that the log can say so.
     pub fn foresee(&self, records: &mut [Record]) {
         let mut sums = BTreeMap::new();
-        for Record { stream, arrival, events, .. } in records {
-            if events.weights.iter().any(|&weight| weight > MAX_LIGHT_WEIGHT) {
-                let so_far = || self.streams.get(stream).map(|meta| meta.heavy.clone()).unwrap_or_default();
+        for record in records {
+            if let Record::Batch(LoggedBatch { stream, arrival, events, .. }) = record
+                && events.weights.iter().any(|&weight| weight > MAX_LIGHT_WEIGHT)
+            {
+                let so_far =
+                    || self.streams.get(stream).map(|meta| meta.lock().heavy.clone()).unwrap_or_default();
                 weigh(sums.entry(stream.clone()).or_insert_with(so_far), events, *arrival);
             }
         }
     }
 
-    /// Decides what counts where, and adds that to the reply. There must be at least one event.
-    pub fn admit(
-        &mut self,
-        stream: &str,
-        mut events: Batch,
-        is_text: bool,
-        arrival: i64,
-        settings: &Settings,
-    ) -> Admitted {
-        self.meta(stream);
-        self.clock.start(arrival);
-        self.clock.observe(arrival);
-        let scope_bytes: usize = self.streams.values_mut().map(|meta| meta.scopes.bytes(settings)).sum();
-        let (meta, reply) = (self.streams.get_mut(stream).expect("it was just made"), &mut self.reply);
-        weigh(&mut meta.heavy, &mut events, arrival);
-        let is_too_heavy =
-            |&row: &usize| events.items.row(row).any(|item| events.verdict(item) == Verdict::TooHeavy);
-        let time_of = |row: usize| events.time(row, arrival);
-        meta.has_posts |= is_text;
-        let is_weighted = |(row, &weight): (usize, &u64)| weight > 1 && !events.user(row).is_empty();
-        if !meta.has_weighted_users && !events.users.is_empty() {
-            meta.has_weighted_users = events.weights.iter().enumerate().any(is_weighted);
+    /// Takes in the arrival of a batch, and gives what [`StreamMeta::admit`] needs to know of the whole catalog.
+    pub fn arrive(&mut self, time: i64, settings: &Settings) -> Arrival {
+        self.clock.start(time);
+        self.clock.observe(time);
+        let scope_bytes: usize = self.streams.values().map(|meta| meta.lock().scopes.bytes(settings)).sum();
+        Arrival {
+            time,
+            retention_time: self.clock.now().min(time),
+            free_scope_bytes: settings.scope_bytes().saturating_sub(scope_bytes),
         }
-        let newest = events.times.iter().copied().max().unwrap_or(arrival);
-        meta.latest_arrival = meta.latest_arrival.max(Some(arrival));
-        if settings.clock == Clock::Event {
-            meta.follow_events(&events.times, arrival);
-        }
-        let newest_of_all = meta.newest_event.map_or(newest, |time| time.max(newest));
-        meta.newest_event = Some(newest_of_all);
-        let (now, horizon) = match settings.clock {
-            Clock::Wall => (arrival, settings.retention.horizon(self.clock.now().min(arrival))),
-            Clock::Event => (newest_of_all, settings.retention.horizon(meta.clock.now())),
-        };
-
-        let oldest_hour = horizon.0[Resolution::Hour as usize] * Resolution::Hour.micros();
-        let oldest_kept = oldest_hour.max(meta.kept_from.unwrap_or(i64::MIN));
-        let oldest_live = Resolution::Hour.longest_window(now).times().start.max(oldest_kept);
-        let (too_heavy, filtered): (Vec<usize>, Vec<usize>) = (0..events.rows())
-            .take_while(|_| !events.verdicts.is_empty())
-            .filter(|&row| events.is_filtered(row))
-            .partition(is_too_heavy);
-        let counted_before = |end: i64| {
-            let all = (0..events.rows()).filter(|&row| time_of(row) < end).count();
-            all - too_heavy.iter().chain(&filtered).filter(|&&row| time_of(row) < end).count()
-        };
-        let late = counted_before(oldest_live);
-        let expired = if late > 0 { counted_before(oldest_kept) } else { 0 };
-        let add = |figure: &mut u32, rows: usize| *figure = figure.saturating_add(rows as u32);
-        add(&mut reply.accepted, events.rows() - late - too_heavy.len() - filtered.len());
-        add(&mut reply.filtered, filtered.len());
-        add(&mut reply.late, late);
-        add(&mut reply.expired, expired);
-        add(&mut reply.rejected, too_heavy.len());
-        let error = "the weights of that hour would pass the limit of 2^56";
-        let errors = too_heavy.iter().map(|&row| Rejection {
-            index: events.indexes.get(row).copied().unwrap_or(0),
-            error: error.into(),
-        });
-        reply.errors.extend(errors.take(Rejection::SHOWN.saturating_sub(reply.errors.len())));
-
-        let room = settings.scope_bytes().saturating_sub(scope_bytes);
-        let refused = meta.scopes.place(&events, newest, room, settings);
-        add(&mut reply.unscoped, meta.scopes.note_refusals(&events, arrival, &refused));
-        Admitted { refused, newest: newest_of_all, ..Admitted::new(events, arrival, horizon) }
     }
 
     /// Whether this could have been written.
     pub fn is_sound(&self) -> bool {
         self.clock.is_sound()
             && self.streams.values().all(|meta| {
+                let meta = meta.lock();
                 [meta.latest_arrival, meta.newest_event, meta.newest_timed].into_iter().flatten().all(is_time)
                     && meta.clock.is_sound()
                     && meta.heavy.values().all(|&sum| sum <= MAX_HEAVY_PER_HOUR)

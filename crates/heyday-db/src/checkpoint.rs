@@ -7,14 +7,15 @@ use std::sync::Arc;
 use heyday_core::{Horizon, Resolution};
 use serde::{Deserialize, Serialize};
 
-use crate::aliases::Backfill;
+use crate::backfill::Backfill;
 use crate::catalog::Catalog;
 use crate::compaction::{Compactor, drop_before};
-use crate::history::{Manifest, Writing};
+use crate::history::{History, Manifest, Writing};
 use crate::idempotency::KEEP_MICROS;
 use crate::moderation::Retractions;
 use crate::retraction::RetractionScan;
-use crate::{Clock, Counts, Disk, Error, Frozen, History, Part, Recounts, Settings, wal};
+use crate::state::{Frozen, State};
+use crate::{Clock, Disk, Error, Recounts, Settings, Storage, wal};
 
 const MAGIC: &[u8; 3] = b"HDC";
 const VERSION: u8 = 2;
@@ -34,7 +35,7 @@ impl Lsn {
 }
 
 /// The ingest stage's side of a checkpoint.
-pub struct Cut {
+pub(crate) struct Cut {
     pub(crate) mark: Lsn,
     pub(crate) now: i64,
     pub(crate) catalog: Catalog,
@@ -100,7 +101,7 @@ impl Checkpoint {
     }
 }
 
-pub struct Checkpointer {
+pub(crate) struct Checkpointer {
     disk: Arc<dyn Disk>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) history: History,
@@ -130,19 +131,21 @@ impl Checkpointer {
         Self { disk, settings, history, manifest, committed, catalog, pinned: None }
     }
 
-    pub fn history(&self) -> &History {
-        &self.history
-    }
-
     /// After an error nothing has changed, and the same cells must be tried again.
-    pub fn write(&mut self, frozen: &Frozen, counts: &Counts) -> Result<(), Error> {
-        let (cut, settings, mut manifest) = (&frozen.cut, &*self.settings, self.manifest.clone());
+    pub fn write(&mut self, frozen: &Frozen, state: &State) -> Result<(), Error> {
+        let cut = &frozen.cut;
+        let settings = &*self.settings;
+        let mut manifest = self.manifest.clone();
         let mut writing = self.history.begin(manifest.next_id)?;
         let mut clocks = BTreeMap::new();
         for (name, (cells, horizon)) in &frozen.streams {
-            let Some(meta) = cut.catalog.streams.get(name).filter(|it| it.newest_event.is_some()) else {
+            if cut.catalog.newest_event(name).is_none() {
                 continue;
-            };
+            }
+            let meta = cut.catalog.streams[name].lock();
+            let moderation = meta.moderation.clone();
+            let is_text = meta.is_text();
+            drop(meta);
             let now = cut.catalog.retention_time(name, settings.clock);
             clocks.insert(name.as_str(), now);
             let stream_manifest = Arc::make_mut(manifest.streams.entry(name.clone()).or_default());
@@ -150,14 +153,14 @@ impl Checkpointer {
             let mut compactor = Compactor {
                 writing: &mut writing,
                 name,
-                stream_manifest,
+                manifest: stream_manifest,
                 now,
                 sum_bytes: settings.sum_bytes(),
             };
             // Dropping comes first, so that a full disk can reuse the pages.
             drop_before(
                 compactor.writing,
-                compactor.stream_manifest,
+                compactor.manifest,
                 cut.lowered(horizon.later(settings.retention.horizon(now))),
             )?;
             let touched = compactor.add(cells)?;
@@ -166,20 +169,20 @@ impl Checkpointer {
                 let backfill = Backfill {
                     stream: name,
                     targets,
-                    moderation: &meta.moderation,
-                    recounts: &compactor.stream_manifest.recounts.clone(),
+                    moderation: &moderation,
+                    recounts: &compactor.manifest.recounts.clone(),
                     pinned,
                     reach: cut.catalog.ban_reach,
-                    horizon: compactor.stream_manifest.horizon,
+                    horizon: compactor.manifest.horizon,
                     max_bytes: settings.sum_bytes(),
                 };
                 backfill.run(&*self.disk, |cells| compactor.add(cells).map(drop))?;
             }
             if let Some(retractions) = cut.retractions.get(name) {
-                let (recounts, horizon) =
-                    (&compactor.stream_manifest.recounts.clone(), compactor.stream_manifest.horizon);
-                let (aliases, max_bytes) =
-                    (&meta.moderation.aliases(meta.is_text(name)), settings.sum_bytes());
+                let recounts = &compactor.manifest.recounts.clone();
+                let horizon = compactor.manifest.horizon;
+                let aliases = &moderation.aliases(is_text);
+                let max_bytes = settings.sum_bytes();
                 let retraction =
                     RetractionScan { stream: name, recounts, retractions, aliases, horizon, max_bytes };
                 retraction.run(&*self.disk, |cells| compactor.retract(cells))?;
@@ -202,8 +205,8 @@ impl Checkpointer {
 
         manifest.next_id = writing.next_id;
         writing.commit(&Checkpoint::new(cut.mark, cut.catalog.clone(), &manifest))?;
-        counts.settle(&manifest, cut);
-        counts.note_trimmed_early(Part::History, trimmed_early);
+        state.settle(&manifest, cut);
+        state.note_trimmed_early(Storage::History, trimmed_early);
         (self.manifest, self.committed, self.catalog) = (manifest, cut.mark, cut.catalog.clone());
         Ok(())
     }
@@ -224,11 +227,12 @@ impl Checkpointer {
         }
         // The finest buckets pile up while a jump of the clock is in doubt, and minutes have their counts too.
         for (name, stream_manifest) in &mut manifest.streams {
-            let newest = cut.catalog.streams.get(name).and_then(|meta| meta.newest_event);
+            let newest = cut.catalog.newest_event(name);
             let Some(now) = (if self.settings.clock == Clock::Wall { Some(cut.now) } else { newest }) else {
                 continue;
             };
-            let (mut horizon, finest) = (Horizon::NONE, Resolution::FiveSeconds as usize);
+            let mut horizon = Horizon::NONE;
+            let finest = Resolution::FiveSeconds as usize;
             horizon.0[finest] = self.settings.retention.horizon(now).0[finest];
             drop_before(writing, Arc::make_mut(stream_manifest), horizon)?;
         }
@@ -243,18 +247,17 @@ impl Checkpointer {
     }
 
     /// Gives back the room that the last checkpoint freed. Nothing is lost if this fails.
-    pub fn clean_up(&mut self, counts: &Counts) -> Result<(), Error> {
-        self.trim_log(counts)?;
+    pub fn clean_up(&mut self, state: &State) -> Result<(), Error> {
+        self.trim_log(state)?;
         self.history.clean_up(self.settings.history_bytes)
     }
 
-    pub(crate) fn trim_log(&self, counts: &Counts) -> Result<(), Error> {
-        let unarchived = counts
-            .archive_cursor
-            .as_ref()
-            .map_or(u64::MAX, |archive_cursor| archive_cursor.positions().start);
-        let (needed_from, now) = (self.committed.position.min(unarchived), counts.retention_time());
-        counts.note_trimmed_early(Part::Log, wal::trim(&*self.disk, &self.settings, needed_from, now)?);
+    pub(crate) fn trim_log(&self, state: &State) -> Result<(), Error> {
+        let unarchived =
+            state.archive_cursor.as_ref().map_or(u64::MAX, |archive_cursor| archive_cursor.positions().start);
+        let needed_from = self.committed.position.min(unarchived);
+        let now = state.catalog.lock().clock.now();
+        state.note_trimmed_early(Storage::Log, wal::trim(&*self.disk, &self.settings, needed_from, now)?);
         Ok(())
     }
 }

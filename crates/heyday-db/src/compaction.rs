@@ -1,11 +1,13 @@
-//! Adding, merging and dropping one stream's segments.
+//! Adding, merging and dropping one stream's segments. A checkpoint gives each bucket with new counts one more
+//! segment. Once a bucket has many, or they outgrow its share of entries, compaction adds them up into one and cuts
+//! that to the share.
 
 use std::collections::BTreeSet;
 
 use heyday_core::{Bucket, BucketBudget, Horizon, Memtable, Resolution, ScopeSize, Sum, fit_scopes};
 
 use crate::Error;
-use crate::history::{Segment, StreamManifest, Writing};
+use crate::history::{Segment, SegmentKind, StreamManifest, Writing};
 
 /// A back-fill touches thousands of old buckets at once. One checkpoint rewrites only so much of those, beside three
 /// times what it adds, unless a bucket has this many segments.
@@ -14,14 +16,13 @@ const MOST_SEGMENTS: usize = 32;
 
 pub(crate) fn drop_before(
     writing: &Writing<'_>,
-    stream_manifest: &mut StreamManifest,
+    manifest: &mut StreamManifest,
     horizon: Horizon,
 ) -> Result<(), Error> {
-    let horizon = stream_manifest.horizon.later(horizon);
-    stream_manifest.horizon = horizon;
-    stream_manifest.recounts.hours =
-        stream_manifest.recounts.hours.split_off(&horizon.0[Resolution::Hour as usize]);
-    let old = stream_manifest.buckets.extract_if(.., |&bucket, _| !horizon.keeps(bucket));
+    let horizon = manifest.horizon.later(horizon);
+    manifest.horizon = horizon;
+    manifest.recounts.hours = manifest.recounts.hours.split_off(&horizon.0[Resolution::Hour as usize]);
+    let old = manifest.buckets.extract_if(.., |&bucket, _| !horizon.keeps(bucket));
     old.flat_map(|(_, segments)| segments).try_for_each(|segment| writing.drop_segment(segment.id))
 }
 
@@ -29,7 +30,7 @@ pub(crate) fn drop_before(
 pub(crate) struct Compactor<'a, 'h> {
     pub writing: &'a mut Writing<'h>,
     pub name: &'a str,
-    pub stream_manifest: &'a mut StreamManifest,
+    pub manifest: &'a mut StreamManifest,
     pub now: i64,
     pub sum_bytes: usize,
 }
@@ -38,7 +39,7 @@ impl Compactor<'_, '_> {
     /// Gives each bucket that has new counts one more segment, and returns those buckets.
     pub fn add(&mut self, cells: &Memtable) -> Result<BTreeSet<Bucket>, Error> {
         let mut touched = BTreeSet::new();
-        for (bucket, scopes) in cells.roll_up(self.stream_manifest.horizon) {
+        for (bucket, scopes) in cells.roll_up(self.manifest.horizon) {
             let claims = scopes.iter().map(|(&scope, parts)| {
                 let mut claim = ScopeSize::default();
                 parts
@@ -46,18 +47,14 @@ impl Compactor<'_, '_> {
                     .for_each(|part| claim.add(ScopeSize { entries: part.len(), total: part.total() }));
                 (scope, claim)
             });
-            let mut new = self.writing.new_segment(false);
+            let mut new = self.writing.new_segment(SegmentKind::Live);
             fit_scopes(
                 claims.collect(),
                 BucketBudget::new(bucket, self.now, self.sum_bytes),
                 |scope, sum| Ok(scopes[scope].iter().try_for_each(|part| sum.add_counter(part))?),
                 |scope, summary| new.add(scope, &summary),
             )?;
-            self.stream_manifest
-                .buckets
-                .entry(bucket)
-                .or_default()
-                .push(new.finish(self.name, bucket, false)?);
+            self.manifest.buckets.entry(bucket).or_default().push(new.finish(self.name, bucket)?);
             touched.insert(bucket);
         }
         Ok(touched)
@@ -65,43 +62,43 @@ impl Compactor<'_, '_> {
 
     /// Takes exact counts out of their buckets. Rewriting a week of segments for that would take minutes.
     pub fn retract(&mut self, cells: &Memtable) -> Result<(), Error> {
-        for (bucket, scopes) in cells.roll_up(self.stream_manifest.horizon) {
-            let mut new = self.writing.new_segment(false);
+        for (bucket, scopes) in cells.roll_up(self.manifest.horizon) {
+            let mut new = self.writing.new_segment(SegmentKind::Retraction);
             for (scope, parts) in scopes {
                 let mut sum = Sum::new(usize::MAX);
                 parts.iter().try_for_each(|part| sum.add_counter(part))?;
                 new.add(scope, &sum.summary())?;
             }
-            self.stream_manifest
-                .buckets
-                .entry(bucket)
-                .or_default()
-                .push(new.finish(self.name, bucket, true)?);
+            self.manifest.buckets.entry(bucket).or_default().push(new.finish(self.name, bucket)?);
         }
         Ok(())
     }
 
     /// Makes one segment of each bucket's segments, where that is worth reading and writing them all. An audit needs to know
-    /// what bans took, so with `keeps_debits` those are merged only with each other.
+    /// what bans took, so with `keeps_retractions` those are merged only with each other.
     pub fn merge(
         &mut self,
         touched: &BTreeSet<Bucket>,
         pinned: Option<i64>,
         keeps_retractions: bool,
     ) -> Result<(), Error> {
-        let kind = |segment: &Segment| (segment.is_recounted(), segment.is_retraction && keeps_retractions);
+        let kind = |segment: &Segment| match segment.kind {
+            SegmentKind::Retraction if !keeps_retractions => SegmentKind::Live,
+            kind => kind,
+        };
         let added = touched
             .iter()
-            .filter_map(|bucket| self.stream_manifest.buckets.get(bucket)?.last())
+            .filter_map(|bucket| self.manifest.buckets.get(bucket)?.last())
             .map(|segment| segment.bytes);
         let mut old_bytes_left = OLD_MERGE_BYTES + 3 * added.sum::<u64>();
-        for (&bucket, segments) in self.stream_manifest.buckets.iter_mut().rev() {
+        for (&bucket, segments) in self.manifest.buckets.iter_mut().rev() {
             if pinned == Some(Resolution::Hour.bucket_of(bucket.times().start).number) {
                 continue;
             }
             let room = BucketBudget::new(bucket, self.now, self.sum_bytes);
             let is_at_rest = bucket.resolution != Resolution::FiveSeconds && !touched.contains(&bucket);
-            for wanted @ (is_recounted, are_retractions) in [(false, false), (false, true), (true, false)] {
+            for wanted in [SegmentKind::Live, SegmentKind::Retraction, SegmentKind::Recount] {
+                let are_retractions = wanted == SegmentKind::Retraction;
                 let alike = || segments.iter().filter(|segment| kind(segment) == wanted);
                 let entries: usize = alike().map(|segment| segment.entries).sum();
                 let largest = alike().map(|segment| segment.entries).max().unwrap_or(0);
@@ -116,7 +113,7 @@ impl Compactor<'_, '_> {
                 let spares_largest = is_old
                     && !is_too_large
                     && entries - largest < largest / 4
-                    && !alike().any(|segment| segment.is_retraction);
+                    && !alike().any(|segment| segment.kind == SegmentKind::Retraction);
                 let is_chosen = |segment: &Segment| {
                     kind(segment) == wanted && !(spares_largest && segment.entries == largest)
                 };
@@ -133,8 +130,9 @@ impl Compactor<'_, '_> {
                 }
 
                 let old = Vec::from_iter(segments.extract_if(.., |segment| is_chosen(segment)));
-                let (history, mut new) = (self.writing.history, self.writing.new_segment(is_recounted));
-                let missing = || history.damaged("a pack is missing");
+                let history = self.writing.history;
+                let mut new = self.writing.new_segment(wanted);
+                let missing = || history.damaged("a segment is missing");
                 let claims = history.claims(&old)?.ok_or_else(missing)?;
                 if are_retractions {
                     for scope in claims.keys() {
@@ -156,7 +154,7 @@ impl Compactor<'_, '_> {
                         |scope, summary| new.add(scope, &summary),
                     )?;
                 }
-                segments.push(new.finish(self.name, bucket, are_retractions)?);
+                segments.push(new.finish(self.name, bucket)?);
                 old.iter().try_for_each(|old| self.writing.drop_segment(old.id))?;
             }
         }

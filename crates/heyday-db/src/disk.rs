@@ -8,6 +8,10 @@ use rusqlite::Connection;
 
 use crate::Error;
 
+/// The SQLite files that a server keeps beside the database. A backup copies them too.
+pub const META_DB_FILE: &str = "notebook.sqlite";
+pub const PROFILES_FILE: &str = "profiles.sqlite";
+
 pub trait File: Send {
     fn read_all(&mut self) -> io::Result<Vec<u8>>;
     fn read_at(&mut self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
@@ -54,6 +58,10 @@ impl dyn Disk + '_ {
         };
         // On a full disk, the log needs the room more.
         replace().inspect_err(|_| drop(self.remove(&new))).map_err(self.blame(name))
+    }
+
+    pub fn has(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.files()?.iter().any(|(there, _)| there == name))
     }
 
     pub(crate) fn files(&self) -> Result<Vec<(String, u64)>, Error> {

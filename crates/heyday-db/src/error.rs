@@ -1,3 +1,4 @@
+//! What can go wrong in a database: an [`Error`] needs an operator, and a [`RequestError`] is one caller's.
 use std::io;
 
 /// The operator has to act.
@@ -23,12 +24,14 @@ pub enum Error {
     Unarchived { events: usize, file: String },
     #[error("the log is full of events that are not archived yet; see to the archive, or raise --log-size")]
     ArchiveBehind,
+    #[error("the server is stopping")]
+    Closed,
     #[error("counting failed: {0}")]
     Engine(#[from] heyday_core::Error),
 }
 
 impl Error {
-    pub(crate) fn of_sqlite(file: &str, error: rusqlite::Error) -> Self {
+    pub fn of_sqlite(file: &str, error: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, SystemIoFailure, Unknown};
         let file = file.to_owned();
         match error.sqlite_error_code() {
@@ -44,7 +47,7 @@ impl Error {
     }
 }
 
-/// Why a request was not served.
+/// Why a write or a moderation command was not carried out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RequestError {
     #[error("this Idempotency-Key was already used with another body")]
@@ -53,21 +56,6 @@ pub enum RequestError {
     TooManyStreams(usize),
     #[error("there is no stream `{0}`; a stream is made by its first write")]
     NoStream(String),
-    #[error("that window is older than the history, which --history and --history-size limit")]
-    BeyondHistory,
-    #[error(
-        "this scope may have had events in that window that were counted only in wider scopes, because the \
-         stream had its limit of {0} scopes, or their names filled their memory; raise --max-scopes or --memory"
-    )]
-    ScopeNotCounted(usize),
-    #[error("minutes are kept only as far back as --minute-history; ask for a resolution of whole hours")]
-    BeyondMinutes,
-    #[error("this item is blocked by a moderator")]
-    Blocked,
-    #[error(
-        "this term is not public: too few people are known to have used it then, or it is held for review"
-    )]
-    NotPublic,
     #[error("a stream may have {0} {1}, which is the limit")]
     TooManyRules(usize, &'static str),
     #[error("the rules and bans of all streams fill their memory; clear some rules, or raise --memory")]
@@ -82,10 +70,23 @@ pub enum RequestError {
     Unavailable(String),
 }
 
+impl Error {
+    fn with_advice(&self) -> String {
+        match self {
+            Self::Damaged { .. } => format!("{self}; stop the server and run `heyday repair`"),
+            _ => self.to_string(),
+        }
+    }
+}
+
 impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
-        let is_damage = matches!(error, Error::Damaged { .. });
-        let advice = if is_damage { "; stop the server and run `heyday repair`" } else { "" };
-        Self::Unavailable(format!("{error}{advice}"))
+        Self::Unavailable(error.with_advice())
+    }
+}
+
+impl From<Error> for heyday_query::ReadError {
+    fn from(error: Error) -> Self {
+        Self::Unavailable(error.with_advice())
     }
 }

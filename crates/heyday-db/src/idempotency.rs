@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 
 use hashbrown::HashTable;
+use heyday_core::wire::{Put, Take, is_time};
 use heyday_core::{MICROS_PER_SECOND, hash};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
-
-use heyday_core::wire::{Put, Take, is_time};
 
 const VERSION: u8 = 2;
 /// An hour, and a margin for the time between a request's arrival and its reply.
@@ -198,7 +197,7 @@ impl IdempotencyCache {
     fn drop_oldest(&mut self) {
         let Some(oldest) = self.replies.pop_front() else { return };
         let number = self.first_number;
-        self.index.find_entry(oldest.key.place(), |&n| n == number).expect("receipts are indexed").remove();
+        self.index.find_entry(oldest.key.place(), |&n| n == number).expect("replies are indexed").remove();
         if self.errors.front().is_some_and(|&(of, _)| of == number) {
             self.drop_oldest_errors();
         }
@@ -207,7 +206,8 @@ impl IdempotencyCache {
 
     /// How many cached replies are new since the last call, and their bytes.
     pub(crate) fn save(&mut self) -> (usize, Vec<u8>) {
-        let (unsaved, mut out) = (std::mem::take(&mut self.unsaved), vec![VERSION]);
+        let unsaved = std::mem::take(&mut self.unsaved);
+        let mut out = vec![VERSION];
         for place in self.len() - unsaved..self.len() {
             let CachedReply { key, seconds, figures } = self.replies[place];
             key.write(&mut out);
@@ -222,7 +222,8 @@ impl IdempotencyCache {
         let mut from = Take(bytes);
         let [version @ 1..=VERSION] = from.array()? else { return None };
         while !from.0.is_empty() {
-            let (key, time) = (Key::read(&mut from)?, i64::from(from.small()?) * MICROS_PER_SECOND);
+            let key = Key::read(&mut from)?;
+            let time = i64::from(from.small()?) * MICROS_PER_SECOND;
             let reply = Reply {
                 accepted: from.small()?,
                 rejected: from.small()?,

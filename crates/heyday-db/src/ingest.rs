@@ -1,20 +1,23 @@
-//! The first stage of a write: the log, the catalog and the reply.
+//! Turning requests into records of the log. It picks out repeats and refusals, has admission judge the rest, logs a
+//! group of them as one frame, and only then applies them. Opening a folder replays the log through the same steps.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use heyday_core::{Admitted, Batch, Resolution};
+use heyday_core::{Batch, Resolution};
 use heyday_text::fold;
-use parking_lot::Mutex;
 
 use crate::admission::{Admission, HeldBack};
 use crate::applier::Applier;
-use crate::checkpoint::Lsn;
+use crate::catalog::StreamMeta;
+use crate::checkpoint::{Checkpointer, Lsn};
+use crate::history::History;
+use crate::queue::Workers;
+use crate::state::State;
 use crate::wal::{self, HEADER_BYTES, Log, Step};
 use crate::{
-    ArchiveCursor, Checkpointer, Clock, Counts, Cut, Disk, Ending, Error, Form, History, IdempotencyCache,
-    ModerationCommand, Record, Reply, RequestError, Settings, refold,
+    ArchiveCursor, Clock, Disk, Ending, Error, Form, IdempotencyCache, LoggedBatch, LoggedCommand,
+    ModerationCommand, Record, Reply, RequestError, Settings, StreamKind, refold,
 };
 
 /// One request's valid events. There may be none.
@@ -36,103 +39,62 @@ pub struct Written {
 
 pub type Outcome = Result<Written, RequestError>;
 
-/// The stages after the ingest stage. They get everything in the order of the log.
-pub trait Downstream {
-    fn count(&mut self, stream: &str, admitted: Admitted);
-    /// Freezes what has been counted, and has it written.
-    fn checkpoint(&mut self, cut: Cut);
-    /// Whether the memtable are full. If so, it first waits until a checkpoint could start.
-    fn is_full(&mut self) -> bool;
-    /// Whether the last checkpoint is written. `true` for `waits` waits until it is, or has failed.
-    fn may_checkpoint(&mut self, waits: bool) -> bool;
-}
-
-pub struct Ingest {
+pub(crate) struct Ingest {
     wal: Log,
     applier: Applier,
     admission: Admission,
     frame: Vec<u8>,
 }
 
-/// Opens a data folder. `connect` joins the later stages, and the log is then replayed into them.
-pub fn open<D: Downstream>(
-    disk: Arc<dyn Disk>,
-    settings: Arc<Settings>,
-    now: i64,
-    connect: impl FnOnce(Arc<Counts>, Checkpointer) -> D,
-) -> Result<(Ingest, D), Error> {
-    let mut replies = IdempotencyCache::new(settings.max_idempotency_keys, settings.rejection_bytes());
-    let history = History::create(&*disk)?;
-    let (checkpoint, manifest) = history.load(&mut replies)?;
-    history.check_newest(&manifest)?;
-    History::sync(&*disk)?;
-    let (from, mut catalog) = (checkpoint.mark, checkpoint.catalog);
-    catalog.set_clock(&settings, now)?;
-    for stream in &settings.streams {
-        catalog.meta(stream);
-    }
-    let has_pending_rewrites = catalog.streams.values().any(|meta| !meta.moderation.new_groups.is_empty());
-    let (committed, catalog) = (catalog.clone(), Arc::new(Mutex::new(catalog)));
-    let archive_cursor = ArchiveCursor::open(&disk, &settings, now)?;
-    if archive_cursor.is_none() {
-        ArchiveCursor::check_none_waits(&*disk)?;
-    }
-    let counts = Arc::new(Counts::new(settings.clone(), catalog, &manifest, archive_cursor));
-    let mut admission = Admission::open(disk.clone(), counts.clone(), from.position, now, |record| {
-        refold_terms(&counts, record)
-    })?;
-    let checkpointer = Checkpointer::new(disk.clone(), settings.clone(), history, manifest, from, committed);
-    // On a full disk, a lower --log-size is the way to make room.
-    checkpointer.trim_log(&counts).ok();
-    let mut downstream = connect(counts.clone(), checkpointer);
-
-    let mut applier =
-        Applier { settings, counts, replies, cut_at: from, events_since_cut: 0, has_pending_rewrites };
-    let end = wal::walk(&*disk, from.position, from.least_end(), |step| match step {
-        Step::Damage(damage) => Err(damage.error(&*disk)),
+/// Applies the log's records from a checkpoint's cut on, and returns where the log ends.
+fn replay(
+    disk: &dyn Disk,
+    from: Lsn,
+    admission: &mut Admission,
+    applier: &mut Applier,
+) -> Result<wal::End, Error> {
+    let end = wal::walk(disk, from.position, from.least_end(), |step| match step {
+        Step::Damage(damage) => Err(damage.error(disk)),
         Step::Frame(_, header, _) if header.position < from.position => Ok(()),
-        Step::Frame(wal_file, header, payload) => {
-            let cause = format!("the frame at byte {} has a bad record", header.position - wal_file.start);
-            let mut records = Record::read_all(payload)
-                .ok_or(Error::Damaged { file: disk.path(&wal_file.name()), cause })?;
+        Step::Frame(file, header, payload) => {
+            let cause = format!("the frame at byte {} has a bad record", header.position - file.start);
+            let mut records =
+                Record::read_all(payload).ok_or(Error::Damaged { file: disk.path(&file.name()), cause })?;
             for record in &mut records {
-                refold_terms(&applier.counts, record);
+                refold_terms(&applier.state, record);
                 admission.replay(record, header.position);
             }
             let done = if header.position == from.position { from.records } else { 0 };
             for (record, records) in records.into_iter().zip(0..).skip(done as usize) {
-                applier.apply(record, Lsn { position: header.position, records }, &mut downstream);
+                applier.apply(record, Lsn { position: header.position, records });
             }
+            // A feed's frame is no request, so nothing ends its reply.
+            applier.state.catalog.lock().reply = Reply::default();
             Ok(())
         }
     })?;
     // A repair may have taken out the rest of a request.
-    applier.counts.catalog.lock().reply = Reply::default();
+    applier.state.catalog.lock().reply = Reply::default();
     applier.replies.forgotten = 0;
     if let Some(last) = end.wal_file.as_ref().filter(|last| last.start + last.len > end.position) {
-        let (file, bytes) = (disk.path(&last.name()), last.start + last.len - end.position);
-        tracing::warn!(file, bytes, "cutting off a torn write at the end of the log");
+        let bytes = last.start + last.len - end.position;
+        tracing::warn!(
+            file = disk.path(&last.name()),
+            bytes,
+            "cutting off a torn write at the end of the log"
+        );
     }
-    admission.go_on_from(end.position, now);
-    applier.counts.archive_cursor.iter().for_each(|archive_cursor| archive_cursor.begin(end.position));
-    let mut wal = Log::new(disk, end, &applier.settings, now);
-    // On a full disk, reads can still be served. The next write tries again.
-    applier
-        .counts
-        .archive_cursor
-        .iter()
-        .try_for_each(ArchiveCursor::prepare)
-        .and_then(|()| wal.prepare(now))
-        .ok();
-    let mut ingest = Ingest { wal, applier, admission, frame: Vec::new() };
-    ingest.read_clock(now);
-    Ok((ingest, downstream))
+    Ok(end)
 }
 
 /// For a record that an earlier release may have made.
-fn refold_terms(counts: &Counts, record: &mut Record) {
-    if record.is_text() == Some(true) || counts.settled_as_text(&record.stream) == Some(true) {
-        refold::record(record);
+fn refold_terms(state: &State, record: &mut Record) {
+    match record {
+        Record::Batch(batch) if state.is_text(batch) => refold::items(&mut batch.events),
+        Record::Command(logged) if state.kind(&logged.stream) == Some(StreamKind::Text) => {
+            refold::command(&mut logged.command)
+        }
+        _ => {}
     }
 }
 
@@ -146,6 +108,17 @@ enum Disposition {
     },
 }
 
+/// A group of submissions on its way to the log.
+#[derive(Default)]
+struct NextFrame {
+    batches: Vec<LoggedBatch>,
+    replies: usize,
+    /// By the name of each idempotency key, the hash of its body and the number of its reply.
+    keys: HashMap<[u64; 2], (u64, usize)>,
+    kinds: HashMap<String, StreamKind>,
+    new_streams: usize,
+}
+
 /// In a stream of text an event's item is a term, or no rule or look-up would find it.
 fn fold_items(events: &mut Batch) {
     let items = std::mem::take(&mut events.items);
@@ -156,16 +129,74 @@ fn fold_items(events: &mut Batch) {
 }
 
 impl Ingest {
-    /// Logs a group of requests with one fsync, and only then counts them.
-    pub fn write(
-        &mut self,
-        group: Vec<Submission>,
+    /// Opens a data folder. `start` starts the later stages, and the log is then replayed into them.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        settings: Arc<Settings>,
         now: i64,
-        downstream: &mut impl Downstream,
-    ) -> Vec<Outcome> {
-        let (dispositions, mut records) = self.sort_out(group);
-        records.iter_mut().for_each(|record| self.admission.judge(record));
-        let replies = self.log_and_apply(records, now, downstream).map_err(RequestError::from);
+        start: impl FnOnce(Arc<State>, Checkpointer) -> Workers,
+    ) -> Result<(Self, Workers), Error> {
+        let mut replies = IdempotencyCache::new(settings.max_idempotency_keys, settings.rejection_bytes());
+        let history = History::create(&*disk)?;
+        let (checkpoint, manifest) = history.load(&mut replies)?;
+        history.check_newest(&manifest)?;
+        History::sync(&*disk)?;
+
+        let from = checkpoint.mark;
+        let mut catalog = checkpoint.catalog;
+        catalog.set_clock(&settings, now)?;
+        for stream in &settings.streams {
+            catalog.meta(stream);
+        }
+        let has_pending_rewrites =
+            catalog.streams.values().any(|meta| !meta.lock().moderation.new_groups.is_empty());
+        let committed = catalog.clone().detached();
+        let archive_cursor = ArchiveCursor::open(&disk, &settings, now)?;
+        if archive_cursor.is_none() {
+            ArchiveCursor::check_none_waits(&*disk)?;
+        }
+        let state = Arc::new(State::new(settings.clone(), catalog, &manifest, archive_cursor));
+        let mut admission = Admission::open(disk.clone(), state.clone(), from.position, now, |record| {
+            refold_terms(&state, record)
+        })?;
+        let checkpointer =
+            Checkpointer::new(disk.clone(), settings.clone(), history, manifest, from, committed);
+        // On a full disk, a lower --log-size is the way to make room.
+        checkpointer.trim_log(&state).ok();
+
+        let workers = start(state.clone(), checkpointer);
+        let queue = workers.queue.clone();
+        let mut applier = Applier {
+            state: state.clone(),
+            queue,
+            replies,
+            cut_at: from,
+            events_since_cut: 0,
+            has_pending_rewrites,
+        };
+        let end = replay(&*disk, from, &mut admission, &mut applier)?;
+        admission.go_on_from(end.position, now);
+        if let Some(cursor) = &state.archive_cursor {
+            cursor.begin(end.position);
+        }
+        let mut wal = Log::new(disk, end, &settings, now);
+        // On a full disk, reads can still be served. The next write tries again.
+        if state.archive_cursor.as_ref().is_none_or(|cursor| cursor.prepare().is_ok()) {
+            wal.prepare(now).ok();
+        }
+        let mut ingest = Self { wal, applier, admission, frame: Vec::new() };
+        ingest.read_clock(now);
+        Ok((ingest, workers))
+    }
+
+    /// Logs a group of requests with one fsync, and only then counts them.
+    pub fn write(&mut self, group: Vec<Submission>, now: i64) -> Vec<Outcome> {
+        let (dispositions, mut batches) = self.sort_out(group);
+        for batch in &mut batches {
+            self.admission.judge(batch);
+        }
+        let records = batches.into_iter().map(Record::Batch).collect();
+        let replies = self.log_and_apply(records, now).map_err(RequestError::from);
         let outcome = |disposition| match disposition {
             Disposition::Settled(outcome) => outcome,
             Disposition::Logged { reply, is_repeat } => Ok(Written {
@@ -183,45 +214,39 @@ impl Ingest {
         stream: &str,
         command: ModerationCommand,
         now: i64,
-        downstream: &mut impl Downstream,
     ) -> Result<u64, RequestError> {
-        self.applier.counts.check(stream, &command)?;
-        let (position, command) = (self.position(), Some(command));
+        self.applier.state.check(stream, &command)?;
+        let position = self.position();
         self.log_and_apply(
-            vec![Record { stream: stream.into(), arrival: now, command, ..Record::default() }],
+            vec![Record::Command(LoggedCommand { stream: stream.into(), time: now, command })],
             now,
-            downstream,
         )?;
         Ok(position)
     }
 
-    /// Logs what a feed has read in one frame, so that its progress is stored with its counts.
-    pub fn feed(&mut self, mut records: Vec<Record>, now: i64, downstream: &mut impl Downstream) -> Outcome {
-        // A stream of text may have had plain events too.
-        let (mut are_text, new) =
-            (HashMap::<String, bool>::new(), records.iter().filter(|record| !record.is_replayed));
-        for (record, is_text) in new.filter_map(|record| Some((record, record.is_text()?))) {
-            let settled = self.applier.counts.settled_as_text(&record.stream);
-            if is_text != *are_text.entry_ref(&record.stream).or_insert(settled.unwrap_or(is_text)) {
-                let stream = record.stream.clone();
-                return Err(if is_text {
-                    RequestError::NotForPosts(stream)
-                } else {
-                    RequestError::OnlyForPosts(stream)
-                });
+    /// Logs what a feed has read in one frame, so that its offsets are stored with its counts.
+    pub fn feed(&mut self, mut records: Vec<Record>, now: i64) -> Outcome {
+        let mut kinds = HashMap::<String, StreamKind>::new();
+        // What is replayed may be plain events that a stream of text has had.
+        for batch in records.iter().filter_map(Record::batch).filter(|batch| !batch.is_replayed) {
+            let Some(kind) = batch.kind() else { continue };
+            let settled = || self.applier.state.kind(&batch.stream).unwrap_or(kind);
+            match *kinds.entry_ref(&batch.stream).or_insert_with(settled) {
+                same if same == kind => {}
+                StreamKind::Events => return Err(RequestError::NotForPosts(batch.stream.clone())),
+                StreamKind::Text => return Err(RequestError::OnlyForPosts(batch.stream.clone())),
             }
         }
         for record in &mut records {
-            if record.is_replayed || record.form != Form::Events || record.command.is_some() {
-                refold_terms(&self.applier.counts, record);
-            }
-            if !record.is_replayed {
-                self.admission.judge(record);
+            match record {
+                Record::Batch(batch) if batch.form == Form::Events && !batch.is_replayed => {
+                    self.admission.judge(batch)
+                }
+                _ => refold_terms(&self.applier.state, record),
             }
         }
-        records.last_mut().into_iter().for_each(|last| last.ending = Some(Ending::default()));
-        let reply = self.log_and_apply(records, now, downstream)?.pop().unwrap_or_default();
-        Ok(Written { reply, is_repeat: false })
+        self.log_and_apply(records, now)?;
+        Ok(Written { reply: self.applier.finish_request(Ending::default(), now), is_repeat: false })
     }
 
     /// Whether a ban or an alias is waiting for a checkpoint.
@@ -229,9 +254,9 @@ impl Ingest {
         self.applier.has_pending_rewrites
     }
 
-    /// Saves the evidence and the cap, if that is due or `is_stopping`.
-    pub fn save_samples(&mut self, now: i64, is_stopping: bool) {
-        self.admission.save(self.wal.position(), now, is_stopping);
+    /// Saves the samples and the cap, if that is due or forced, and says whether it did.
+    pub fn save_samples(&mut self, now: i64, is_forced: bool) -> bool {
+        self.admission.save(self.wal.position(), now, is_forced)
     }
 
     /// What the rules have held back since the start.
@@ -239,96 +264,125 @@ impl Ingest {
         self.admission.held_back()
     }
 
-    /// Picks out repeats and refusals, and turns the rest into records.
-    fn sort_out(&self, group: Vec<Submission>) -> (Vec<Disposition>, Vec<Record>) {
-        let (catalog, max_streams) = (self.applier.counts.catalog.lock(), self.applier.settings.max_streams);
-        let (mut records, mut replies) = (Vec::new(), 0);
-        let (mut keys, mut new_streams) = (HashMap::new(), BTreeSet::new());
-        let (mut are_text, mut unfolded) = (HashMap::<String, bool>::new(), Vec::new());
-        let disposition = |Submission { stream, arrival, pieces, ending }| {
-            if let Some(key) = ending.key {
-                let repeat = |reply| Disposition::Settled(Ok(Written { reply, is_repeat: true }));
-                let earlier = self.applier.replies.get(key).map(|(first, reply)| (first.body, repeat(reply)));
-                let in_group = keys
-                    .get(&key.name)
-                    .map(|&(body, reply)| (body, Disposition::Logged { reply, is_repeat: true }));
-                if let Some((body, disposition)) = earlier.or(in_group) {
-                    return if body == key.body {
-                        disposition
-                    } else {
-                        Disposition::Settled(Err(RequestError::KeyReused))
-                    };
-                }
-            } else if pieces.is_empty() {
-                let reply = Reply { rejected: ending.rejected, errors: ending.errors, ..Reply::default() };
-                return Disposition::Settled(Ok(Written { reply, is_repeat: false }));
+    /// Picks out repeats and refusals, and turns the rest into batches for the log.
+    fn sort_out(&self, group: Vec<Submission>) -> (Vec<Disposition>, Vec<LoggedBatch>) {
+        let mut frame = NextFrame::default();
+        let dispositions = group
+            .into_iter()
+            .map(|submission| {
+                self.add(submission, &mut frame).unwrap_or_else(|refusal| Disposition::Settled(Err(refusal)))
+            })
+            .collect();
+        (dispositions, frame.batches)
+    }
+
+    fn add(&self, submission: Submission, frame: &mut NextFrame) -> Result<Disposition, RequestError> {
+        let Submission { stream, arrival, mut pieces, ending } = submission;
+        if let Some(key) = ending.key {
+            if let Some((first, reply)) = self.applier.replies.get(key) {
+                let repeat = Disposition::Settled(Ok(Written { reply, is_repeat: true }));
+                return if first.body == key.body { Ok(repeat) } else { Err(RequestError::KeyReused) };
             }
-            if !pieces.is_empty() && !catalog.streams.contains_key(&stream) && !new_streams.contains(&stream)
-            {
-                if catalog.streams.len() + new_streams.len() >= max_streams {
-                    return Disposition::Settled(Err(RequestError::TooManyStreams(max_streams)));
-                }
-                new_streams.insert(stream.clone());
+            if let Some(&(body, reply)) = frame.keys.get(&key.name) {
+                let repeat = Disposition::Logged { reply, is_repeat: true };
+                return if body == key.body { Ok(repeat) } else { Err(RequestError::KeyReused) };
             }
-            if let Some(are_posts) = pieces.first().map(Batch::are_posts) {
-                let settled = catalog.streams.get(&stream).and_then(|meta| meta.settled_as_text(&stream));
-                let is_text = settled.unwrap_or(are_posts);
-                match (are_posts, *are_text.entry_ref(&stream).or_insert(is_text)) {
-                    (true, false) => return Disposition::Settled(Err(RequestError::NotForPosts(stream))),
-                    (false, true) => unfolded.extend((records.len()..).take(pieces.len())),
-                    _ => {}
-                }
-            }
-            keys.extend(ending.key.map(|key| (key.name, (key.body, replies))));
-            let pieces = if pieces.is_empty() { vec![Batch::default()] } else { pieces };
-            records.extend(pieces.into_iter().map(|events| Record {
+        }
+        if !pieces.is_empty() {
+            self.fit_to_stream(&stream, &mut pieces, frame)?;
+        } else if ending.key.is_some() {
+            pieces.push(Batch::default());
+        } else {
+            let reply = Reply { rejected: ending.rejected, errors: ending.errors, ..Reply::default() };
+            return Ok(Disposition::Settled(Ok(Written { reply, is_repeat: false })));
+        }
+        let reply = frame.replies;
+        frame.replies += 1;
+        if let Some(key) = ending.key {
+            frame.keys.insert(key.name, (key.body, reply));
+        }
+        for events in pieces {
+            frame.batches.push(LoggedBatch {
                 stream: stream.clone(),
                 arrival,
                 events,
-                ..Record::default()
-            }));
-            records.last_mut().expect("there is a piece").ending = Some(ending);
-            replies += 1;
-            Disposition::Logged { reply: replies - 1, is_repeat: false }
-        };
-        let dispositions = group.into_iter().map(disposition).collect();
-        drop(catalog);
-        unfolded.into_iter().for_each(|at| fold_items(&mut records[at].events));
-        (dispositions, records)
+                ..LoggedBatch::default()
+            });
+        }
+        frame.batches.last_mut().expect("there is a piece").ending = Some(ending);
+        Ok(Disposition::Logged { reply, is_repeat: false })
     }
 
-    fn log_and_apply(
-        &mut self,
-        mut records: Vec<Record>,
-        now: i64,
-        downstream: &mut impl Downstream,
-    ) -> Result<Vec<Reply>, Error> {
+    /// Fails if the stream cannot be made, or cannot take this kind of row.
+    fn fit_to_stream(
+        &self,
+        stream: &str,
+        pieces: &mut [Batch],
+        frame: &mut NextFrame,
+    ) -> Result<(), RequestError> {
+        let state = &self.applier.state;
+        let given = if pieces[0].are_posts() { StreamKind::Text } else { StreamKind::Events };
+        if !frame.kinds.contains_key(stream) {
+            let found = state.with_meta(stream, StreamMeta::kind);
+            if found.is_none() {
+                if state.catalog.lock().streams.len() + frame.new_streams >= state.settings.max_streams {
+                    return Err(RequestError::TooManyStreams(state.settings.max_streams));
+                }
+                frame.new_streams += 1;
+            }
+            frame.kinds.insert(stream.into(), found.flatten().unwrap_or(given));
+        }
+        match (given, frame.kinds[stream]) {
+            (StreamKind::Text, StreamKind::Events) => return Err(RequestError::NotForPosts(stream.into())),
+            (StreamKind::Events, StreamKind::Text) => pieces.iter_mut().for_each(fold_items),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn log_and_apply(&mut self, mut records: Vec<Record>, now: i64) -> Result<Vec<Reply>, Error> {
         if records.is_empty() {
             return Ok(Vec::new());
         }
-        self.applier.counts.catalog.lock().foresee(&mut records);
+        self.applier.state.catalog.lock().foresee(&mut records);
+        let position = self.wal.position();
+        if let Err(error) = self.log(&records, now) {
+            for batch in records.iter().filter_map(Record::batch) {
+                self.admission.rollback(batch);
+            }
+            return Err(error);
+        }
+        for record in &records {
+            self.admission.observe(record);
+        }
+        let mut replies = Vec::new();
+        for (record, records) in records.into_iter().zip(0..) {
+            replies.extend(self.applier.apply(record, Lsn { position, records }));
+        }
+        Ok(replies)
+    }
+
+    fn log(&mut self, records: &[Record], now: i64) -> Result<(), Error> {
+        let events = records.iter().filter_map(Record::batch).map(|batch| batch.events.rows() as u32).sum();
+        let cursor = self.applier.state.archive_cursor.as_ref();
+        if let Some(cursor) = cursor {
+            if events > 0 && cursor.bytes() >= cursor.max_bytes() {
+                return Err(Error::ArchiveBehind);
+            }
+            cursor.prepare()?;
+        }
         self.frame.clear();
         self.frame.resize(HEADER_BYTES, 0);
-        records.iter().for_each(|record| record.write(&mut self.frame));
-        let (position, events) =
-            (self.wal.position(), records.iter().map(|record| record.events.rows() as u32).sum());
-        let archive_cursor = self.applier.counts.archive_cursor.as_ref();
-        let appended = match archive_cursor
-            .is_some_and(|archive_cursor| events > 0 && archive_cursor.bytes() >= archive_cursor.max_bytes())
-        {
-            true => Err(Error::ArchiveBehind),
-            false => archive_cursor
-                .into_iter()
-                .try_for_each(ArchiveCursor::prepare)
-                .and_then(|()| self.wal.append(&mut self.frame, events, now)),
-        };
-        appended.inspect_err(|_| records.iter().for_each(|record| self.admission.rollback(record)))?;
-        archive_cursor.into_iter().for_each(|archive_cursor| archive_cursor.grow(self.wal.position()));
-        records.iter().for_each(|record| self.admission.observe(record));
+        for record in records {
+            record.write(&mut self.frame);
+        }
+        self.wal.append(&mut self.frame, events, now)?;
         self.frame.clear();
         self.frame.shrink_to(1 << 20);
-        let marked = records.into_iter().zip((0..).map(|records| Lsn { position, records }));
-        Ok(marked.filter_map(|(record, mark)| self.applier.apply(record, mark, downstream)).collect())
+        if let Some(cursor) = cursor {
+            cursor.grow(self.wal.position());
+        }
+        Ok(())
     }
 
     /// Where the next frame goes.
@@ -342,22 +396,22 @@ impl Ingest {
     }
 
     /// The last checkpoint must have been written.
-    pub fn checkpoint(&mut self, now: i64, downstream: &mut impl Downstream) {
+    pub fn checkpoint(&mut self, now: i64) {
         // An idle log file must end too, or it would never be trimmed. If that fails, the next write says so.
         self.wal.prepare(now).ok();
         self.read_clock(now);
         let mut cut = self.applier.cut(Lsn { position: self.wal.position(), records: 0 }, now);
-        if self.applier.settings.clock == Clock::Wall {
+        if self.applier.state.settings.clock == Clock::Wall {
             cut.latest_horizon = cut.catalog.clock.latest_horizon(now);
         }
-        downstream.checkpoint(cut);
+        self.applier.queue.push_cut(cut);
     }
 
     fn read_clock(&mut self, now: i64) {
-        let has_come_back = self.applier.counts.catalog.lock().read_clock(now);
-        if has_come_back && self.applier.settings.clock == Clock::Wall {
+        let has_come_back = self.applier.state.catalog.lock().read_clock(now);
+        if has_come_back && self.applier.state.settings.clock == Clock::Wall {
             tracing::warn!("the clock has gone back; what was counted while it was ahead keeps those times");
-            self.applier.counts.sample_store.forget_after(now + Resolution::Minute.micros());
+            self.applier.state.sample_store.forget_after(now + Resolution::Minute.micros());
         }
     }
 

@@ -1,38 +1,34 @@
-//! What a server keeps: its log, its checkpoints and its history. Internal to the `heyday` binary: any release
-//! may change it. `docs/storage.md` lays out the formats.
+//! heyday's database: a log-structured merge tree whose values are summaries that add. Internal to the `heyday`
+//! binary: any release may change it. `docs/storage.md` lays out the formats.
 //!
 //! ```text
-//! requests -> Journal: wal, fsync, reply -> Counts: memtable -> Checkpointer: segments in SQLite
-//!                                                  \-> Reader: lists <-/
+//! Db::write -> admission -> write-ahead log, fsync, reply -> memtable -> checkpoint: segments -> compaction
+//! Db::query -> executor -> the sum of a window's segments and memtables
 //! ```
 //!
-//! The three stages have no threads or clocks of their own. A [`Pipeline`] gives each of them a thread, and
-//! the tests' simulation runs them in turn on a fake [`Disk`].
+//! [`Db`] is the way in. All of its files go through a [`Disk`] and its clocks through a [`TimeSource`], and it can run
+//! without threads, so a seeded test can crash it at any point.
 
 mod admission;
 pub mod aggregate;
-mod aliases;
 mod applier;
 mod archive_cursor;
+mod backfill;
 mod backup;
 mod catalog;
 mod checkpoint;
-mod command_log;
 mod compaction;
-mod counts;
+mod db;
 mod disk;
 mod error;
+mod extensions;
 mod history;
 mod idempotency;
 mod ingest;
-mod listing;
+mod inspect;
 mod mentions;
-mod meta_db;
 mod moderation;
-mod outside;
-mod pipeline;
-mod profiles;
-mod read;
+mod queue;
 mod record;
 mod recounts;
 mod refold;
@@ -42,45 +38,37 @@ mod retraction;
 mod sample_store;
 mod scopes;
 mod settings;
+mod source;
+mod state;
 mod swap;
 mod threads;
+mod time;
+mod totals;
 mod wal;
+mod wal_writer;
 
 pub use admission::{BotShare, HeldBack, judge};
 pub use archive_cursor::ArchiveCursor;
 pub use backup::back_up;
-pub use checkpoint::{Checkpoint, Checkpointer, Cut};
-pub use command_log::{CommandCursor, CommandLog, CommandPage, SharedCommand};
-pub use counts::{Counts, Frozen, Part};
-pub use disk::{Disk, File, Folder};
+pub use catalog::StreamKind;
+pub use checkpoint::Checkpoint;
+pub use db::{Db, Step};
+pub use disk::{Disk, File, Folder, META_DB_FILE, PROFILES_FILE};
 pub use error::{Error, RequestError};
-pub use history::History;
+pub use extensions::{Archive, BackgroundTask, ExactFacts, ExactTable, ExactTables, Feed};
 pub use idempotency::{IdempotencyCache, Key, Rejection, Reply};
-pub use ingest::{Downstream, Ingest, Outcome, Submission, Written, open};
-pub use listing::{Insight, ListName, Listed, Listing};
-pub use mentions::{Mentions, mentions};
-pub use meta_db::{Exposure, MetaDb, OutboxEntry};
+pub use ingest::{Outcome, Submission, Written};
+pub use inspect::{Stats, StreamInfo};
+pub use mentions::Mentions;
 pub use moderation::{Action, Decision, EVERY_STREAM, Moderation, ModerationCommand};
-pub use outside::{
-    AlertClaims, Archive, BackgroundTask, Edition, ExactFacts, ExactTable, ExactTables, Feed, Fetched, Lists,
-    ProfileStore, Snapshots,
-};
-pub use pipeline::{Pipeline, Stats};
-pub use profiles::Profiles;
-pub use read::{
-    Ask, Coverage, Decayed, ItemCount, PackedTotals, PlaceCounts, Point, ReadError, Reader, Series,
-};
-pub use record::{Ending, Form, Progress, Record};
-pub use recounts::{Audit, Offsets, Reconciled, Recounted, Recounts, offset_in};
+pub use record::{Ending, Form, LoggedBatch, LoggedCommand, Progress, Record};
+pub use recounts::{Audit, Offsets, Recounted, Recounts, offset_in};
 pub use repair::{Finding, repair};
 pub use sample_store::SampleStore;
-pub use scopes::is_country;
-pub use settings::{Clock, POSTS, Policy, Settings};
+pub use settings::{Clock, POSTS, Settings};
+pub use state::Storage;
 pub use swap::{Pin, StreamStatus};
 pub use threads::{abort_on_panic, own_program, rest, rest_until};
+pub use time::{TimeSource, wall_clock};
+pub use totals::{Edition, MinuteTotals};
 pub use wal::{Found, scan};
-
-/// Microseconds since the Unix epoch.
-pub fn wall_clock() -> i64 {
-    jiff::Timestamp::now().as_microsecond()
-}

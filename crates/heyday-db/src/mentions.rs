@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::ErrorKind;
 
-use heyday_core::{MICROS_PER_SECOND, Resolution, Verdict, WORLD};
+use heyday_core::{MICROS_PER_SECOND, Resolution, Verdict};
+use heyday_query::Query;
 use heyday_trend::{Mention, each_word};
 use memchr::memmem::Finder;
 
 use crate::wal::{Found, WalFile, scan};
-use crate::{Ask, Counts, Disk, Error, Form, Record};
+use crate::{Db, Error, Form, LoggedBatch, Record};
 
 const LOOK_BACK_MICROS: i64 = 2 * Resolution::Hour.micros();
 const MAX_BYTES: u64 = 1_000_000_000;
@@ -35,11 +36,11 @@ pub struct Mentions {
     pub is_summed: bool,
 }
 
-fn mention(record: &Record, row: usize, number: u64) -> Mention {
-    let (events, mut places, mut words) = (&record.events, Vec::new(), Vec::new());
-    events.each_scope(row, |scope| {
-        places.extend(events.scopes[scope].0.strip_prefix("region=").map(String::from))
-    });
+fn mention(record: &LoggedBatch, row: usize, number: u64) -> Mention {
+    let events = &record.events;
+    let mut places = Vec::new();
+    let mut words = Vec::new();
+    events.each_scope(row, |scope| places.extend(events.scopes[scope].0.region().map(String::from)));
     events.items.row(row).for_each(|item| each_word(events.items.get(item), |word| words.push(word)));
     words.sort_unstable();
     words.dedup();
@@ -58,92 +59,99 @@ fn mention(record: &Record, row: usize, number: u64) -> Mention {
     }
 }
 
-/// The posts of this key and its aliases that counted. `start` is about when the burst began.
-pub fn mentions(
-    disk: &dyn Disk,
-    counts: &Counts,
-    ask: Ask<'_>,
-    key: &[u8],
-    start: i64,
-) -> Result<Mentions, Error> {
-    let moderation = counts.moderation(ask.stream).unwrap_or_default();
-    let finders = Vec::from_iter(moderation.rules.members(key).map(Finder::new));
-    let mut found = Mentions { from: start - LOOK_BACK_MICROS, ..Mentions::default() };
-    let (mut before, mut after, mut number) = (BinaryHeap::new(), BinaryHeap::<Mention>::new(), 0);
-    let mut visit = |record: &Record, found: &mut Mentions| {
-        let events = &record.events;
-        for row in 0..events.rows() {
-            let is_it = |item: usize| {
-                events.verdict(item) == Verdict::Counted
-                    && finders.iter().any(|it| it.needle() == events.items.get(item))
-            };
-            let (time, mut is_here) = (events.time(row, record.arrival), ask.scope == WORLD);
-            let is_too_late = after.len() == MAX_POSTS && after.peek().is_some_and(|last| last.time <= time);
-            if time < found.from || is_too_late || !events.items.row(row).any(is_it) {
-                continue;
-            }
-            events.each_scope(row, |scope| is_here |= events.scopes[scope].0.as_str() == ask.scope);
-            if !is_here || moderation.bars(events.user(row), Some(record.arrival)) {
-                continue;
-            }
-            (number, found.is_summed) = (number + 1, found.is_summed || record.form != Form::Events);
-            let post = mention(record, row, number);
-            let id = String::from_utf8_lossy(if events.ids.is_empty() { &[] } else { events.ids.get(row) });
-            if matches!(record.form, Form::Sums { .. }) || counts.sample_store.is_deleted(ask.stream, &id) {
-                continue;
-            }
-            if time < start {
-                before.push(Reverse(post));
-                if before.len() > MAX_POSTS {
-                    found.from = before.pop().map_or(found.from, |Reverse(oldest)| oldest.time);
+impl Db {
+    /// The posts of this key and its aliases that counted. `start` is about when the burst began.
+    pub fn mentions(&self, query: &Query, key: &[u8], start: i64) -> Result<Mentions, Error> {
+        let (disk, state) = (&*self.disk, &self.state);
+        let moderation = state.moderation(&query.stream).unwrap_or_default();
+        let finders = Vec::from_iter(moderation.rules.members(key).map(Finder::new));
+        let mut found = Mentions { from: start - LOOK_BACK_MICROS, ..Mentions::default() };
+        let mut before = BinaryHeap::new();
+        let mut after = BinaryHeap::<Mention>::new();
+        let mut number = 0;
+        let mut visit = |record: &LoggedBatch, found: &mut Mentions| {
+            let events = &record.events;
+            for row in 0..events.rows() {
+                let is_it = |item: usize| {
+                    events.verdict(item) == Verdict::Counted
+                        && finders.iter().any(|it| it.needle() == events.items.get(item))
+                };
+                let time = events.time(row, record.arrival);
+                let mut is_here = query.scope.is_world();
+                let is_too_late =
+                    after.len() == MAX_POSTS && after.peek().is_some_and(|last| last.time <= time);
+                if time < found.from || is_too_late || !events.items.row(row).any(is_it) {
+                    continue;
                 }
-            } else {
-                after.push(post);
-                (after.len() > MAX_POSTS).then(|| after.pop());
+                events.each_scope(row, |scope| is_here |= events.scopes[scope].0 == query.scope);
+                if !is_here || moderation.bars(events.user(row), Some(record.arrival)) {
+                    continue;
+                }
+                (number, found.is_summed) = (number + 1, found.is_summed || record.form != Form::Events);
+                let post = mention(record, row, number);
+                let id =
+                    String::from_utf8_lossy(if events.ids.is_empty() { &[] } else { events.ids.get(row) });
+                if matches!(record.form, Form::Sums { .. })
+                    || state.sample_store.is_deleted(&query.stream, &id)
+                {
+                    continue;
+                }
+                if time < start {
+                    before.push(Reverse(post));
+                    if before.len() > MAX_POSTS {
+                        found.from = before.pop().map_or(found.from, |Reverse(oldest)| oldest.time);
+                    }
+                } else {
+                    after.push(post);
+                    if after.len() > MAX_POSTS {
+                        after.pop();
+                    }
+                }
             }
-        }
-    };
-
-    // Nothing arrives more than a minute before its time.
-    let (mut wal_files, earliest) = (WalFile::all(disk)?, found.from - Resolution::Minute.micros());
-    let begun = |wal_file: &WalFile| wal_file.begun_seconds as i64 * MICROS_PER_SECOND;
-    wal_files.drain(..wal_files.partition_point(|wal_file| begun(wal_file) < earliest).saturating_sub(1));
-    // On a busy stream, the minutes around the start matter more than the hours before.
-    let at_start =
-        wal_files.iter().rev().find(|wal_file| begun(wal_file) < start).map_or(0, |wal_file| wal_file.start);
-    let skipped = wal_files.partition_point(|wal_file| wal_file.start + MAX_BYTES / 2 < at_start);
-    wal_files.drain(..skipped);
-    match wal_files.first().filter(|first| begun(first) > found.from) {
-        Some(first) if skipped > 0 => found.from = begun(first),
-        first => found.log_begins = first.map(begun),
-    }
-    for wal_file in &wal_files {
-        if wal_file.start > wal_files[0].start + MAX_BYTES {
-            found.read_until = Some(begun(wal_file));
-            break;
-        }
-        let bytes = match disk.read(&wal_file.name()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            read => read.map_err(disk.blame(&wal_file.name()))?,
         };
-        for frame in scan(&bytes, wal_file.start) {
-            if let Found::Frame(_, payload) = frame
-                && finders.iter().any(|finder| finder.find(payload).is_some())
-            {
-                let records = Record::read_all(payload).unwrap_or_default();
-                records
-                    .iter()
-                    .filter(|record| record.stream == ask.stream)
-                    .for_each(|record| visit(record, &mut found));
+
+        // Nothing arrives more than a minute before its time.
+        let mut files = WalFile::all(disk)?;
+        let earliest = found.from - Resolution::Minute.micros();
+        let begun = |file: &WalFile| file.begun_seconds as i64 * MICROS_PER_SECOND;
+        files.drain(..files.partition_point(|file| begun(file) < earliest).saturating_sub(1));
+        // On a busy stream, the minutes around the start matter more than the hours before.
+        let at_start = files.iter().rev().find(|file| begun(file) < start).map_or(0, |file| file.start);
+        let skipped = files.partition_point(|file| file.start + MAX_BYTES / 2 < at_start);
+        files.drain(..skipped);
+        match files.first().filter(|first| begun(first) > found.from) {
+            Some(first) if skipped > 0 => found.from = begun(first),
+            first => found.log_begins = first.map(begun),
+        }
+        for file in &files {
+            if file.start > files[0].start + MAX_BYTES {
+                found.read_until = Some(begun(file));
+                break;
+            }
+            let bytes = match disk.read(&file.name()) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                read => read.map_err(disk.blame(&file.name()))?,
+            };
+            for frame in scan(&bytes, file.start) {
+                if let Found::Frame(_, payload) = frame
+                    && finders.iter().any(|finder| finder.find(payload).is_some())
+                {
+                    let records = Record::read_all(payload).unwrap_or_default();
+                    for batch in
+                        records.iter().filter_map(Record::batch).filter(|batch| batch.stream == query.stream)
+                    {
+                        visit(batch, &mut found);
+                    }
+                }
             }
         }
+        found.is_cut = after.len() == MAX_POSTS;
+        found.posts = before.into_iter().map(|Reverse(post)| post).chain(after).collect();
+        found.posts.sort_unstable();
+        // An import arrives long after its times, so for that the log's first post is all that is known.
+        if let Some(begins) = found.log_begins.filter(|_| files[0].start > 0) {
+            found.from = found.posts.first().map_or(begins, |first| first.time.min(begins)).max(found.from);
+        }
+        Ok(found)
     }
-    found.is_cut = after.len() == MAX_POSTS;
-    found.posts = before.into_iter().map(|Reverse(post)| post).chain(after).collect();
-    found.posts.sort_unstable();
-    // An import arrives long after its times, so for that the log's first post is all that is known.
-    if let Some(begins) = found.log_begins.filter(|_| wal_files[0].start > 0) {
-        found.from = found.posts.first().map_or(begins, |first| first.time.min(begins)).max(found.from);
-    }
-    Ok(found)
 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use heyday_query::Aliases;
 use heyday_trend::{Rule, Rules};
 use serde::{Deserialize, Serialize};
 
-use crate::aliases::Aliases;
 use crate::{RequestError, refold};
 
 /// In the place of a stream's name, for a ban that holds for all of them, also those that are made later.
@@ -78,7 +78,7 @@ pub struct Decision {
 struct Ban {
     /// A lifted ban is kept, so that another takes nothing back twice.
     is_lifted: bool,
-    /// When it was last ordered or lifted.
+    /// When it was last given or lifted.
     #[serde(default)]
     time: i64,
     /// The number of that change.
@@ -116,7 +116,7 @@ pub struct Moderation {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) new_groups: Arc<BTreeSet<String>>,
     bans: Arc<BTreeMap<String, Ban>>,
-    /// How often a ban was ordered or lifted.
+    /// How often a ban was given or lifted.
     #[serde(default)]
     pub ban_changes: u64,
     /// The latest, oldest first.
@@ -163,7 +163,7 @@ impl Moderation {
     }
 
     /// That of the last ban or alias, which both change past counts.
-    pub(crate) fn last_retroactive_position(&self) -> u64 {
+    pub fn last_retroactive_position(&self) -> u64 {
         self.bans
             .values()
             .map(|ban| ban.pending.end)
@@ -209,7 +209,9 @@ impl Moderation {
         command: &ModerationCommand,
         room: impl FnOnce() -> usize,
     ) -> Result<(), RequestError> {
-        let (mut rules, mut bans, mut bytes) = (self.rules.iter().len(), self.bans.len(), 0);
+        let mut rules = self.rules.iter().len();
+        let mut bans = self.bans.len();
+        let mut bytes = 0;
         for action in &command.actions {
             let (count, is_new) = match action {
                 Action::Alias { term, .. } if self.rules.get(term.as_bytes()) == Some(&Rule::Block) => {
@@ -278,8 +280,8 @@ impl Moderation {
         rules.change(changes.into_iter().map(|(term, rule)| (term.as_str(), rule)));
         let mut formed_at = BTreeMap::new();
         for target in rules.targets() {
-            let (name, is_same) =
-                (String::from_utf8_lossy(target), rules.members(target).eq(self.rules.members(target)));
+            let name = String::from_utf8_lossy(target);
+            let is_same = rules.members(target).eq(self.rules.members(target));
             let since = if is_same { self.formed_at.get(&*name).copied().unwrap_or(0) } else { position };
             if !is_same {
                 Arc::make_mut(&mut self.new_groups).insert(name.to_string());
@@ -289,12 +291,12 @@ impl Moderation {
         (self.rules, self.formed_at) = (Arc::new(rules), Arc::new(formed_at));
     }
 
-    /// What is owed from position `reach` on, which the caller's checkpoint must now take back.
+    /// What is pending from position `reach` on, which the caller's checkpoint must now take back.
     pub(crate) fn collect_retractions(&mut self, reach: u64) -> Retractions {
         if self.bans.values().all(|ban| ban.pending.is_empty()) {
             return Retractions::new();
         }
-        let owing = Arc::make_mut(&mut self.bans).iter_mut().filter(|(_, ban)| !ban.pending.is_empty());
+        let pending = Arc::make_mut(&mut self.bans).iter_mut().filter(|(_, ban)| !ban.pending.is_empty());
         let collect = |(user, ban): (&String, &mut Ban)| {
             let start = std::mem::replace(&mut ban.pending.start, ban.pending.end);
             (
@@ -302,6 +304,6 @@ impl Moderation {
                 Retraction { positions: start.max(reach)..ban.pending.end, sent_before: ban.reaches_until() },
             )
         };
-        owing.map(collect).collect()
+        pending.map(collect).collect()
     }
 }

@@ -1,11 +1,13 @@
-//! What the log holds: each request's valid events, in one or more records.
+//! What the log holds. A frame is a run of records, each of which is a batch of rows, a moderator's command, or how
+//! far a feed has been read. `docs/storage.md` has the layout, in which the last two are written as a batch without
+//! rows.
 
 use std::collections::BTreeMap;
 
+use heyday_core::wire::{Put, Take, is_time};
 use heyday_core::{Batch, Column, MAX_WEIGHT, NO_SCOPE, Span, Verdict};
 
-use crate::{Key, ModerationCommand, Rejection};
-use heyday_core::wire::{Put, Take, is_time};
+use crate::{Key, ModerationCommand, Rejection, StreamKind};
 
 const EVENTS: u8 = 1;
 /// The same, followed by what only posts, verdicts and commands need.
@@ -13,16 +15,30 @@ const EXTENDED: u8 = 2;
 /// The same, followed by what only a feed needs.
 const FED: u8 = 3;
 
+#[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly all records are batches")]
+pub enum Record {
+    Batch(LoggedBatch),
+    Command(LoggedCommand),
+    Offsets(Progress),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoggedCommand {
+    pub stream: String,
+    /// When it was first given.
+    pub time: i64,
+    pub command: ModerationCommand,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Record {
+pub struct LoggedBatch {
     pub stream: String,
     pub arrival: i64,
     pub events: Batch,
-    /// On a request's last record.
+    /// On a request's last batch.
     pub ending: Option<Ending>,
-    pub command: Option<ModerationCommand>,
     pub form: Form,
-    pub progress: Option<Progress>,
     /// Empty, or when each row was sent to the feed that it was read from.
     pub sent: Vec<i64>,
     /// Empty, or the partition and the offset that each row had there.
@@ -31,7 +47,34 @@ pub struct Record {
     pub is_replayed: bool,
 }
 
-/// What a record's rows are.
+impl Record {
+    pub fn batch(&self) -> Option<&LoggedBatch> {
+        if let Self::Batch(batch) = self { Some(batch) } else { None }
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Batch(batch) => batch.write(out, None, None),
+            Self::Command(LoggedCommand { stream, time, command }) => {
+                let empty = LoggedBatch { stream: stream.clone(), arrival: *time, ..LoggedBatch::default() };
+                empty.write(out, Some(command), None);
+            }
+            Self::Offsets(progress) => LoggedBatch::default().write(out, None, Some(progress)),
+        }
+    }
+
+    /// The records of a frame, unless they could not have been written.
+    pub fn read_all(payload: &[u8]) -> Option<Vec<Self>> {
+        let mut from = Take(payload);
+        let mut records = Vec::new();
+        while !from.0.is_empty() {
+            records.push(LoggedBatch::read(&mut from)?);
+        }
+        Some(records)
+    }
+}
+
+/// What a batch's rows are.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Form {
     #[default]
@@ -65,7 +108,7 @@ fn take_steps(from: &mut Take<'_>, len: usize) -> Option<Vec<i64>> {
     from.many(next).filter(|numbers| numbers.len() == len)
 }
 
-impl Record {
+impl LoggedBatch {
     fn write_form(&self, out: &mut Vec<u8>) {
         match &self.form {
             Form::Events if self.is_replayed => out.push(6),
@@ -90,7 +133,8 @@ impl Record {
     }
 
     fn read_form(&mut self, from: &mut Take<'_>) -> Option<()> {
-        let (rows, user) = (self.events.rows(), |from: &mut Take<'_>| from.array().map(u32::from_le_bytes));
+        let rows = self.events.rows();
+        let user = |from: &mut Take<'_>| from.array().map(u32::from_le_bytes);
         match from.array()? {
             [0] => {}
             [kind @ (1 | 2)] => {
@@ -132,7 +176,8 @@ fn put_column(out: &mut Vec<u8>, column: &Column) {
 }
 
 fn take_column(from: &mut Take<'_>) -> Option<Column> {
-    let (mut column, mut end) = (Column::default(), 0u32);
+    let mut column = Column::default();
+    let mut end = 0u32;
     column.spans = from.many(|from| {
         let start = end;
         end = start.checked_add(from.small()?)?;
@@ -150,14 +195,15 @@ fn take_scope(from: &mut Take<'_>, scopes: usize) -> Option<u32> {
     Some(from.small()?.wrapping_sub(1)).filter(|&scope| scope == NO_SCOPE || (scope as usize) < scopes)
 }
 
-impl Record {
-    /// Whether its items are terms of text, if it shows that.
-    pub fn is_text(&self) -> Option<bool> {
-        match self.form {
-            Form::Events => (self.events.rows() > 0).then(|| self.events.are_posts()),
-            Form::Sums { is_text, .. } => Some(is_text),
-            Form::Samples { .. } => None,
-        }
+impl LoggedBatch {
+    /// The kind of stream that it belongs in, if it shows that.
+    pub fn kind(&self) -> Option<StreamKind> {
+        let is_text = match self.form {
+            Form::Events if self.events.rows() > 0 => self.events.are_posts(),
+            Form::Sums { is_text, .. } => is_text,
+            _ => return None,
+        };
+        Some(if is_text { StreamKind::Text } else { StreamKind::Events })
     }
 
     /// Workers archive the events behind their sums themselves.
@@ -165,12 +211,11 @@ impl Record {
         self.form == Form::Events && !self.is_replayed && self.events.rows() > 0
     }
 
-    pub fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut Vec<u8>, command: Option<&ModerationCommand>, progress: Option<&Progress>) {
         let events = &self.events;
         let is_fed =
-            self.form != Form::Events || self.progress.is_some() || !self.sent.is_empty() || self.is_replayed;
-        let is_extended =
-            is_fed || events.are_posts() || !events.verdicts.is_empty() || self.command.is_some();
+            self.form != Form::Events || progress.is_some() || !self.sent.is_empty() || self.is_replayed;
+        let is_extended = is_fed || events.are_posts() || !events.verdicts.is_empty() || command.is_some();
         out.push(if is_fed {
             FED
         } else if is_extended {
@@ -207,13 +252,13 @@ impl Record {
             }
             put_column(out, &events.spellings);
             out.list(&events.verdicts, |out, &verdict| out.push(verdict as u8));
-            out.list(self.command.as_slice(), |out, command| {
+            out.list(command.as_slice(), |out, command| {
                 out.text(&serde_json::to_string(command).expect("it is plain data"))
             });
         }
         if is_fed {
             self.write_form(out);
-            out.list(self.progress.as_slice(), |out, Progress { source, offsets }| {
+            out.list(progress.as_slice(), |out, Progress { source, offsets }| {
                 out.text(source);
                 out.list(&Vec::from_iter(offsets), |out, &(&partition, &offset)| {
                     [partition.into(), offset].into_iter().for_each(|number| out.signed(number))
@@ -222,18 +267,10 @@ impl Record {
         }
     }
 
-    /// The records of a frame, unless they could not have been written.
-    pub fn read_all(payload: &[u8]) -> Option<Vec<Self>> {
-        let (mut from, mut records) = (Take(payload), Vec::new());
-        while !from.0.is_empty() {
-            records.push(Self::read(&mut from)?);
-        }
-        Some(records)
-    }
-
-    fn read(from: &mut Take<'_>) -> Option<Self> {
+    fn read(from: &mut Take<'_>) -> Option<Record> {
         let [kind @ (EVENTS | EXTENDED | FED)] = from.array()? else { return None };
-        let (stream, arrival) = (from.text()?.to_owned(), from.signed().filter(|&time| is_time(time))?);
+        let stream = from.text()?.to_owned();
+        let arrival = from.signed().filter(|&time| is_time(time))?;
         let mut events = Self::read_events(from, arrival)?;
         let mut endings = from.many(|from| {
             let key = from.many(Key::read)?.pop();
@@ -251,7 +288,8 @@ impl Record {
             events.verdicts = from.many(|from| Verdict::ALL.get(from.small()? as usize).copied())?;
             command = from.many(|from| serde_json::from_str(from.text()?).ok())?.pop();
         }
-        let mut record = Self { stream, arrival, events, ending: endings.pop(), command, ..Self::default() };
+        let mut batch = Self { stream, arrival, events, ending: endings.pop(), ..Self::default() };
+        let mut progress = None;
         if kind == FED {
             let offset = |from: &mut Take<'_>| Some((from.signed()?.try_into().ok()?, from.signed()?));
             let read = |from: &mut Take<'_>| {
@@ -260,10 +298,17 @@ impl Record {
                     offsets: from.many(offset)?.into_iter().collect(),
                 })
             };
-            record.read_form(from)?;
-            record.progress = from.many(read)?.pop();
+            batch.read_form(from)?;
+            progress = from.many(read)?.pop();
         }
-        Self::is_square(&record.events).then_some(record)
+        match (command, progress, batch.events.rows()) {
+            (None, None, _) => Self::is_square(&batch.events).then_some(Record::Batch(batch)),
+            (Some(command), None, 0) => {
+                Some(Record::Command(LoggedCommand { stream: batch.stream, time: arrival, command }))
+            }
+            (None, Some(progress), 0) => Some(Record::Offsets(progress)),
+            _ => None,
+        }
     }
 
     fn read_events(from: &mut Take<'_>, arrival: i64) -> Option<Batch> {

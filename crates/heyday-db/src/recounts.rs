@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use heyday_core::{Bucket, Resolution};
+use heyday_query::Reconciled;
 use serde::{Deserialize, Serialize};
 
-use crate::history::{Segment, StreamManifest};
+use crate::history::{Segment, SegmentKind, StreamManifest};
 
 /// For each source that is read in order, its partitions' next offsets.
 pub type Offsets = BTreeMap<String, BTreeMap<i32, i64>>;
@@ -69,16 +70,6 @@ pub struct Audit {
     pub banned: u64,
 }
 
-/// How much of a window has been recounted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reconciled {
-    pub until: i64,
-    /// When the latest of those recounts was.
-    pub at: i64,
-    /// Whether a late event or a ban has come since.
-    pub is_pending: bool,
-}
-
 impl Recounts {
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
@@ -107,7 +98,8 @@ impl StreamManifest {
     pub fn live_hours(&self, hours: Range<i64>) -> impl Iterator<Item = i64> {
         let [start, end] =
             [hours.start, hours.end].map(|number| Bucket { resolution: Resolution::Hour, number });
-        let is_live = |segments: &[Segment]| segments.iter().any(|segment| !segment.is_recounted());
+        let is_live =
+            |segments: &[Segment]| segments.iter().any(|segment| segment.kind != SegmentKind::Recount);
         self.buckets
             .range(start..end)
             .filter(move |(_, segments)| is_live(segments))

@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use heyday_core::{Column, Verdict};
+use heyday_core::{Batch, Column, Verdict};
 use heyday_sketch::{Bounds, Entry, Summary};
 use heyday_text::fold;
 
-use crate::{Action, Record};
+use crate::{Action, ModerationCommand};
 
 /// Today's key, if it is another.
 fn refolded(key: &[u8]) -> Option<String> {
@@ -22,9 +22,8 @@ pub(crate) fn term(term: &str) -> String {
     refolded(term.as_bytes()).unwrap_or_else(|| term.into())
 }
 
-/// For a record of a stream of text.
-pub(crate) fn record(Record { events, command, .. }: &mut Record) {
-    for action in command.iter_mut().flat_map(|command| &mut command.actions) {
+pub(crate) fn command(command: &mut ModerationCommand) {
+    for action in &mut command.actions {
         match action {
             Action::Block { term: old } | Action::Approve { term: old } | Action::Clear { term: old } => {
                 *old = term(old);
@@ -33,6 +32,9 @@ pub(crate) fn record(Record { events, command, .. }: &mut Record) {
             _ => {}
         }
     }
+}
+
+pub(crate) fn items(events: &mut Batch) {
     if !events.items.iter().any(|key| refolded(key).is_some()) {
         return;
     }
@@ -58,7 +60,8 @@ pub(crate) fn record(Record { events, command, .. }: &mut Record) {
 
 /// A post may have had two spellings, so their lower bounds do not add.
 pub(crate) fn summary(old: Summary) -> Summary {
-    let (mut joined, mut kept) = (BTreeMap::<String, Bounds>::new(), Vec::new());
+    let mut joined = BTreeMap::<String, Bounds>::new();
+    let mut kept = Vec::new();
     for entry in old.iter() {
         let Some(key) = refolded(entry.key) else {
             kept.push(entry);

@@ -6,9 +6,9 @@ use heyday_core::MICROS_PER_SECOND;
 use jiff::Timestamp;
 
 use crate::checkpoint::Lsn;
-use crate::history::{FILE, Manifest, Segment};
+use crate::history::{FILE, History, Manifest, Segment, SegmentKind};
 use crate::wal::{self, Damage, HEADER_BYTES, Header, Step, WalFile};
-use crate::{Checkpoint, Disk, Error, History, IdempotencyCache, Record, meta_db};
+use crate::{Checkpoint, Disk, Error, IdempotencyCache, META_DB_FILE, Record};
 
 const NEW: &str = "history.sqlite.new";
 const SET_ASIDE: &str = "history.sqlite.damaged";
@@ -50,11 +50,11 @@ pub fn repair(disk: &dyn Disk, applies: bool) -> Result<Vec<Finding>, Error> {
             hole.bridge(disk)?;
         }
     }
-    if let Err(fault) = damage_of(meta_db::check(disk))? {
+    if let Err(fault) = damage_of(check_meta_db(disk))? {
         let loss =
             "no counts, but what forecasts have learnt, experiments' clicks and the alerts that wait".into();
         findings.push(Finding { fault: fault.to_string(), loss });
-        for (name, _) in disk.files()?.iter().filter(|(name, _)| applies && name.starts_with(meta_db::FILE)) {
+        for (name, _) in disk.files()?.iter().filter(|(name, _)| applies && name.starts_with(META_DB_FILE)) {
             disk.rename(name, &format!("damaged-{name}")).map_err(disk.blame(name))?;
         }
     }
@@ -127,7 +127,8 @@ fn salvage(
     mut checkpoint: Checkpoint,
     applies: bool,
 ) -> Result<String, Error> {
-    let (mut found, mut replies) = (Manifest::of(&checkpoint), Vec::new());
+    let mut found = Manifest::of(&checkpoint);
+    let mut replies = Vec::new();
     let are_segments_listed = damage_of(old.load_segments(&mut found))?.is_ok();
     let listed = old.each_replies(|saved, bytes| {
         found.replies.push_back(saved);
@@ -140,10 +141,8 @@ fn salvage(
         match damage_of(old.read_segment(segment, |_, _| Ok(())))? {
             Ok(()) => sound.push((stream, segment)),
             Err(_) => {
-                let (start, seconds) = (
-                    time(segment.bucket.times().start),
-                    segment.bucket.resolution.micros() / MICROS_PER_SECOND,
-                );
+                let start = time(segment.bucket.times().start);
+                let seconds = segment.bucket.resolution.micros() / MICROS_PER_SECOND;
                 losses.push(format!("counts of `{stream}` in the {seconds} s from {start}"));
             }
         }
@@ -168,7 +167,9 @@ fn salvage(
         sound = sound
             .iter()
             .copied()
-            .filter(|(stream, segment)| !segment.is_retraction || is_whole(*stream, segment.bucket))
+            .filter(|(stream, segment)| {
+                segment.kind != SegmentKind::Retraction || is_whole(*stream, segment.bucket)
+            })
             .collect();
     }
 
@@ -176,18 +177,19 @@ fn salvage(
         for (name, _) in disk.files()?.iter().filter(|(name, _)| name.starts_with(NEW)) {
             disk.remove(name).map_err(disk.blame(name))?;
         }
-        let (new, mut manifest) = (History::open_named(disk, NEW)?, Manifest::of(&checkpoint));
+        let new = History::open_named(disk, NEW)?;
+        let mut manifest = Manifest::of(&checkpoint);
         new.set_up(disk)?;
         let mut writing = new.begin(manifest.next_id)?;
         for (stream, segment) in sound {
-            let mut copy = writing.new_segment(segment.is_recounted());
+            let mut copy = writing.new_segment(segment.kind);
             old.read_segment(segment, |scope, summary| copy.add(scope, summary))?;
             let stream_manifest = Arc::make_mut(manifest.streams.entry(stream.into()).or_default());
-            stream_manifest.buckets.entry(segment.bucket).or_default().push(copy.finish(
-                stream,
-                segment.bucket,
-                segment.is_retraction,
-            )?);
+            stream_manifest
+                .buckets
+                .entry(segment.bucket)
+                .or_default()
+                .push(copy.finish(stream, segment.bucket)?);
         }
         for (saved, bytes) in replies {
             manifest.replies.push_back(writing.add_replies(saved.time, saved.keys, &bytes)?);
@@ -197,7 +199,7 @@ fn salvage(
         new.clean_up(u64::MAX)?;
     }
     Ok(if losses.is_empty() {
-        "nothing: every pack can be copied to a new file".into()
+        "nothing: every segment can be copied to a new file".into()
     } else {
         losses.join("; ")
     })
@@ -212,7 +214,8 @@ struct Hole {
 
 fn holes(disk: &dyn Disk, mark: Lsn) -> Result<Vec<Hole>, Error> {
     let from = WalFile::all(disk)?.first().map_or(0, |first| first.start).min(mark.position);
-    let (mut holes, mut before) = (Vec::<Hole>::new(), None);
+    let mut holes = Vec::<Hole>::new();
+    let mut before = None;
     wal::walk(disk, from, mark.least_end(), |step| {
         match step {
             Step::Frame(_, header, _) if header.is_gap => before = None,
@@ -268,7 +271,8 @@ impl Hole {
 
     /// Writes a frame that tells readers to go on after the hole. The damaged bytes stay behind it.
     fn bridge(&self, disk: &dyn Disk) -> Result<(), Error> {
-        let (position, time) = (self.damage.span.start, self.before.map_or(0, |before| before.time));
+        let position = self.damage.span.start;
+        let time = self.before.map_or(0, |before| before.time);
         let len = (self.damage.span.end - position).max(HEADER_BYTES as u64);
         let events_before =
             self.after.map(|after| after.events_before).or(self.before.map(Header::events_after));
@@ -289,5 +293,19 @@ impl Hole {
                 .and_then(|()| disk.sync())
         });
         written.map_err(disk.blame(&wal_file.name()))
+    }
+}
+
+/// Fails if the server's own file is there and damaged.
+fn check_meta_db(disk: &dyn Disk) -> Result<(), Error> {
+    if !disk.has(META_DB_FILE)? {
+        return Ok(());
+    }
+    let verdict = disk
+        .database(META_DB_FILE)
+        .and_then(|db| db.query_row("PRAGMA quick_check(1)", (), |row| row.get::<_, String>(0)));
+    match verdict.map_err(|error| Error::of_sqlite(&disk.path(META_DB_FILE), error))? {
+        verdict if verdict == "ok" => Ok(()),
+        cause => Err(Error::Damaged { file: disk.path(META_DB_FILE), cause }),
     }
 }

@@ -1,10 +1,10 @@
 //! Finding in the log what was counted for some banned users.
 
 use heyday_core::{Admitted, Horizon, Memtable, Verdict};
+use heyday_query::Aliases;
 
-use crate::aliases::Aliases;
 use crate::moderation::{Retraction, Retractions};
-use crate::{Disk, Error, Form, Record, Recounts, refold, wal};
+use crate::{Disk, Error, Form, LoggedBatch, Recounts, refold, wal};
 
 pub(crate) struct RetractionScan<'a> {
     pub stream: &'a str,
@@ -17,7 +17,7 @@ pub(crate) struct RetractionScan<'a> {
 }
 
 impl RetractionScan<'_> {
-    /// Gives `debit` the exact counts, some at a time.
+    /// Gives `retract` the exact counts, some at a time.
     pub fn run(
         &self,
         disk: &dyn Disk,
@@ -27,7 +27,7 @@ impl RetractionScan<'_> {
         let positions = ranges().map(|pending| pending.start).min().unwrap_or(0)
             ..ranges().map(|pending| pending.end).max().unwrap_or(0);
         let mut cells = Memtable::default();
-        wal::each_record(disk, positions, |position, record| {
+        wal::each_batch(disk, positions, |position, record| {
             if let Some(pending) = self.pending(position, record) {
                 cells.add([&pending].into_iter().chain(&self.aliases.overlaps(&pending)), usize::MAX / 2)?;
             }
@@ -36,12 +36,12 @@ impl RetractionScan<'_> {
         retract(&cells)
     }
 
-    /// The record with only the debtors' items counting, if it has any.
-    fn pending(&self, position: u64, mut record: Record) -> Option<Admitted> {
+    /// The record with only the banned users' items counting, if it has any.
+    fn pending(&self, position: u64, mut record: LoggedBatch) -> Option<Admitted> {
         if self.aliases.is_text && record.stream == self.stream {
-            refold::record(&mut record);
+            refold::items(&mut record.events);
         }
-        let Record { stream, arrival, mut events, form, sent, .. } = record;
+        let LoggedBatch { stream, arrival, mut events, form, sent, .. } = record;
         // Workers' samples name users too, but are not what was counted.
         (stream == self.stream && form == Form::Events && !events.users.is_empty()).then_some(())?;
         let is_pending = |&row: &usize| {

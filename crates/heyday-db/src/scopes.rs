@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
-use heyday_core::{Batch, WORLD, Window};
+use heyday_core::{Batch, Scope, Window};
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
@@ -17,7 +17,7 @@ type Period = (i64, i64);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Scopes {
     #[serde(rename = "scopes")]
-    entries: HashMap<String, Entry>,
+    entries: HashMap<Scope, Entry>,
     /// When events were left out of some WOEID, and out of some other scope.
     #[serde(default)]
     woeid_refusals: Option<Period>,
@@ -41,18 +41,14 @@ struct Usage {
     bytes: usize,
 }
 
-pub fn is_country(scope: &str) -> bool {
-    matches!(scope.strip_prefix("region=").map(str::as_bytes), Some([b'A'..=b'Z', b'A'..=b'Z']))
-}
-
-fn is_woeid(scope: &str) -> bool {
-    scope.strip_prefix("region=").is_some_and(|region| region.bytes().all(|byte| byte.is_ascii_digit()))
+fn is_woeid(scope: &Scope) -> bool {
+    scope.region().is_some_and(|region| region.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 impl Usage {
     /// Known places are outside the limit, so that a flood of other scopes cannot shut them out.
-    fn with(self, scope: &str, settings: &Settings) -> Self {
-        let is_limited = !is_country(scope) && !settings.places.contains(scope);
+    fn with(self, scope: &Scope, settings: &Settings) -> Self {
+        let is_limited = !scope.is_country() && !settings.places.contains(scope);
         Self {
             limited: self.limited + usize::from(is_limited),
             bytes: self.bytes + ENTRY_BYTES + scope.len(),
@@ -61,12 +57,12 @@ impl Usage {
 }
 
 impl Scopes {
-    pub fn contains(&self, scope: &str) -> bool {
+    pub fn contains(&self, scope: &Scope) -> bool {
         self.entries.contains_key(scope)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.entries.keys().map(String::as_str)
+    pub fn names(&self) -> impl Iterator<Item = &Scope> {
+        self.entries.keys()
     }
 
     pub fn len(&self) -> usize {
@@ -82,23 +78,21 @@ impl Scopes {
         self.usage(settings).bytes
     }
 
-    fn refusals_like(&self, scope: &str) -> Option<Period> {
+    fn refusals_like(&self, scope: &Scope) -> Option<Period> {
         if is_woeid(scope) { self.woeid_refusals } else { self.refusals }
     }
 
     /// Whether every event of the scope within the window was counted in it.
-    pub fn have_all_of(&self, scope: &str, window: Option<Window>) -> bool {
+    pub fn have_all_of(&self, scope: &Scope, window: Window) -> bool {
         let doubt = self.entries.get(scope).map_or(self.refusals_like(scope), |entry| entry.may_have_missed);
-        let is_outside = |(first, last)| {
-            window.is_none_or(|window| last < window.times().start || first >= window.times().end)
-        };
-        scope == WORLD || is_country(scope) || doubt.is_none_or(is_outside)
+        let is_outside = |(first, last)| last < window.times().start || first >= window.times().end;
+        scope.is_world() || scope.is_country() || doubt.is_none_or(is_outside)
     }
 
     /// The scopes with all of their events in the window, if some other may lack any.
-    pub fn whole_in(&self, window: Window) -> Option<BTreeSet<String>> {
+    pub fn whole_in(&self, window: Window) -> Option<BTreeSet<Scope>> {
         let mut doubts = [self.refusals, self.woeid_refusals].into_iter().flatten();
-        let whole = self.names().filter(|scope| self.have_all_of(scope, Some(window))).map(String::from);
+        let whole = self.names().filter(|scope| self.have_all_of(scope, window)).cloned();
         doubts
             .any(|(first, last)| last >= window.times().start && first < window.times().end)
             .then(|| whole.collect())
@@ -117,19 +111,20 @@ impl Scopes {
         free_bytes: usize,
         settings: &Settings,
     ) -> Vec<usize> {
-        let (mut usage, mut refused) = (self.usage(settings), Vec::new());
+        let mut usage = self.usage(settings);
+        let mut refused = Vec::new();
         let max_bytes = usage.bytes + free_bytes;
         for (scope, (name, _)) in events.scopes.iter().enumerate() {
-            if let Some(entry) = self.entries.get_mut(name.as_str()) {
+            if let Some(entry) = self.entries.get_mut(name) {
                 entry.last_seen = entry.last_seen.max(newest);
                 continue;
             }
             let more = usage.with(name, settings);
             let fits = more.limited <= settings.max_scopes.max(usage.limited) && more.bytes <= max_bytes;
-            if fits || is_country(name) {
+            if fits || name.is_country() {
                 usage = more;
                 let entry = Entry { last_seen: newest, may_have_missed: self.refusals_like(name) };
-                self.entries.insert(name.to_string(), entry);
+                self.entries.insert(name.clone(), entry);
             } else {
                 refused.push(scope);
             }
@@ -144,7 +139,8 @@ impl Scopes {
         for row in
             (0..events.rows()).take_while(|_| !refused.is_empty()).filter(|&row| !events.is_filtered(row))
         {
-            let (time, mut is_left_out) = (events.time(row, arrival), false);
+            let time = events.time(row, arrival);
+            let mut is_left_out = false;
             events.each_scope(row, |scope| {
                 if refused.binary_search(&scope).is_ok() {
                     let is_woeid = is_woeid(&events.scopes[scope].0);

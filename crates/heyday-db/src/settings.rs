@@ -1,45 +1,11 @@
+//! A database's limits, and how it divides the process's memory among its parts.
 use std::collections::{BTreeMap, BTreeSet};
 
-use heyday_core::Retention;
-use heyday_trend::{MAX_QUICK_USERS, Signal};
+use heyday_core::{Retention, Scope};
+use heyday_trend::Policy;
 
 /// The stream that is for posts from the start.
 pub const POSTS: &str = "posts";
-
-/// A stream's rules against abuse.
-#[derive(Clone, Debug)]
-pub struct Policy {
-    pub max_bot_score: f32,
-    /// How often a user counts for an item in a clock hour; 0 for no cap. By default it goes by what is sent.
-    pub per_user: Option<u16>,
-    pub min_users: usize,
-    /// The signals that hold a trend for review. By default, all for text and none for plain items.
-    pub holds: Option<Vec<Signal>>,
-    /// By default, for text only.
-    pub early_warning: Option<bool>,
-}
-
-impl Policy {
-    pub const USUAL: &Self =
-        &Self { max_bot_score: 0.7, per_user: None, min_users: 3, holds: None, early_warning: None };
-
-    /// The limit for each user, if there is one.
-    pub fn cap(&self, is_text: bool) -> Option<u16> {
-        self.per_user.or(is_text.then_some(3)).filter(|&cap| cap > 0)
-    }
-
-    pub(crate) fn needs_only_users(&self, is_text: bool) -> bool {
-        !is_text && self.signals(is_text).is_empty() && self.min_users <= MAX_QUICK_USERS
-    }
-
-    pub fn warns_early(&self, is_text: bool) -> bool {
-        self.early_warning.unwrap_or(is_text)
-    }
-
-    pub fn signals(&self, is_text: bool) -> &[Signal] {
-        self.holds.as_deref().unwrap_or(if is_text { &Signal::ALL } else { &[] })
-    }
-}
 
 /// What "now" is for a stream's windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +24,7 @@ pub struct Settings {
     pub max_streams: usize,
     pub max_scopes: usize,
     /// The scopes of the known places, which are outside that limit.
-    pub places: BTreeSet<String>,
+    pub places: BTreeSet<Scope>,
     pub max_idempotency_keys: usize,
     pub checkpoint_micros: i64,
     pub retention: Retention,

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -38,4 +39,11 @@ pub fn own_program() -> std::io::Result<Command> {
     #[cfg(unix)]
     std::os::unix::process::CommandExt::arg0(&mut command, "heyday");
     Ok(command)
+}
+
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(|| abort_on_panic(work))
+        .expect("a thread can be started")
 }

@@ -40,7 +40,8 @@ impl Budget {
         );
         let program_bytes = PROGRAM_BYTES + if has_posts { POSTS_PROGRAM_BYTES } else { 0 };
         let cap = usize::try_from(cap_bytes.min(1 << 40)).unwrap_or(usize::MAX / 2);
-        let (spill_bytes, zstd_window_bytes) = (cap / 12, 1 << (cap / 7).ilog2().min(30));
+        let spill_bytes = cap / 12;
+        let zstd_window_bytes = 1 << (cap / 7).ilog2().min(30);
         // A tenth is left for what the allocator holds on to.
         let working = (cap - program_bytes - spill_bytes - zstd_window_bytes) / 10 * 9;
         let post_bytes = if has_posts { working / 3 } else { 0 };

@@ -26,6 +26,6 @@ pub use source::{ParquetReader, Source};
 pub use top::{Lists, TopLists, top};
 
 /// Microseconds since the Unix epoch.
-fn wall_clock() -> i64 {
+pub fn wall_clock() -> i64 {
     jiff::Timestamp::now().as_microsecond()
 }

@@ -11,14 +11,14 @@ use heyday_input::{Blocks, Error, Format, Origin, Pace, Spec, decode_as};
 
 use crate::Pass;
 
-/// Turns a Parquet file into JSON lines with the named fields, and reports the share of it that has been read.
+/// Turns a Parquet file into JSON lines with the named fields.
 /// The caller supplies it, since only some builds can read Parquet.
 pub type ParquetReader = fn(&Source, Box<dyn Read + Send>, &Spec) -> Result<Box<dyn Read + Send>>;
 
 pub struct Source {
     pub origin: Origin,
     /// `None` for standard input.
-    pub path: Option<PathBuf>,
+    path: Option<PathBuf>,
     /// The size of a regular file. Anything else can be read only once.
     pub size: Option<u64>,
     read_bytes: Arc<AtomicU64>,
@@ -33,15 +33,17 @@ impl Source {
     }
 
     fn new(index: usize, path: PathBuf, read_parquet: ParquetReader) -> Result<Self> {
-        let (name, path, size) = if path.as_os_str() == "-" {
-            ("standard input".into(), None, None)
-        } else {
+        let origin = Origin { index, name: "standard input".into() };
+        let mut source = Self { origin, path: None, size: None, read_bytes: Arc::default(), read_parquet };
+        if path.as_os_str() != "-" {
             let name = path.display().to_string();
             let metadata = fs::metadata(&path).context(name.clone())?;
             ensure!(!metadata.is_dir(), "{name}: this is a folder; name the files in it");
-            (name, Some(path), metadata.is_file().then_some(metadata.len()))
-        };
-        Ok(Self { origin: Origin { index, name }, path, size, read_bytes: Arc::default(), read_parquet })
+            source.origin.name = name;
+            source.path = Some(path);
+            source.size = metadata.is_file().then_some(metadata.len());
+        }
+        Ok(source)
     }
 
     /// The path, unless the source can be read only once.
@@ -56,18 +58,21 @@ impl Source {
 
     /// For a reader that goes by its own count.
     pub fn progress(&self) -> impl Fn(f64) + Send + 'static {
-        let (read_bytes, size) = (self.read_bytes.clone(), self.size.unwrap_or(0) as f64);
+        let read_bytes = self.read_bytes.clone();
+        let size = self.size.unwrap_or(0) as f64;
         move |share| read_bytes.store((share * size) as u64, Ordering::Relaxed)
     }
 
     fn is_parquet(&self, spec: &Spec) -> bool {
-        let (path, mut head) = (self.path.as_ref().filter(|_| self.size.is_some()), [0; 5]);
-        let mut has_magic = |path| {
-            File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok() && head == *b"PAR1\x15"
-        };
-        let is_named = self.origin.name.to_ascii_lowercase().ends_with(".parquet");
-        spec.format
-            .map_or_else(|| is_named || path.is_some_and(&mut has_magic), |format| format == Format::Parquet)
+        if let Some(format) = spec.format {
+            return format == Format::Parquet;
+        }
+        if self.origin.name.to_ascii_lowercase().ends_with(".parquet") {
+            return true;
+        }
+        let Some(path) = self.regular_file() else { return false };
+        let mut magic = [0; 5];
+        File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"PAR1\x15"
     }
 
     /// Its rows from the start.
@@ -80,15 +85,14 @@ impl Source {
     ) -> Result<Blocks, Error> {
         let blame = |cause| Error::Read { file: self.origin.name.clone(), cause };
         let raw = self.open(pass).map_err(blame)?;
-        let (text, spec) = match self.is_parquet(spec) {
-            true => {
-                let lines = (self.read_parquet)(self, Box::new(raw), spec)
-                    .map_err(|error| io::Error::other(error.to_string()));
-                (lines, Arc::new(Spec { format: Some(Format::JsonLines), ..Spec::clone(spec) }))
-            }
-            false => (decode_as(raw, zstd_window_bytes, spec.encoding), spec.clone()),
-        };
-        Ok(Blocks::new(text.map_err(blame)?, self.origin.clone(), spec, pace))
+        if self.is_parquet(spec) {
+            let lines = (self.read_parquet)(self, Box::new(raw), spec)
+                .map_err(|error| blame(io::Error::other(error.to_string())))?;
+            let spec = Arc::new(Spec { format: Some(Format::JsonLines), ..Spec::clone(spec) });
+            return Ok(Blocks::new(lines, self.origin.clone(), spec, pace));
+        }
+        let text = decode_as(raw, zstd_window_bytes, spec.encoding).map_err(blame)?;
+        Ok(Blocks::new(text, self.origin.clone(), spec.clone(), pace))
     }
 
     /// Opens it from the start.
@@ -99,16 +103,16 @@ impl Source {
         };
         let earlier = self.read_bytes.swap(0, Ordering::Relaxed);
         let reader = reader.take(if pass == Pass::Second { earlier } else { u64::MAX });
-        Ok(Counted { reader, read_bytes: self.read_bytes.clone() })
+        Ok(CountingReader { reader, read_bytes: self.read_bytes.clone() })
     }
 }
 
-struct Counted<R> {
+struct CountingReader<R> {
     reader: R,
     read_bytes: Arc<AtomicU64>,
 }
 
-impl<R: Read> Read for Counted<R> {
+impl<R: Read> Read for CountingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.reader.read(buffer)?;
         self.read_bytes.fetch_add(read as u64, Ordering::Relaxed);

@@ -204,7 +204,8 @@ impl Blocks {
     /// Reads on after the first `len` bytes of `buffer`, and returns the new length. It stops one byte past
     /// the longest row, so a row within a block is never too long.
     fn read_more(&mut self, buffer: &mut Vec<u8>, mut len: usize) -> Result<usize, Error> {
-        let (start, goal) = (len, (len + BLOCK_BYTES).min(MAX_ROW_BYTES + 1));
+        let start = len;
+        let goal = (len + BLOCK_BYTES).min(MAX_ROW_BYTES + 1);
         if buffer.len() < goal {
             buffer.reserve_exact(goal - buffer.len());
             buffer.resize(goal, 0);

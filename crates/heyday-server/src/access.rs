@@ -12,8 +12,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
 use subtle::ConstantTimeEq;
 
+use crate::config::{Config, Tokens};
 use crate::problem::Problem;
-use crate::{Config, Tokens};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Right {
@@ -104,7 +104,8 @@ pub(crate) fn check(config: &Config, right: Right, head: &Parts, is_remote: bool
 
 /// For a right that the server has no token for.
 fn check_without_token(config: &Config, right: Right, head: &Parts, is_remote: bool) -> Result<(), Problem> {
-    let (Tokens { read, write, .. }, is_remote) = (&config.tokens, is_remote || is_forwarded(head));
+    let Tokens { read, write, .. } = &config.tokens;
+    let is_remote = is_remote || is_forwarded(head);
     let is_private = config.listen.ip().to_canonical().is_loopback() && read.is_none() && write.is_none();
     match right {
         Right::Admin if !is_private || is_remote => {
@@ -126,7 +127,9 @@ fn check_without_token(config: &Config, right: Right, head: &Parts, is_remote: b
 
 /// Refuses a change that a browser makes for another site's page. Other programs send no `Origin`.
 fn check_page(headers: &HeaderMap, needs_token: bool) -> Result<(), Problem> {
-    let (origin, site, host) = (text(headers, ORIGIN), text(headers, "sec-fetch-site"), text(headers, HOST));
+    let origin = text(headers, ORIGIN);
+    let site = text(headers, "sec-fetch-site");
+    let host = text(headers, HOST);
     if origin.is_none() && site.is_none() {
         return Ok(());
     }
@@ -151,7 +154,7 @@ fn check_page(headers: &HeaderMap, needs_token: bool) -> Result<(), Problem> {
 /// the methods that it may use.
 pub(crate) fn share(
     config: &Config,
-    request: &HeaderMap,
+    origin: Option<HeaderValue>,
     reply: &mut HeaderMap,
     is_public: bool,
     preflight: Option<&'static str>,
@@ -177,6 +180,7 @@ pub(crate) fn share(
         return;
     }
     add(VARY, "Origin");
-    let origin = request.get(ORIGIN).filter(|&origin| origins.iter().any(|allowed| origin == allowed));
-    reply.extend(origin.map(|origin| (ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone())));
+    if let Some(origin) = origin.filter(|origin| origins.iter().any(|allowed| origin == allowed)) {
+        reply.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    }
 }

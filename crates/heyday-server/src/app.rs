@@ -1,147 +1,81 @@
-use std::sync::{Arc, OnceLock};
+//! What every request and every task of a process can reach.
 
-use axum::http::StatusCode;
-use heyday_db::{
-    AlertClaims, CommandLog, Disk, ExactTables, Lists, MetaDb, Pipeline, ProfileStore, Snapshots,
-};
-use heyday_trend::Rules;
-use tokio::sync::{Semaphore, watch};
+use std::sync::Arc;
 
-use crate::breaker::{Breaker, Guarded};
-use crate::experiments::shadow::Shadows;
-use crate::insight::origin::Origins;
+use heyday_db::Db;
+use heyday_query::Query;
+use tokio::sync::watch;
+
+use crate::backend::Backend;
+use crate::backend::local::Local;
+use crate::backend::local::result_cache::ResultCache;
+use crate::backend::remote::Remote;
+use crate::backend::result::QueryResult;
+use crate::backlog::Backlog;
+use crate::config::Config;
+use crate::external_lists::ExternalLists;
+use crate::following::Following;
 use crate::metrics::Metrics;
-use crate::moderation::Following;
 use crate::problem::Problem;
-use crate::read::ResultCache;
-use crate::read::live::LiveLists;
-use crate::remote::Remote;
-use crate::trends::Published;
-use crate::write::Backlog;
-use crate::{Config, Counting, Stores};
+use crate::stores::SharedStores;
 
-/// What every request can reach.
 pub(crate) struct App {
-    pub config: Config,
-    pub role: Role,
-    pub metrics: Metrics,
+    pub config: Arc<Config>,
+    pub stores: Arc<SharedStores>,
+    pub metrics: Arc<Metrics>,
+    pub backend: Arc<dyn Backend>,
+    /// The same backend, for the routes and tasks that only `heyday serve` has.
+    local: Option<Arc<Local>>,
     pub backlog: Arc<Backlog>,
-    /// They may not take every connection, or nobody could write.
-    pub subscribers: Arc<Semaphore>,
-    pub live_lists: LiveLists,
-    pub is_stopping: watch::Receiver<bool>,
-    pub published: Published,
-    pub redis: Option<Guarded<dyn Lists>>,
-    pub kept_lists: Option<Guarded<dyn Lists>>,
-    pub snapshots: Option<Guarded<dyn Snapshots>>,
-    pub commands: Option<Guarded<dyn CommandLog>>,
+    pub external_lists: ExternalLists,
     pub following: Following,
-    pub alert_claims: Option<Guarded<dyn AlertClaims>>,
-    pub profiles: Option<Guarded<dyn ProfileStore>>,
-    pub exact: Option<Arc<dyn ExactTables>>,
-    /// For look-ups there, and for whole files.
-    pub exact_turns: [Arc<Semaphore>; 2],
-    pub breakers: Vec<Arc<Breaker>>,
-}
-
-pub(crate) enum Role {
-    Serve(Box<Local>),
-    Api(Box<Remote>),
-}
-
-pub(crate) struct Local {
-    pub counting: Arc<Counting>,
-    pub disk: Arc<dyn Disk>,
-    pub meta_db: Arc<MetaDb>,
-    pub origins: Origins,
-    pub shadows: Shadows,
-    store: OnceLock<Store>,
-}
-
-pub(crate) struct Store {
-    pub pipeline: Arc<Pipeline>,
-    pub results: Arc<ResultCache>,
-}
-
-impl Local {
-    pub fn new(counting: Counting, disk: Arc<dyn Disk>) -> Self {
-        let meta_db = Arc::new(MetaDb::new(disk.clone()));
-        Self {
-            counting: Arc::new(counting),
-            disk,
-            meta_db,
-            origins: Origins::default(),
-            shadows: Shadows::new(4),
-            store: OnceLock::new(),
-        }
-    }
-
-    pub fn become_ready(&self, pipeline: Pipeline) {
-        let pipeline = Arc::new(pipeline);
-        let results = Arc::new(ResultCache::new(pipeline.clone(), self.disk.clone(), self.counting.clone()));
-        self.store.get_or_init(|| Store { pipeline, results });
-    }
+    pub is_stopping: watch::Receiver<bool>,
 }
 
 impl App {
-    pub fn new(mut config: Config, role: Role, is_stopping: watch::Receiver<bool>) -> Self {
-        let Stores { redis, postgres, profiles, exact } = std::mem::take(&mut config.stores);
-        let [for_redis, for_postgres, for_profiles] = ["redis", "postgres", "profiles"].map(Breaker::new);
-        let used = [
-            (redis.is_some(), &for_redis),
-            (postgres.is_some(), &for_postgres),
-            (profiles.is_some(), &for_profiles),
-        ];
-        Self {
-            breakers: used.into_iter().filter(|(is_used, _)| *is_used).map(|(_, it)| it.clone()).collect(),
-            redis: redis.map(|store| for_redis.guard(store)),
-            kept_lists: postgres.as_ref().map(|database| for_postgres.guard(database.lists.clone())),
-            snapshots: postgres.as_ref().map(|database| for_postgres.guard(database.snapshots.clone())),
-            alert_claims: postgres.as_ref().map(|database| for_postgres.guard(database.alert_claims.clone())),
-            following: Following::new(postgres.is_some()),
-            commands: postgres.map(|database| for_postgres.guard(database.commands)),
-            profiles: profiles.map(|store| for_profiles.guard(store)),
+    /// Without a local backend, it reads what servers have published.
+    pub fn new(
+        mut config: Config,
+        local: Option<Arc<Local>>,
+        is_stopping: watch::Receiver<bool>,
+    ) -> Arc<Self> {
+        let stores = Arc::new(SharedStores::new(std::mem::take(&mut config.stores)));
+        let config = Arc::new(config);
+        let metrics = Arc::new(Metrics::default());
+        let backend: Arc<dyn Backend> = match &local {
+            Some(local) => local.clone(),
+            None => Arc::new(Remote::new(config.clone(), stores.clone(), metrics.clone())),
+        };
+        Arc::new(Self {
             backlog: Arc::new(Backlog::new(config.memory_bytes)),
-            subscribers: Arc::new(Semaphore::new((config.max_connections * 3).div_ceil(4))),
-            live_lists: LiveLists::default(),
-            published: Published::new(config.published_bytes()),
-            metrics: Metrics::default(),
-            exact_turns: [(); 2].map(|()| Arc::new(Semaphore::new(crate::exact::AT_ONCE))),
-            exact,
+            external_lists: ExternalLists::new(config.external_list_bytes()),
+            following: Following::new(stores.commands.is_some()),
             config,
-            role,
+            stores,
+            metrics,
+            backend,
+            local,
             is_stopping,
-        }
+        })
     }
 
     pub fn local(&self) -> Result<&Local, Problem> {
-        match &self.role {
-            Role::Serve(local) => Ok(local),
-            Role::Api(_) => Err(Problem::not_published("this route")),
-        }
+        self.local.as_deref().ok_or_else(|| Problem::not_published("this route"))
     }
 
-    pub fn store(&self) -> Result<&Store, Problem> {
-        let replaying = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the log is still being replayed");
-        self.local()?.store.get().ok_or_else(replaying)
+    pub fn db(&self) -> Result<&Arc<Db>, Problem> {
+        self.local()?.db()
     }
 
-    /// A stream's rules, and whether its items are terms of text.
-    pub fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool), Problem> {
-        if let Role::Api(remote) = &self.role {
-            return Ok((remote.rules(stream), true));
-        }
-        let counts = &self.store()?.pipeline.counts;
-        Ok((counts.moderation(stream)?.rules, counts.nature(stream)?.0))
+    pub fn results(&self) -> Result<&Arc<ResultCache>, Problem> {
+        self.local()?.results()
     }
 
-    pub fn is_deleted(&self, stream: &str, id: &str) -> bool {
-        match &self.role {
-            Role::Serve(_) => {
-                self.store().is_ok_and(|store| store.pipeline.counts.sample_store.is_deleted(stream, id))
-            }
-            Role::Api(remote) => remote.sample_store.is_deleted(stream, id),
-        }
+    /// For a reader, whose wait for new events shows in the metrics.
+    pub async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>, Problem> {
+        let result = self.backend.answer(query).await?;
+        self.metrics.observe_age(result.behind + result.started.elapsed());
+        Ok(result)
     }
 
     /// Ends once the server is stopping.

@@ -1,3 +1,4 @@
+//! What the binary hands a process at its start. Everything here has been checked, and none of it changes.
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -5,14 +6,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use heyday_db::{
-    AlertClaims, BackgroundTask, CommandLog, ExactTables, Feed, Lists, ProfileStore, Settings, Snapshots,
-};
+use heyday_db::{BackgroundTask, Feed, Settings};
 use heyday_input::{Places, Schema};
 use heyday_text::Embedder;
+use heyday_trend::Formula;
 use prometheus_client::registry::Registry;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{AlertRule, Experiment, Verifier};
+use crate::alerts::rule::AlertRule;
+use crate::jwt::Verifier;
+use crate::problem::Problem;
+use crate::stores::Stores;
 
 /// What `serve` and `api` both have. Everything here has been checked.
 pub struct Config {
@@ -42,23 +46,6 @@ pub struct Tokens {
     pub admin: Option<String>,
 }
 
-/// What is shared with other processes.
-#[derive(Default)]
-pub struct Stores {
-    pub redis: Option<Arc<dyn Lists>>,
-    pub postgres: Option<Database>,
-    /// Without it, a server keeps them in its folder.
-    pub profiles: Option<Arc<dyn ProfileStore>>,
-    pub exact: Option<Arc<dyn ExactTables>>,
-}
-
-pub struct Database {
-    pub lists: Arc<dyn Lists>,
-    pub snapshots: Arc<dyn Snapshots>,
-    pub commands: Arc<dyn CommandLog>,
-    pub alert_claims: Arc<dyn AlertClaims>,
-}
-
 /// Registers metrics that are kept elsewhere.
 pub type MoreMetrics = Box<dyn Fn(&mut Registry) + Send + Sync>;
 
@@ -84,13 +71,51 @@ impl Config {
     }
 
     /// For lists that were computed elsewhere.
-    pub(crate) fn published_bytes(&self) -> usize {
+    pub(crate) fn external_list_bytes(&self) -> usize {
         self.memory_bytes / 16
     }
 }
 
 impl Counting {
+    pub(crate) fn experiment(&self, name: &str) -> Result<&Experiment, Problem> {
+        let found = self.experiments.iter().find(|experiment| experiment.name == name);
+        found.ok_or_else(|| {
+            Problem::not_found(format!(
+                "there is no experiment `{name}`; the configuration's `experiments` declare them"
+            ))
+        })
+    }
     pub(crate) fn feed(&self, stream: &str) -> Option<&dyn Feed> {
         self.feeds.iter().map(|feed| &**feed).find(|feed| feed.stream() == stream)
+    }
+}
+
+/// Other scores, which are tried on users.
+pub struct Experiment {
+    pub name: String,
+    /// In order of their names.
+    pub variants: Vec<(String, Formula)>,
+}
+
+impl Experiment {
+    /// With other variants it is another experiment, since users change sides.
+    pub(crate) fn id(&self) -> u64 {
+        let variants = self.variants.iter().map(|(name, formula)| format!(" {name}={}", formula.name()));
+        xxh3_64(format!("{}{}", self.name, String::from_iter(variants)).as_bytes())
+    }
+
+    pub(crate) fn variant_of(&self, user: &str) -> usize {
+        heyday_trend::variant_of(&self.name, user, self.variants.len())
+    }
+}
+
+pub(crate) const EVENTS: &str = "events";
+
+/// A name is safe in a URL, a file name and a metric's label.
+pub fn check_stream_name(name: &str) -> Result<(), String> {
+    let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    match (1..=64).contains(&name.len()) && name.bytes().all(is_safe) && !name.starts_with('.') {
+        true => Ok(()),
+        false => Err("a stream's name is 1 to 64 ASCII letters, digits, `_`, `-` and inner dots".into()),
     }
 }

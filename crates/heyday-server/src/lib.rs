@@ -1,41 +1,37 @@
-//! The HTTP service around a store. Internal to the `heyday` binary: any release may change it.
+//! The HTTP service. Internal to the `heyday` binary: any release may change it.
 //!
-//! `listen` accepts connections, `access` decides who may do what, and `routes` hands a request to `write`,
-//! `read`, `trends`, `insight`, `experiments`, `exact`, `people`, `moderation`, `dashboard` or `operations`. `alerts` sends webhooks.
-//! `publish` writes lists to shared stores, and for `heyday api`, `remote` reads them back for the same routes.
+//! A `process` starts the `http` routes and the background `tasks`. Both work through the `app`, whose `backend` is a
+//! database or the lists that other servers have published. Below those lie the JSON `replies`, the parts of `alerts`,
+//! the shared `stores` and the server's own tables in `meta_db`. No module imports one that imports it.
 
 mod access;
 mod alerts;
 mod app;
-mod breaker;
+mod backend;
+mod backlog;
 mod config;
-mod dashboard;
-mod exact;
-mod experiments;
-mod insight;
-mod listen;
+mod external_lists;
+mod following;
+mod http;
+mod json;
+mod jwt;
 mod memory;
+mod meta_db;
 mod metrics;
-mod moderation;
-mod operations;
-mod parameters;
 mod payout_csv;
-mod people;
 mod problem;
 mod process;
-mod publish;
-mod read;
-mod remote;
-mod routes;
-mod supervisor;
-mod trends;
-mod write;
+mod replies;
+mod stores;
+mod tasks;
 
-pub use crate::alerts::{AlertRule, Trigger, Webhook};
-pub use crate::config::{Config, Counting, Database, Demo, MoreMetrics, Stores, Tokens};
-pub use crate::experiments::Experiment;
-pub use crate::memory::is_near_cap;
-pub use crate::parameters::check_stream_name;
-pub use crate::payout_csv::payout_cell;
-pub use crate::people::{JwtKeys, Verifier};
-pub use crate::process::{Job, api, serve, work};
+pub use alerts::rule::{AlertRule, Trigger};
+pub use alerts::webhook::Webhook;
+pub use config::{Config, Counting, Demo, Experiment, MoreMetrics, Tokens, check_stream_name};
+pub use jwt::{JwtKeys, Verifier};
+pub use memory::is_near_cap;
+pub use payout_csv::payout_cell;
+pub use process::{Job, api, serve, work};
+pub use stores::command_log::{CommandCursor, CommandLog, CommandPage};
+pub use stores::listing::{ListName, Listed, Listing};
+pub use stores::{AlertClaims, Database, Fetched, Lists, ProfileStore, Snapshots, Stores};

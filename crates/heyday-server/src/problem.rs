@@ -1,11 +1,13 @@
-use axum::body::Bytes;
-use axum::http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+//! Why a request was not served, as a status and a sentence. Errors from the layers below get their statuses here.
+use axum::http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use heyday_db::RequestError;
+use heyday_query::ReadError;
 use serde::Serialize;
-use serde_json::ser::Formatter;
 use utoipa::ToSchema;
+
+use crate::json::uncached;
 
 /// Why a request was not served.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -36,6 +38,18 @@ impl Problem {
 
     pub fn no_route() -> Self {
         Self::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
+    }
+
+    pub fn not_found(error: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, error)
+    }
+
+    pub fn unavailable(error: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.status == StatusCode::NOT_FOUND
     }
 
     pub fn bad_request(error: impl Into<String>) -> Self {
@@ -71,15 +85,27 @@ impl From<RequestError> for Problem {
             | RequestError::AliasOfBlocked(_)
             | RequestError::NotForPosts(_)
             | RequestError::OnlyForPosts(_) => StatusCode::BAD_REQUEST,
-            RequestError::NoStream(_)
-            | RequestError::BeyondHistory
-            | RequestError::BeyondMinutes
-            | RequestError::Blocked
-            | RequestError::NotPublic
-            | RequestError::ScopeNotCounted(_) => StatusCode::NOT_FOUND,
+            RequestError::NoStream(_) => StatusCode::NOT_FOUND,
             RequestError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, refusal.to_string())
+    }
+}
+
+impl From<ReadError> for Problem {
+    fn from(error: ReadError) -> Self {
+        let status = match error {
+            ReadError::NoStream(_)
+            | ReadError::BeyondHistory
+            | ReadError::BeyondMinutes
+            | ReadError::ScopeNotCounted(_)
+            | ReadError::Blocked
+            | ReadError::NotPublic => StatusCode::NOT_FOUND,
+            ReadError::NotCached | ReadError::Outdated | ReadError::Unavailable(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+        };
+        Self::new(status, error.to_string())
     }
 }
 
@@ -92,46 +118,16 @@ impl From<heyday_db::Error> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let mut response = uncached(self.status, &self);
-        response
-            .headers_mut()
-            .extend(self.header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        if let Some((name, value)) = self.header {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
         response
     }
 }
 
-pub(crate) fn uncached(status: StatusCode, value: &impl Serialize) -> Response {
-    uncached_json(status, to_json(value).into())
-}
-
-pub(crate) fn uncached_json(status: StatusCode, json: Bytes) -> Response {
-    let headers = [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "no-store")];
-    (status, headers.map(|(name, value)| (name, HeaderValue::from_static(value))), json).into_response()
-}
-
-/// Escapes more than JSON demands, because replies get printed to terminals too.
-struct Inert;
-
-impl Formatter for Inert {
-    fn write_string_fragment<W: ?Sized + std::io::Write>(
-        &mut self,
-        out: &mut W,
-        text: &str,
-    ) -> std::io::Result<()> {
-        text.split_inclusive(heyday_input::is_active).try_for_each(|part| match part.chars().next_back() {
-            Some(c) if heyday_input::is_active(c) => {
-                write!(out, "{}\\u{:04x}", &part[..part.len() - c.len_utf8()], u32::from(c))
-            }
-            _ => out.write_all(part.as_bytes()),
-        })
+/// Work on another thread is lost only when the runtime shuts down.
+impl From<tokio::task::JoinError> for Problem {
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::stopping()
     }
-}
-
-/// One line of JSON.
-pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {
-    let mut out = Vec::new();
-    value
-        .serialize(&mut serde_json::Serializer::with_formatter(&mut out, Inert))
-        .expect("replies are plain data");
-    out.push(b'\n');
-    out
 }

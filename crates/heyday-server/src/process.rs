@@ -1,4 +1,4 @@
-//! From a start to a clean stop, for each of the three roles.
+//! From a start to a clean stop, for `heyday serve`, `heyday api` and `heyday worker`.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use heyday_db::{Folder, Pipeline, Profiles};
+use heyday_db::{Db, Folder};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
@@ -18,13 +18,21 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
-use crate::app::{App, Local, Role};
-use crate::people::{LocalProfiles, move_to_shared_store};
-use crate::remote::Remote;
-use crate::{
-    Config, Counting, MoreMetrics, alerts, insight, listen, metrics, moderation, operations, publish,
-    supervisor,
-};
+use crate::app::App;
+use crate::backend::local::Local;
+use crate::config::{Config, Counting, MoreMetrics};
+use crate::http::listen::{accept_all, bind};
+use crate::http::operations::alive;
+use crate::meta_db::profiles::{LocalProfiles, Profiles};
+use crate::metrics::{metrics_reply, process_registry};
+use crate::tasks::alert_sender::{count_waiting, deliver};
+use crate::tasks::alert_watcher::watch_rule;
+use crate::tasks::holds::watch_for_campaigns;
+use crate::tasks::profiles::move_to_shared_store;
+use crate::tasks::publish::start_publishing;
+use crate::tasks::shared_commands::follow_commands;
+use crate::tasks::supervisor;
+use crate::tasks::trainer::train;
 
 /// A job that is cut off after this loses nothing: what it had not stored is read again.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
@@ -58,7 +66,8 @@ where
 
 /// Returns after the signal, or the first job's failure.
 async fn run_until(signal: impl Future<Output = ()>, jobs: Vec<Job>) -> Result<()> {
-    let (is_over, mut running) = (Arc::new(AtomicBool::new(false)), JoinSet::new());
+    let is_over = Arc::new(AtomicBool::new(false));
+    let mut running = JoinSet::new();
     for job in jobs {
         let is_over = is_over.clone();
         running.spawn_blocking(move || job(&is_over));
@@ -75,76 +84,24 @@ async fn run_until(signal: impl Future<Output = ()>, jobs: Vec<Job>) -> Result<(
 
 /// Counts and serves until SIGTERM or Ctrl-C.
 pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
-    let (started, folder) = (Instant::now(), Arc::new(Folder::lock(&counting.data)?));
+    let folder = Arc::new(Folder::lock(&counting.data)?);
     let shares_profiles = config.stores.profiles.is_some();
     if config.verifier.is_some() && !shares_profiles {
         config.stores.profiles = Some(Arc::new(LocalProfiles(Arc::new(Profiles::open(&*folder)?))));
     }
     // One core is left to the log, the counter and the making of lists.
-    let (runtime, (stop, is_stopping)) = (runtime(cores() - 1)?, watch::channel(false));
-    let app = Arc::new(App::new(config, Role::Serve(Box::new(Local::new(counting, folder))), is_stopping));
-    let outcome = runtime.block_on(async {
-        let mut signal = std::pin::pin!(stop_signal()?);
-        let (listener, local) = (listen::bind(app.config.listen)?, app.local().expect("it counts"));
-        let address = listener.local_addr()?;
-        // Probes are answered while the log is replayed.
-        let listening = tokio::spawn(listen::accept_all(listener, app.clone()));
-        let (disk, settings) = (local.disk.clone(), local.counting.settings.clone());
-        tokio::select! {
-            pipeline = tokio::task::spawn_blocking(|| Pipeline::start(disk, settings)) => local.become_ready(pipeline??),
-            () = &mut signal => return Ok(()),
-        }
-        keep_running("holds", &app, moderation::watch);
-        keep_running("orders", &app, moderation::follow);
-        if shares_profiles {
-            keep_running("profiles", &app, move_to_shared_store);
-        }
-        for rule in &local.counting.alerts {
-            alerts::count_waiting(rule, &local.meta_db, &app.metrics.alerts)?;
-        }
-        publish::start(&app)?;
-        let trainer = keep_running("forecasts", &app, insight::train);
-        let (data, seconds) = (local.counting.data.display().to_string(), started.elapsed().as_secs_f32());
-        tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
-        for rule in &local.counting.alerts {
-            let rule = rule.clone();
-            keep_running("alerts", &app, move |app| alerts::watch(app, rule.clone()));
-        }
-
-        let jobs = local.counting.feeds.iter().cloned().map(|feed| -> Job {
-            let app = app.clone();
-            Box::new(move |is_over| {
-                let observe = |written: &_| app.metrics.observe_write(Some(feed.stream()), written);
-                feed.run(&app.store().expect("it is ready").pipeline, &observe, is_over)
-            })
+    let runtime = runtime(cores() - 1)?;
+    let (stop, is_stopping) = watch::channel(false);
+    let local = Arc::new(Local::new(counting, folder));
+    let app = App::new(config, Some(local.clone()), is_stopping);
+    let outcome = runtime.block_on(open_and_serve(&app, &local, shares_profiles, stop));
+    if let Ok(db) = local.db().cloned() {
+        db.close();
+        let finishing = runtime.spawn_blocking(move || {
+            for task in &local.counting.tasks {
+                task.finish(&db);
+            }
         });
-        let tasks = local.counting.tasks.iter().cloned().map(|task| -> Job {
-            let (pipeline, disk) = (app.store().expect("it is ready").pipeline.clone(), local.disk.clone());
-            Box::new(move |is_over| task.run(&pipeline, &*disk, is_over))
-        });
-        let senders = local.counting.alerts.iter().cloned().map(|rule| -> Job {
-            let app = app.clone();
-            Box::new(move |is_over| {
-                alerts::deliver(&app, &rule, is_over);
-                Ok(())
-            })
-        });
-        let demo = local.counting.demo.is_some().then(|| -> Job {
-            let counting = local.counting.clone();
-            Box::new(move |is_over| counting.demo.iter().try_for_each(|feed| feed(address, is_over)))
-        });
-        let outcome = run_until(signal, jobs.chain(tasks).chain(senders).chain(demo).collect()).await;
-        stop.send_replace(true);
-        timeout(STOP_PATIENCE, trainer).await.ok();
-        listening.await?;
-        outcome
-    });
-    if let Ok(store) = app.store() {
-        store.pipeline.stop();
-        let (counting, counts) =
-            (app.local().expect("it counts").counting.clone(), store.pipeline.counts.clone());
-        let finishing =
-            runtime.spawn_blocking(move || counting.tasks.iter().for_each(|task| task.finish(&counts)));
         runtime.block_on(async { timeout(STOP_PATIENCE, finishing).await }).ok();
         tracing::info!("stopped");
     }
@@ -153,16 +110,93 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
     outcome
 }
 
+async fn open_and_serve(
+    app: &Arc<App>,
+    local: &Local,
+    shares_profiles: bool,
+    stop: watch::Sender<bool>,
+) -> Result<()> {
+    let started = Instant::now();
+    let mut signal = std::pin::pin!(stop_signal()?);
+    let listener = bind(app.config.listen)?;
+    let address = listener.local_addr()?;
+    // Probes are answered while the log is replayed.
+    let listening = tokio::spawn(accept_all(listener, app.clone()));
+    let disk = local.disk.clone();
+    let settings = local.counting.settings.clone();
+    let db = tokio::select! {
+        db = tokio::task::spawn_blocking(|| Db::open(disk, settings)) => Arc::new(db??),
+        () = &mut signal => return Ok(()),
+    };
+    local.become_ready(db.clone());
+
+    keep_running("holds", app, watch_for_campaigns);
+    keep_running("orders", app, follow_commands);
+    if shares_profiles {
+        keep_running("profiles", app, move_to_shared_store);
+    }
+    for rule in &local.counting.alerts {
+        count_waiting(rule, &local.meta_db, &app.metrics.alerts)?;
+    }
+    start_publishing(app, local.results().expect("it is ready"))?;
+    let trainer = keep_running("forecasts", app, train);
+    let data = local.counting.data.display().to_string();
+    tracing::info!(
+        url = format!("http://{address}"),
+        data,
+        seconds = started.elapsed().as_secs_f32(),
+        "ready"
+    );
+    for rule in local.counting.alerts.iter().cloned() {
+        keep_running("alerts", app, move |app| watch_rule(app, rule.clone()));
+    }
+
+    let outcome = run_until(signal, jobs(app, &local.counting, &db, address)).await;
+    stop.send_replace(true);
+    timeout(STOP_PATIENCE, trainer).await.ok();
+    listening.await?;
+    outcome
+}
+
+/// What a server does on threads of its own.
+fn jobs(app: &Arc<App>, counting: &Arc<Counting>, db: &Arc<Db>, address: SocketAddr) -> Vec<Job> {
+    let mut jobs = Vec::<Job>::new();
+    for feed in counting.feeds.iter().cloned() {
+        let (app, db) = (app.clone(), db.clone());
+        jobs.push(Box::new(move |is_over| {
+            feed.run(&db, &|written| app.metrics.observe_write(Some(feed.stream()), written), is_over)
+        }));
+    }
+    for task in counting.tasks.iter().cloned() {
+        let db = db.clone();
+        jobs.push(Box::new(move |is_over| task.run(&db, is_over)));
+    }
+    for rule in counting.alerts.iter().cloned() {
+        let app = app.clone();
+        jobs.push(Box::new(move |is_over| {
+            deliver(&app, &rule, is_over);
+            Ok(())
+        }));
+    }
+    if counting.demo.is_some() {
+        let counting = counting.clone();
+        jobs.push(Box::new(move |is_over| {
+            counting.demo.as_ref().map_or(Ok(()), |demo| demo(address, is_over))
+        }));
+    }
+    jobs
+}
+
 /// Serves published lists until SIGTERM or Ctrl-C.
 pub fn api(config: Config) -> Result<()> {
-    let (role, (stop, is_stopping)) =
-        (Role::Api(Box::new(Remote::new(config.memory_bytes))), watch::channel(false));
-    let app = Arc::new(App::new(config, role, is_stopping));
+    let (stop, is_stopping) = watch::channel(false);
+    let app = App::new(config, None, is_stopping);
     runtime(cores())?.block_on(async {
-        let (signal, listener) = (stop_signal()?, listen::bind(app.config.listen)?);
+        let signal = stop_signal()?;
+        let listener = bind(app.config.listen)?;
         tracing::info!(url = format!("http://{}", listener.local_addr()?), "ready");
-        let listening = tokio::spawn(listen::accept_all(listener, app.clone()));
-        keep_running("orders", &app, moderation::follow);
+        let listening = tokio::spawn(accept_all(listener, app.clone()));
+        keep_running("orders", &app, follow_commands);
         run_until(signal, Vec::new()).await?;
         stop.send_replace(true);
         Ok(listening.await?)
@@ -178,14 +212,17 @@ pub fn work(
 ) -> Result<()> {
     let runtime = runtime(1)?;
     let outcome = runtime.block_on(async {
-        let (signal, listener) = (stop_signal()?, address.map(listen::bind).transpose()?);
+        let signal = stop_signal()?;
+        let listener = address.map(bind).transpose()?;
         let url = listener
             .as_ref()
             .map(TcpListener::local_addr)
             .transpose()?
             .map(|address| format!("http://{address}"));
         tracing::info!(url, "ready");
-        listener.map(|listener| tokio::spawn(answer_probes(listener, memory_bytes, more)));
+        if let Some(listener) = listener {
+            tokio::spawn(answer_probes(listener, memory_bytes, more));
+        }
         run_until(signal, jobs).await
     });
     runtime.shutdown_background();
@@ -196,11 +233,11 @@ pub fn work(
 async fn answer_probes(listener: TcpListener, memory_bytes: usize, more: MoreMetrics) {
     let answer = |request: hyper::Request<_>| {
         std::future::ready(Ok::<_, Infallible>(match request.uri().path() {
-            "/healthz" => operations::healthz(),
+            "/healthz" => alive(),
             "/metrics" => {
-                let mut registry = metrics::registry(memory_bytes);
+                let mut registry = process_registry(memory_bytes);
                 more(&mut registry);
-                metrics::respond(&registry)
+                metrics_reply(&registry)
             }
             _ => (StatusCode::NOT_FOUND, "a worker has only /healthz and /metrics\n").into_response(),
         }))

@@ -1,4 +1,4 @@
-//! What a model makes of a name.
+//! An embedding is the vectors that a model gives a term's name. Names that mean the same have a high cosine.
 
 use std::sync::Arc;
 
@@ -25,8 +25,14 @@ pub struct Vectors(Vec<Box<[f32]>>);
 
 fn dot(a: &[f32], b: &[f32]) -> f32 {
     // Several sums, which the compiler can keep in one register.
-    let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
-    a.iter().zip(b).for_each(|(a, b)| (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]));
+    let mut sums = [0.0; 8];
+    let (a, a_rest) = a.as_chunks::<8>();
+    let (b, b_rest) = b.as_chunks::<8>();
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..8 {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
     a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(sums).sum()
 }
 
@@ -61,7 +67,9 @@ impl Vectors {
             let mut left = vector.to_vec();
             for axis in axes {
                 let along = dot(&left, axis);
-                left.iter_mut().zip(axis).for_each(|(part, axis)| *part -= along * axis);
+                for (part, axis) in left.iter_mut().zip(axis) {
+                    *part -= along * axis;
+                }
             }
             left
         };

@@ -1,4 +1,4 @@
-//! The one form that all spellings of a term share.
+//! Folding gives all spellings of a term one form, which is the key that it is counted under.
 
 use icu_casemap::CaseMapper;
 use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
@@ -105,7 +105,8 @@ fn may_have_variant(c: char) -> bool {
 
 /// A case-folded word, decomposed, without what depends on the writer's keyboard or on capitals.
 fn without_variants(word: &str) -> String {
-    let (mut plain, mut base) = (String::with_capacity(word.len()), ' ');
+    let mut plain = String::with_capacity(word.len());
+    let mut base = ' ';
     for c in DecomposingNormalizer::new_nfd().normalize(word).chars() {
         let c = match c {
             DOT_ABOVE if base == 'i' => continue,

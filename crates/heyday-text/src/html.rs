@@ -32,7 +32,8 @@ pub(crate) fn visible_text(text: &str) -> Cow<'_, str> {
 }
 
 fn without_markup(html: &str) -> String {
-    let (mut text, mut is_hidden) = (String::with_capacity(html.len()), false);
+    let mut text = String::with_capacity(html.len());
+    let mut is_hidden = false;
     let mut emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| {
         match event {
             CallbackEvent::String { value } if !is_hidden => {

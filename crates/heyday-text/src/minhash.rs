@@ -61,7 +61,8 @@ fn mix(number: u64) -> u64 {
 
 impl MinHasher {
     fn add_word(&mut self, hash: u64) {
-        let (first, step) = (mix(hash) as u32, (mix(hash) >> 32) as u32);
+        let first = mix(hash) as u32;
+        let step = (mix(hash) >> 32) as u32;
         for (least, n) in self.least.iter_mut().zip(0u32..) {
             let value = first.wrapping_add(step.wrapping_mul(n));
             *least = (*least).min((value ^ value >> 15).wrapping_mul(0x2c1b_3c6d));

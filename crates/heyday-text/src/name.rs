@@ -1,4 +1,4 @@
-//! The words of a term's name.
+//! Splits a term's name into words, so that names can be compared by their meaning.
 
 use crate::fold;
 use crate::stop_words::STOP_WORDS;
@@ -9,7 +9,8 @@ const MAX_MINOR_LETTERS: usize = 3;
 pub fn words_of(name: &str) -> Vec<&str> {
     let mut words = Vec::new();
     for piece in name.split(['#', '＃', '_', ' ', '-', '・']).filter(|piece| !piece.is_empty()) {
-        let (letters, mut start) = (Vec::from_iter(piece.char_indices()), 0);
+        let letters = Vec::from_iter(piece.char_indices());
+        let mut start = 0;
         for (at, &[(_, before), (end, letter)]) in letters.array_windows().enumerate() {
             let is_lower_next = letters.get(at + 2).is_some_and(|(_, next)| next.is_lowercase());
             let is_capital =
@@ -26,7 +27,8 @@ pub fn words_of(name: &str) -> Vec<&str> {
 /// Whether it only links others, as "of" and "de" do. A name is too short to show its language, so any will do; and at
 /// either end such a word may be what matters, as in "#NoDeal" and "#StormBen".
 pub fn is_minor_at(words: &[impl AsRef<str>], at: usize) -> bool {
-    let (word, is_inside) = (words[at].as_ref(), at > 0 && at + 1 < words.len());
+    let word = words[at].as_ref();
+    let is_inside = at > 0 && at + 1 < words.len();
     let letters = word.chars().count();
     let is_initials = letters > 1 && word.chars().all(char::is_uppercase);
     is_inside && letters <= MAX_MINOR_LETTERS && !is_initials && STOP_WORDS.is_never_a_subject(&fold(word))

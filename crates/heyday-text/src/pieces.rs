@@ -1,4 +1,4 @@
-//! Cutting a text at its links, mentions and hashtags.
+//! Cuts a text into prose and hashtags, and drops its links and mentions.
 
 use icu_properties::CodePointMapData;
 use icu_properties::props::{GeneralCategory, GeneralCategoryGroup};
@@ -29,10 +29,10 @@ pub(crate) fn is_mark(c: char) -> bool {
 }
 
 fn is_in_hashtag(c: char) -> bool {
-    match c.is_ascii() {
-        true => c.is_ascii_alphanumeric() || c == '_',
-        false => is_letter_or_mark(c) || category(c) == GeneralCategory::DecimalNumber || JOINERS.contains(c),
+    if c.is_ascii() {
+        return c.is_ascii_alphanumeric() || c == '_';
     }
+    is_letter_or_mark(c) || category(c) == GeneralCategory::DecimalNumber || JOINERS.contains(c)
 }
 
 /// The hashtag between these texts, by Twitter's rules.
@@ -110,7 +110,9 @@ fn between_links<'a>(text: &'a str, visit: &mut impl FnMut(Piece<'a>)) {
         };
         if len > 0 {
             visit(Piece::Prose(&text[done..at]));
-            tag.into_iter().for_each(|tag| visit(Piece::Hashtag(tag)));
+            if let Some(tag) = tag {
+                visit(Piece::Hashtag(tag));
+            }
             done = text.len() - chars.as_str().len() + len;
         }
     }

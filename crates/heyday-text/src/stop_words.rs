@@ -47,7 +47,9 @@ pub(crate) static STOP_WORDS: LazyLock<StopWords> = LazyLock::new(|| {
         let is_latin = word.chars().next().is_some_and(|first| first < '\u{370}');
         *all.words.entry(fold(word).into()).or_default() |= if is_latin { 1 << language } else { ANY };
     }
-    HOMOGRAPHS.split(' ').for_each(|word| *all.words.entry(word.into()).or_default() |= HAS_NO_VOTE);
+    for word in HOMOGRAPHS.split(' ') {
+        *all.words.entry(word.into()).or_default() |= HAS_NO_VOTE;
+    }
     all
 });
 

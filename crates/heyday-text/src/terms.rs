@@ -1,4 +1,5 @@
-//! The hashtags, words and phrases of a post.
+//! Finds the terms of a post: its hashtags, its words, and its phrases of two or three words. Markup, links and
+//! mentions are left out. Each term comes once, as a folded key and as it was spelled.
 
 use hashbrown::HashTable;
 use heyday_core::Column;
@@ -35,7 +36,8 @@ pub(crate) fn is_unspaced(c: char) -> bool {
 
 /// The shorter terms that may lie within a folded word or phrase.
 pub fn parts(term: &str) -> Vec<&str> {
-    let (mut units, mut start) = (Vec::new(), 0);
+    let mut units = Vec::new();
+    let mut start = 0;
     for (at, c) in term.char_indices().filter(|&(_, c)| c == ' ' || is_unspaced(c)) {
         let end = at + c.len_utf8();
         units.extend([start..at, if c == ' ' { end..end } else { at..end }]);
@@ -55,17 +57,18 @@ pub fn parts(term: &str) -> Vec<&str> {
 
 /// Each different term once.
 #[derive(Default)]
-struct Found {
+struct TermSet {
     keys: Column,
     spellings: Column,
     index: HashTable<u32>,
 }
 
-impl Found {
+impl TermSet {
     fn add(&mut self, key: &str, spelling: &str) {
-        let (key, keys) = (key.as_bytes(), &mut self.keys);
-        let (hash, is_wanted) =
-            (hash::of_key(key), keys.len() < MAX_TERMS && (1..=MAX_TERM_BYTES).contains(&key.len()));
+        let key = key.as_bytes();
+        let keys = &mut self.keys;
+        let hash = hash::of_key(key);
+        let is_wanted = keys.len() < MAX_TERMS && (1..=MAX_TERM_BYTES).contains(&key.len());
         if is_wanted && self.index.find(hash, |&at| keys.get(at as usize) == key).is_none() {
             keys.push(key);
             self.index.insert_unique(hash, keys.len() as u32 - 1, |&at| hash::of_key(keys.get(at as usize)));
@@ -78,7 +81,7 @@ impl Found {
 /// The terms of one post at a time.
 #[derive(Default)]
 pub struct Terms {
-    found: Found,
+    terms: TermSet,
     minhasher: MinHasher,
     words: Words,
     folded: String,
@@ -87,9 +90,9 @@ pub struct Terms {
 
 impl Terms {
     pub fn clear(&mut self) {
-        self.found.keys.clear();
-        self.found.spellings.clear();
-        self.found.index.clear();
+        self.terms.keys.clear();
+        self.terms.spellings.clear();
+        self.terms.index.clear();
         self.minhasher = MinHasher::default();
     }
 
@@ -104,15 +107,19 @@ impl Terms {
         each_piece(&text, |piece| match piece {
             Piece::Hashtag(tag) => {
                 self.minhasher.has_hashtag = true;
-                kinds.hashtags.then(|| self.add_hashtag(tag));
+                if kinds.hashtags {
+                    self.add_hashtag(tag);
+                }
             }
             Piece::Prose(prose) => {
                 self.minhasher.add(prose);
-                (kinds.words || kinds.phrases).then(|| self.words.add(prose));
+                if kinds.words || kinds.phrases {
+                    self.words.add(prose);
+                }
             }
         });
         if kinds.words || kinds.phrases {
-            self.words.each_term(kinds, lang, |key, spelling| self.found.add(key, spelling));
+            self.words.each_term(kinds, lang, |key, spelling| self.terms.add(key, spelling));
         }
     }
 
@@ -136,13 +143,13 @@ impl Terms {
         fold_into(text, &mut self.folded);
         self.spelled.push_str(text);
         if self.folded.len() > sign.len() {
-            self.found.add(&self.folded, &self.spelled);
+            self.terms.add(&self.folded, &self.spelled);
         }
     }
 
     /// Each term folded, and as it was spelled unless that is the same.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> + Clone {
-        self.found.keys.iter().zip(self.found.spellings.iter())
+        self.terms.keys.iter().zip(self.terms.spellings.iter())
     }
 
     /// That of the text.

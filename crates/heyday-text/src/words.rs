@@ -1,4 +1,5 @@
-//! Words, and phrases of two or three.
+//! Cuts prose into words, by Unicode's rules and by dictionaries for scripts without spaces. Neighbouring words make
+//! phrases of two or three. Stop words and numbers are no terms by themselves.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -47,9 +48,11 @@ impl Words {
     }
 
     pub fn add(&mut self, prose: &str) {
-        let (mut start, mut last_end) = (0, None);
+        let mut start = 0;
+        let mut last_end = None;
         for end in SEGMENTER.segment_str(prose) {
-            let (word, word_start) = (&prose[start..end], std::mem::replace(&mut start, end));
+            let word_start = std::mem::replace(&mut start, end);
+            let word = &prose[word_start..end];
             if !word.contains(makes_word) {
                 continue;
             }
@@ -66,10 +69,12 @@ impl Words {
     }
 
     fn push(&mut self, word: &str, goes_on: bool) {
-        let (folded, spelled) = (self.folded.len(), self.spelled.len());
+        let folded = self.folded.len();
+        let spelled = self.spelled.len();
         fold_word_into(word, &mut self.folded);
         self.spelled.push_str(word);
-        let (mut folded, mut spelled) = (folded..self.folded.len(), spelled..self.spelled.len());
+        let mut folded = folded..self.folded.len();
+        let mut spelled = spelled..self.spelled.len();
         // "Obama's" counts as "Obama", except within a phrase.
         let stem_len = without_possessive(&self.folded[folded.clone()]).len();
         if stem_len < folded.len() {

@@ -164,7 +164,8 @@ impl Baseline {
         let (periods, window_micros) = (plan.periods(), plan.micros());
         let mut baseline = Self { window_micros, period_micros: plan.period_micros, ..Self::default() };
         let mut learning = Learning { plan, items: HashMap::new(), rare: Default::default() };
-        let (mut recent, is_young) = (plan.last_week(), plan.is_young(past));
+        let mut recent = plan.last_week();
+        let is_young = plan.is_young(past);
         let mut micros = busy_micros(past, &recent, plan.whole_periods(window_micros));
         if is_young {
             let before = plan.window.start - YOUTH..plan.window.start;
@@ -263,7 +264,8 @@ impl Learning<'_> {
     /// Takes in a stretch of this length. `share` is its part in the mean at this hour.
     fn add(&mut self, stretch: Stretch, mut sum: Sum, micros: i64, share: f64) {
         self.plan.cut(&mut sum, micros);
-        let (windows, total) = (micros as f64 / self.plan.micros() as f64, sum.total() as f64);
+        let windows = micros as f64 / self.plan.micros() as f64;
+        let total = sum.total() as f64;
         let windows_per_period = self.plan.period_micros as f64 / self.plan.micros() as f64;
         let learn = |(usual, last_week): &mut (Usual, f32), count: u64, is_seen: bool| {
             let (count, mean) = (count as f64, count as f64 / windows);

@@ -1,10 +1,10 @@
 //! Which of a window's items are significantly above their baseline, and by how much.
 
-use heyday_core::wire::{Put, Take};
 use heyday_sketch::{Bounds, Summary};
+use serde::{Deserialize, Serialize};
 
 use crate::baseline::Usual;
-use crate::{Baseline, DAY, Life, Phase, Plan, Rules};
+use crate::{Baseline, DAY, Life, Plan, Rules};
 
 /// At least this much is expected, so that nothing is infinitely surprising.
 pub(crate) const PRIOR: f64 = 1.0;
@@ -19,7 +19,6 @@ pub(crate) const TINY_TOTAL: u64 = 1_000;
 /// Candidates for each row, since many turn out to be parts of others.
 const SPARE: usize = 4;
 const LEAST_CANDIDATES: usize = 500;
-const VERSION: u8 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Formula {
@@ -89,7 +88,7 @@ pub(crate) fn least_surprise(window: &Summary, micros: i64) -> f64 {
     chances.ln().max(LEAST_SURPRISE)
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     pub key: Box<[u8]>,
     pub lower: u64,
@@ -100,12 +99,12 @@ pub struct Candidate {
     /// Whether that is its own, and no stand-in.
     pub has_baseline: bool,
     pub velocity: f64,
-    /// Its usual count for each of everything else's.
+    /// The item's usual count divided by that of all other items.
     pub odds: f64,
     /// How far its count is above what was expected, and the share of it that this is.
     pub excess: f64,
     pub excess_share: f64,
-    /// Only for what is rising, once its [`Trajectory`](crate::Course) has been traced.
+    /// Only for what is rising, once its [`Trajectory`](crate::Trajectory) has been traced.
     pub life: Option<Life>,
 }
 
@@ -118,8 +117,8 @@ pub struct WindowCounts<'a> {
     pub newest: Option<&'a Summary>,
 }
 
-/// What the counts say, before any evidence is heard.
-#[derive(Debug, Default, PartialEq)]
+/// What the counts say, before the samples of posts are looked at.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bursts {
     pub(crate) total: u64,
     pub(crate) is_learning: bool,
@@ -180,7 +179,8 @@ pub fn detect_bursts(
     for (summary, micros) in looks.into_iter().filter_map(|(summary, micros)| Some((summary?, micros))) {
         let least = least_surprise(summary, micros);
         for entry in summary.iter().filter(|entry| surprise(entry.lower as f64, PRIOR) >= least) {
-            let (count, others) = (entry.lower as f64, summary.total() - entry.lower);
+            let count = entry.lower as f64;
+            let others = summary.total() - entry.lower;
             let expected = baseline.expected(baseline.usual_of(entry.key, rules), others, micros).max(PRIOR);
             let evidence = formula.evidence(count, expected);
             if count >= LEAST_RISE * expected && evidence >= least {
@@ -209,7 +209,8 @@ pub fn detect_bursts(
             Formula::Velocity => lower as f64 * described.velocity,
             Formula::LogVelocity => (lower as f64).ln_1p() * described.velocity,
         };
-        let (odds, excess) = (expected / (others + 1.0), count - expected);
+        let odds = expected / (others + 1.0);
+        let excess = count - expected;
         Candidate { score, odds, excess, excess_share: excess / count, ..described }
     };
     let mut candidates = Vec::from_iter(rising.iter().map(candidate));
@@ -217,7 +218,8 @@ pub fn detect_bursts(
     let room = len.saturating_mul(SPARE);
     candidates.truncate(room.max(LEAST_CANDIDATES));
 
-    let (total, is_learning) = (counts.window.total(), baseline.is_thin);
+    let total = counts.window.total();
+    let is_learning = baseline.is_thin;
     let leaders = (is_learning || total < TINY_TOTAL)
         .then(|| counts.window.top(room.min(LEAST_CANDIDATES).max(len)).entries);
     let leaders = leaders.into_iter().flatten().filter(|entry| entry.lower > 0).map(|entry| {
@@ -230,71 +232,5 @@ pub fn detect_bursts(
 impl Bursts {
     pub fn candidates_mut(&mut self) -> &mut [Candidate] {
         &mut self.candidates
-    }
-
-    /// For one run's temporary file.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let mut out = vec![VERSION];
-        [self.total, self.is_learning.into(), self.usual_for_new.to_bits()]
-            .into_iter()
-            .for_each(|number| out.number(number));
-        for candidates in [&self.candidates, &self.leaders] {
-            out.list(candidates, |out, it| {
-                out.bytes(&it.key);
-                let estimates = [it.score, it.baseline, it.velocity, it.odds, it.excess, it.excess_share]
-                    .map(f64::to_bits);
-                [it.lower, it.upper, it.has_baseline.into()]
-                    .into_iter()
-                    .chain(estimates)
-                    .for_each(|number| out.number(number));
-                out.list(it.life.as_slice(), |out, life| {
-                    [life.phase as u64, life.peak_count, life.growth.into()]
-                        .into_iter()
-                        .for_each(|number| out.number(number));
-                    [life.started_at, life.peak_at, life.step_micros]
-                        .into_iter()
-                        .for_each(|time| out.signed(time));
-                });
-            });
-        }
-        out
-    }
-
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let mut from = Take(bytes.strip_prefix(&[VERSION])?);
-        let estimate = |from: &mut Take<'_>| from.number().map(f64::from_bits);
-        let life = |from: &mut Take<'_>| {
-            Some(Life {
-                phase: *Phase::ALL.get(from.small()? as usize)?,
-                peak_count: from.number()?,
-                growth: from.small()? as u16,
-                started_at: from.signed()?,
-                peak_at: from.signed()?,
-                step_micros: from.signed()?,
-                micros_to_peak: None,
-            })
-        };
-        let candidate = |from: &mut Take<'_>| {
-            Some(Candidate {
-                key: from.sized()?.into(),
-                lower: from.number()?,
-                upper: from.number()?,
-                has_baseline: from.number()? == 1,
-                score: estimate(from)?,
-                baseline: estimate(from)?,
-                velocity: estimate(from)?,
-                odds: estimate(from)?,
-                excess: estimate(from)?,
-                excess_share: estimate(from)?,
-                life: from.many(life)?.pop(),
-            })
-        };
-        Some(Self {
-            total: from.number()?,
-            is_learning: from.number()? == 1,
-            usual_for_new: estimate(&mut from)?,
-            candidates: from.many(candidate)?,
-            leaders: from.many(candidate)?,
-        })
     }
 }

@@ -38,7 +38,8 @@ fn reach(users: f64, error: f64) -> f64 {
 impl Arm {
     /// A click counts only once its impression has come.
     pub fn add_user(&mut self, impressions: u64, clicks: u64) {
-        let (shown, clicked) = (impressions as f64, clicks.min(impressions) as f64);
+        let shown = impressions as f64;
+        let clicked = clicks.min(impressions) as f64;
         self.users += shown.min(1.0);
         self.clickers += clicked.min(1.0);
         (self.impressions, self.clicks) = (self.impressions + shown, self.clicks + clicked);
@@ -52,7 +53,8 @@ impl Arm {
 
     /// Of the rate, by the delta method. `None` with too little data.
     fn variance(&self) -> Option<f64> {
-        let (rate, [shown, both, clicked]) = (self.rate()?, self.products);
+        let rate = self.rate()?;
+        let [shown, both, clicked] = self.products;
         let residuals = (clicked - 2.0 * rate * both + rate * rate * shown).max(0.0);
         // One user with most of the impressions sets the rate, and so seems to agree with it.
         let effective_users = self.impressions * self.impressions / shown;
@@ -63,7 +65,8 @@ impl Arm {
     }
 
     pub fn interval(&self) -> Option<[f64; 2]> {
-        let (rate, margin) = (self.rate()?, reach(self.users, ERROR) * self.variance()?.sqrt());
+        let rate = self.rate()?;
+        let margin = reach(self.users, ERROR) * self.variance()?.sqrt();
         Some([(rate - margin).max(0.0), (rate + margin).min(1.0)])
     }
 }

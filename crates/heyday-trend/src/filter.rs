@@ -67,15 +67,14 @@ pub struct TrendFilter<'a, L> {
     pub is_text: bool,
     pub min_users: usize,
     pub signals: &'a [Signal],
-    /// Whether a signal takes a term off the list, or only marks it.
-    pub holds: bool,
 }
 
 type Case = (Candidate, SampleStats);
 
 impl<L: SampleAccess> TrendFilter<'_, L> {
     pub(crate) fn apply(&mut self, mut candidates: Vec<Candidate>) -> Filtered {
-        let (mut filtered, rules) = (Filtered::default(), self.rules);
+        let mut filtered = Filtered::default();
+        let rules = self.rules;
         if candidates.is_empty() {
             return filtered;
         }
@@ -102,7 +101,7 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
                 Some(users @ 1..) if users < self.min_users => {
                     drop(filtered.omitted.insert(candidate.key, Omission::FewUsers(users)))
                 }
-                _ if self.holds && stats.signal.is_some() => held.push((candidate, stats)),
+                _ if stats.signal.is_some() => held.push((candidate, stats)),
                 _ => free.push((candidate, stats)),
             }
         }
@@ -187,8 +186,8 @@ impl<'a> Subjects<'a> {
 
     /// For each term, the longest phrase that accounts for most of its rise, or else itself.
     fn fullest_forms(&self) -> Vec<usize> {
-        let (mut fullest, excess) =
-            (Vec::from_iter(0..self.terms.len()), |case: usize| self.cases[case].0.excess);
+        let mut fullest = Vec::from_iter(0..self.terms.len());
+        let excess = |case: usize| self.cases[case].0.excess;
         for (phrase, parts) in self.parts.iter().enumerate() {
             for &part in parts.iter().filter(|&&part| excess(phrase) > 0.5 * excess(part)) {
                 if self.terms[phrase].len() > self.terms[fullest[part]].len() {
@@ -201,17 +200,20 @@ impl<'a> Subjects<'a> {
 
     /// For each term without a row, the one that stands for it.
     fn choose(&self, copied: &mut Vec<(MinHash, Box<[u8]>)>) -> Vec<Option<Box<[u8]>>> {
-        let (fullest, key) = (self.fullest_forms(), |case: usize| self.cases[case].0.key.clone());
-        let (mut rows, mut shown_as) = (BTreeSet::new(), vec![None; self.terms.len()]);
+        let fullest = self.fullest_forms();
+        let key = |case: usize| self.cases[case].0.key.clone();
+        let mut rows = BTreeSet::new();
+        let mut shown_as = vec![None; self.terms.len()];
         // The rows by their letters, by the candidates within them, and by their words.
-        let (mut by_letters, mut by_part) =
-            (BTreeMap::<String, usize>::new(), BTreeMap::<usize, usize>::new());
+        let mut by_letters = BTreeMap::<String, usize>::new();
+        let mut by_part = BTreeMap::<usize, usize>::new();
         let mut by_word = BTreeMap::<&str, Vec<usize>>::new();
         // A thousand phrases may share a word, and only those that share a post too are worth comparing.
         let mut by_post = HashMap::<(u32, i64), Vec<usize>>::new();
         for (case, &form) in fullest.iter().enumerate() {
             if !rows.contains(&form) && shown_as[form].is_none() {
-                let ((candidate, stats), term) = (&self.cases[form], self.terms[form]);
+                let (candidate, stats) = &self.cases[form];
+                let term = self.terms[form];
                 let words = if term.starts_with('#') { Vec::new() } else { parts(term) };
                 let met = BTreeSet::from_iter(stats.posts().filter_map(|post| by_post.get(&post)).flatten());
                 let neighbours =

@@ -17,6 +17,7 @@ mod filter;
 mod forecast;
 mod life;
 mod origin;
+mod policy;
 mod profile;
 mod rules;
 mod samples;
@@ -31,6 +32,7 @@ pub use filter::{Omission, SampleAccess, Trend, TrendFilter};
 pub use forecast::{Forecast, Outlook, Prospect};
 pub use life::{Episode, Life, Phase, Precedents, Step, Trajectory, episodes};
 pub use origin::{Mention, Origin, origin};
+pub use policy::Policy;
 pub use profile::Profile;
 pub use rules::{Rule, Rules};
 pub use samples::{

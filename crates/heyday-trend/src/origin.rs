@@ -117,15 +117,18 @@ fn first_place(posts: &[Mention], usual: &[Mention], usual_seconds: f64) -> Opti
 pub fn origin(posts: &[Mention], known_from: i64, start: i64) -> Origin {
     let start = start.max(known_from);
     let first_from = |time: i64| posts.partition_point(|post| post.time < time);
-    let (middle, burst) = (i64::midpoint(known_from, start), first_from(start));
-    let (usual, usual_seconds) = (&posts[..first_from(middle)], seconds(middle - known_from).max(60.0));
+    let middle = i64::midpoint(known_from, start);
+    let burst = first_from(start);
+    let usual = &posts[..first_from(middle)];
+    let usual_seconds = seconds(middle - known_from).max(60.0);
     let rate = (usual.len() as f64 + 0.1) / usual_seconds;
     let is_enough = |&at: &usize| {
         surprise((at - burst) as f64, rate * seconds(posts[at].time - start) + 1.0) >= ENOUGH_SURPRISE
     };
     let end = (burst..posts.len()).find(is_enough).unwrap_or(posts.len());
     let first = end.saturating_sub(MOST_TRIED).max(usual.len()).min(end);
-    let (tried, odds) = (&posts[first..end], odds_of_words(&posts[first..end], usual, &posts[burst..]));
+    let tried = &posts[first..end];
+    let odds = odds_of_words(&posts[first..end], usual, &posts[burst..]);
 
     let mut fits =
         Vec::from_iter((0..tried.len()).map(|at| (fit(&tried[at..], &odds[at..], rate), first + at)));

@@ -33,6 +33,21 @@ impl TrendList {
         })
     }
 
+    /// Puts each held row among the rising ones, at the rank of its score. It keeps its signal, and its own story.
+    pub fn list_held_rows(&mut self) {
+        let stories = self.rising.iter().map(|trend| trend.story).max().unwrap_or(0);
+        for mut trend in self.held.drain(..) {
+            if trend.story > 0 {
+                trend.story += stories;
+            }
+            self.rising.push(trend);
+            self.popular.clear();
+        }
+        self.rising.sort_by(|a, b| {
+            b.figures.score.total_cmp(&a.figures.score).then(a.figures.key.cmp(&b.figures.key))
+        });
+    }
+
     pub fn memory_bytes(&self) -> usize {
         let texts = |trend: &Trend| {
             trend.samples.iter().chain(&trend.name).map(|text| 48 + text.len()).sum::<usize>()

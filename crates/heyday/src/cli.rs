@@ -1,12 +1,14 @@
 //! The flags. This one definition feeds the help, the man pages and the completions.
 
+use clap::CommandFactory;
+use clap::FromArgMatches;
 use std::io::{self, IsTerminal};
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use heyday_core::{Algorithm, Length};
 use heyday_input::{Encoding, Field, Filter, Format, length, seconds};
 use heyday_text::Kinds;

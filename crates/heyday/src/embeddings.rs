@@ -30,7 +30,7 @@ mod present {
     }
 
     pub fn embed_job(model: &str, is_idle: bool) -> Result<()> {
-        crate::http::install_cryptography();
+        heyday_client::http::install_cryptography();
         run_child(&Model::named(model)?, is_idle)
     }
 }

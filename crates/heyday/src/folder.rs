@@ -1,4 +1,4 @@
-//! `heyday backup` and `heyday repair`.
+//! `heyday backup` and `heyday repair`, which work on a server's data folder.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -40,7 +40,8 @@ pub fn back_up(data: &Path, to: &Path) -> Result<()> {
 pub fn repair(data: &Path, applies: bool) -> Result<()> {
     let is_data = ["lock", "history.sqlite"].iter().any(|name| data.join(name).exists());
     ensure!(is_data, "{}: there is no such data folder; name it with --data", data.display());
-    let (findings, mut out) = (heyday_db::repair(&Folder::lock(data)?, applies)?, io::stdout().lock());
+    let findings = heyday_db::repair(&Folder::lock(data)?, applies)?;
+    let mut out = io::stdout().lock();
     for finding in &findings {
         let loses = if applies { "The repair lost" } else { "A repair would lose" };
         writeln!(

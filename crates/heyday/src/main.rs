@@ -1,13 +1,11 @@
-//! The `heyday` command: flags, threads, files and output around the engine.
+//! The `heyday` command: flags, configuration and output. The libraries do the work.
 
 mod cli;
 mod connect;
-mod demo;
 mod embeddings;
 mod exact;
 mod files;
 mod folder;
-mod http;
 mod input;
 mod memory;
 mod output;
@@ -15,11 +13,11 @@ mod progress;
 mod send;
 mod serve;
 
+use clap::CommandFactory;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::CommandFactory;
 
 use crate::cli::{Cli, Command};
 
@@ -45,7 +43,7 @@ fn run() -> Result<()> {
     match command {
         Command::Top(flags) => return files::top(*flags),
         Command::Rising(flags) => return files::rising(*flags),
-        Command::Serve(flags) if flags.demo => return demo::run(*flags),
+        Command::Serve(flags) if flags.demo => return serve::demo(*flags),
         Command::Serve(flags) => return serve::run(*flags, &file, None),
         Command::Worker(flags) => return serve::work(*flags, &file),
         Command::Api(flags) => return serve::api(*flags, &file),

@@ -1,3 +1,5 @@
+//! Progress bars on standard error. They are drawn only on a terminal, and clear themselves when dropped.
+
 use std::time::Duration;
 
 use heyday_files::Source;
@@ -6,7 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 /// A shorter read shows nothing.
 const DELAY: Duration = Duration::from_millis(500);
 
-/// A bar on standard error, if that is a terminal. It clears itself when dropped.
+/// A bar for the bytes that have been read.
 pub struct Progress {
     bar: ProgressBar,
     is_due: bool,
@@ -36,9 +38,12 @@ impl Progress {
     }
 }
 
-/// The same, for work that goes in steps of several parts. Without a terminal, long work gets a line now and then.
+/// A bar for work that goes in steps of several parts. Without a terminal, long work gets a line now and then.
 #[cfg(feature = "exact")]
-pub struct Steps(ProgressBar, std::sync::Mutex<std::time::Instant>);
+pub struct Steps {
+    bar: ProgressBar,
+    last_line: std::sync::Mutex<std::time::Instant>,
+}
 
 #[cfg(feature = "exact")]
 impl Steps {
@@ -47,23 +52,24 @@ impl Steps {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{msg:16} {wide_bar} {percent:>3}%  {elapsed}")
             .expect("the template is valid");
-        Self(
-            ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear),
-            std::time::Instant::now().into(),
-        )
+        Self {
+            bar: ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear),
+            last_line: std::time::Instant::now().into(),
+        }
     }
 
     pub fn show(&self, step: &'static str, done: usize, parts: usize) {
-        self.0.set_message(step);
-        self.0.update(|state| {
+        self.bar.set_message(step);
+        self.bar.update(|state| {
             state.set_len(parts as u64);
             state.set_pos(done as u64);
         });
-        if let Some(mut said) =
-            self.1.lock().ok().filter(|said| self.0.is_hidden() && said.elapsed() >= Self::LINE_EVERY)
+        if self.bar.is_hidden()
+            && let Ok(mut last_line) = self.last_line.lock()
+            && last_line.elapsed() >= Self::LINE_EVERY
         {
             crate::output::note(format_args!("{}: {}%", step.to_lowercase(), 100 * done / parts));
-            *said = std::time::Instant::now();
+            *last_line = std::time::Instant::now();
         }
     }
 }

@@ -6,7 +6,7 @@ use std::iter::repeat_n;
 use std::ops::Range;
 
 use anyhow::Result;
-use heyday_db::Record;
+use heyday_db::LoggedBatch;
 
 use super::Chunk;
 use super::pages::Encoder;
@@ -54,7 +54,7 @@ impl ChunkBuilder {
     /// `source` is a name and a partition, and `position` gives a row's place there.
     pub fn add(
         &mut self,
-        record: &Record,
+        record: &LoggedBatch,
         mut range: Range<usize>,
         source: (&str, i32),
         position: impl Fn(usize) -> i64,

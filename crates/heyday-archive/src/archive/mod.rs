@@ -22,7 +22,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use datafusion::arrow::array::{AsArray, RecordBatch, StringArray};
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
-use heyday_db::{Action, ModerationCommand, Pipeline, Progress, Record, wall_clock};
+use heyday_db::{Action, Db, LoggedBatch, LoggedCommand, ModerationCommand, Progress, Record, wall_clock};
+
+use crate::Period;
+use crate::objects::Objects;
+use crate::period::read_hour;
 
 pub(crate) use self::chunks::ChunkBuilder;
 pub(crate) use self::commits::{LatestCommit, number_of, read_versioned};
@@ -30,9 +34,6 @@ pub(crate) use self::files::File;
 pub(crate) use self::parquet::{footer, has_values, to_bytes};
 pub(crate) use self::schema::{VERDICTS, schema};
 pub(crate) use self::watermarks::{NOTHING_YET, Writer, write_time};
-use crate::Period;
-use crate::objects::Objects;
-use crate::period::read_hour;
 
 /// What Kafka takes by default, less a footer and a row.
 const WORKER_CHUNK_BYTES: usize = 500_000;
@@ -112,22 +113,18 @@ impl Archive {
     }
 
     /// Bans its users in a folder too, unless that has its own word on them.
-    pub(crate) fn import_bans(&self, stream: &str, pipeline: &Pipeline) -> Result<()> {
-        let (users, own) = (self.banned(stream)?, pipeline.counts.moderation(stream)?);
+    pub(crate) fn import_bans(&self, stream: &str, db: &Db) -> Result<()> {
+        let (users, own) = (self.banned(stream)?, db.moderation(stream)?);
         let known = BTreeSet::from_iter(own.ban_states().map(|(user, ..)| user));
         let new = users.into_iter().filter(|user| !known.contains(user.as_str()));
         let actions = Vec::from_iter(new.map(|user_id| Action::Ban { user_id }));
         if !actions.is_empty() {
             let command =
                 ModerationCommand { actions, reason: Some("it is in the archive".into()), moderator: None };
-            pipeline.counts.check(stream, &command)?;
-            let record = Record {
-                stream: stream.into(),
-                arrival: wall_clock(),
-                command: Some(command),
-                ..Record::default()
-            };
-            pipeline.feed(vec![record]).and_then(|_| pipeline.settle())?;
+            db.check(stream, &command)?;
+            let record =
+                Record::Command(LoggedCommand { stream: stream.into(), time: wall_clock(), command });
+            db.write_records(vec![record]).and_then(|_| db.flush())?;
         }
         Ok(())
     }
@@ -140,7 +137,13 @@ impl Archive {
 }
 
 impl heyday_db::Archive for Archive {
-    fn chunks(&self, records: &[Record], source: &str, partition: i32, offset: i64) -> Result<Vec<Chunk>> {
+    fn chunks(
+        &self,
+        records: &[LoggedBatch],
+        source: &str,
+        partition: i32,
+        offset: i64,
+    ) -> Result<Vec<Chunk>> {
         let mut builder = ChunkBuilder::new(WORKER_CHUNK_BYTES)?;
         for record in records {
             builder.add(record, 0..record.events.rows(), (source, partition), |_| offset)?;

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use heyday_core::Verdict;
-use heyday_db::Record;
+use heyday_db::LoggedBatch;
 
 use super::pages::{Column, Encoder, Values};
 use super::schema::VERDICTS;
@@ -101,7 +101,7 @@ pub(super) struct Rows {
 
 /// What is known of a record's rows beside the record.
 pub(super) struct RecordContext<'a, P> {
-    pub record: &'a Record,
+    pub record: &'a LoggedBatch,
     /// The scope list of each row from `first_row` on.
     pub scope_lists: &'a [u32],
     pub first_row: usize,
@@ -150,7 +150,7 @@ impl Rows {
         items: Range<usize>,
         rows: impl Iterator<Item = usize> + Clone,
     ) {
-        let Record { events, arrival, .. } = context.record;
+        let LoggedBatch { events, arrival, .. } = context.record;
         let first = self.times.len();
         let len = items.len();
         // An absent column is filled in one step, below.

@@ -11,7 +11,7 @@ use crate::period::hour_of;
 const HOUR: i64 = 3_600_000_000;
 
 /// Any mix of columns, with the text of each of its rows.
-fn random_record(seed: u64) -> (Record, Vec<(i64, String)>) {
+fn random_record(seed: u64) -> (LoggedBatch, Vec<(i64, String)>) {
     let mut draws = seed << 32;
     let mut below = |end: u64| {
         draws += 1;
@@ -77,7 +77,7 @@ fn random_record(seed: u64) -> (Record, Vec<(i64, String)>) {
             events.items.end_row(row);
         }
     }
-    (Record { arrival, events, ..Record::default() }, rows)
+    (LoggedBatch { arrival, events, ..LoggedBatch::default() }, rows)
 }
 
 fn at(position: u64) -> Offsets {

@@ -34,8 +34,10 @@ impl HourRecount {
         let each = |visit: &mut Visit<'_>| {
             for rows in spill.read(part) {
                 each_row(&rows?, |from| {
-                    let (scope, item, count, live) =
-                        (from.text()?, from.sized()?, from.number()?, from.number()?);
+                    let scope = from.text()?;
+                    let item = from.sized()?;
+                    let count = from.number()?;
+                    let live = from.number()?;
                     if self.has_scope(scope) {
                         visit(scope, item, count, live);
                     }

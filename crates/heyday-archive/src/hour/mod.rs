@@ -13,17 +13,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use datafusion::arrow::array::AsArray;
 use heyday_core::wire::Put;
-use heyday_core::{Bucket, Horizon, Resolution, WORLD};
-use heyday_db::{Audit, Offsets, is_country};
+use heyday_core::{Bucket, Horizon, Resolution, Scope, WORLD};
+use heyday_db::{Audit, Offsets};
 use heyday_sketch::Summary;
 use serde::{Deserialize, Serialize};
 
 use self::audit::Auditor;
-pub(crate) use self::audit::LiveSummary;
 use self::minute_table::partition_table;
 use crate::recount::{Grouping, Partitioned, RecountSpec, SpillFile, numbers};
 use crate::table::digest_of_users;
 use crate::{Archive, Count, Period, Resources, Totals};
+
+pub(crate) use self::audit::LiveSummary;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct HourRecount {
@@ -40,7 +41,7 @@ pub(crate) struct HourRecount {
     pub counted: u64,
     /// Whether another replica may have judged some of the archive's rows.
     pub is_shared: bool,
-    pub whole_scopes: Option<BTreeSet<String>>,
+    pub whole_scopes: Option<BTreeSet<Scope>>,
     /// To take the counts from this revision of a published table, and whether that must have had the same bans.
     pub table: Option<(u32, bool)>,
 }
@@ -96,7 +97,7 @@ impl HourRecount {
     fn has_scope(&self, scope: &str) -> bool {
         self.whole_scopes
             .as_ref()
-            .is_none_or(|whole| scope == WORLD || is_country(scope) || whole.contains(scope))
+            .is_none_or(|whole| scope == WORLD || Scope::from(scope).is_country() || whole.contains(scope))
     }
 
     /// `live` gives each bucket's scopes in turn, and `keep` takes the new summaries.

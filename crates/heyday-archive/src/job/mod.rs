@@ -14,11 +14,12 @@ use hashbrown::HashSet;
 use heyday_core::Bucket;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::file::{ScopeSummary, Writer, read};
 use crate::archive::{has_values, schema};
 use crate::hour::{HourRecount, LiveSummary};
 use crate::recount::{columns, retry_if_merged, texts};
 use crate::{Archive, Count, Period, Requirements, Resources};
+
+pub(crate) use self::file::{ScopeSummary, Writer, read};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ChildJob {

@@ -64,7 +64,9 @@ impl ScopeExpander {
         let [mut items, mut scopes, mut users] = [(); 3].map(|()| BinaryBuilder::new());
         let [mut counts, mut others, mut buckets] = [(); 3].map(|()| Int64Builder::new());
         let read = each_row(rows, |from| {
-            let (item, list, exact) = (from.sized()?, from.sized()?, from.number()? as i64);
+            let item = from.sized()?;
+            let list = from.sized()?;
+            let exact = from.number()? as i64;
             if !self.known.contains_key(list) {
                 let mut names: Vec<String> = serde_json::from_slice(list).ok()?;
                 names.push(WORLD.into());

@@ -29,14 +29,15 @@ use serde::{Deserialize, Serialize};
 
 use self::candidates::{BloomFilter, each_id};
 use self::classify::{Classifier, SourceRanges};
+use crate::archive::{File, has_values, schema};
+use crate::objects::is_gone;
+use crate::{Archive, Period};
+
 pub(crate) use self::groups::Contribution;
 pub(crate) use self::plan::Plan;
 pub use self::resources::Resources;
 pub(crate) use self::scan::{Slice, columns, numbers, texts};
 pub(crate) use self::spill::{SpillFile, each_row};
-use crate::archive::{File, has_values, schema};
-use crate::objects::is_gone;
-use crate::{Archive, Period};
 
 const RETRIES: usize = 4;
 

@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::{Float32Type, Int32Type, TimestampMicrosecondT
 use hashbrown::{HashMap, HashSet};
 use heyday_core::wire::is_time;
 use heyday_core::{Batch, MAX_WEIGHT, NO_SCOPE, Verdict};
-use heyday_db::{Pipeline, Record, judge, wall_clock};
+use heyday_db::{Db, LoggedBatch, Record, judge, wall_clock};
 use heyday_trend::Cap;
 
 use super::Replay;
@@ -88,7 +88,7 @@ impl Piece {
 
 pub(super) struct Feeder<'a> {
     replay: &'a Replay<'a>,
-    pipeline: &'a Pipeline,
+    db: &'a Db,
     banned: &'a HashSet<&'a str>,
     cap: Cap,
     piece: Piece,
@@ -97,16 +97,16 @@ pub(super) struct Feeder<'a> {
 }
 
 impl<'a> Feeder<'a> {
-    pub fn new(replay: &'a Replay<'a>, pipeline: &'a Pipeline, banned: &'a HashSet<&'a str>) -> Self {
+    pub fn new(replay: &'a Replay<'a>, db: &'a Db, banned: &'a HashSet<&'a str>) -> Self {
         let (piece, records, rows) = Default::default();
-        Self { replay, pipeline, banned, cap: Cap::new(replay.memory_bytes / 20), piece, records, rows }
+        Self { replay, db, banned, cap: Cap::new(replay.memory_bytes / 20), piece, records, rows }
     }
 
     /// Logs the rest together with this record, and returns the number of rows.
     pub fn finish(mut self, last: Record) -> Result<u64> {
         self.end_piece()?;
         self.records.push(last);
-        self.pipeline.feed(self.records)?;
+        self.db.write_records(self.records)?;
         Ok(self.rows)
     }
 
@@ -114,17 +114,17 @@ impl<'a> Feeder<'a> {
         let [items, verdicts, users, ids, scopes, spellings] =
             ["item_id", "verdict", "user_id", "event_id", "scopes", "spelling"]
                 .map(|name| texts(batch, name));
-        let (times, [weights, minhashes]) = (
-            batch["ts"].as_primitive::<TimestampMicrosecondType>(),
-            ["weight", "minhash"].map(|name| numbers(batch, name)),
-        );
-        let (scores, terms) =
-            (batch["bot_score"].as_primitive::<Float32Type>(), batch["term"].as_primitive::<Int32Type>());
+        let times = batch["ts"].as_primitive::<TimestampMicrosecondType>();
+        let [weights, minhashes] = ["weight", "minhash"].map(|name| numbers(batch, name));
+        let scores = batch["bot_score"].as_primitive::<Float32Type>();
+        let terms = batch["term"].as_primitive::<Int32Type>();
         for row in 0..batch.num_rows() {
             let [user, id, spelling] = [users, ids, spellings]
                 .map(|column| if column.is_valid(row) { column.value(row) } else { "" });
-            let (time, weight, is_post, list) =
-                (times.value(row), weights.value(row) as u64, terms.is_valid(row), scopes.value(row));
+            let time = times.value(row);
+            let weight = weights.value(row) as u64;
+            let is_post = terms.is_valid(row);
+            let list = scopes.value(row);
             let verdict =
                 VERDICTS.iter().position(|&known| known == verdicts.value(row)).map(|at| Verdict::ALL[at]);
             let verdict =
@@ -172,19 +172,34 @@ impl<'a> Feeder<'a> {
     }
 
     fn end_piece(&mut self) -> Result<()> {
-        let (stream, events) = (self.replay.stream.into(), std::mem::take(&mut self.piece).finish());
-        let mut record =
-            Record { stream, arrival: wall_clock(), events, is_replayed: true, ..Record::default() };
+        let stream = self.replay.stream.into();
+        let events = std::mem::take(&mut self.piece).finish();
+        let mut record = LoggedBatch {
+            stream,
+            arrival: wall_clock(),
+            events,
+            is_replayed: true,
+            ..LoggedBatch::default()
+        };
         if let Some(policy) = self.replay.policy {
             record.events.verdicts.clear();
             let is_banned =
                 |user: &[u8], _| str::from_utf8(user).is_ok_and(|user| self.banned.contains(user));
             judge(&mut record, policy, &mut self.cap, Some(is_banned));
         }
-        self.records.extend((record.events.rows() > 0).then_some(record));
+        if record.events.rows() > 0 {
+            self.records.push(Record::Batch(record));
+        }
         let most = GROUP_ROWS.min(self.replay.memory_bytes / 16_384);
-        if self.records.iter().map(|record| record.events.items.len()).sum::<usize>() >= most {
-            self.pipeline.feed(std::mem::take(&mut self.records))?;
+        if self
+            .records
+            .iter()
+            .filter_map(Record::batch)
+            .map(|record| record.events.items.len())
+            .sum::<usize>()
+            >= most
+        {
+            self.db.write_records(std::mem::take(&mut self.records))?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Running archived hours through a store.
+//! Running archived hours through a database.
 
 mod feeder;
 
@@ -9,7 +9,8 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use hashbrown::HashSet;
 use heyday_core::Verdict;
-use heyday_db::{Pipeline, Policy, Progress, Record, wall_clock};
+use heyday_db::{Db, Progress, Record};
+use heyday_trend::Policy;
 
 use self::feeder::{COLUMNS, Feeder};
 use crate::archive::{VERDICTS, schema};
@@ -48,23 +49,17 @@ impl Replay<'_> {
     }
 
     fn mark(&self, hour: i64) -> Record {
-        let progress = Some(Progress { source: self.source(), offsets: BTreeMap::from([(0, hour)]) });
-        Record { arrival: wall_clock(), progress, ..Record::default() }
+        Record::Offsets(Progress { source: self.source(), offsets: BTreeMap::from([(0, hour)]) })
     }
 
     /// Whether the folder has counted more of an hour than the archive has.
-    fn is_short(&self, archive: &Archive, pipeline: &Pipeline, hour: i64) -> Result<bool> {
-        let (counted, was_replayed) = pipeline.with_checkpointer(|checkpointer, counts| {
-            let pin = checkpointer
-                .pin(counts, self.stream, hour, wall_clock())
-                .context("the history is not settled")?;
-            checkpointer.unpin();
-            anyhow::Ok((
-                pin.counted(checkpointer.history())?,
-                pin.earlier.is_some_and(|it| it.replayed_at > 0),
-            ))
-        })??;
-        let (wanted, mut archived) = (columns(&schema(), &["verdict", "weight"]), 0u64);
+    fn is_short(&self, archive: &Archive, db: &Db, hour: i64) -> Result<bool> {
+        let pin = db.pin(self.stream, hour)?.context("the last checkpoint is not written")?;
+        let counted = db.counted(&pin)?;
+        let was_replayed = pin.earlier.is_some_and(|it| it.replayed_at > 0);
+        db.unpin()?;
+        let wanted = columns(&schema(), &["verdict", "weight"]);
+        let mut archived = 0u64;
         retry_if_merged(|| {
             archived = 0;
             self.scan_hour(archive, hour, &wanted, |batch| {
@@ -99,7 +94,7 @@ impl Replay<'_> {
     }
 
     /// Each hour is replayed whole or, after a crash, again. `None` if the period has no events.
-    pub fn run(&self, archive: &Archive, pipeline: &Pipeline) -> Result<Option<Replayed>> {
+    pub fn run(&self, archive: &Archive, db: &Db) -> Result<Option<Replayed>> {
         let stream = self.stream;
         let kept_from = archive.latest_commit(stream)?.kept_from.unwrap_or(i64::MIN);
         let mut hours = Vec::from_iter(
@@ -111,15 +106,14 @@ impl Replay<'_> {
         );
         hours.dedup();
         let Some(&last_hour) = hours.last() else { return Ok(None) };
-        let (mut done, mut chosen) = (Replayed { last_hour, ..Replayed::default() }, Vec::new());
-        archive.import_bans(stream, pipeline)?;
-        let moderation = pipeline.counts.moderation(stream)?;
+        let mut done = Replayed { last_hour, ..Replayed::default() };
+        let mut chosen = Vec::new();
+        archive.import_bans(stream, db)?;
+        let moderation = db.moderation(stream)?;
         let banned = HashSet::from_iter(moderation.banned());
-        pipeline.settle()?;
-        let standing =
-            pipeline.with_checkpointer(|checkpointer, _| checkpointer.standing(stream, wall_clock()))?;
-        let unfinished = pipeline
-            .counts
+        db.flush()?;
+        let status = db.status(stream)?;
+        let unfinished = db
             .offsets()
             .get(&self.source())
             .and_then(|it| it.get(&0).copied())
@@ -128,14 +122,14 @@ impl Replay<'_> {
             hours.insert(0, hour);
         }
         let has_counts = |hour| {
-            standing.live_hours.contains(&hour)
-                || standing.recounts.hours.get(&hour).is_some_and(|it| it.at.is_some())
+            status.live_hours.contains(&hour)
+                || status.recounts.hours.get(&hour).is_some_and(|it| it.at.is_some())
         };
         for hour in hours {
             match hour {
-                _ if hour < standing.oldest_hour => done.old_hours += 1,
+                _ if hour < status.oldest_hour => done.old_hours += 1,
                 _ if has_counts(hour) && !self.replaces && Some(hour) != unfinished => done.kept_hours += 1,
-                _ if has_counts(hour) && self.is_short(archive, pipeline, hour)? => done.short_hours += 1,
+                _ if has_counts(hour) && self.is_short(archive, db, hour)? => done.short_hours += 1,
                 _ => chosen.push(hour),
             }
         }
@@ -145,18 +139,17 @@ impl Replay<'_> {
             (self.progress)(number, chosen.len());
             let mut is_empty = !has_counts(hour);
             done.rows += retry_if_merged(|| {
-                pipeline.feed(vec![self.mark(hour)])?;
+                db.write_records(vec![self.mark(hour)])?;
                 if !std::mem::take(&mut is_empty) {
-                    pipeline.settle()?;
+                    db.flush()?;
                 }
-                pipeline
-                    .with_checkpointer(|checkpointer, counts| checkpointer.clear(counts, stream, hour))??;
-                let mut feeder = Feeder::new(self, pipeline, &banned);
+                db.clear_hour(stream, hour)?;
+                let mut feeder = Feeder::new(self, db, &banned);
                 self.scan_hour(archive, hour, &wanted, |batch| feeder.add(&batch))?;
                 feeder.finish(self.mark(NO_HOUR))
             })?;
         }
-        pipeline.settle()?;
+        db.flush()?;
         Ok(Some(Replayed { hours: chosen.len(), ..done }))
     }
 }

@@ -7,10 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use heyday_db::{ArchiveCursor, Counts, Offsets, Record, offset_in, rest, rest_until, wall_clock};
+use anyhow::{Result, bail, ensure};
+use heyday_db::{
+    ArchiveCursor, Db, LoggedBatch, Offsets, Record, StreamInfo, offset_in, rest, rest_until, wall_clock,
+};
 
-use super::{ArchiveService, tail_of};
+use super::{ArchiveService, cursor_of};
 use crate::archive::{ChunkBuilder, LatestCommit, NOTHING_YET, Writer};
 
 /// So much of the log is archived at once, however soon that is.
@@ -44,7 +46,7 @@ impl Intake {
             .or_insert(next.max(start));
     }
 
-    fn add_logged(&mut self, record: &Record, source: &str, position: i64) -> Result<()> {
+    fn add_logged(&mut self, record: &LoggedBatch, source: &str, position: i64) -> Result<()> {
         if position >= self.start_of(source, 0) {
             self.builder.add(record, 0..record.events.rows(), (source, 0), |_| position)?;
             self.reach(source, 0, position + 1);
@@ -52,8 +54,9 @@ impl Intake {
         Ok(())
     }
 
-    fn add_fed(&mut self, record: &Record, source: &str) -> Result<()> {
-        let (times, mut end) = (format!("sent:{source}"), 0);
+    fn add_fed(&mut self, record: &LoggedBatch, source: &str) -> Result<()> {
+        let times = format!("sent:{source}");
+        let mut end = 0;
         for run in record.offsets.chunk_by(|a, b| a.0 == b.0) {
             let (partition, start) = (run[0].0, end);
             let new = start + run.partition_point(|&(_, offset)| offset < self.start_of(source, partition));
@@ -74,21 +77,22 @@ impl Intake {
 }
 
 impl ArchiveService {
-    pub(super) fn archive_until(&self, counts: &Counts, is_over: &AtomicBool) {
-        let (archive_cursor, mut failures) = (tail_of(counts), 0);
+    pub(super) fn archive_until(&self, db: &Db, is_over: &AtomicBool) {
+        let cursor = cursor_of(db);
+        let mut failures = 0;
         loop {
             self.is_hurried.store(false, Ordering::SeqCst);
             let is_due = || {
                 self.is_hurried.load(Ordering::SeqCst)
-                    || archive_cursor.bytes() >= PROMPT_BYTES.min(archive_cursor.max_bytes() / 8)
-                    || self.has_new_bans(counts)
+                    || cursor.bytes() >= PROMPT_BYTES.min(cursor.max_bytes() / 8)
+                    || self.has_new_bans(db)
             };
-            let goes_on = match self.archive_all(counts, false, is_over) {
+            let goes_on = match self.archive_all(db, false, is_over) {
                 Ok(()) => {
                     if std::mem::take(&mut failures) > 0 {
                         tracing::info!("the archive can be written again");
                     }
-                    rest_until(self.routine.archive_every, is_over, is_due)
+                    rest_until(self.config.archive_every, is_over, is_due)
                 }
                 Err(error) => {
                     if failures % 100 == 0 {
@@ -109,47 +113,39 @@ impl ArchiveService {
     }
 
     /// Archives the bans and what is in the log now, and records that. After `is_last` the log gets no more.
-    pub(super) fn archive_all(&self, counts: &Counts, is_last: bool, is_over: &AtomicBool) -> Result<()> {
-        let (_archiving, archive_cursor) = (self.archiving.lock(), tail_of(counts));
+    pub(super) fn archive_all(&self, db: &Db, is_last: bool, is_over: &AtomicBool) -> Result<()> {
+        let _archiving = self.archiving.lock();
+        let cursor = cursor_of(db);
         // The times come first, so that all that arrived before them lies before `end`.
         let mut times = Vec::new();
-        for (stream, _) in counts.streams() {
+        for StreamInfo { name: stream, .. } in db.streams() {
             let logged_until = self.feed_of(&stream).map_or(Some(wall_clock()), |feed| feed.caught_up_at());
             times.extend(logged_until.map(|time| (stream, time)));
         }
-        let end = archive_cursor.positions().end;
-        while archive_cursor.positions().start < end {
+        let end = cursor.positions().end;
+        while cursor.positions().start < end {
             if is_over.load(Ordering::SeqCst) {
                 return Ok(());
             }
-            self.archive_some(counts)?;
+            self.archive_some(db)?;
         }
-        self.archive_bans(counts)?;
+        self.archive_bans(db)?;
         for (stream, time) in times {
-            self.record_watermark(counts, &stream, time, is_last)?;
+            self.record_watermark(db, &stream, time, is_last)?;
         }
         Ok(())
     }
 
-    fn record_watermark(&self, counts: &Counts, stream: &str, time: i64, is_last: bool) -> Result<()> {
-        let archive_cursor = tail_of(counts);
-        let head = self.latest_commit(stream, archive_cursor)?;
+    fn record_watermark(&self, db: &Db, stream: &str, time: i64, is_last: bool) -> Result<()> {
+        let cursor = cursor_of(db);
+        let head = self.latest_commit(stream, cursor)?;
         if self.feed_of(stream).is_none() {
-            let (_, last_write) = counts.nature(stream)?;
-            let is_active = last_write.is_some() && !is_last;
-            return self.archive.set_watermark(
-                stream,
-                Writer::Folder(&archive_cursor.folder()),
-                time,
-                is_active,
-            );
+            let is_active = db.stream(stream)?.last_write.is_some() && !is_last;
+            return self.archive.set_watermark(stream, Writer::Folder(&cursor.folder()), time, is_active);
         }
         // A server that reads summaries archives nothing of its topic. There the workers keep the watermark.
         let prefix = format!("kafka:{stream}:");
-        if counts
-            .offsets()
-            .keys()
-            .any(|source| source.starts_with(&prefix) && head.offsets.contains_key(source))
+        if db.offsets().keys().any(|source| source.starts_with(&prefix) && head.offsets.contains_key(source))
         {
             self.archive.advance_kafka_watermark(stream, time)?;
         }
@@ -157,11 +153,9 @@ impl ArchiveService {
     }
 
     /// A folder that is not mounted looks like a new archive.
-    pub(super) fn latest_commit(&self, stream: &str, archive_cursor: &ArchiveCursor) -> Result<LatestCommit> {
-        let (head, known) = (
-            self.archive.latest_commit(stream)?,
-            archive_cursor.last_commit(&self.archive.address_of(stream)),
-        );
+    pub(super) fn latest_commit(&self, stream: &str, cursor: &ArchiveCursor) -> Result<LatestCommit> {
+        let head = self.archive.latest_commit(stream)?;
+        let known = cursor.last_commit(&self.archive.address_of(stream));
         ensure!(
             head.number >= known,
             "the archive had commit {known} of `{stream}`, and is now at {}; bring it back, or give a new --archive",
@@ -170,23 +164,24 @@ impl ArchiveService {
         Ok(head)
     }
 
-    fn has_new_bans(&self, counts: &Counts) -> bool {
+    fn has_new_bans(&self, db: &Db) -> bool {
         let known = self.ban_changes.lock();
-        known.iter().any(|(stream, &known)| counts.moderation(stream).is_ok_and(|it| it.ban_changes != known))
+        known.iter().any(|(stream, &known)| db.moderation(stream).is_ok_and(|it| it.ban_changes != known))
     }
 
-    fn archive_bans(&self, counts: &Counts) -> Result<()> {
-        counts.streams().iter().try_for_each(|(stream, _)| self.archive_bans_of(counts, stream))
+    fn archive_bans(&self, db: &Db) -> Result<()> {
+        db.streams().iter().try_for_each(|stream| self.archive_bans_of(db, &stream.name))
     }
 
     /// Bans that this folder knows nothing of stay.
-    fn archive_bans_of(&self, counts: &Counts, stream: &str) -> Result<()> {
-        let (mut known, moderation) = (self.ban_changes.lock(), counts.moderation(stream)?);
+    fn archive_bans_of(&self, db: &Db, stream: &str) -> Result<()> {
+        let mut known = self.ban_changes.lock();
+        let moderation = db.moderation(stream)?;
         if known.get(stream) == Some(&moderation.ban_changes) {
             return Ok(());
         }
         // At a start, this also finishes a commit that a crash cut short.
-        self.latest_commit(stream, tail_of(counts))?;
+        self.latest_commit(stream, cursor_of(db))?;
         if moderation.has_bans() {
             let before = self.archive.banned(stream)?;
             let mut users = BTreeSet::from_iter(before.iter().map(String::as_str));
@@ -201,33 +196,33 @@ impl ArchiveService {
         Ok(())
     }
 
-    /// Moves the tail on, unless another replica got there first.
-    fn archive_some(&self, counts: &Counts) -> Result<()> {
-        let archive_cursor = tail_of(counts);
-        let Some((log, positions)) = archive_cursor.next() else { return Ok(()) };
-        let (mut intakes, mut commits, mut is_stored) =
-            (BTreeMap::<String, Intake>::new(), BTreeMap::new(), true);
-        let max_bytes = self.routine.memory_bytes / 24;
+    /// Moves the cursor on, unless another replica got there first.
+    fn archive_some(&self, db: &Db) -> Result<()> {
+        let cursor = cursor_of(db);
+        let Some((log, positions)) = cursor.next() else { return Ok(()) };
+        let mut intakes = BTreeMap::<String, Intake>::new();
+        let mut commits = BTreeMap::new();
+        let mut is_stored = true;
+        let max_bytes = self.config.memory_bytes / 24;
         let bytes = |intakes: &BTreeMap<_, Intake>| {
             intakes.values().map(|intake| intake.builder.memory_bytes()).sum::<usize>()
         };
-        let end = archive_cursor.read(positions, |position, records| {
+        let end = cursor.read(positions, |position, records| {
             let mut last_offset = None;
-            for (record, number) in records.iter().zip(0..).filter(|(record, _)| record.is_for_archive()) {
+            for (record, number) in records.iter().zip(0..) {
+                let Some(record) = record.batch().filter(|batch| batch.is_for_archive()) else { continue };
                 // One record of Kafka's is never divided.
                 let is_between = record.offsets.is_empty() || record.offsets.first() != last_offset;
                 if is_between
                     && bytes(&intakes) > max_bytes / 4 * 5
-                    && !self.store(std::mem::take(&mut intakes), archive_cursor, &mut commits)?
+                    && !self.store(std::mem::take(&mut intakes), cursor, &mut commits)?
                 {
                     is_stored = false;
                     return Ok(false);
                 }
                 if !intakes.contains_key(&record.stream) {
-                    let (builder, head) = (
-                        ChunkBuilder::new(CHUNK_BYTES.min(max_bytes / 4))?,
-                        self.latest_commit(&record.stream, archive_cursor)?,
-                    );
+                    let builder = ChunkBuilder::new(CHUNK_BYTES.min(max_bytes / 4))?;
+                    let head = self.latest_commit(&record.stream, cursor)?;
                     let intake = Intake {
                         builder,
                         from: head.offsets,
@@ -244,17 +239,18 @@ impl ArchiveService {
                     // A record takes more than a byte, so this is below the next frame.
                     intake.add_logged(record, &log, position as i64 + number)?;
                 } else {
-                    let mut sources =
-                        records.iter().rev().filter_map(|record| Some(&record.progress.as_ref()?.source));
-                    intake.add_fed(record, sources.next().context("a frame from Kafka has no source")?)?;
+                    let Some(Record::Offsets(progress)) = records.last() else {
+                        bail!("a frame from Kafka has no source")
+                    };
+                    intake.add_fed(record, &progress.source)?;
                 }
             }
             anyhow::Ok(bytes(&intakes) < max_bytes)
         })?;
-        if is_stored && self.store(intakes, archive_cursor, &mut commits)? {
+        if is_stored && self.store(intakes, cursor, &mut commits)? {
             // Whoever sees that nothing is unarchived counts on the bans too.
-            self.archive_bans(counts)?;
-            archive_cursor.advance(end, commits)?;
+            self.archive_bans(db)?;
+            cursor.advance(end, commits)?;
         }
         Ok(())
     }
@@ -263,7 +259,7 @@ impl ArchiveService {
     fn store(
         &self,
         intakes: BTreeMap<String, Intake>,
-        archive_cursor: &ArchiveCursor,
+        cursor: &ArchiveCursor,
         commits: &mut BTreeMap<String, u64>,
     ) -> Result<bool> {
         let mut is_stored = true;
@@ -272,7 +268,7 @@ impl ArchiveService {
             if to.is_empty() {
                 continue;
             }
-            let folder = archive_cursor.folder();
+            let folder = cursor.folder();
             if self.feed_of(&stream).is_some() {
                 self.archive.begin_watermark(&stream, Writer::Kafka, NOTHING_YET)?;
             } else {

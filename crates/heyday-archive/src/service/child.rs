@@ -14,15 +14,15 @@ use super::ArchiveService;
 use crate::job::{self, ChildJob, ChildTask, ScopeSummary, Writer};
 
 /// Its summaries are added first.
-pub(super) struct Errand<'a> {
+pub(super) struct ChildRun<'a> {
     service: &'a ArchiveService,
     scratch: PathBuf,
     input: File,
 }
 
-impl<'a> Errand<'a> {
+impl<'a> ChildRun<'a> {
     pub fn new(service: &'a ArchiveService) -> Result<Self> {
-        let scratch = service.routine.data.join("scratch");
+        let scratch = service.config.data.join("scratch");
         // A child that was killed may have left files.
         std::fs::remove_dir_all(&scratch).ok();
         let input = std::fs::create_dir_all(&scratch).and_then(|()| tempfile::tempfile_in(&scratch));
@@ -39,10 +39,10 @@ impl<'a> Errand<'a> {
         task: ChildTask,
         is_over: &AtomicBool,
     ) -> Result<(T, impl Iterator<Item = Result<ScopeSummary>> + use<T>)> {
-        let (archive, memory_bytes) =
-            (self.service.archive.objects.address.clone(), self.service.routine.recount_bytes);
-        let (output, mut messages) =
-            (tempfile::tempfile_in(&self.scratch)?, tempfile::tempfile_in(&self.scratch)?);
+        let archive = self.service.archive.objects.address.clone();
+        let memory_bytes = self.service.config.recount_bytes;
+        let output = tempfile::tempfile_in(&self.scratch)?;
+        let mut messages = tempfile::tempfile_in(&self.scratch)?;
         writer.finish(&ChildJob {
             server: std::process::id(),
             archive,
@@ -77,8 +77,8 @@ impl<'a> Errand<'a> {
 impl ArchiveService {
     /// For a task without summaries.
     pub(super) fn delegate<T: DeserializeOwned>(&self, task: ChildTask, is_over: &AtomicBool) -> Result<T> {
-        let errand = Errand::new(self)?;
-        let writer = errand.writer()?;
-        Ok(errand.run(writer, task, is_over)?.0)
+        let child = ChildRun::new(self)?;
+        let writer = child.writer()?;
+        Ok(child.run(writer, task, is_over)?.0)
     }
 }

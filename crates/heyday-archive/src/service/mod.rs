@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::Result;
-use heyday_db::{ArchiveCursor, BackgroundTask, Counts, Disk, Feed, Pipeline, abort_on_panic};
+use heyday_db::{ArchiveCursor, BackgroundTask, Db, Feed, abort_on_panic};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
@@ -39,7 +39,7 @@ pub struct ArchiveConfig {
 
 pub struct ArchiveService {
     archive: Archive,
-    routine: ArchiveConfig,
+    config: ArchiveConfig,
     metrics: Metrics,
     /// A recount waits for the archive.
     is_hurried: AtomicBool,
@@ -49,18 +49,18 @@ pub struct ArchiveService {
     archiving: Mutex<()>,
 }
 
-fn tail_of(counts: &Counts) -> &ArchiveCursor {
-    counts.archive_cursor.as_ref().expect("a keeper's store has an archive")
+fn cursor_of(db: &Db) -> &ArchiveCursor {
+    db.archive_cursor().expect("the database was opened with an archive")
 }
 
 impl ArchiveService {
-    pub fn new(archive: Archive, routine: ArchiveConfig) -> Self {
+    pub fn new(archive: Archive, config: ArchiveConfig) -> Self {
         let (metrics, is_hurried, ban_changes, archiving) = Default::default();
-        Self { archive, routine, metrics, is_hurried, ban_changes, archiving }
+        Self { archive, config, metrics, is_hurried, ban_changes, archiving }
     }
 
     fn feed_of(&self, stream: &str) -> Option<&Arc<dyn Feed>> {
-        self.routine.feeds.iter().find(|feed| feed.stream() == stream)
+        self.config.feeds.iter().find(|feed| feed.stream() == stream)
     }
 
     pub fn register(&self, registry: &mut Registry) {
@@ -69,17 +69,17 @@ impl ArchiveService {
 }
 
 impl BackgroundTask for ArchiveService {
-    fn run(&self, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) -> Result<()> {
+    fn run(&self, db: &Db, is_over: &AtomicBool) -> Result<()> {
         std::thread::scope(|scope| {
-            let archive = || abort_on_panic(|| self.archive_until(&pipeline.counts, is_over));
+            let archive = || abort_on_panic(|| self.archive_until(db, is_over));
             std::thread::Builder::new().name("archiver".into()).spawn_scoped(scope, archive)?;
-            abort_on_panic(|| reconciler::run(self, pipeline, disk, is_over));
+            abort_on_panic(|| reconciler::run(self, db, is_over));
             Ok(())
         })
     }
 
-    fn finish(&self, counts: &Counts) {
-        if let Err(error) = self.archive_all(counts, true, &AtomicBool::new(false)) {
+    fn finish(&self, db: &Db) {
+        if let Err(error) = self.archive_all(db, true, &AtomicBool::new(false)) {
             tracing::warn!(
                 error = format!("{error:#}"),
                 "the last events stay in the log until the next start"

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use heyday_core::Resolution;
 use heyday_db::{
-    Audit, Clock, Disk, History, Offsets, Pin, Pipeline, Recounted, Recounts, StreamStatus, rest, rest_until,
+    Audit, Clock, Db, Offsets, Pin, Recounted, Recounts, StreamInfo, StreamStatus, rest, rest_until,
     wall_clock,
 };
 
-use super::child::Errand;
+use super::child::ChildRun;
 use super::retention::RetentionClock;
 use super::schedule::{Outlook, Schedule, Work};
-use super::{ArchiveService, tail_of};
+use super::{ArchiveService, cursor_of};
 use crate::hour::{HourOutcome, HourRecount};
 use crate::job::{ChildTask, ScopeSummary};
 use crate::period::hour_of;
@@ -40,8 +40,8 @@ fn first_kept(now: i64, retention_micros: i64) -> i64 {
 
 struct Reconciler<'a> {
     service: &'a ArchiveService,
-    pipeline: &'a Pipeline,
-    disk: &'a dyn Disk,
+    db: &'a Db,
+
     is_over: &'a AtomicBool,
     stream: String,
     schedule: Schedule,
@@ -50,17 +50,17 @@ struct Reconciler<'a> {
     retention_clock: Option<RetentionClock>,
 }
 
-pub(super) fn run(service: &ArchiveService, pipeline: &Pipeline, disk: &dyn Disk, is_over: &AtomicBool) {
-    let (mut all, mut failures) = (BTreeMap::new(), 0u32);
-    let tick = (service.routine.delay / 10).min(Duration::from_secs(2));
+pub(super) fn run(service: &ArchiveService, db: &Db, is_over: &AtomicBool) {
+    let mut all = BTreeMap::new();
+    let mut failures = 0u32;
+    let tick = (service.config.delay / 10).min(Duration::from_secs(2));
     loop {
         let mut pause = tick;
-        for (stream, _) in pipeline.counts.streams() {
+        for StreamInfo { name: stream, .. } in db.streams() {
             let (schedule, short_hours, has_begun) = Default::default();
             let new = Reconciler {
                 service,
-                pipeline,
-                disk,
+                db,
                 is_over,
                 stream: stream.clone(),
                 schedule,
@@ -92,27 +92,27 @@ pub(super) fn run(service: &ArchiveService, pipeline: &Pipeline, disk: &dyn Disk
 impl Reconciler<'_> {
     /// Does one piece of work, and says whether there was any.
     fn step(&mut self) -> Result<bool> {
-        let (routine, stream, metrics) = (&self.service.routine, self.stream.clone(), &self.service.metrics);
+        let config = &self.service.config;
+        let stream = self.stream.clone();
+        let metrics = &self.service.metrics;
         if !self.has_begun {
             // Days go by the archive's bans, so a new folder's hours must too.
-            self.service.archive.import_bans(&stream, self.pipeline)?;
+            self.service.archive.import_bans(&stream, self.db)?;
             self.has_begun = true;
         }
-        let standing = self
-            .pipeline
-            .with_checkpointer(|checkpointer, _| checkpointer.standing(&stream, wall_clock()))?;
-        let Some(mut now) = standing.now else { return Ok(false) };
+        let status = self.db.status(&stream)?;
+        let Some(mut now) = status.now else { return Ok(false) };
         if let Some(feed) = self.service.feed_of(&stream) {
             let Some(caught_up_at) = feed.caught_up_at() else { return Ok(false) };
-            now = if standing.clock == Clock::Wall { now.min(caught_up_at) } else { now };
+            now = if status.clock == Clock::Wall { now.min(caught_up_at) } else { now };
         }
-        let kept_from = routine.retention_micros.map(|micros| first_kept(now, micros));
+        let kept_from = config.retention_micros.map(|micros| first_kept(now, micros));
         let outlook = Outlook {
-            hours: kept_from.unwrap_or(i64::MIN)..hour_of(now - routine.delay.as_micros() as i64),
+            hours: kept_from.unwrap_or(i64::MIN)..hour_of(now - config.delay.as_micros() as i64),
             by_minute_until: hour_of(now - 2 * Resolution::FiveSeconds.longest_window_micros()),
-            standing: &standing,
-            recounts: routine.recounts,
-            delay: routine.delay,
+            status: &status,
+            recounts: config.recounts,
+            delay: config.delay,
         };
         self.short_hours.retain(|&short| outlook.waiting().any(|hour| hour == short));
         for (gauges, hours) in [
@@ -125,28 +125,24 @@ impl Reconciler<'_> {
         let started = Instant::now();
         let Some(work) = self.schedule.next(&outlook, started) else { return Ok(false) };
         let is_done = match work {
-            Work::Bans => self.mark_banned(&standing, now).map(|()| true),
+            Work::Bans => self.mark_banned(&status, now).map(|()| true),
             Work::Hour(hour) => self.recount_hour(hour, None).with_context(|| Period::hour(hour)),
             Work::Table(hour, revision) => {
                 self.recount_hour(hour, Some(revision)).with_context(|| Period::hour(hour))
             }
-            Work::Day(day) => {
-                self.recount_day(day, &standing).map(|()| true).with_context(|| Period::day(day))
-            }
+            Work::Day(day) => self.recount_day(day, &status).map(|()| true).with_context(|| Period::day(day)),
             Work::Compaction => self.keep_up(now, outlook.hours.end).map(|()| true),
         };
         match is_done {
-            Ok(true) => self.schedule.done(work, started.elapsed(), routine.delay, Instant::now()),
-            Ok(false) => self.schedule.put_off(work, routine.delay, Instant::now()),
-            Err(_) => self.schedule.put_off(work, routine.delay / 10, Instant::now()),
+            Ok(true) => self.schedule.done(work, started.elapsed(), config.delay, Instant::now()),
+            Ok(false) => self.schedule.put_off(work, config.delay, Instant::now()),
+            Err(_) => self.schedule.put_off(work, config.delay / 10, Instant::now()),
         }
         is_done.map(|_| true)
     }
 
     fn note(&self, note: impl FnOnce(&mut Recounts)) -> Result<()> {
-        Ok(self
-            .pipeline
-            .with_checkpointer(|checkpointer, counts| checkpointer.note(counts, &self.stream, note))??)
+        Ok(self.db.update_recounts(&self.stream, note)?)
     }
 
     fn count(&self, period: &str) {
@@ -158,10 +154,11 @@ impl Reconciler<'_> {
     }
 
     fn keep_up(&mut self, now: i64, open_from: i64) -> Result<()> {
-        let (archive, stream, rest) =
-            (&self.service.archive, self.stream.clone(), 12 * self.service.routine.delay);
+        let archive = &self.service.archive;
+        let stream = self.stream.clone();
+        let rest = 12 * self.service.config.delay;
         self.schedule.tables = archive.hours_by_minute(&stream)?;
-        if self.service.latest_commit(&stream, tail_of(&self.pipeline.counts))?.number == 0 {
+        if self.service.latest_commit(&stream, cursor_of(self.db))?.number == 0 {
             return Ok(());
         }
         let kept_from = self.kept_from(now)?;
@@ -170,7 +167,7 @@ impl Reconciler<'_> {
 
     /// The hours before it are to be removed.
     fn kept_from(&mut self, now: i64) -> Result<Option<i64>> {
-        let Some(retention_micros) = self.service.routine.retention_micros else { return Ok(None) };
+        let Some(retention_micros) = self.service.config.retention_micros else { return Ok(None) };
         let clock = match &mut self.retention_clock {
             Some(clock) => clock,
             none => none.insert(RetentionClock::load(&self.service.archive, &self.stream)?),
@@ -183,7 +180,7 @@ impl Reconciler<'_> {
     /// Marks the recounted hours that have events of users whose bans have changed.
     fn mark_banned(&self, StreamStatus { recounts, moderation, .. }: &StreamStatus, now: i64) -> Result<()> {
         let users = moderation.changed_after(recounts.ban_changes).map(String::from).collect();
-        let within = recounts.hours.range(hour_of(now - self.service.routine.ban_reach_micros)..);
+        let within = recounts.hours.range(hour_of(now - self.service.config.ban_reach_micros)..);
         let hours = Vec::from_iter(within.filter(|(_, it)| it.at.is_some()).map(|(&hour, _)| hour));
         let found: Vec<i64> = match hours.is_empty() {
             true => hours,
@@ -198,12 +195,12 @@ impl Reconciler<'_> {
         })
     }
 
-    fn recount_day(&self, day: i64, standing: &StreamStatus) -> Result<()> {
-        let (stream, period) = (&self.stream, Period::day(day));
-        self.service.archive_all(&self.pipeline.counts, false, self.is_over)?;
-        let least_counted =
-            standing.recounts.hours.range(period.0.clone()).map(|(_, hour)| hour.counted).sum();
-        let by_users = self.service.routine.once_per_user.contains(stream).then_some(Count::Users);
+    fn recount_day(&self, day: i64, status: &StreamStatus) -> Result<()> {
+        let stream = &self.stream;
+        let period = Period::day(day);
+        self.service.archive_all(self.db, false, self.is_over)?;
+        let least_counted = status.recounts.hours.range(period.0.clone()).map(|(_, hour)| hour.counted).sum();
+        let by_users = self.service.config.once_per_user.contains(stream).then_some(Count::Users);
         for count in [Count::Events].into_iter().chain(by_users) {
             let task = ChildTask::Day { stream: stream.clone(), day, count, least_counted };
             if let Some(revision) = self.service.delegate::<Option<u32>>(task, self.is_over)? {
@@ -219,7 +216,7 @@ impl Reconciler<'_> {
         for _ in 0..TRIES_BESIDE_BANS {
             let Some(pin) = self.pin(hour)? else { break };
             let outcome = self.recount_pinned(&pin, revision);
-            self.pipeline.with_checkpointer(|checkpointer, _| checkpointer.unpin())?;
+            self.db.unpin()?;
             let attempt = outcome?;
             if attempt != Attempt::OvertakenByBan {
                 return Ok(attempt == Attempt::Done);
@@ -229,39 +226,36 @@ impl Reconciler<'_> {
     }
 
     fn pin(&self, hour: i64) -> Result<Option<Pin>> {
-        let pin = || {
-            self.pipeline.with_checkpointer(|checkpointer, counts| {
-                checkpointer.pin(counts, &self.stream, hour, wall_clock())
-            })
-        };
-        if let Some(pin) = pin()? {
+        if let Some(pin) = self.db.pin(&self.stream, hour)? {
             return Ok(Some(pin));
         }
-        self.pipeline.settle()?;
-        Ok(pin()?)
+        self.db.flush()?;
+        Ok(self.db.pin(&self.stream, hour)?)
     }
 
     /// A ban takes its counts back at the next checkpoint, and only from hours that are not recounted by then.
-    fn settle_bans_since(&self, pin: &Pin) -> Result<()> {
-        if self.pipeline.counts.moderation(&self.stream)?.banned().ne(&pin.banned) {
-            self.pipeline.settle()?;
+    fn flush_bans_since(&self, pin: &Pin) -> Result<()> {
+        if self.db.moderation(&self.stream)?.banned().ne(&pin.banned) {
+            self.db.flush()?;
         }
         Ok(())
     }
 
     fn recount_pinned(&mut self, pin: &Pin, revision: Option<u32>) -> Result<Attempt> {
-        let (service, stream, period) = (self.service, &*pin.stream, Period::hour(pin.hour));
-        let archive_cursor = tail_of(&self.pipeline.counts);
-        let is_archived = || archive_cursor.positions().start >= pin.position;
+        let service = self.service;
+        let stream = &*pin.stream;
+        let period = Period::hour(pin.hour);
+        let cursor = cursor_of(self.db);
+        let is_archived = || cursor.positions().start >= pin.position;
         service.is_hurried.fetch_or(!is_archived(), Ordering::SeqCst);
         ensure!(
             rest_until(ARCHIVE_PATIENCE, self.is_over, is_archived) && is_archived(),
             "the log is not archived yet"
         );
-        let head = service.latest_commit(stream, archive_cursor)?;
+        let head = service.latest_commit(stream, cursor)?;
         let has_workers =
             revision.is_none() && head.offsets.keys().any(|source| source.starts_with("chunks:"));
-        let is_shared = head.replicas.iter().any(|replica| *replica != archive_cursor.folder());
+        let is_shared = head.replicas.iter().any(|replica| *replica != cursor.folder());
         for tries in 1.. {
             let Some((outcome, parts)) = self.ask_child(pin, revision, is_shared)? else { break };
             match (outcome, revision) {
@@ -270,10 +264,8 @@ impl Reconciler<'_> {
                     let missed = audit.missed;
                     let note =
                         |recounts: &mut _| record(recounts, pin, (totals, audit), revision, has_other_bans);
-                    self.settle_bans_since(pin)?;
-                    if !self.pipeline.with_checkpointer(|checkpointer, counts| {
-                        checkpointer.swap(counts, pin, parts, note)
-                    })?? {
+                    self.flush_bans_since(pin)?;
+                    if !self.db.swap(pin, parts, note)? {
                         return Ok(Attempt::OvertakenByBan);
                     }
                     self.note_missed(pin, missed);
@@ -287,7 +279,7 @@ impl Reconciler<'_> {
                     return Ok(Attempt::Done);
                 }
                 _ if has_workers && tries < TRIES_BEHIND_WORKERS && !self.short_hours.contains(&pin.hour) => {
-                    rest(service.routine.archive_every, self.is_over);
+                    rest(service.config.archive_every, self.is_over);
                 }
                 (HourOutcome::Short(weight), None) if !self.short_hours.contains(&pin.hour) => {
                     let why = "the server has counted more of that hour than the archive has, so it is not recounted";
@@ -309,13 +301,13 @@ impl Reconciler<'_> {
         revision: Option<u32>,
         is_shared: bool,
     ) -> Result<Option<(HourOutcome, impl Iterator<Item = Result<ScopeSummary>> + use<>)>> {
-        let (errand, history) = (Errand::new(self.service)?, History::open(self.disk)?);
-        let (mut writer, counted) = (errand.writer()?, pin.counted(&history)?);
-        let is_whole =
-            pin.each_live(&history, &self.pipeline.counts, |bucket, scope, published, taken| {
-                writer.add(bucket, scope, &published)?;
-                writer.add(bucket, scope, &taken)
-            })?;
+        let child = ChildRun::new(self.service)?;
+        let mut writer = child.writer()?;
+        let counted = self.db.counted(pin)?;
+        let is_whole = self.db.each_live(pin, |bucket, scope, published, taken| {
+            writer.add(bucket, scope, &published)?;
+            writer.add(bucket, scope, &taken)
+        })?;
         let earlier = pin.earlier.clone().unwrap_or_default();
         let live_from = match (earlier.at, revision) {
             _ if !pin.has_live_segments() => None,
@@ -337,12 +329,13 @@ impl Reconciler<'_> {
             // What a ban has taken out must not come back.
             table: revision.map(|revision| (revision, pin.has_retractions() || earlier.at.is_some())),
         });
-        is_whole.then(|| errand.run(writer, task, self.is_over)).transpose()
+        is_whole.then(|| child.run(writer, task, self.is_over)).transpose()
     }
 
     /// An hour that this folder never counted, or had replayed, misses nothing.
     fn note_missed(&self, pin: &Pin, weight: u64) {
-        let (stream, earlier) = (&self.stream, pin.earlier.clone().unwrap_or_default());
+        let stream = &self.stream;
+        let earlier = pin.earlier.clone().unwrap_or_default();
         if weight > 0 && (pin.has_live_segments() || earlier.at.is_some()) && earlier.replayed_at == 0 {
             let why = "the archive has events of that hour that the live counts lacked";
             tracing::warn!(stream, hour = %Period::hour(pin.hour), weight, "{why}");
@@ -352,7 +345,8 @@ impl Reconciler<'_> {
 
     fn report(&self, audit: &Audit) -> Result<()> {
         let &Audit { checked_bounds, broken_bounds, counted, missed, repeats, banned, .. } = audit;
-        let (stream, hour) = (&self.stream, Period::hour(audit.hour).to_string());
+        let stream = &self.stream;
+        let hour = Period::hour(audit.hour).to_string();
         let [precision, rank_error] =
             [audit.precision_ppm, audit.rank_error_ppm].map(|ppm| f64::from(ppm) / 1e6);
         if checked_bounds == 0 {
@@ -392,7 +386,8 @@ fn record(
     is_due: bool,
 ) {
     let revision = revision.or(pin.earlier.as_ref().map(|earlier| earlier.revision)).unwrap_or(0);
-    let (at, reach) = (Some(wall_clock()), Some(totals.reach));
+    let at = Some(wall_clock());
+    let reach = Some(totals.reach);
     recounts
         .hours
         .insert(pin.hour, Recounted { at, counted: totals.counted, reach, is_due, revision, replayed_at: 0 });

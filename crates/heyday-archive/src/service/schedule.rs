@@ -37,7 +37,7 @@ pub(super) struct Schedule {
 }
 
 pub(super) struct Outlook<'a> {
-    pub standing: &'a StreamStatus,
+    pub status: &'a StreamStatus,
     /// The hours that are closed and still in the archive.
     pub hours: std::ops::Range<i64>,
     /// A table has no finer buckets than minutes, so its hour must have none either.
@@ -48,20 +48,19 @@ pub(super) struct Outlook<'a> {
 
 impl Outlook<'_> {
     pub fn waiting(&self) -> impl Iterator<Item = i64> {
-        let StreamStatus { recounts, live_hours, .. } = self.standing;
+        let StreamStatus { recounts, live_hours, .. } = self.status;
         let due = recounts.hours.iter().filter(|(hour, it)| it.is_due && !live_hours.contains(hour));
         live_hours.iter().chain(due.map(|(hour, _)| hour)).copied().filter(|hour| self.hours.contains(hour))
     }
 
     fn is_new(&self, hour: i64) -> bool {
-        self.standing.recounts.hours.get(&hour).is_none_or(|hour| hour.at.is_none())
+        self.status.recounts.hours.get(&hour).is_none_or(|hour| hour.at.is_none())
     }
 }
 
 impl Schedule {
     pub fn next(&mut self, outlook: &Outlook<'_>, now: Instant) -> Option<Work> {
-        let (StreamStatus { recounts, live_hours, moderation, .. }, delay) =
-            (outlook.standing, outlook.delay);
+        let (StreamStatus { recounts, live_hours, moderation, .. }, delay) = (outlook.status, outlook.delay);
         let current = live_hours
             .iter()
             .map(|&hour| Work::Hour(hour))
@@ -72,7 +71,7 @@ impl Schedule {
             |work: Work, time: Duration| self.noticed.get(&work).is_none_or(|&noticed| noticed + time <= now);
 
         let is_unread = |&(hour, &revision): &(&i64, &u32)| {
-            (outlook.standing.oldest_hour..outlook.by_minute_until).contains(hour)
+            (outlook.status.oldest_hour..outlook.by_minute_until).contains(hour)
                 && recounts.hours.get(hour).is_none_or(|known| known.revision < revision)
         };
         let tables =
@@ -86,13 +85,14 @@ impl Schedule {
         // order. What a ban has touched begins with the newest.
         hours.sort_by_key(|&hour| (!outlook.is_new(hour), live_hours.get(&hour).ok_or(-hour).copied()));
         let days = recounts.due_days.iter().copied().filter(|&day| {
-            let (its, is_overdue) = (Period::day(day).0, has_waited(Work::Day(day), 12 * delay));
+            let its = Period::day(day).0;
+            let is_overdue = has_waited(Work::Day(day), 12 * delay);
             let is_settled = outlook
                 .waiting()
                 .filter(|hour| its.contains(hour))
                 .all(|hour| is_overdue && !outlook.is_new(hour));
             outlook.recounts
-                && outlook.hours.start.max(outlook.standing.oldest_hour) <= its.start
+                && outlook.hours.start.max(outlook.status.oldest_hour) <= its.start
                 && its.end <= outlook.hours.end
                 && is_settled
         });

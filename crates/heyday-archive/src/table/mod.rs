@@ -15,11 +15,12 @@ use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
-pub use self::write::{Published, Requirements};
 use crate::archive::{number_of, read_versioned};
 use crate::period::read_hour;
 use crate::recount::{Slice, columns, numbers, texts};
 use crate::{Archive, Period, Totals};
+
+pub use self::write::{Published, Requirements};
 
 const VERSION: u64 = 1;
 

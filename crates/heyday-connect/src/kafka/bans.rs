@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use heyday_db::Counts;
+use heyday_db::Db;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::BaseRecord;
 use rdkafka::{Message, Offset, TopicPartitionList};
@@ -31,15 +31,17 @@ fn topic_for(summaries: &str) -> String {
 }
 
 /// Keeps the topic up to date until `is_over`, if workers have made it.
-pub(super) fn publish(source: &Source, counts: &Counts, is_over: &AtomicBool) -> Result<()> {
-    let (topic, mut told, mut revision) = (topic_for(&source.topic), HashMap::<String, Ban>::new(), None);
+pub(super) fn publish(source: &Source, db: &Db, is_over: &AtomicBool) -> Result<()> {
+    let topic = topic_for(&source.topic);
+    let mut told = HashMap::<String, Ban>::new();
+    let mut revision = None;
     let mut clients = None;
     while rest(POLL, is_over) {
-        let current = counts.revision();
+        let current = db.revision();
         if revision == Some(current) {
             continue;
         }
-        let moderation = counts.moderation(&source.stream).unwrap_or_default();
+        let moderation = db.moderation(&source.stream).unwrap_or_default();
         let bans = moderation
             .ban_states()
             .map(|(user, banned, time)| (user, Ban { version: VERSION, banned, time }));
@@ -91,7 +93,9 @@ impl BanList {
         let mut bans = Self { topic: topic.into(), consumer, users: HashMap::new() };
         let [first, end] =
             [Offset::Beginning, Offset::End].map(|what| offsets::look_up(&bans.consumer, topic, &[0], what));
-        let (mut position, end, started) = (first?, end?, Instant::now());
+        let mut position = first?;
+        let end = end?;
+        let started = Instant::now();
         bans.consumer.assign(&TopicPartitionList::from_iter([(topic.to_owned(), 0, Offset::Beginning)]))?;
         while position < end {
             ensure!(

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use heyday_db::{Feed, Pipeline, Progress, Record, RequestError, Written, wall_clock};
+use heyday_db::{Db, Feed, Progress, Record, RequestError, Written};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
 use super::client::LogContext;
@@ -31,7 +31,7 @@ pub struct KafkaFeed {
 
 struct FeedWriter<'a> {
     source: &'a Source,
-    pipeline: &'a Pipeline,
+    db: &'a Db,
     observe: &'a dyn Fn(&Written),
     is_over: &'a AtomicBool,
     /// What the log calls the topic, and the offsets that it has.
@@ -52,8 +52,8 @@ impl Feed for KafkaFeed {
         self.status.caught_up_at()
     }
 
-    fn run(&self, pipeline: &Pipeline, observe: &dyn Fn(&Written), is_over: &AtomicBool) -> Result<()> {
-        let (Source { stream, topic, .. }, mut all) = (&self.source, pipeline.counts.offsets());
+    fn run(&self, db: &Db, observe: &dyn Fn(&Written), is_over: &AtomicBool) -> Result<()> {
+        let (Source { stream, topic, .. }, mut all) = (&self.source, db.offsets());
         let prefix = format!("kafka:{stream}:");
         let name = format!("{prefix}{topic}");
         let stored = all.remove(&name).unwrap_or_default();
@@ -62,15 +62,14 @@ impl Feed for KafkaFeed {
                 "the stream `{stream}` was counted from the topic `{other}`, and `{topic}` may have the same events; give another --data"
             );
         }
-        let has_replays =
-            pipeline.counts.recounts(stream, |it| it.hours.values().any(|hour| hour.replayed_at > 0));
+        let has_replays = db.recounts(stream).hours.values().any(|hour| hour.replayed_at > 0);
         if has_replays && stored.is_empty() {
             bail!(
                 "the stream `{stream}` was replayed from the archive, and `{topic}` may have the same events; start on Kafka \
                  with another --data, and replay into that afterwards"
             );
         }
-        let (source, counts) = (&self.source, &pipeline.counts);
+        let source = &self.source;
         let last_records = source.last_records_in(&all);
         let watermarks = all.remove(&watermarks_name(source)).unwrap_or_default();
         self.status.set_watermark(watermarks.values().copied().min());
@@ -78,13 +77,13 @@ impl Feed for KafkaFeed {
         let tasks: [BackgroundTask<'_>; 3] = [
             &|is_done| self.status.watch(source, is_done),
             &|is_done| source.watch_topic(is_done),
-            &|is_done| bans::publish(source, counts, is_done),
+            &|is_done| bans::publish(source, db, is_done),
         ];
         run_with_tasks(is_over, &tasks, |is_over| {
             source.check_topic(is_over)?;
             let writer = FeedWriter {
                 source,
-                pipeline,
+                db,
                 observe,
                 is_over,
                 name,
@@ -109,7 +108,9 @@ impl KafkaFeed {
     }
 
     fn read(&self, consumer: &BaseConsumer<LogContext>, mut writer: FeedWriter<'_>) -> Result<()> {
-        let (source, is_over, mut committed) = (&self.source, writer.is_over, Instant::now());
+        let source = &self.source;
+        let is_over = writer.is_over;
+        let mut committed = Instant::now();
         let starts = || {
             while consumer.poll(Duration::ZERO).is_some() {}
             let partitions = offsets::partitions(consumer, &source.topic)?;
@@ -222,12 +223,10 @@ impl FeedWriter<'_> {
         }
         // The archive takes the last one for the source of the frame's events.
         all.push(progress);
-        let last = Vec::from_iter(all.into_iter().map(|it| Record {
-            arrival: wall_clock(),
-            progress: Some(it),
-            ..Record::default()
-        }));
-        let log = || match self.pipeline.feed(batch.records.iter().chain(&last).cloned().collect()) {
+        let records = || {
+            batch.records.iter().cloned().map(Record::Batch).chain(all.iter().cloned().map(Record::Offsets))
+        };
+        let log = || match self.db.write_records(records().collect()) {
             Err(refusal @ RequestError::Unavailable(_)) => Err(refusal.into()),
             outcome => {
                 Ok(outcome.map_err(|refusal| Fatal(format!("the topic `{}`: {refusal}", source.topic)))?)

@@ -31,15 +31,16 @@ use std::time::Duration;
 use heyday_db::rest;
 use heyday_input::{Kind, Schema};
 
+use self::retry::{Fatal, retry_until_stopped};
+use self::tasks::{BackgroundTask, run_with_tasks};
+
 pub use self::avro::{Avro, AvroFailure, AvroRecord, Json};
 pub use self::chunks::ChunkTopic;
 pub use self::client::Cluster;
 pub use self::feed::KafkaFeed;
 pub use self::metrics::Metrics;
 pub use self::producer::KafkaProducer;
-use self::retry::{Fatal, retry_until_stopped};
 pub use self::signals::StopSignal;
-use self::tasks::{BackgroundTask, run_with_tasks};
 pub use self::worker::Worker;
 
 /// For any one request to a broker.

@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-
 use heyday_db::aggregate::{self, Fault};
-use heyday_db::{Record, wall_clock};
+use heyday_db::{LoggedBatch, wall_clock};
 use heyday_input::BodyReader;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -31,7 +30,7 @@ const RECORD_BYTES: usize = 64;
 const SUMMARY_GROWTH: usize = 5;
 #[derive(Default)]
 pub(super) struct PolledBatch {
-    pub records: Vec<Record>,
+    pub records: Vec<LoggedBatch>,
     pub dead_letters: Vec<DeadLetter>,
     /// How many of Kafka's records it was made from, and when the first event of them all was sent.
     pub len: usize,
@@ -140,13 +139,13 @@ impl BatchReader<'_> {
         let record = |events: heyday_core::Batch| {
             let sent = rows_sent.split_off(..events.rows()).unwrap_or_default().into();
             let offsets = rows_offsets.split_off(..events.rows()).unwrap_or_default().into();
-            Record {
+            LoggedBatch {
                 stream: self.source.stream.clone(),
                 arrival: now,
                 events,
                 sent,
                 offsets,
-                ..Record::default()
+                ..LoggedBatch::default()
             }
         };
         batch.records.extend(parser.finish().pieces.into_iter().map(record));

@@ -9,8 +9,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use heyday_db::{Policy, aggregate, wall_clock};
+use heyday_db::{aggregate, wall_clock};
 use heyday_input::Kind;
+use heyday_trend::Policy;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::Producer;
 
@@ -22,12 +23,11 @@ use super::group::{Assignment, GroupMember};
 use super::offsets::{self, Offsets};
 use super::reader::{BatchReader, PolledBatch};
 use super::status::ConsumerStatus;
-use super::truncation;
 use super::watermarks::{self, NOTHING_YET, WatermarkWriter};
 use super::worker_cap::WorkerCap;
 use super::{
     BackgroundTask, Fatal, KafkaProducer, Metrics, REQUEST_TIMEOUT, Source, retry_until_stopped,
-    run_with_tasks,
+    run_with_tasks, truncation,
 };
 
 const BATCH: Duration = Duration::from_secs(1);

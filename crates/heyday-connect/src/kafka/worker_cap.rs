@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use heyday_core::Resolution;
-use heyday_db::{Policy, Record, judge, wall_clock};
+use heyday_db::{LoggedBatch, judge, wall_clock};
 use heyday_input::Kind;
-use heyday_trend::Cap;
+use heyday_trend::{Cap, Policy};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::bans::BanList;
@@ -35,7 +35,7 @@ impl<'a> WorkerCap<'a> {
     }
 
     /// Gives verdicts to the records of a batch that ends before `next`.
-    pub fn judge(&mut self, records: &mut [Record], next: &Offsets, bans: &BanList) {
+    pub fn judge(&mut self, records: &mut [LoggedBatch], next: &Offsets, bans: &BanList) {
         for record in records {
             judge(record, self.policy, &mut self.cap, bans.is_banned());
         }

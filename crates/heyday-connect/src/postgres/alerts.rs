@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use heyday_db::AlertClaims;
+use heyday_server::AlertClaims;
 
 use super::Postgres;
 

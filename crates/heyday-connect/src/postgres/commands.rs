@@ -4,7 +4,8 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use heyday_db::{Action, CommandCursor, CommandLog, CommandPage, ModerationCommand, SharedCommand};
+use heyday_db::{Action, LoggedCommand, ModerationCommand};
+use heyday_server::{CommandCursor, CommandLog, CommandPage};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -17,9 +18,9 @@ fn deleted_post(command: &ModerationCommand) -> Option<String> {
 }
 
 /// As a JSON array of rows.
-fn rows(commands: &[SharedCommand]) -> Result<String> {
+fn rows(commands: &[LoggedCommand]) -> Result<String> {
     let mut rows = Vec::new();
-    for SharedCommand { stream, time, command } in commands {
+    for LoggedCommand { stream, time, command } in commands {
         rows.push(json!({
             "stream": stream, "given_at": Timestamp::from_microsecond(*time)?.to_string(),
             "json": serde_json::to_string(command)?, "deleted_post": deleted_post(command),
@@ -72,7 +73,7 @@ impl CommandLog for Postgres {
         for row in rows {
             let Some(number) = row.try_get::<_, Option<i64>>(0)? else { break };
             let command = serde_json::from_str(row.try_get(4)?)?;
-            page.commands.push(SharedCommand { stream: row.try_get(2)?, time: row.try_get(3)?, command });
+            page.commands.push(LoggedCommand { stream: row.try_get(2)?, time: row.try_get(3)?, command });
             page.end = CommandCursor { number, written_at: row.try_get(1)? };
             page.is_last = number == row.try_get::<_, i64>(5)?;
         }
@@ -82,7 +83,7 @@ impl CommandLog for Postgres {
     async fn restore(
         &self,
         seen: CommandCursor,
-        commands: &[SharedCommand],
+        commands: &[LoggedCommand],
     ) -> Result<Option<CommandCursor>> {
         let statement = "SELECT * FROM restore_orders($1, $2, $3::jsonb)";
         let rows = rows(commands)?;
@@ -91,7 +92,7 @@ impl CommandLog for Postgres {
         Ok(Some(CommandCursor { number: row.try_get(0)?, written_at: row.try_get(1)? }))
     }
 
-    async fn restore_deletions(&self, deletions: &[SharedCommand]) -> Result<()> {
+    async fn restore_deletions(&self, deletions: &[LoggedCommand]) -> Result<()> {
         // A deletion is needed for as long as a snapshot from before it is kept.
         let statement = format!(
             "{WITH_LOCK} INSERT INTO moderation_orders (stream, given_at, json, deleted_post, restored_at)

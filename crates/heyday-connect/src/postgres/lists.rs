@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use heyday_db::{Fetched, ListName, Listing, Lists};
+use heyday_server::{Fetched, ListName, Listing, Lists};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Argument, Postgres};

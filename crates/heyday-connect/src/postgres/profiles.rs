@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use heyday_db::ProfileStore;
+use heyday_server::ProfileStore;
 use heyday_trend::Profile;
 
 use super::{Postgres, storable};

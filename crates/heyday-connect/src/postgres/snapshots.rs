@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use heyday_db::{Edition, Listed, Listing, Snapshots};
+use heyday_db::Edition;
+use heyday_server::{Listed, Listing, Snapshots};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};

@@ -3,11 +3,12 @@
 
 use std::cmp::Reverse;
 use std::num::NonZeroU64;
+use std::ops::Range;
 
 use heyday_sketch::Entry;
 
 use super::Score;
-use crate::Bucket;
+
 use crate::key_map::KeyMap;
 
 #[derive(Clone)]
@@ -33,8 +34,8 @@ impl Scores {
         Score { value: 1.0, time: time.min(self.now) }.at(self.now, self.half_life)
     }
 
-    pub fn add<'a>(&mut self, bucket: Bucket, entries: impl Iterator<Item = Entry<'a>>) {
-        let factor = self.factor_since(bucket.times().start.midpoint(bucket.times().end));
+    pub fn add<'a>(&mut self, times: Range<i64>, entries: impl Iterator<Item = Entry<'a>>) {
+        let factor = self.factor_since(times.start.midpoint(times.end));
         for entry in entries {
             *self.scores.entry(entry.key) += entry.lower as f64 * factor;
             if self.memory_bytes() > self.max_bytes {

@@ -82,7 +82,8 @@ impl BucketCounters {
             cell
         });
         let cell = entry.into_mut();
-        let (bytes, keys) = (cell.charged_bytes(), cell.counter.len());
+        let bytes = cell.charged_bytes();
+        let keys = cell.counter.len();
         cell.traffic += updates.len() as u64;
         Arc::make_mut(&mut cell.counter).add_all(updates)?;
         self.bytes = self.bytes - bytes + cell.charged_bytes();

@@ -93,7 +93,8 @@ impl<'a> Routes<'a> {
         let (mut bucket, mut times) = (None, 0..0);
         self.rows.reserve(events.items.len());
         for row in 0..events.rows() {
-            let (time, weight) = (time_of(row), events.weight(row));
+            let time = time_of(row);
+            let weight = events.weight(row);
             if !times.contains(&time) {
                 bucket = batch.horizon.bucket_of(time);
                 times = Resolution::FiveSeconds.bucket_of(time).times();

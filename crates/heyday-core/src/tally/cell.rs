@@ -99,7 +99,8 @@ impl Cell {
         filter: &KeyFilter,
     ) -> Result<(), Error> {
         // Whether a key passes is a coin toss, so the loop must not branch on it.
-        let (mut wanted, mut len) = (vec![(&[][..], 0, 0); events.len()], 0);
+        let mut wanted = vec![(&[][..], 0, 0); events.len()];
+        let mut len = 0;
         for event @ (key, weight, _) in events {
             let passes = filter.may_hold(KeyFilter::hash(key));
             wanted[len] = event;

@@ -7,7 +7,7 @@ use heyday_sketch::Summary;
 use heyday_trend::UserEntry;
 
 use super::{HAS_USERS, IS_TEXT, MAGIC, VERSION};
-use crate::{Form, Record};
+use crate::{Form, LoggedBatch};
 
 /// Kinds of scope in one summary, and places within each other.
 const MAX_KINDS: usize = 32;
@@ -29,7 +29,7 @@ pub enum Fault {
 pub struct PartialAggregate {
     /// When the first of its events was sent, or a watermark's time.
     pub sent: i64,
-    pub records: Vec<Record>,
+    pub records: Vec<LoggedBatch>,
 }
 
 impl PartialAggregate {
@@ -58,9 +58,11 @@ fn kind(scope: &str) -> Option<&str> {
 
 /// Scopes that no event can count in twice.
 fn read_scopes(from: &mut Take<'_>) -> Option<Vec<(Scope, u32)>> {
-    let (mut names, mut lineage) = (HashSet::new(), Vec::<(&str, usize)>::new());
+    let mut names = HashSet::new();
+    let mut lineage = Vec::<(&str, usize)>::new();
     from.many(|from| {
-        let (name, parent) = (from.text()?, from.small()?.wrapping_sub(1));
+        let name = from.text()?;
+        let parent = from.small()?.wrapping_sub(1);
         let (parents_kind, depth) =
             if parent == NO_SCOPE { (kind(name)?, 0) } else { *lineage.get(parent as usize)? };
         lineage.push((parents_kind, depth + 1));
@@ -80,7 +82,8 @@ fn read_setting(from: &mut Take<'_>, table: &[(Scope, u32)], arrival: i64) -> Op
 
 /// Gives the rows that were added since the last call their time and scopes.
 fn settle(events: &mut Batch, time: i64, scopes: &[u32]) {
-    let (before, rows) = (events.times.len(), events.rows());
+    let before = events.times.len();
+    let rows = events.rows();
     events.times.resize(rows, time);
     events.scope_columns.resize_with(events.scope_columns.len().max(scopes.len()), || vec![NO_SCOPE; before]);
     for (kind, column) in events.scope_columns.iter_mut().enumerate() {
@@ -89,10 +92,13 @@ fn settle(events: &mut Batch, time: i64, scopes: &[u32]) {
 }
 
 fn read(mut from: Take<'_>, stream: &str, arrival: i64) -> Option<PartialAggregate> {
-    let ([flags], sent) = (from.array()?, from.signed().filter(|&time| is_time(time))?);
-    let (table, mut records) = (read_scopes(&mut from)?, Vec::new());
+    let [flags] = from.array()?;
+    let sent = from.signed().filter(|&time| is_time(time))?;
+    let table = read_scopes(&mut from)?;
+    let mut records = Vec::new();
     let new = || Batch { scopes: table.clone(), ..Batch::default() };
-    let record = |events, form| Record { stream: stream.into(), arrival, events, form, ..Record::default() };
+    let record =
+        |events, form| LoggedBatch { stream: stream.into(), arrival, events, form, ..LoggedBatch::default() };
     let sums = |mut events: Batch, users| {
         events.indexes = vec![0; events.rows()];
         record(events, Form::Sums { is_text: flags & IS_TEXT != 0, users })

@@ -3,9 +3,9 @@
 use hashbrown::HashMap;
 use heyday_core::wire::Put;
 use heyday_core::{Batch, NO_SCOPE};
+use heyday_trend::Policy;
 
 use super::{HAS_USERS, IS_TEXT, MAGIC, VERSION, samples, sums};
-use crate::Policy;
 
 /// With one more part, a partial aggregate is still well within the megabyte that Kafka takes by default.
 const FULL_BYTES: usize = 400_000;
@@ -71,7 +71,8 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     pub fn add(&mut self, section: Section, time: i64, scopes: &[u32], write: impl FnOnce(&mut Vec<u8>)) {
-        let ((len, out), known) = (&mut self.sections[section as usize], self.scopes.scopes.len());
+        let (len, out) = &mut self.sections[section as usize];
+        let known = self.scopes.scopes.len();
         *len += 1;
         out.signed(time);
         out.list(scopes, |out, &scope| out.number(self.scopes.copy(scope, &self.all_scopes).into()));

@@ -1,4 +1,4 @@
-//! Choosing the posts that could become sampled posts: for each term and minute, those of its luckiest users.
+//! Choosing the posts that could become sampled posts: for each term and minute, those of the users that a bottom-k sample would keep.
 
 use std::cmp::Reverse;
 
@@ -38,7 +38,8 @@ fn choose(pieces: &[Piece<'_>]) -> Vec<Chosen> {
     }
     rows.sort_unstable();
 
-    let (mut terms, mut chosen) = (HashMap::<u64, Seen>::new(), Vec::<Chosen>::new());
+    let mut terms = HashMap::<u64, Seen>::new();
+    let mut chosen = Vec::<Chosen>::new();
     for (Reverse(user), piece, row) in rows {
         let events = pieces[piece as usize].events;
         let minute = Resolution::Minute.bucket_of(events.times[row as usize]).number;
@@ -63,7 +64,9 @@ fn choose(pieces: &[Piece<'_>]) -> Vec<Chosen> {
 
 pub(super) fn write(pieces: &[Piece<'_>], writer: &mut Writer<'_>) {
     for post in choose(pieces).chunk_by(|a, b| (a.piece, a.row) == (b.piece, b.row)) {
-        let (piece, row, mut bytes) = (&pieces[post[0].piece as usize], post[0].row as usize, 0);
+        let piece = &pieces[post[0].piece as usize];
+        let row = post[0].row as usize;
+        let mut bytes = 0;
         let events = piece.events;
         let texts = |term: &Chosen| {
             let spelling =

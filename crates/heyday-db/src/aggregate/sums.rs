@@ -43,11 +43,14 @@ struct Cell<'a> {
 }
 
 fn sort_into_cells<'a>(pieces: &[Piece<'a>], has_users: bool) -> Vec<Cell<'a>> {
-    let (mut cells, mut open) = (Vec::<Cell<'a>>::new(), HashTable::<usize>::new());
+    let mut cells = Vec::<Cell<'a>>::new();
+    let mut open = HashTable::<usize>::new();
     for piece in pieces {
         let events = piece.events;
         for row in (0..events.rows()).filter(|&row| events.weight(row) > 0) {
-            let (time, weight, scopes) = (events.times[row], events.weight(row), piece.scopes(row));
+            let time = events.times[row];
+            let weight = events.weight(row);
+            let scopes = piece.scopes(row);
             let bucket = Resolution::FiveSeconds.bucket_of(time).number;
             let mix = |hash: u64, scope: u32| {
                 (hash ^ u64::from(scope)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
@@ -66,7 +69,8 @@ fn sort_into_cells<'a>(pieces: &[Piece<'a>], has_users: bool) -> Vec<Cell<'a>> {
                     let scopes = scopes.clone().collect();
                     cells.push(Cell { hash, bucket, scopes, newest: time, total: 0, items: Vec::new() });
                 }
-                let (cell, key) = (&mut cells[*at], events.items.get(item));
+                let cell = &mut cells[*at];
+                let key = events.items.get(item);
                 (cell.newest, cell.total) = (cell.newest.max(time), cell.total + weight);
                 cell.items.push(Sum { key, weight, hash: hash::of_key(key) as u32, users });
             }
@@ -81,7 +85,8 @@ fn spread(hash: u32) -> u64 {
 
 /// Leaves one sum for each key, and returns their places by hash.
 fn combine(sums: &mut Vec<Sum<'_>>) -> HashTable<u32> {
-    let (mut index, mut len) = (HashTable::with_capacity(sums.len() / 2), 0);
+    let mut index = HashTable::with_capacity(sums.len() / 2);
+    let mut len = 0;
     for next in 0..sums.len() {
         let new = sums[next];
         let is_it = |&at: &u32| sums[at as usize].hash == new.hash && sums[at as usize].key == new.key;
@@ -99,7 +104,8 @@ fn combine(sums: &mut Vec<Sum<'_>>) -> HashTable<u32> {
 
 pub(super) fn write(pieces: &[Piece<'_>], has_users: bool, writer: &mut Writer<'_>) {
     for Cell { newest, scopes, mut items, .. } in sort_into_cells(pieces, has_users) {
-        let (index, mut bytes) = (combine(&mut items), 0);
+        let index = combine(&mut items);
+        let mut bytes = 0;
         let users_of = |key: &[u8]| {
             let at = index.find(spread(hash::of_key(key) as u32), |&at| items[at as usize].key == key);
             items[*at.expect("it is one of these") as usize].users

@@ -12,8 +12,7 @@ use crate::Recounts;
 pub(crate) struct Segment {
     pub id: i64,
     pub bucket: Bucket,
-    /// Whether its events are taken out of the bucket's other segments, as after a ban.
-    pub is_retraction: bool,
+    pub kind: SegmentKind,
     pub entries: usize,
     pub bytes: u64,
     pub checksum: i64,
@@ -21,11 +20,14 @@ pub(crate) struct Segment {
     pub has_old_terms: bool,
 }
 
-impl Segment {
-    /// Whether it came from the archive. Such a segment is never merged with one that was counted live.
-    pub fn is_recounted(&self) -> bool {
-        self.id < 0
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SegmentKind {
+    /// Counted as the events came.
+    Live,
+    /// Its events are taken out of the bucket's other segments, as after a ban.
+    Retraction,
+    /// Counted again from the archive. It is never merged with a live one.
+    Recount,
 }
 
 /// One stream's segments.
@@ -74,8 +76,8 @@ pub(crate) struct Manifest {
 impl Manifest {
     pub fn segments(&self) -> impl Iterator<Item = (&str, &Segment)> {
         let streams = self.streams.iter();
-        streams.flat_map(|(name, stream_manifest)| {
-            stream_manifest.buckets.values().flatten().map(move |segment| (name.as_str(), segment))
+        streams.flat_map(|(name, manifest)| {
+            manifest.buckets.values().flatten().map(move |segment| (name.as_str(), segment))
         })
     }
 

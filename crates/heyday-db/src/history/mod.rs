@@ -9,16 +9,17 @@ mod writing;
 
 use std::collections::BTreeMap;
 
+use heyday_core::wire::Take;
 use heyday_core::{Bucket, MICROS_PER_SECOND, ScopeSize, Sum};
 use heyday_sketch::Summary;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Row};
 use xxhash_rust::xxh3::Xxh3;
 
-pub(crate) use self::manifest::{Manifest, SavedReplies, Segment, StreamManifest};
-pub(crate) use self::writing::{NewSegment, Writing};
 use crate::{Checkpoint, Disk, Error, refold};
-use heyday_core::wire::Take;
+
+pub(crate) use self::manifest::{Manifest, SavedReplies, Segment, SegmentKind, StreamManifest};
+pub(crate) use self::writing::Writing;
 
 pub(crate) const FILE: &str = "history.sqlite";
 const VERSION: i64 = 2;
@@ -48,15 +49,16 @@ fn summary_checksum(segment: i64, scope: &str, bytes: &[u8]) -> i64 {
     checksum(segment, &[], &[scope.as_bytes(), &bytes[bytes.len().saturating_sub(4)..]])
 }
 
-/// A bucket's start and length, in seconds. A retraction's length is negative.
-fn columns_of(bucket: Bucket, is_retraction: bool) -> [i64; 2] {
-    [bucket.times().start, bucket.resolution.micros() * if is_retraction { -1 } else { 1 }]
-        .map(|micros| micros / MICROS_PER_SECOND)
+/// A bucket's start and length, in seconds. The table has no column for a segment's kind: there a retraction's length
+/// is negative, and so is a recount's id.
+fn columns_of(bucket: Bucket, kind: SegmentKind) -> [i64; 2] {
+    let sign = if kind == SegmentKind::Retraction { -1 } else { 1 };
+    [bucket.times().start, sign * bucket.resolution.micros()].map(|micros| micros / MICROS_PER_SECOND)
 }
 
 /// What a segment adds to the checkpoint's digest. It takes in the checksum of the directory.
 fn segment_checksum(stream: &str, segment: &Segment, directory_checksum: i64) -> i64 {
-    let [start, seconds] = columns_of(segment.bucket, segment.is_retraction);
+    let [start, seconds] = columns_of(segment.bucket, segment.kind);
     checksum(
         segment.id,
         &[start, seconds, segment.entries as i64, segment.bytes as i64, directory_checksum],
@@ -69,13 +71,13 @@ fn blob<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a [u8]> {
 }
 
 /// A connection, for one thread at a time.
-pub struct History {
+pub(crate) struct History {
     connection: Connection,
     file: String,
 }
 
 impl History {
-    /// For reading beside the connection that [`open`](crate::open) makes.
+    /// For reading beside the connection that the checkpointer has.
     pub fn open(disk: &dyn Disk) -> Result<Self, Error> {
         let history = Self::open_named(disk, FILE)?;
         // SQLite's own files then stay, since a start on a full disk could not make them again.
@@ -193,7 +195,8 @@ impl History {
     ) -> Result<Option<T>, Error> {
         let found =
             self.first_row("SELECT stream, directory FROM packs WHERE id = ?", [segment.id], |row| {
-                let (stream, mut from) = (row.get_ref(0)?.as_str()?, Take(blob(row, 1)?));
+                let stream = row.get_ref(0)?.as_str()?;
+                let mut from = Take(blob(row, 1)?);
                 let is_sound = segment_checksum(stream, segment, checksum(segment.id, &[], &[from.0]))
                     == segment.checksum;
                 let mut next = || {
@@ -205,7 +208,7 @@ impl History {
     }
 
     fn damaged_segment(&self, segment: &Segment) -> Error {
-        self.damaged(format!("pack {} is not what was written", segment.id))
+        self.damaged(format!("segment {} is not what was written", segment.id))
     }
 
     /// Visits a scope's summaries in some whole buckets, with any retractions taken out. It stops and returns `false`
@@ -218,19 +221,21 @@ impl History {
         mut visit: impl FnMut(Bucket, &Summary) -> Result<(), Error>,
     ) -> Result<bool, Error> {
         for segments in segments.chunk_by(|a, b| a.bucket == b.bucket) {
-            let (bucket, has_retractions) =
-                (segments[0].bucket, segments.iter().any(|segment| segment.is_retraction));
+            let bucket = segments[0].bucket;
+            let has_retractions = segments.iter().any(|segment| segment.kind == SegmentKind::Retraction);
+            let mut counted = Sum::new(sum_bytes);
             // The retractions must stay exact.
-            let mut sums = [Sum::new(sum_bytes), Sum::new(usize::MAX)];
-            let are_there = self.each_stored(segments, scope, |segment, part| match has_retractions {
-                true => Ok(sums[usize::from(segment.is_retraction)].add_summary(part)?),
-                false => visit(bucket, part),
+            let mut retracted = Sum::new(usize::MAX);
+            let are_there = self.each_stored(segments, scope, |segment, part| match segment.kind {
+                SegmentKind::Retraction => Ok(retracted.add_summary(part)?),
+                _ if has_retractions => Ok(counted.add_summary(part)?),
+                _ => visit(bucket, part),
             })?;
             if !are_there {
                 return Ok(false);
             }
             if has_retractions {
-                visit(bucket, &sums[0].summary_without(&sums[1].summary()))?;
+                visit(bucket, &counted.summary_without(&retracted.summary()))?;
             }
         }
         Ok(true)

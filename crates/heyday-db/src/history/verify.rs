@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use heyday_core::wire::is_time;
 use heyday_core::{Horizon, MICROS_PER_SECOND, Resolution};
 use heyday_sketch::Summary;
 
 use super::{History, Manifest, SavedReplies, Segment, blob, checksum, segment_checksum};
+use crate::history::manifest::SegmentKind;
 use crate::{Checkpoint, Error, IdempotencyCache};
-use heyday_core::wire::is_time;
 
 /// How much of the newest history a start reads. The rest is checked as it is used, and by a repair.
 const CHECKED_AT_START_BYTES: u64 = 256 << 20;
@@ -21,14 +22,15 @@ impl History {
 
     pub(crate) fn load(&self, replies: &mut IdempotencyCache) -> Result<(Checkpoint, Manifest), Error> {
         let checkpoint = self.checkpoint()?;
-        let (mut manifest, mut is_readable) = (Manifest::of(&checkpoint), true);
+        let mut manifest = Manifest::of(&checkpoint);
+        let mut is_readable = true;
         self.load_segments(&mut manifest)?;
         self.each_replies(|saved, bytes| {
             is_readable &= replies.load(bytes).is_some();
             manifest.replies.push_back(saved);
         })?;
         if !is_readable || manifest.digest() != checkpoint.digest {
-            return Err(self.damaged("its packs and receipts are not those of its checkpoint"));
+            return Err(self.damaged("its segments and cached replies are not those of its checkpoint"));
         }
         Ok((checkpoint, manifest))
     }
@@ -38,8 +40,8 @@ impl History {
             "SELECT id, stream, start, seconds, entries, bytes, seal FROM packs ORDER BY id",
             (),
             |row| {
-                let (stream, [start, seconds]) =
-                    (row.get_ref(1)?.as_str()?, [row.get::<_, i64>(2)?, row.get(3)?]);
+                let stream = row.get_ref(1)?.as_str()?;
+                let [start, seconds] = [row.get::<_, i64>(2)?, row.get(3)?];
                 let resolution = Resolution::ALL
                     .into_iter()
                     .find(|resolution| resolution.micros() / MICROS_PER_SECOND == seconds.saturating_abs());
@@ -48,14 +50,21 @@ impl History {
                 if let (Some(resolution), Some(start), Some(stream_manifest)) =
                     (resolution, start, manifest.streams.get_mut(stream))
                 {
-                    let (entries, bytes) = (row.get::<_, u32>(4)? as usize, row.get::<_, u32>(5)?.into());
+                    let entries = row.get::<_, u32>(4)? as usize;
+                    let bytes = row.get::<_, u32>(5)?.into();
                     let id: i64 = row.get(0)?;
                     let segment = Segment {
                         id,
                         // A recount's id is negative, and the archive that it read may be of any age.
                         has_old_terms: stream_manifest.last_old_segment.is_some_and(|last| id <= last),
                         bucket: resolution.bucket_of(start),
-                        is_retraction: seconds < 0,
+                        kind: if seconds < 0 {
+                            SegmentKind::Retraction
+                        } else if id < 0 {
+                            SegmentKind::Recount
+                        } else {
+                            SegmentKind::Live
+                        },
                         entries,
                         bytes,
                         checksum: 0,
@@ -71,7 +80,10 @@ impl History {
 
     pub(crate) fn each_replies(&self, mut visit: impl FnMut(SavedReplies, &[u8])) -> Result<(), Error> {
         self.each_row("SELECT id, time, keys, bytes FROM receipts ORDER BY id", (), |row| {
-            let (id, time, keys, bytes) = (row.get(0)?, row.get(1)?, row.get::<_, u32>(2)?, blob(row, 3)?);
+            let id = row.get(0)?;
+            let time = row.get(1)?;
+            let keys = row.get::<_, u32>(2)?;
+            let bytes = blob(row, 3)?;
             visit(
                 SavedReplies {
                     id,
@@ -125,7 +137,7 @@ impl Manifest {
     pub fn of(checkpoint: &Checkpoint) -> Self {
         let stream_manifest = |(name, &horizon): (&String, _)| {
             let recounts = checkpoint.recounts.get(name).cloned().unwrap_or_default();
-            let is_text = checkpoint.catalog.streams.get(name).is_some_and(|meta| meta.is_text(name));
+            let is_text = checkpoint.catalog.streams.get(name).is_some_and(|meta| meta.lock().is_text());
             let last_old_segment = checkpoint.catalog.last_old_segment.filter(|&last| is_text && last > 0);
             let stream_manifest = super::StreamManifest {
                 horizon: Horizon(horizon),

@@ -1,14 +1,15 @@
 //! A checkpoint's transaction.
 
 use heyday_core::Bucket;
+use heyday_core::wire::Put;
 use heyday_sketch::Summary;
 use rusqlite::{Params, Transaction, TransactionBehavior};
 
 use super::{
     History, SavedReplies, Segment, VERSION, checksum, columns_of, segment_checksum, summary_checksum,
 };
+use crate::history::manifest::SegmentKind;
 use crate::{Checkpoint, Error};
-use heyday_core::wire::Put;
 
 /// About what SQLite adds to a row, with its index.
 const ROW_OVERHEAD_BYTES: usize = 48;
@@ -37,9 +38,9 @@ impl<'h> Writing<'h> {
         self.next_id
     }
 
-    pub fn new_segment(&mut self, is_recounted: bool) -> NewSegment<'h> {
-        let id = if is_recounted { -self.new_id() } else { self.new_id() };
-        NewSegment { history: self.history, id, entries: 0, bytes: 0, directory: Vec::new() }
+    pub fn new_segment(&mut self, kind: SegmentKind) -> NewSegment<'h> {
+        let id = if kind == SegmentKind::Recount { -self.new_id() } else { self.new_id() };
+        NewSegment { history: self.history, id, kind, entries: 0, bytes: 0, directory: Vec::new() }
     }
 
     pub fn drop_segment(&self, id: i64) -> Result<(), Error> {
@@ -68,7 +69,8 @@ impl<'h> Writing<'h> {
 
 pub(crate) struct NewSegment<'h> {
     history: &'h History,
-    pub id: i64,
+    id: i64,
+    kind: SegmentKind,
     entries: usize,
     bytes: usize,
     directory: Vec<u8>,
@@ -87,10 +89,11 @@ impl NewSegment<'_> {
         Ok(())
     }
 
-    pub fn finish(self, stream: &str, bucket: Bucket, is_retraction: bool) -> Result<Segment, Error> {
-        let (id, bytes) = (self.id, (self.bytes + self.directory.len() + ROW_OVERHEAD_BYTES) as u64);
-        let ([start, seconds], directory_checksum) =
-            (columns_of(bucket, is_retraction), checksum(id, &[], &[&self.directory]));
+    pub fn finish(self, stream: &str, bucket: Bucket) -> Result<Segment, Error> {
+        let id = self.id;
+        let bytes = (self.bytes + self.directory.len() + ROW_OVERHEAD_BYTES) as u64;
+        let [start, seconds] = columns_of(bucket, self.kind);
+        let directory_checksum = checksum(id, &[], &[&self.directory]);
         let row = (
             id,
             stream,
@@ -105,7 +108,7 @@ impl NewSegment<'_> {
         let segment = Segment {
             id,
             bucket,
-            is_retraction,
+            kind: self.kind,
             entries: self.entries,
             bytes,
             checksum: 0,

@@ -1,11 +1,11 @@
-//! The evidence and the cap as a file, which spares a start from reading far back in the log.
+//! The samples and the cap as a file, which spares a start from reading far back in the log.
 
 use std::io;
 
 use heyday_core::wire::{Put, Take};
 use heyday_trend::{Cap, StreamSamples};
 
-use super::SampleStore;
+use super::{LockedSamples, SampleStore};
 use crate::{Disk, Error};
 
 pub(crate) const FILE: &str = "recall";
@@ -33,7 +33,9 @@ impl SampleStore {
     /// Saves what the log says up to this position, and returns the file's length.
     pub(crate) fn save(&self, disk: &dyn Disk, cap: &Cap, position: u64) -> Result<u64, Error> {
         disk.replace(FILE, |file| {
-            let (mut crc, mut len, mut outcome) = (crc32fast::Hasher::new(), 0, io::Result::Ok(()));
+            let mut crc = crc32fast::Hasher::new();
+            let mut len = 0;
+            let mut outcome = io::Result::Ok(());
             let mut spill = |bytes: &mut Vec<u8>| {
                 if bytes.len() >= WRITE_BYTES {
                     crc.update(bytes);
@@ -49,9 +51,9 @@ impl SampleStore {
             for ids in self.deleted.read().iter() {
                 out.list(&Vec::from_iter(ids), |out, id| out.extend(id.to_le_bytes()));
             }
-            for (stream, stream_samples) in self.stream_samples.lock().iter() {
-                out.text(stream);
-                stream_samples.write(&mut out, &mut spill);
+            for (stream, samples) in self.all() {
+                out.text(&stream);
+                samples.with(|samples| samples.write(&mut out, &mut spill));
             }
             outcome?;
             crc.update(&out);
@@ -61,18 +63,18 @@ impl SampleStore {
     }
 
     pub(crate) fn load(&self, disk: &dyn Disk, cap: &mut Cap) -> Result<Option<Loaded>, Error> {
-        if !disk.files()?.iter().any(|(name, _)| name == FILE) {
+        if !disk.has(FILE)? {
             return Ok(None);
         }
         let bytes = disk.open(FILE).and_then(|mut file| file.read_all()).map_err(disk.blame(FILE))?;
         let whole =
             bytes.split_last_chunk().filter(|(body, crc)| crc32fast::hash(body) == u32::from_le_bytes(**crc));
         let position = match whole.and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first()) {
-            Some((&version, body)) if (1..=VERSION).contains(&version) => self.read(version, body, cap),
-            Some((&version, _)) => {
+            Some((&version, body)) if (2..=VERSION).contains(&version) => self.read(version, body, cap),
+            Some((&version, _)) if version > VERSION => {
                 return Err(Error::Newer { file: disk.path(FILE), version: version.into() });
             }
-            None => None,
+            _ => None,
         };
         if position.is_none() {
             cap.clear();
@@ -94,12 +96,14 @@ impl SampleStore {
         let position = from.number().filter(|&position| position < 1 << 62)?;
         if version >= 3 { cap.read(&mut from) } else { pass_over_old_cap(&mut from) }?;
         let mut ids = || Some(from.many(|from| from.array().map(u64::from_le_bytes))?.into_iter().collect());
-        let (deleted, mut all) = ([ids()?, ids()?], std::collections::BTreeMap::new());
+        let deleted = [ids()?, ids()?];
+        let mut all = std::collections::BTreeMap::new();
         while !from.0.is_empty() {
-            all.insert(from.text()?.to_owned(), StreamSamples::read(&mut from, version > 1)?);
+            all.insert(from.text()?.to_owned(), LockedSamples::new(StreamSamples::read(&mut from)?));
         }
-        self.make_room(&mut all);
-        (*self.deleted.write(), *self.stream_samples.lock()) = (deleted, all);
+        *self.deleted.write() = deleted;
+        *self.streams.write() = all;
+        self.make_room();
         Some(position)
     }
 }

@@ -11,7 +11,9 @@ pub(crate) fn each_frame<E: From<Error>>(
     positions: Range<u64>,
     mut visit: impl FnMut(u64, Vec<Record>) -> Result<bool, E>,
 ) -> Result<u64, E> {
-    let (wal_files, mut position, mut bytes) = (WalFile::all(disk)?, positions.start, Vec::new());
+    let wal_files = WalFile::all(disk)?;
+    let mut position = positions.start;
+    let mut bytes = Vec::new();
     if let Some(first) = wal_files.first().filter(|first| first.start > position) {
         let bytes = first.start - position;
         tracing::warn!(
@@ -21,7 +23,8 @@ pub(crate) fn each_frame<E: From<Error>>(
         position = first.start;
     }
     for (at, wal_file) in wal_files.iter().enumerate() {
-        let (name, end) = (wal_file.name(), wal_files.get(at + 1).map_or(u64::MAX, |next| next.start));
+        let name = wal_file.name();
+        let end = wal_files.get(at + 1).map_or(u64::MAX, |next| next.start);
         let end = end.min(positions.end);
         if position >= end {
             continue;

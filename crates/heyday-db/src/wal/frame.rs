@@ -42,8 +42,10 @@ impl Header {
             && at == position
             && (HEADER_BYTES as u64..1 << 60).contains(&len)
             && crc32fast::hash(fields) == u32::from_le_bytes(*crc);
-        let (is_gap, time) = (&[a, b, c] == GAP, time as i64);
-        let (events, payload_crc) = (last as u32, (last >> 32) as u32);
+        let is_gap = &[a, b, c] == GAP;
+        let time = time as i64;
+        let events = last as u32;
+        let payload_crc = (last >> 32) as u32;
         is_sound
             .then_some((Self { is_gap, position, len, time, events_before, events, payload_crc }, version))
     }

@@ -8,7 +8,7 @@ mod writer;
 pub(crate) use self::follow::each_frame;
 pub use self::frame::{Found, scan};
 pub(crate) use self::frame::{HEADER_BYTES, Header};
-pub(crate) use self::walk::{Damage, Step, each_record, walk};
+pub(crate) use self::walk::{Damage, End, Step, each_batch, each_record, walk};
 pub(crate) use self::writer::Log;
 use heyday_core::MICROS_PER_SECOND;
 
@@ -42,30 +42,28 @@ impl WalFile {
     pub fn all(disk: &dyn Disk) -> Result<Vec<Self>, Error> {
         let of_file = |(name, len): (String, u64)| {
             let (start, begun) = name.strip_suffix(".log")?.split_once('-')?;
-            let wal_file = Self { start: start.parse().ok()?, begun_seconds: begun.parse().ok()?, len };
-            (wal_file.name() == name && wal_file.start < 1 << 62 && wal_file.begun_seconds < 1 << 40)
-                .then_some(wal_file)
+            let file = Self { start: start.parse().ok()?, begun_seconds: begun.parse().ok()?, len };
+            (file.name() == name && file.start < 1 << 62 && file.begun_seconds < 1 << 40).then_some(file)
         };
-        let mut wal_files = Vec::from_iter(disk.files()?.into_iter().filter_map(of_file));
-        wal_files.sort();
-        Ok(wal_files)
+        let mut files = Vec::from_iter(disk.files()?.into_iter().filter_map(of_file));
+        files.sort();
+        Ok(files)
     }
 }
 
 /// Removes the log files that are past the log's age or size, unless they end after `needed_from`. Returns the bytes of
 /// those that went for its size alone.
 pub(crate) fn trim(disk: &dyn Disk, settings: &Settings, needed_from: u64, now: i64) -> Result<u64, Error> {
-    let wal_files = WalFile::all(disk)?;
-    let (mut bytes, mut early_bytes) = (wal_files.iter().map(|wal_file| wal_file.len).sum::<u64>(), 0);
+    let files = WalFile::all(disk)?;
+    let mut bytes = files.iter().map(|file| file.len).sum::<u64>();
+    let mut early_bytes = 0;
     // The rest of the cap is for what is logged before the next trim.
     let max_bytes = settings.log_bytes / 2;
     // A log file that was named by a wrong clock must neither hold up those after it nor age those before it.
-    let is_past = |wal_file: &WalFile| wal_file.age_micros(now) >= settings.log_micros;
-    let first_recent =
-        wal_files.iter().position(|wal_file| !is_past(wal_file) && wal_file.age_micros(now) >= -HOUR);
-    let last_past =
-        wal_files[..first_recent.unwrap_or(wal_files.len())].iter().rfind(|wal_file| is_past(wal_file));
-    for [oldest, next] in wal_files.array_windows() {
+    let is_past = |file: &WalFile| file.age_micros(now) >= settings.log_micros;
+    let first_recent = files.iter().position(|file| !is_past(file) && file.age_micros(now) >= -HOUR);
+    let last_past = files[..first_recent.unwrap_or(files.len())].iter().rfind(|file| is_past(file));
+    for [oldest, next] in files.array_windows() {
         let is_old = last_past.is_some_and(|last| oldest.start < last.start);
         if next.start > needed_from || (bytes <= max_bytes && !is_old) {
             break;

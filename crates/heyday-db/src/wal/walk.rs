@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Found, Header, WalFile, scan};
-use crate::{Disk, Error, Record};
+use crate::{Disk, Error, LoggedBatch, Record};
 
 /// Positions that should hold frames, and do not.
 pub(crate) struct Damage {
@@ -63,7 +63,8 @@ pub(crate) fn walk(
         if end.position < wal_file.start {
             visit(reach(&mut end, wal_file.start))?;
         }
-        let (name, next) = (wal_file.name(), wal_files.get(i + 1));
+        let name = wal_file.name();
+        let next = wal_files.get(i + 1);
         let read = disk.open(&name).and_then(|mut file| {
             // A killed process may have left its last frame unsynced, and this one is about to rely on it.
             if next.is_none() {
@@ -121,4 +122,16 @@ pub(crate) fn each_record(
         }
     }
     Ok(())
+}
+
+/// The same for the batches alone.
+pub(crate) fn each_batch(
+    disk: &dyn Disk,
+    positions: Range<u64>,
+    mut visit: impl FnMut(u64, LoggedBatch) -> Result<(), Error>,
+) -> Result<(), Error> {
+    each_record(disk, positions, |position, record| match record {
+        Record::Batch(batch) => visit(position, batch),
+        _ => Ok(()),
+    })
 }

@@ -1,3 +1,4 @@
+//! Appending frames to the log, and beginning a new log file when the last is full or old.
 use std::io;
 use std::sync::Arc;
 
@@ -68,8 +69,11 @@ impl Log {
     /// Writes and syncs one frame. `frame` starts with room for the header.
     pub fn append(&mut self, frame: &mut [u8], events: u32, now: i64) -> Result<(), Error> {
         self.prepare(now)?;
-        let (position, len, offset) = (self.position(), frame.len() as u64, self.wal_file.len);
-        let (events_before, payload_crc) = (self.events, crc32fast::hash(&frame[HEADER_BYTES..]));
+        let position = self.position();
+        let len = frame.len() as u64;
+        let offset = self.wal_file.len;
+        let events_before = self.events;
+        let payload_crc = crc32fast::hash(&frame[HEADER_BYTES..]);
         let header = Header { is_gap: false, position, len, time: now, events_before, events, payload_crc };
         frame[..HEADER_BYTES].copy_from_slice(&header.to_bytes());
         if let Err(cause) =

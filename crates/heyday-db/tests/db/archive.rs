@@ -1,4 +1,4 @@
-//! The store's side of the archive: the log's tail, and recounts that take the place of segments.
+//! The database's side of the archive: what waits in the log, and recounts that take the place of segments.
 
 use heyday_core::{Resolution, Verdict};
 use heyday_sketch::{Entry, Summary};
@@ -11,18 +11,18 @@ fn archiving() -> Settings {
 }
 
 /// Archives the oldest run, and returns its source and its records.
-fn take(store: &Store) -> Option<(String, Vec<Record>)> {
-    let (archive_cursor, mut all) = (store.stages.counts.archive_cursor.as_ref().unwrap(), Vec::new());
+fn take(store: &Store) -> Option<(String, Vec<LoggedBatch>)> {
+    let (archive_cursor, mut all) = (store.db().archive_cursor().unwrap(), Vec::new());
     let (source, positions) = archive_cursor.next()?;
     let end = archive_cursor.read(positions, |_, records| {
-        all.extend(records);
+        all.extend(records.iter().filter_map(Record::batch).cloned());
         Ok::<_, Error>(true)
     });
     archive_cursor.advance(end.unwrap(), BTreeMap::new()).unwrap();
     Some((source, all))
 }
 
-fn rows(records: &[Record]) -> usize {
+fn rows(records: &[LoggedBatch]) -> usize {
     records.iter().map(|record| record.events.rows()).sum()
 }
 
@@ -76,10 +76,10 @@ fn on_a_full_disk_it_opens_and_logs_nothing_until_its_run_has_a_name() {
 
 #[test]
 fn the_log_says_which_weights_were_rejected() {
-    let (_, mut store) = Store::new(&archiving());
+    let (_, store) = Store::new(&archiving());
     let heavy = Vec::from_iter((0..5).map(|n| Event { weight: 1 << 53, ..event(n, START) }));
     let group = vec![submission(&heavy, None, START); 2];
-    let replies = store.ingest.write(group, START, &mut store.stages).into_iter().map(|it| it.unwrap().reply);
+    let replies = store.submit_group(group).into_iter().map(|it| it.unwrap().reply);
     assert_eq!(
         Vec::from_iter(replies.map(|it| (it.accepted, it.rejected, it.filtered))),
         [(5, 0, 0), (3, 2, 0)]
@@ -97,7 +97,7 @@ impl Store {
 
     fn pin(&mut self) -> Pin {
         self.checkpoint();
-        self.stages.checkpointer.pin(&self.stages.counts, "events", START / HOUR, self.now).unwrap()
+        self.db().pin("events", START / HOUR).unwrap().unwrap()
     }
 
     /// As if a recount had found only so many of `a`.
@@ -108,8 +108,8 @@ impl Store {
             Resolution::ALL.map(|resolution| Ok((resolution.bucket_of(START), "*".into(), summary.clone())));
         let recounted = Recounted { at: Some(self.now), ..Recounted::default() };
         let note = |recounts: &mut Recounts| drop(recounts.hours.insert(pin.hour, recounted));
-        let outcome = self.stages.checkpointer.swap(&self.stages.counts, pin, parts.into_iter(), note);
-        self.stages.checkpointer.unpin();
+        let outcome = self.db().swap(pin, parts.into_iter(), note);
+        self.db().unpin().unwrap();
         outcome
     }
 
@@ -152,7 +152,7 @@ fn events_that_come_during_or_after_a_recount_still_count() {
         live.push(published.total());
         Ok::<_, Error>(())
     };
-    assert!(pin.each_live(store.history().unwrap(), &store.stages.counts, note).unwrap());
+    assert!(store.db().each_live(&pin, note).unwrap());
     assert!(live == [13, 13] && store.swap(&pin, 19).unwrap());
     assert_eq!(store.state(), (19, Some(false)));
 }
@@ -198,6 +198,7 @@ fn after_a_crash_nothing_is_pinned_until_the_replayed_events_are_in_segments() {
     store.checkpoint();
     store.write_as("bob", "a", 100);
     let mut store = store.reopen(&disk, &archiving());
-    assert!(store.stages.checkpointer.pin(&store.stages.counts, "events", START / HOUR, store.now).is_none());
-    assert_eq!(store.pin().counted(store.history().unwrap()).unwrap(), 110);
+    assert!(store.db().pin("events", START / HOUR).unwrap().is_none());
+    let pin = store.pin();
+    assert_eq!(store.db().counted(&pin).unwrap(), 110);
 }

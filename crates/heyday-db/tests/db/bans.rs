@@ -31,7 +31,7 @@ fn random_story(seed: u64, memory_bytes: usize) -> usize {
                 event.within(&["region=7", "region=IN"][random.below(3) as usize..]),
             )
         };
-        let (rows, position) = (Vec::from_iter((0..300).map(row)), store.ingest.position());
+        let (rows, position) = (Vec::from_iter((0..300).map(row)), store.db().stats().log_position);
         store.submit(by_users(&rows, None, store.now)).unwrap();
         // The verdicts are the log's, since a small cap forgets.
         let name = disk.names(".log").pop().unwrap();
@@ -39,7 +39,7 @@ fn random_story(seed: u64, memory_bytes: usize) -> usize {
         let Some(Found::Frame(header, payload)) = scan(&bytes, name[..20].parse().unwrap()).last() else {
             panic!("no frame")
         };
-        let events = Record::read_all(payload).unwrap().remove(0).events;
+        let events = Record::read_all(payload).unwrap()[0].batch().unwrap().events.clone();
         assert!(
             header.position == position
                 && rows
@@ -62,7 +62,7 @@ fn random_story(seed: u64, memory_bytes: usize) -> usize {
                 banned.push(user_id);
             }
             2 => banned.drain(..).for_each(|user_id| _ = store.command(Action::Unban { user_id }).unwrap()),
-            _ => store.ingest.save_samples(store.now, true),
+            _ => _ = store.db().step(Step::SaveSamples),
         }
         if random.one_in(4) {
             store = store.reopen(&disk, &settings);
@@ -113,11 +113,10 @@ fn a_power_cut_at_any_step_neither_loses_a_ban_nor_shifts_the_cap() {
     let story = |store: &mut Store| {
         for key in ["1", "2"] {
             store.submit(by_users(&rows, Some(key), START)).ok()?;
-            store.ingest.save_samples(START, true);
+            store.db().step(Step::SaveSamples);
         }
         store.command(Action::Ban { user_id: "bob".into() }).ok()?;
-        store.start_checkpoint();
-        store.stages.may_checkpoint(true).then_some(())
+        store.db().flush().ok()
     };
     let (disk, mut store) = Store::new(&capped());
     let first = disk.steps();
@@ -143,11 +142,11 @@ fn a_write_that_failed_does_not_use_up_the_cap() {
 }
 
 #[test]
-fn a_damaged_recall_is_learnt_again_from_the_log() {
+fn a_damaged_sample_store_is_learnt_again_from_the_log() {
     let (disk, mut store) = Store::new(&capped());
     let rows = vec![("ann".to_owned(), event("tea", START)); 2];
     store.submit(by_users(&rows, None, START)).unwrap();
-    store.ingest.save_samples(START, true);
+    store.db().step(Step::SaveSamples);
     store.checkpoint();
     disk.edit("recall", |bytes| bytes[9] ^= 1);
     assert_eq!(

@@ -4,8 +4,8 @@ use super::*;
 
 const YEAR: i64 = 365 * DAY;
 
-fn hour_before(store: &Store, time: i64) -> Result<u64, RequestError> {
-    store.list(Ask { at: Some(time), ..ask("*", HOUR) }, 1).map(|(_, list)| list.total)
+fn hour_before(store: &Store, time: i64) -> Result<u64, ReadError> {
+    store.list(Query { at: Some(time), ..ask("*", HOUR) }, 1).map(|(_, list)| list.total)
 }
 
 fn with_80_days(settings: &Settings) -> (FakeDisk, Store) {
@@ -18,7 +18,7 @@ fn with_80_days(settings: &Settings) -> (FakeDisk, Store) {
 #[track_caller]
 fn assert_has_80_days(store: &mut Store) {
     assert!((0..80).all(|day| hour_before(store, START - day * DAY + SECOND) == Ok(1)));
-    let (frame, _) = store.list(Ask { at: Some(START + SECOND), ..ask("*", MINUTE) }, 1).unwrap();
+    let (frame, _) = store.list(Query { at: Some(START + SECOND), ..ask("*", MINUTE) }, 1).unwrap();
     assert_eq!(frame.times, Some(START + 5 * SECOND - MINUTE..START + 5 * SECOND));
     let repeat = submission(&vec![event("a", START); 80], Some("first"), store.now);
     assert!(store.submit(repeat).unwrap().is_repeat);
@@ -58,7 +58,7 @@ fn a_jump_that_lasts_a_day_is_believed_and_counting_goes_on_if_the_clock_still_c
     store.wait(YEAR);
     store.now = START + 2 * DAY;
     store.checkpoint();
-    assert_eq!(hour_before(&store, START + SECOND), Err(RequestError::BeyondHistory));
+    assert_eq!(hour_before(&store, START + SECOND), Err(ReadError::BeyondHistory));
     assert_eq!(store.write(&[event("after", store.now)]).accepted, 1);
     store.checkpoint();
     assert_eq!(store.total(HOUR), 1);
@@ -120,7 +120,7 @@ fn on_the_event_clock_history_goes_once_events_go_on_from_a_jump() {
     let (_, mut store) = Store::new(&Settings { clock: Clock::Event, ..settings() });
     store.write(&[event("a", START - 2 * YEAR)]);
     store.write(&Vec::from_iter((0..24).map(|hour| event("b", START - YEAR + hour * HOUR))));
-    assert_eq!(hour_before(&store, START - 2 * YEAR + SECOND), Err(RequestError::BeyondHistory));
+    assert_eq!(hour_before(&store, START - 2 * YEAR + SECOND), Err(ReadError::BeyondHistory));
 }
 
 #[test]

@@ -46,27 +46,26 @@ impl Run {
 
     /// Goes on until every request is acknowledged, or until the disk fails if it `stops`.
     fn go_on(&mut self, stops: bool) -> Option<Store> {
-        let mut store = Store::open(&self.disk, &small_log(), START + MINUTE).ok()?;
+        let store = Store::open(&self.disk, &small_log(), START + MINUTE).ok()?;
         check(&store, self.acknowledged, self.sent);
-        store.stages.fills = Some(self.random.clone());
+        *store.fills.lock().unwrap() = Some(self.random.clone());
         while self.acknowledged < REQUESTS && !(stops && self.disk.is_failing()) {
             // The request before is sent again too, as if its reply had been lost.
             let group = self.acknowledged.saturating_sub(1)
                 ..REQUESTS.min(self.acknowledged + 1 + self.random.below(2) as usize);
             self.sent = self.sent.max(group.end);
-            let outcomes = store.ingest.write(
-                group.clone().map(|n| request(n, store.now)).collect(),
-                store.now,
-                &mut store.stages,
-            );
+            let outcomes = store.submit_group(group.clone().map(|n| request(n, store.now)).collect());
             for (n, written) in group.zip(outcomes).map_while(|(n, outcome)| Some((n, outcome.ok()?))) {
                 assert_eq!(written.reply, Reply { accepted: n as u32 + 1, ..Reply::default() });
                 assert!(written.is_repeat || n >= self.acknowledged);
                 self.acknowledged = self.acknowledged.max(n + 1);
             }
-            store.ingest.save_samples(store.now, false);
-            if self.random.one_in(4) {
-                store.start_checkpoint();
+            // The other stages run when the seed says, and checkpoints fall due as the uptime jumps.
+            store.time.uptime_seconds.fetch_add(self.random.below(15), Ordering::SeqCst);
+            for step in [Step::Count, Step::Checkpoint] {
+                if self.random.one_in(2) {
+                    store.db().step(step);
+                }
             }
         }
         Some(store)

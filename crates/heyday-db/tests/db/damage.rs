@@ -191,15 +191,11 @@ fn a_repair_that_is_cut_short_can_be_run_again() {
 fn a_row_that_goes_missing_under_a_running_store_is_an_error_not_a_zero() {
     let folder = tempfile::tempdir().unwrap();
     let disk = Arc::new(Folder::lock(folder.path()).unwrap());
-    let pipeline = Pipeline::start(disk.clone(), Arc::new(settings())).unwrap();
-    pipeline.write(submission(&[event("a", wall_clock())], None, wall_clock()), |outcome| {
-        assert!(outcome.is_ok())
-    });
-    pipeline.stop();
+    let db = Db::open(disk.clone(), Arc::new(settings())).unwrap();
+    db.write(submission(&[event("a", wall_clock())], None, wall_clock()), |outcome| assert!(outcome.is_ok()));
+    db.close();
     disk.database(HISTORY).unwrap().execute("DELETE FROM summaries", ()).unwrap();
-    let (reader, history) = (Reader::new(pipeline.counts.clone()), History::open(&*disk).unwrap());
-    let refusal =
-        RequestError::from(reader.list(Some(&history), ask("*", HOUR), 1, wall_clock()).unwrap_err());
+    let refusal = db.query(&ask("*", HOUR), &Starts::default()).err().unwrap();
     assert!(
         refusal.to_string().contains("history.sqlite is damaged")
             && refusal.to_string().contains("heyday repair")

@@ -277,7 +277,7 @@ impl DatabaseHandle for Handle {
         self.write_at(offset, bytes)
     }
 
-    /// SQLite syncs the folder with the first sync of a ingest stage.
+    /// SQLite syncs the folder with the first sync of a journal.
     fn sync(&mut self, _: bool) -> io::Result<()> {
         File::sync(self)?;
         if self.syncs_folder {

@@ -12,18 +12,14 @@ fn batch(n: i64) -> Vec<Record> {
     (0..=n).for_each(|_| posts.users.push(b"ann"));
     let aggregates = aggregate::encode(&[posts], Policy::USUAL, true, START);
     let unpack = |bytes: &Vec<u8>| aggregate::decode(bytes, "events", START).unwrap().records;
-    let progress = Some(Progress { source: "topic".into(), offsets: [(7, n + 1)].into() });
-    aggregates
-        .iter()
-        .flat_map(unpack)
-        .chain([Record { arrival: START, progress, ..Record::default() }])
-        .collect()
+    let progress = Progress { source: "topic".into(), offsets: [(7, n + 1)].into() };
+    aggregates.iter().flat_map(unpack).map(Record::Batch).chain([Record::Offsets(progress)]).collect()
 }
 
 /// Returns the stored offset, once the counts are seen to agree with it.
 #[track_caller]
 fn check(store: &Store) -> i64 {
-    let next = store.stages.counts.offsets().get("topic").map_or(0, |offsets| offsets[&7]);
+    let next = store.db().offsets().get("topic").map_or(0, |offsets| offsets[&7]);
     let expected = BTreeMap::from_iter((0..next).map(|n| (n.to_string(), n as u64 + 1)));
     ["*", "region=IN"].into_iter().for_each(|scope| assert_eq!(store.counts(ask(scope, HOUR)), expected));
     next
@@ -31,10 +27,10 @@ fn check(store: &Store) -> i64 {
 
 /// Reads on from the stored offset, until the disk fails.
 fn feed(disk: &FakeDisk, until: i64) -> Option<Store> {
-    let mut store = Store::open(disk, &settings(), START).ok()?;
-    store.stages.fills = Some(Random(5 << 32));
+    let store = Store::open(disk, &settings(), START).ok()?;
+    *store.fills.lock().unwrap() = Some(Random(5 << 32));
     for n in check(&store)..until {
-        if store.ingest.feed(batch(n), START, &mut store.stages).is_err() {
+        if store.db().write_records(batch(n)).is_err() {
             break;
         }
     }
@@ -67,17 +63,23 @@ fn a_lifted_ban_covers_what_was_sent_before_whether_that_is_read_first_or_last()
     let mut events = piece(&[event(1, START), event(2, START)]);
     (0..2).for_each(|_| events.users.push(b"ann"));
     let sent = vec![START - SECOND, START + 5 * SECOND];
-    let read = Record { stream: "events".into(), arrival: START, events, sent, ..Record::default() };
-    let command = |action, arrival| {
-        let command = Some(ModerationCommand { actions: vec![action], ..ModerationCommand::default() });
-        Record { stream: "events".into(), arrival, command, ..Record::default() }
+    let read = Record::Batch(LoggedBatch {
+        stream: "events".into(),
+        arrival: START,
+        events,
+        sent,
+        ..LoggedBatch::default()
+    });
+    let command = |action, time| {
+        let command = ModerationCommand { actions: vec![action], ..ModerationCommand::default() };
+        Record::Command(LoggedCommand { stream: "events".into(), time, command })
     };
     let [ban, unban] = [Action::Ban { user_id: "ann".into() }, Action::Unban { user_id: "ann".into() }];
     let commands =
         vec![command(ban, START), command(unban.clone(), START + SECOND), command(unban, START + 9 * SECOND)];
     for batches in [[vec![read.clone()], commands.clone()], [commands, vec![read]]] {
         let mut store = Store::open(&FakeDisk::default(), &settings(), START).unwrap();
-        batches.into_iter().for_each(|batch| _ = store.ingest.feed(batch, START, &mut store.stages).unwrap());
+        batches.into_iter().for_each(|batch| _ = store.db().write_records(batch).unwrap());
         store.checkpoint();
         assert_eq!(store.counts(ask("*", HOUR)), [("2".to_owned(), 1)].into());
     }

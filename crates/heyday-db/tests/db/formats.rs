@@ -43,7 +43,7 @@ fn version_1_opens_from_its_history_and_from_its_log_alone() {
 #[test]
 fn version_1_of_the_log_has_every_field_of_an_event() {
     let Some(Found::Frame(_, payload)) = scan(LOG.1, 0).next() else { panic!("no frame") };
-    let events = Record::read_all(payload).unwrap().remove(0).events;
+    let events = Record::read_all(payload).unwrap()[0].batch().unwrap().events.clone();
     assert_eq!(
         (events.users.get(0), events.ids.get(0), events.users.get(1)),
         (&b"u1"[..], &b"e1"[..], &b""[..])

@@ -2,8 +2,8 @@
 
 use super::*;
 
-fn at(time: i64, window: i64) -> Ask<'static> {
-    Ask { at: Some(time), ..ask("*", window) }
+fn at(time: i64, window: i64) -> Query {
+    Query { at: Some(time), ..ask("*", window) }
 }
 
 fn bytes(disk: &FakeDisk, ending: &str) -> usize {
@@ -27,7 +27,7 @@ fn history_is_thinned_with_age_and_goes_after_90_days() {
         assert_eq!((frame.times.map(|times| times.end - times.start), list.total), (Some(length), total));
     }
     store.wait(8 * DAY);
-    assert_eq!(store.list(at(START + HOUR, HOUR), 1).unwrap_err(), RequestError::BeyondHistory);
+    assert_eq!(store.list(at(START + HOUR, HOUR), 1).unwrap_err(), ReadError::BeyondHistory);
     drop(store);
     let rows = |table| {
         disk.database("history.sqlite").unwrap().query_one(
@@ -46,7 +46,7 @@ fn a_longer_retention_does_not_pretend_to_bring_history_back() {
     store.wait(20 * DAY);
     assert_eq!(
         store.reopen(&disk, &settings()).list(at(START + HOUR, HOUR), 1).unwrap_err(),
-        RequestError::BeyondHistory
+        ReadError::BeyondHistory
     );
 }
 
@@ -67,8 +67,8 @@ fn past_its_size_the_history_drops_minutes_then_hours_but_never_a_live_window() 
         Some(HOUR)
     );
     assert_eq!(store.list(at(store.now - 9 * DAY, HOUR), 1).unwrap().1.total, 40);
-    assert_eq!(store.list(at(START + HOUR, HOUR), 1).unwrap_err(), RequestError::BeyondHistory);
-    assert!(store.stages.counts.trimmed_early(Part::History) > 0);
+    assert_eq!(store.list(at(START + HOUR, HOUR), 1).unwrap_err(), ReadError::BeyondHistory);
+    assert!(store.db().trimmed_early(Storage::History) > 0);
     assert_eq!(store.write(&[event("late", START)]).expired, 1);
 }
 
@@ -78,15 +78,15 @@ fn the_log_stays_within_its_size_and_its_age() {
     let (disk, mut store) = Store::new(&settings);
     for _ in 0..500 {
         store.write(&vec![event("an item", START); 100]);
-        store.stages.may_checkpoint(true);
+        store.db().step(Step::Checkpoint);
         assert!(bytes(&disk, ".log") <= 100_000);
     }
-    let trimmed_early = store.stages.counts.trimmed_early(Part::Log);
+    let trimmed_early = store.db().trimmed_early(Storage::Log);
     for (later, is_kept) in [(2 * HOUR, true), (21 * HOUR, true), (3 * HOUR, false)] {
         store.wait(later);
         assert_eq!(bytes(&disk, ".log") > 0, is_kept);
     }
-    assert!(trimmed_early > 400_000 && store.stages.counts.trimmed_early(Part::Log) < trimmed_early + 50_000);
+    assert!(trimmed_early > 400_000 && store.db().trimmed_early(Storage::Log) < trimmed_early + 50_000);
     assert_eq!(store.reopen(&disk, &settings).total(7 * DAY), 50_000);
 }
 
@@ -117,9 +117,9 @@ fn a_key_gets_its_first_reply_for_an_hour_across_checkpoints_and_restarts() {
 
 #[test]
 fn a_key_that_comes_twice_in_one_group_counts_once() {
-    let (_, mut store) = Store::new(&settings());
+    let (_, store) = Store::new(&settings());
     let group = [1, 1, 2].map(|events| submission(&vec![event("a", START); events], Some("k"), START));
-    let outcomes = store.ingest.write(group.into(), START, &mut store.stages);
+    let outcomes = store.submit_group(group.into());
     let repeats =
         Vec::from_iter(outcomes.into_iter().map(|outcome| outcome.map(|written| written.is_repeat)));
     assert_eq!((repeats, store.total(HOUR)), (vec![Ok(false), Ok(true), Err(RequestError::KeyReused)], 1));
@@ -133,7 +133,7 @@ fn past_their_limit_the_oldest_keys_are_forgotten_and_counted() {
         keyed(&mut store, key, 1).unwrap();
         store.checkpoint();
     }
-    assert_eq!(store.ingest.keys(), (3, 2));
+    assert_eq!((store.db().stats().idempotency_keys, store.db().stats().forgotten_keys), (3, 2));
     let mut store = store.reopen(&disk, &settings);
     assert_eq!(keyed(&mut store, "c", 1).unwrap().reply.errors[0].error, "c");
     assert_eq!(["c", "e", "b"].map(|key| keyed(&mut store, key, 1).unwrap().is_repeat), [true, true, false]);
@@ -162,35 +162,39 @@ fn a_scope_past_the_limit_counts_in_wider_ones_and_has_no_list() {
     assert_eq!((reply.accepted, reply.unscoped), (3, 2));
     store.checkpoint();
     let mut store = store.reopen(&disk, &settings);
-    let total =
-        |store: &Store, scope, at| store.list(Ask { at, ..ask(scope, HOUR) }, 1).map(|(_, list)| list.total);
+    let total = |store: &Store, scope, at| {
+        store.list(Query { at, ..ask(scope, HOUR) }, 1).map(|(_, list)| list.total)
+    };
     let totals = ["*", "region=IN", "region=1", "region=2"].map(|scope| total(&store, scope, None));
-    assert_eq!(totals, [Ok(3), Ok(3), Ok(1), Err(RequestError::ScopeNotCounted(1))]);
+    assert_eq!(totals, [Ok(3), Ok(3), Ok(1), Err(ReadError::ScopeNotCounted(1))]);
 
     // A week of silence frees a place, but what was missed stays missed.
     store.wait(8 * DAY);
     assert_eq!(store.write(&[in_town("region=2", store.now)]).unscoped, 0);
     assert_eq!(total(&store, "region=2", None), Ok(1));
-    assert_eq!(total(&store, "region=2", Some(START + HOUR)), Err(RequestError::ScopeNotCounted(1)));
+    assert_eq!(total(&store, "region=2", Some(START + HOUR)), Err(ReadError::ScopeNotCounted(1)));
 }
 
 #[test]
 fn streams_are_independent_and_limited_even_within_a_group() {
-    let (disk, mut store) = Store::new(&settings());
+    let (disk, store) = Store::new(&settings());
     let to = |stream: &str| Submission {
         stream: stream.into(),
         ..submission(&[event(stream, START)], None, START)
     };
-    let outcomes = store.ingest.write(["a", "b", "a", "c", "d"].map(to).into(), START, &mut store.stages);
+    let outcomes = store.submit_group(["a", "b", "a", "c", "d"].map(to).into());
     assert_eq!(
         Vec::from_iter(outcomes.into_iter().filter_map(Result::err)),
         [RequestError::TooManyStreams(4)]
     );
     let store = store.reopen(&disk, &settings());
-    assert_eq!(store.counts(Ask { stream: "a", ..ask("*", HOUR) }), BTreeMap::from([("a".into(), 2)]));
     assert_eq!(
-        store.list(Ask { stream: "d", ..ask("*", HOUR) }, 1).unwrap_err(),
-        RequestError::NoStream("d".into())
+        store.counts(Query { stream: "a".into(), ..ask("*", HOUR) }),
+        BTreeMap::from([("a".into(), 2)])
+    );
+    assert_eq!(
+        store.list(Query { stream: "d".into(), ..ask("*", HOUR) }, 1).unwrap_err(),
+        ReadError::NoStream("d".into())
     );
 }
 

@@ -1,4 +1,4 @@
-//! The real store, with its stages run in turn.
+//! The real database, without threads: each test runs its stages one step at a time, on a fake disk and a fake clock.
 
 mod aliases;
 mod archive;
@@ -13,10 +13,14 @@ mod keeping;
 mod windows;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
-use heyday_core::{Admitted, Batch, List, NO_SCOPE, Retention};
+use heyday_core::{Batch, List, NO_SCOPE, Retention};
 use heyday_db::*;
+use heyday_query::{Answer, Coverage, DecayedList, ItemCount, Query, ReadError, Starts, Subject};
+use heyday_trend::Policy;
 
 use crate::fake_disk::FakeDisk;
 
@@ -111,56 +115,48 @@ fn submission(rows: &[Event], key: Option<&str>, arrival: i64) -> Submission {
     Submission { stream: "events".into(), arrival, pieces, ending }
 }
 
-/// Counts at once, and writes a checkpoint only when it must or is told to.
-struct Stages {
-    counts: Arc<Counts>,
-    checkpointer: Checkpointer,
-    frozen: Option<Frozen>,
-    /// With this, the cells are full now and then, even in the middle of a request.
-    fills: Option<Random>,
+#[derive(Default)]
+struct FakeTime {
+    now: AtomicI64,
+    uptime_seconds: AtomicU64,
 }
 
-impl Downstream for Stages {
-    fn count(&mut self, stream: &str, admitted: Admitted) {
-        self.counts.add(stream, &[admitted]).unwrap();
+impl TimeSource for FakeTime {
+    fn now(&self) -> i64 {
+        self.now.load(Ordering::SeqCst)
     }
 
-    fn checkpoint(&mut self, cut: Cut) {
-        self.frozen = Some(self.counts.freeze(cut));
-    }
-
-    fn is_full(&mut self) -> bool {
-        self.fills.as_mut().is_some_and(|random| random.one_in(8)) && self.may_checkpoint(true)
-    }
-
-    fn may_checkpoint(&mut self, waits: bool) -> bool {
-        if self
-            .frozen
-            .take_if(|frozen| waits && self.checkpointer.write(frozen, &self.counts).is_ok())
-            .is_some()
-        {
-            self.checkpointer.clean_up(&self.counts).ok();
-        }
-        self.frozen.is_none()
+    fn uptime(&self) -> Duration {
+        Duration::from_secs(self.uptime_seconds.load(Ordering::SeqCst))
     }
 }
 
+/// It counts each write at once, and writes a checkpoint only when it must or is told to.
 struct Store {
-    ingest: Ingest,
-    stages: Stages,
-    reader: Reader,
+    db: Db,
+    time: Arc<FakeTime>,
     now: i64,
+    /// With this, the memtables are full now and then, even in the middle of a request.
+    fills: Arc<Mutex<Option<Random>>>,
 }
 
-fn ask(scope: &str, window_micros: i64) -> Ask<'_> {
-    Ask { stream: "events", scope, window_micros, at: None }
+fn ask(scope: &str, window_micros: i64) -> Query {
+    Query { scope: scope.into(), ..Query::overall("events", window_micros, Subject::Top { k: 1 }) }
 }
 
 impl Store {
     fn open(disk: &FakeDisk, settings: &Settings, now: i64) -> Result<Self, Error> {
-        let connect = |counts, checkpointer| Stages { counts, checkpointer, frozen: None, fills: None };
-        let (ingest, stages) = open(Arc::new(disk.clone()), Arc::new(settings.clone()), now, connect)?;
-        Ok(Self { reader: Reader::new(stages.counts.clone()), ingest, stages, now })
+        let time = Arc::new(FakeTime { now: now.into(), ..FakeTime::default() });
+        let fills = Arc::new(Mutex::new(None::<Random>));
+        let random = fills.clone();
+        let is_full = move || random.lock().unwrap().as_mut().is_some_and(|random| random.one_in(8));
+        let db = Db::open_stepped(Arc::new(disk.clone()), Arc::new(settings.clone()), time.clone(), is_full)?;
+        Ok(Self { db, time, now, fills })
+    }
+
+    fn db(&self) -> &Db {
+        self.time.now.store(self.now, Ordering::SeqCst);
+        &self.db
     }
 
     fn new(settings: &Settings) -> (FakeDisk, Self) {
@@ -178,7 +174,31 @@ impl Store {
     }
 
     fn submit(&mut self, submission: Submission) -> Outcome {
-        self.ingest.write(vec![submission], self.now, &mut self.stages).remove(0)
+        let outcome = self.submit_group(vec![submission]).remove(0);
+        self.db().step(Step::Count);
+        outcome
+    }
+
+    /// What is acknowledged may not be counted yet.
+    fn submit_group(&self, group: Vec<Submission>) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        for submission in group {
+            let (sender, outcome) = mpsc::channel();
+            self.db().write(submission, move |outcome| sender.send(outcome).unwrap());
+            outcomes.push(outcome);
+        }
+        outcomes.iter().map(|outcome| self.step_until(outcome)).collect()
+    }
+
+    fn step_until<T>(&self, outcome: &mpsc::Receiver<T>) -> T {
+        loop {
+            if let Ok(outcome) = outcome.try_recv() {
+                return outcome;
+            }
+            assert!(
+                [Step::Write, Step::Count, Step::Checkpoint].into_iter().any(|step| self.db().step(step))
+            );
+        }
     }
 
     fn write(&mut self, rows: &[Event]) -> Reply {
@@ -187,18 +207,18 @@ impl Store {
 
     fn command(&mut self, action: Action) -> Result<u64, RequestError> {
         let command = ModerationCommand { actions: vec![action], ..ModerationCommand::default() };
-        self.ingest.command("events", command, self.now, &mut self.stages)
+        let (sender, outcome) = mpsc::channel();
+        self.db().moderate("events", command, move |outcome| sender.send(outcome).unwrap());
+        self.step_until(&outcome)
     }
 
     fn start_checkpoint(&mut self) {
-        if self.stages.may_checkpoint(true) {
-            self.ingest.checkpoint(self.now, &mut self.stages);
-        }
+        self.db().step(Step::StartCheckpoint);
+        self.db().step(Step::Count);
     }
 
     fn checkpoint(&mut self) {
-        self.start_checkpoint();
-        assert!(self.stages.may_checkpoint(true));
+        self.db().flush().unwrap();
     }
 
     /// Lets time pass, with the hourly checkpoints by which a jump of the clock comes to be believed.
@@ -210,16 +230,30 @@ impl Store {
         }
     }
 
-    fn history(&self) -> Option<&History> {
-        Some(self.stages.checkpointer.history())
+    fn answer(&self, query: Query) -> Result<(Coverage, Answer), ReadError> {
+        self.db().step(Step::Count);
+        self.db().query(&query, &Starts::default())
     }
 
-    fn list(&self, ask: Ask<'_>, k: usize) -> Result<(Coverage, List), RequestError> {
-        Ok(self.reader.list(self.history(), ask, k, self.now)?)
+    fn list(&self, query: Query, k: usize) -> Result<(Coverage, List), ReadError> {
+        let (coverage, Answer::Top(top)) = self.answer(Query { subject: Subject::Top { k }, ..query })?
+        else {
+            panic!("no list")
+        };
+        Ok((coverage, top.list))
+    }
+
+    fn decayed(&self, query: Query, k: usize, half_life_micros: i64) -> DecayedList {
+        let Ok((_, Answer::Decayed(list))) =
+            self.answer(Query { subject: Subject::Decayed { k, half_life_micros }, ..query })
+        else {
+            panic!("no list")
+        };
+        list
     }
 
     /// Every item of a window that must be exact.
-    fn counts(&self, ask: Ask<'_>) -> BTreeMap<String, u64> {
+    fn counts(&self, ask: Query) -> BTreeMap<String, u64> {
         let (_, list) = self.list(ask, 1_000).unwrap();
         assert!(list.is_exact(1_000) && list.others_at_most == 0);
         assert_eq!(list.total, list.items.iter().map(|item| item.lower).sum::<u64>());

@@ -1,4 +1,5 @@
 use heyday_core::MAX_WEIGHT;
+use heyday_query::DecayedItem;
 
 use super::*;
 
@@ -16,16 +17,20 @@ fn truth(events: &[Event], scope: &str, coverage: &Coverage) -> BTreeMap<Vec<u8>
 
 /// Returns whether the list was exact.
 #[track_caller]
-fn check(store: &Store, events: &[Event], ask: Ask<'_>, k: usize) -> bool {
-    let (coverage, list) = store.list(ask, k).unwrap();
+fn check(store: &Store, events: &[Event], ask: Query, k: usize) -> bool {
+    let (coverage, list) = store.list(ask.clone(), k).unwrap();
     let (times, last) =
         (coverage.times.clone().unwrap(), ask.at.map_or(coverage.as_of.unwrap(), |at| at - 1));
     assert!(times.contains(&last) && times.end - times.start >= ask.window_micros);
-    let mut truth = truth(events, ask.scope, &coverage);
+    let mut truth = truth(events, &ask.scope, &coverage);
     assert_eq!(list.total, truth.values().sum::<u64>());
     for (key, &count) in truth.iter().step_by(truth.len() / 4 + 1).chain([(&b"never".to_vec(), &0)]) {
-        let (_, ItemCount { total, figures: bounds }) =
-            store.reader.item(store.history(), ask, key, store.now).unwrap();
+        let subject = Subject::Item(String::from_utf8(key.clone()).unwrap());
+        let Ok((_, Answer::Item(ItemCount { total, figures: bounds, .. }))) =
+            store.answer(Query { subject, ..ask.clone() })
+        else {
+            panic!("no item")
+        };
         assert!(total == list.total && (bounds.lower..=bounds.upper).contains(&count));
     }
     for item in &list.items {
@@ -65,7 +70,7 @@ fn random_history(seed: u64, memory_bytes: usize) -> usize {
             let at = random
                 .one_in(3)
                 .then(|| store.now - random.micros_below(|random| spans[random.below(6) as usize]));
-            let ask = Ask { at, ..ask(scope, spans[random.below(6) as usize]) };
+            let ask = Query { at, ..ask(scope, spans[random.below(6) as usize]) };
             inexact += usize::from(!check(&store, &events, ask, random.zipf(100) as usize));
         }
     }
@@ -166,11 +171,11 @@ fn an_import_of_old_events_is_late_and_feeds_only_the_history() {
     for _ in 0..2 {
         assert_eq!((store.total(HOUR), store.total(7 * DAY)), (1, 2));
         let (coverage, list) =
-            store.list(Ask { at: Some(START - 30 * DAY + MINUTE), ..ask("*", 5 * MINUTE) }, 1).unwrap();
+            store.list(Query { at: Some(START - 30 * DAY + MINUTE), ..ask("*", 5 * MINUTE) }, 1).unwrap();
         assert_eq!((coverage.times, list.total), (Some(START - 30 * DAY..START - 30 * DAY + HOUR), 1));
         assert_eq!(
-            store.list(Ask { at: Some(START - 3_000 * DAY), ..ask("*", HOUR) }, 1).unwrap_err(),
-            RequestError::BeyondHistory
+            store.list(Query { at: Some(START - 3_000 * DAY), ..ask("*", HOUR) }, 1).unwrap_err(),
+            ReadError::BeyondHistory
         );
         store.checkpoint();
     }
@@ -229,10 +234,10 @@ fn decayed_scores_halve_with_each_half_life_whatever_bucket_holds_the_events() {
     store.write(&ages.map(|(item, weight, age)| Event { weight, ..event(item, store.now - age) }));
     for hours_later in [0, 0, 1] {
         store.now += hours_later * HOUR;
-        let (_, list) = store.reader.decayed(store.history(), ask("*", DAY), (10, HOUR), store.now).unwrap();
+        let list = store.decayed(ask("*", DAY), 10, HOUR);
         let expected = [("minutes", 5, 4.83), ("hour", 8, 4.0), ("new", 3, 3.0), ("hours", 40, 2.5)];
         assert_eq!((list.total, list.items.len()), (56, 4));
-        for ((key, bounds, score), (item, count, exact)) in list.items.iter().zip(expected) {
+        for (DecayedItem { key, bounds, score }, (item, count, exact)) in list.items.iter().zip(expected) {
             assert_eq!((&**key, bounds.lower, bounds.upper), (item.as_bytes(), count, count));
             assert!((score * f64::from(1 << hours_later) / exact - 1.0).abs() < 0.01, "{item}: {score}");
         }
@@ -246,6 +251,6 @@ fn a_decayed_leader_is_found_however_flat_its_past() {
     store.write(&Vec::from_iter((0..20_000).map(|n| Event { weight: 10, ..event(n, START) })));
     store.checkpoint();
     store.write(&[event(9_999, START)]);
-    let (_, list) = store.reader.decayed(store.history(), ask("*", HOUR), (1, HOUR), START).unwrap();
-    assert_eq!((&*list.items[0].0, list.items[0].2), (&b"9999"[..], 11.0));
+    let list = store.decayed(ask("*", HOUR), 1, HOUR);
+    assert_eq!((&*list.items[0].key, list.items[0].score), (&b"9999"[..], 11.0));
 }

@@ -6,19 +6,18 @@ mod worker;
 use std::sync::Arc;
 use std::thread;
 
-use crate::wall_clock;
 use anyhow::Result;
 use heyday_core::{CountPlan, Mode};
 use heyday_input::{Block, DateOrder, Pace, Report};
 use heyday_trend::StreamSamples;
 
 use self::round_robin::{BlockSource, RoundRobin};
-pub use self::worker::push_partial;
 use self::worker::{Counts, Worker};
-use crate::Pass;
-use crate::Run;
 use crate::posts::{Gate, Ordered};
 use crate::spill::{Merge, Scratch, Sorter};
+use crate::{Pass, Run, wall_clock};
+
+pub use self::worker::push_partial;
 
 pub struct Counted {
     /// In order of scope and bucket.
@@ -36,7 +35,9 @@ pub struct Counted {
 /// The blocks of every source in turn.
 fn block_source(run: &Run, pass: Pass) -> impl BlockSource + Send {
     let mut progress = (run.start_progress)(&run.sources, pass);
-    let (mut sources, mut blocks, mut done_bytes) = (run.sources.iter().peekable(), None, 0);
+    let mut sources = run.sources.iter().peekable();
+    let mut blocks = None;
+    let mut done_bytes = 0;
     move |block: &mut Block| {
         while let Some(source) = sources.peek() {
             let open = match &mut blocks {
@@ -63,7 +64,8 @@ fn in_parallel<I: Send, T: Send>(
     work: impl Fn(I) -> T + Sync,
 ) -> Vec<T> {
     thread::scope(|scope| {
-        let (mut inputs, work) = (inputs.into_iter(), &work);
+        let mut inputs = inputs.into_iter();
+        let work = &work;
         let first = inputs.next();
         let others: Vec<_> = inputs.map(|input| scope.spawn(move || work(input))).collect();
         let others = others
@@ -101,8 +103,12 @@ pub fn count(
     }
 
     let order = workers.iter().map(|worker| worker.date_order()).fold(DateOrder::default(), DateOrder::with);
-    let (mut sorter, mut newest, mut report) = (Sorter::new(scratch), None, Report::default());
-    let (mut rows, mut spellings, mut newest_row) = (Sorter::new(scratch), Vec::new(), None);
+    let mut sorter = Sorter::new(scratch);
+    let mut newest = None;
+    let mut report = Report::default();
+    let mut rows = Sorter::new(scratch);
+    let mut spellings = Vec::new();
+    let mut newest_row = None;
     for share in in_parallel(workers, |worker| worker.finish(order)) {
         let share = share?;
         sorter.append(share.partials)?;
@@ -114,9 +120,11 @@ pub fn count(
     }
     report.check()?;
 
-    let (rows, mut cap_fell_short) = (Ordered::new(rows.finish()?), false);
+    let rows = Ordered::new(rows.finish()?);
+    let mut cap_fell_short = false;
     if run.posts.per_user.is_some() {
-        let (mut waiting, mut gate) = (rows.clone(), Gate::new(run.posts, run.budget.post_bytes));
+        let mut waiting = rows.clone();
+        let mut gate = Gate::new(run.posts, run.budget.post_bytes);
         let mut counts = Counts::new(run, count_plan, mode.clone(), scratch);
         while let Some(row) = waiting.next_before(i64::MAX, &mut gate.limiter)? {
             gate.pass(&row, &mut |batch| counts.add(batch))?;

@@ -1,4 +1,4 @@
-//! Dealing blocks to threads in strict rotation, so that the result never depends on their timing.
+//! Hands blocks to threads in strict rotation, so that the result never depends on their timing.
 //!
 //! No thread is set aside for reading. Whichever runs out of blocks reads on, for the others too.
 
@@ -50,14 +50,15 @@ impl<D: BlockSource> RoundRobin<D> {
     }
 
     /// Gives each of a thread's blocks to `work`. An error comes with its block's number and stops the
-    /// reading, but blocks already dealt are still worked, so the earliest error is always found.
+    /// reading, but blocks already assigned are still worked, so the earliest error is always found.
     pub fn run<E: From<Error>>(
         &self,
         thread: usize,
         mut work: impl FnMut(&mut Block) -> Result<(), E>,
     ) -> Result<(), (u64, E)> {
         let _end = EndOnDrop(self);
-        let (mut state, mut spins) = (self.state(), 0);
+        let mut state = self.state();
+        let mut spins = 0;
         loop {
             let turn = state.assigned as usize % state.queues.len();
             if let Some((number, mut block)) = state.queues[thread].pop_front() {
@@ -76,7 +77,8 @@ impl<D: BlockSource> RoundRobin<D> {
                 < QUEUE_BYTES
                 && let Some(mut block_source) = state.block_source.take()
             {
-                let (number, mut block) = (state.assigned, state.spares.pop().unwrap_or_default());
+                let number = state.assigned;
+                let mut block = state.spares.pop().unwrap_or_default();
                 drop(state);
                 if !block_source(&mut block).map_err(|error| (number, error.into()))? {
                     // Only the reader adds to queues, so this thread's is still empty.
@@ -84,7 +86,8 @@ impl<D: BlockSource> RoundRobin<D> {
                 }
                 state = self.state();
                 state.queues[turn].push_back((number, block));
-                (state.block_source, state.assigned) = (Some(block_source), number + 1);
+                state.block_source = Some(block_source);
+                state.assigned = number + 1;
                 if turn != thread {
                     self.changed.notify_all();
                 }

@@ -1,4 +1,5 @@
-//! Reading a log as it grows, until it is rotated.
+//! Reads a log as it grows, until it is rotated. A rotation either renames the log, or copies it and then empties
+//! it. Either way the rest of the old content is read, and the new file is handed to a callback.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -21,7 +22,7 @@ pub struct LogFile<F> {
     position: u64,
     /// The last bytes read. If they change, the file was emptied, even if it has grown again since.
     mark: Vec<u8>,
-    last_news: Instant,
+    last_change: Instant,
     /// Once the file is emptied, the rest of the copy that was made of it.
     copy: Option<File>,
     /// Given the next file, once.
@@ -36,7 +37,7 @@ impl<F: FnOnce(File)> LogFile<F> {
             path,
             position: 0,
             mark: Vec::new(),
-            last_news: Instant::now(),
+            last_change: Instant::now(),
             copy: None,
             on_rotation: Some(on_rotation),
         })
@@ -53,11 +54,12 @@ impl<F: FnOnce(File)> LogFile<F> {
     /// A rotation that empties a log first copies it, to a name such as `app.log.1`. Only that copy has what was written
     /// since the last read.
     fn find_copy(&self) -> Option<File> {
-        let (stem, name) = (self.path.file_stem()?.as_encoded_bytes(), self.path.file_name()?);
+        let stem = self.path.file_stem()?.as_encoded_bytes();
+        let name = self.path.file_name()?;
         let folder = std::path::absolute(&self.path).ok()?.parent()?.read_dir().ok()?;
         let is_recent = |metadata: Metadata| {
             let age = metadata.modified().map(|time| time.elapsed().unwrap_or_default());
-            metadata.is_file() && age.is_ok_and(|age| age <= self.last_news.elapsed() + TIME_SLACK)
+            metadata.is_file() && age.is_ok_and(|age| age <= self.last_change.elapsed() + TIME_SLACK)
         };
         for entry in folder.flatten() {
             if entry.file_name() != name
@@ -80,7 +82,7 @@ impl<F: FnOnce(File)> LogFile<F> {
                 || file.try_clone().and_then(Handle::from_file).is_ok_and(|new| new != self.handle))
             && let Some(on_rotation) = self.on_rotation.take()
         {
-            self.last_news = Instant::now();
+            self.last_change = Instant::now();
             on_rotation(file);
         }
     }
@@ -103,10 +105,10 @@ impl<F: FnOnce(File)> Read for LogFile<F> {
                 self.position += read as u64;
                 self.mark.extend_from_slice(&buffer[read.saturating_sub(MARK_BYTES)..read]);
                 self.mark.drain(..self.mark.len().saturating_sub(MARK_BYTES));
-                self.last_news = Instant::now();
+                self.last_change = Instant::now();
                 self.hand_over(false);
                 return Ok(read);
-            } else if self.on_rotation.is_none() && self.last_news.elapsed() > QUIET_AFTER_RENAME {
+            } else if self.on_rotation.is_none() && self.last_change.elapsed() > QUIET_AFTER_RENAME {
                 return Ok(0);
             }
             self.hand_over(false);
@@ -124,7 +126,8 @@ mod tests {
     #[test]
     fn what_came_just_before_a_log_was_emptied_is_read_from_its_copy() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, mut is_rotated) = (folder.path().join("app.log"), false);
+        let path = folder.path().join("app.log");
+        let mut is_rotated = false;
         fs::write(&path, "first\n").unwrap();
         let mut log = LogFile::new(File::open(&path).unwrap(), path.clone(), |_| is_rotated = true).unwrap();
         log.read_exact(&mut [0; 6]).unwrap();

@@ -3,21 +3,24 @@
 //! Bursts are detected in the counts, scope by scope. They are then put in order of time, beside the rows, whose
 //! samples decide what is listed and flagged.
 
-mod series;
+mod history;
 mod timeline;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use heyday_core::{CountPlan, Error, MAX_SCOPES, Mode, Partial, ScopeValue};
+use heyday_core::{CountPlan, Error, MAX_SCOPES, Mode, Partial, ScopeValue, Windows};
 use heyday_input::Report;
+use heyday_query::{Aliases, StreamRules, TREND_LIST_LEN, filter_bursts};
 use heyday_text::Embedder;
 use heyday_trend::{
-    Bursts, Formula, Post, Precedents, Rules, STORY_ROWS, ScopeMask, Signal, StreamSamples, TrendFilter,
-    TrendList, each_word, join_by_meaning,
+    Formula, Policy, Post, Precedents, STORY_ROWS, ScopeMask, Signal, StreamSamples, TrendList, each_word,
+    join_by_meaning,
 };
 
-use self::timeline::{Timeline, moment};
+use self::history::fine_micros;
+use self::timeline::Timeline;
 use crate::count::{Counted, count};
 use crate::posts::{Limiter, Ordered};
 use crate::spill::{Merge, Scratch, SortKey, Sorter};
@@ -63,24 +66,43 @@ pub fn rising<'a>(run: &'a Run, options: RisingOptions<'a>) -> Result<RisingList
     let scratch = Scratch::new(run.budget.spill_bytes, run.budget.page_bytes);
     let Counted { partials, newest, report, rows, cap_fell_short, .. } =
         count(run, count_plan, &Mode::Bounded, &scratch, Pass::First)?;
-    let all_bursts = survey_all(run, options.formula, partials, newest.unwrap_or(0), &scratch)?;
+    let all_bursts = detect_all(run, options.formula, partials, newest.unwrap_or(0), &scratch)?;
     Ok(RisingLists { newest, report, cap_fell_short, run, options, all_bursts, rows })
 }
 
+/// The starts of the fine buckets in which any scope had traffic, so that a quiet hour of one scope does not pass for a
+/// gap in the files. `None` without scopes, or if they are too many for memory.
+fn busy_buckets(run: &Run, windows: Windows, mut partials: Merge) -> Result<Option<BTreeSet<i64>>> {
+    let mut busy = BTreeSet::new();
+    while let Some(&SortKey { ref scope, bucket, .. }) = partials.peek() {
+        if scope.is_none() || busy.len() > run.budget.rank_bytes / 128 {
+            return Ok(None);
+        }
+        let start = windows.nominal().bucket_times(bucket).start;
+        busy.insert(start - start.rem_euclid(fine_micros(windows)));
+        partials.next_if(|_| true)?;
+    }
+    Ok(Some(busy))
+}
+
 /// In order of the windows' ends, then of scope.
-fn survey_all(
+fn detect_all(
     run: &Run,
     formula: Formula,
     mut partials: Merge,
     newest: i64,
     scratch: &Arc<Scratch>,
 ) -> Result<Merge> {
-    let (windows, mut all_bursts, mut scopes) =
-        (run.count_plan.windows.expect("there is a window"), Sorter::new(scratch), 0);
+    let windows = run.count_plan.windows.expect("there is a window");
+    let busy = busy_buckets(run, windows, partials.clone())?;
+    // One window weighs as many candidates as a server does. A series would spend most of its time on those.
+    let len = if windows.step().is_some() { run.count_plan.k } else { run.count_plan.k.max(TREND_LIST_LEN) };
+    let mut all_bursts = Sorter::new(scratch);
+    let mut scopes = 0;
     while let Some(scope) = partials.peek().map(|key| key.scope.clone()) {
         scopes += 1;
         ensure!(scopes <= MAX_SCOPES, Error::TooManyScopes);
-        let mut timeline = Timeline::new(windows, formula, run.count_plan.k, newest, run.budget.rank_bytes);
+        let mut timeline = Timeline::new(windows, formula, len, newest, busy.as_ref(), run.budget.rank_bytes);
         loop {
             let partial = partials
                 .next_if(|key| key.scope == scope)?
@@ -89,7 +111,10 @@ fn survey_all(
             while let Some((end, bursts)) =
                 timeline.next_before(partial.as_ref().map_or(i64::MAX, |partial| partial.bucket))?
             {
-                all_bursts.push(SortKey { end, scope: scope.clone(), bucket: 0 }, &bursts.to_bytes())?;
+                all_bursts.push(
+                    SortKey { end, scope: scope.clone(), bucket: 0 },
+                    &postcard::to_extend(&bursts, Vec::new())?,
+                )?;
             }
             let Some(partial) = partial else { break };
             timeline.add(&partial)?;
@@ -105,8 +130,17 @@ impl RisingLists<'_> {
         let windows = run.count_plan.windows.expect("there is a window");
         // The cap is the same as when counting, so it decides the same. Nothing else needs memory by now.
         let mut limiter = Limiter::new(run.posts.per_user, run.budget.post_bytes / 2);
-        let (mut stream_samples, max_bytes) =
-            (StreamSamples::for_window(windows.micros()), run.budget.rank_bytes);
+        let mut stream_samples = StreamSamples::live();
+        let max_bytes = run.budget.rank_bytes;
+        let rules = StreamRules {
+            aliases: Aliases { is_text: run.posts.kinds.is_some(), ..Aliases::default() },
+            policy: Policy {
+                min_users: options.min_users,
+                holds: Some(Signal::ALL.into()),
+                ..Policy::default()
+            },
+            ..StreamRules::default()
+        };
         let (mut precedents, mut words) = (Precedents::default(), Vec::new());
         while let Some(SortKey { end, scope, .. }) = all_bursts.peek().cloned() {
             let times = windows.times(end);
@@ -127,29 +161,19 @@ impl RisingLists<'_> {
                 );
                 stream_samples.fit(max_bytes);
             }
-            let bursts = all_bursts.next_if(|_| true)?.and_then(|bytes| Bursts::from_bytes(&bytes));
-            let (now, mask) = (
-                moment(&times, self.newest.unwrap_or(0)),
-                scope.iter().fold(ScopeMask::default(), |mask, scope| mask.with(scope)),
-            );
-            let mut filter = TrendFilter {
-                stream_samples: &mut stream_samples,
-                rules: &Rules::default(),
-                times,
-                scope: mask,
-                is_text: run.posts.kinds.is_some(),
-                min_users: options.min_users,
-                signals: &Signal::ALL,
-                holds: false,
-            };
-            let mut trend_list = filter
-                .trend_list(bursts.context("a temporary file is damaged")?, run.count_plan.k.max(STORY_ROWS));
-            precedents.observe(mask.0, now, &trend_list.rising);
-            precedents.estimate(now, &mut trend_list.rising);
+            let bursts = postcard::from_bytes(&all_bursts.next_if(|_| true)?.unwrap_or_default())
+                .context("a temporary file is damaged")?;
+            let now = times.end.min(self.newest.unwrap_or(0) + 1);
+            let mask = scope.as_ref().map_or(ScopeMask::default(), |scope| ScopeMask::default().with(scope));
+            let len = run.count_plan.k.max(STORY_ROWS);
+            let mut trends = filter_bursts(bursts, &mut stream_samples, &rules, mask, times, len);
             if let Some(embedder) = options.embedder {
-                join_by_meaning(&mut trend_list.rising, embedder);
+                join_by_meaning(&mut trends.rising, embedder);
             }
-            visit(RisingList { end, scope, trends: trend_list })?;
+            trends.list_held_rows();
+            precedents.observe(mask.0, now, &trends.rising);
+            precedents.estimate(now, &mut trends.rising);
+            visit(RisingList { end, scope, trends })?;
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ pub struct SortKey {
     pub bucket: i64,
 }
 
-fn write_head(tape: &mut TapeWriter, key: &SortKey, body_len: usize) -> io::Result<()> {
+fn write_header(tape: &mut TapeWriter, key: &SortKey, body_len: usize) -> io::Result<()> {
     let scope = key.scope.as_deref().unwrap_or_default();
     let lengths = (scope.len() as i64) << 32 | body_len as i64;
     tape.write_all([key.end, key.bucket, lengths].map(i64::to_le_bytes).as_flattened())?;
@@ -28,7 +28,7 @@ fn write_head(tape: &mut TapeWriter, key: &SortKey, body_len: usize) -> io::Resu
 }
 
 /// A key, and the length of the body that follows.
-fn read_head(tape: &mut TapeReader) -> io::Result<(SortKey, usize)> {
+fn read_header(tape: &mut TapeReader) -> io::Result<(SortKey, usize)> {
     let mut words = [[0; 8]; 3];
     tape.read_exact(words.as_flattened_mut())?;
     let [end, bucket, lengths] = words.map(i64::from_le_bytes);
@@ -59,7 +59,7 @@ impl Sorter {
                 self.merge_newest(FAN_IN)?;
             }
         }
-        write_head(&mut self.current, &key, body.len())?;
+        write_header(&mut self.current, &key, body.len())?;
         self.last_key = Some(key);
         self.current.write_all(body)
     }
@@ -95,7 +95,7 @@ impl Sorter {
         let mut merged = TapeWriter::new(&self.scratch);
         while merge.peek().is_some() {
             merge.take(|key, len, body| {
-                write_head(&mut merged, key, len)?;
+                write_header(&mut merged, key, len)?;
                 io::copy(&mut body.take(len as u64), &mut merged)
             })?;
         }
@@ -115,13 +115,15 @@ pub struct Merge {
 impl Merge {
     fn new(runs: Vec<TapeReader>) -> io::Result<Self> {
         let mut merge = Self { runs, heads: BinaryHeap::new() };
-        (0..merge.runs.len()).try_for_each(|run| merge.load_head(run))?;
+        for run in 0..merge.runs.len() {
+            merge.load_head(run)?;
+        }
         Ok(merge)
     }
 
     fn load_head(&mut self, run: usize) -> io::Result<()> {
         if !self.runs[run].is_at_end() {
-            let (key, len) = read_head(&mut self.runs[run])?;
+            let (key, len) = read_header(&mut self.runs[run])?;
             self.heads.push(Reverse((key, run, len)));
         }
         Ok(())
@@ -161,7 +163,8 @@ mod tests {
     #[test]
     fn many_runs_on_tiny_pages_sort_stably() {
         let scratch = Scratch::new(500, 37);
-        let (mut sorter, mut other) = (Sorter::new(&scratch), Sorter::new(&scratch));
+        let mut sorter = Sorter::new(&scratch);
+        let mut other = Sorter::new(&scratch);
         let key = |n: u32| SortKey {
             end: -1,
             scope: (!n.is_multiple_of(5)).then(|| vec![b'a'; n as usize % 5].into()),

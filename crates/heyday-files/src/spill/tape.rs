@@ -1,6 +1,6 @@
-//! Byte sequences that are written once and read from the start.
+//! A tape is a sequence of bytes that is written once and read from the start.
 //!
-//! Their pages stay in memory up to an allowance, so a small run never touches the disk. The rest share one
+//! Its pages stay in memory up to an allowance, so a small run never touches the disk. The rest share one
 //! unnamed temporary file, which the system removes however the process ends.
 
 use std::fs::File;
@@ -28,7 +28,7 @@ enum Extent {
 }
 
 /// An extent, and an offset in it.
-type Place = (usize, usize);
+type Position = (usize, usize);
 
 /// A long tape takes the file in large extents, or the list of them would itself outgrow the budget.
 const SMALL_EXTENTS: usize = 16;
@@ -93,13 +93,14 @@ impl Tape {
         state.file_at(at).and_then(|file| file.write_all(page)).map_err(explained)
     }
 
-    /// The page at a place, and the place after it.
-    fn page(&self, (extent, start): Place) -> io::Result<(Arc<Vec<u8>>, Place)> {
+    /// The page at a position, and the position after it.
+    fn page(&self, (extent, start): Position) -> io::Result<(Arc<Vec<u8>>, Position)> {
         match self.extents[extent] {
             Extent::InMemory(ref page) => Ok((page.clone(), (extent + 1, 0))),
             Extent::OnDisk { offset, len, .. } => {
                 let end = len.min(start + self.scratch.page_bytes);
-                let (mut page, mut state) = (vec![0; end - start], self.scratch.state());
+                let mut page = vec![0; end - start];
+                let mut state = self.scratch.state();
                 state
                     .file_at(offset + start as u64)
                     .and_then(|file| file.read_exact(&mut page))
@@ -162,7 +163,7 @@ impl Write for TapeWriter {
 #[derive(Clone)]
 pub struct TapeReader {
     tape: Arc<Tape>,
-    next: Place,
+    next: Position,
     page: Arc<Vec<u8>>,
     at: usize,
 }
@@ -176,7 +177,8 @@ impl TapeReader {
 impl Read for TapeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.at == self.page.len() && !self.is_at_end() {
-            ((self.page, self.next), self.at) = (self.tape.page(self.next)?, 0);
+            (self.page, self.next) = self.tape.page(self.next)?;
+            self.at = 0;
         }
         let read = (&self.page[self.at..]).read(buffer)?;
         self.at += read;

@@ -13,11 +13,12 @@ use heyday_core::{CountPlan, KeyFilter, Mode};
 use heyday_input::Report;
 use heyday_trend::StreamSamples;
 
-pub use self::rank::Lists;
 use self::rank::{ListTooLong, Ranking};
 use crate::count::{Counted, count};
 use crate::spill::Scratch;
 use crate::{Pass, Run};
+
+pub use self::rank::Lists;
 
 /// What a run found.
 pub struct TopLists {

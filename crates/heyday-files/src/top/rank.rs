@@ -51,7 +51,8 @@ fn next_partial(partials: &mut Merge, scope: &ScopeValue) -> Result<Option<Parti
 
 impl Ranking<'_> {
     pub fn lists(&self, mut partials: Merge) -> Result<Lists> {
-        let (mut lists, mut scopes) = (Sorter::new(self.scratch), 0);
+        let mut lists = Sorter::new(self.scratch);
+        let mut scopes = 0;
         while let Some(scope) = partials.peek().map(|key| key.scope.clone()) {
             scopes += 1;
             ensure!(scopes <= MAX_SCOPES, Error::TooManyScopes);
@@ -74,7 +75,8 @@ impl Ranking<'_> {
 
     /// Consumes one scope's partials, whose keys have been split `splits` times.
     fn rank(&self, partials: &mut Merge, scope: &ScopeValue, splits: u64, lists: &mut Sorter) -> Result<()> {
-        let (start, mut done_until) = (partials.clone(), i64::MIN);
+        let start = partials.clone();
+        let mut done_until = i64::MIN;
         let mut ranker = Ranker::new(self.count_plan, scope.clone(), self.newest, self.budget.rank_bytes);
         while let Some(partial) = next_partial(partials, scope)? {
             while let Some(list) = ranker.next_list_before(partial.bucket) {
@@ -90,7 +92,10 @@ impl Ranking<'_> {
                 outcome => outcome?,
             }
         }
-        ranker.finish().try_for_each(|list| self.push(lists, list))
+        for list in ranker.finish() {
+            self.push(lists, list)?;
+        }
+        Ok(())
     }
 
     fn rank_in_parts(
@@ -105,7 +110,9 @@ impl Ranking<'_> {
         let ways = if is_series { WAYS_FOR_A_SERIES } else { WAYS };
         let mut parts: Vec<Sorter> = (0..ways).map(|_| Sorter::new(self.scratch)).collect();
         while let Some(partial) = next_partial(partials, scope)? {
-            partial.split(ways, splits).try_for_each(|(way, part)| push_partial(&mut parts[way], part))?;
+            for (way, part) in partial.split(ways, splits) {
+                push_partial(&mut parts[way], part)?;
+            }
         }
         let mut part_lists = Sorter::new(self.scratch);
         for part in parts {

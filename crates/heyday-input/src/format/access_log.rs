@@ -69,7 +69,8 @@ pub(crate) fn extract(
     row: &mut Row,
 ) -> Result<(), &'static str> {
     let client = client::find(line, is_numbered).ok_or(NOT_A_LOG_LINE)?;
-    let (mut found, last) = (Found::default(), wanted.last().map_or(Part::Ip, |&(part, _)| part));
+    let mut found = Found::default();
+    let last = wanted.last().map_or(Part::Ip, |&(part, _)| part);
     let is_whole = find_parts(line, &client, last, &mut found).is_some();
     if found[Part::Ip as usize].is_none() {
         return Err(NOT_A_LOG_LINE);

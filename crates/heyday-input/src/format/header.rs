@@ -99,7 +99,8 @@ impl<'a> Sample<'a> {
         let Some(at) = header.filter(|&at| at < self.rows.len()) else {
             return Table { dialect, ..Table::default() };
         };
-        let (row, body) = (&self.rows[at], &self.rows[at + 1..]);
+        let row = &self.rows[at];
+        let body = &self.rows[at + 1..];
         let mut names = Vec::from_iter(row.cells.iter().map(|cell| cell.trim().to_owned()));
         // In `# time ip`, the sign marks a comment. In `#,name` it heads the rows' numbers.
         if names.len() > 1 && names[0] == "#" && usual_width(body.iter()) == Some(names.len() - 1) {

@@ -64,7 +64,8 @@ impl<'a> Positions<'a> {
 
     #[inline(always)]
     fn look(&mut self) {
-        let (rest, wanted) = (&self.bytes[self.start..], u8x16::splat(self.wanted));
+        let rest = &self.bytes[self.start..];
+        let wanted = u8x16::splat(self.wanted);
         let test = |lane: u8x16| lane.simd_eq(wanted);
         self.bits = match (rest.first_chunk::<LOOK>(), self.bytes.last_chunk::<LOOK>()) {
             (Some(look), _) => bits_where(look, test),

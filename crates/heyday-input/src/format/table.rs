@@ -75,7 +75,8 @@ impl Dialect {
         if bytes.get(open) != Some(&b'"') {
             return Err(Quoting::Bare);
         }
-        let (mut at, mut quoting) = (open + 1, Quoting::Quoted);
+        let mut at = open + 1;
+        let mut quoting = Quoting::Quoted;
         loop {
             let close = find_either(bytes, at, b'"', b'"').ok_or(Quoting::Open)?;
             if bytes.get(close + 1) == Some(&b'"') {
@@ -96,7 +97,8 @@ impl Dialect {
     pub fn lines_like_rows(self, text: &[u8]) -> usize {
         let is_row = |line: &&[u8]| memchr::memchr_iter(self.separator, line).count() + 1 >= self.width;
         let lines = text.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
-        let (all, rows) = (lines.clone().count(), lines.clone().filter(is_row).count());
+        let all = lines.clone().count();
+        let rows = lines.clone().filter(is_row).count();
         let starts_as_row = self.width > 1 && lines.take(1).any(|line| is_row(&line));
         if starts_as_row && rows * 4 > all * 3 { all } else { 0 }
     }
@@ -171,7 +173,8 @@ impl Dialect {
         wanted: &[(usize, usize)],
         row: &mut Row,
     ) -> Result<(), &'static str> {
-        let (mut cell, mut column) = (self.cell_at(record, 0), 0);
+        let mut cell = self.cell_at(record, 0);
+        let mut column = 0;
         for &(wanted_column, field) in wanted {
             while column < wanted_column {
                 if cell.end == record.len() {
@@ -207,7 +210,9 @@ impl Dialect {
         row: &mut Row,
     ) -> Result<(), &'static str> {
         let mut separators = Positions::new(record, 0, self.separator);
-        let (mut start, mut end, mut column) = (0, separators.next(), 0);
+        let mut start = 0;
+        let mut end = separators.next();
+        let mut column = 0;
         for &(wanted_column, field) in wanted {
             while column < wanted_column {
                 let Some(separator) = end else { return Ok(()) };

@@ -7,13 +7,13 @@ use anyhow::{Result, bail};
 use axum::http::Uri;
 use serde_json::json;
 
-use super::message::{Alert, for_markdown, for_slack};
+use crate::alerts::message::{Alert, for_markdown, for_slack};
 
 /// The flag of a Discord message whose links get no preview.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     /// The whole alert, signed as Standard Webhooks are.
     Standard,
     Slack,

@@ -1,41 +1,19 @@
 //! An alert, and the sentence that says it.
 
-use heyday_core::{MICROS_PER_SECOND, WORLD};
 use heyday_db::wall_clock;
-use heyday_input::Places;
 use heyday_input::text::plain;
-use heyday_trend::{Signal, rounded};
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
-use super::{AlertRule, Trigger};
-use crate::problem::to_json;
-use crate::read::timestamp;
+use crate::json::{timestamp, to_json};
 
 const VERSION: u32 = 1;
 const SHOWN_CHARS: usize = 200;
 /// Discord's limit, which is the lowest. A sentence's first part is always shorter.
 const MAX_CHAT_LEN: usize = 2_000;
 
-/// An item that a rule holds for.
-#[derive(Default)]
-pub(super) struct Finding {
-    pub key: Box<[u8]>,
-    pub name: Option<String>,
-    pub lower: u64,
-    pub upper: u64,
-    pub total: u64,
-    pub velocity: Option<f64>,
-    pub signal: Option<Signal>,
-    /// As in a trend.
-    pub story: u32,
-    pub awaits_model: bool,
-    pub started_at: i64,
-    pub related: Vec<String>,
-}
-
 #[derive(Serialize, Deserialize, ToSchema)]
-pub(super) struct Alert {
+pub(crate) struct Alert {
     version: u32,
     /// `trending`, `viral`, `held`, `count` or `share`.
     r#type: String,
@@ -47,21 +25,21 @@ pub(super) struct Alert {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-struct AlertData {
-    rule: String,
-    stream: String,
-    scope: Option<String>,
-    window_s: i64,
-    item_id: String,
-    name: Option<String>,
+pub(crate) struct AlertData {
+    pub rule: String,
+    pub stream: String,
+    pub scope: Option<String>,
+    pub window_s: i64,
+    pub item_id: String,
+    pub name: Option<String>,
     /// The true count is always from `lower` to `upper`.
-    lower: u64,
-    upper: u64,
-    total: u64,
-    velocity: Option<f64>,
-    signal: Option<String>,
+    pub lower: u64,
+    pub upper: u64,
+    pub total: u64,
+    pub velocity: Option<f64>,
+    pub signal: Option<String>,
     /// The other terms of its story.
-    related: Vec<String>,
+    pub related: Vec<String>,
 }
 
 /// An alert, sent to its rule's `url`
@@ -76,6 +54,11 @@ fn alert() {}
 pub(crate) struct Webhooks;
 
 impl Alert {
+    /// `lead` is its sentence without the related terms.
+    pub fn new(r#type: &str, lead: String, data: AlertData) -> Self {
+        let timestamp = timestamp(Some(wall_clock())).unwrap_or_default();
+        Self { version: VERSION, r#type: r#type.into(), timestamp, text: lead + &ending(&data.related), data }
+    }
     pub fn to_json(&self) -> String {
         String::from_utf8_lossy(to_json(self).trim_ascii_end()).into()
     }
@@ -118,68 +101,23 @@ fn ending(related: &[String]) -> String {
 }
 
 /// As code, in which no receiver makes markup of it.
-fn quoted(text: &[u8]) -> String {
+pub(crate) fn quoted(text: &[u8]) -> String {
     let text = String::from_iter(plain(text, false).to_string().chars().take(SHOWN_CHARS));
     format!("`{}`", for_slack(&text.replace('`', "'")))
 }
 
 /// Slack's mentions all need `<`, and it reads these entities even in code.
-pub(super) fn for_slack(text: &str) -> String {
+pub(crate) fn for_slack(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 /// Mattermost, Google Chat and Discord show entities in code as they are, yet may act there on `<!channel>`,
 /// `<users/all>` or `@everyone`. So angle brackets become look-alikes, and `@` is followed by a zero-width space.
-pub(super) fn for_markdown(text: &str) -> String {
+pub(crate) fn for_markdown(text: &str) -> String {
     text.replace('<', "‹").replace('>', "›").replace('@', "@\u{200b}")
 }
 
 /// Escapes a sentence anew. Only what is quoted has any of the characters concerned.
 fn requoted(sentence: &str, escape: fn(&str) -> String) -> String {
     escape(&sentence.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
-}
-
-impl Finding {
-    pub fn share(&self) -> f64 {
-        self.lower as f64 / self.total.max(1) as f64
-    }
-
-    pub fn body(&self, rule: &AlertRule, places: &Places) -> String {
-        let seconds = rule.window_micros / MICROS_PER_SECOND;
-        let news = match rule.trigger {
-            Trigger::Trending => "is trending".into(),
-            Trigger::Viral => "has gone viral".into(),
-            Trigger::Held => format!("is held for review, since {}", self.signal.map_or("", Signal::meaning)),
-            Trigger::Count(count) => format!("has reached a count of {count}"),
-            Trigger::Share(..) => format!("has {:.0}% of the traffic", (100.0 * self.share()).floor()),
-        };
-        let place = rule.scope.strip_prefix("region=").and_then(|region| places.find(region));
-        let place = place.map_or(rule.scope.clone(), |place| place.name);
-        let mut text = format!(
-            "{} {news}: at least {} in the last {:#} of {}",
-            quoted(self.name.as_ref().map_or(&self.key, String::as_bytes)),
-            self.lower,
-            jiff::SignedDuration::from_secs(seconds),
-            quoted(rule.stream.as_bytes()),
-        );
-        text.extend((rule.scope != WORLD).then(|| format!(" in {}", quoted(place.as_bytes()))));
-        text.extend(self.velocity.map(|velocity| format!(", {velocity:.1} times the usual")));
-        let data = AlertData {
-            rule: rule.name.clone(),
-            stream: rule.stream.clone(),
-            scope: (rule.scope != WORLD).then(|| rule.scope.clone()),
-            window_s: seconds,
-            item_id: String::from_utf8_lossy(&self.key).into(),
-            name: self.name.clone(),
-            lower: self.lower,
-            upper: self.upper,
-            total: self.total,
-            velocity: self.velocity.map(rounded),
-            signal: self.signal.map(|signal| signal.name().into()),
-            related: self.related.clone(),
-        };
-        let (r#type, timestamp) =
-            (rule.trigger.name().into(), timestamp(Some(wall_clock())).unwrap_or_default());
-        Alert { version: VERSION, r#type, timestamp, text: text + &ending(&self.related), data }.to_json()
-    }
 }

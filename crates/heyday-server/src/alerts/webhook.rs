@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use sha2::Sha256;
 use ureq::Agent;
 
-use super::format::Format;
-use super::message::Alert;
+use crate::alerts::format::Format;
+use crate::alerts::message::Alert;
 
 const LEAST_KEY_BYTES: usize = 16;
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3_600);
@@ -29,10 +29,10 @@ pub struct Webhook {
     key: Option<Hmac<Sha256>>,
     agent: Agent,
     /// Nothing is sent before this. It is locked for the length of a try.
-    pub(super) next_turn: Mutex<Instant>,
+    pub(crate) next_turn: Mutex<Instant>,
 }
 
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Delivered,
     /// It would be the same for any alert.
     Outage(String),
@@ -76,12 +76,12 @@ impl Webhook {
     }
 
     /// Chat services limit each channel, however many rules write to it.
-    pub(super) fn shares_limit_with(&self, other: &Self) -> bool {
+    pub(crate) fn shares_limit_with(&self, other: &Self) -> bool {
         self.format != Format::Standard && self.url == other.url
     }
 
     /// With how long the receiver asks to be left alone.
-    pub(super) fn send(&self, id: &str, alert: &Alert) -> (Outcome, Duration) {
+    pub(crate) fn send(&self, id: &str, alert: &Alert) -> (Outcome, Duration) {
         let body = self.format.body(alert);
         let mut request = (self.agent.post(&self.url).header(CONTENT_TYPE, "application/json"))
             .header(USER_AGENT, concat!("heyday/", env!("CARGO_PKG_VERSION")))

@@ -104,7 +104,7 @@ impl Summary {
         Ok(summary)
     }
 
-    /// Sorts and segments the `len` sound entries that `entry_at` finds at `places`.
+    /// Sorts and packs the `len` sound entries that `entry_at` finds at `places`.
     pub(crate) fn collect<'a>(
         total: u64,
         floor: u64,

@@ -18,14 +18,14 @@ pub struct Config {
 }
 
 /// What follows attention, and the wide layer: a projection, added to what came before, and normalised.
-struct Join(Linear, LayerNorm);
+struct Residual(Linear, LayerNorm);
 
 struct Layer {
     /// For queries, keys and values.
     attention: [Linear; 3],
-    after_attention: Join,
+    after_attention: Residual,
     wide: Linear,
-    after_wide: Join,
+    after_wide: Residual,
 }
 
 pub struct Bert {
@@ -36,7 +36,7 @@ pub struct Bert {
     heads: usize,
 }
 
-impl Join {
+impl Residual {
     fn forward(&self, new: &Tensor, before: &Tensor) -> Result<Tensor> {
         self.1.forward(&(self.0.forward(new)? + before)?)
     }
@@ -44,7 +44,8 @@ impl Join {
 
 impl Bert {
     pub fn load(config: &Config, weights: &VarBuilder<'_>) -> Result<Self> {
-        let (width, wide) = (config.hidden_size, config.intermediate_size);
+        let width = config.hidden_size;
+        let wide = config.intermediate_size;
         let norm = |name: &str| {
             candle_nn::layer_norm(width, config.layer_norm_eps, weights.pp(name).pp("LayerNorm"))
         };
@@ -54,15 +55,15 @@ impl Bert {
         let layer = |number: usize| {
             let name = |part: &str| format!("encoder.layer.{number}.{part}");
             let linear = |part: &str, from, to| candle_nn::linear(from, to, weights.pp(name(part)));
-            let join = |part: &str, from| {
-                Result::Ok(Join(linear(&format!("{part}.dense"), from, width)?, norm(&name(part))?))
+            let residual = |part: &str, from| {
+                Result::Ok(Residual(linear(&format!("{part}.dense"), from, width)?, norm(&name(part))?))
             };
             let attention = |part: &str| linear(&format!("attention.self.{part}"), width, width);
             Ok(Layer {
                 attention: [attention("query")?, attention("key")?, attention("value")?],
-                after_attention: join("attention.output", width)?,
+                after_attention: residual("attention.output", width)?,
                 wide: linear("intermediate.dense", width, wide)?,
-                after_wide: join("output", wide)?,
+                after_wide: residual("output", wide)?,
             })
         };
         Ok(Self {
@@ -80,10 +81,11 @@ impl Bert {
     /// For each text, the mean of its tokens' last states. They go through together, since reading the weights takes the time.
     pub fn embed(&self, texts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
         let owners = Vec::from_iter(texts.iter().enumerate().flat_map(|(at, text)| vec![at; text.len()]));
-        let (len, [words, positions, kinds]) = (owners.len(), &self.embeddings);
-        let walls =
+        let len = owners.len();
+        let [words, positions, kinds] = &self.embeddings;
+        let mask =
             owners.iter().flat_map(|a| owners.iter().map(move |b| if a == b { 0.0 } else { f32::MIN }));
-        let walls = Tensor::from_iter(walls, &Device::Cpu)?.reshape((len, len))?;
+        let mask = Tensor::from_iter(mask, &Device::Cpu)?.reshape((len, len))?;
         let look_up = |table: &Embedding, rows: Vec<u32>| table.forward(&Tensor::new(rows, &Device::Cpu)?);
         let sum = look_up(words, texts.concat())?
             + look_up(positions, texts.iter().flat_map(|text| 0..text.len() as u32).collect())?
@@ -93,9 +95,11 @@ impl Bert {
             let by_head = |at: usize| {
                 attention[at].forward(&states)?.reshape((len, self.heads, ()))?.transpose(0, 1)?.contiguous()
             };
-            let (queries, keys, values) = (by_head(0)?, by_head(1)?, by_head(2)?);
+            let queries = by_head(0)?;
+            let keys = by_head(1)?;
+            let values = by_head(2)?;
             let scores = (queries.matmul(&keys.t()?)? / (queries.dim(D::Minus1)? as f64).sqrt())?;
-            let attended = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&walls)?)?
+            let attended = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&mask)?)?
                 .matmul(&values)?
                 .transpose(0, 1)?
                 .reshape((len, ()))?;

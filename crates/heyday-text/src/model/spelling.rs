@@ -38,10 +38,10 @@ fn likeliest(word: &str, tokenizer: &Tokenizer) -> Option<String> {
         {
             let piece = &letters[ends[start]..ends[end]];
             let mut add = |mark: &str, gap: &str, piece: &str, more: f64| {
-                let rarity = tokenizer.token_to_id(&format!("{mark}{piece}")).map(|id| f64::from(id).ln_1p());
-                runs.extend(
-                    rarity.map(|rarity| (cost + TOKEN_COST + more + rarity, [text, gap, piece].concat())),
-                );
+                if let Some(id) = tokenizer.token_to_id(&format!("{mark}{piece}")) {
+                    let rarity = f64::from(id).ln_1p();
+                    runs.push((cost + TOKEN_COST + more + rarity, [text, gap, piece].concat()));
+                }
             };
             if start == 0 || end - start > 1 {
                 add(start_mark, " ", piece, 0.0);
@@ -57,7 +57,9 @@ fn likeliest(word: &str, tokenizer: &Tokenizer) -> Option<String> {
 }
 
 pub fn spellings(name: &str, tokenizer: &Tokenizer) -> Spellings {
-    let (mut words, mut titled, mut likely) = (Vec::new(), Vec::new(), Vec::new());
+    let mut words = Vec::new();
+    let mut titled = Vec::new();
+    let mut likely = Vec::new();
     let shown = words_of(name);
     for (at, &word) in shown.iter().enumerate() {
         let letters = word.chars().count();

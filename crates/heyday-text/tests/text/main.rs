@@ -19,7 +19,9 @@ fn terms_in(text: &str, kinds: Kinds, lang: Option<&str>) -> String {
 
 #[track_caller]
 fn check(kinds: Kinds, cases: &[(&str, &str)]) {
-    cases.iter().for_each(|(text, expected)| assert_eq!(terms_in(text, kinds, None), *expected, "{text}"));
+    for (text, expected) in cases {
+        assert_eq!(terms_in(text, kinds, None), *expected, "{text}");
+    }
 }
 
 #[test]

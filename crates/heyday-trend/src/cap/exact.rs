@@ -85,7 +85,8 @@ impl Exact {
     }
 
     pub fn read(from: &mut Take<'_>) -> Option<Self> {
-        let (len, mut exact) = (from.small()? as usize, Self::default());
+        let len = from.small()? as usize;
+        let mut exact = Self::default();
         exact.reserve(len.min(from.0.len()));
         for _ in 0..len {
             let pair = u64::from_le_bytes(from.array()?);

@@ -191,7 +191,8 @@ impl Cap {
         items: usize,
         limit: u16,
     ) -> CappedPost<'_> {
-        let (number, user) = (time.div_euclid(HOUR), hash::of_pair(self.seed, user));
+        let number = time.div_euclid(HOUR);
+        let user = hash::of_pair(self.seed, user);
         self.posts += 1;
         let has_room = |hour: &Hour| match &hour.pairs {
             Pairs::Exact(exact) => exact.has_room_for(items),
@@ -223,7 +224,8 @@ impl Cap {
     /// Shuffled hours may take all of it.
     #[cold]
     fn make_room(&mut self, stream: &str, number: i64, items: usize) {
-        let (hours, shortfall) = (self.streams.entry(stream.into()).or_default(), &mut self.shortfall);
+        let hours = self.streams.entry(stream.into()).or_default();
+        let shortfall = &mut self.shortfall;
         let hour = hours.0.entry(number).or_insert(Hour::new(Pairs::Exact(Exact::default()), 0));
         hour.last_post = self.posts;
         if let Pairs::Exact(exact) = &mut hour.pairs {

@@ -37,9 +37,11 @@ impl Logistic {
 
     pub fn learn(&mut self, features: &Vector, is_so: bool) {
         let spread = self.covariance.map(|row| dot(&row, features));
-        let (odds, variance) = (dot(&self.weights, features), dot(&spread, features));
+        let odds = dot(&self.weights, features);
+        let variance = dot(&spread, features);
         // The likeliest change of the odds is found by halving, since a plain step overshoots after a surprise.
-        let (truth, mut range) = (f64::from(u8::from(is_so)), -1.0..1.0);
+        let truth = f64::from(u8::from(is_so));
+        let mut range = -1.0..1.0;
         for _ in 0..24 {
             let step = f64::midpoint(range.start, range.end);
             range = if step < truth - sigmoid(odds + step * variance) {

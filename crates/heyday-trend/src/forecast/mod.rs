@@ -13,8 +13,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::logistic::Logistic;
 use self::outlook::FEATURES;
-pub use self::outlook::{Outlook, Prospect};
 use crate::{HOUR, MINUTE, WEEK};
+
+pub use self::outlook::{Outlook, Prospect};
 
 /// What a new stream starts with, in the order of a prospect's features. They were fitted to the earlier part of the
 /// data that `cargo xtask insight` reads.
@@ -67,7 +68,8 @@ impl Forecast {
         is_overall: bool,
     ) -> impl Iterator<Item = (&'a Prospect, Case)> {
         outlook.prospects.iter().filter_map(move |prospect| {
-            let (item, mut features) = (xxh3_64(&prospect.key), prospect.features);
+            let item = xxh3_64(&prospect.key);
+            let mut features = prospect.features;
             let ago = self.risen.get(&item).map(|time| now - time);
             features[FEATURES - 1] = f64::from(u8::from(ago.is_some_and(|ago| ago < WEEK)));
             ago.is_none_or(|ago| ago > RECENT || !is_overall)

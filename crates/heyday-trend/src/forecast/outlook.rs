@@ -94,7 +94,8 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
         let prospects = near.into_iter().zip(heard).map(|((score, key, figures), (name, stats))| {
             // From 0 for no rise to 1 for a significant one.
             let [in_window, lately, just_now] = [0, 1, 2].map(|look| {
-                let (count, expected) = (figures[look].0, figures[look].1.max(PRIOR));
+                let count = figures[look].0;
+                let expected = figures[look].1.max(PRIOR);
                 let surprise = (surprise(count, expected) / bars[look]).sqrt();
                 surprise.min((count / expected - 1.0).max(0.0) / (LEAST_RISE - 1.0)).min(1.2)
             });

@@ -43,8 +43,10 @@ fn expectations(steps: &[Step], step_micros: i64) -> Vec<f64> {
 
 /// The steps follow each other from the stream's first traffic, and the last holds `now`. Oldest first.
 pub fn episodes(steps: &[Step], step_micros: i64, now: i64) -> Vec<Episode> {
-    let (expected, mut episodes) = (expectations(steps, step_micros), Vec::new());
-    let (quiet, least) = ((QUIET / step_micros).max(2) as usize, LEAST_SURPRISE + (steps.len() as f64).ln());
+    let expected = expectations(steps, step_micros);
+    let mut episodes = Vec::new();
+    let quiet = (QUIET / step_micros).max(2) as usize;
+    let least = LEAST_SURPRISE + (steps.len() as f64).ln();
     // How much likelier a step's count is at twice the expected rate.
     let gain = |at: usize| steps[at].count as f64 * std::f64::consts::LN_2 - expected[at];
     let mut next = 0;

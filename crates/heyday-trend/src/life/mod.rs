@@ -8,10 +8,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::episodes::{Episode, Step, episodes};
 use self::onset::Onset;
-pub use self::precedents::Precedents;
 use crate::{HOUR, MINUTE, Plan};
+
+pub use self::episodes::{Episode, Step, episodes};
+pub use self::precedents::Precedents;
 
 /// Below this share of its peak a trend is fading, and above the next it may be emerging.
 const FADING_SHARE: f64 = 0.7;
@@ -29,8 +30,6 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub(crate) const ALL: [Self; 3] = [Self::Emerging, Self::Peak, Self::Fading];
-
     pub fn name(self) -> &'static str {
         ["emerging", "peak", "fading"][self as usize]
     }

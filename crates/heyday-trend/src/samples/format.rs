@@ -39,7 +39,7 @@ impl TermSample {
         });
     }
 
-    fn read(from: &mut Take<'_>, lifetime_micros: i64, has_words: bool) -> Option<Self> {
+    fn read(from: &mut Take<'_>, lifetime_micros: i64) -> Option<Self> {
         let mut term_sample = Self::new(word(from)?, 0);
         (term_sample.weight, term_sample.first, term_sample.last) =
             (f64::from_bits(word(from)?), time(from)?, time(from)?);
@@ -48,7 +48,8 @@ impl TermSample {
         term_sample.spellings =
             from.many(|from| Some((from.text()?.into(), from.small().filter(|&votes| votes > 0)?)))?;
         term_sample.sampled_posts = from.many(|from| {
-            let (user, posts) = (u32::from_le_bytes(from.array()?), from.small()?);
+            let user = u32::from_le_bytes(from.array()?);
+            let posts = from.small()?;
             Some(SampledPost {
                 user,
                 has_user: posts & 1 == 1,
@@ -58,11 +59,7 @@ impl TermSample {
                 id: from.text()?.into(),
                 minhash: MinHash(word(from)?),
                 scopes: ScopeMask(word(from)?),
-                words: if has_words {
-                    Words([from.array()?, from.array()?, from.array()?].map(u32::from_le_bytes))
-                } else {
-                    Words::default()
-                },
+                words: Words([from.array()?, from.array()?, from.array()?].map(u32::from_le_bytes)),
             })
         })?;
         term_sample.take_stock(lifetime_micros);
@@ -85,15 +82,15 @@ impl StreamSamples {
         }
     }
 
-    /// What `write` gave for a server, unless it is damaged. In version 1, sampled posts had no words.
-    pub fn read(from: &mut Take<'_>, has_words: bool) -> Option<Self> {
+    /// What `write` gave for a server, unless it is damaged.
+    pub fn read(from: &mut Take<'_>) -> Option<Self> {
         let mut stream_samples = Self::live();
         stream_samples.posts = from.number().filter(|&posts| posts < 1 << 62)?;
         stream_samples.seen = vec![0; if from.number()? == 0 { 0 } else { SEEN_WORDS }];
         stream_samples.user_table = UserTable::read(from)?;
-        stream_samples.all_users = TermSample::read(from, stream_samples.lifetime_micros, has_words)?;
-        let term_samples = from
-            .many(|from| TermSample::read(from, stream_samples.lifetime_micros, has_words).map(Box::new))?;
+        stream_samples.all_users = TermSample::read(from, stream_samples.lifetime_micros)?;
+        let term_samples =
+            from.many(|from| TermSample::read(from, stream_samples.lifetime_micros).map(Box::new))?;
         stream_samples.term_samples.reserve(term_samples.len(), |term_sample| term_sample.place());
         for term_sample in term_samples {
             stream_samples.bytes += term_sample.memory_bytes();

@@ -52,7 +52,8 @@ impl Suspects<'_> {
 impl StreamSamples {
     /// A group has pushed a term if, in other posts, it also made up two other terms, or one that was held.
     pub(super) fn find_groups(&mut self, all_stats: &[SampleStats], times: &Range<i64>) -> Vec<bool> {
-        let (mut suspects, mut comparisons) = (Suspects(HashMap::new()), 0);
+        let mut suspects = Suspects(HashMap::new());
+        let mut comparisons = 0;
         let is_open = |stats: &SampleStats| stats.signal.is_none() && stats.len() >= LEAST_GROUP;
         for (term, stats) in all_stats.iter().enumerate().filter(|(_, stats)| is_open(stats)) {
             for sampled_post in stats.sampled_posts.iter().filter(|sampled_post| sampled_post.has_user) {
@@ -83,7 +84,8 @@ impl StreamSamples {
         let mut are_pushed = vec![false; all_stats.len()];
         for other in others.into_iter().filter_map(|hash| self.term_sample_by(hash)).filter(is_recent) {
             for shared in suspects.shared_with(other, false, &mut comparisons).chunk_by(|a, b| a.0 == b.0) {
-                let (term, posts) = (shared[0].0, &mut other_posts[shared[0].0]);
+                let term = shared[0].0;
+                let posts = &mut other_posts[shared[0].0];
                 let stats = &all_stats[term];
                 if (shared.len() as f64)
                     < least_shares[term] * stats.len().max(other.sampled_posts.len()) as f64

@@ -16,21 +16,22 @@ mod words;
 use std::ops::Range;
 
 use hashbrown::HashTable;
-use heyday_core::hash;
+use heyday_core::{Scope, hash};
 use heyday_text::MinHash;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::inverted_index::InvertedIndex;
+use self::term_sample::{Observation, TermSample};
+use self::user_table::UserTable;
+use crate::MINUTE;
+
 pub use self::public::PublicRules;
 pub(crate) use self::signals::SampleStats;
 pub use self::signals::Signal;
 pub use self::term_sample::user_hash;
-use self::term_sample::{Observation, TermSample};
 pub use self::user_table::UserEntry;
-use self::user_table::UserTable;
 pub(crate) use self::words::CoOccurrence;
 pub use self::words::each_word;
-use crate::MINUTE;
 
 /// A term's users are counted only up to this.
 pub const MAX_MIN_USERS: usize = term_sample::SAMPLE_SIZE;
@@ -45,6 +46,11 @@ const SEEN_WORDS: usize = 1 << 14;
 pub struct ScopeMask(pub u64);
 
 impl ScopeMask {
+    /// What a post must have to be in this scope. Every post is in the world.
+    pub fn of(scope: &Scope) -> Self {
+        if scope.is_world() { Self::default() } else { Self::default().with(scope.as_bytes()) }
+    }
+
     #[must_use]
     pub fn with(self, scope: &[u8]) -> Self {
         let hash = xxh3_64(scope);
@@ -85,18 +91,13 @@ pub struct StreamSamples {
 }
 
 impl StreamSamples {
-    /// For a server, whose lists must answer for the last few minutes.
     pub fn live() -> Self {
-        Self::for_window(0)
-    }
-
-    pub fn for_window(micros: i64) -> Self {
         Self {
             term_samples: HashTable::new(),
             all_users: TermSample::new(0, 0),
             inverted_index: InvertedIndex::default(),
             user_table: UserTable::default(),
-            lifetime_micros: (micros / 2).max(10 * MINUTE),
+            lifetime_micros: 10 * MINUTE,
             bytes: 0,
             posts: 0,
             seen: Vec::new(),
@@ -202,7 +203,8 @@ impl StreamSamples {
             self.term_samples.iter().map(|term_sample| (rank(term_sample), term_sample.memory_bytes())),
         );
         ranks.sort_unstable();
-        let (wanted, mut freed) = (self.bytes / 4, 0);
+        let wanted = self.bytes / 4;
+        let mut freed = 0;
         let bar = ranks.into_iter().find_map(|(rank, bytes)| {
             freed += bytes;
             (freed > wanted).then_some(rank)

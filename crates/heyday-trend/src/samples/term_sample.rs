@@ -169,7 +169,9 @@ impl TermSample {
 
     #[inline]
     pub fn see(&mut self, observation: &Observation<'_>, posts: u32) {
-        let (time, is_counted, posts) = (observation.post.time, posts > 0, f64::from(posts));
+        let time = observation.post.time;
+        let is_counted = posts > 0;
+        let posts = f64::from(posts);
         if is_counted {
             let decay = |micros: i64| (-micros as f64 / observation.lifetime_micros as f64).exp();
             self.weight = match time - self.last {
@@ -185,7 +187,8 @@ impl TermSample {
     }
 
     fn call(&mut self, observation: &Observation<'_>, may_join: bool) {
-        let (time, is_full) = (observation.post.time, self.is_full());
+        let time = observation.post.time;
+        let is_full = self.is_full();
         match self.sampled_posts.iter_mut().find(|sampled_post| sampled_post.user == observation.user) {
             Some(known) if time < known.time - HOUR => return,
             Some(known) if may_join && time >= known.time => {
@@ -253,7 +256,8 @@ impl TermSample {
     pub fn forget(&mut self, lifetime_micros: i64, is_unwanted: impl Fn(&SampledPost) -> bool) {
         let posts =
             |all: &[SampledPost]| all.iter().map(|sampled_post| f64::from(sampled_post.posts)).sum::<f64>();
-        let (len, before) = (self.sampled_posts.len(), posts(&self.sampled_posts));
+        let len = self.sampled_posts.len();
+        let before = posts(&self.sampled_posts);
         self.sampled_posts.retain(|sampled_post| !is_unwanted(sampled_post));
         if self.sampled_posts.len() < len {
             let left = posts(&self.sampled_posts);

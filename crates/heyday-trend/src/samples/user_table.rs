@@ -214,7 +214,8 @@ impl UserTable {
         let mut all =
             (len == 0 || len.is_power_of_two() && len <= MOST_SEATS).then(|| Self::default().resized(len))?;
         from.many(|from| {
-            let (item, [votes, probation, len, next]) = (word(from)?, from.array()?);
+            let item = word(from)?;
+            let [votes, probation, len, next] = from.array()?;
             let mut heads = Heads { missing: word(from)? as i32, ..Heads::default() };
             for head in heads.heads.get_mut(..len.into())? {
                 *head = UserEntry { user: word(from)?, minute: word(from)? as i32, scopes: word(from)? };

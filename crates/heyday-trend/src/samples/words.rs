@@ -63,8 +63,8 @@ impl SampleStats {
         for sampled_post in
             self.sampled_posts.iter().filter(|sampled_post| sampled_post.words != Words::default())
         {
-            let (for_one, priority) =
-                (sampled_post.words.error(), sampled_post.priority(self.lifetime_micros));
+            let for_one = sampled_post.words.error();
+            let priority = sampled_post.priority(self.lifetime_micros);
             for ((co_occurrence, other), terms) in all.iter_mut().zip(others).zip(terms) {
                 let mut has_it =
                     terms.iter().any(|words| sampled_post.words.holds(Words::of(words, sampled_post.user)));

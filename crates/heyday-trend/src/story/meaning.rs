@@ -126,7 +126,8 @@ pub fn join_by_meaning(trends: &mut [Trend], embedder: &dyn Embedder) {
     }
     let embeddings = Vec::from_iter(names.map(|name| embedder.embedding(name)));
     // Each subject's first row, and its narrowest name.
-    let (mut groups, mut subjects) = (Groups::of(trends), Vec::<(usize, Meaning)>::new());
+    let mut groups = Groups::of(trends);
+    let mut subjects = Vec::<(usize, Meaning)>::new();
     'rows: for (row, embedding) in embeddings.into_iter().enumerate() {
         trends[row].awaits_model = embedding.is_none();
         let Some(meaning) = embedding.map(Meaning::new) else { continue };

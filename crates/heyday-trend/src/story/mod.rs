@@ -8,9 +8,10 @@ mod meaning;
 
 use std::collections::BTreeMap;
 
+use crate::Trend;
+
 pub(crate) use self::co_occurrence::join_by_co_occurrence;
 pub use self::meaning::join_by_meaning;
-use crate::Trend;
 
 /// Only so many of a list's first rows join stories.
 pub const STORY_ROWS: usize = 200;

@@ -69,7 +69,6 @@ fn after_lessons(do_rise: bool) -> f64 {
             is_text: false,
             min_users: 0,
             signals: &[],
-            holds: false,
         };
         let trend_list =
             filter.trend_list(detect_bursts(counts, &baseline, Formula::Surprise, &rules, 10), 10);

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use heyday_client::http;
 use heyday_connect::kafka::{Avro, ChunkTopic, Cluster, KafkaFeed, Metrics, Source, Worker};
 use heyday_connect::{Cassandra, Postgres, Redis};
 use heyday_core::Resolution;
-use heyday_db::{Clock, Feed, Policy};
+use heyday_db::{Clock, Feed};
 use heyday_input::Kind;
 use heyday_server::{Database, Job, MoreMetrics, Stores, check_stream_name};
+use heyday_trend::Policy;
 
 use super::{ClusterFlags, KafkaFlags, StoreFlags};
+use crate::exact;
 use crate::serve::{Streams, WorkerFlags, read_text};
-use crate::{exact, http};
 
 const MAX_TOPICS: usize = 16;
 const REGISTRY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -65,11 +67,13 @@ fn sources(flags: &KafkaFlags, clock: Clock, streams: &Streams) -> Result<Vec<So
         .filter(|_| is_whole)
         .context("give --kafka-brokers, --kafka-topic and --kafka-group")?;
     ensure!(flags.kafka_topic.len() <= MAX_TOPICS, "--kafka-topic may name {MAX_TOPICS} topics at most");
-    let (cluster, avro, mut sources) =
-        (cluster(&flags.cluster)?, avro(flags)?.map(Arc::new), Vec::<Source>::new());
+    let cluster = cluster(&flags.cluster)?;
+    let avro = avro(flags)?.map(Arc::new);
+    let mut sources = Vec::<Source>::new();
     for given in &flags.kafka_topic {
         let (stream, topic) = given.split_once('=').unwrap_or(("events", given));
-        let (stream, topic) = (stream.trim(), check_topic(topic.trim())?);
+        let stream = stream.trim();
+        let topic = check_topic(topic.trim())?;
         check_stream_name(stream).map_err(|cause| anyhow!("--kafka-topic: {cause}"))?;
         ensure!(
             sources.iter().all(|other| other.stream != stream && other.topic != topic),
@@ -104,8 +108,8 @@ pub fn feeds(
     clock: Clock,
     streams: &Streams,
 ) -> Result<(Vec<Arc<dyn Feed>>, MoreMetrics)> {
-    let (sources, metrics) =
-        (if flags.is_used() { sources(flags, clock, streams)? } else { Vec::new() }, Metrics::default());
+    let sources = if flags.is_used() { sources(flags, clock, streams)? } else { Vec::new() };
+    let metrics = Metrics::default();
     let feeds = sources
         .into_iter()
         .map(|source| Arc::new(KafkaFeed::new(source, &metrics)) as Arc<dyn Feed>)
@@ -114,7 +118,8 @@ pub fn feeds(
 }
 
 pub fn workers(flags: &WorkerFlags, streams: &Streams) -> Result<(Vec<Job>, MoreMetrics)> {
-    let (sources, metrics) = (sources(&flags.kafka, flags.events.clock, streams)?, Metrics::default());
+    let sources = sources(&flags.kafka, flags.events.clock, streams)?;
+    let metrics = Metrics::default();
     let archive = exact::for_workers(&flags.archiving.place)?;
     let mut taken =
         Vec::from_iter(sources.iter().flat_map(|source| [source.topic.clone(), source.dead_letters.clone()]));

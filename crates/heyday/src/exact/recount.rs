@@ -6,7 +6,8 @@ use std::num::NonZeroUsize;
 use anyhow::{Result, anyhow, ensure};
 use heyday_archive::{Count, Published, Requirements, Resources, Table, Totals};
 use heyday_core::WORLD;
-use heyday_db::{ExactFacts, ExactTable};
+use heyday_db::ExactFacts;
+use heyday_db::ExactTable;
 use heyday_input::text::json_string;
 use heyday_server::{check_stream_name, payout_cell};
 use jiff::Timestamp;
@@ -20,10 +21,12 @@ use crate::progress::Steps;
 pub fn recount(flags: RecountFlags) -> Result<()> {
     check_stream_name(&flags.stream).map_err(|cause| anyhow!("--stream: {cause}"))?;
     ensure!(flags.period.since.is_some() == flags.period.until.is_some(), "--since and --until go together");
-    let (period, memory_bytes) = (flags.period.period()?, flags.memory.as_u64().min(1 << 40) as usize);
+    let period = flags.period.period()?;
+    let memory_bytes = flags.memory.as_u64().min(1 << 40) as usize;
     ensure!(memory_bytes >= Resources::LEAST_BYTES, "--memory must be at least 256MB");
     memory::limit_for_recount(memory_bytes);
-    let (archive, steps) = (flags.place.open()?, Steps::new());
+    let archive = flags.place.open()?;
+    let steps = Steps::new();
     archive.probe()?;
     let means = Resources {
         memory_bytes,

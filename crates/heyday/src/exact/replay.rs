@@ -1,12 +1,14 @@
 //! `heyday replay`.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use heyday_archive::{Replay, Replayed};
-use heyday_core::{CountPlan, MICROS_PER_SECOND, Resolution, WORLD, Windows};
-use heyday_db::{Ask, Clock, Disk, Folder, History, Pipeline, Reader, RequestError, wall_clock};
+use heyday_core::{CountPlan, MICROS_PER_SECOND, Resolution, Windows};
+use heyday_db::{Clock, Db, Folder};
+use heyday_query::{Answer, Query, Starts, Subject, TopList};
 use heyday_server::check_stream_name;
 use heyday_trend::Precedents;
 
@@ -20,11 +22,9 @@ use crate::serve::{self, ConfigFile, Streams};
 const HOUR: i64 = Resolution::Hour.micros();
 
 pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
-    let (known, period, archive) = (
-        Streams::new(&flags.process, Some(&flags.events), file)?,
-        flags.period.period()?,
-        flags.place.open()?,
-    );
+    let known = Streams::new(&flags.process, Some(&flags.events), file)?;
+    let period = flags.period.period()?;
+    let archive = flags.place.open()?;
     let has_list = flags.data.is_none() || flags.window.is_some() || flags.score.is_some();
     let is_window = |micros: i64| micros % HOUR == 0 && micros <= Resolution::Hour.longest_window_micros();
     ensure!(flags.window.is_none_or(is_window), "--window must be whole hours, up to 7d");
@@ -42,8 +42,7 @@ pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
     serve::begin(&flags.process, known.memory_bytes);
     let temporary = tempfile::tempdir()?;
     let data = flags.data.as_deref().unwrap_or(temporary.path());
-    let disk: Arc<dyn Disk> = Arc::new(Folder::lock(data)?);
-    let pipeline = Pipeline::start(disk.clone(), settings.clone())
+    let db = Db::open(Arc::new(Folder::lock(data)?), settings.clone())
         .map_err(|error| folder::with_advice(error.into(), data))?;
 
     let replay_all = || {
@@ -58,7 +57,7 @@ pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
                 memory_bytes: known.memory_bytes,
                 progress: &|done, hours| steps.show("Replaying", done, hours),
             };
-            let Some(replayed) = replay.run(&archive, &pipeline)? else { continue };
+            let Some(replayed) = replay.run(&archive, &db)? else { continue };
             drop(steps);
             report(stream, &replayed);
             last_hour = Some(replayed.last_hour);
@@ -67,10 +66,10 @@ pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
             [stream] => format!("the archive has no events of the stream `{stream}` in that time"),
             _ => "the archive has no events in that time".into(),
         })?;
-        if has_list { print(&flags, &streams[0], last_hour + 1, &pipeline, &*disk) } else { Ok(()) }
+        if has_list { print(&flags, &streams[0], last_hour + 1, &db) } else { Ok(()) }
     };
     let outcome = replay_all();
-    pipeline.stop();
+    db.close();
     outcome
 }
 
@@ -92,33 +91,28 @@ fn report(stream: &str, &Replayed { rows, hours, kept_hours, short_hours, old_ho
 }
 
 /// `end` is the number of the hour after the window.
-fn print(flags: &ReplayFlags, stream: &str, end: i64, pipeline: &Pipeline, disk: &dyn Disk) -> Result<()> {
-    let (reader, history, k) =
-        (Reader::new(pipeline.counts.clone()), History::open(disk)?, usize::from(flags.k));
-    let ask =
-        Ask { stream, scope: WORLD, window_micros: flags.window.unwrap_or(24 * HOUR), at: Some(end * HOUR) };
+fn print(flags: &ReplayFlags, stream: &str, end: i64, db: &Db) -> Result<()> {
+    let k = usize::from(flags.k);
+    let subject = flags.score.map_or(Subject::Top { k }, Subject::Rising);
+    let query =
+        Query { at: Some(end * HOUR), ..Query::overall(stream, flags.window.unwrap_or(24 * HOUR), subject) };
     let output = flags.output.unwrap_or(if io::stdout().is_terminal() { Output::Table } else { Output::Tsv });
     let style =
-        Style { output, scope_field: None, is_composite: false, is_text: pipeline.counts.nature(stream)?.0 };
-    let windows = Some(Windows::every((ask.window_micros / MICROS_PER_SECOND) as u64, 3_600)?);
-    let (mut printer, mut out) = (
-        Printer::new(&style, CountPlan { windows, ..CountPlan::top(k) }),
-        BufWriter::new(io::stdout().lock()),
-    );
-    match flags.score {
-        None => {
-            let (frame, mut list) =
-                reader.list(Some(&history), ask, k, wall_clock()).map_err(RequestError::from)?;
-            let names = |key: &[u8]| pipeline.counts.sample_store.names(stream, [key].into_iter()).remove(0);
+        Style { output, scope_field: None, is_composite: false, is_text: db.stream(stream)?.is_text() };
+    let windows = Some(Windows::every((query.window_micros / MICROS_PER_SECOND) as u64, 3_600)?);
+    let mut printer = Printer::new(&style, CountPlan { windows, ..CountPlan::top(k) });
+    let mut out = BufWriter::new(io::stdout().lock());
+    match db.query(&query, &Starts::default())? {
+        (coverage, Answer::Top(TopList { mut list, names, .. })) => {
             list.end = end;
-            printer.print(&mut out, &list, names, frame.as_of)?;
+            let names = BTreeMap::from_iter(list.items.iter().map(|item| &*item.key).zip(names));
+            printer.print(&mut out, &list, |key| names[key].clone(), coverage.as_of)?;
         }
-        Some(formula) => {
-            let (frame, mut trend_list) =
-                reader.trend_list(&history, ask, formula, None, wall_clock()).map_err(RequestError::from)?;
-            Precedents::default().estimate(end * HOUR, &mut trend_list.rising);
-            printer.print_trends(&mut out, (&trend_list, false), (end, &None), frame.as_of)?;
+        (coverage, Answer::Rising(mut trends)) => {
+            Precedents::default().estimate(end * HOUR, &mut trends.rising);
+            printer.print_trends(&mut out, (&trends, false), (end, &None), coverage.as_of)?;
         }
+        _ => unreachable!("one of these was asked for"),
     }
     Ok(out.flush()?)
 }

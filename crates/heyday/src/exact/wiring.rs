@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use heyday_archive::{Archive, ArchiveConfig, ArchiveService, Period};
+use heyday_client::http;
 use heyday_core::Resolution;
 use heyday_db::{Clock, wall_clock};
 use heyday_files::Source;
@@ -15,8 +16,8 @@ use heyday_server::{Counting, Stores};
 
 use super::flags::{PeriodFlags, Recounter};
 use super::{ArchiveFlag, ArchiveFlags};
+use crate::memory;
 use crate::serve::ConfigFile;
-use crate::{http, memory};
 
 const HOUR: i64 = Resolution::Hour.micros();
 const LEAST_RECOUNT_BYTES: u64 = 512_000_000;
@@ -41,7 +42,8 @@ impl ArchiveFlag {
 }
 
 fn hour_of(flag: &str, text: &str, hours: i64) -> Result<i64> {
-    let (today, format) = (wall_clock().div_euclid(24 * HOUR) * 24 * HOUR, TimeFormat::default());
+    let today = wall_clock().div_euclid(24 * HOUR) * 24 * HOUR;
+    let format = TimeFormat::default();
     let time = match &*text.trim().to_ascii_lowercase() {
         "today" => Some(today),
         "yesterday" => Some(today - 24 * HOUR),
@@ -111,7 +113,7 @@ pub fn add_archive_service(flags: &ArchiveFlags, file: &ConfigFile, counting: &m
         "--archive-retention needs the wall clock, since one event can move the event clock on by years"
     );
     let by_users = file.streams.iter().filter(|(_, stream)| stream.once_per_user);
-    let routine = ArchiveConfig {
+    let config = ArchiveConfig {
         archive_every: Duration::from_micros(flags.archiving.archive_every as u64),
         retention_micros: flags.archive_retention,
         delay: Duration::from_micros(flags.recount_delay as u64),
@@ -123,9 +125,9 @@ pub fn add_archive_service(flags: &ArchiveFlags, file: &ConfigFile, counting: &m
         data: counting.data.clone(),
         feeds: counting.feeds.clone(),
     };
-    let keeper = Arc::new(ArchiveService::new(open_for_writing(address)?, routine));
-    counting.tasks.push(keeper.clone());
-    counting.metrics.push(Box::new(move |registry| keeper.register(registry)));
+    let service = Arc::new(ArchiveService::new(open_for_writing(address)?, config));
+    counting.tasks.push(service.clone());
+    counting.metrics.push(Box::new(move |registry| service.register(registry)));
     Ok(())
 }
 
@@ -147,9 +149,9 @@ pub fn read_parquet(
     mut raw: Box<dyn Read + Send>,
     spec: &Spec,
 ) -> Result<Box<dyn Read + Send>> {
-    let file = match (&source.path, source.size) {
-        (Some(path), Some(_)) => File::open(path)?,
-        _ => {
+    let file = match source.regular_file() {
+        Some(path) => File::open(path)?,
+        None => {
             let mut copy = tempfile::tempfile()?;
             io::copy(&mut raw, &mut copy).and_then(|_| copy.rewind())?;
             copy

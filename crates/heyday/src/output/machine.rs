@@ -1,4 +1,4 @@
-//! A list for programs to read.
+//! Writes a list for programs to read: as a line of JSON, or as rows of TSV or CSV.
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use heyday_core::MICROS_PER_SECOND;
 use heyday_trend::{Life, Story};
 
 use super::text::{csv_cell, json_string, plain};
-use super::{By, Report, Row, timestamp};
+use super::{By, ListView, Row, timestamp};
 
 const RISING_COLUMNS: &str = "score,baseline,velocity,label,held,\
     phase,started_at,peak_at,peak_volume,step_s,time_to_peak_s,soonest_peak_s,latest_peak_s,story,story_lower,story_upper,related";
@@ -19,7 +19,7 @@ fn or_else(value: Option<impl Display>, absent: &'static str) -> impl Display {
     })
 }
 
-impl Report<'_> {
+impl ListView<'_> {
     fn times(&self) -> [Option<jiff::Timestamp>; 3] {
         [self.as_of, self.window.map(|(start, _)| start), self.window.map(|(_, end)| end)]
     }
@@ -33,27 +33,33 @@ impl Report<'_> {
     }
 }
 
-pub(super) fn write_json(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
+pub(super) fn write_json(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()> {
     let [as_of, start, end] =
-        report.times().map(|time| or_else(time.map(|time| format!("\"{time}\"")), "null"));
-    let scope = or_else(report.scope.as_deref().map(json_string), "null");
+        view.times().map(|time| or_else(time.map(|time| format!("\"{time}\"")), "null"));
+    let scope = or_else(view.scope.as_deref().map(json_string), "null");
     write!(out, r#"{{"as_of":{as_of},"window_start":{start},"window_end":{end},"scope":{scope},"#)?;
-    write!(out, r#""by":"{}","total":{},"#, report.by(), report.total)?;
-    match report.by {
+    write!(out, r#""by":"{}","total":{},"#, view.by(), view.total)?;
+    match view.by {
         By::Count { others_at_most, proven, is_exact } => {
             write!(out, r#""others_at_most":{others_at_most},"proven":{proven},"exact":{is_exact},"#)?;
         }
         By::Decayed => {}
         By::Rising { is_learning, note } => {
             write!(out, r#""learning":{is_learning},"#)?;
-            note.into_iter().try_for_each(|note| write!(out, r#""note":"{note}","#))?;
+            if let Some(note) = note {
+                write!(out, r#""note":"{note}","#)?;
+            }
         }
     }
     write!(out, r#""items":["#)?;
-    report.rows.iter().try_for_each(|row| write_json_row(out, row, report.by))?;
-    if !report.popular.is_empty() {
+    for row in &view.rows {
+        write_json_row(out, row, view.by)?;
+    }
+    if !view.popular.is_empty() {
         write!(out, r#"],"popular":["#)?;
-        report.popular.iter().try_for_each(|row| write_json_row(out, row, report.by))?;
+        for row in &view.popular {
+            write_json_row(out, row, view.by)?;
+        }
     }
     writeln!(out, "]}}")
 }
@@ -66,7 +72,9 @@ fn write_json_row(out: &mut impl Write, row: &Row<'_>, by: By) -> io::Result<()>
         if *rank > 1 { "," } else { "" },
         json_string(row.key)
     )?;
-    row.name.iter().try_for_each(|name| write!(out, r#""name":{},"#, json_string(name.as_bytes())))?;
+    if let Some(name) = &row.name {
+        write!(out, r#""name":{},"#, json_string(name.as_bytes()))?;
+    }
     write!(out, r#""count":{lower},"lower":{lower},"upper":{upper},"#)?;
     match by {
         By::Count { .. } => write!(out, r#""proven":{}"#, row.is_proven)?,
@@ -76,7 +84,9 @@ fn write_json_row(out: &mut impl Write, row: &Row<'_>, by: By) -> io::Result<()>
             r#""score":{score:?},"baseline":{baseline:?},"velocity":{velocity:?},"label":"{label}""#
         )?,
     }
-    row.held.into_iter().try_for_each(|signal| write!(out, r#","held":"{signal}""#))?;
+    if let Some(signal) = row.held {
+        write!(out, r#","held":"{signal}""#)?;
+    }
     if let Some(Story { name, related, lower, upper }) = &row.story {
         let related =
             Vec::from_iter(related.iter().map(|name| json_string(name.as_bytes()).to_string())).join(",");
@@ -118,17 +128,18 @@ fn cells_of(life: &Life) -> [String; 8] {
     ]
 }
 
-pub(super) fn write_tsv(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
-    let end = report.window.map(|(_, end)| format!("{end}\t"));
-    let scope = report.scope.as_ref().map(|scope| format!("{}\t", plain(scope, false)));
+pub(super) fn write_tsv(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()> {
+    let end = view.window.map(|(_, end)| format!("{end}\t"));
+    let scope = view.scope.as_ref().map(|scope| format!("{}\t", plain(scope, false)));
     let lead: String = end.into_iter().chain(scope).collect();
-    report.rows.iter().try_for_each(|row| {
-        writeln!(out, "{lead}{}\t{}", row.lower, plain(row.key, report.style.is_composite))
-    })
+    for row in &view.rows {
+        writeln!(out, "{lead}{}\t{}", row.lower, plain(row.key, view.style.is_composite))?;
+    }
+    Ok(())
 }
 
-pub(super) fn write_csv(out: &mut impl Write, report: &Report<'_>, with_header: bool) -> io::Result<()> {
-    let (of_list, list_cells, of_item) = match report.by {
+pub(super) fn write_csv(out: &mut impl Write, view: &ListView<'_>, with_header: bool) -> io::Result<()> {
+    let (of_list, list_cells, of_item) = match view.by {
         By::Count { others_at_most, proven, is_exact } => {
             ("others_at_most,list_proven,exact,", format!("{others_at_most},{proven},{is_exact},"), "proven")
         }
@@ -136,21 +147,23 @@ pub(super) fn write_csv(out: &mut impl Write, report: &Report<'_>, with_header: 
         By::Rising { is_learning, .. } => ("learning,", format!("{is_learning},"), RISING_COLUMNS),
     };
     if with_header {
-        let name = if report.style.is_text { "name," } else { "" };
+        let name = if view.style.is_text { "name," } else { "" };
         writeln!(
             out,
             "as_of,window_start,window_end,scope,by,total,{of_list}rank,item_id,{name}count,lower,upper,{of_item}"
         )?;
     }
-    let [as_of, start, end] = report.times().map(|time| or_else(time, ""));
-    let scope = or_else(report.scope.as_ref().map(|scope| csv_cell(scope, false)), "");
-    let lead = format!("{as_of},{start},{end},{scope},{},{},{list_cells}", report.by(), report.total);
-    for row in report.rows.iter().chain(&report.popular) {
+    let [as_of, start, end] = view.times().map(|time| or_else(time, ""));
+    let scope = or_else(view.scope.as_ref().map(|scope| csv_cell(scope, false)), "");
+    let lead = format!("{as_of},{start},{end},{scope},{},{},{list_cells}", view.by(), view.total);
+    for row in view.rows.iter().chain(&view.popular) {
         let Row { rank, lower, upper, score, baseline, velocity, label, .. } = row;
-        write!(out, "{lead}{rank},{},", csv_cell(row.key, report.style.is_composite))?;
-        row.name.iter().try_for_each(|name| write!(out, "{},", csv_cell(name.as_bytes(), false)))?;
+        write!(out, "{lead}{rank},{},", csv_cell(row.key, view.style.is_composite))?;
+        if let Some(name) = &row.name {
+            write!(out, "{},", csv_cell(name.as_bytes(), false))?;
+        }
         write!(out, "{lower},{lower},{upper},")?;
-        match report.by {
+        match view.by {
             By::Count { .. } => writeln!(out, "{}", row.is_proven)?,
             By::Decayed => writeln!(out, "{score:?}")?,
             By::Rising { .. } => {
@@ -160,7 +173,8 @@ pub(super) fn write_csv(out: &mut impl Write, report: &Report<'_>, with_header: 
                         .map(|text| csv_cell(text.as_bytes(), false).to_string());
                     format!("{name},{},{},{related}", it.lower, it.upper)
                 });
-                let (held, story) = (row.held.unwrap_or_default(), or_else(story, ",,,"));
+                let held = row.held.unwrap_or_default();
+                let story = or_else(story, ",,,");
                 writeln!(out, "{score:?},{baseline:?},{velocity:?},{label},{held},{life},{story}")?
             }
         }

@@ -1,4 +1,5 @@
-//! Everything that is printed. Text from the input only ever leaves through [`text`].
+//! Everything that is printed. A [`Printer`] turns each list into a `ListView`, which every format writes from. Text
+//! from the input only ever leaves through [`text`], which escapes it.
 
 mod machine;
 mod screen;
@@ -9,13 +10,15 @@ use std::io::{self, Write};
 
 use heyday_core::{CountPlan, List, ScopeValue, Windows};
 use heyday_input::text;
-pub use heyday_input::text::{json_string, plain};
 use heyday_trend::{Life, Story, Trend, TrendList, tell};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-pub use self::screen::{redraw, screen_rows};
 use crate::cli::Output;
+
+pub use heyday_input::text::plain;
+
+pub use self::screen::{redraw, screen_rows};
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
 pub fn note(message: impl Display) {
@@ -45,7 +48,7 @@ enum By {
 }
 
 /// A list with everything that the formats show.
-struct Report<'a> {
+struct ListView<'a> {
     by: By,
     total: u64,
     rows: Vec<Row<'a>>,
@@ -126,8 +129,8 @@ impl<'a> Printer<'a> {
     ) -> io::Result<()> {
         let end = self.count_plan.windows.map(|windows| windows.times(list.end).end);
         // A past window is scored as it stood when it ended.
-        let (scored_at, half_life) =
-            (as_of.into_iter().chain(end).min().unwrap_or(0), self.count_plan.half_life_micros);
+        let scored_at = as_of.into_iter().chain(end).min().unwrap_or(0);
+        let half_life = self.count_plan.half_life_micros;
         let rows = list.items.iter().zip(1..).map(|(item, rank)| Row {
             rank,
             key: &item.key,
@@ -151,7 +154,7 @@ impl<'a> Printer<'a> {
                 is_exact: list.is_exact(self.count_plan.k),
             },
         };
-        self.write(out, &Report { rows, ..self.report(by, list.total, (list.end, &list.scope), as_of) })
+        self.write(out, &ListView { rows, ..self.view(by, list.total, (list.end, &list.scope), as_of) })
     }
 
     /// `place` is the window's end and the scope. With `is_folded`, a story has only its first row.
@@ -170,14 +173,14 @@ impl<'a> Printer<'a> {
                     .collect()
             });
         let by = By::Rising { is_learning: trend_list.is_learning, note: trend_list.note() };
-        self.write(out, &Report { rows, popular, ..self.report(by, trend_list.total, place, as_of) })
+        self.write(out, &ListView { rows, popular, ..self.view(by, trend_list.total, place, as_of) })
     }
 
     /// Still without rows.
-    fn report(&self, by: By, total: u64, (end, scope): (i64, &ScopeValue), as_of: Option<i64>) -> Report<'a> {
+    fn view(&self, by: By, total: u64, (end, scope): (i64, &ScopeValue), as_of: Option<i64>) -> ListView<'a> {
         let times = self.count_plan.windows.map(|windows| windows.times(end));
         let scope = self.style.scope_field.as_ref().zip(scope.as_ref());
-        Report {
+        ListView {
             by,
             total,
             rows: Vec::new(),
@@ -190,14 +193,14 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn write(&mut self, out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
+    fn write(&mut self, out: &mut impl Write, view: &ListView<'_>) -> io::Result<()> {
         let is_first = std::mem::take(&mut self.is_first);
         match self.style.output {
-            Output::Json => machine::write_json(out, report),
-            Output::Tsv => machine::write_tsv(out, report),
-            Output::Csv => machine::write_csv(out, report, is_first),
-            Output::Table if is_first => table::write(out, report),
-            Output::Table => writeln!(out).and_then(|()| table::write(out, report)),
+            Output::Json => machine::write_json(out, view),
+            Output::Tsv => machine::write_tsv(out, view),
+            Output::Csv => machine::write_csv(out, view, is_first),
+            Output::Table if is_first => table::write(out, view),
+            Output::Table => writeln!(out).and_then(|()| table::write(out, view)),
         }
     }
 }

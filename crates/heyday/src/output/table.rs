@@ -1,12 +1,11 @@
-//! A list for people to read.
+//! Writes a list for people to read: a heading, and a table with a bar for each row.
 
 use std::io::{self, Write};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::{By, Report, Row};
-use super::{grouped, plain};
+use super::{By, ListView, Row, grouped, plain};
 
 const BAR_CELLS: usize = 20;
 
@@ -21,18 +20,19 @@ fn bar(lower: f64, upper: f64, longest: f64) -> String {
 
 /// The start names its zone only if the clocks have changed since.
 fn local_times((start, end): (Timestamp, Timestamp), zone: &TimeZone) -> String {
-    let (start, end) = (start.to_zoned_datetime(zone.clone()), end.to_zoned_datetime(zone.clone()));
+    let start = start.to_zoned_datetime(zone.clone());
+    let end = end.to_zoned_datetime(zone.clone());
     let start_format = if start.offset() == end.offset() { "%F %T" } else { "%F %T %Z" };
     format!("{} to {}", start.strftime(start_format), end.strftime("%F %T %Z"))
 }
 
-fn heading(report: &Report<'_>) -> String {
-    let window = report.window.zip(report.zone).map(|(window, zone)| local_times(window, zone));
-    let scope = report.scope.as_ref().map(|scope| plain(scope, false).to_string());
-    let verdict = match report.by {
+fn heading(view: &ListView<'_>) -> String {
+    let window = view.window.zip(view.zone).map(|(window, zone)| local_times(window, zone));
+    let scope = view.scope.as_ref().map(|scope| plain(scope, false).to_string());
+    let verdict = match view.by {
         By::Count { is_exact: true, .. } => "exact".into(),
         By::Count { others_at_most, proven, .. } => {
-            format!("{proven} of {} proven, others at most {}", report.rows.len(), grouped(others_at_most))
+            format!("{proven} of {} proven, others at most {}", view.rows.len(), grouped(others_at_most))
         }
         By::Decayed => "by decayed count".into(),
         By::Rising { note: Some(note), .. } => note.into(),
@@ -40,19 +40,16 @@ fn heading(report: &Report<'_>) -> String {
             if is_learning { "rising, still learning" } else { "rising" }.into()
         }
     };
-    let parts: Vec<String> = window
-        .into_iter()
-        .chain(scope)
-        .chain([format!("total {}", grouped(report.total)), verdict])
-        .collect();
+    let parts: Vec<String> =
+        window.into_iter().chain(scope).chain([format!("total {}", grouped(view.total)), verdict]).collect();
     parts.join(" · ")
 }
 
-pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
-    writeln!(out, "{}", heading(report))?;
-    let rows = if report.rows.is_empty() { &report.popular } else { &report.rows };
-    let [is_by_count, is_rising] =
-        [matches!(report.by, By::Count { .. }), matches!(report.by, By::Rising { .. })];
+pub(super) fn write(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()> {
+    writeln!(out, "{}", heading(view))?;
+    let rows = if view.rows.is_empty() { &view.popular } else { &view.rows };
+    let is_by_count = matches!(view.by, By::Count { .. });
+    let is_rising = matches!(view.by, By::Rising { .. });
     if rows.is_empty() {
         return Ok(());
     }
@@ -60,7 +57,7 @@ pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()>
     let columns: [Column<'_>; 10] = [
         ("#", true, &|row| row.rank.to_string()),
         ("proven", is_by_count, &|row| if row.is_proven { "yes" } else { "no" }.into()),
-        ("score", !is_by_count && !report.rows.is_empty(), &|row| {
+        ("score", !is_by_count && !view.rows.is_empty(), &|row| {
             format!("{:.*}", if is_rising { 1 } else { 3 }, row.score)
         }),
         ("count", true, &|row| grouped(row.lower)),
@@ -78,7 +75,9 @@ pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()>
         })
         .collect();
 
-    columns.iter().try_for_each(|(name, width, _)| write!(out, "{name:>width$}  "))?;
+    for (name, width, _) in &columns {
+        write!(out, "{name:>width$}  ")?;
+    }
     writeln!(out, "{:BAR_CELLS$}  key", "")?;
     let extent = |row: &Row<'_>| match is_by_count {
         false => (row.score, row.score),
@@ -86,10 +85,12 @@ pub(super) fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()>
     };
     let longest = rows.iter().map(|row| extent(row).1).fold(f64::MIN_POSITIVE, f64::max);
     for row in rows {
-        columns.iter().try_for_each(|(_, width, cell)| write!(out, "{:>width$}  ", cell(row)))?;
+        for (_, width, cell) in &columns {
+            write!(out, "{:>width$}  ", cell(row))?;
+        }
         let (lower, upper) = extent(row);
         // The key comes last, so that wide or right-to-left text cannot disturb the figures.
-        let key = plain(row.name.as_ref().map_or(row.key, String::as_bytes), report.style.is_composite)
+        let key = plain(row.name.as_ref().map_or(row.key, String::as_bytes), view.style.is_composite)
             .to_string()
             .replace('\t', " · ");
         let story = row.story.as_ref().map(|story| match row.name.as_deref() == Some(story.name) {

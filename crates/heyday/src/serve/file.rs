@@ -1,15 +1,15 @@
 //! The configuration file. Its settings become the flags' defaults, so that one parser checks them all, and a
 //! flag or a variable overrides them.
 
+use clap::Args;
 use std::collections::BTreeMap;
 use std::io::read_to_string;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::{ContextKind, ContextValue};
-use clap::{Arg, Args, Command};
-use heyday_db::Policy;
-use heyday_trend::{MAX_MIN_USERS, Signal};
+use clap::{Arg, Command};
+use heyday_trend::{MAX_MIN_USERS, Policy, Signal};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
@@ -125,11 +125,9 @@ impl ConfigFile {
             let line = text[..error.span().map_or(0, |span| span.start)].split('\n').count();
             anyhow!("line {line}: {}", error.message())
         })?;
-        let (streams, alerts, experiments) = (
-            section(&mut table, "streams")?,
-            section(&mut table, "alerts")?,
-            section(&mut table, "experiments")?,
-        );
+        let streams = section(&mut table, "streams")?;
+        let alerts = section(&mut table, "alerts")?;
+        let experiments = section(&mut table, "experiments")?;
 
         let all = all_flags();
         let flags = || all.iter().filter(|flag| flag.get_id() != "config");

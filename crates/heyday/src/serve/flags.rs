@@ -1,6 +1,7 @@
 //! The settings of `serve`, `worker` and `api`. Each flag is also a variable and a key of the configuration file.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
+use std::net::ToSocketAddrs;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_core::{Resolution, WORLD, Window};
+use heyday_client::http;
+use heyday_core::{Resolution, Scope, Window};
 use heyday_db::POSTS;
 use heyday_server::{AlertRule, Experiment, Trigger, Webhook, check_stream_name};
 use heyday_trend::Formula;
@@ -13,7 +14,6 @@ use serde::Deserialize;
 use ureq::http::Uri;
 
 use super::{ConfigFile, Streams, micros};
-use crate::http;
 
 /// Of alerts, and of experiments.
 const MAX_RULES: usize = 32;
@@ -79,7 +79,8 @@ impl AlertConfig {
     }
 
     fn rule(&self, name: &str, streams: &Streams) -> Result<AlertRule> {
-        let (trigger, is_by_count) = (self.trigger()?, matches!(self.on, On::Count | On::Share));
+        let trigger = self.trigger()?;
+        let is_by_count = matches!(self.on, On::Count | On::Share);
         let stream = self.stream.as_deref().unwrap_or(if is_by_count { "events" } else { POSTS });
         check_name(name).and_then(|()| check_name(stream).context("`stream`"))?;
         let scope = self.scope.as_deref().map(|scope| {
@@ -122,7 +123,7 @@ impl AlertConfig {
             name: name.into(),
             trigger,
             stream: stream.into(),
-            scope: scope.transpose()?.unwrap_or(WORLD.into()),
+            scope: scope.transpose()?.map(Scope::from).unwrap_or_default(),
             window_micros: counted.end - counted.start,
             quiet: Duration::from_micros(duration("quiet", &self.quiet, "15m")? as u64),
             webhook: Webhook::new(url, self.format.as_deref(), secret, agent)?,

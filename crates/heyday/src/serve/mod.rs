@@ -1,5 +1,6 @@
 //! `heyday serve`, `worker` and `api`: from flags, variables and a file to one checked configuration.
 
+mod demo;
 mod file;
 mod flags;
 mod insight;
@@ -11,21 +12,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use heyday_core::Retention;
+use heyday_core::{Retention, Scope};
 use heyday_db::{Clock, Settings};
 use heyday_server::{Config, Counting, Demo, JwtKeys, Tokens, Verifier, check_stream_name};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::flags::{HttpFlags, MessageFormat};
+use crate::connect::{self, StoreFlags};
+use crate::{embeddings, exact, folder, memory};
+
+pub use self::demo::demo;
 pub use self::file::{ConfigFile, read_text};
 pub use self::flags::{
     ApiFlags, ConfigFlag, EventFlags, FolderFlags, ProcessFlags, ServeFlags, StorageFlags, WorkerFlags,
     micros,
 };
-use self::flags::{HttpFlags, MessageFormat};
 pub use self::streams::Streams;
-use crate::connect::{self, StoreFlags};
-use crate::{embeddings, exact, folder, memory};
 
 /// It takes nothing larger than a profile.
 const API_BODY_BYTES: usize = 1_000_000;
@@ -43,14 +46,18 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, demo: Option<Demo>) -> Result<(
         "anyone who can reach {listen} could write to it; set a --write-token, or --allow-anonymous-writes"
     );
     let (feeds, feed_metrics) = connect::feeds(&flags.kafka, flags.events.clock, &streams)?;
-    let (fed, place) = (feeds.iter().map(|feed| feed.stream()), &flags.archive.archiving.place);
+    let fed = feeds.iter().map(|feed| feed.stream());
+    let place = &flags.archive.archiving.place;
     let settings = store_settings(&flags.storage, flags.events.clock, &streams, fed)?;
     let settings = Arc::new(Settings { has_archive: place.archive.is_some(), ..settings });
-    let (alerts, experiments) = (insight::alerts(file, &streams)?, insight::experiments(file)?);
+    let alerts = insight::alerts(file, &streams)?;
+    let experiments = insight::experiments(file)?;
     let model = flags.embeddings.as_deref().map(embeddings::for_server).transpose()?.map(Arc::new);
     let embedder = model.clone().map(|model| model as _);
     let mut config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
-    let (data, tasks, metrics) = (flags.folder.data.clone(), Vec::new(), vec![feed_metrics]);
+    let data = flags.folder.data.clone();
+    let tasks = Vec::new();
+    let metrics = vec![feed_metrics];
     let mut counting =
         Counting { data, settings, feeds, tasks, metrics, embedder, experiments, alerts, demo };
     config.allows_anonymous_writes = flags.allow_anonymous_writes;
@@ -153,7 +160,7 @@ pub fn store_settings<'a>(
         streams: Vec::from_iter(streams),
         max_streams: flags.max_streams,
         max_scopes: flags.max_scopes,
-        places: places.iter().filter_map(|place| Some(format!("region={}", place.woeid?))).collect(),
+        places: places.iter().filter_map(|place| Some(Scope::of_region(&place.woeid?.to_string()))).collect(),
         max_idempotency_keys,
         checkpoint_micros: flags.checkpoint_every,
         retention: Retention::new(flags.minute_history, flags.history),

@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use heyday_db::{POSTS, Policy};
+use heyday_db::POSTS;
 use heyday_input::{Limits, Places, Schema};
 use heyday_server::check_stream_name;
+use heyday_trend::Policy;
 
 use super::file::{self, ConfigFile};
 use super::flags::{EventFlags, ProcessFlags};
@@ -45,8 +46,9 @@ impl Streams {
             Limits { key_bytes, json_depth, piece_bytes: memory_bytes / 32, term_bytes: memory_bytes / 16 };
         let schema = |scopes, fields| Schema::new(scopes, fields, places.clone(), limits);
 
-        let (mut schemas, mut policies, mut of_posts) =
-            (BTreeMap::new(), BTreeMap::new(), BTreeSet::from([POSTS.into()]));
+        let mut schemas = BTreeMap::new();
+        let mut policies = BTreeMap::new();
+        let mut of_posts = BTreeSet::from([POSTS.into()]);
         for (name, stream) in &file.streams {
             let checked = check_stream_name(name).and_then(|()| schema(&stream.scopes, &stream.fields));
             schemas.insert(name.clone(), checked.map_err(|cause| anyhow!("the stream `{name}`: {cause}"))?);

@@ -22,7 +22,7 @@ fn figures(verdicts: &[(bool, bool)]) -> String {
 
 /// Pairs of tags in posts of 10 to 40 words. The second of a pair has 20 to 200 posts, and the first up to 20 times as
 /// many. In every other pair, 50 to 100% of the second's posts have the first; otherwise up to 10% do.
-fn by_company(half: Half) -> Result<()> {
+fn by_co_occurrence(half: Half) -> Result<()> {
     let (mut random, mut verdicts) = (Random(half.seed()), Vec::new());
     for _ in 0..10 {
         let mut rows = Vec::new();
@@ -57,7 +57,7 @@ fn by_company(half: Half) -> Result<()> {
         );
     }
     row(
-        "Stories, by company",
+        "Stories, by co-occurrence",
         "Generated, 200 pairs",
         &figures(&verdicts),
         "Same folded spelling: joins none",
@@ -66,7 +66,8 @@ fn by_company(half: Half) -> Result<()> {
 }
 
 pub fn measure(half: Half) -> Result<()> {
-    by_meaning(half).and_then(|()| by_company(half))
+    by_meaning(half)?;
+    by_co_occurrence(half)
 }
 
 /// Each pair rises alone in a scope of its own, and never within one post.

@@ -115,7 +115,6 @@ fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
             is_text: data.is_text,
             min_users: 3,
             signals: &[],
-            holds: true,
         };
         let trend_list =
             filter.trend_list(detect_bursts(counts, &baseline.1, Formula::default(), &rules, 1_000), 1_000);

@@ -12,11 +12,12 @@ use anyhow::Result;
 use apache_avro::reader::datum::GenericDatumReader;
 use parking_lot::Mutex;
 
-pub use self::json::Json;
 use self::json::Types;
 use self::registry::{Registry, SchemaId};
 use self::schemas::TopicSchemas;
 use super::offsets::Offsets;
+
+pub use self::json::Json;
 
 #[derive(Debug)]
 pub enum AvroFailure {

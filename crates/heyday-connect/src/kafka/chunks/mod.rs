@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use heyday_db::{Archive, Progress, Record};
+use heyday_db::{Archive, LoggedBatch, Progress};
 use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -83,7 +83,7 @@ impl ChunkTopic {
     pub(super) fn send(
         &self,
         stream: &str,
-        records: &[Record],
+        records: &[LoggedBatch],
         aggregates: &[Vec<u8>],
         outputs: &OutputPartitions,
         producer: &KafkaProducer,

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use heyday_core::Batch;
 use heyday_db::aggregate::{Fault, decode, encode, watermark};
-use heyday_db::{Form, Policy, Record, judge};
+use heyday_db::{Form, LoggedBatch, Record, judge};
 use heyday_input::{Kind, Limits, Schema};
 use heyday_text::fold;
+use heyday_trend::Policy;
 use heyday_trend::{Cap, UserEntry};
 
 use super::*;
@@ -35,19 +36,19 @@ fn judged(kind: Kind, good: &[Value], bad: &[Value], sent: i64) -> Vec<Batch> {
         assert_eq!(cause.is_some(), is_bad, "{text}: {cause:?}");
     }
     let judge = |events| {
-        let mut record = Record { events, ..Record::default() };
+        let mut record = LoggedBatch { events, ..LoggedBatch::default() };
         judge(&mut record, Policy::USUAL, &mut cap, None::<fn(&[u8], Option<i64>) -> bool>);
         record.events
     };
     reader.finish().pieces.into_iter().map(judge).collect()
 }
 
-fn records(aggregates: &[Vec<u8>], now: i64) -> Vec<Record> {
+fn records(aggregates: &[Vec<u8>], now: i64) -> Vec<LoggedBatch> {
     let records =
         Vec::from_iter(aggregates.iter().flat_map(|aggregate| decode(aggregate, "s", now).unwrap().records));
     let mut log = Vec::new();
-    records.iter().for_each(|record| record.write(&mut log));
-    Record::read_all(&log).unwrap()
+    records.into_iter().for_each(|batch| Record::Batch(batch).write(&mut log));
+    Record::read_all(&log).unwrap().iter().filter_map(Record::batch).cloned().collect()
 }
 
 fn add(counts: &mut Counts, events: &Batch) {
@@ -146,7 +147,7 @@ fn a_released_workers_aggregates_are_read_whole() {
         Form::Sums { is_text: false, users: vec![[ann, bob], [ann, UserEntry::ANYBODY]] }
     );
     let samples = |case: &str| {
-        let Record { events, form, .. } = records(&aggregates(case), now).pop().unwrap();
+        let LoggedBatch { events, form, .. } = records(&aggregates(case), now).pop().unwrap();
         assert_eq!(form, Form::Samples { stand_for: vec![1; 3] });
         let mut found = Vec::new();
         for row in 0..events.rows() {
@@ -198,7 +199,7 @@ fn aggregates_fit_kafkas_records_and_lose_nothing_however_large_the_batch() {
         assert!(aggregates.len() > 5 && aggregates.iter().all(|aggregate| aggregate.len() < 950_000));
         assert!(counts_of(&aggregates, 10_000_000) == expected);
         // The samples stand for every term that counted.
-        let stand_for = |record: Record| {
+        let stand_for = |record: LoggedBatch| {
             if let Form::Samples { stand_for } = record.form { stand_for } else { Vec::new() }
         };
         let terms: u32 = records(&aggregates, 10_000_000).into_iter().flat_map(stand_for).sum();

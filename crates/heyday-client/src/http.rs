@@ -1,0 +1,36 @@
+//! The one kind of HTTP client that heyday makes: it blocks, and trusts the system's certificates.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ureq::Agent;
+use ureq::http::Uri;
+use ureq::tls::{RootCerts, TlsConfig};
+
+#[allow(deprecated, reason = "the provider that replaces it is a large C library, and slow to build")]
+fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// For the libraries that make clients of their own.
+pub fn install_cryptography() {
+    cryptography().install_default().ok();
+}
+
+/// It follows no redirect, and reaches this machine without a proxy.
+pub fn agent(to: &Uri, connect_timeout: Duration, timeout: Duration) -> Agent {
+    let host = to.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(cryptography()));
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_connect(Some(connect_timeout))
+        .timeout_global(Some(timeout));
+    config.build().into()
+}

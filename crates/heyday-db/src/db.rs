@@ -1,0 +1,200 @@
+//! The database, and its few operations: open, write, moderate, query, flush and close.
+//!
+//! A write passes three stages, which run on a thread each so that fsync, counting and checkpoints overlap. A test
+//! opens it with [`Db::open_stepped`] instead, and runs the same stages one [`Step`] at a time.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use heyday_query::{Answer, Coverage, Executor, Query, ReadError, Starts};
+use parking_lot::Mutex;
+
+use crate::history::History;
+use crate::ingest::Ingest;
+use crate::queue::{FullWhen, Queue};
+use crate::source::Source;
+use crate::state::State;
+use crate::threads::spawn;
+use crate::time::SystemTime;
+use crate::wal_writer::{Request, WalWriter};
+use crate::{
+    Disk, Error, ModerationCommand, Outcome, Record, RequestError, Settings, Submission, TimeSource,
+};
+
+pub struct Db {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) state: Arc<State>,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) time: Arc<dyn TimeSource>,
+    executor: Executor,
+    idle_histories: Mutex<Vec<History>>,
+    requests: Sender<Request>,
+    writer: Mutex<Writer>,
+}
+
+enum Writer {
+    Thread(JoinHandle<()>),
+    Stepped(Box<WalWriter>),
+    Closed,
+}
+
+/// What a database that has no threads can be told to do next.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// Log the next group of requests, or start a checkpoint or a save of the samples that is due.
+    Write,
+    /// Count what has been logged, and freeze the memtables if a checkpoint has started.
+    Count,
+    /// Try once to write the frozen memtables.
+    Checkpoint,
+    /// Start a checkpoint, or save the samples, although it is not due.
+    StartCheckpoint,
+    SaveSamples,
+}
+
+impl Db {
+    /// Returns once the log is replayed and counted.
+    pub fn open(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Self, Error> {
+        Self::open_with(disk, settings, Arc::new(SystemTime { started: Instant::now() }), None)
+    }
+
+    /// Without threads: a stage runs only in [`step`](Self::step), or when another would wait for it. Before each
+    /// record, `is_full` may say that the memtables are full although they are not.
+    pub fn open_stepped(
+        disk: Arc<dyn Disk>,
+        settings: Arc<Settings>,
+        time: Arc<dyn TimeSource>,
+        is_full: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Self::open_with(disk, settings, time, Some(Box::new(is_full)))
+    }
+
+    fn open_with(
+        disk: Arc<dyn Disk>,
+        settings: Arc<Settings>,
+        time: Arc<dyn TimeSource>,
+        stepped: Option<FullWhen>,
+    ) -> Result<Self, Error> {
+        let executor = Executor::new(settings.sum_bytes(), settings.sum_cache_bytes());
+        let (ingest, workers) = Ingest::open(disk.clone(), settings, time.now(), |state, checkpointer| {
+            Queue::start(state, checkpointer, time.clone(), stepped)
+        })?;
+        let queue = workers.queue.clone();
+        queue.catch_up();
+        let (requests, receiver) = mpsc::channel();
+        let writer = WalWriter::new(ingest, workers, receiver, time.clone());
+        let writer = match queue.is_stepped() {
+            true => Writer::Stepped(Box::new(writer)),
+            false => Writer::Thread(spawn("log", move || writer.run())),
+        };
+        let state = queue.state.clone();
+        Ok(Self {
+            disk,
+            state,
+            queue,
+            time,
+            executor,
+            idle_histories: Mutex::default(),
+            requests,
+            writer: Mutex::new(writer),
+        })
+    }
+
+    /// Says whether there was anything to do. With threads it does nothing.
+    pub fn step(&self, step: Step) -> bool {
+        let Writer::Stepped(writer) = &mut *self.writer.lock() else { return false };
+        match step {
+            Step::Write => writer.step(false).is_some_and(|has_worked| has_worked),
+            Step::Count => self.queue.count(),
+            Step::Checkpoint => self.queue.write_checkpoint(),
+            Step::StartCheckpoint => writer.start_checkpoint(true),
+            Step::SaveSamples => writer.save_samples(true),
+        }
+    }
+
+    /// `done` is called once the events are on disk. After a close it is dropped instead, like every other callback.
+    pub fn write(&self, submission: Submission, done: impl FnOnce(Outcome) + Send + 'static) {
+        self.send(Request::Write(submission, Box::new(done)));
+    }
+
+    /// Writes what a feed has read. Returns once the records are on disk, all or none of them.
+    pub fn write_records(&self, records: Vec<Record>) -> Outcome {
+        let (sender, outcome) = mpsc::channel();
+        self.send(Request::Feed(records, Box::new(move |outcome| drop(sender.send(outcome)))));
+        self.wait_for(&outcome)?
+    }
+
+    /// `done` gets the command's position in the log, once it is there.
+    pub fn moderate(
+        &self,
+        stream: &str,
+        command: ModerationCommand,
+        done: impl FnOnce(Result<u64, RequestError>) + Send + 'static,
+    ) {
+        self.send(Request::Moderate(stream.into(), command, Box::new(done)));
+    }
+
+    /// Returns once all that was acknowledged is in the history.
+    pub fn flush(&self) -> Result<(), RequestError> {
+        let (sender, outcome) = mpsc::channel();
+        self.send(Request::Flush(Box::new(move |outcome| drop(sender.send(outcome)))));
+        self.wait_for(&outcome)?
+    }
+
+    /// It may read the history for seconds. `starts` are those of the trend list that the answer follows, if any.
+    pub fn query(&self, query: &Query, starts: &Starts) -> Result<(Coverage, Answer), ReadError> {
+        self.with_source(|source| self.executor.run(source, query, starts))
+    }
+
+    /// The same without reading the history, or else [`ReadError::NotCached`].
+    pub fn query_cached(&self, query: &Query) -> Result<(Coverage, Answer), ReadError> {
+        self.executor
+            .run_cached(&Source { state: &self.state, history: None, wall_clock: self.time.now() }, query)
+    }
+
+    /// Finishes the writes that were asked for, and then a last checkpoint. Queries still work afterwards.
+    pub fn close(&self) {
+        self.send(Request::Close);
+        let writer = std::mem::replace(&mut *self.writer.lock(), Writer::Closed);
+        match writer {
+            Writer::Thread(thread) => thread.join().expect("a panic aborts"),
+            Writer::Stepped(writer) => writer.run(),
+            Writer::Closed => {}
+        }
+    }
+
+    fn send(&self, request: Request) {
+        self.requests.send(request).ok();
+    }
+
+    fn wait_for<T>(&self, outcome: &Receiver<T>) -> Result<T, RequestError> {
+        while self.queue.is_stepped() && self.step(Step::Write) {}
+        outcome.recv().map_err(|_| Error::Closed.into())
+    }
+
+    pub(crate) fn with_source<T>(
+        &self,
+        read: impl FnOnce(&Source<'_>) -> Result<T, ReadError>,
+    ) -> Result<T, ReadError> {
+        self.with_history(|history| {
+            read(&Source { state: &self.state, history: Some(history), wall_clock: self.time.now() })
+        })
+    }
+
+    /// Gives `read` a connection of its own. Without threads it needs none, and has the checkpointer's.
+    pub(crate) fn with_history<T, E: From<Error>>(
+        &self,
+        read: impl FnOnce(&History) -> Result<T, E>,
+    ) -> Result<T, E> {
+        if self.queue.is_stepped() {
+            return self.queue.with_checkpointer(|checkpointer| read(&checkpointer.history))?;
+        }
+        let idle = self.idle_histories.lock().pop();
+        let history = idle.map_or_else(|| History::open(&*self.disk), Ok)?;
+        let outcome = read(&history);
+        self.idle_histories.lock().push(history);
+        outcome
+    }
+}

@@ -1,0 +1,76 @@
+//! What works beside a database in a server: feeds that write to it, the archive that reads its log, and the exact
+//! tables that come of that. The binary hands the server these, so that it needs none of their clients.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+
+use crate::{Db, LoggedBatch, Progress, Written};
+
+/// The one source of a stream's events.
+pub trait Feed: Send + Sync {
+    fn stream(&self) -> &str;
+    /// The last time before which all that was sent is known to be in the log. `None` until it has caught up.
+    fn caught_up_at(&self) -> Option<i64>;
+    /// Reads until `is_over`. An error means that going on would lose or repeat events.
+    fn run(&self, db: &Db, observe: &dyn Fn(&Written), is_over: &AtomicBool) -> Result<()>;
+}
+
+/// Work that a server does beside counting.
+pub trait BackgroundTask: Send + Sync {
+    /// Works until `is_over`.
+    fn run(&self, db: &Db, is_over: &AtomicBool) -> Result<()>;
+    /// Comes after the last write.
+    fn finish(&self, _db: &Db) {}
+}
+
+/// What a worker needs of the archive. A *chunk* is some rows of one hour, ready to be stored.
+pub trait Archive: Send + Sync {
+    /// Each is less than 1 MB. The rows were counted in the summaries up to this offset of this source's partition.
+    fn chunks(
+        &self,
+        records: &[LoggedBatch],
+        source: &str,
+        partition: i32,
+        offset: i64,
+    ) -> Result<Vec<(i64, Vec<u8>)>>;
+    /// The next offsets of a source of chunks.
+    fn offsets(&self, stream: &str, source: &str) -> Result<BTreeMap<i32, i64>>;
+    /// Stores all of them, or none if those partitions no longer stand at `from`.
+    fn store(&self, stream: &str, chunks: Vec<(i64, Vec<u8>)>, from: &Progress, to: &Progress) -> Result<()>;
+    /// Records that all that was sent to the stream's topic before this time is stored.
+    fn set_archived_until(&self, stream: &str, time: i64) -> Result<()>;
+}
+
+/// One revision of a day's exact counts.
+pub trait ExactTable: Send {
+    fn facts(&self) -> ExactFacts;
+    fn count(&self, item: &str, scope: &str) -> Result<u64>;
+    fn each(&self, scope: &str, visit: &mut dyn FnMut(&str, u64) -> Result<()>) -> Result<()>;
+}
+
+pub struct ExactFacts {
+    pub revision: u32,
+    pub latest_revision: u32,
+    pub recounted_at: i64,
+    /// Up to when the archive had everything, if its writers said so.
+    pub archived_until: Option<i64>,
+    /// Overall.
+    pub total: u64,
+    pub items: u64,
+    pub has_terms: bool,
+    /// The folder of its files, within the archive.
+    pub folder: String,
+}
+
+pub trait ExactTables: Send + Sync {
+    /// By default the latest. It may wait for the network.
+    fn day(
+        &self,
+        stream: &str,
+        day: i64,
+        once_per_user: bool,
+        revision: Option<u32>,
+    ) -> Result<Option<Box<dyn ExactTable>>>;
+}

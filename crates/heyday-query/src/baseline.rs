@@ -1,0 +1,134 @@
+//! A scope's baseline: what is usual for each item, learnt from the source's past and cached until that changes.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use heyday_core::Sum;
+use heyday_trend::{Baseline, Past, Plan};
+
+use crate::cache::{Cacheable, Slot, digest};
+use crate::execution::{Execution, round_down, whole_buckets};
+use crate::{Layout, Parts, ReadError, SummarySource};
+
+/// So many periods are added up as one block. A week is then a few small sums rather than 168 large ones.
+const BLOCK_PERIODS: i64 = 24;
+/// A block with more keys than this drops those that came at most `RARE` times.
+const WHOLE_BLOCK_KEYS: usize = 4_096;
+const RARE: u64 = 2;
+const ALL_TIME: Range<i64> = i64::MIN..i64::MAX;
+
+impl Cacheable for Baseline {
+    fn memory_bytes(&self) -> usize {
+        self.memory_bytes()
+    }
+}
+
+struct ScopePast<'a, S: SummarySource> {
+    execution: &'a Execution<'a, S>,
+    layout: &'a Layout,
+    periods: Parts<S::Part>,
+    /// Only for a young stream.
+    fine: Parts<S::Part>,
+}
+
+impl<S: SummarySource> ScopePast<'_, S> {
+    fn add_block(&self, times: Range<i64>, sum: &mut Sum) -> Result<(), ReadError> {
+        let add_up = || {
+            let mut block = self.execution.new_sum();
+            self.execution.add_all(&self.periods, &times, &mut block)?;
+            if block.len() > WHOLE_BLOCK_KEYS {
+                block.cut(block.entries().filter(|entry| entry.upper > RARE).count());
+            }
+            Ok(block.summary())
+        };
+        // A server learns each of hundreds of baselines once an hour, and has no room for their blocks.
+        if !self.layout.is_sliding {
+            return Ok(sum.add_summary(&add_up()?)?);
+        }
+        let made_from = digest(|hash| self.periods.hash_counts(&times, hash));
+        let block = self.execution.cached(Slot::Block { start: times.start }, made_from, add_up)?;
+        Ok(sum.add_summary(&block)?)
+    }
+}
+
+impl<S: SummarySource> Past for ScopePast<'_, S> {
+    type Error = ReadError;
+
+    fn first_traffic(&self, times: Range<i64>, is_fine: bool) -> Option<i64> {
+        let (parts, bucket_micros) = if is_fine {
+            (&self.fine, self.layout.fine_micros)
+        } else {
+            (&self.periods, self.layout.period_micros)
+        };
+        parts.busy.range(whole_buckets(times, bucket_micros)).next().copied()
+    }
+
+    fn add(&mut self, times: Range<i64>, is_fine: bool, sum: &mut Sum) -> Result<(), ReadError> {
+        if is_fine {
+            return self.execution.add_all(&self.fine, &whole_buckets(times, self.layout.fine_micros), sum);
+        }
+        let block_micros = BLOCK_PERIODS * self.layout.period_micros;
+        let mut start = times.start;
+        while start < times.end {
+            let end = times.end.min(round_down(start, block_micros) + block_micros);
+            if end - start == block_micros {
+                self.add_block(start..end, sum)?;
+            } else {
+                self.execution.add_all(&self.periods, &(start..end), sum)?;
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn days_before(&self, start: i64, micros: i64) -> i64 {
+        self.execution.source.days_before(start, micros)
+    }
+}
+
+impl Layout {
+    /// What a whole stream's baseline keeps in the default memory, so that every source learns the same one.
+    pub const BASELINE_ITEMS: usize = 32_768;
+
+    /// What a baseline for this window looks at.
+    pub fn plan(&self, window: Range<i64>, sum_bytes: usize) -> Plan {
+        let micros = window.end - window.start;
+        let has_latest = (Plan::LATEST_MICROS + 1..=Plan::LONGEST_WITH_LATEST_MICROS).contains(&micros)
+            && Plan::LATEST_MICROS % self.bucket_micros == 0;
+        Plan {
+            latest: has_latest.then_some(window.end - Plan::LATEST_MICROS..window.end),
+            window,
+            period_micros: self.period_micros,
+            items: self.baseline_items.clone(),
+            sum_bytes,
+        }
+    }
+}
+
+impl<S: SummarySource> Execution<'_, S> {
+    /// `None` while a stream on the event clock has no events.
+    pub fn plan(&self) -> Option<(Plan, &Layout)> {
+        let layout = self.snapshot.layout.as_ref()?;
+        Some((layout.plan(self.window(), self.executor.sum_bytes), layout))
+    }
+
+    pub fn baseline(&self) -> Result<Arc<Baseline>, ReadError> {
+        let Some((plan, layout)) = self.plan() else { return Ok(Arc::default()) };
+        let [coarse, fine] = plan.reach();
+        let periods = self.parts(layout.period_micros, coarse);
+        let mut past = ScopePast { execution: self, layout, periods, fine: Parts::default() };
+        let is_young = plan.is_young(&past);
+        if is_young {
+            past.fine = self.parts(layout.fine_micros, fine.clone());
+        }
+        let made_from = digest(|hash| {
+            (plan.periods(), is_young.then_some(fine)).hash(hash);
+            for parts in [&past.periods, &past.fine] {
+                parts.busy.hash(hash);
+                parts.hash_counts(&ALL_TIME, hash);
+            }
+        });
+        self.cached(Slot::Baseline, made_from, || Baseline::learn(&plan, &mut past))
+    }
+}

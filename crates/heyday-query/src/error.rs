@@ -1,0 +1,37 @@
+//! Why a query has no answer.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReadError {
+    #[error("there is no stream `{0}`; a stream is made by its first write")]
+    NoStream(String),
+    #[error("that window is older than the history, which --history and --history-size limit")]
+    BeyondHistory,
+    #[error("minutes are kept only as far back as --minute-history; ask for a resolution of whole hours")]
+    BeyondMinutes,
+    #[error(
+        "this scope may have had events in that window that were counted only in wider scopes, because the \
+         stream had its limit of {0} scopes, or their names filled their memory; raise --max-scopes or --memory"
+    )]
+    ScopeNotCounted(usize),
+    #[error("this item is blocked by a moderator")]
+    Blocked,
+    #[error(
+        "this term is not public: too few people are known to have used it then, or it is held for review"
+    )]
+    NotPublic,
+    /// Only from [`Executor::run_cached`](crate::Executor::run_cached).
+    #[error("the answer needs sums that are not cached")]
+    NotCached,
+    /// A part was compacted away while it was being read. The executor tries again a few times before it gives this.
+    #[error("the history kept changing while it was read; try again")]
+    Outdated,
+    /// The source has failed.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<heyday_core::Error> for ReadError {
+    fn from(error: heyday_core::Error) -> Self {
+        Self::Unavailable(format!("counting failed: {error}"))
+    }
+}

@@ -1,0 +1,255 @@
+//! One attempt at a query, on one snapshot, and the sums that every kind of answer is made from.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+use heyday_core::Sum;
+use heyday_sketch::{Bounds, Summary};
+use heyday_text::fold;
+use heyday_trend::Rules;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::cache::{Cacheable, Slot, digest};
+use crate::{Aliases, Executor, Part, Parts, Query, ReadError, Snapshot, SummarySource, hidden_scope};
+
+pub(crate) struct Execution<'a, S: SummarySource> {
+    pub executor: &'a Executor,
+    pub source: &'a S,
+    pub query: &'a Query,
+    pub snapshot: Snapshot<S::Part>,
+    /// Otherwise it has only cached sums and cells.
+    may_read: bool,
+}
+
+/// The total of some buckets, and the bounds on some keys in them.
+pub(crate) struct KeyCounts {
+    pub total: u64,
+    pub bounds: Vec<Bounds>,
+}
+
+impl Cacheable for Summary {
+    fn memory_bytes(&self) -> usize {
+        self.memory_bytes()
+    }
+}
+
+pub(crate) fn digest_of(stored: &[impl Part]) -> u128 {
+    digest(|hash| hash_ids(stored, hash))
+}
+
+fn hash_ids(stored: &[impl Part], hash: &mut Xxh3) {
+    for part in stored {
+        hash.write_i64(part.id());
+    }
+}
+
+impl<P: Part> Parts<P> {
+    /// What goes into the hash changes whenever the counts of these times do, since a cell only grows.
+    pub(crate) fn hash_counts(&self, times: &Range<i64>, hash: &mut Xxh3) {
+        hash_ids(self.stored_in(times), hash);
+        for cell in self.cells_in(times).chain(self.hidden_cells_in(times)) {
+            hash.write_u64(cell.total());
+        }
+    }
+}
+
+/// The whole buckets within some times.
+pub(crate) fn whole_buckets(times: Range<i64>, bucket_micros: i64) -> Range<i64> {
+    let start = round_down(times.start - 1, bucket_micros) + bucket_micros;
+    start..round_down(times.end, bucket_micros).max(start)
+}
+
+pub(crate) fn round_down(time: i64, bucket_micros: i64) -> i64 {
+    time - time.rem_euclid(bucket_micros)
+}
+
+impl<'a, S: SummarySource> Execution<'a, S> {
+    pub fn begin(
+        executor: &'a Executor,
+        source: &'a S,
+        query: &'a Query,
+        may_read: bool,
+    ) -> Result<Self, ReadError> {
+        Ok(Self { executor, source, query, snapshot: source.snapshot(query)?, may_read })
+    }
+
+    /// Empty while a stream on the event clock has no events.
+    pub fn window(&self) -> Range<i64> {
+        self.snapshot.coverage.times.clone().unwrap_or_default()
+    }
+
+    pub fn aliases(&self) -> &Aliases {
+        &self.snapshot.stream.aliases
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.aliases().rules
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.aliases().is_text
+    }
+
+    /// The key that an item which somebody asks for is counted under.
+    pub fn key_of(&self, item: &str) -> Result<Vec<u8>, ReadError> {
+        let key = if self.is_text() { fold(item) } else { item.into() };
+        if self.rules().is_blocked(key.as_bytes(), self.is_text()) {
+            return Err(ReadError::Blocked);
+        }
+        Ok(self.rules().target(key.as_bytes()).into())
+    }
+
+    /// Plain items have none.
+    pub fn names(&self, keys: &[&[u8]]) -> Vec<String> {
+        if self.is_text() { self.source.names(&self.query.stream, keys) } else { Vec::new() }
+    }
+
+    /// No plain item is private.
+    pub fn are_private(&self, times: Range<i64>, terms: &[(&[u8], u64)]) -> Vec<bool> {
+        if !self.is_text() {
+            return vec![false; terms.len()];
+        }
+        self.source.are_private(self.query, &self.snapshot.stream, times, terms)
+    }
+
+    /// A term that nobody has used gets the same refusal as one that a single person has.
+    pub fn check_public(&self, times: Range<i64>, term: &[u8], count: u64) -> Result<(), ReadError> {
+        if self.query.is_public && self.are_private(times, &[(term, count)])[0] {
+            return Err(ReadError::NotPublic);
+        }
+        Ok(())
+    }
+
+    /// The scope's whole buckets within these times.
+    pub fn parts(&self, bucket_micros: i64, times: Range<i64>) -> Parts<S::Part> {
+        self.source.parts(self.query, bucket_micros, whole_buckets(times, bucket_micros))
+    }
+
+    /// The start of the window's last bucket. The stored parts before it seldom change.
+    pub fn settled_until(&self) -> i64 {
+        self.window().end - self.snapshot.layout.as_ref().map_or(0, |layout| layout.bucket_micros)
+    }
+
+    pub fn new_sum(&self) -> Sum {
+        Sum::new(self.executor.sum_bytes)
+    }
+
+    pub fn read(
+        &self,
+        scope: &str,
+        stored: &[S::Part],
+        visit: impl FnMut(Range<i64>, &Summary) -> Result<(), heyday_core::Error>,
+    ) -> Result<(), ReadError> {
+        if stored.is_empty() {
+            return Ok(());
+        }
+        if !self.may_read {
+            return Err(ReadError::NotCached);
+        }
+        self.source.read(scope, stored, visit)
+    }
+
+    pub fn add_stored(&self, stored: &[S::Part], sum: &mut Sum) -> Result<(), ReadError> {
+        self.read(&self.query.scope, stored, |_, summary| sum.add_summary(summary))
+    }
+
+    /// Adds the stored parts and the cells of these times.
+    pub fn add_all(
+        &self,
+        parts: &Parts<S::Part>,
+        times: &Range<i64>,
+        sum: &mut Sum,
+    ) -> Result<(), ReadError> {
+        self.add_stored(parts.stored_in(times), sum)?;
+        for cell in parts.cells_in(times) {
+            sum.add_counter(cell)?;
+        }
+        Ok(())
+    }
+
+    /// Past windows share their slots, or a query of every minute would push all else out.
+    pub fn slot_key(&self, slot: Slot) -> u128 {
+        let Query { stream, scope, window_micros, at, .. } = self.query;
+        digest(|hash| (stream, scope, window_micros, at.is_some(), slot).hash(hash))
+    }
+
+    pub fn cached<T: Cacheable>(
+        &self,
+        slot: Slot,
+        made_from: u128,
+        make: impl FnOnce() -> Result<T, ReadError>,
+    ) -> Result<Arc<T>, ReadError> {
+        let key = self.slot_key(slot);
+        if let Some(value) = self.executor.cache.get(key, made_from) {
+            return Ok(value);
+        }
+        let value = Arc::new(make()?);
+        self.executor.cache.insert(key, made_from, value.clone());
+        Ok(value)
+    }
+
+    /// The hidden scope's sum of these times. With `is_cached`, that of its stored parts is kept.
+    pub fn overlaps(
+        &self,
+        parts: &Parts<S::Part>,
+        times: &Range<i64>,
+        is_cached: bool,
+    ) -> Result<Summary, ReadError> {
+        let mut sum = self.new_sum();
+        if !self.aliases().may_overlap() {
+            return Ok(sum.summary());
+        }
+        let stored = parts.stored_in(times);
+        let add_up = || {
+            let mut sum = self.new_sum();
+            self.read(&hidden_scope(&self.query.scope), stored, |_, summary| sum.add_summary(summary))?;
+            Ok(sum.summary())
+        };
+        let slot = Slot::Overlaps { micros: times.end - times.start };
+        let of_stored =
+            if is_cached { self.cached(slot, digest_of(stored), add_up)? } else { Arc::new(add_up()?) };
+        sum.add_summary(&of_stored)?;
+        for cell in parts.hidden_cells_in(times) {
+            sum.add_counter(cell)?;
+        }
+        Ok(sum.summary())
+    }
+
+    /// Looks up a few keys, each with its aliases, in every summary of these times. It adds up no others.
+    pub fn count_keys(
+        &self,
+        parts: &Parts<S::Part>,
+        times: &Range<i64>,
+        keys: &[&[u8]],
+    ) -> Result<KeyCounts, ReadError> {
+        let terms = Vec::from_iter(keys.iter().flat_map(|key| self.rules().members(key)));
+        let mut counts = KeyCounts { total: 0, bounds: vec![Bounds { lower: 0, upper: 0 }; terms.len()] };
+        let mut add = |total: u64, get: &dyn Fn(&[u8]) -> Bounds| {
+            counts.total += total;
+            for (sum, term) in counts.bounds.iter_mut().zip(&terms) {
+                let bounds = get(term);
+                sum.lower += bounds.lower;
+                sum.upper += bounds.upper.min(total);
+            }
+        };
+        self.read(&self.query.scope, parts.stored_in(times), |_, summary| {
+            add(summary.total(), &|key| summary.get(key));
+            Ok(())
+        })?;
+        for cell in parts.cells_in(times) {
+            add(cell.total(), &|key| cell.get(key));
+        }
+        if terms.len() == keys.len() {
+            return Ok(counts);
+        }
+        let overlaps = self.overlaps(parts, times, false)?;
+        let mut of_terms = counts.bounds.into_iter();
+        let mut bounds = Vec::with_capacity(keys.len());
+        for key in keys {
+            let members = of_terms.by_ref().take(self.rules().members(key).count());
+            bounds.push(self.aliases().bounds(key, counts.total, members, &overlaps));
+        }
+        Ok(KeyCounts { total: counts.total, bounds })
+    }
+}

@@ -1,0 +1,62 @@
+//! What a reader asks. Equal queries have equal answers, so a query can be the key of a cache.
+
+use std::hash::Hash;
+
+use heyday_core::Scope;
+use heyday_trend::Formula;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub stream: String,
+    pub scope: Scope,
+    /// The window's length, which is rounded up to whole buckets.
+    pub window_micros: i64,
+    /// The window is the first that ends at or after this time. By default it ends with the bucket that is filling.
+    pub at: Option<i64>,
+    pub subject: Subject,
+    /// Whether the answer may have only what anybody may see. A trend list ignores this, and marks its private rows.
+    pub is_public: bool,
+}
+
+/// What is asked of the window.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    /// The `k` most frequent items.
+    Top { k: usize },
+    /// The same, with each item marked if it is private, for a list that is published for all kinds of reader.
+    MarkedTop { k: usize },
+    /// Those of the `k` most frequent items that surely have this count.
+    AtLeast { least: u64, k: usize },
+    /// The `k` items with the highest decayed counts.
+    Decayed { k: usize, half_life_micros: i64 },
+    /// The trend list, from which lists of any length are cut.
+    Rising(Formula),
+    /// The items that are nearest to rising.
+    Outlook,
+    /// One item's count, whether or not it is in any list.
+    Item(String),
+    /// The regions in which an item is counted most.
+    Places(String),
+    /// An item's count in each step of the last `micros`, the open step included. A step is whole minutes.
+    Series { item: String, micros: i64, step_micros: i64 },
+}
+
+impl Query {
+    /// About the whole of a stream, now, for a trusted reader.
+    pub fn overall(stream: &str, window_micros: i64, subject: Subject) -> Self {
+        Self {
+            stream: stream.into(),
+            scope: Scope::world(),
+            window_micros,
+            at: None,
+            subject,
+            is_public: false,
+        }
+    }
+
+    /// The default trend list of the same window and scope.
+    #[must_use]
+    pub fn rising(&self) -> Self {
+        Self { subject: Subject::Rising(Formula::default()), is_public: false, ..self.clone() }
+    }
+}

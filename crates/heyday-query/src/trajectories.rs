@@ -1,0 +1,126 @@
+//! Following each trend back to its start, bucket by bucket, which gives it its life cycle.
+//!
+//! It goes back in fine buckets through the last two periods, as a rule by the minute for two hours, and then in
+//! periods.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use heyday_trend::{Candidate, Formula, Life, Trajectory};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::cache::{Cacheable, Slot, digest};
+use crate::execution::{Execution, round_down, whole_buckets};
+use crate::rising::DAY;
+use crate::{Layout, Parts, ReadError, Starts, SummarySource};
+
+/// A rise is followed back for a day, for the window or for so many periods, whichever is longest.
+const TRACED_PERIODS: i64 = 14;
+
+/// Some keys' counts in one bucket.
+struct BucketCounts {
+    made_from: u128,
+    total: u64,
+    /// Each key's hash and count, in order of the hashes.
+    counts: Vec<(u64, u64)>,
+}
+
+impl BucketCounts {
+    fn get(&self, key: &[u8]) -> Option<u64> {
+        let at = self.counts.binary_search_by_key(&xxh3_64(key), |&(hash, _)| hash).ok()?;
+        Some(self.counts[at].1)
+    }
+}
+
+/// What the last list read, by the start and the end of each bucket. The next list reads only the buckets that have
+/// changed, and those of its new trends.
+#[derive(Default)]
+struct LastRead(BTreeMap<(i64, i64), Arc<BucketCounts>>);
+
+impl Cacheable for LastRead {
+    fn memory_bytes(&self) -> usize {
+        self.0.values().map(|bucket| 128 + size_of_val(&bucket.counts[..])).sum()
+    }
+}
+
+impl<S: SummarySource> Execution<'_, S> {
+    pub fn trace(
+        &self,
+        layout: &Layout,
+        formula: Formula,
+        rising: Vec<&mut Candidate>,
+        starts: &Starts,
+    ) -> Result<(), ReadError> {
+        if rising.is_empty() {
+            return Ok(());
+        }
+        let &Layout { fine_micros, period_micros, .. } = layout;
+        let window = self.window();
+        let end = round_down(window.end - 1, period_micros) + period_micros;
+        let seam =
+            whole_buckets(layout.oldest_fine.max(end - 2 * period_micros)..end, period_micros).start.min(end);
+        let fine = seam..round_down(window.end - 1, fine_micros) + fine_micros;
+        let coarse = window.start.min(end - DAY.max(TRACED_PERIODS * period_micros))..seam;
+
+        let mut trajectories =
+            Vec::from_iter(rising.iter().map(|it| Trajectory::new(it.odds, starts.0.get(&it.key).copied())));
+        let slot = self.slot_key(Slot::Trajectories(formula));
+        let last: Arc<LastRead> = self.executor.cache.get(slot, 0).unwrap_or_default();
+        let mut read = LastRead::default();
+        for (bucket_micros, times) in [(fine_micros, fine), (period_micros, coarse)] {
+            let parts = self.parts(bucket_micros, times);
+            for &start in parts.busy.iter().rev() {
+                let open =
+                    rising.iter().zip(&mut trajectories).filter(|(_, trajectory)| !trajectory.is_whole());
+                let (keys, open): (Vec<_>, Vec<_>) =
+                    open.map(|(it, trajectory)| (&*it.key, trajectory)).unzip();
+                if keys.is_empty() {
+                    break;
+                }
+                let bucket = start..start + bucket_micros;
+                let counts = self.count_bucket(&parts, &bucket, &keys, &last)?;
+                for (key, trajectory) in keys.into_iter().zip(open) {
+                    trajectory.add(bucket.clone(), counts.get(key).unwrap_or(0), counts.total);
+                }
+                read.0.insert((bucket.start, bucket.end), counts);
+            }
+        }
+        self.executor.cache.insert(slot, 0, Arc::new(read));
+
+        let bucket_micros = if seam < end { layout.bucket_micros.max(fine_micros) } else { period_micros };
+        let step_micros = Life::step_micros(window.end - window.start, bucket_micros);
+        let now = self.snapshot.coverage.moment().unwrap_or(window.end);
+        for (candidate, trajectory) in rising.into_iter().zip(trajectories) {
+            candidate.life = Some(trajectory.life(window.start, now, step_micros));
+        }
+        Ok(())
+    }
+
+    fn count_bucket(
+        &self,
+        parts: &Parts<S::Part>,
+        bucket: &Range<i64>,
+        keys: &[&[u8]],
+        last: &LastRead,
+    ) -> Result<Arc<BucketCounts>, ReadError> {
+        let made_from = digest(|hash| {
+            parts.hash_counts(bucket, hash);
+            for member in self.rules().targets().flat_map(|target| self.rules().members(target)) {
+                member.hash(hash);
+            }
+        });
+        if let Some(known) = last.0.get(&(bucket.start, bucket.end))
+            && known.made_from == made_from
+            && keys.iter().all(|key| known.get(key).is_some())
+        {
+            return Ok(known.clone());
+        }
+        let found = self.count_keys(parts, bucket, keys)?;
+        let mut counts =
+            Vec::from_iter(keys.iter().zip(found.bounds).map(|(key, bounds)| (xxh3_64(key), bounds.lower)));
+        counts.sort_unstable();
+        Ok(Arc::new(BucketCounts { made_from, total: found.total, counts }))
+    }
+}

@@ -1,0 +1,72 @@
+//! An item that a rule holds for, and the alert that is made of it.
+
+use heyday_core::MICROS_PER_SECOND;
+use heyday_input::Places;
+use heyday_trend::{Signal, rounded};
+
+use crate::alerts::message::{Alert, AlertData, quoted};
+use crate::alerts::rule::{AlertRule, Trigger};
+
+/// An item that a rule holds for.
+#[derive(Default)]
+pub(crate) struct Finding {
+    pub key: Box<[u8]>,
+    pub name: Option<String>,
+    pub lower: u64,
+    pub upper: u64,
+    pub total: u64,
+    pub velocity: Option<f64>,
+    pub signal: Option<Signal>,
+    /// As in a trend.
+    pub story: u32,
+    pub awaits_model: bool,
+    pub started_at: i64,
+    pub related: Vec<String>,
+}
+
+impl Finding {
+    pub fn share(&self) -> f64 {
+        self.lower as f64 / self.total.max(1) as f64
+    }
+
+    pub fn body(&self, rule: &AlertRule, places: &Places) -> String {
+        let seconds = rule.window_micros / MICROS_PER_SECOND;
+        let news = match rule.trigger {
+            Trigger::Trending => "is trending".into(),
+            Trigger::Viral => "has gone viral".into(),
+            Trigger::Held => format!("is held for review, since {}", self.signal.map_or("", Signal::meaning)),
+            Trigger::Count(count) => format!("has reached a count of {count}"),
+            Trigger::Share(..) => format!("has {:.0}% of the traffic", (100.0 * self.share()).floor()),
+        };
+        let place = rule.scope.region().and_then(|region| places.find(region));
+        let place = place.map_or(rule.scope.to_string(), |place| place.name);
+        let mut text = format!(
+            "{} {news}: at least {} in the last {:#} of {}",
+            quoted(self.name.as_ref().map_or(&self.key, String::as_bytes)),
+            self.lower,
+            jiff::SignedDuration::from_secs(seconds),
+            quoted(rule.stream.as_bytes()),
+        );
+        if !rule.scope.is_world() {
+            text += &format!(" in {}", quoted(place.as_bytes()));
+        }
+        if let Some(velocity) = self.velocity {
+            text += &format!(", {velocity:.1} times the usual");
+        }
+        let data = AlertData {
+            rule: rule.name.clone(),
+            stream: rule.stream.clone(),
+            scope: (!rule.scope.is_world()).then(|| rule.scope.to_string()),
+            window_s: seconds,
+            item_id: String::from_utf8_lossy(&self.key).into(),
+            name: self.name.clone(),
+            lower: self.lower,
+            upper: self.upper,
+            total: self.total,
+            velocity: self.velocity.map(rounded),
+            signal: self.signal.map(|signal| signal.name().into()),
+            related: self.related.clone(),
+        };
+        Alert::new(rule.trigger.name(), text, data).to_json()
+    }
+}

@@ -1,0 +1,80 @@
+//! An alert's rule: what it watches for, and where it sends that.
+
+use std::time::Duration;
+
+use heyday_core::Scope;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use crate::alerts::webhook::Webhook;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
+    Trending,
+    Viral,
+    Held,
+    Count(u64),
+    /// With the least count.
+    Share(f64, u64),
+}
+
+impl Trigger {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Trending => "trending",
+            Self::Viral => "viral",
+            Self::Held => "held",
+            Self::Count(_) => "count",
+            Self::Share(..) => "share",
+        }
+    }
+}
+
+pub struct AlertRule {
+    pub name: String,
+    pub trigger: Trigger,
+    pub stream: String,
+    pub scope: Scope,
+    pub window_micros: i64,
+    /// An episode is over once the rule has not held for this long.
+    pub quiet: Duration,
+    pub webhook: Webhook,
+}
+
+impl AlertRule {
+    /// What its episodes are kept under. With another condition it is another rule.
+    pub(crate) fn condition(&self) -> String {
+        let Self { name, trigger, stream, scope, window_micros, .. } = self;
+        let (count, share) = match *trigger {
+            Trigger::Count(count) => (count, 0.0),
+            Trigger::Share(share, count) => (count, share),
+            _ => (0, 0.0),
+        };
+        format!("{name} {} {count} {share} {window_micros} {stream} {scope}", trigger.name())
+    }
+}
+
+type ByRule<M> = Family<[(&'static str, String); 1], M>;
+
+#[derive(Default)]
+pub(crate) struct AlertMetrics {
+    waiting: ByRule<Gauge>,
+    outcomes: Family<[(&'static str, String); 2], Counter>,
+}
+
+impl AlertMetrics {
+    pub(crate) fn waiting(&self, rule: &AlertRule) -> Gauge {
+        self.waiting.get_or_create(&[("rule", rule.name.clone())]).clone()
+    }
+
+    pub(crate) fn outcome(&self, rule: &AlertRule, outcome: &str) -> Counter {
+        self.outcomes.get_or_create(&[("rule", rule.name.clone()), ("outcome", outcome.into())]).clone()
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register("alerts_waiting", "Alerts that are not delivered yet", self.waiting.clone());
+        registry.register("alerts", "Alerts raised, and what became of each try", self.outcomes.clone());
+    }
+}

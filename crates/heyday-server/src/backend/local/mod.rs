@@ -1,0 +1,136 @@
+//! The backend of `heyday serve`: a database, the cache of results in front of it, and the server's own tables.
+
+pub(crate) mod evaluator;
+pub(crate) mod model_state;
+pub(crate) mod result_cache;
+pub(crate) mod review_queue;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use heyday_core::Scope;
+use heyday_db::{Db, Disk, LoggedCommand, Moderation, Progress, Record};
+use heyday_query::Query;
+use heyday_trend::Rules;
+use tokio::task::spawn_blocking;
+
+use crate::backend::Backend;
+use crate::backend::local::result_cache::ResultCache;
+use crate::backend::result::QueryResult;
+use crate::config::Counting;
+use crate::meta_db::MetaDb;
+use crate::problem::Problem;
+use crate::stores::command_log::CommandCursor;
+
+/// A server stores its cursor as the offsets of this source: the next number, and the time.
+const SOURCE: &str = "orders";
+const NEXT_NUMBER: i32 = 0;
+const WRITTEN_AT: i32 = 1;
+
+pub(crate) struct Local {
+    pub counting: Arc<Counting>,
+    pub disk: Arc<dyn Disk>,
+    pub meta_db: Arc<MetaDb>,
+    /// Empty while the log is replayed.
+    results: OnceLock<Arc<ResultCache>>,
+}
+
+impl Local {
+    pub fn new(counting: Counting, disk: Arc<dyn Disk>) -> Self {
+        Self {
+            counting: Arc::new(counting),
+            meta_db: Arc::new(MetaDb::new(disk.clone())),
+            disk,
+            results: OnceLock::new(),
+        }
+    }
+
+    pub fn become_ready(&self, db: Arc<Db>) {
+        self.results.get_or_init(|| Arc::new(ResultCache::new(db, self.counting.clone())));
+    }
+
+    pub fn results(&self) -> Result<&Arc<ResultCache>, Problem> {
+        self.results.get().ok_or_else(|| Problem::unavailable("the log is still being replayed"))
+    }
+
+    pub fn db(&self) -> Result<&Arc<Db>, Problem> {
+        Ok(self.results()?.db())
+    }
+}
+
+#[async_trait]
+impl Backend for Local {
+    fn check_ready(&self) -> Result<(), Problem> {
+        self.results()?;
+        if self.counting.feeds.iter().any(|feed| feed.caught_up_at().is_none()) {
+            // Anybody may ask, so the stream is not named.
+            return Err(Problem::unavailable("a stream has yet to catch up with Kafka"));
+        }
+        Ok(())
+    }
+
+    async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>, Problem> {
+        let results = self.results()?;
+        // Making the trend list is what puts a term on hold.
+        if query.is_public && results.db().stream(&query.stream)?.is_text() {
+            results.get(&query.rising()).await?;
+        }
+        results.get(query).await
+    }
+
+    async fn streams(&self) -> Result<Vec<(String, Option<i64>)>, Problem> {
+        Ok(self.db()?.streams().into_iter().map(|stream| (stream.name, stream.last_write)).collect())
+    }
+
+    fn scopes(&self, stream: &str) -> Result<Vec<Scope>, Problem> {
+        Ok(self.db()?.scopes(stream))
+    }
+
+    fn may_have_scope(&self, stream: &str, scope: &Scope) -> bool {
+        self.db().is_ok_and(|db| db.has_scope(stream, scope))
+    }
+
+    fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool), Problem> {
+        let db = self.db()?;
+        Ok((db.moderation(stream)?.rules, db.stream(stream)?.is_text()))
+    }
+
+    fn is_deleted(&self, stream: &str, post_id: &str) -> bool {
+        self.db().is_ok_and(|db| db.is_deleted(stream, post_id))
+    }
+
+    fn all_moderation(&self) -> Result<BTreeMap<String, Moderation>, Problem> {
+        Ok(self.db()?.all_moderation())
+    }
+
+    fn command_cursor(&self) -> Result<Option<CommandCursor>, Problem> {
+        Ok(self.db()?.offsets().get(SOURCE).map(|offsets| CommandCursor {
+            number: offsets.get(&NEXT_NUMBER).map_or(0, |next| next - 1),
+            written_at: offsets.get(&WRITTEN_AT).copied().unwrap_or(0),
+        }))
+    }
+
+    async fn apply_commands(
+        &self,
+        commands: Vec<LoggedCommand>,
+        cursor: Option<CommandCursor>,
+    ) -> Result<(), Problem> {
+        let db = self.db()?.clone();
+        let meta_db = self.meta_db.clone();
+        let write = move || {
+            // A block must not wait for a metadata database that is full or damaged.
+            if let Err(error) = meta_db.note_deletions(&commands) {
+                tracing::error!(%error, "this server could not keep its copy of some deletions of posts");
+            }
+            let mut records = Vec::from_iter(commands.into_iter().map(Record::Command));
+            if let Some(CommandCursor { number, written_at }) = cursor {
+                let offsets = BTreeMap::from([(NEXT_NUMBER, number + 1), (WRITTEN_AT, written_at)]);
+                records.push(Record::Offsets(Progress { source: SOURCE.into(), offsets }));
+            }
+            db.write_records(records)
+        };
+        spawn_blocking(write).await??;
+        Ok(())
+    }
+}

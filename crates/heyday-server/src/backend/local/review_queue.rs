@@ -1,0 +1,122 @@
+//! The terms that lists have lately held for review.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use heyday_core::{MICROS_PER_SECOND, Scope};
+use heyday_db::wall_clock;
+use heyday_query::{Query, Subject};
+use heyday_trend::{Signal, Trend};
+use parking_lot::Mutex;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::json::timestamp;
+use crate::stores::listing::HOUR_MICROS;
+
+/// A term stays for so long after a list last held it. Past the limit, no more join.
+const LINGER: Duration = Duration::from_secs(600);
+const MAX_TERMS: usize = 2_000;
+/// How often a busy stream is looked at, whether or not anybody reads.
+pub(crate) const WATCH: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Serialize, ToSchema)]
+pub(crate) struct Held {
+    pub term: String,
+    /// The most common spelling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    /// `few_accounts`, `similar_texts` or `same_group`.
+    signal: &'static str,
+    reason: &'static str,
+    /// Where its count is highest among the lists that were asked for; null for everywhere.
+    #[schema(required)]
+    scope: Option<String>,
+    pub count: u64,
+    /// The ids of some of its posts, each from another user.
+    pub sample_ids: Vec<String>,
+    #[schema(format = DateTime, value_type = String)]
+    held_since: Option<String>,
+    #[serde(skip)]
+    seen: Instant,
+}
+
+#[derive(Default)]
+struct State {
+    /// By stream and term.
+    held: BTreeMap<(String, Box<[u8]>), Held>,
+    /// For each stream, how many terms each signal has put here.
+    totals: BTreeMap<String, [u64; Signal::ALL.len()]>,
+    /// Lists from before this revision of the rules are no longer believed.
+    least_revision: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct ReviewQueue(Mutex<State>);
+
+impl ReviewQueue {
+    pub fn note(&self, stream: &str, scope: &Scope, trends: &[Trend], revision: u64) {
+        let state = &mut *self.0.lock();
+        let seen = Instant::now();
+        if !trends.is_empty() {
+            state.held.retain(|_, held| seen - held.seen < LINGER);
+        }
+        for (trend, signal) in trends
+            .iter()
+            .filter_map(|trend| Some((trend, trend.signal?)))
+            .filter(|_| revision >= state.least_revision)
+        {
+            let key = (stream.to_owned(), trend.figures.key.clone());
+            let scope = (!scope.is_world()).then(|| scope.to_string());
+            let held_since = match state.held.get(&key) {
+                Some(known)
+                    if known.scope != scope
+                        && known.count >= trend.figures.lower
+                        && seen - known.seen < 2 * WATCH =>
+                {
+                    continue;
+                }
+                Some(known) => known.held_since.clone(),
+                None if state.held.len() >= MAX_TERMS => continue,
+                None => {
+                    state.totals.entry(stream.into()).or_default()[signal as usize] += 1;
+                    timestamp(Some(wall_clock() / MICROS_PER_SECOND * MICROS_PER_SECOND))
+                }
+            };
+            let held = Held {
+                term: String::from_utf8_lossy(&key.1).into(),
+                name: trend.name.clone(),
+                signal: signal.name(),
+                reason: signal.meaning(),
+                scope,
+                count: trend.figures.lower,
+                sample_ids: trend.samples.clone(),
+                held_since,
+                seen,
+            };
+            state.held.insert(key, held);
+        }
+    }
+
+    /// After a ban, only the next lists can tell what is still held.
+    pub(crate) fn forget(&self, stream: &str, revision: u64) {
+        let mut state = self.0.lock();
+        state.held.retain(|(of, _), _| of != stream);
+        state.least_revision = revision;
+    }
+
+    pub(crate) fn held(&self, stream: &str) -> Vec<Held> {
+        let state = self.0.lock();
+        let held = state.held.iter().filter(|((of, _), held)| of == stream && held.seen.elapsed() < LINGER);
+        held.map(|(_, held)| held.clone()).collect()
+    }
+
+    pub fn totals(&self) -> BTreeMap<String, [u64; Signal::ALL.len()]> {
+        self.0.lock().totals.clone()
+    }
+}
+
+/// The query whose answer shows what is held overall.
+pub(crate) fn hourly_trends(stream: &str) -> Query {
+    Query::overall(stream, HOUR_MICROS, Subject::Rising(Default::default()))
+}

@@ -1,0 +1,72 @@
+//! An answer as it is cached: with its reply already written, where every reader gets the same one, and with its age.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use heyday_query::{Answer, Coverage, Query, Subject};
+use heyday_trend::TrendList;
+use quick_cache::Weighter;
+
+use crate::replies::list::{ListReply, Setting};
+use crate::replies::page::Page;
+use crate::replies::trends::HistoryReply;
+
+pub(crate) struct QueryResult {
+    pub coverage: Coverage,
+    pub answer: Answer,
+    /// For a list by count or by decayed count, and for a series.
+    pub page: Option<Page>,
+    pub started: Instant,
+    pub lifetime: Duration,
+    /// How far its counts were behind the events by then.
+    pub behind: Duration,
+    /// That of the moderators' rules, so that no result outlives a block.
+    pub revision: u64,
+}
+
+impl QueryResult {
+    pub fn new(query: &Query, coverage: Coverage, answer: Answer, lifetime: Duration) -> Self {
+        let setting = || Setting::new(&coverage, &query.scope);
+        let page = match (&query.subject, &answer) {
+            (&Subject::Top { k }, Answer::Top(top)) => {
+                Some(Page::new(&ListReply::by_count(setting(), &top.list, k).named(&top.names)))
+            }
+            (_, Answer::Decayed(list)) => {
+                Some(Page::new(&ListReply::decayed(setting(), list).named(&list.names)))
+            }
+            (Subject::Series { item, .. }, Answer::Series(series)) => {
+                Some(Page::new(&HistoryReply::new(item, series)))
+            }
+            _ => None,
+        };
+        Self {
+            coverage,
+            answer,
+            page,
+            started: Instant::now(),
+            lifetime,
+            behind: Duration::ZERO,
+            revision: 0,
+        }
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.started.elapsed() < self.lifetime
+    }
+
+    /// For the result of a query for one.
+    pub fn trend_list(&self) -> &TrendList {
+        let Answer::Rising(list) = &self.answer else { unreachable!("a trend list was asked for") };
+        list
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct ByBytes;
+
+impl Weighter<Query, Arc<QueryResult>> for ByBytes {
+    fn weight(&self, query: &Query, result: &Arc<QueryResult>) -> u64 {
+        let page_bytes = result.page.as_ref().map_or(0, |page| page.json.len());
+        (512 + query.scope.len() + result.answer.memory_bytes() + page_bytes) as u64
+    }
+}

@@ -1,0 +1,181 @@
+//! Receiving and unpacking a body, within its limits of size and time.
+
+use std::io::{self, Cursor, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
+use axum::extract::{FromRequest, Request};
+use axum::http::header::CONTENT_ENCODING;
+use axum::http::{HeaderMap, StatusCode};
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
+
+use crate::app::App;
+use crate::backlog::Ticket;
+use crate::config::Config;
+use crate::problem::Problem;
+
+/// A body may take the timeout, and a second more for each so many bytes.
+const SLOWEST_BYTES_PER_SECOND: usize = 16_000;
+const UNPACK_STEP_BYTES: usize = 256 << 10;
+
+struct Incoming<'a> {
+    chunks: BodyDataStream,
+    config: &'a Config,
+    started: Instant,
+    received: usize,
+}
+
+impl<'a> Incoming<'a> {
+    fn new(body: Body, config: &'a Config) -> Self {
+        Self { chunks: body.into_data_stream(), config, started: Instant::now(), received: 0 }
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, Problem> {
+        let earned = self.started + Duration::from_secs((self.received / SLOWEST_BYTES_PER_SECOND) as u64);
+        let Ok(chunk) =
+            timeout_at(earned.min(Instant::now()) + self.config.timeout, self.chunks.next()).await
+        else {
+            return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly for --timeout"));
+        };
+        let chunk = chunk
+            .transpose()
+            .map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
+        self.received += chunk.as_ref().map_or(0, Bytes::len);
+        Ok(chunk)
+    }
+
+    /// Many clients read no reply until they have sent everything, and would see only a broken pipe.
+    async fn refuse(mut self, problem: Problem) -> Problem {
+        while self.received < 4 * self.config.max_body_bytes && matches!(self.next().await, Ok(Some(_))) {}
+        problem
+    }
+}
+
+/// Discards a body so that the refusal reaches its sender.
+pub(crate) async fn refuse(body: Body, config: &Config, problem: Problem) -> Problem {
+    Incoming::new(body, config).refuse(problem).await
+}
+
+fn too_large(config: &Config) -> Problem {
+    let limit = config.max_body_bytes;
+    let why = format!(
+        "the body, unpacked, is larger than the limit of {limit} bytes; send less at a time, or raise --max-body"
+    );
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why)
+}
+
+pub(crate) async fn receive(body: Body, config: &Config, ticket: &mut Ticket) -> Result<Vec<u8>, Problem> {
+    let announced = body.size_hint().lower();
+    let mut incoming = Incoming::new(body, config);
+    if announced > config.max_body_bytes as u64 {
+        return Err(incoming.refuse(too_large(config)).await);
+    }
+    // What is only announced takes no part of the backlog, so it must not take much memory either.
+    let mut bytes = Vec::with_capacity((announced as usize).min(1 << 20));
+    while let Some(chunk) = incoming.next().await? {
+        let fits = if incoming.received > config.max_body_bytes {
+            Err(too_large(config))
+        } else {
+            ticket.grow(chunk.len())
+        };
+        if let Err(problem) = fits {
+            drop(bytes);
+            ticket.shrink_to(0);
+            return Err(incoming.refuse(problem).await);
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    /// Plain, gzip and zstd are told apart by their first bytes.
+    Evident,
+    Deflate,
+}
+
+impl Encoding {
+    pub fn of(headers: &HeaderMap) -> Result<Self, Problem> {
+        match &*headers
+            .get(CONTENT_ENCODING)
+            .map_or(Vec::new(), |value| value.as_bytes().to_ascii_lowercase())
+        {
+            b"" | b"identity" | b"gzip" | b"x-gzip" | b"zstd" => Ok(Self::Evident),
+            b"deflate" => Ok(Self::Deflate),
+            _ => Err(Problem::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "the Content-Encoding must be gzip, zstd or deflate",
+            )),
+        }
+    }
+
+    pub fn is_plain(self, body: &[u8]) -> bool {
+        self == Self::Evident && matches!(body.trim_ascii_start().first(), None | Some(b'{' | b'['))
+    }
+}
+
+pub(crate) fn unpack(
+    body: Vec<u8>,
+    encoding: Encoding,
+    config: &Config,
+    ticket: &mut Ticket,
+) -> Result<Vec<u8>, Problem> {
+    if encoding.is_plain(&body) {
+        return Ok(body);
+    }
+    let damaged = |error: io::Error| Problem::bad_request(format!("the body cannot be unpacked: {error}"));
+    let window_bytes = config.max_body_bytes.next_power_of_two().max(8 << 20);
+    let reader = match encoding {
+        Encoding::Evident => heyday_input::decode(Cursor::new(body), window_bytes),
+        Encoding::Deflate => {
+            heyday_input::decode(flate2::read::ZlibDecoder::new(Cursor::new(body)), window_bytes)
+        }
+    };
+    let mut reader = reader.map_err(damaged)?;
+    let mut text = Vec::new();
+    while let read @ 1.. =
+        reader.by_ref().take(UNPACK_STEP_BYTES as u64).read_to_end(&mut text).map_err(damaged)?
+    {
+        if text.len() > config.max_body_bytes {
+            return Err(too_large(config));
+        }
+        ticket.grow(read)?;
+    }
+    Ok(text)
+}
+
+/// The body of any route but those for events and posts, unpacked. It counts in the backlog until its ticket is dropped.
+pub(crate) struct SmallBody(pub Vec<u8>, pub Ticket);
+
+impl FromRequest<Arc<App>> for SmallBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
+        let encoding = Encoding::of(request.headers());
+        let mut ticket = Ticket::new(app.backlog.clone());
+        let body = receive(request.into_body(), &app.config, &mut ticket).await?;
+        let text = unpack(body, encoding?, &app.config, &mut ticket)?;
+        if text.len() > 1_000_000 {
+            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "this route's body may be 1 MB at most"));
+        }
+        Ok(Self(text, ticket))
+    }
+}
+
+/// A small body with one JSON value, whatever its content type.
+pub(crate) struct JsonBody<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for JsonBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
+        let SmallBody(text, _ticket) = SmallBody::from_request(request, app).await?;
+        serde_json::from_slice(&text)
+            .map(Self)
+            .map_err(|error| Problem::bad_request(format!("the body is not as this route needs it: {error}")))
+    }
+}

@@ -1,0 +1,84 @@
+//! Every route, with its handler and with what the guard must know of it.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use axum::routing::{MethodRouter, any, delete, get, post};
+use heyday_db::POSTS;
+
+use crate::access::Right;
+use crate::app::App;
+use crate::config::EVENTS;
+use crate::http::guard::{GET, Guard, POST, Public, guard};
+use crate::http::live::LiveLists;
+use crate::http::origin::Origins;
+use crate::http::shadow::Shadows;
+use crate::http::{
+    dashboard, dashboard_files, exact, experiments, exposures, lists, live, moderation, openapi, operations,
+    origin, people, shadow, trends, warnings, write,
+};
+use crate::problem::Problem;
+
+pub(crate) fn router(app: &Arc<App>) -> Router {
+    let open = |label| Guard::new(label, Right::Anybody, GET);
+    let read = |label| Guard::new(label, Right::Read, GET);
+    let write = |label| Guard::new(label, Right::Write, POST);
+    let admin = |methods| Guard::new("admin", Right::Admin, methods);
+    let terms = |label| Guard { shows_terms: true, ..read(label) };
+    let list = |label, public| Guard { is_shared: true, public, ..terms(label) };
+    let (of_events, of_posts) = (Public::WithStream(EVENTS), Public::WithStream(POSTS));
+    // These say nothing of any stream, and the handlers of the second ask who the user is.
+    let places = Guard { is_shared: true, public: Public::WithAny, ..read("trends") };
+    let interests =
+        Guard { label: "interests", right: Right::Anybody, methods: "GET, HEAD, PUT, DELETE", ..places };
+
+    let routes: [(&str, Guard, MethodRouter<Arc<App>>); _] = [
+        ("/v1/events", write("events"), post(write::events)),
+        ("/v1/posts", write("posts"), post(write::posts)),
+        ("/v1/posts/{*id}", Guard { methods: "DELETE", ..write("posts") }, delete(moderation::delete_post)),
+        ("/v1/trending", list("trending", of_events), get(lists::trending)),
+        ("/trending", list("trending", of_events), get(lists::trending)),
+        ("/v1/trending/live", list("live", of_events), get(live::live).with_state(LiveLists::new(app))),
+        ("/v1/items/{*item}", list("items", of_events), get(lists::item)),
+        ("/v1/exact", list("exact", Public::Never), get(exact::exact)),
+        ("/v1/trends", list("trends", of_posts), get(trends::list)),
+        ("/v1/trends/available", places, get(trends::available)),
+        ("/v1/trends/{term}/history", list("history", of_posts), get(trends::history)),
+        (
+            "/v1/trends/{term}/origin",
+            list("origin", Public::Never),
+            get(origin::origin).with_state(Origins::new(app)),
+        ),
+        ("/v1/internal/trends/refresh", admin(POST), post(trends::refresh)),
+        ("/v1/users/me/interests", interests, get(people::get).put(people::put).delete(people::delete)),
+        ("/v1/moderation/{action}", admin(POST), post(moderation::act)),
+        ("/v1/moderation/queue", admin(GET), get(moderation::queue)),
+        ("/v1/moderation/rules", admin(GET), get(moderation::rules)),
+        ("/v1/moderation/audit", admin(GET), get(moderation::audit)),
+        ("/v1/moderation/warnings", admin(GET), get(warnings::warnings)),
+        ("/v1/experiments", admin(GET), get(experiments::report)),
+        ("/v1/experiments/shadow", admin(GET), get(shadow::shadow).with_state(Shadows::new(app))),
+        ("/v1/experiments/{name}/events", write("experiments"), post(exposures::take)),
+        ("/v1/admin/checkpoint", admin(POST), post(operations::checkpoint)),
+        ("/metrics", read("metrics"), get(operations::metrics)),
+        ("/healthz", open("other"), get(operations::healthz)),
+        ("/readyz", open("other"), get(operations::readyz)),
+        ("/openapi.json", open("other"), get(openapi::openapi)),
+        ("/", open("dashboard"), get(dashboard_files::file)),
+        ("/dashboard/{*file}", open("dashboard"), get(dashboard_files::file)),
+        ("/dashboard/overview", read("dashboard"), get(dashboard::overview)),
+        ("/dashboard/scopes", read("dashboard"), get(dashboard::scopes)),
+        ("/dashboard/places", terms("dashboard"), get(dashboard::places)),
+        ("/dashboard/samples", terms("dashboard"), get(dashboard::samples)),
+    ];
+    let guarded = |its: Guard, handler: MethodRouter<Arc<App>>| {
+        handler.layer(from_fn_with_state((app.clone(), its), guard))
+    };
+    let unknown = guarded(Guard { methods: "", ..open("other") }, any(async || Problem::no_route()));
+    let mut router = Router::new().fallback(unknown);
+    for (path, its_guard, handler) in routes {
+        router = router.route(path, guarded(its_guard, handler));
+    }
+    router.with_state(app.clone())
+}

@@ -1,0 +1,226 @@
+//! The routes under `/v1/trends`, in the manner of Twitter's.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use heyday_core::Resolution;
+use heyday_db::{POSTS, wall_clock};
+use heyday_query::{Query, Subject};
+use heyday_trend::{Formula, Trend, tell};
+
+use crate::access;
+use crate::app::App;
+use crate::external_lists::Refresh;
+use crate::http::body::JsonBody;
+use crate::http::parameters::{Parameters, PathPart};
+use crate::http::people::{profile_of, uncachable, user_of};
+use crate::http::query::{
+    PlaceParameters, formula_in, limit_in, micros_of, place_of, place_parameters, query_in, scope_of,
+};
+use crate::json::{timestamp, uncached};
+use crate::problem::Problem;
+use crate::replies::list::Recounted;
+use crate::replies::page::Page;
+use crate::replies::trends::{Available, HistoryReply, Location, TrendReply, TrendsReply, available_places};
+use crate::stores::listing::{CANDIDATES, HOUR_MICROS};
+
+const TTL_SECONDS: u64 = 5;
+const MAX_HOURS: i64 = 90 * 24;
+const MAX_POINTS: i64 = 10_080;
+
+/// The name and the score of the user's variant, if an experiment is named.
+fn variant<'a>(
+    app: &'a App,
+    head: &Parts,
+    parameters: &Parameters,
+) -> Result<Option<&'a (String, Formula)>, Problem> {
+    let (name, user) =
+        match (parameters.get("experiment"), parameters.get("user_id"), parameters.get("score")) {
+            (None, None, _) => return Ok(None),
+            (None, Some(_), _) => return Err(Problem::bad_request("`user_id` goes with `experiment`")),
+            (Some(_), _, Some(_)) => {
+                return Err(Problem::bad_request("an `experiment` picks the `score`; give one of them"));
+            }
+            (Some(name), Some(user), None) => (name, Some(user.into())),
+            (Some(name), None, None) => (name, user_of(&app.config, &head.headers)?),
+        };
+    let experiment = app.local()?.counting.experiment(name)?;
+    let user =
+        user.ok_or_else(|| Problem::bad_request("an `experiment` needs a `user_id`, or a user's JWT"))?;
+    Ok(Some(&experiment.variants[experiment.variant_of(&user)]))
+}
+
+/// List a place's trends
+///
+/// A list is at most 5 s old. If a new or tiny site has nothing rising, it has the most frequent terms, labelled
+/// `popular`.
+#[utoipa::path(
+    get, path = "/v1/trends", tag = "trends",
+    params(
+        PlaceParameters,
+        ("limit" = Option<u32>, Query, description = "By default 30.", minimum = 1, maximum = 500),
+        ("window" = Option<String>, Query, description = "From `5s` to `7d`; by default `1h`."),
+        ("at" = Option<String>, Query, description = "A past time."),
+        ("score" = Option<String>, Query, description = "`surprise`, the default, `ratio`, `velocity`, `log-velocity` or `burst`."),
+        ("stories" = Option<bool>, Query, description = "List only the first row of each story."),
+        ("experiment" = Option<String>, Query, description = "Use the score of the user's variant in this one."),
+        ("user_id" = Option<String>, Query, description = "With `experiment`; by default the user of the bearer JWT."),
+        ("personalized" = Option<bool>, Query, description = "Order the 500 candidates for the user of the bearer JWT, if there is one."),
+    ),
+    responses(
+        (status = 200, description = "The list", body = TrendsReply),
+        (status = 304, description = "The list still has the tag given in `If-None-Match`"),
+        (status = 401, description = "The token is not valid", body = Problem),
+        (status = "default", description = "There is no list", body = Problem),
+    ),
+)]
+pub(crate) async fn list(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
+    let parameters = place_parameters(
+        &head.uri,
+        &["limit", "window", "at", "score", "personalized", "stories", "experiment", "user_id"],
+    )?;
+    let limit = limit_in(&parameters)?;
+    let is_personal = parameters.flag("personalized")?;
+    let variant = variant(&app, &head, &parameters)?;
+    let user = if is_personal { user_of(&app.config, &head.headers)? } else { None };
+    let formula = formula_in(&parameters)?.or(variant.map(|&(_, formula)| formula));
+    let query = query_in(&parameters, &app.config, POSTS, Subject::Rising(formula.unwrap_or_default()))?;
+    let place = place_of(&app, &query)?;
+    let (rules, is_text) = app.backend.rules(&query.stream)?;
+
+    let is_usual = formula.is_none() && query.at.is_none() && query.window_micros == HOUR_MICROS;
+    let published = app.external_lists.get(&query.stream, &query.scope).filter(|_| is_usual);
+    let answer = &mut None;
+    let mut reply =
+        TrendsReply::new(Location::new(&place), (!query.scope.is_world()).then(|| query.scope.to_string()));
+    let (trends, is_rising): (&[Trend], bool) = match &published {
+        Some(list) => {
+            (reply.as_of, reply.ttl_s) = (timestamp(Some(list.window_end)), list.seconds_left());
+            (&list.trends, true)
+        }
+        None => {
+            let result = answer.insert(app.answer(&query).await?);
+            let coverage = &result.coverage;
+            let trend_list = result.trend_list();
+            (reply.as_of, reply.age_s, reply.ttl_s) =
+                (timestamp(coverage.as_of), coverage.age_seconds, TTL_SECONDS);
+            (reply.learning, reply.note, reply.recounted) =
+                (trend_list.is_learning, trend_list.note(), Recounted::of(coverage));
+            if trend_list.rising.is_empty() {
+                (&trend_list.popular, false)
+            } else {
+                (&trend_list.rising, true)
+            }
+        }
+    };
+    // A trend list has seen the rules already.
+    let is_shown = |trend: &&Trend| published.is_none() || !rules.is_blocked(&trend.figures.key, is_text);
+    let is_public = access::sees_public_view(&app.config, &head.headers, &query.stream);
+    let shown = trends.iter().filter(is_shown).filter(|trend| !(is_public && trend.is_private));
+    let mut trends = Vec::from_iter(shown.take(CANDIDATES));
+    // Without the profile, the public list is better than none.
+    if let Some(user) = &user
+        && let Ok(profile) = profile_of(&app, user).await
+    {
+        let scored = trends.iter().map(|trend| (&*trend.figures.key, trend.figures.score));
+        trends = profile.order(scored, &rules).into_iter().map(|place| trends[place]).collect();
+        reply.personalized = true;
+    }
+    let is_deleted = |id: &str| app.backend.is_deleted(&query.stream, id);
+    reply.variant = variant.map(|(name, _)| &**name);
+    let ranked = tell(&trends, parameters.flag("stories")?).zip(1..=limit);
+    reply.trends = ranked.map(|(trend, rank)| TrendReply::new(rank, trend, is_rising, is_deleted)).collect();
+    // A cache must not give this URL's public list to a user either.
+    Ok(match is_personal || variant.is_some() {
+        true => uncachable(uncached(StatusCode::OK, &reply)),
+        false => Page::new(&reply).respond(&app.config, &head.headers),
+    })
+}
+
+/// List the places that have a WOEID
+#[utoipa::path(
+    get, path = "/v1/trends/available", tag = "trends",
+    responses(
+        (status = 200, description = "The places", body = Vec<Available>),
+        (status = 304, description = "They still have the tag given in `If-None-Match`"),
+    ),
+)]
+pub(crate) async fn available(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
+    Parameters::of(&head.uri, &["stream"])?;
+    Ok(Page::new(&available_places(&app.config)).respond(&app.config, &head.headers))
+}
+
+/// Give a term's volume over time
+#[utoipa::path(
+    get, path = "/v1/trends/{term}/history", tag = "trends",
+    params(
+        ("term" = String, Path, description = "Percent-encoded, in any spelling"),
+        PlaceParameters,
+        ("hours" = Option<u32>, Query, description = "By default 24.", minimum = 1, maximum = 2160),
+        ("at" = Option<String>, Query, description = "A past time, for the points to end with."),
+        ("resolution" = Option<String>, Query, description = "Whole minutes; by default `5m` for up to 24 hours, and then `1h`."),
+    ),
+    responses(
+        (status = 200, description = "A point for each step, the open one included", body = HistoryReply),
+        (status = 304, description = "The answer still has the tag given in `If-None-Match`"),
+        (status = "default", description = "There is no answer", body = Problem),
+    ),
+)]
+pub(crate) async fn history(
+    State(app): State<Arc<App>>,
+    PathPart(term): PathPart,
+    head: Parts,
+) -> Result<Response, Problem> {
+    let parameters = place_parameters(&head.uri, &["hours", "resolution", "at"])?;
+    let minute = Resolution::Minute.micros();
+    let hours = parameters.read("hours", "from 1 to 2,160", |text| {
+        text.parse().ok().filter(|hours| (1..=MAX_HOURS).contains(hours))
+    })?;
+    let step = parameters.read("resolution", "whole minutes up to 7d, such as 5m", |text| {
+        micros_of(text, 7 * 24 * HOUR_MICROS).filter(|micros| micros % minute == 0)
+    })?;
+    let micros = hours.unwrap_or(24) * HOUR_MICROS;
+    let step_micros = step.unwrap_or(if hours > Some(24) { HOUR_MICROS } else { 5 * minute });
+    if micros / step_micros > MAX_POINTS {
+        return Err(Problem::bad_request(
+            "that is more than the limit of 10,080 points; ask for a coarser `resolution`",
+        ));
+    }
+    let subject = Subject::Series { item: term, micros, step_micros };
+    let mut query = query_in(&parameters, &app.config, POSTS, subject)?;
+    query.is_public = access::sees_public_view(&app.config, &head.headers, &query.stream);
+    place_of(&app, &query)?;
+    let page = app.answer(&query).await?.page.clone().expect("a series has a page");
+    Ok(page.respond(&app.config, &head.headers))
+}
+
+/// Publish a list that was computed elsewhere
+///
+/// For 120 s it takes the place of the server's own list for that place, in its own order. A list with an
+/// earlier `window_end` than the one in force is passed over. It needs the admin token.
+#[utoipa::path(
+    post, path = "/v1/internal/trends/refresh", tag = "trends",
+    params(("stream" = Option<String>, Query, description = "By default `posts`.")),
+    request_body = Refresh,
+    responses(
+        (status = 204, description = "It is published"),
+        (status = "default", description = "It is not", body = Problem),
+    ),
+)]
+pub(crate) async fn refresh(
+    State(app): State<Arc<App>>,
+    head: Parts,
+    JsonBody(refresh): JsonBody<Refresh>,
+) -> Result<Response, Problem> {
+    let parameters = Parameters::of(&head.uri, &["stream"])?;
+    let stream = parameters.stream(POSTS)?;
+    let (woeid, list) = refresh.check(app.db()?.stream(stream)?.is_text(), wall_clock())?;
+    let scope = scope_of(app.config.schema(stream), "region", &woeid)?;
+    let query = Query { scope, ..Query::overall(stream, HOUR_MICROS, Subject::Rising(Default::default())) };
+    place_of(&app, &query)?;
+    app.external_lists.set(query.stream, query.scope, list)?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}

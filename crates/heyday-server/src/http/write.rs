@@ -1,0 +1,190 @@
+//! `POST /v1/events` and `POST /v1/posts`.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::response::Response;
+use heyday_db::{Ending, Key, POSTS, Rejection, Submission, Written, wall_clock};
+use heyday_input::Kind;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::app::App;
+use crate::backlog::Ticket;
+use crate::config::EVENTS;
+use crate::http::body::{Encoding, receive, refuse, unpack};
+use crate::http::parameters::Parameters;
+use crate::http::query::scope_of;
+use crate::json::uncached;
+use crate::problem::Problem;
+use crate::replies::receipt::{Event, Post, Receipt};
+
+/// A body of events, or of posts, up to this size is parsed in about a millisecond, which is too little to
+/// change threads for.
+const QUICK_BYTES: [usize; 2] = [1 << 20, 16 << 10];
+/// Events in columns, and their copy in the log's frame, against the JSON that they came from.
+const PARSED_BYTES_PER_BYTE: usize = 2;
+const MAX_KEY_BYTES: usize = 1_024;
+/// Each may hold a decompression window beside its body.
+static SLOW_PARSERS: Semaphore = Semaphore::const_new(2);
+
+/// What a request's head says.
+struct WriteOptions {
+    kind: Kind,
+    stream: String,
+    key: Option<Vec<u8>>,
+    /// For senders that cannot give each batch a key.
+    is_keyed_by_body: bool,
+    encoding: Encoding,
+}
+
+pub(crate) fn idempotency_key(parts: &Parts) -> Result<Option<Vec<u8>>, Problem> {
+    match parts.headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()) {
+        Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
+            Err(Problem::bad_request("an Idempotency-Key must be 1 to 1,024 bytes long"))
+        }
+        key => Ok(key),
+    }
+}
+
+impl WriteOptions {
+    fn of(kind: Kind, parts: &Parts, app: &App) -> Result<Self, Problem> {
+        app.db()?;
+        let parameters = Parameters::of(&parts.uri, &["stream", "needs_scope", "idempotency"])?;
+        let stream = parameters.stream(if kind == Kind::Posts { POSTS } else { EVENTS })?;
+        if app.local()?.counting.feed(stream).is_some() {
+            let why = format!("the stream `{stream}` is fed by Kafka; produce to its topic instead");
+            return Err(Problem::new(StatusCode::CONFLICT, why));
+        }
+        if let Some(field) = parameters.get("needs_scope") {
+            scope_of(app.config.schema(stream), field, "any")?;
+        }
+        let key = idempotency_key(parts)?;
+        let is_keyed_by_body =
+            parameters.read("idempotency", "`body`", |text| (text == "body").then_some(()))?.is_some();
+        Ok(Self {
+            kind,
+            stream: stream.into(),
+            key,
+            is_keyed_by_body,
+            encoding: Encoding::of(&parts.headers)?,
+        })
+    }
+
+    fn parse(self, body: Vec<u8>, app: &App, mut ticket: Ticket) -> Result<(Submission, Ticket), Problem> {
+        let text = unpack(body, self.encoding, &app.config, &mut ticket)?;
+        ticket.grow(text.len() * PARSED_BYTES_PER_BYTE)?;
+        let key = if self.is_keyed_by_body {
+            Some(Key::of_body(&self.stream, &self.key.unwrap_or_default(), &text))
+        } else {
+            self.key.map(|key| Key::new(&self.stream, &key, &text))
+        };
+        let arrival = wall_clock();
+        let parsed = app.config.schema(&self.stream).parse(self.kind, &text, arrival, Rejection::SHOWN);
+        if parsed.term_bytes > app.config.default_schema.limits().term_bytes {
+            let why =
+                "the terms of these posts take too much memory; send fewer at a time, or raise --memory";
+            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+        }
+        ticket.shrink_to(text.len() * PARSED_BYTES_PER_BYTE);
+        ticket.grow(parsed.term_bytes * PARSED_BYTES_PER_BYTE)?;
+        let errors = parsed.errors.into_iter().map(|(index, error)| Rejection { index, error }).collect();
+        let ending = Ending { key, rejected: parsed.rejected, errors };
+        Ok((Submission { stream: self.stream, arrival, pieces: parsed.pieces, ending }, ticket))
+    }
+}
+
+/// Count events
+///
+/// The body is a JSON array, one object, JSON Lines or objects joined end to end, whatever its content type,
+/// and may be packed with gzip, zstd or deflate. The reply comes once the events are on disk. A bad event is
+/// rejected alone.
+#[utoipa::path(
+    post, path = "/v1/events", tag = "write",
+    params(
+        ("stream" = Option<String>, Query, description = "By default `events`. A stream is made by its first write."),
+        ("needs_scope" = Option<String>, Query, description = "Refuse the request unless the stream has this kind of scope."),
+        ("idempotency" = Option<String>, Query, description = "`body` makes the body a part of the key, or all of it."),
+        ("Idempotency-Key" = Option<String>, Header, description = "For an hour, a repeat gets the first reply and counts nothing."),
+    ),
+    request_body = Vec<Event>,
+    responses(
+        (status = 200, description = "The events are on disk", body = Receipt),
+        (status = 400, description = "Every event was rejected, or the request is wrong", body = Problem),
+        (status = 409, description = "The stream is fed by Kafka", body = Problem),
+        (status = 413, description = "The body is too large", body = Problem),
+        (status = 422, description = "The key was used with another body", body = Problem),
+        (status = 429, description = "Too many writes are under way; try again", body = Problem),
+        (status = "default", description = "Nothing was counted", body = Problem),
+    ),
+)]
+pub(crate) async fn events(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
+    write(Kind::Events, &app, request).await
+}
+
+/// Count the terms of posts
+///
+/// In every other way it is like `/v1/events`.
+#[utoipa::path(
+    post, path = "/v1/posts", tag = "write",
+    params(
+        ("stream" = Option<String>, Query, description = "By default `posts`. A stream is made by its first write."),
+        ("needs_scope" = Option<String>, Query, description = "Refuse the request unless the stream has this kind of scope."),
+        ("idempotency" = Option<String>, Query, description = "`body` makes the body a part of the key, or all of it."),
+        ("Idempotency-Key" = Option<String>, Header, description = "For an hour, a repeat gets the first reply and counts nothing."),
+    ),
+    request_body = Vec<Post>,
+    responses(
+        (status = 200, description = "The posts' terms are on disk", body = Receipt),
+        (status = "default", description = "Nothing was counted", body = Problem),
+    ),
+)]
+pub(crate) async fn posts(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
+    write(Kind::Posts, &app, request).await
+}
+
+async fn write(kind: Kind, app: &Arc<App>, request: Request) -> Result<Response, Problem> {
+    let (parts, body) = request.into_parts();
+    let head = match WriteOptions::of(kind, &parts, app) {
+        Ok(options) => options,
+        Err(problem) => return Err(refuse(body, &app.config, problem).await),
+    };
+    let mut ticket = Ticket::new(app.backlog.clone());
+    let body = receive(body, &app.config, &mut ticket).await?;
+    let (submission, ticket) = if body.len() <= QUICK_BYTES[kind as usize] && head.encoding.is_plain(&body) {
+        head.parse(body, app, ticket)?
+    } else {
+        let app = app.clone();
+        let turn = SLOW_PARSERS.acquire().await;
+        let parsing = tokio::task::spawn_blocking(move || (head.parse(body, &app, ticket), turn).0);
+        parsing.await??
+    };
+
+    // The client may hang up, so the ticket and the metrics go with the write itself.
+    let (sender, outcome) = oneshot::channel();
+    let stream = submission.stream.clone();
+    let observer = app.clone();
+    app.db()?.write(submission, move |outcome| {
+        if let (Ok(written), Ok(db)) = (&outcome, observer.db()) {
+            observer.metrics.observe_write(db.has_stream(&stream).then_some(&stream), written);
+        }
+        drop(ticket);
+        sender.send(outcome).ok();
+    });
+    let Written { reply, .. } = outcome.await.map_err(|_| Problem::stopping())??;
+
+    let is_all_rejected = reply.rejected > 0 && reply.accepted + reply.late + reply.filtered == 0;
+    let error = is_all_rejected.then(|| match parts.headers.get(CONTENT_TYPE) {
+        Some(kind) if kind == "application/msgpack" => {
+            "the body must be JSON; in Fluent Bit, set `format json`".into()
+        }
+        _ => format!(
+            "every event was rejected{}",
+            reply.errors.first().map_or(String::new(), |first| format!(": {}", first.error))
+        ),
+    });
+    let receipt = Receipt::new(reply, error);
+    Ok(uncached(if is_all_rejected { StatusCode::BAD_REQUEST } else { StatusCode::OK }, &receipt))
+}

@@ -1,0 +1,81 @@
+//! The episodes that alerts have been raised for, and the alerts that wait to be delivered.
+
+use heyday_core::Resolution;
+use heyday_db::Error;
+use rusqlite::OptionalExtension;
+
+use crate::meta_db::MetaDb;
+
+pub struct OutboxEntry {
+    number: i64,
+    pub id: String,
+    pub body: String,
+    pub tries: u32,
+}
+
+impl MetaDb {
+    /// A name that no other data folder has, except its backups.
+    pub fn folder(&self) -> Result<String, Error> {
+        self.with(|db| db.query_row("SELECT name FROM folder", (), |row| row.get(0)))
+    }
+
+    /// The hashes of the items that a condition has an episode of. Those that were last noted before `oldest` are over.
+    pub fn episodes(&self, condition: &str, oldest: i64) -> Result<Vec<u64>, Error> {
+        self.with(|db| {
+            let statement = "DELETE FROM episodes WHERE (rule = ?1 AND seen < ?2) OR seen < ?2 - ?3";
+            db.execute(statement, (condition, oldest, Resolution::Hour.longest_window_micros()))?;
+            let mut items = db.prepare("SELECT item FROM episodes WHERE rule = ?")?;
+            items.query_map([condition], |row| row.get(0).map(i64::cast_unsigned))?.collect()
+        })
+    }
+
+    /// All of it or none: these episodes go on, those are over, and some alerts are to be sent.
+    pub fn note_episodes(
+        &self,
+        [rule, condition]: [&str; 2],
+        (seen, now): (&[u64], i64),
+        over: &[u64],
+        bodies: &[String],
+    ) -> Result<(), Error> {
+        self.with(|db| {
+            for item in over {
+                db.prepare_cached("DELETE FROM episodes WHERE (rule, item) = (?, ?)")?
+                    .execute((condition, item.cast_signed()))?;
+            }
+            for item in seen {
+                db.prepare_cached("REPLACE INTO episodes VALUES (?, ?, ?)")?.execute((
+                    condition,
+                    item.cast_signed(),
+                    now,
+                ))?;
+            }
+            for body in bodies {
+                db.prepare_cached("INSERT INTO outbox (rule, body) VALUES (?, ?)")?.execute((rule, body))?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn waiting(&self, rule: &str) -> Result<u32, Error> {
+        self.with(|db| db.query_row("SELECT count(*) FROM outbox WHERE rule = ?", [rule], |row| row.get(0)))
+    }
+
+    /// The oldest, but one that the receiver has refused lets the others go first.
+    pub fn next_entry(&self, rule: &str) -> Result<Option<OutboxEntry>, Error> {
+        let statement =
+            "SELECT number, id, body, tries FROM outbox WHERE rule = ? ORDER BY tries, number LIMIT 1";
+        let found =
+            self.with(|db| db.prepare_cached(statement)?.query_row([rule], |row| row.try_into()).optional())?;
+        Ok(found.map(|(number, id, body, tries)| OutboxEntry { number, id, body, tries }))
+    }
+
+    pub fn note_refusal(&self, entry: &OutboxEntry) -> Result<(), Error> {
+        self.with(|db| {
+            db.execute("UPDATE outbox SET tries = tries + 1 WHERE number = ?", [entry.number]).map(drop)
+        })
+    }
+
+    pub fn remove_entry(&self, entry: &OutboxEntry) -> Result<(), Error> {
+        self.with(|db| db.execute("DELETE FROM outbox WHERE number = ?", [entry.number]).map(drop))
+    }
+}

@@ -1,0 +1,75 @@
+//! What a server notes beside its counts: what its forecasts have learnt, experiments' clicks, alerts and deleted posts. It
+//! is an SQLite file of its own, which is made when first needed.
+
+pub(crate) mod alerts;
+mod deletions;
+pub(crate) mod experiments;
+pub(crate) mod profiles;
+
+use std::sync::Arc;
+
+use heyday_db::{Disk, Error, META_DB_FILE};
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension};
+
+/// Each sets the next version. A released one never changes.
+const MIGRATIONS: [&str; 2] = [include_str!("tables.sql"), include_str!("2.sql")];
+/// The file stops at 4 GB.
+const SET_UP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA max_page_count = 1000000;";
+
+pub struct MetaDb {
+    disk: Arc<dyn Disk>,
+    writer: Mutex<Option<Connection>>,
+}
+
+impl MetaDb {
+    pub fn new(disk: Arc<dyn Disk>) -> Self {
+        Self { disk, writer: Mutex::default() }
+    }
+
+    fn blame(&self, error: rusqlite::Error) -> Error {
+        Error::of_sqlite(&self.disk.path(META_DB_FILE), error)
+    }
+
+    fn connect(&self) -> Result<Connection, Error> {
+        let blame = |error| self.blame(error);
+        let connection = self.disk.database(META_DB_FILE).map_err(blame)?;
+        let version: i64 =
+            connection.query_row("PRAGMA user_version", (), |row| row.get(0)).map_err(blame)?;
+        if version > MIGRATIONS.len() as i64 {
+            return Err(Error::Newer { file: self.disk.path(META_DB_FILE), version: version as u64 });
+        }
+        connection.execute_batch(SET_UP).map_err(blame)?;
+        for migration in MIGRATIONS.iter().skip(version as usize) {
+            connection.execute_batch(migration).map_err(blame)?;
+        }
+        Ok(connection)
+    }
+
+    /// In one transaction.
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
+        let mut writer = self.writer.lock();
+        let connection = match &mut *writer {
+            Some(connection) => connection,
+            none => none.insert(self.connect()?),
+        };
+        let outcome = connection.transaction().and_then(|transaction| {
+            work(&transaction).and_then(|outcome| transaction.commit().map(|()| outcome))
+        });
+        outcome.map_err(|error| self.blame(error))
+    }
+
+    /// What a stream has learnt, as JSON.
+    pub fn model_state(&self, stream: &str) -> Result<Option<String>, Error> {
+        if !self.disk.has(META_DB_FILE)? {
+            return Ok(None);
+        }
+        self.with(|db| {
+            db.query_row("SELECT json FROM lessons WHERE stream = ?", [stream], |row| row.get(0)).optional()
+        })
+    }
+
+    pub fn set_model_state(&self, stream: &str, json: &str) -> Result<(), Error> {
+        self.with(|db| db.execute("REPLACE INTO lessons VALUES (?, ?)", [stream, json]).map(drop))
+    }
+}

@@ -1,0 +1,210 @@
+//! The JSON of lists.
+
+use std::borrow::Cow;
+
+use heyday_core::{List, Scope};
+use heyday_query::{Coverage, DecayedItem, DecayedList};
+use heyday_trend::{POPULAR, Trend, TrendList, label, rounded, tell};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::json::timestamp;
+use crate::replies::insight::InsightReply;
+
+/// Only with an archive, once some of the window has been recounted.
+#[derive(Default, Serialize, ToSchema)]
+pub(crate) struct Recounted {
+    /// Before this time, the counts are from recounts, without repeats.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = DateTime)]
+    reconciled_until: Option<String>,
+    /// Present if a late event or a ban has come since, which another recount will settle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recount_pending: Option<bool>,
+}
+
+impl Recounted {
+    pub fn of(Coverage { reconciled, .. }: &Coverage) -> Self {
+        let recount_pending = reconciled.and_then(|it| it.is_pending.then_some(true));
+        Self { reconciled_until: timestamp(reconciled.map(|it| it.until)), recount_pending }
+    }
+}
+
+/// Which rows of an answer are shown.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Cut {
+    pub k: usize,
+    pub is_public: bool,
+    /// Whether a story has only its first row.
+    pub is_folded: bool,
+}
+
+/// What every answer starts with.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Setting<'a> {
+    /// The clock when the answer was made. Null while a stream on the event clock has no events, or a new server
+    /// has yet to catch up with Kafka.
+    #[schema(format = DateTime, required)]
+    as_of: Option<String>,
+    /// Only from `heyday api`, if it has fallen back on a snapshot: how many seconds old that is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    age_s: Option<u64>,
+    /// The counts cover exactly this half-open interval.
+    #[schema(format = DateTime, required)]
+    window_start: Option<String>,
+    #[schema(format = DateTime, required)]
+    window_end: Option<String>,
+    #[serde(flatten)]
+    recounted: Recounted,
+    /// `field=value`, or null for everything.
+    #[schema(required)]
+    scope: Option<&'a str>,
+}
+
+impl<'a> Setting<'a> {
+    pub fn new(coverage: &Coverage, scope: &'a Scope) -> Self {
+        let (start, end) = coverage.times.as_ref().map(|times| (times.start, times.end)).unzip();
+        Self {
+            as_of: timestamp(coverage.as_of),
+            age_s: coverage.age_seconds,
+            window_start: timestamp(start),
+            window_end: timestamp(end),
+            recounted: Recounted::of(coverage),
+            scope: (!scope.is_world()).then_some(scope),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = List)]
+pub(crate) struct ListReply<'a> {
+    #[serde(flatten)]
+    setting: Setting<'a>,
+    /// `count`, `decayed` or `rising`.
+    by: &'static str,
+    /// The exact sum of the weights in this window and scope.
+    total: u64,
+    /// No item missing from the list has a true count above this. Only by count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    others_at_most: Option<u64>,
+    /// How many items surely belong in the list. Only by count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proven: Option<usize>,
+    /// Whether these are surely the leading items, with their true counts. Only by count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exact: Option<bool>,
+    /// Whether baselines have less than a week to go on. Only by rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    learning: Option<bool>,
+    /// Why nothing is rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+    items: Vec<ListedRow<'a>>,
+    /// The most frequent items, if a new or tiny site has nothing rising.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    popular: Vec<ListedRow<'a>>,
+}
+
+#[derive(Default, Serialize, ToSchema)]
+#[schema(as = Listed)]
+struct ListedRow<'a> {
+    rank: usize,
+    item_id: Cow<'a, str>,
+    /// A term's most common spelling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    /// The best estimate.
+    count: u64,
+    /// The true count is always from `lower` to `upper`.
+    lower: u64,
+    upper: u64,
+    /// Whether it surely belongs in the list, though not surely at this rank. Only by count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proven: Option<bool>,
+    /// What the list is ordered by, unless that is the count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    score: Option<f64>,
+    /// The usual count in this window at this hour of the week. Only by rising, like the next two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<f64>,
+    /// The count over the baseline, or over 1 if that is more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    velocity: Option<f64>,
+    /// `rising`, `trending` above a velocity of 3, or `viral` above 10; `popular` for what is not rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<&'static str>,
+    #[serde(flatten)]
+    insight: InsightReply<'a>,
+}
+
+impl<'a> ListedRow<'a> {
+    fn new(rank: usize, key: &'a [u8], lower: u64, upper: u64) -> Self {
+        Self { rank, item_id: String::from_utf8_lossy(key), count: lower, lower, upper, ..Self::default() }
+    }
+
+    fn of_trend(rank: usize, Trend { figures, name, .. }: &'a Trend, is_rising: bool) -> Self {
+        Self {
+            name: name.as_deref(),
+            score: is_rising.then_some(figures.score),
+            baseline: Some(rounded(figures.baseline)),
+            velocity: Some(rounded(figures.velocity)),
+            label: Some(if is_rising { label(figures.velocity) } else { POPULAR }),
+            ..Self::new(rank, &figures.key, figures.lower, figures.upper)
+        }
+    }
+}
+
+impl<'a> ListReply<'a> {
+    pub fn by_count(setting: Setting<'a>, list: &'a List, k: usize) -> Self {
+        let items = list.items.iter().zip(1..).map(|(item, rank)| ListedRow {
+            proven: Some(list.proves(item)),
+            ..ListedRow::new(rank, &item.key, item.lower, item.upper)
+        });
+        Self {
+            others_at_most: Some(list.others_at_most),
+            proven: Some(list.proven()),
+            exact: Some(list.is_exact(k)),
+            ..Self::new(setting, "count", list.total, items.collect())
+        }
+    }
+
+    pub fn decayed(setting: Setting<'a>, list: &'a DecayedList) -> Self {
+        let items = list.items.iter().zip(1..).map(|(DecayedItem { key, bounds, score }, rank)| ListedRow {
+            score: Some(*score),
+            ..ListedRow::new(rank, key, bounds.lower, bounds.upper)
+        });
+        Self::new(setting, "decayed", list.total, items.collect())
+    }
+
+    pub fn rising(
+        setting: Setting<'a>,
+        trend_list: &'a TrendList,
+        Cut { k, is_public, is_folded }: Cut,
+    ) -> Self {
+        let listed = |trends: &'a [Trend], is_rising| {
+            let listed = |((trend, story), rank)| ListedRow {
+                insight: InsightReply::new(trend, story),
+                ..ListedRow::of_trend(rank, trend, is_rising)
+            };
+            let shown = Vec::from_iter(trends.iter().filter(|trend| !(is_public && trend.is_private)));
+            tell(&shown, is_folded).zip(1..=k).map(listed).collect()
+        };
+        Self {
+            learning: Some(trend_list.is_learning),
+            note: trend_list.note(),
+            popular: listed(&trend_list.popular, false),
+            ..Self::new(setting, "rising", trend_list.total, listed(&trend_list.rising, true))
+        }
+    }
+
+    fn new(setting: Setting<'a>, by: &'static str, total: u64, items: Vec<ListedRow<'a>>) -> Self {
+        let (others_at_most, proven, exact, learning, note, popular) = Default::default();
+        Self { setting, by, total, others_at_most, proven, exact, learning, note, items, popular }
+    }
+
+    pub fn named(mut self, names: &'a [String]) -> Self {
+        self.items.iter_mut().zip(names).for_each(|(item, name)| item.name = Some(name));
+        self
+    }
+}

@@ -1,0 +1,230 @@
+//! The JSON of trends.
+
+use std::borrow::Cow;
+
+use heyday_input::Place;
+use heyday_query::{Point, Series};
+use heyday_trend::{POPULAR, Story, Trend, label, rounded};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::config::Config;
+use crate::json::timestamp;
+use crate::replies::insight::{EpisodeReply, InsightReply};
+use crate::replies::list::Recounted;
+use crate::stores::listing::Listed;
+
+const SAMPLES: usize = 3;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Location<'a> {
+    /// Null for a country that is known only by its code.
+    #[schema(required)]
+    woeid: Option<u64>,
+    name: &'a str,
+}
+
+impl<'a> Location<'a> {
+    pub fn new(place: &'a Place) -> Self {
+        Self { woeid: place.woeid, name: &place.name }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Available<'a> {
+    #[serde(flatten)]
+    location: Location<'a>,
+    /// `Supername`, `Country` or `Town`.
+    r#type: &'static str,
+}
+
+impl<'a> Available<'a> {
+    pub fn new(place: &'a Place) -> Self {
+        Self { location: Location::new(place), r#type: place.kind }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Trends)]
+pub(crate) struct TrendsReply<'a> {
+    #[schema(format = DateTime, required)]
+    pub as_of: Option<String>,
+    /// Only from `heyday api`, if it has fallen back on a snapshot: how many seconds old that is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub age_s: Option<u64>,
+    #[serde(flatten)]
+    pub recounted: Recounted,
+    /// For how many seconds the list is good.
+    pub ttl_s: u64,
+    location: Location<'a>,
+    /// `field=value`, or null for everything.
+    #[schema(required)]
+    scope: Option<String>,
+    pub personalized: bool,
+    /// Only with `experiment`: the user's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<&'a str>,
+    /// Whether baselines have less than a week to go on.
+    pub learning: bool,
+    /// Why nothing is rising.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<&'static str>,
+    pub trends: Vec<TrendReply<'a>>,
+}
+
+impl<'a> TrendsReply<'a> {
+    pub fn new(location: Location<'a>, scope: Option<String>) -> Self {
+        let (as_of, age_s, recounted, ttl_s, personalized, variant, learning, note, trends) =
+            Default::default();
+        Self {
+            as_of,
+            age_s,
+            recounted,
+            ttl_s,
+            location,
+            scope,
+            personalized,
+            variant,
+            learning,
+            note,
+            trends,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Trend)]
+pub(crate) struct TrendReply<'a> {
+    rank: usize,
+    /// The most common spelling.
+    name: Cow<'a, str>,
+    /// The name, percent-encoded.
+    query: String,
+    /// The count in the window. The true count is never less.
+    tweet_volume: u64,
+    /// The count in the last 24 clock hours, the open one included. The true count is never less.
+    volume_24h: u64,
+    /// The count over the usual count at this hour of the week, or over 1 if that is more.
+    velocity: f64,
+    /// `rising`, `trending` above a velocity of 3, or `viral` above 10; `popular` for what is not rising.
+    label: &'static str,
+    /// When the rise began. Null for what is not rising.
+    #[schema(format = DateTime, required)]
+    trending_since: Option<String>,
+    /// The ids of up to three posts, each from another user.
+    sample_tweets: Vec<&'a str>,
+    #[serde(flatten)]
+    insight: InsightReply<'a>,
+}
+
+impl<'a> TrendReply<'a> {
+    pub fn new(
+        rank: usize,
+        (trend, story): (&'a Trend, Option<Story<'a>>),
+        is_rising: bool,
+        is_deleted: impl Fn(&str) -> bool,
+    ) -> Self {
+        let figures = &trend.figures;
+        let name = trend.name.as_deref().map_or_else(|| String::from_utf8_lossy(&figures.key), Cow::from);
+        Self {
+            rank,
+            query: utf8_percent_encode(&name, ESCAPED).to_string(),
+            name,
+            tweet_volume: figures.lower,
+            volume_24h: trend.day_count,
+            velocity: rounded(figures.velocity),
+            label: if is_rising { label(figures.velocity) } else { POPULAR },
+            trending_since: timestamp(trend.since),
+            sample_tweets: trend
+                .samples
+                .iter()
+                .map(String::as_str)
+                .filter(|id| !is_deleted(id))
+                .take(SAMPLES)
+                .collect(),
+            insight: InsightReply::new(trend, story),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = History)]
+pub(crate) struct HistoryReply<'a> {
+    /// As it was asked for.
+    term: &'a str,
+    /// Its folded form, or for an alias, what it counts as.
+    item_id: Cow<'a, str>,
+    /// The most common spelling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    /// Only from `heyday api`: each point is then a snapshot that listed the term, and counts the `1h` before `ts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<&'static str>,
+    data_points: Vec<DataPoint>,
+    /// The rises among these points, oldest first. Null from `heyday api`, which cannot tell; its lists with `at` have life cycles.
+    #[schema(required)]
+    episodes: Option<Vec<EpisodeReply>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DataPoint {
+    /// The start of the step.
+    #[schema(format = DateTime, value_type = String)]
+    ts: Option<String>,
+    /// The best estimate.
+    volume: u64,
+    /// The true count is always from `lower` to `upper`.
+    lower: u64,
+    upper: u64,
+    /// The usual volume of such a step at this hour of the week.
+    baseline: f64,
+    /// The volume over that, or over 1 if that is more.
+    velocity: f64,
+}
+
+impl<'a> HistoryReply<'a> {
+    pub fn new(term: &'a str, Series { key, name, points, episodes }: &'a Series) -> Self {
+        let point = |&Point { start, bounds, baseline, .. }: &Point| DataPoint {
+            ts: timestamp(Some(start)),
+            volume: bounds.lower,
+            lower: bounds.lower,
+            upper: bounds.upper,
+            baseline: rounded(baseline),
+            velocity: rounded(bounds.lower as f64 / baseline.max(1.0)),
+        };
+        Self {
+            term,
+            item_id: String::from_utf8_lossy(key),
+            name: name.clone(),
+            window: None,
+            episodes: Some(episodes.iter().map(EpisodeReply::new).collect()),
+            data_points: points.iter().map(point).collect(),
+        }
+    }
+
+    pub fn of_snapshots(term: &'a str, key: &'a str, points: &[(i64, Listed)]) -> Self {
+        let point = |&(end, Listed { lower, upper, baseline, velocity, .. }): &(i64, Listed)| DataPoint {
+            ts: timestamp(Some(end)),
+            volume: lower,
+            lower,
+            upper,
+            baseline: rounded(baseline),
+            velocity: rounded(velocity),
+        };
+        let name = points.last().and_then(|(_, listed)| listed.name.clone());
+        Self {
+            term,
+            item_id: key.into(),
+            name,
+            window: Some("1h"),
+            episodes: None,
+            data_points: points.iter().map(point).collect(),
+        }
+    }
+}
+
+pub(crate) fn available_places(config: &Config) -> impl Serialize {
+    Vec::from_iter(config.places.iter().map(Available::new))
+}

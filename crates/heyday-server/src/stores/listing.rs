@@ -1,0 +1,225 @@
+//! A list as it is published for other processes. `docs/storage.md` has its fields.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use heyday_core::{Resolution, Scope};
+use heyday_db::POSTS;
+use heyday_input::Places;
+use heyday_query::{Coverage, Reconciled};
+use heyday_trend::{Candidate, Life, Trend, TrendList};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+pub(crate) const HOUR_MICROS: i64 = Resolution::Hour.micros();
+/// The windows that lists by count are published for.
+pub(crate) const WINDOWS: [(&str, i64); 3] =
+    [("1m", Resolution::Minute.micros()), ("1h", HOUR_MICROS), ("1d", 24 * HOUR_MICROS)];
+/// How many rows of a trend list are published, and ordered for a user.
+pub(crate) const CANDIDATES: usize = 500;
+
+/// Its `Display` is the list's key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ListName {
+    /// The place is its WOEID, or else its code or label.
+    Trends { stream: String, place: String },
+    /// The scope is `field=value`, or `global`.
+    Top { stream: String, window: &'static str, scope: String },
+}
+
+impl ListName {
+    pub fn stream(&self) -> &str {
+        let (Self::Trends { stream, .. } | Self::Top { stream, .. }) = self;
+        stream
+    }
+
+    /// What the keys of a stream's trends start with.
+    pub fn trends_prefix(stream: &str) -> String {
+        if stream == POSTS { String::new() } else { format!("{stream}:") }
+    }
+
+    /// Redis Cluster would take braces for a hash tag, and PostgreSQL has no NUL.
+    pub fn escape(text: &str) -> String {
+        text.replace('%', "%25").replace('{', "%7B").replace('}', "%7D").replace('\0', "%00")
+    }
+}
+
+impl fmt::Display for ListName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Trends { stream, place } => {
+                write!(f, "{}trends:woeid:{}", Self::trends_prefix(stream), Self::escape(place))
+            }
+            Self::Top { stream, window, scope } if stream == "events" => {
+                write!(f, "topk:{window}:{}", Self::escape(scope))
+            }
+            Self::Top { stream, window, scope } => {
+                write!(f, "{stream}:topk:{window}:{}", Self::escape(scope))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Listed {
+    pub item: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub lower: u64,
+    pub upper: u64,
+    /// Whether it needs a token, even in a public stream.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_private: bool,
+    /// Only trends have the rest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub score: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub baseline: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub velocity: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub day_count: u64,
+    /// Absent if it is only popular.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<i64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<String>,
+    #[serde(flatten)]
+    pub insight: Insight,
+}
+
+/// As in a [`Trend`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Insight {
+    #[serde(skip_serializing_if = "is_default")]
+    story: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    life: Option<Life>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    /// By the wall clock, it has all that was sent before this. Of two lists, the one with the later is the newer.
+    pub fresh_at: i64,
+    pub as_of: Option<i64>,
+    pub window: Option<(i64, i64)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reconciled: Option<Reconciled>,
+    pub is_text: bool,
+    pub is_learning: bool,
+    pub total: u64,
+    pub others_at_most: u64,
+    pub items: Vec<Listed>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    list: T,
+}
+
+impl Listed {
+    pub fn of_trend(
+        Trend { figures, name, samples, since, day_count, story, is_private, .. }: &Trend,
+    ) -> Self {
+        let &Candidate { ref key, lower, upper, score, baseline, velocity, life, .. } = figures;
+        let item = String::from_utf8_lossy(key).into();
+        let name = name.clone();
+        let samples = samples.clone();
+        Self {
+            item,
+            name,
+            lower,
+            upper,
+            score,
+            baseline,
+            velocity,
+            day_count: *day_count,
+            since: *since,
+            samples,
+            insight: Insight { story: *story, life },
+            is_private: *is_private,
+        }
+    }
+
+    fn to_trend(&self) -> Trend {
+        let Self {
+            item,
+            name,
+            lower,
+            upper,
+            score,
+            baseline,
+            velocity,
+            day_count,
+            since,
+            samples,
+            insight,
+            is_private,
+        } = self.clone();
+        let Insight { story, life } = insight;
+        let key = item.into_bytes().into();
+        let figures =
+            Candidate { key, lower, upper, score, baseline, velocity, life, ..Candidate::default() };
+        Trend { figures, name, samples, story, is_private, since, day_count, ..Trend::default() }
+    }
+}
+
+impl Listing {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(&Versioned { version: VERSION, list: self }).expect("it is plain data")
+    }
+
+    pub fn from_json(json: &str) -> Result<Self> {
+        let Versioned::<serde::de::IgnoredAny> { version, .. } = serde_json::from_str(json)?;
+        ensure!(version == VERSION, "a list was published by a newer heyday, in format version {version}");
+        Ok(serde_json::from_str::<Versioned<Self>>(json)?.list)
+    }
+
+    pub fn coverage(&self, age_seconds: Option<u64>) -> Coverage {
+        Coverage {
+            as_of: self.as_of,
+            times: self.window.map(|(start, end)| start..end),
+            age_seconds,
+            reconciled: self.reconciled,
+        }
+    }
+
+    pub fn trend_list(&self, is_shown: impl Fn(&Listed) -> bool) -> TrendList {
+        let trends = self.items.iter().filter(|listed| is_shown(listed)).map(Listed::to_trend);
+        let (rising, popular) = trends.partition(|trend| trend.since.is_some());
+        TrendList {
+            total: self.total,
+            is_learning: self.is_learning,
+            rising,
+            popular,
+            ..TrendList::default()
+        }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let texts =
+            |it: &Listed| it.samples.iter().chain(&it.name).map(|text| 48 + text.len()).sum::<usize>();
+        self.items.iter().map(|listed| size_of::<Listed>() + 16 + listed.item.len() + texts(listed)).sum()
+    }
+}
+
+pub(crate) fn top_name(stream: &str, window: &'static str, scope: &Scope) -> ListName {
+    ListName::Top {
+        stream: stream.into(),
+        window,
+        scope: if scope.is_world() { "global" } else { scope.as_str() }.into(),
+    }
+}
+
+pub(crate) fn trends_name(places: &Places, stream: &str, scope: &Scope) -> ListName {
+    let region = scope.region().unwrap_or("1");
+    let woeid = places.find(region).and_then(|place| place.woeid);
+    ListName::Trends { stream: stream.into(), place: woeid.map_or(region.into(), |woeid| woeid.to_string()) }
+}

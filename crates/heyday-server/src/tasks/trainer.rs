@@ -1,0 +1,72 @@
+//! Once a minute, each stream's overall list teaches its forecast, and its estimates of the time to a peak.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use heyday_core::{MICROS_PER_SECOND, Resolution};
+use heyday_db::{Clock, StreamInfo, wall_clock};
+use heyday_query::{Answer, Query, Subject};
+
+use crate::app::App;
+use crate::backend::local::result_cache::ResultCache;
+use crate::backend::local::review_queue::hourly_trends;
+use crate::problem::Problem;
+
+const POLL: Duration = Duration::from_millis(500);
+/// By the wall clock, it looks this long before a minute is full.
+const EARLY_MICROS: i64 = 3 * MICROS_PER_SECOND;
+const IDLE_MICROS: i64 = 2 * Resolution::Hour.micros();
+const SAVE: Duration = Duration::from_secs(50);
+
+async fn learn(results: &Arc<ResultCache>, stream: &str) -> Result<(), Problem> {
+    let outlook = results.get_fresh(&Query { subject: Subject::Outlook, ..hourly_trends(stream) }).await?;
+    let trends = results.get_fresh(&hourly_trends(stream)).await?;
+    results.evaluator.model_state.update(stream, |learnt| {
+        if let (Answer::Outlook(prospects), Some(now)) = (&outlook.answer, outlook.coverage.moment()) {
+            learnt.forecast.observe(now, prospects);
+        }
+        if let Some(now) = trends.coverage.moment() {
+            learnt.precedents.observe(0, now, &trends.trend_list().rising);
+        }
+    });
+    Ok(())
+}
+
+pub(crate) async fn train(app: Arc<App>) {
+    // For each stream, the minute in which it last learnt, and when that was last saved.
+    let mut known = BTreeMap::<String, (i64, Instant)>::new();
+    while let (Ok(local), Ok(results)) = (app.local(), app.results()) {
+        let db = results.db();
+        let settings = db.settings();
+        let model_state = &results.evaluator.model_state;
+        for info in db.streams() {
+            let is_text = info.is_text();
+            let StreamInfo { name: stream, last_write: Some(written), .. } = info else { continue };
+            if !settings.policy(&stream).warns_early(is_text) {
+                continue;
+            }
+            let now = if settings.clock == Clock::Wall {
+                Some(wall_clock() + EARLY_MICROS)
+            } else {
+                db.newest(&stream)
+            };
+            let minute = Resolution::Minute.bucket_of(now.unwrap_or(0)).number;
+            let (last, saved) = known.entry(stream.clone()).or_insert_with(|| {
+                tokio::task::block_in_place(|| model_state.load(&local.meta_db, &stream));
+                (minute, Instant::now())
+            });
+            let is_due = std::mem::replace(last, minute) != minute && wall_clock() - written < IDLE_MICROS;
+            if is_due && learn(results, &stream).await.is_ok() && saved.elapsed() >= SAVE {
+                tokio::task::block_in_place(|| model_state.save(&local.meta_db, &stream));
+                *saved = Instant::now();
+            }
+        }
+        tokio::select! {
+            () = tokio::time::sleep(POLL) => {}
+            () = app.stopping() => {
+                return tokio::task::block_in_place(|| known.keys().for_each(|stream| model_state.save(&local.meta_db, stream)));
+            }
+        }
+    }
+}

@@ -59,6 +59,9 @@ pub struct Batch {
     pub verdicts: Vec<Verdict>,
 }
 
+/// Where a reader hands each batch that it has filled.
+pub type BatchSink<'a, E> = &'a mut dyn FnMut(&Batch) -> Result<(), E>;
+
 impl Batch {
     /// The time of a row that has none, when no window or half-life needs it.
     pub const NO_TIME: i64 = i64::MIN;

@@ -33,11 +33,12 @@ struct KnownScope {
 }
 
 /// Push a row's items to `batch`, set its scopes, and then call [`end_row`](Self::end_row).
+#[derive(Default)]
 pub struct BatchBuilder {
     pub batch: Batch,
     rows: usize,
-    /// For a row without a time, if another row has one.
-    default_time: i64,
+    /// For a row without a time, if another row has one. By default, [`Batch::NO_TIME`].
+    default_time: Option<i64>,
     known_scopes: HashTable<KnownScope>,
     scope_texts: Vec<u8>,
 }
@@ -69,21 +70,9 @@ fn scope_hash(context: u32, text: &[u8]) -> u64 {
     hash::of_key(text) ^ u64::from(context).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-impl Default for BatchBuilder {
-    fn default() -> Self {
-        Self::new(Batch::NO_TIME)
-    }
-}
-
 impl BatchBuilder {
     pub fn new(default_time: i64) -> Self {
-        Self {
-            batch: Batch::default(),
-            rows: 0,
-            default_time,
-            known_scopes: HashTable::new(),
-            scope_texts: Vec::new(),
-        }
+        Self { default_time: Some(default_time), ..Self::default() }
     }
 
     /// How many rows have been ended.
@@ -97,10 +86,7 @@ impl BatchBuilder {
     #[inline]
     pub fn find_scope(&mut self, context: u32, text: &[u8], define: impl FnOnce(&mut Self) -> u32) -> u32 {
         let hash = scope_hash(context, text);
-        let is_it = |known: &KnownScope| {
-            known.context == context
-                && self.scope_texts[known.text.start as usize..known.text.end as usize] == *text
-        };
+        let is_it = |known: &KnownScope| known.context == context && known.text.of(&self.scope_texts) == text;
         if let Some(known) = self.known_scopes.find(hash, is_it) {
             return known.scope;
         }
@@ -141,8 +127,7 @@ impl BatchBuilder {
         let mut scope = NO_SCOPE;
         for value in values.rev() {
             let parent = scope;
-            scope =
-                self.find_scope(parent, value, |builder| builder.add_scope(Scope::of_file(value), parent));
+            scope = self.find_scope(parent, value, |this| this.add_scope(Scope::of_file(value), parent));
         }
         if scope != NO_SCOPE {
             self.set_scope(0, scope);
@@ -155,7 +140,7 @@ impl BatchBuilder {
         let batch = &mut self.batch;
         batch.items.end_row(row);
         if let Some(time) = values.time {
-            push_at(&mut batch.times, row, time, self.default_time);
+            push_at(&mut batch.times, row, time, self.default_time.unwrap_or(Batch::NO_TIME));
         }
         if let Some(weight) = values.weight {
             push_at(&mut batch.weights, row, weight, 1);
@@ -175,15 +160,14 @@ impl BatchBuilder {
     /// Whether a batch that has this many updates is large enough to hand to a tally.
     #[inline]
     pub fn is_full(&self, updates: usize) -> bool {
-        updates >= FULL_UPDATES
-            || self.batch.items.bytes.len() + self.scope_texts.len() + self.batch.users.bytes.len()
-                >= FULL_BYTES
+        let bytes = self.batch.items.bytes.len() + self.scope_texts.len() + self.batch.users.bytes.len();
+        updates >= FULL_UPDATES || bytes >= FULL_BYTES
     }
 
     /// Gives every column that has started a value for the last rows too.
     fn fill_columns(&mut self) {
         let batch = &mut self.batch;
-        fill(&mut batch.times, self.rows, self.default_time);
+        fill(&mut batch.times, self.rows, self.default_time.unwrap_or(Batch::NO_TIME));
         fill(&mut batch.weights, self.rows, 1);
         fill(&mut batch.bot_scores, self.rows, 0.0);
         fill(&mut batch.users.spans, self.rows, Span::default());

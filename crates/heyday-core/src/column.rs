@@ -7,6 +7,13 @@ pub struct Span {
     pub end: u32,
 }
 
+impl Span {
+    #[inline(always)]
+    pub fn of(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.start as usize..self.end as usize]
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Column {
     /// A reader may put a whole block of input here and point `spans` into it, which copies nothing.
@@ -33,14 +40,13 @@ impl Column {
 
     #[inline(always)]
     pub fn get(&self, index: usize) -> &[u8] {
-        let Span { start, end } = self.spans[index];
-        &self.bytes[start as usize..end as usize]
+        self.spans[index].of(&self.bytes)
     }
 
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
         let bytes = &self.bytes[..];
-        self.spans.iter().map(move |span| &bytes[span.start as usize..span.end as usize])
+        self.spans.iter().map(move |span| span.of(bytes))
     }
 
     #[inline]

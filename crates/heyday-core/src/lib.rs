@@ -20,12 +20,14 @@
 //!     batch.times.push(second * 1_000_000);
 //! }
 //!
-//! let (mut tally, mut partials) = (Tally::new(plan, Mode::Exact, 1 << 20), Vec::new());
+//! let mut tally = Tally::new(plan, Mode::Exact, 1 << 20);
+//! let mut partials = Vec::new();
 //! let mut keep = |partial| Ok::<_, Error>(partials.push(partial));
 //! tally.add(&batch, &mut keep)?;
 //! tally.close_all(&mut keep)?;
 //!
-//! let (mut ranker, mut leaders) = (Ranker::new(plan, None, 70_000_000, 1 << 20), Vec::new());
+//! let mut ranker = Ranker::new(plan, None, 70_000_000, 1 << 20);
+//! let mut leaders = Vec::new();
 //! for partial in partials {
 //!     while let Some(list) = ranker.next_list_before(partial.bucket) {
 //!         leaders.push(list.items[0].key.to_vec());
@@ -57,11 +59,11 @@ mod scope;
 mod sum;
 mod table;
 mod tally;
-mod temporary;
+pub mod temporary;
 mod windows;
 pub mod wire;
 
-pub use batch::{Batch, MAX_WEIGHT, NO_SCOPE, Verdict};
+pub use batch::{Batch, BatchSink, MAX_WEIGHT, NO_SCOPE, Verdict};
 pub use budget::{BucketBudget, ScopeSize, fit_scopes, share_out};
 pub use builder::{BatchBuilder, RowValues};
 pub use column::{Column, Span};

@@ -45,21 +45,12 @@ impl Partial {
         }
         let (total, floor) = (self.summary.total(), self.summary.floor());
         let parts = parts.into_iter().enumerate();
-        parts.filter(move |(way, (entries, _))| *way == 0 || floor > 0 || !entries.is_empty()).map(
-            move |(way, (entries, scores))| {
-                let summary = Summary::from_entries(total, floor, entries).expect("part of a sound summary");
-                (
-                    way,
-                    Self {
-                        scope: self.scope.clone(),
-                        bucket: self.bucket,
-                        summary,
-                        scores,
-                        dropped: self.dropped.clone(),
-                    },
-                )
-            },
-        )
+        let parts = parts.filter(move |(way, (entries, _))| *way == 0 || floor > 0 || !entries.is_empty());
+        parts.map(move |(way, (entries, scores))| {
+            let summary = Summary::from_entries(total, floor, entries).expect("part of a sound summary");
+            let dropped = self.dropped.clone();
+            (way, Self { scope: self.scope.clone(), bucket: self.bucket, summary, scores, dropped })
+        })
     }
 
     /// Consumes the partial, so that a large one is never in memory three times.

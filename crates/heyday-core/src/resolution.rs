@@ -107,9 +107,7 @@ impl Retention {
     }
 
     pub fn horizon(self, now: i64) -> Horizon {
-        Horizon(
-            Resolution::ALL.map(|resolution| resolution.bucket_of(now - self.0[resolution as usize]).number),
-        )
+        Horizon(std::array::from_fn(|i| Resolution::ALL[i].bucket_of(now - self.0[i]).number))
     }
 }
 
@@ -137,27 +135,21 @@ impl Horizon {
 
     /// The finest bucket that an event at this time can still count in.
     pub fn bucket_of(self, time: i64) -> Option<Bucket> {
-        Resolution::ALL
-            .into_iter()
-            .map(|resolution| resolution.bucket_of(time))
-            .find(|&bucket| self.keeps(bucket))
+        let mut buckets = Resolution::ALL.into_iter().map(|resolution| resolution.bucket_of(time));
+        buckets.find(|&bucket| self.keeps(bucket))
     }
 
     /// The window that ends with the bucket of `last`, in the finest resolution that still has all of it.
     pub fn window(self, last: i64, micros: i64) -> Option<Window> {
-        let resolutions =
-            Resolution::ALL.into_iter().filter(|resolution| micros <= resolution.longest_window_micros());
-        let mut windows =
-            resolutions.map(|resolution| Window::ending_with(resolution.bucket_of(last), micros));
+        let able = Resolution::ALL.into_iter().filter(|each| micros <= each.longest_window_micros());
+        let mut windows = able.map(|resolution| Window::ending_with(resolution.bucket_of(last), micros));
         windows.find(|window| self.keeps(window.buckets(window.resolution).start))
     }
 
     /// The window in parts that get finer towards `last`, for when the times within it matter.
     pub fn tiles(self, window: Window, last: i64) -> Vec<Window> {
         let mut tiles = vec![window];
-        for resolution in
-            Resolution::ALL.into_iter().rev().filter(|&resolution| resolution < window.resolution)
-        {
+        for &resolution in Resolution::ALL[..window.resolution as usize].iter().rev() {
             let coarse = tiles.last_mut().expect("there is a first tile");
             let ratio = coarse.resolution.micros() / resolution.micros();
             let oldest = resolution.longest_window(last).first.max(self.0[resolution as usize]);

@@ -33,7 +33,8 @@ impl Sum {
     pub(crate) fn clear(&mut self, entries: usize) {
         self.amounts.clear();
         self.amounts.reserve(entries.min(self.max_bytes / 192));
-        (self.total, self.floor) = (0, 0);
+        self.total = 0;
+        self.floor = 0;
     }
 
     pub fn len(&self) -> usize {
@@ -114,19 +115,17 @@ impl Sum {
             (entry.lower.saturating_sub(count.upper), entry.upper.saturating_sub(count.lower))
         };
         // In a scope that missed events more may be taken than it has, and the result must still be a summary.
-        let total =
-            self.total.saturating_sub(taken.total()).max(self.entries().map(|entry| less(entry).0).sum());
-        let entries = self.entries().map(|entry| Entry {
-            lower: less(entry).0,
-            upper: less(entry).1.min(total),
-            ..entry
+        let listed = self.entries().map(|entry| less(entry).0).sum();
+        let total = self.total.saturating_sub(taken.total()).max(listed);
+        let entries = self.entries().filter_map(|entry| {
+            let (lower, upper) = less(entry);
+            (upper.min(total) > 0).then_some(Entry { lower, upper: upper.min(total), ..entry })
         });
-        Summary::from_entries(total, self.floor.min(total), entries.filter(|entry| entry.upper > 0))
-            .expect("it was made sound")
+        Summary::from_entries(total, self.floor.min(total), entries).expect("it was made sound")
     }
 
-    /// The list of this sum and some of a memtable's cells, without its scope and end. Only the `depth` leading keys of a
-    /// larger cell are put forward, which spares adding up its long tail. It says nothing of hidden keys.
+    /// The list of this sum and some of a memtable's cells, without its scope and end. Only the `depth` leading keys
+    /// of a larger cell are put forward, which spares adding up its long tail. It says nothing of hidden keys.
     pub fn list<'a>(
         mut self,
         cells: impl Iterator<Item = &'a Counter>,
@@ -145,10 +144,9 @@ impl Sum {
             total = total.checked_add(cell.total()).ok_or(heyday_sketch::Error::Overflow)?;
             entries.clear();
             entries.extend(cell.iter());
-            let (leaders, best_other, _) =
-                entries.select_nth_unstable_by_key(depth, |entry| Reverse(entry.upper));
-            others_at_most += best_other.upper.max(cell.floor());
-            for leader in leaders {
+            let (best, next, _) = entries.select_nth_unstable_by_key(depth, |entry| Reverse(entry.upper));
+            others_at_most += next.upper.max(cell.floor());
+            for leader in best {
                 self.amounts.entry(leader.key);
             }
         }
@@ -166,13 +164,7 @@ impl Sum {
             others_at_most = entries.drain(k..).map(|entry| entry.upper).fold(others_at_most, u64::max);
         }
         entries.sort_unstable_by_key(|entry| (Reverse(entry.lower), entry.key));
-        let item = |Entry { key, lower, upper }| Item::by_count(key, lower, upper);
-        Ok(List {
-            total,
-            others_at_most,
-            lossy,
-            items: entries.into_iter().map(item).collect(),
-            ..List::default()
-        })
+        let items = entries.iter().map(|entry| Item::by_count(entry.key, entry.lower, entry.upper)).collect();
+        Ok(List { total, others_at_most, lossy, items, ..List::default() })
     }
 }

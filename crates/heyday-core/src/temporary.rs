@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 
 #[inline]
-pub(crate) fn append(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
+pub fn append(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
     postcard::to_extend(value, bytes).expect("plain data can always be encoded into memory")
 }
 
 /// The value at the front, and the bytes that follow it.
 #[inline]
-pub(crate) fn take<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<(T, &'a [u8]), Error> {
+pub fn take<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<(T, &'a [u8]), Error> {
     postcard::take_from_bytes(bytes).map_err(|_| Error::Damaged)
 }

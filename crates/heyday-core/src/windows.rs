@@ -53,7 +53,8 @@ pub struct Windows {
     zone: &'static TimeZone,
 }
 
-fn greatest_common_divisor(mut divisor: u64, mut remainder: u64) -> u64 {
+/// The greatest common divisor.
+fn gcd(mut divisor: u64, mut remainder: u64) -> u64 {
     while remainder != 0 {
         (divisor, remainder) = (remainder, divisor % remainder);
     }
@@ -70,8 +71,7 @@ impl Windows {
     /// The windows that end on multiples of a step, or on Mondays if that is whole weeks. Buckets are the longest
     /// that divide both lengths.
     pub fn every(seconds: u64, step_seconds: u64) -> Result<Self, Error> {
-        let mut windows =
-            Self::new(seconds, greatest_common_divisor(seconds, step_seconds), Some(step_seconds))?;
+        let mut windows = Self::new(seconds, gcd(seconds, step_seconds), Some(step_seconds))?;
         if windows.step_micros() % WEEK == 0 {
             windows.shift_micros = MONDAY_TO_EPOCH;
         }
@@ -84,11 +84,8 @@ impl Windows {
             return Err(Error::WindowLength);
         }
         let seconds = |months: u32| u64::from(months) * (NOMINAL_MONTH / MICROS_PER_SECOND) as u64;
-        Ok(Self {
-            grid: Grid::Months,
-            shift_micros: 0,
-            ..Self::every(seconds(months), seconds(step_months))?
-        })
+        let windows = Self::every(seconds(months), seconds(step_months))?;
+        Ok(Self { grid: Grid::Months, shift_micros: 0, ..windows })
     }
 
     fn new(seconds: u64, bucket_seconds: u64, step_seconds: Option<u64>) -> Result<Self, Error> {

@@ -123,15 +123,10 @@ impl Blocks {
             if !may_have_row {
                 len = self.read_more(&mut block.bytes, len)?;
             }
-            let patience = match self.pace {
-                _ if len > MAX_ROW_BYTES => Patience::None,
-                Pace::Prompt if self.has_caught_up => Patience::Some,
-                _ => Patience::Full,
-            };
-            match self.frame(&layout, block, len, patience)? {
+            match self.frame(&layout, block, len)? {
                 0 if len > MAX_ROW_BYTES => {
                     block.fault = Some("the row is longer than the limit of 1 MiB");
-                    break self.pass_over_row(&layout, &mut block.bytes, &mut len)?;
+                    break self.skip_row(&layout, &mut block.bytes, &mut len)?;
                 }
                 0 if self.at_end && std::mem::take(&mut self.document.in_array) => {
                     block.fault = Some("the JSON array is cut off");
@@ -228,20 +223,19 @@ impl Blocks {
     }
 
     /// How many of the block's first `len` bytes are whole rows.
-    fn frame(
-        &mut self,
-        layout: &Layout,
-        block: &mut Block,
-        len: usize,
-        patience: Patience,
-    ) -> Result<usize, Error> {
+    fn frame(&mut self, layout: &Layout, block: &mut Block, len: usize) -> Result<usize, Error> {
+        let patience = match self.pace {
+            _ if len > MAX_ROW_BYTES => Patience::None,
+            Pace::Prompt if self.has_caught_up => Patience::Some,
+            _ => Patience::Full,
+        };
         let bytes = &block.bytes[..len];
         block.records.clear();
         block.is_framed = true;
         Ok(match &layout.shape {
             Shape::Json { is_document: true, .. } => {
-                let taken =
-                    self.document.frame(bytes, patience == Patience::None, self.at_end, &mut block.records);
+                let is_full = patience == Patience::None;
+                let taken = self.document.frame(bytes, is_full, self.at_end, &mut block.records);
                 taken.map_err(|_| self.endless_value(self.line))?
             }
             Shape::Table { dialect, .. } if !dialect.no_quotes && memchr::memchr(b'"', bytes).is_some() => {
@@ -256,12 +250,7 @@ impl Blocks {
 
     /// Reads to the end of the row that fills `buffer`, and returns how much of what is then in the buffer
     /// belongs to it.
-    fn pass_over_row(
-        &mut self,
-        layout: &Layout,
-        buffer: &mut Vec<u8>,
-        len: &mut usize,
-    ) -> Result<usize, Error> {
+    fn skip_row(&mut self, layout: &Layout, buffer: &mut Vec<u8>, len: &mut usize) -> Result<usize, Error> {
         let first_line = self.line;
         let mut scan = Scan::default();
         loop {
@@ -273,9 +262,7 @@ impl Blocks {
             match end {
                 Some(_) if scan.is_unbalanced => return Err(self.endless_value(first_line)),
                 Some(end) => return Ok(end),
-                None if self.at_end && scan.is_inside_brackets() => {
-                    return Err(self.endless_value(first_line));
-                }
+                None if self.at_end && scan.depth > 0 => return Err(self.endless_value(first_line)),
                 None if self.at_end => return Ok(*len),
                 None => self.line += count_lines(bytes),
             }

@@ -6,6 +6,8 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use self::Compression::{Gzip, Unreadable, Zstd};
+
 #[derive(Clone, Copy)]
 enum Compression {
     Gzip,
@@ -14,24 +16,21 @@ enum Compression {
 }
 
 const MAGIC: [(&[u8], Compression); 8] = [
-    (b"\x1f\x8b", Compression::Gzip),
-    (b"\x28\xb5\x2f\xfd", Compression::Zstd),
+    (b"\x1f\x8b", Gzip),
+    (b"\x28\xb5\x2f\xfd", Zstd),
     // The skippable frame that parallel zstd starts with.
-    (b"\x50\x2a\x4d\x18", Compression::Zstd),
-    (b"\xfd7zXZ\0", Compression::Unreadable("this is an xz file; pipe it through xzcat")),
-    (b"BZh91AY&SY", Compression::Unreadable("this is a bzip2 file; pipe it through bzcat")),
-    (
-        b"PK\x03\x04",
-        Compression::Unreadable("this is a zip archive or a workbook; unpack it or save it as CSV"),
-    ),
-    (b"\xd0\xcf\x11\xe0", Compression::Unreadable("this is a workbook; save it as CSV")),
-    (b"PAR1\x15", Compression::Unreadable("this is a Parquet file; give --format parquet, without --follow")),
+    (b"\x50\x2a\x4d\x18", Zstd),
+    (b"\xfd7zXZ\0", Unreadable("this is an xz file; pipe it through xzcat")),
+    (b"BZh91AY&SY", Unreadable("this is a bzip2 file; pipe it through bzcat")),
+    (b"PK\x03\x04", Unreadable("this is a zip archive or a workbook; unpack it or save it as CSV")),
+    (b"\xd0\xcf\x11\xe0", Unreadable("this is a workbook; save it as CSV")),
+    (b"PAR1\x15", Unreadable("this is a Parquet file; give --format parquet, without --follow")),
 ];
 
 /// Says what to do about a frame that needs too large a window.
-struct Zstd<R>(R);
+struct Advised<R>(R);
 
-impl<R: Read> Read for Zstd<R> {
+impl<R: Read> Read for Advised<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).map_err(|error| match error.to_string() {
             cause if cause.contains("too much memory") => {
@@ -63,15 +62,13 @@ pub fn decode_as(
     let raw = Cursor::new(head).chain(raw);
     let plain: Box<dyn Read + Send> = match compression {
         None => Box::new(raw),
-        Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
-        Some(Compression::Zstd) => {
+        Some(Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
+        Some(Zstd) => {
             let mut decoder = zstd::Decoder::new(raw)?;
             decoder.window_log_max(max_window_bytes.ilog2().clamp(10, 30))?;
-            Box::new(Zstd(decoder))
+            Box::new(Advised(decoder))
         }
-        Some(Compression::Unreadable(advice)) => {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, advice));
-        }
+        Some(Unreadable(advice)) => return Err(io::Error::new(io::ErrorKind::InvalidData, advice)),
     };
 
     // A decoder for UTF-8 would only hide the bytes that are not.

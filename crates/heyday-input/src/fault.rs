@@ -12,6 +12,9 @@ pub(crate) const TEXT_NOT_UTF8: &str = "the text is not UTF-8";
 /// Follows [`NOT_UTF8`] where the text is a file's.
 pub(crate) const NAME_ENCODING: &str = "; name the file's encoding, as in --encoding windows-1252";
 
+/// What was read, or the cause of a fault whose field only the caller knows.
+pub(crate) type Outcome<T> = Result<T, &'static str>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Fault {
     pub field: Option<usize>,

@@ -12,26 +12,15 @@ use crate::{Error, Field, Format, Origin, Spec};
 const MAX_FIELDS: usize = 63;
 const SAMPLE_LINES: usize = 20;
 
+/// Pairs of a position in the record and a field, in order of position.
+type Numbered = Vec<(usize, usize)>;
+
 /// Where each wanted field is. A field is known by its place in [`Spec::fields`].
 pub(crate) enum Shape {
-    Lines {
-        words: Vec<(usize, usize)>,
-    },
-    Table {
-        dialect: Dialect,
-        columns: Vec<(usize, usize)>,
-        repeats_header: bool,
-        directives: Option<Directives>,
-    },
-    AccessLog {
-        parts: Vec<(Part, usize)>,
-        words: Vec<(usize, usize)>,
-        is_numbered: bool,
-    },
-    Json {
-        paths: Vec<Box<[u8]>>,
-        is_document: bool,
-    },
+    Lines { words: Numbered },
+    Table { dialect: Dialect, columns: Numbered, repeats_header: bool, directives: Option<Directives> },
+    AccessLog { parts: Vec<(Part, usize)>, words: Numbered, is_numbered: bool },
+    Json { paths: Vec<Box<[u8]>>, is_document: bool },
 }
 
 pub(crate) struct Layout {
@@ -138,9 +127,8 @@ impl Layout {
             note: None,
         };
         if layout.fields.len() > MAX_FIELDS {
-            return Err(
-                layout.refusal(format!("more than {MAX_FIELDS} fields are asked for, which is the limit"))
-            );
+            let cause = format!("more than {MAX_FIELDS} fields are asked for, which is the limit");
+            return Err(layout.refusal(cause));
         }
         let is_named = spec.fields().any(|field| field.position().is_none());
         let wants_fields = !layout.fields.is_empty() || spec.needs_time;
@@ -195,7 +183,7 @@ impl Layout {
         Ok(layout)
     }
 
-    fn refusal(&self, cause: String) -> Error {
+    pub fn refusal(&self, cause: String) -> Error {
         Error::Layout { file: self.origin.name.clone(), cause }
     }
 
@@ -219,7 +207,8 @@ impl Layout {
             self.fields.push(Field { text: "time".into(), name: "time".into(), network_bits: None });
             self.has_time = true;
         }
-        let (mut parts, mut words) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut words = Vec::new();
         for (i, field) in self.fields.iter().enumerate() {
             match (PARTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(&field.name)), field.position()) {
                 (Some(&(_, part)), _) => parts.push((part, i)),
@@ -229,7 +218,7 @@ impl Layout {
         }
         parts.sort_unstable();
         words.sort_unstable();
-        let is_numbered = access_log::are_numbered(sample_lines(head));
+        let is_numbered = sample_lines(head).any(access_log::is_numbered);
         self.shape = Shape::AccessLog { parts, words, is_numbered };
         Ok(())
     }
@@ -238,35 +227,32 @@ impl Layout {
         let mut columns = Vec::new();
         for (i, field) in self.fields.iter().enumerate() {
             let is_in_table = |&position: &usize| table.names.is_empty() || position < table.names.len();
-            let column =
-                match (&header::columns_named(&table.names, field)[..], field.position().filter(is_in_table))
-                {
-                    (&[column], _) | (_, Some(column)) => column,
-                    ([first, second, ..], _) => {
-                        let (name, first, second) = (&field.name, first + 1, second + 1);
-                        return Err(self.refusal(format!(
-                            "columns {first} and {second} are both `{name}`; give a number"
-                        )));
-                    }
-                    _ => {
-                        let known = if table.names.is_empty() {
-                            "without a header, columns are numbered from 1".into()
-                        } else if str::from_utf8(&table.header).is_err() {
-                            format!("{}; the header {NOT_UTF8}{NAME_ENCODING}", list_of_fields(&table.names))
-                        } else {
-                            list_of_fields(&table.names) + ", or their numbers from 1"
-                        };
-                        return Err(self.unknown(field, known));
-                    }
-                };
+            let named = header::columns_named(&table.names, field);
+            let column = match (&named[..], field.position().filter(is_in_table)) {
+                (&[column], _) | (_, Some(column)) => column,
+                ([first, second, ..], _) => {
+                    let both = format!("columns {} and {} are both `{}`", first + 1, second + 1, field.name);
+                    return Err(self.refusal(format!("{both}; give a number")));
+                }
+                _ => {
+                    let known = if table.names.is_empty() {
+                        "without a header, columns are numbered from 1".into()
+                    } else if str::from_utf8(&table.header).is_err() {
+                        format!("{}; the header {NOT_UTF8}{NAME_ENCODING}", list_of_fields(&table.names))
+                    } else {
+                        list_of_fields(&table.names) + ", or their numbers from 1"
+                    };
+                    return Err(self.unknown(field, known));
+                }
+            };
             columns.push((column, i));
         }
         columns.sort_unstable();
         self.body_start = table.body_start;
         // Joined files repeat a header. But a guessed one may be data, and so may a single column's name.
         let repeats_header = self.is_header_named && table.names.len() > 1;
-        self.shape =
-            Shape::Table { dialect: table.dialect, columns, repeats_header, directives: table.directives };
+        let Table { dialect, directives, .. } = table;
+        self.shape = Shape::Table { dialect, columns, repeats_header, directives };
         self.header = table.header;
         Ok(())
     }

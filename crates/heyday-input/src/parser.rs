@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use heyday_core::{Batch, BatchBuilder};
+use heyday_core::{Batch, BatchBuilder, BatchSink};
 
-use crate::fault::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind, Outcome};
 use crate::format::{access_log, directive, json, lines};
 use crate::layout::{Layout, Shape};
-use crate::postponed::{Postponed, PostponedRow};
+use crate::postponed::Postponed;
 use crate::report::FileReport;
 use crate::row::Row;
 use crate::row_reader::{RowOutcome, RowReader};
@@ -22,6 +22,7 @@ pub struct Parser {
 }
 
 /// The part of a parser that works on one file's rows.
+#[derive(Default)]
 struct RecordParser {
     spec: Arc<Spec>,
     reader: RowReader,
@@ -52,17 +53,7 @@ impl Lines<'_> {
 
 impl Parser {
     pub fn new(spec: Arc<Spec>) -> Self {
-        let rows = RecordParser {
-            reader: RowReader::new(spec.clone()),
-            spec,
-            row: Row::default(),
-            json_hints: json::Hints::default(),
-            has_quotes: true,
-            builder: BatchBuilder::default(),
-            updates: 0,
-            postponed: None,
-            first_ambiguous: None,
-        };
+        let rows = RecordParser { reader: RowReader::new(spec.clone()), spec, ..RecordParser::default() };
         Self { rows, report: Report::default() }
     }
 
@@ -84,7 +75,7 @@ impl Parser {
         &mut self,
         block: &mut Block,
         now: i64,
-        count: &mut impl FnMut(&Batch) -> Result<(), E>,
+        count: BatchSink<'_, E>,
     ) -> Result<(), E> {
         let Some(layout) = &block.layout else { return Ok(()) };
         let rows = &mut self.rows;
@@ -92,7 +83,7 @@ impl Parser {
         rows.reader.now = now;
         rows.row.set_fields(layout.fields.len());
         if let Some(cause) = block.fault {
-            report.skip(layout, (cause.into(), FaultKind::BadRow), &[], || block.first_line, || cause.into());
+            report.skip(layout, cause.into(), FaultKind::BadRow, &[], || block.first_line, || cause.into());
             return Ok(rows.refuse_skips(report)?);
         }
         if !block.is_framed {
@@ -117,13 +108,13 @@ impl Parser {
         let has_one_line_each = block.line_ends == block.records.len() as u64 && block.bytes.ends_with(b"\n");
         let may_span_lines = block.is_framed && !has_one_line_each;
         for span in &block.records {
-            let record = &block.bytes[span.start as usize..span.end as usize];
+            let record = span.of(&block.bytes);
             if let Shape::Table { dialect, .. } = layout.shape
                 && may_span_lines
                 && memchr::memchr(b'\n', record).is_some()
                 && let swallowed @ 4.. = dialect.lines_like_rows(record)
             {
-                report.doubt_quotes(lines.at(span.start as usize), swallowed);
+                report.doubtful_quotes.get_or_insert((lines.at(span.start as usize), swallowed));
             }
             rows.add_record(layout, report, record, &mut || lines.at(span.start as usize), count)?;
         }
@@ -132,24 +123,18 @@ impl Parser {
     }
 
     /// Counts the rows that were waiting for the date order. `order` is what all parsers have learnt.
-    pub fn settle<E: From<Error>>(
-        &mut self,
-        order: DateOrder,
-        count: &mut impl FnMut(&Batch) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn settle<E: From<Error>>(&mut self, order: DateOrder, count: BatchSink<'_, E>) -> Result<(), E> {
         if let Some(example) = self.rows.first_ambiguous.clone().filter(|_| !order.is_settled()) {
-            let evidence =
-                if order.day_first { "other rows have both orders" } else { "no other row settles it" };
-            return Err(Error::DateOrder { example, evidence }.into());
+            let why = if order.day_first { "other rows have both orders" } else { "no other row settles it" };
+            return Err(Error::DateOrder { example, why }.into());
         }
         self.rows.reader.clock.order = order;
         let Some(postponed) = self.rows.postponed.take() else { return Ok(()) };
         self.rows.has_quotes = true;
-        for row in postponed.into_rows().map_err(Error::Temporary)? {
-            let PostponedRow { layout, line, record } = row.map_err(Error::Temporary)?;
+        postponed.for_each(|layout, line, record| {
             self.rows.row.set_fields(layout.fields.len());
-            self.rows.add_record(&layout, self.report.file(&layout), &record, &mut || line, count)?;
-        }
+            self.rows.add_record(layout, self.report.file(layout), record, &mut || line, count)
+        })?;
         self.rows.flush(count)
     }
 }
@@ -162,7 +147,7 @@ impl RecordParser {
         report: &mut FileReport,
         mut record: &[u8],
         line: &mut impl FnMut() -> u64,
-        count: &mut impl FnMut(&Batch) -> Result<(), E>,
+        count: BatchSink<'_, E>,
     ) -> Result<(), E> {
         if let Shape::Table { dialect, repeats_header, directives, .. } = &layout.shape {
             if dialect.is_empty_row(record) || *repeats_header && record == layout.header {
@@ -179,7 +164,7 @@ impl RecordParser {
                 Err(cause) => (record.len(), Err(cause.into())),
             };
             match outcome {
-                Ok(RowOutcome::Counted { updates })
+                Ok(RowOutcome::Counted(updates))
                     if self.reader.ambiguous_field.is_none() && report.usable > 0 =>
                 {
                     report.fields_seen |= self.row.fields_found();
@@ -201,25 +186,21 @@ impl RecordParser {
 
     /// Fills the row from the front of a record, and returns how many bytes that took.
     #[inline(always)]
-    fn extract(&mut self, layout: &Layout, record: &[u8]) -> Result<usize, &'static str> {
+    fn extract(&mut self, layout: &Layout, record: &[u8]) -> Outcome<usize> {
+        let row = &mut self.row;
+        let quoted = self.has_quotes;
         match &layout.shape {
-            Shape::Json { paths, .. } => {
-                return json::extract(record, paths, &mut self.json_hints, &mut self.row);
-            }
-            Shape::Lines { words } => lines::extract(record, words, &mut self.row),
-            Shape::Table { dialect, columns, .. } if self.has_quotes => {
-                dialect.extract(record, columns, &mut self.row)?
-            }
-            Shape::Table { dialect, columns, .. } => {
-                dialect.extract_unquoted(record, columns, &mut self.row)?
-            }
+            Shape::Json { paths, .. } => return json::extract(record, paths, &mut self.json_hints, row),
+            Shape::Lines { words } => lines::extract(record, words, row),
+            Shape::Table { dialect, columns, .. } if quoted => dialect.extract(record, columns, row)?,
+            Shape::Table { dialect, columns, .. } => dialect.extract_unquoted(record, columns, row)?,
             Shape::AccessLog { parts, words, is_numbered } => {
-                let outcome = access_log::extract(record, parts, *is_numbered, &mut self.row);
+                let outcome = access_log::extract(record, parts, *is_numbered, row);
                 // The only part may be the time that an access log always offers.
                 if parts.len() > 1 || self.spec.time.is_some() {
                     outcome?;
                 }
-                lines::extract(record, words, &mut self.row);
+                lines::extract(record, words, row);
             }
         }
         Ok(record.len())
@@ -247,7 +228,7 @@ impl RecordParser {
             self.first_ambiguous = Some(Skip { origin: layout.origin.clone(), line: line(), cause });
         }
         match outcome {
-            Ok(RowOutcome::Counted { updates }) => {
+            Ok(RowOutcome::Counted(updates)) => {
                 report.usable += 1;
                 self.updates += updates;
             }
@@ -256,14 +237,11 @@ impl RecordParser {
                 report.left_out += 1;
             }
             Ok(RowOutcome::Postponed) => {
-                self.postponed
-                    .get_or_insert_with(Postponed::new)
-                    .push(layout, line(), text)
-                    .map_err(Error::Temporary)?;
+                self.postponed.get_or_insert_with(Postponed::new).push(layout, line(), text)?;
             }
             Err(fault) => {
                 let kind = self.reader.kind_of(fault, layout, text);
-                report.skip(layout, (fault, kind), text, line, || fault.describe(layout, &self.row, text));
+                report.skip(layout, fault, kind, text, line, || fault.describe(layout, &self.row, text));
                 self.refuse_skips(report)?;
             }
         }
@@ -277,7 +255,7 @@ impl RecordParser {
         }
     }
 
-    fn flush<E>(&mut self, count: &mut impl FnMut(&Batch) -> Result<(), E>) -> Result<(), E> {
+    fn flush<E>(&mut self, count: BatchSink<'_, E>) -> Result<(), E> {
         self.updates = 0;
         self.builder.flush(count)
     }
@@ -289,7 +267,6 @@ fn check_directive(layout: &Layout, record: &[u8], line: &mut impl FnMut() -> u6
     if directive::fields(record).is_none() || record.trim_ascii_end() == layout.header {
         return Ok(());
     }
-    let cause =
-        format!("line {}: the fields change here; split the file at this line, and name both parts", line());
-    Err(Error::Layout { file: layout.origin.name.clone(), cause })
+    let advice = "split the file at this line, and name both parts";
+    Err(layout.refusal(format!("line {}: the fields change here; {advice}", line())))
 }

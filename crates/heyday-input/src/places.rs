@@ -1,6 +1,6 @@
 //! Regions, and the wider places that they lie in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
@@ -17,6 +17,18 @@ struct Listed {
     parent: Option<u64>,
     place_type: Option<PlaceType>,
     country_code: Option<String>,
+}
+
+impl Listed {
+    fn is_country(&self) -> bool {
+        self.place_type.as_ref().is_some_and(|kind| kind.name.eq_ignore_ascii_case("Country"))
+    }
+
+    /// Its name as a [`Region`].
+    fn region(&self) -> String {
+        let code = self.country_code.as_deref().filter(|_| self.is_country());
+        code.map(str::trim).and_then(country).map_or(self.woeid.to_string(), str::to_owned)
+    }
 }
 
 #[derive(Deserialize)]
@@ -59,11 +71,9 @@ impl Default for Places {
             place_type: Some(PlaceType { name: kind.into() }),
             country_code: Some("US".into()),
         };
-        Self::new(&[
-            place(23_424_977, "United States", WORLD, "Country"),
-            place(2_459_115, "New York", 23_424_977, "Town"),
-        ])
-        .expect("the built-in places are a tree")
+        let country = place(23_424_977, "United States", WORLD, "Country");
+        let town = place(2_459_115, "New York", country.woeid, "Town");
+        Self::new(&[country, town]).expect("the built-in places are a tree")
     }
 }
 
@@ -84,19 +94,12 @@ impl Places {
     }
 
     fn new(listed: &[Listed]) -> Result<Self, String> {
-        let (mut by_woeid, mut names) = (HashMap::new(), HashMap::new());
-        let is_country = |place: &Listed| {
-            place.place_type.as_ref().is_some_and(|kind| kind.name.eq_ignore_ascii_case("Country"))
-        };
-        let name_of = |place: &Listed| {
-            let code =
-                place.country_code.as_deref().filter(|_| is_country(place)).map(str::trim).and_then(country);
-            code.map_or(place.woeid.to_string(), str::to_owned)
-        };
-        for place in listed.iter().filter(|place| place.woeid != WORLD) {
-            if by_woeid.insert(place.woeid, place).is_some() || names.insert(name_of(place), place).is_some()
-            {
-                return Err(format!("the place {} is listed twice", name_of(place)));
+        let within_world = || listed.iter().filter(|place| place.woeid != WORLD);
+        let mut by_woeid = HashMap::new();
+        let mut names = HashSet::new();
+        for place in within_world() {
+            if by_woeid.insert(place.woeid, place).is_some() || !names.insert(place.region()) {
+                return Err(format!("the place {} is listed twice", place.region()));
             }
         }
         let parent_of = |place: &Listed| match place.parent {
@@ -106,29 +109,27 @@ impl Places {
         };
 
         let mut places = HashMap::from([(WORLD.to_string(), None)]);
-        for place in listed.iter().filter(|place| place.woeid != WORLD) {
+        for place in within_world() {
             let mut above = parent_of(place)?;
             let mut depth = 1;
-            let entry = Some((name_of(place), above.map(name_of)));
+            let entry = Some((place.region(), above.map(Listed::region)));
             while let Some(wider) = above {
                 above = parent_of(wider)?;
                 depth += 1;
                 if depth > MAX_DEPTH {
-                    let woeid = place.woeid;
-                    return Err(format!(
-                        "the place {woeid} lies within itself, or deeper than the limit of 8 places"
-                    ));
+                    let fault = "lies within itself, or deeper than the limit of 8 places";
+                    return Err(format!("the place {} {fault}", place.woeid));
                 }
             }
-            places.extend([(name_of(place), entry.clone()), (place.woeid.to_string(), entry)]);
+            places.extend([(place.region(), entry.clone()), (place.woeid.to_string(), entry)]);
         }
         let world = listed.iter().find(|place| place.woeid == WORLD).and_then(|world| world.name.clone());
         let world =
             Place { woeid: Some(WORLD), name: world.unwrap_or("Worldwide".into()), kind: "Supername" };
-        let others = listed.iter().filter(|place| place.woeid != WORLD).map(|place| {
-            let name = place.name.clone().unwrap_or(name_of(place));
-            let kind = if is_country(place) { "Country" } else { "Town" };
-            (Some(name_of(place)), Place { woeid: Some(place.woeid), name, kind })
+        let others = within_world().map(|place| {
+            let name = place.name.clone().unwrap_or(place.region());
+            let kind = if place.is_country() { "Country" } else { "Town" };
+            (Some(place.region()), Place { woeid: Some(place.woeid), name, kind })
         });
         Ok(Self { regions: places, listed: [(None, world)].into_iter().chain(others).collect() })
     }
@@ -141,16 +142,10 @@ impl Places {
     /// The place with this WOEID or country code.
     pub fn find(&self, text: &str) -> Option<Place> {
         let region = self.region(text).map(|region| region.name);
-        let listed =
-            self.listed.iter().find(|(name, _)| name.as_deref() == region).map(|(_, place)| place.clone());
-        let of_code = || {
-            Some(Place {
-                woeid: None,
-                name: rust_iso3166::from_alpha2(region?)?.name.into(),
-                kind: "Country",
-            })
-        };
-        listed.or_else(of_code)
+        if let Some((_, place)) = self.listed.iter().find(|(name, _)| name.as_deref() == region) {
+            return Some(place.clone());
+        }
+        Some(Place { woeid: None, name: rust_iso3166::from_alpha2(region?)?.name.into(), kind: "Country" })
     }
 
     /// `None` for the world.

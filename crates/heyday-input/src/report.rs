@@ -66,14 +66,15 @@ pub(crate) struct FileReport {
     known_fields: Option<(u64, String)>,
     note: Option<String>,
     /// The first line of the first record that may be many rows between stray quotes, and how many.
-    doubtful_quotes: Option<(u64, usize)>,
+    pub doubtful_quotes: Option<(u64, usize)>,
 }
 
 impl FileReport {
     pub fn skip(
         &mut self,
         layout: &Layout,
-        (fault, kind): (Fault, FaultKind),
+        fault: Fault,
+        kind: FaultKind,
         record: &[u8],
         line: impl FnOnce() -> u64,
         describe: impl FnOnce() -> String,
@@ -89,13 +90,8 @@ impl FileReport {
         }
         let skip = Skip { origin: layout.origin.clone(), line: line(), cause: describe() };
         if is_new {
-            self.causes.push(Cause {
-                summary: fault.summary(layout),
-                rows: 1,
-                first: skip.clone(),
-                fault,
-                kind,
-            });
+            let summary = fault.summary(layout);
+            self.causes.push(Cause { summary, rows: 1, first: skip.clone(), fault, kind });
         }
         if self.first_skips.len() < SHOWN {
             self.learn_fields(layout, record, skip.line);
@@ -107,10 +103,6 @@ impl FileReport {
         if self.known_fields.is_none() {
             self.known_fields = layout.known_fields(record).map(|known| (line, known));
         }
-    }
-
-    pub fn doubt_quotes(&mut self, line: u64, lines: usize) {
-        self.doubtful_quotes.get_or_insert((line, lines));
     }
 
     pub fn first_skip(&self) -> Option<&Skip> {
@@ -198,20 +190,14 @@ impl Report {
     pub fn check(&self) -> Result<(), Error> {
         let seen = self.files.values().fold(0, |seen, file| seen | file.fields_seen);
         for (origin, file) in &self.files {
+            let name = || origin.name.clone();
             let seen = if file.usable == 0 { file.fields_seen } else { seen };
             let unseen = file.fields.iter().enumerate().find(|(i, _)| seen >> i & 1 == 0);
             if let (Some((_, field)), Some((_, known))) = (unseen, &file.known_fields) {
-                return Err(Error::UnknownField {
-                    file: origin.name.clone(),
-                    field: field.clone(),
-                    known: known.clone(),
-                });
+                return Err(Error::UnknownField { file: name(), field: field.clone(), known: known.clone() });
             }
             if file.usable == 0 && file.skipped > 0 {
-                return Err(Error::NoUsableRow {
-                    file: origin.name.clone(),
-                    first: file.first_skip().cloned(),
-                });
+                return Err(Error::NoUsableRow { file: name(), first: file.first_skip().cloned() });
             }
         }
         self.check_times()?;
@@ -220,17 +206,15 @@ impl Report {
 
     /// Refuses numbers that were read as times since the epoch, but all look like something else.
     pub fn check_times(&self) -> Result<(), Error> {
-        let numeric_times =
-            self.files.values().fold(NumericTimes::None, |all, file| all.with(file.numeric_times));
-        numeric_times.other_reading().map_or(Ok(()), |reading| Err(Error::NumericTimes(reading)))
+        let times = self.files.values().fold(NumericTimes::None, |all, file| all.with(file.numeric_times));
+        times.other_reading().map_or(Ok(()), |reading| Err(Error::NumericTimes(reading)))
     }
 
     /// Rows that the user left out cannot outweigh the bad values of those that were wanted.
     fn check_share_of_bad_rows(&self) -> Result<(), Error> {
         let mut causes = self.causes();
-        let rows_of =
-            |kind| causes.iter().filter(|cause| cause.kind == kind).map(|cause| cause.rows).sum::<u64>();
-        let (bad_rows, bad_values) = (rows_of(FaultKind::BadRow), rows_of(FaultKind::BadValue));
+        let rows_of = |kind| causes.iter().filter(|cause| cause.kind == kind).map(|cause| cause.rows).sum();
+        let [bad_rows, bad_values]: [u64; 2] = [FaultKind::BadRow, FaultKind::BadValue].map(rows_of);
         let all = self.usable() + self.skipped();
         let wanted = all - bad_rows - self.files.values().map(|file| file.left_out).sum::<u64>();
         let (bad, rows) = if 2 * (bad_rows + bad_values) > all {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::fault::{Fault, IS_ARRAY, fault};
+use crate::fault::{Fault, IS_ARRAY, NOT_UTF8, fault};
 
 /// One value of a field: bytes of the record, or of the row's own buffer if they had to be rewritten.
 #[derive(Clone, Copy, Default)]
@@ -52,7 +52,8 @@ impl Row {
 
     #[inline]
     pub fn clear(&mut self) {
-        (self.plain, self.slotted) = (0, 0);
+        self.plain = 0;
+        self.slotted = 0;
         self.buffer.clear();
     }
 
@@ -84,6 +85,15 @@ impl Row {
             (1, _) => State::Present,
             (_, 1) => self.slots[field].state,
             _ => State::Absent,
+        }
+    }
+
+    /// Whether the field is there and not null, unless it is bad.
+    #[inline]
+    pub fn has(&self, field: usize) -> Result<bool, Fault> {
+        match self.state(field) {
+            State::Bad(cause) => Err(fault(field, cause)),
+            state => Ok(state == State::Present),
         }
     }
 
@@ -141,6 +151,11 @@ impl Row {
         self.push_value(field, start..self.buffer.len(), true);
     }
 
+    /// Adds a value that is not in the record as it stands.
+    pub fn push_text(&mut self, field: usize, text: &str) {
+        self.push_with(field, |bytes| bytes.extend_from_slice(text.as_bytes()));
+    }
+
     /// A field whose values were all empty becomes null. An empty array stays as it is.
     pub fn drop_empty_values(&mut self, field: usize) {
         if self.values(field).iter().any(|value| value.start == value.end) {
@@ -170,19 +185,15 @@ impl Row {
         if let Some(text) = self.plain_text(record, field) {
             return Ok(Some(text));
         }
-        match self.state(field) {
-            State::Bad(cause) => Err(fault(field, cause)),
-            _ if self.len(field) > 1 => Err(fault(field, IS_ARRAY)),
-            _ => Ok(self.texts(record, field).next()),
-        }
+        self.has(field)?;
+        if self.len(field) > 1 { Err(fault(field, IS_ARRAY)) } else { Ok(self.texts(record, field).next()) }
     }
 
     /// Whether the field's first value was a JSON string.
     #[inline]
     pub fn is_quoted(&self, record: &[u8], field: usize) -> bool {
-        self.values(field)
-            .first()
-            .is_some_and(|value| value.rewritten || record[..value.start as usize].ends_with(b"\""))
+        let first = self.values(field).first();
+        first.is_some_and(|value| value.rewritten || record[..value.start as usize].ends_with(b"\""))
     }
 
     #[inline]
@@ -198,5 +209,13 @@ impl Row {
     #[inline]
     pub fn texts<'a>(&'a self, record: &'a [u8], field: usize) -> impl Iterator<Item = &'a [u8]> {
         self.values(field).iter().map(move |&value| self.text(record, value))
+    }
+
+    /// Visits the values of a field that is to be split into terms, and so must be UTF-8.
+    pub fn each_str(&self, record: &[u8], field: usize, mut visit: impl FnMut(&str)) -> Result<(), Fault> {
+        for text in self.texts(record, field) {
+            visit(str::from_utf8(text).map_err(|_| fault(field, NOT_UTF8))?);
+        }
+        Ok(())
     }
 }

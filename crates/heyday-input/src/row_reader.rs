@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use heyday_core::{Batch, BatchBuilder, Column, RowValues};
 
-use crate::fault::{Fault, FaultKind, IS_ARRAY, MISSING, NOT_UTF8, TEXT_NOT_UTF8, fault};
+use crate::fault::{Fault, FaultKind, IS_ARRAY, MISSING, TEXT_NOT_UTF8, fault};
 use crate::format::{access_log, json};
 use crate::layout::{Layout, Shape};
 use crate::row::{Row, State};
@@ -19,15 +19,15 @@ const MAX_SCOPE_BYTES: usize = 1_024;
 const MAX_UPDATES: usize = 10_000;
 
 pub(crate) enum RowOutcome {
-    Counted {
-        updates: usize,
-    },
+    /// With its keys times its scopes.
+    Counted(usize),
     /// As the user asked, or because it has nothing to count.
     LeftOut,
     /// Its date cannot be read until the date order is settled.
     Postponed,
 }
 
+#[derive(Default)]
 pub(crate) struct RowReader {
     spec: Arc<Spec>,
     /// Where the spec's fields are in a row.
@@ -55,19 +55,8 @@ impl RowReader {
         let networks =
             spec.fields().enumerate().filter_map(|(i, field)| Some((i, field.network_bits?))).collect();
         let clock = Clock::new(spec.time_format.clone());
-        Self {
-            spec,
-            keys,
-            weight,
-            scope,
-            user,
-            id,
-            networks,
-            clock,
-            now: 0,
-            newest: Batch::NO_TIME,
-            ambiguous_field: None,
-        }
+        let newest = Batch::NO_TIME;
+        Self { spec, keys, weight, scope, user, id, networks, clock, newest, ..Self::default() }
     }
 
     #[inline(always)]
@@ -116,10 +105,8 @@ impl RowReader {
             self.check_decoded(layout, row, record)?;
         }
 
-        let mut values = RowValues {
-            time: (layout.has_time || self.spec.arrival_time).then_some(time),
-            ..RowValues::default()
-        };
+        let time = (layout.has_time || self.spec.arrival_time).then_some(time);
+        let mut values = RowValues { time, ..RowValues::default() };
         if let Some(field) = self.user {
             values.user = Some(optional_id(layout, row, record, field)?);
         }
@@ -142,7 +129,7 @@ impl RowReader {
             _ => push_combinations(row, record, self.keys.clone(), items),
         }
         builder.end_row(values);
-        Ok(RowOutcome::Counted { updates })
+        Ok(RowOutcome::Counted(updates))
     }
 
     #[inline(always)]
@@ -178,12 +165,7 @@ impl RowReader {
         if self.keys.is_empty() && str::from_utf8(record).is_err() {
             return Err(TEXT_NOT_UTF8.into());
         }
-        for field in self.keys.clone() {
-            if row.texts(record, field).any(|text| str::from_utf8(text).is_err()) {
-                return Err(fault(field, NOT_UTF8));
-            }
-        }
-        Ok(())
+        self.keys.clone().try_for_each(|field| row.each_str(record, field, |_| {}))
     }
 
     /// A decoder gives one character for all bytes that it cannot read, so different keys would count as one.
@@ -223,9 +205,8 @@ impl RowReader {
             return Err("the row has more than 10,000 keys, which is the limit".into());
         }
         let longest = |field| row.texts(record, field).map(<[u8]>::len).max().unwrap_or(0);
-        if self.keys.len() > 1
-            && self.keys.clone().map(longest).sum::<usize>().saturating_mul(updates) > MAX_ROW_BYTES
-        {
+        let key_bytes = || self.keys.clone().map(longest).sum::<usize>();
+        if self.keys.len() > 1 && key_bytes().saturating_mul(updates) > MAX_ROW_BYTES {
             return Err("the row's composite keys take more than the limit of 1 MiB".into());
         }
         Ok(updates)
@@ -257,11 +238,7 @@ impl RowReader {
 
 #[inline]
 fn present(row: &Row, field: usize) -> Result<(), Fault> {
-    match row.state(field) {
-        State::Present => Ok(()),
-        State::Absent | State::Null => Err(fault(field, MISSING)),
-        State::Bad(cause) => Err(fault(field, cause)),
-    }
+    if row.has(field)? { Ok(()) } else { Err(fault(field, MISSING)) }
 }
 
 #[inline(always)]
@@ -278,10 +255,8 @@ fn required<'a>(row: &'a Row, record: &'a [u8], field: usize) -> Result<&'a [u8]
 fn optional_id<'a>(layout: &Layout, row: &'a Row, record: &'a [u8], field: usize) -> Result<&'a [u8], Fault> {
     match row.single(record, field)?.unwrap_or_default() {
         b"-" if matches!(layout.shape, Shape::AccessLog { .. }) => Ok(&[]),
-        text if text.len() > MAX_SCOPE_BYTES => {
-            Err(fault(field, "is longer than an id's limit of 1,024 bytes"))
-        }
-        text => Ok(text),
+        text if text.len() <= MAX_SCOPE_BYTES => Ok(text),
+        _ => Err(fault(field, "is longer than an id's limit of 1,024 bytes")),
     }
 }
 
@@ -303,7 +278,7 @@ fn passes_filters(spec: &Spec, row: &Row, record: &[u8]) -> Result<bool, Fault> 
 }
 
 fn to_networks(row: &mut Row, record: &[u8], field: usize, bits: u8) {
-    let networks: Option<Vec<String>> =
+    let networks: Option<Vec<_>> =
         row.texts(record, field).map(|text| address::network(text, bits)).collect();
     match networks {
         None => row.mark(field, State::Bad("is not an IP address")),
@@ -311,7 +286,7 @@ fn to_networks(row: &mut Row, record: &[u8], field: usize, bits: u8) {
         Some(networks) => {
             row.forget(field);
             for text in &networks {
-                row.push_with(field, |bytes| bytes.extend_from_slice(text.as_bytes()));
+                row.push_text(field, text);
             }
         }
     }

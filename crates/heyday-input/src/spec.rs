@@ -94,12 +94,7 @@ impl Spec {
     /// Every field that is asked for. A row's values come in this order.
     pub(crate) fn fields(&self) -> impl Iterator<Item = &Field> + Clone {
         let filtered = self.filters.iter().map(|filter| &filter.field);
-        filtered
-            .chain(&self.keys)
-            .chain(&self.weight)
-            .chain(&self.scope)
-            .chain(&self.user)
-            .chain(&self.id)
-            .chain(&self.time)
+        let single = [&self.weight, &self.scope, &self.user, &self.id, &self.time];
+        filtered.chain(&self.keys).chain(single.into_iter().flatten())
     }
 }

@@ -1,6 +1,7 @@
 //! Telling near-identical texts from 64 bits each: a MinHash of their words, with four bits to a hash.
 
 use icu_normalizer::ComposingNormalizer;
+use serde::{Deserialize, Serialize};
 
 use crate::terms::is_unspaced;
 
@@ -14,7 +15,7 @@ const PRESENT: u64 = 1 << 63;
 const REPOST: u64 = 1 << 62;
 
 /// 0 for a text that is absent or too short.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MinHash(pub u64);
 
 impl MinHash {
@@ -90,10 +91,7 @@ impl MinHasher {
 
     pub fn minhash(&self) -> MinHash {
         let hashes = self.least[..HASHES].iter().fold(0, |bits, &least| bits << 4 | mix(least.into()) >> 60);
-        MinHash(if self.words + usize::from(self.has_hashtag) < LEAST_WORDS {
-            0
-        } else {
-            PRESENT | if self.is_repost { REPOST } else { 0 } | hashes
-        })
+        let flags = PRESENT | if self.is_repost { REPOST } else { 0 };
+        MinHash(if self.words + usize::from(self.has_hashtag) < LEAST_WORDS { 0 } else { flags | hashes })
     }
 }

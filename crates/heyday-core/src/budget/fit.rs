@@ -3,7 +3,7 @@
 
 use heyday_sketch::Summary;
 
-use super::{Demand, Shares, reservation};
+use super::{Demand, Shares, divide, reservation};
 use crate::{Bucket, EXACT_KEYS, Resolution, Sum, WORLD};
 
 /// What even the quietest scope may keep, unless there are very many.
@@ -63,16 +63,10 @@ fn demands<'a>(scopes: &[(&'a str, ScopeSize)], budget: BucketBudget) -> Vec<((&
 }
 
 /// How many entries each scope may keep, if the sizes are of distinct keys.
-pub fn share_out(
-    scopes: Vec<(&str, ScopeSize)>,
-    budget: BucketBudget,
-) -> impl Iterator<Item = (&str, usize)> {
-    let is_whole = scopes.iter().map(|(_, size)| size.entries).sum::<usize>() <= EXACT_KEYS;
-    let mut demands = demands(&scopes, budget);
-    let mut shares = Shares::new(budget.entries, &mut demands);
-    demands.into_iter().map(move |((scope, size), demand)| {
-        (scope, if is_whole { size.entries } else { shares.take(demand) })
-    })
+pub fn share_out(sizes: Vec<(&str, ScopeSize)>, budget: BucketBudget) -> impl Iterator<Item = (&str, usize)> {
+    let is_whole = sizes.iter().map(|(_, size)| size.entries).sum::<usize>() <= EXACT_KEYS;
+    let shares = divide(budget.entries, demands(&sizes, budget));
+    shares.map(move |((scope, size), share)| (scope, if is_whole { size.entries } else { share }))
 }
 
 /// Has `fill` add up each scope, and gives `keep` its summary, cut to its share of the budget.
@@ -86,7 +80,8 @@ pub fn fit_scopes<'a, E>(
     let mut shares = Shares::new(budget.entries, &mut demands);
     // Scopes stay whole for as long as the bucket may turn out small enough to be exact.
     let mut whole = Vec::new();
-    let (mut keys, mut bytes) = (0, 0);
+    let mut keys = 0;
+    let mut bytes = 0;
     let mut sum = Sum::new(budget.bytes);
     for ((scope, size), demand) in demands {
         sum.clear(size.entries);

@@ -13,7 +13,7 @@ pub(crate) struct Demand {
     /// Its part of the budget is in proportion to this.
     weight: f64,
     /// The most that it can use.
-    pub need: usize,
+    need: usize,
     /// Set aside for it before the rest is divided.
     reserved: usize,
 }
@@ -31,8 +31,14 @@ pub(crate) fn reservation(budget: usize, scopes: usize, wanted: usize) -> usize 
     wanted.min(budget / 2 / scopes.max(1))
 }
 
+/// Each claimant with its share of the budget, which is at most its need.
+pub(crate) fn divide<T>(budget: usize, mut demands: Vec<(T, Demand)>) -> impl Iterator<Item = (T, usize)> {
+    let mut shares = Shares::new(budget, &mut demands);
+    demands.into_iter().map(move |(claimant, demand)| (claimant, shares.take(demand)))
+}
+
 /// What is left of a budget while scopes take their shares in turn.
-pub(crate) struct Shares {
+struct Shares {
     spare: usize,
     weights: f64,
 }
@@ -40,18 +46,16 @@ pub(crate) struct Shares {
 impl Shares {
     /// Sorts the demands into the order in which they must be taken: those that are easiest to meet come first, so
     /// that what they leave goes to the others.
-    pub fn new<T>(budget: usize, demands: &mut [(T, Demand)]) -> Self {
+    fn new<T>(budget: usize, demands: &mut [(T, Demand)]) -> Self {
         let neediness = |demand: &Demand| demand.need as f64 / demand.weight;
         demands.sort_by(|(_, a), (_, b)| neediness(a).total_cmp(&neediness(b)));
         let reserved = demands.iter().map(|(_, demand)| demand.reserved).sum();
-        Self {
-            spare: budget.saturating_sub(reserved),
-            weights: demands.iter().map(|(_, demand)| demand.weight).sum(),
-        }
+        let weights = demands.iter().map(|(_, demand)| demand.weight).sum();
+        Self { spare: budget.saturating_sub(reserved), weights }
     }
 
     /// The next scope's share, which is at most its need.
-    pub fn take(&mut self, demand: Demand) -> usize {
+    fn take(&mut self, demand: Demand) -> usize {
         let extra = ((self.spare as f64 * demand.weight / self.weights) as usize).min(self.spare);
         let share = demand.need.min(demand.reserved + extra);
         self.spare = self.spare + demand.reserved - share;

@@ -62,17 +62,12 @@ impl RunningScore {
         self.gross = self.gross.plus(part, half_life);
     }
 
-    /// If subtracting leaves too few good digits, it adds up the `remaining` parts instead.
-    pub fn remove(
-        &mut self,
-        part: Score,
-        remaining: impl ExactSizeIterator<Item = Score>,
-        half_life: NonZeroU64,
-    ) {
+    /// If subtracting leaves too few good digits, it adds up the `rest` of the parts instead.
+    pub fn remove(&mut self, part: Score, rest: impl ExactSizeIterator<Item = Score>, half_life: NonZeroU64) {
         self.net.value -= part.at(self.net.time, half_life);
-        if remaining.len() == 0 || self.net.value < self.gross.value * 1e-4 {
+        if rest.len() == 0 || self.net.value < self.gross.value * 1e-4 {
             *self = Self::ZERO;
-            for part in remaining {
+            for part in rest {
                 self.add(part, half_life);
             }
         }

@@ -14,9 +14,9 @@ use hashbrown::HashTable;
 use heyday_sketch::Counter;
 
 pub use self::admitted::Admitted;
-use self::route::Routes;
+use self::route::{Route, Routes};
 use crate::batch::CELL_OVERHEAD_BYTES;
-use crate::budget::{Demand, Shares, reservation};
+use crate::budget::{Demand, divide, reservation};
 use crate::{Bucket, EXACT_KEYS, Error, Horizon, Resolution, Scope, Window, hash};
 
 const LEAST_CELL_BYTES: usize = 4_096;
@@ -24,7 +24,7 @@ const LEAST_CELL_BYTES: usize = 4_096;
 const MAX_LIMITED_CELL_BYTES: usize = 2 << 20;
 
 /// The counts of one scope and bucket.
-struct ScopeCounter {
+struct Cell {
     scope: Scope,
     /// Shared with readers. The first write after a reader took it makes a copy.
     counter: Arc<Counter>,
@@ -32,7 +32,7 @@ struct ScopeCounter {
     limit_bytes: Option<usize>,
 }
 
-impl ScopeCounter {
+impl Cell {
     fn hash(&self) -> u64 {
         hash::of_key(self.scope.as_bytes())
     }
@@ -53,39 +53,33 @@ impl ScopeCounter {
 
 /// One bucket's cells.
 #[derive(Default)]
-struct BucketCounters {
-    cells: HashTable<ScopeCounter>,
+struct BucketCells {
+    by_scope: HashTable<Cell>,
     bytes: usize,
     /// Every key that a cell ever took in.
     keys: usize,
 }
 
-impl BucketCounters {
-    fn cell(&self, scope: &str) -> Option<&ScopeCounter> {
-        self.cells.find(hash::of_key(scope.as_bytes()), |cell| cell.scope.as_str() == scope)
+impl BucketCells {
+    fn get(&self, scope: &str) -> Option<&Cell> {
+        self.by_scope.find(hash::of_key(scope.as_bytes()), |cell| cell.scope.as_str() == scope)
     }
 
-    fn add<'k>(
-        &mut self,
-        scope: &str,
-        updates: impl ExactSizeIterator<Item = (&'k [u8], u64)>,
-    ) -> Result<(), Error> {
-        let entry = self.cells.entry(
-            hash::of_key(scope.as_bytes()),
-            |cell| cell.scope.as_str() == scope,
-            ScopeCounter::hash,
-        );
+    fn add(&mut self, routes: &Routes<'_>, route: &Route) -> Result<(), Error> {
+        let scope = routes.scope_of(route);
+        let hash = hash::of_key(scope.as_bytes());
+        let entry = self.by_scope.entry(hash, |cell| cell.scope.as_str() == scope, Cell::hash);
         let entry = entry.or_insert_with(|| {
             let counter = Arc::new(Counter::with_random_seed(usize::MAX));
-            let cell = ScopeCounter { scope: scope.into(), counter, traffic: 0, limit_bytes: None };
+            let cell = Cell { scope: scope.into(), counter, traffic: 0, limit_bytes: None };
             self.bytes += cell.charged_bytes();
             cell
         });
         let cell = entry.into_mut();
         let bytes = cell.charged_bytes();
         let keys = cell.counter.len();
-        cell.traffic += updates.len() as u64;
-        Arc::make_mut(&mut cell.counter).add_all(updates)?;
+        cell.traffic += route.rows.len() as u64;
+        Arc::make_mut(&mut cell.counter).add_all(route.rows.iter().map(|&row| routes.rows[row as usize]))?;
         self.bytes = self.bytes - bytes + cell.charged_bytes();
         self.keys += cell.counter.len().saturating_sub(keys);
         Ok(())
@@ -93,28 +87,26 @@ impl BucketCounters {
 
     /// Limits the cells to `bytes` in all.
     fn share(&mut self, bytes: usize) {
-        let reserved = reservation(bytes, self.cells.len(), LEAST_CELL_BYTES);
-        let mut demands = Vec::with_capacity(self.cells.len());
-        for cell in &mut self.cells {
-            let demand =
-                Demand::new(cell.scope.is_world(), cell.traffic as f64, cell.needed_bytes(), reserved);
+        let reserved = reservation(bytes, self.by_scope.len(), LEAST_CELL_BYTES);
+        let mut demands = Vec::with_capacity(self.by_scope.len());
+        for cell in &mut self.by_scope {
+            let need = cell.needed_bytes();
+            let demand = Demand::new(cell.scope.is_world(), cell.traffic as f64, need, reserved);
             demands.push((cell, demand));
         }
-        let mut shares = Shares::new(bytes, &mut demands);
-        for (cell, demand) in demands {
-            let share = shares.take(demand);
-            if share < demand.need || share == MAX_LIMITED_CELL_BYTES {
+        for (cell, share) in divide(bytes, demands) {
+            if share < cell.needed_bytes() || share == MAX_LIMITED_CELL_BYTES {
                 Arc::make_mut(&mut cell.counter).set_max_bytes(share);
                 cell.limit_bytes = Some(share);
             }
         }
-        self.bytes = self.cells.iter().map(ScopeCounter::charged_bytes).sum();
+        self.bytes = self.by_scope.iter().map(Cell::charged_bytes).sum();
     }
 }
 
 #[derive(Default)]
 pub struct Memtable {
-    by_bucket: BTreeMap<Bucket, BucketCounters>,
+    by_bucket: BTreeMap<Bucket, BucketCells>,
     bytes: usize,
 }
 
@@ -135,17 +127,16 @@ impl Memtable {
         let mut order = Vec::from_iter(&routes.routes);
         order.sort_by_key(|route| route.bucket);
         for of_bucket in order.chunk_by(|a, b| a.bucket == b.bucket) {
-            let counters = self.by_bucket.entry(of_bucket[0].bucket).or_default();
-            self.bytes -= counters.bytes;
+            let cells = self.by_bucket.entry(of_bucket[0].bucket).or_default();
+            self.bytes -= cells.bytes;
             for route in of_bucket {
-                counters
-                    .add(routes.scope_of(route), route.rows.iter().map(|&row| routes.rows[row as usize]))?;
+                cells.add(&routes, route)?;
             }
-            let fixed_bytes = counters.cells.len() * (CELL_OVERHEAD_BYTES + LEAST_CELL_BYTES / 4);
-            if counters.keys > EXACT_KEYS && counters.bytes > bucket_bytes + fixed_bytes {
-                counters.share(bucket_bytes / 8 * 7);
+            let fixed_bytes = cells.by_scope.len() * (CELL_OVERHEAD_BYTES + LEAST_CELL_BYTES / 4);
+            if cells.keys > EXACT_KEYS && cells.bytes > bucket_bytes + fixed_bytes {
+                cells.share(bucket_bytes / 8 * 7);
             }
-            self.bytes += counters.bytes;
+            self.bytes += cells.bytes;
         }
         Ok(())
     }
@@ -155,9 +146,8 @@ impl Memtable {
     }
 
     /// The buckets that lie within a window, whatever their resolution.
-    fn buckets_in(&self, window: Window) -> impl Iterator<Item = (&Bucket, &BucketCounters)> {
-        let resolutions =
-            Resolution::ALL.into_iter().filter(move |&resolution| resolution <= window.resolution);
+    fn buckets_in(&self, window: Window) -> impl Iterator<Item = (&Bucket, &BucketCells)> {
+        let resolutions = Resolution::ALL.into_iter().take(window.resolution as usize + 1);
         resolutions.flat_map(move |resolution| self.by_bucket.range(window.buckets(resolution)))
     }
 
@@ -169,7 +159,7 @@ impl Memtable {
     /// A scope's counts within a window, as they stand now.
     pub fn counters(&self, scope: &str, window: Window) -> impl Iterator<Item = (Bucket, Arc<Counter>)> {
         let by_bucket = self.buckets_in(window);
-        by_bucket.filter_map(move |(&bucket, counters)| Some((bucket, counters.cell(scope)?.counter.clone())))
+        by_bucket.filter_map(move |(&bucket, cells)| Some((bucket, cells.get(scope)?.counter.clone())))
     }
 
     /// Every bucket, of any resolution, that has counts here and that the horizon keeps, with each scope's parts.
@@ -183,8 +173,7 @@ impl Memtable {
         buckets.retain(|&bucket| horizon.keeps(bucket));
         buckets.into_iter().map(|bucket| {
             let mut scopes: BTreeMap<&str, Vec<&Counter>> = BTreeMap::new();
-            for cell in
-                self.buckets_in(Window::ending_with(bucket, 1)).flat_map(|(_, counters)| &counters.cells)
+            for cell in self.buckets_in(Window::ending_with(bucket, 1)).flat_map(|(_, cells)| &cells.by_scope)
             {
                 scopes.entry(&cell.scope).or_default().push(&cell.counter);
             }

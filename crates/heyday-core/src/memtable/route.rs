@@ -53,11 +53,8 @@ impl<'a> Routes<'a> {
     fn scope_number(&mut self, name: &'a str) -> u32 {
         let hash = |name: &str| hash::of_key(name.as_bytes());
         let scopes = &mut self.scopes;
-        let entry = self.scope_index.entry(
-            hash(name),
-            |&n| scopes[n as usize] == name,
-            |&n| hash(scopes[n as usize]),
-        );
+        let is_it = |&n: &u32| scopes[n as usize] == name;
+        let entry = self.scope_index.entry(hash(name), is_it, |&n| hash(scopes[n as usize]));
         let number = *entry.or_insert(scopes.len() as u32).get();
         if number as usize == scopes.len() {
             scopes.push(name);
@@ -90,7 +87,8 @@ impl<'a> Routes<'a> {
         let time_of = |row: usize| events.time(row, batch.arrival);
         let mut recent = vec![Recent::default(); events.items.len().next_power_of_two().min(RECENT)];
         // Neighbouring rows mostly share their five seconds, and so their bucket.
-        let (mut bucket, mut times) = (None, 0..0);
+        let mut bucket = None;
+        let mut times = 0..0;
         self.rows.reserve(events.items.len());
         for row in 0..events.rows() {
             let time = time_of(row);

@@ -89,15 +89,9 @@ impl Leaders {
             score: sum.score(slot),
             rank: self.rank(sum, slot),
         });
-        let list = List {
-            total: sum.total,
-            others_at_most,
-            lossy: sum.floor > 0,
-            items: items.collect(),
-            ..List::default()
-        };
+        let items = items.collect();
         self.hot = hot;
-        list
+        List { total: sum.total, others_at_most, lossy: sum.floor > 0, items, ..List::default() }
     }
 
     /// Makes the hot keys few, and more than `k` of them above the bar unless there is no bar.

@@ -12,7 +12,7 @@ use crate::{CountPlan, Error, List, Partial, ScopeValue};
 
 /// Take every list from [`next_list_before`](Self::next_list_before) before adding a partial.
 pub struct Ranker {
-    count_plan: CountPlan,
+    plan: CountPlan,
     scope: ScopeValue,
     now: i64,
     budget_bytes: usize,
@@ -24,29 +24,28 @@ pub struct Ranker {
 
 impl Ranker {
     /// The last window is the first that ends after `now`.
-    pub fn new(count_plan: CountPlan, scope: ScopeValue, now: i64, budget_bytes: usize) -> Self {
-        let last_end = count_plan.windows.map_or(1, |windows| windows.end_after(windows.bucket_of(now)));
-        let (sum, leaders) = Self::empty(&count_plan, now);
-        Self { count_plan, scope, now, budget_bytes, sum, leaders, next_end: last_end, last_end }
+    pub fn new(plan: CountPlan, scope: ScopeValue, now: i64, budget_bytes: usize) -> Self {
+        let last_end = plan.windows.map_or(1, |windows| windows.end_after(windows.bucket_of(now)));
+        let (sum, leaders) = Self::empty(&plan, now);
+        Self { plan, scope, now, budget_bytes, sum, leaders, next_end: last_end, last_end }
     }
 
-    fn empty(count_plan: &CountPlan, now: i64) -> (WindowSum, Leaders) {
-        let slides = count_plan
-            .windows
-            .is_some_and(|windows| windows.step().is_some_and(|step| step < windows.buckets()));
-        let half_life = count_plan.half_life_micros;
+    fn empty(plan: &CountPlan, now: i64) -> (WindowSum, Leaders) {
+        let slides =
+            plan.windows.is_some_and(|windows| windows.step().is_some_and(|step| step < windows.buckets()));
+        let half_life = plan.half_life_micros;
         (WindowSum::new(slides, half_life), Leaders::new(half_life.map(|half_life| (half_life, now))))
     }
 
     fn first_bucket(&self) -> i64 {
-        self.next_end - self.count_plan.windows.map_or(1, |windows| windows.buckets())
+        self.next_end - self.plan.windows.map_or(1, |windows| windows.buckets())
     }
 
     /// Adds a partial, unless no window holds its bucket.
     ///
     /// After [`Error::Full`], start again on the parts from [`Partial::split`].
     pub fn add(&mut self, partial: Partial) -> Result<(), Error> {
-        if let Some(windows) = self.count_plan.windows
+        if let Some(windows) = self.plan.windows
             && windows.step().is_some()
             && self.sum.newest_bucket().is_none()
         {
@@ -64,13 +63,13 @@ impl Ranker {
         if self.next_end > bucket.min(self.last_end) {
             return None;
         }
-        let list = self.leaders.list(&self.sum, self.count_plan.k);
+        let list = self.leaders.list(&self.sum, self.plan.k);
         let list = List { scope: self.scope.clone(), end: self.next_end, ..list };
 
-        let step = self.count_plan.windows.and_then(|windows| windows.step());
+        let step = self.plan.windows.and_then(|windows| windows.step());
         self.next_end += step.unwrap_or(1);
         if step.is_none() || newest_bucket < self.first_bucket() {
-            (self.sum, self.leaders) = Self::empty(&self.count_plan, self.now);
+            (self.sum, self.leaders) = Self::empty(&self.plan, self.now);
         } else {
             self.sum.expire(self.first_bucket(), |sum, slot| self.leaders.note(sum, slot));
         }

@@ -53,11 +53,8 @@ impl Tournament {
     ) -> Node {
         if level == 0 {
             let winner = Some(index as u32).filter(|&slot| sum.is_live(slot));
-            return Node {
-                is_stale: false,
-                winner,
-                most_excess: winner.map_or(0, |slot| sum.amount(slot).excess()),
-            };
+            let most_excess = winner.map_or(0, |slot| sum.amount(slot).excess());
+            return Node { is_stale: false, winner, most_excess };
         }
         match self.levels[level - 1].get(index) {
             Some(node) if node.is_stale => {}
@@ -89,7 +86,8 @@ impl Tournament {
         let mut best = Vec::new();
         let mut frontier = BinaryHeap::new();
         // The nodes that join the frontier next.
-        let (mut level, mut indexes) = (LEVELS, 0..1);
+        let mut level = LEVELS;
+        let mut indexes = 0..1;
         loop {
             for index in indexes {
                 let node = self.play(sum, &standing, level, index);

@@ -13,6 +13,9 @@ use crate::{CountPlan, KeyFilter, Partial, ScopeValue, Score};
 const OVERHEAD_BYTES: usize = 192;
 const DROPPED_BITS_PER_KEY: usize = 10;
 
+/// A key, its weight and its time.
+pub(super) type Event<'k> = (&'k [u8], u64, i64);
+
 pub(super) struct Cell {
     pub scope: ScopeValue,
     pub bucket: i64,
@@ -47,15 +50,10 @@ impl Decay {
 }
 
 impl Cell {
-    pub fn new(
-        scope: Option<&[u8]>,
-        bucket: i64,
-        count_plan: &CountPlan,
-        classic_bytes: usize,
-    ) -> Result<Self, Error> {
-        let classic =
-            count_plan.algorithm.map(|algorithm| Classic::new(algorithm, classic_bytes)).transpose()?;
-        let decay = count_plan.half_life_micros.map(|half_life| {
+    /// `bytes` is the size of a classic sketch, if the plan has one.
+    pub fn new(scope: Option<&[u8]>, bucket: i64, plan: &CountPlan, bytes: usize) -> Result<Self, Error> {
+        let classic = plan.algorithm.map(|algorithm| Classic::new(algorithm, bytes)).transpose()?;
+        let decay = plan.half_life_micros.map(|half_life| {
             let scores = Decayed::new(half_life.get(), usize::MAX)?;
             Ok(Box::new(Decay { scores, half_life, max_bytes: usize::MAX, newest: i64::MIN, lossy: false }))
         });
@@ -72,12 +70,8 @@ impl Cell {
         })
     }
 
-    /// Counts `(key, weight, time)` events.
     #[inline]
-    pub fn add<'k>(
-        &mut self,
-        events: impl Iterator<Item = (&'k [u8], u64, i64)> + Clone,
-    ) -> Result<(), Error> {
+    pub fn add<'k>(&mut self, events: impl Iterator<Item = Event<'k>> + Clone) -> Result<(), Error> {
         if let Some(decay) = &mut self.decay {
             for (key, weight, time) in events.clone() {
                 decay.scores.add(key, weight, time);
@@ -95,7 +89,7 @@ impl Cell {
     /// Counts the events whose keys pass the filter. The rest only add to the total.
     pub fn add_only<'k>(
         &mut self,
-        events: impl ExactSizeIterator<Item = (&'k [u8], u64, i64)>,
+        events: impl ExactSizeIterator<Item = Event<'k>>,
         filter: &KeyFilter,
     ) -> Result<(), Error> {
         // Whether a key passes is a coin toss, so the loop must not branch on it.
@@ -105,8 +99,8 @@ impl Cell {
             let passes = filter.may_hold(KeyFilter::hash(key));
             wanted[len] = event;
             len += usize::from(passes);
-            self.passed_over =
-                self.passed_over.checked_add(weight * u64::from(!passes)).ok_or(Error::Overflow)?;
+            let unwanted = weight * u64::from(!passes);
+            self.passed_over = self.passed_over.checked_add(unwanted).ok_or(Error::Overflow)?;
         }
         self.add(wanted[..len].iter().copied())
     }
@@ -154,7 +148,8 @@ impl Cell {
     /// The cell's counts, cut to at most `keep` entries. Keys tied with a dropped one prove nothing, so they
     /// stay only to make up `k`.
     pub fn to_partial(&self, keep: usize, k: usize) -> Result<Partial, Error> {
-        let (mut scores, mut dropped) = (Vec::new(), None);
+        let mut scores = Vec::new();
+        let mut dropped = None;
         let mut summary = match (&self.classic, &self.decay) {
             (Some(classic), _) => classic.summary(),
             (_, Some(decay)) => self.cut_by_score(decay, keep, &mut scores)?,
@@ -195,9 +190,8 @@ impl Cell {
         let mut kept: Vec<(&[u8], Score)> = held.collect();
         let lossy = decay.lossy || kept.len() > keep;
         if kept.len() > keep {
-            kept.select_nth_unstable_by_key(keep, |&(key, score)| {
-                (Reverse(score.rank(decay.newest, decay.half_life)), key)
-            });
+            let rank = |score: Score| Reverse(score.rank(decay.newest, decay.half_life));
+            kept.select_nth_unstable_by_key(keep, |&(key, score)| (rank(score), key));
             kept.truncate(keep);
         }
         kept.sort_unstable_by_key(|&(key, _)| key);

@@ -7,7 +7,7 @@ use crate::{Error, List, Ranker};
 impl Tally {
     /// Forgets the buckets that have left the latest window by `now`, and ignores their events from now on.
     pub fn advance_to(&mut self, now: i64) {
-        if let Some(windows) = self.count_plan.windows {
+        if let Some(windows) = self.plan.windows {
             self.oldest_bucket = windows.oldest_wanted(now);
             let expired = self.cells.extract_if(|cell| cell.bucket < self.oldest_bucket);
             self.open_bytes -= expired.map(|cell| cell.memory_bytes()).sum::<usize>();
@@ -33,13 +33,12 @@ impl Tally {
 
     /// Cuts the buckets shorter and shorter until their sum fits.
     fn list_of(&self, cells: &[&Cell], now: i64, budget_bytes: usize) -> Result<Option<List>, Error> {
+        let longest = cells.iter().map(|cell| cell.len()).max().unwrap_or(0);
         let mut keep = usize::MAX;
         loop {
-            let mut ranker = Ranker::new(self.count_plan, cells[0].scope.clone(), now, budget_bytes);
-            match cells.iter().try_for_each(|cell| ranker.add(cell.to_partial(keep, self.count_plan.k)?)) {
-                Err(Error::Full) => {
-                    keep = cells.iter().map(|cell| cell.len().min(keep)).max().unwrap_or(0) / 2
-                }
+            let mut ranker = Ranker::new(self.plan, cells[0].scope.clone(), now, budget_bytes);
+            match cells.iter().try_for_each(|cell| ranker.add(cell.to_partial(keep, self.plan.k)?)) {
+                Err(Error::Full) => keep = keep.min(longest) / 2,
                 outcome => return outcome.map(|()| ranker.finish().next()),
             }
         }

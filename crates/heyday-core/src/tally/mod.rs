@@ -17,11 +17,11 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use self::cell::Cell;
+use self::cell::{Cell, Event};
 use self::distinct::Distinct;
 pub use self::partition::PartitionReader;
 use self::route::Update;
-use crate::budget::{Demand, Shares};
+use crate::budget::{Demand, divide};
 use crate::{Batch, CountPlan, EXACT_KEYS, Error, KeyFilter, Partial};
 
 pub const MAX_SCOPES: usize = 100_000;
@@ -32,6 +32,9 @@ const MAX_CELL_BYTES: usize = 256 << 20;
 const SCATTERED: usize = 256;
 /// The least that a live cell can shrink to.
 const MIN_LIVE_CELL_BYTES: usize = 1_024;
+
+/// Takes the partial of each cell that is closed.
+type Closed<'a, E> = &'a mut dyn FnMut(Partial) -> Result<(), E>;
 
 /// What a tally may do when its memory is full.
 #[derive(Clone, Debug)]
@@ -47,7 +50,7 @@ pub enum Mode {
 }
 
 pub struct Tally {
-    count_plan: CountPlan,
+    plan: CountPlan,
     mode: Mode,
     cells: HashTable<Box<Cell>>,
     /// What the cells take, and may take. The rest of the budget is for growing or closing one of them.
@@ -74,14 +77,13 @@ fn cell_hash(scope: Option<&[u8]>, bucket: i64) -> u64 {
 }
 
 impl Tally {
-    pub fn new(count_plan: CountPlan, mode: Mode, budget_bytes: usize) -> Self {
+    pub fn new(plan: CountPlan, mode: Mode, budget_bytes: usize) -> Self {
         // Enough to prove the list, and no more than lets a whole window be ranked in about this budget.
-        let buckets = count_plan.windows.map_or(1, |windows| windows.buckets() as usize);
-        let keep = (budget_bytes / RANKED_ENTRY_BYTES / buckets.max(16))
-            .max(count_plan.k.saturating_mul(16))
-            .max(256);
+        let buckets = plan.windows.map_or(1, |windows| windows.buckets() as usize);
+        let affordable = budget_bytes / RANKED_ENTRY_BYTES / buckets.max(16);
+        let keep = affordable.max(plan.k.saturating_mul(16)).max(256);
         Self {
-            count_plan,
+            plan,
             mode,
             cells: HashTable::new(),
             open_bytes: 0,
@@ -107,28 +109,17 @@ impl Tally {
     }
 
     /// Counts a batch. Cells closed to make room go to `closed`, mostly in order of scope and bucket.
-    pub fn add<E: From<Error>>(
-        &mut self,
-        batch: &Batch,
-        closed: &mut impl FnMut(Partial) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn add<E: From<Error>>(&mut self, batch: &Batch, closed: Closed<'_, E>) -> Result<(), E> {
         self.batches += 1;
-        if batch.scope_columns.is_empty()
-            && batch.weights.is_empty()
-            && batch.times.is_empty()
-            && !batch.items.is_empty()
-        {
+        let is_bare = batch.scope_columns.is_empty() && batch.weights.is_empty() && batch.times.is_empty();
+        if is_bare && !batch.items.is_empty() {
             return self.add_to_cell(None, 0, batch.items.iter().map(|key| (key, 1, 0)), closed);
         }
         let mut updates = self.route(batch);
         for run in route::runs(batch, &mut updates) {
             let events = run.iter().map(|update| {
                 let row = update.row as usize;
-                (
-                    batch.items.get(update.item as usize),
-                    batch.weight(row),
-                    batch.times.get(row).map_or(0, |&t| t),
-                )
+                (batch.items.get(update.item as usize), batch.weight(row), batch.time(row, 0))
             });
             self.add_to_cell(run[0].scope(batch), run[0].bucket, events, closed)?;
         }
@@ -138,17 +129,17 @@ impl Tally {
 
     /// The batch's updates that some window wants, in the buffer taken from `self.updates`.
     fn route(&mut self, batch: &Batch) -> Vec<Update> {
-        self.newest =
-            self.newest.max(batch.times.iter().copied().max().filter(|&time| time != Batch::NO_TIME));
+        let newest = batch.times.iter().copied().max();
+        self.newest = self.newest.max(newest.filter(|&time| time != Batch::NO_TIME));
         // A live window follows the clock instead, which may be behind the newest event.
-        if let Some(windows) = self.count_plan.windows
+        if let Some(windows) = self.plan.windows
             && let Some(newest) = self.newest
             && !matches!(self.mode, Mode::Live)
         {
             self.oldest_bucket = windows.oldest_wanted(newest);
         }
         let mut updates = std::mem::take(&mut self.updates);
-        self.late_rows += route::route(batch, self.count_plan.windows, self.oldest_bucket, &mut updates);
+        self.late_rows += route::route(batch, self.plan.windows, self.oldest_bucket, &mut updates);
         updates
     }
 
@@ -157,8 +148,8 @@ impl Tally {
         &mut self,
         scope: Option<&[u8]>,
         bucket: i64,
-        events: impl ExactSizeIterator<Item = (&'k [u8], u64, i64)> + Clone,
-        closed: &mut impl FnMut(Partial) -> Result<(), E>,
+        events: impl ExactSizeIterator<Item = Event<'k>> + Clone,
+        closed: Closed<'_, E>,
     ) -> Result<(), E> {
         let is_it = |cell: &Cell| cell.bucket == bucket && cell.scope.as_deref() == scope;
         let mut slot = match self.cells.find_entry(cell_hash(scope, bucket), |cell| is_it(cell)) {
@@ -171,8 +162,8 @@ impl Tally {
                 if self.scopes.is_past_limit() {
                     return Err(Error::TooManyScopes.into());
                 }
-                let cell = Cell::new(scope, bucket, &self.count_plan, self.max_cell_bytes / 2)
-                    .map_err(Error::from)?;
+                let cell =
+                    Cell::new(scope, bucket, &self.plan, self.max_cell_bytes / 2).map_err(Error::from)?;
                 self.open_bytes += cell.memory_bytes();
                 absent.into_table().insert_unique(cell.hash(), Box::new(cell), |cell| cell.hash())
             }
@@ -187,11 +178,11 @@ impl Tally {
         }
         .map_err(Error::from)?;
 
-        if cell.memory_bytes() > self.max_cell_bytes && !self.mode.may_limit(&mut self.keys, [&**cell]) {
-            let (cell, _) = slot.remove();
-            return close(cell, usize::MAX, &self.count_plan, closed);
-        }
         if cell.memory_bytes() > self.max_cell_bytes {
+            if !self.mode.may_limit(&mut self.keys, [&**cell]) {
+                let (cell, _) = slot.remove();
+                return close(cell, usize::MAX, self.plan.k, closed);
+            }
             // Smaller than it was, because a table that fits the processor's cache is faster.
             cell.limit_to(self.max_cell_bytes / 2);
             self.has_lost = true;
@@ -202,10 +193,7 @@ impl Tally {
 
     /// Frees at least a quarter of the budget.
     #[cold]
-    fn relieve<E: From<Error>>(
-        &mut self,
-        closed: &mut impl FnMut(Partial) -> Result<(), E>,
-    ) -> Result<(), E> {
+    fn relieve<E: From<Error>>(&mut self, closed: Closed<'_, E>) -> Result<(), E> {
         let target_bytes = self.max_open_bytes / 4 * 3;
         if matches!(self.mode, Mode::Live) {
             if !self.share(target_bytes, MIN_LIVE_CELL_BYTES) {
@@ -221,7 +209,7 @@ impl Tally {
         self.batches_at_relief = self.batches;
         self.close_where(|cell| cell.last_batch < quiet_before, keep, closed)?;
 
-        let useful_bytes = self.count_plan.k.max(64).saturating_mul(1_024);
+        let useful_bytes = self.plan.k.max(64).saturating_mul(1_024);
         if self.open_bytes > target_bytes && !(may_lose && self.share(target_bytes, useful_bytes)) {
             self.close_where(|_| true, keep, closed)?;
         }
@@ -236,21 +224,15 @@ impl Tally {
             let need = if cell.is_limited() { usize::MAX } else { cell.memory_bytes() };
             let reserved = need.min(least_bytes);
             all_reserved += reserved;
-            let demand = Demand::new(
-                cell.scope.is_none(),
-                cell.traffic as f64,
-                need.min(self.max_cell_bytes),
-                reserved,
-            );
+            let need = need.min(self.max_cell_bytes);
+            let demand = Demand::new(cell.scope.is_none(), cell.traffic as f64, need, reserved);
             demands.push((cell, demand));
         }
         if all_reserved > bytes {
             return false;
         }
-        let mut shares = Shares::new(bytes, &mut demands);
         self.open_bytes = 0;
-        for (cell, demand) in demands {
-            let share = shares.take(demand);
+        for (cell, share) in divide(bytes, demands) {
             if cell.is_limited() || share < cell.memory_bytes() {
                 cell.limit_to(share);
                 self.has_lost = true;
@@ -264,23 +246,20 @@ impl Tally {
         &mut self,
         is_chosen: impl Fn(&Cell) -> bool,
         keep: usize,
-        closed: &mut impl FnMut(Partial) -> Result<(), E>,
+        closed: Closed<'_, E>,
     ) -> Result<(), E> {
         let mut chosen: Vec<Box<Cell>> = self.cells.extract_if(|cell| is_chosen(cell)).collect();
         chosen.sort_unstable_by(|a, b| (&a.scope, a.bucket).cmp(&(&b.scope, b.bucket)));
         for cell in chosen {
             self.open_bytes -= cell.memory_bytes();
             self.has_lost |= cell.len() > keep;
-            close(cell, keep, &self.count_plan, closed)?;
+            close(cell, keep, self.plan.k, closed)?;
         }
         Ok(())
     }
 
     /// Closes every cell, in order of scope and bucket.
-    pub fn close_all<E: From<Error>>(
-        &mut self,
-        closed: &mut impl FnMut(Partial) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn close_all<E: From<Error>>(&mut self, closed: Closed<'_, E>) -> Result<(), E> {
         self.is_scattered = false;
         self.close_where(|_| true, if self.has_lost { self.keep } else { usize::MAX }, closed)
     }
@@ -304,13 +283,8 @@ impl Mode {
 }
 
 /// Frees the cell before handing over its partial, which the caller may need room to encode.
-fn close<E: From<Error>>(
-    cell: Box<Cell>,
-    keep: usize,
-    count_plan: &CountPlan,
-    closed: &mut impl FnMut(Partial) -> Result<(), E>,
-) -> Result<(), E> {
-    let partial = cell.to_partial(keep, count_plan.k).map_err(Error::from)?;
+fn close<E: From<Error>>(cell: Box<Cell>, keep: usize, k: usize, closed: Closed<'_, E>) -> Result<(), E> {
+    let partial = cell.to_partial(keep, k).map_err(Error::from)?;
     drop(cell);
     closed(partial)
 }

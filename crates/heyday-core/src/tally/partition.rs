@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Tally, cell_hash};
-use crate::{Batch, BatchBuilder, Error, RowValues, temporary};
+use crate::{Batch, BatchBuilder, BatchSink, Error, RowValues, temporary};
 
 /// One item in one scope. A partition is a run of these.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +34,7 @@ impl Tally {
         partitions: &mut [Vec<u8>],
         mut grown: impl FnMut(usize, &mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let needs_times = self.count_plan.windows.is_some() || self.count_plan.half_life_micros.is_some();
+        let needs_times = self.plan.windows.is_some() || self.plan.half_life_micros.is_some();
         let updates = self.route(batch);
         for update in &updates {
             let stored = StoredUpdate {
@@ -43,8 +43,8 @@ impl Tally {
                 time: needs_times.then(|| batch.times[update.row as usize]),
                 weight: batch.weights.get(update.row as usize).copied(),
             };
-            let number =
-                (cell_hash(stored.scope, update.bucket) >> (16 + 10 * depth)) as usize % partitions.len();
+            let hash = cell_hash(stored.scope, update.bucket);
+            let number = (hash >> (16 + 10 * depth)) as usize % partitions.len();
             let partition = &mut partitions[number];
             *partition = temporary::append(&stored, std::mem::take(partition));
             grown(number, partition)?;
@@ -60,11 +60,7 @@ pub struct PartitionReader(BatchBuilder);
 
 impl PartitionReader {
     /// Gives `count` the rows of some bytes that `grown` took from a partition.
-    pub fn read<E: From<Error>>(
-        &mut self,
-        mut bytes: &[u8],
-        count: impl FnOnce(&Batch) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn read<E: From<Error>>(&mut self, mut bytes: &[u8], count: BatchSink<'_, E>) -> Result<(), E> {
         while !bytes.is_empty() {
             let (StoredUpdate { item, scope, time, weight }, rest) = temporary::take(bytes)?;
             self.0.batch.items.push(item);

@@ -6,7 +6,7 @@ use crate::{Batch, NO_SCOPE, Windows};
 
 /// One item of one row, in one scope.
 #[derive(Clone, Copy)]
-pub(super) struct Update {
+pub struct Update {
     pub bucket: i64,
     scope_hash: u32,
     /// An index into the batch's scopes.
@@ -23,17 +23,13 @@ impl Update {
 
 /// Replaces `updates` with those of the batch that are in `oldest_bucket` or later, and returns the number of
 /// older rows.
-pub(super) fn route(
-    batch: &Batch,
-    windows: Option<Windows>,
-    oldest_bucket: i64,
-    updates: &mut Vec<Update>,
-) -> u64 {
+pub fn route(batch: &Batch, windows: Option<Windows>, oldest_bucket: i64, updates: &mut Vec<Update>) -> u64 {
     updates.clear();
     let mut late_rows = 0;
     let mut scope_hashes = vec![None; batch.scopes.len()];
     // Neighbouring rows mostly share a bucket, which saves a division.
-    let (mut bucket, mut bucket_times) = (0, 0..0);
+    let mut bucket = 0;
+    let mut bucket_times = 0..0;
     for row in 0..batch.rows() {
         if let Some(windows) = windows
             && !bucket_times.contains(&batch.times[row])
@@ -63,7 +59,7 @@ pub(super) fn route(
 }
 
 /// Runs of updates for one cell. Scopes whose hashes collide only make for shorter runs.
-pub(super) fn runs<'a>(batch: &Batch, updates: &'a mut [Update]) -> impl Iterator<Item = &'a [Update]> {
+pub fn runs<'a>(batch: &Batch, updates: &'a mut [Update]) -> impl Iterator<Item = &'a [Update]> {
     updates.sort_unstable_by_key(|update| (update.bucket, update.scope_hash));
     updates.chunk_by(|a, b| {
         (a.bucket, a.scope_hash) == (b.bucket, b.scope_hash)

@@ -127,7 +127,7 @@ fn scopes_that_are_not_text_stay_apart_through_partitions() {
     tally.partition::<Error>(&builder.finish(), 0, &mut partitions, |_, _| Ok(())).unwrap();
     let mut reader = PartitionReader::default();
     for partition in &partitions {
-        reader.read::<Error>(partition, |batch| tally.add(batch, &mut |_| Ok(()))).unwrap();
+        reader.read::<Error>(partition, &mut |batch| tally.add(batch, &mut |_| Ok(()))).unwrap();
     }
     let lists = tally.lists_at(0, 1 << 20).map(Result::unwrap);
     let totals = Vec::from_iter(lists.map(|list| (list.scope.unwrap().to_vec(), list.total)));

@@ -24,7 +24,7 @@ pub struct RoundRobin<D> {
 
 struct State<D> {
     /// Away while a thread is reading.
-    block_source: Option<D>,
+    source: Option<D>,
     assigned: u64,
     queues: Vec<VecDeque<(u64, Block)>>,
     /// The most recently used is last, and is likeliest to be in a cache.
@@ -33,15 +33,9 @@ struct State<D> {
 }
 
 impl<D: BlockSource> RoundRobin<D> {
-    pub fn new(block_source: D, threads: usize) -> Self {
+    pub fn new(source: D, threads: usize) -> Self {
         let queues = (0..threads).map(|_| VecDeque::new()).collect();
-        let state = State {
-            block_source: Some(block_source),
-            assigned: 0,
-            queues,
-            spares: Vec::new(),
-            is_over: false,
-        };
+        let state = State { source: Some(source), assigned: 0, queues, spares: Vec::new(), is_over: false };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
@@ -75,18 +69,18 @@ impl<D: BlockSource> RoundRobin<D> {
                 return Ok(());
             } else if state.queues[turn].iter().map(|(_, block)| block.memory_bytes()).sum::<usize>()
                 < QUEUE_BYTES
-                && let Some(mut block_source) = state.block_source.take()
+                && let Some(mut source) = state.source.take()
             {
                 let number = state.assigned;
                 let mut block = state.spares.pop().unwrap_or_default();
                 drop(state);
-                if !block_source(&mut block).map_err(|error| (number, error.into()))? {
+                if !source(&mut block).map_err(|error| (number, error.into()))? {
                     // Only the reader adds to queues, so this thread's is still empty.
                     return Ok(());
                 }
                 state = self.state();
                 state.queues[turn].push_back((number, block));
-                state.block_source = Some(block_source);
+                state.source = Some(source);
                 state.assigned = number + 1;
                 if turn != thread {
                     self.changed.notify_all();

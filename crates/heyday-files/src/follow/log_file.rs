@@ -32,15 +32,9 @@ pub struct LogFile<F> {
 impl<F: FnOnce(File)> LogFile<F> {
     pub fn new(file: File, path: PathBuf, on_rotation: F) -> io::Result<Self> {
         let handle = Handle::from_file(file)?;
-        Ok(Self {
-            handle,
-            path,
-            position: 0,
-            mark: Vec::new(),
-            last_change: Instant::now(),
-            copy: None,
-            on_rotation: Some(on_rotation),
-        })
+        let on_rotation = Some(on_rotation);
+        let last_change = Instant::now();
+        Ok(Self { handle, path, position: 0, mark: Vec::new(), last_change, copy: None, on_rotation })
     }
 
     /// Whether a file has what was last read, at the same place. It leaves the file's position just after that.
@@ -51,8 +45,8 @@ impl<F: FnOnce(File)> LogFile<F> {
         Ok(found == self.mark)
     }
 
-    /// A rotation that empties a log first copies it, to a name such as `app.log.1`. Only that copy has what was written
-    /// since the last read.
+    /// A rotation that empties a log first copies it, to a name such as `app.log.1`. Only that copy has what was
+    /// written since the last read.
     fn find_copy(&self) -> Option<File> {
         let stem = self.path.file_stem()?.as_encoded_bytes();
         let name = self.path.file_name()?;

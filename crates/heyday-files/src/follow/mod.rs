@@ -12,11 +12,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use heyday_core::{Batch, Error, List, MICROS_PER_SECOND, Mode, Tally, Windows};
 use heyday_input::{Format, Parser, Report};
-use heyday_text::Terms;
 use heyday_trend::StreamSamples;
 
-use crate::posts::{self, Gate};
-use crate::{PostSettings, Run, wall_clock};
+use crate::posts::Intake;
+use crate::{Run, wall_clock};
 
 /// A reader's stack and buffers.
 const READER_BYTES: usize = 500_000;
@@ -42,10 +41,8 @@ pub struct Tick<'a> {
 pub fn follow(run: &Run, steps: Windows, mut show: impl FnMut(Tick<'_>) -> Result<()>) -> Result<()> {
     // The tally and the ranker are alive together here, beside a reader for each file.
     let bytes = run.budget.tally_bytes.saturating_sub(run.sources.len() * READER_BYTES);
-    ensure!(
-        bytes >= run.budget.tally_bytes / 4,
-        "there are too many files to follow; raise --memory by 1MB for each"
-    );
+    let has_room = bytes >= run.budget.tally_bytes / 4;
+    ensure!(has_room, "there are too many files to follow; raise --memory by 1MB for each");
     ensure!(run.spec.format != Some(Format::Parquet), "a Parquet file cannot be followed");
     let blocks = reader::start_readers(run)?;
     let mut follower = Follower::new(run, bytes);
@@ -90,19 +87,15 @@ impl Follower {
     fn new(run: &Run, bytes: usize) -> Self {
         let mut tally = Tally::new(run.count_plan, Mode::Live, bytes / 4 * 3);
         tally.advance_to(run.started);
-        let gate = Gate::new(run.posts, run.budget.post_bytes);
-        Self {
-            parser: Parser::new(run.spec.clone()),
-            counter: LiveCounter { settings: run.posts, terms: Terms::default(), gate, tally },
-            windows: run.count_plan.windows,
-            rank_bytes: bytes / 3,
-        }
+        let counter = LiveCounter { intake: Intake::new(run.posts, run.budget.post_bytes, None), tally };
+        let windows = run.count_plan.windows;
+        Self { parser: Parser::new(run.spec.clone()), counter, windows, rank_bytes: bytes / 3 }
     }
 
     /// Shows the window that holds `moment`.
     fn tick(&mut self, moment: i64, now: i64, show: &mut impl FnMut(Tick<'_>) -> Result<()>) -> Result<()> {
         self.parser.settle(self.parser.date_order(), &mut |batch| self.counter.add(batch))?;
-        let LiveCounter { gate, tally, .. } = &mut self.counter;
+        let LiveCounter { intake, tally } = &mut self.counter;
         tally.advance_to(moment);
         show(Tick {
             late_rows: tally.late_rows(),
@@ -111,26 +104,21 @@ impl Follower {
             as_of: now - now % MICROS_PER_SECOND,
             is_last: moment == now,
             report: self.parser.report(),
-            spellings: &gate.spellings,
-            cap_fell_short: gate.limiter.fell_short(),
+            spellings: &intake.gate.spellings,
+            cap_fell_short: intake.gate.fell_short(),
         })
     }
 }
 
 struct LiveCounter {
-    settings: PostSettings,
-    terms: Terms,
-    gate: Gate,
+    intake: Intake,
     tally: Tally,
 }
 
 impl LiveCounter {
     fn add(&mut self, batch: &Batch) -> Result<()> {
         let count = &mut |batch: &Batch| self.tally.add(batch, &mut |_| Ok(()));
-        if self.settings.are_plain() {
-            return count(batch);
-        }
-        posts::each_row(batch, self.settings.kinds, &mut self.terms, |row| self.gate.pass(row, count))?;
-        self.gate.flush(count)
+        self.intake.add(batch, count)?;
+        self.intake.gate.flush(count)
     }
 }

@@ -24,10 +24,9 @@ pub fn start_readers(run: &Run) -> Result<Receiver<Result<Block, Error>>> {
             zstd_window_bytes: run.budget.zstd_window_bytes,
             sender: sender.clone(),
         };
+        let name = source.origin.name.clone();
         match source.regular_file() {
-            Some(path) => {
-                reader.start_log(File::open(path).context(source.origin.name.clone())?, path.into())
-            }
+            Some(path) => reader.start_log(File::open(path).context(name)?, path.into()),
             None => reader.start(source.open(Pass::First)),
         }
     }
@@ -60,9 +59,8 @@ impl SourceReader {
     }
 
     fn send_all(&self, raw: io::Result<impl Read + Send + 'static>) -> Result<(), Error> {
-        let text = raw
-            .and_then(|raw| decode_as(raw, self.zstd_window_bytes, self.spec.encoding))
-            .map_err(|cause| Error::Read { file: self.origin.name.clone(), cause })?;
+        let text = raw.and_then(|raw| decode_as(raw, self.zstd_window_bytes, self.spec.encoding));
+        let text = text.map_err(|cause| Error::Read { file: self.origin.name.clone(), cause })?;
         let mut blocks = Blocks::new(text, self.origin.clone(), self.spec.clone(), Pace::Prompt)
             .with_last_layout(self.last_layout.clone());
         loop {

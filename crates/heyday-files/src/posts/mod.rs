@@ -1,7 +1,7 @@
 //! Rows that cannot be counted as they are. A text must first be split into its terms, and `--per-user` must first
 //! drop what a user has repeated too often.
 //!
-//! [`each_row`] takes a batch apart into such rows, and a [`Gate`] puts what is to count back into batches. With a
+//! An [`Intake`] takes a batch apart into such rows, and its [`Gate`] puts what is to count back into batches. With a
 //! cap or samples, the rows are put in order in between.
 
 mod order;
@@ -9,11 +9,15 @@ mod order;
 use std::num::NonZeroU16;
 
 use anyhow::Result;
-use heyday_core::{Batch, BatchBuilder, RowValues};
+use heyday_core::{Batch, BatchBuilder, BatchSink, RowValues};
 use heyday_text::{Kinds, MinHash, Terms};
 use heyday_trend::{Cap, Shortfall, StreamSamples};
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
 
 pub use self::order::{Ordered, Ordering};
+
+type Count<'a> = BatchSink<'a, anyhow::Error>;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -24,95 +28,95 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Whether batches can be counted as they are.
-    pub fn are_plain(self) -> bool {
-        self.kinds.is_none() && !self.needs_order()
-    }
-
     pub fn needs_order(self) -> bool {
         self.per_user.is_some() || self.needs_samples
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Row<'a> {
     /// [`Batch::NO_TIME`] if it has none.
     pub time: i64,
-    pub weight: Option<u64>,
+    weight: Option<u64>,
     /// Empty for a guest.
+    #[serde(with = "serde_bytes")]
     pub user: &'a [u8],
     pub minhash: MinHash,
-    pub scopes: Vec<&'a [u8]>,
-    /// Each with its spelling. There is at least one.
-    pub items: Vec<(&'a [u8], &'a [u8])>,
+    #[serde(borrow)]
+    pub scopes: Vec<&'a Bytes>,
+    /// There is at least one.
+    pub items: Vec<RowItem<'a>>,
 }
 
-/// Visits each row of a batch that has anything to count.
-pub fn each_row(
-    batch: &Batch,
-    kinds: Option<Kinds>,
-    terms: &mut Terms,
-    mut visit: impl FnMut(&Row<'_>) -> Result<()>,
-) -> Result<()> {
-    for row in 0..batch.rows() {
-        let values = batch.items.row(row).map(|item| batch.items.get(item));
-        let items = match kinds {
-            Some(kinds) => {
-                terms.clear();
-                for text in values {
-                    terms.add_text(str::from_utf8(text)?, kinds, None);
+#[derive(Default, Serialize, Deserialize)]
+pub struct RowItem<'a> {
+    #[serde(with = "serde_bytes")]
+    pub key: &'a [u8],
+    #[serde(with = "serde_bytes")]
+    pub spelling: &'a [u8],
+    /// The cap's verdict, which comes only once the rows are in order.
+    #[serde(skip)]
+    pub is_capped: bool,
+}
+
+/// What one thread's parsed batches go through before they are counted.
+pub struct Intake {
+    settings: Settings,
+    terms: Terms,
+    pub gate: Gate,
+    /// A copy of every row goes here. With a cap, rows then wait until [`Ordered::apply_cap`] counts them.
+    pub ordering: Option<Ordering>,
+}
+
+impl Intake {
+    pub fn new(settings: Settings, max_bytes: usize, ordering: Option<Ordering>) -> Self {
+        Self { settings, terms: Terms::default(), gate: Gate::new(settings, max_bytes), ordering }
+    }
+
+    pub fn add(&mut self, batch: &Batch, count: Count<'_>) -> Result<()> {
+        if self.settings.kinds.is_none() && !self.settings.needs_order() {
+            return count(batch);
+        }
+        let waits_for_cap = self.ordering.is_some() && self.settings.per_user.is_some();
+        for row in 0..batch.rows() {
+            let values = batch.items.row(row).map(|item| batch.items.get(item));
+            let items: Vec<_> = match self.settings.kinds {
+                Some(kinds) => {
+                    self.terms.clear();
+                    for text in values {
+                        self.terms.add_text(str::from_utf8(text)?, kinds, None);
+                    }
+                    let terms = self.terms.iter();
+                    terms.map(|(key, spelling)| RowItem { key, spelling, is_capped: false }).collect()
                 }
-                Vec::from_iter(terms.iter())
+                None => values.map(|key| RowItem { key, ..RowItem::default() }).collect(),
+            };
+            if items.is_empty() {
+                continue;
             }
-            None => values.map(|key| (key, &[][..])).collect(),
-        };
-        if !items.is_empty() {
-            visit(&Row {
+            let mut row = Row {
                 time: batch.time(row, Batch::NO_TIME),
                 weight: batch.weights.get(row).copied(),
                 user: batch.user(row),
-                minhash: terms.minhash(),
-                scopes: batch.scope_values(row),
+                minhash: self.terms.minhash(),
+                scopes: batch.scope_values(row).into_iter().map(Bytes::new).collect(),
                 items,
-            })?;
+            };
+            if let Some(ordering) = &mut self.ordering {
+                ordering.push(&row)?;
+            }
+            if !waits_for_cap {
+                self.gate.pass(&mut row, count)?;
+            }
         }
-    }
-    Ok(())
-}
-
-/// The cap, if there is one. Without times, all rows are of one hour.
-pub struct Limiter(Option<(Cap, u16)>);
-
-impl Limiter {
-    pub fn new(per_user: Option<NonZeroU16>, max_bytes: usize) -> Self {
-        Self(per_user.map(|limit| (Cap::new(max_bytes), limit.get())))
-    }
-
-    /// Each of the row's items with its spelling, and whether it counts.
-    pub fn judge<'r>(&mut self, row: &Row<'r>) -> impl Iterator<Item = (&'r [u8], &'r [u8], bool)> {
-        // Guests cannot be told apart, so no cap holds them.
-        let cap = self.0.as_mut().filter(|_| !row.user.is_empty());
-        let mut post = cap.map(|(cap, limit)| cap.begin("", row.user, row.time, row.items.len(), *limit));
-        row.items
-            .iter()
-            .map(move |&(item, spelling)| (item, spelling, post.as_mut().is_none_or(|post| post.admit(item))))
-    }
-
-    /// For when no later row can share a user and an hour with an earlier one.
-    pub fn forget(&mut self) {
-        if let Some((cap, _)) = &mut self.0 {
-            cap.clear();
-        }
-    }
-
-    /// Whether the cap has run out of memory, and so let too much through.
-    pub fn fell_short(&self) -> bool {
-        self.0.as_ref().is_some_and(|(cap, _)| cap.shortfall != Shortfall::default())
+        Ok(())
     }
 }
 
-/// Turns rows back into batches, of just what counts, and keeps their spellings.
+/// Applies the cap, turns what counts back into batches, and keeps its spellings.
 pub struct Gate {
-    pub limiter: Limiter,
+    /// With its limit. Without times, all rows are of one hour.
+    cap: Option<(Cap, u16)>,
     pub spellings: StreamSamples,
     /// 0 if no spellings are wanted.
     spelling_bytes: usize,
@@ -122,35 +126,37 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(settings: Settings, max_bytes: usize) -> Self {
+        let wants_spellings = settings.kinds.is_some() && !settings.needs_samples;
         Self {
-            limiter: Limiter::new(settings.per_user, max_bytes / 2),
+            cap: settings.per_user.map(|limit| (Cap::new(max_bytes / 2), limit.get())),
             spellings: StreamSamples::live(),
-            spelling_bytes: if settings.kinds.is_some() && !settings.needs_samples {
-                max_bytes / 2
-            } else {
-                0
-            },
+            spelling_bytes: if wants_spellings { max_bytes / 2 } else { 0 },
             builder: BatchBuilder::default(),
             updates: 0,
         }
     }
 
-    pub fn pass(&mut self, row: &Row<'_>, count: &mut impl FnMut(&Batch) -> Result<()>) -> Result<()> {
+    /// Leaves the cap's verdicts in the row.
+    fn pass(&mut self, row: &mut Row<'_>, count: Count<'_>) -> Result<()> {
+        // Guests cannot be told apart, so no cap holds them.
+        if let Some((cap, limit)) = self.cap.as_mut().filter(|_| !row.user.is_empty()) {
+            let mut post = cap.begin("", row.user, row.time, row.items.len(), *limit);
+            for item in &mut row.items {
+                item.is_capped = !post.admit(item.key);
+            }
+        }
         let before = self.updates;
-        for (item, spelling, _) in self.limiter.judge(row).filter(|&(.., counts)| counts) {
-            self.builder.batch.items.push(item);
+        for item in row.items.iter().filter(|item| !item.is_capped) {
+            self.builder.batch.items.push(item.key);
             self.updates += row.scopes.len().max(1);
             if self.spelling_bytes > 0 {
-                self.spellings.add_spelling(item, spelling);
+                self.spellings.add_spelling(item.key, item.spelling);
             }
         }
         if self.updates > before {
-            self.builder.set_scope_values(row.scopes.iter().copied());
-            self.builder.end_row(RowValues {
-                time: Some(row.time),
-                weight: row.weight,
-                ..RowValues::default()
-            });
+            self.builder.set_scope_values(row.scopes.iter().map(|scope| &scope[..]));
+            let time = Some(row.time);
+            self.builder.end_row(RowValues { time, weight: row.weight, ..RowValues::default() });
         }
         if self.builder.is_full(self.updates) {
             self.flush(count)?;
@@ -158,11 +164,16 @@ impl Gate {
         Ok(())
     }
 
-    pub fn flush(&mut self, count: &mut impl FnMut(&Batch) -> Result<()>) -> Result<()> {
+    pub fn flush(&mut self, count: Count<'_>) -> Result<()> {
         if std::mem::take(&mut self.updates) > 0 {
             self.spellings.fit(self.spelling_bytes);
             self.builder.flush(count)?;
         }
         Ok(())
+    }
+
+    /// Whether the cap has run out of memory, and so let too much through.
+    pub fn fell_short(&self) -> bool {
+        self.cap.as_ref().is_some_and(|(cap, _)| cap.shortfall != Shortfall::default())
     }
 }

@@ -22,7 +22,7 @@ use heyday_trend::{
 use self::history::fine_micros;
 use self::timeline::Timeline;
 use crate::count::{Counted, count};
-use crate::posts::{Limiter, Ordered};
+use crate::posts::{Ordered, Row};
 use crate::spill::{Merge, Scratch, SortKey, Sorter};
 use crate::{Pass, Run};
 
@@ -128,8 +128,6 @@ impl RisingLists<'_> {
     pub fn for_each(&mut self, mut visit: impl FnMut(RisingList) -> Result<()>) -> Result<()> {
         let Self { run, options, all_bursts, rows, .. } = self;
         let windows = run.count_plan.windows.expect("there is a window");
-        // The cap is the same as when counting, so it decides the same. Nothing else needs memory by now.
-        let mut limiter = Limiter::new(run.posts.per_user, run.budget.post_bytes / 2);
         let mut stream_samples = StreamSamples::live();
         let max_bytes = run.budget.rank_bytes;
         let rules = StreamRules {
@@ -144,21 +142,16 @@ impl RisingLists<'_> {
         let (mut precedents, mut words) = (Precedents::default(), Vec::new());
         while let Some(SortKey { end, scope, .. }) = all_bursts.peek().cloned() {
             let times = windows.times(end);
-            while let Some(row) = rows.next_before(times.end, &mut limiter)? {
+            while let Some(row) = rows.next_before(times.end)? {
                 let scopes = row.scopes.iter().fold(ScopeMask::default(), |mask, scope| mask.with(scope));
                 words.clear();
-                row.items.iter().for_each(|(item, _)| each_word(item, |word| words.push(word)));
-                stream_samples.add(
-                    &Post {
-                        time: row.time,
-                        user: row.user,
-                        id: &[],
-                        minhash: row.minhash,
-                        scopes,
-                        words: &words,
-                    },
-                    limiter.judge(&row),
-                );
+                for item in &row.items {
+                    each_word(item.key, |word| words.push(word));
+                }
+                let Row { time, user, minhash, .. } = row;
+                let post = Post { time, user, id: &[], minhash, scopes, words: &words };
+                let terms = row.items.iter().map(|item| (item.key, item.spelling, !item.is_capped));
+                stream_samples.add(&post, terms);
                 stream_samples.fit(max_bytes);
             }
             let bursts = postcard::from_bytes(&all_bursts.next_if(|_| true)?.unwrap_or_default())

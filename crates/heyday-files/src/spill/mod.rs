@@ -7,4 +7,4 @@ mod sorter;
 mod tape;
 
 pub use sorter::{Merge, SortKey, Sorter};
-pub use tape::Scratch;
+pub use tape::{Scratch, TapeReader, TapeWriter};

@@ -82,8 +82,8 @@ impl Sorter {
 
     fn end_run(&mut self) -> io::Result<()> {
         if self.last_key.take().is_some() {
-            self.runs
-                .push((0, std::mem::replace(&mut self.current, TapeWriter::new(&self.scratch)).finish()?));
+            let run = std::mem::replace(&mut self.current, TapeWriter::new(&self.scratch));
+            self.runs.push((0, run.finish()?));
         }
         Ok(())
     }
@@ -93,11 +93,10 @@ impl Sorter {
         let merges = self.runs[first].0 + 1;
         let mut merge = Merge::new(self.runs.drain(first..).map(|(_, run)| run).collect())?;
         let mut merged = TapeWriter::new(&self.scratch);
-        while merge.peek().is_some() {
-            merge.take(|key, len, body| {
-                write_header(&mut merged, key, len)?;
-                io::copy(&mut body.take(len as u64), &mut merged)
-            })?;
+        while let Some(Reverse((key, run, len))) = merge.heads.pop() {
+            write_header(&mut merged, &key, len)?;
+            io::copy(&mut merge.runs[run].by_ref().take(len as u64), &mut merged)?;
+            merge.load_head(run)?;
         }
         self.runs.push((merges, merged.finish()?));
         Ok(())
@@ -133,26 +132,16 @@ impl Merge {
         self.heads.peek().map(|Reverse((key, _, _))| key)
     }
 
-    /// `read` must consume the whole body.
-    fn take<T>(
-        &mut self,
-        read: impl FnOnce(&SortKey, usize, &mut TapeReader) -> io::Result<T>,
-    ) -> io::Result<T> {
-        let Reverse((key, run, len)) = self.heads.pop().ok_or(io::ErrorKind::UnexpectedEof)?;
-        let value = read(&key, len, &mut self.runs[run])?;
-        self.load_head(run)?;
-        Ok(value)
-    }
-
     /// The body of the next record, if its key is wanted.
     pub fn next_if(&mut self, is_wanted: impl FnOnce(&SortKey) -> bool) -> io::Result<Option<Vec<u8>>> {
         if !self.peek().is_some_and(is_wanted) {
             return Ok(None);
         }
-        self.take(|_, len, tape| {
-            let mut body = vec![0; len];
-            tape.read_exact(&mut body).map(|()| Some(body))
-        })
+        let Reverse((_, run, len)) = self.heads.pop().expect("there is a next key");
+        let mut body = vec![0; len];
+        self.runs[run].read_exact(&mut body)?;
+        self.load_head(run)?;
+        Ok(Some(body))
     }
 }
 

@@ -52,10 +52,8 @@ impl State {
 
 impl Scratch {
     pub fn new(memory_bytes: usize, page_bytes: usize) -> Arc<Self> {
-        Arc::new(Self {
-            page_bytes,
-            state: Mutex::new(State { spare_memory_bytes: memory_bytes, ..State::default() }),
-        })
+        let state = Mutex::new(State { spare_memory_bytes: memory_bytes, ..State::default() });
+        Arc::new(Self { page_bytes, state })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -101,10 +99,8 @@ impl Tape {
                 let end = len.min(start + self.scratch.page_bytes);
                 let mut page = vec![0; end - start];
                 let mut state = self.scratch.state();
-                state
-                    .file_at(offset + start as u64)
-                    .and_then(|file| file.read_exact(&mut page))
-                    .map_err(explained)?;
+                let file = state.file_at(offset + start as u64);
+                file.and_then(|file| file.read_exact(&mut page)).map_err(explained)?;
                 Ok((Arc::new(page), if end == len { (extent + 1, 0) } else { (extent, end) }))
             }
         }

@@ -20,6 +20,9 @@ use crate::{Pass, Run};
 
 pub use self::rank::Lists;
 
+/// For a longer list, a first pass with bounds would seldom narrow the keys down.
+const MAX_CONTENDERS: usize = 10_000;
+
 /// What a run found.
 pub struct TopLists {
     /// They may be longer than `k`.
@@ -35,11 +38,10 @@ pub struct TopLists {
 
 pub fn top(run: &Run, is_exact: bool) -> Result<TopLists> {
     let scratch = Scratch::new(run.budget.spill_bytes, run.budget.page_bytes);
-    let read = |count_plan: CountPlan, mode: Mode, pass: Pass| -> Result<TopLists> {
+    let read = |plan: CountPlan, mode: Mode, pass: Pass| -> Result<TopLists> {
         let Counted { partials, newest, report, spellings, cap_fell_short, .. } =
-            count(run, count_plan, &mode, &scratch, pass)?;
-        let ranking =
-            Ranking { count_plan, newest: newest.unwrap_or(0), budget: run.budget, scratch: &scratch };
+            count(run, plan, &mode, &scratch, pass)?;
+        let ranking = Ranking { plan, newest: newest.unwrap_or(0), budget: run.budget, scratch: &scratch };
         Ok(TopLists { lists: ranking.lists(partials)?, newest, report, spellings, cap_fell_short })
     };
     if !is_exact {
@@ -69,9 +71,6 @@ pub fn top(run: &Run, is_exact: bool) -> Result<TopLists> {
     drop(second);
     count_every_key()
 }
-
-/// For a longer list, a first pass with bounds would seldom narrow the keys down.
-const MAX_CONTENDERS: usize = 10_000;
 
 /// How to read again so that the top `k` of these longer lists become exact, unless they already are.
 fn second_pass_mode(lists: Lists, k: usize) -> Result<Option<Mode>> {

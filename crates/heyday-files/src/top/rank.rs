@@ -21,7 +21,7 @@ const WAYS_FOR_A_SERIES: usize = 4;
 pub struct ListTooLong;
 
 pub struct Ranking<'a> {
-    pub count_plan: CountPlan,
+    pub plan: CountPlan,
     pub newest: i64,
     pub budget: Budget,
     pub scratch: &'a Arc<Scratch>,
@@ -77,7 +77,7 @@ impl Ranking<'_> {
     fn rank(&self, partials: &mut Merge, scope: &ScopeValue, splits: u64, lists: &mut Sorter) -> Result<()> {
         let start = partials.clone();
         let mut done_until = i64::MIN;
-        let mut ranker = Ranker::new(self.count_plan, scope.clone(), self.newest, self.budget.rank_bytes);
+        let mut ranker = Ranker::new(self.plan, scope.clone(), self.newest, self.budget.rank_bytes);
         while let Some(partial) = next_partial(partials, scope)? {
             while let Some(list) = ranker.next_list_before(partial.bucket) {
                 done_until = list.end;
@@ -106,7 +106,7 @@ impl Ranking<'_> {
         done_until: i64,
         lists: &mut Sorter,
     ) -> Result<()> {
-        let is_series = self.count_plan.windows.is_some_and(|windows| windows.step().is_some());
+        let is_series = self.plan.windows.is_some_and(|windows| windows.step().is_some());
         let ways = if is_series { WAYS_FOR_A_SERIES } else { WAYS };
         let mut parts: Vec<Sorter> = (0..ways).map(|_| Sorter::new(self.scratch)).collect();
         while let Some(partial) = next_partial(partials, scope)? {
@@ -122,7 +122,7 @@ impl Ranking<'_> {
         let mut part_lists = Lists(part_lists.finish()?);
         while let Some(mut list) = part_lists.next().transpose()? {
             while let Some(other) = part_lists.next_if(|key| key.end == list.end)? {
-                list.join(other, self.count_plan.k);
+                list.join(other, self.plan.k);
                 self.check_length(&list)?;
             }
             if list.end > done_until {

@@ -13,7 +13,9 @@ pub(super) struct Framing<'a> {
 
 /// The length of the value at the front of `text`, going only by its brackets and quotes.
 fn bracketed_len(text: &[u8], may_span_lines: bool) -> Option<usize> {
-    let (mut depth, mut in_string, mut is_escaped) = (0usize, false, false);
+    let mut depth = 0usize;
+    let mut in_string = false;
+    let mut is_escaped = false;
     for (at, &byte) in text.iter().enumerate() {
         match byte {
             b'\n' if in_string || !may_span_lines => return None,

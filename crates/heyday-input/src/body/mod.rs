@@ -13,7 +13,6 @@ use self::framing::Framing;
 pub use self::schema::{Kind, Limits, Schema};
 use self::schema::{MAX_SCOPE_FIELDS, Paths, REGION};
 use self::values::{Items, TOO_LONG, Values};
-use crate::TimeFormat;
 use crate::fault::Fault;
 use crate::format::json;
 use crate::row::Row;
@@ -101,8 +100,8 @@ impl BodyReader<'_> {
             Kind::Events => Items::One(fields.item()?),
             Kind::Posts => {
                 fields.find_terms(&mut self.terms)?;
-                self.parsed.term_bytes +=
-                    self.terms.iter().map(|(key, spelled)| key.len() + spelled.len() + 16).sum::<usize>();
+                let bytes = self.terms.iter().map(|(key, spelled)| key.len() + spelled.len() + 16);
+                self.parsed.term_bytes += bytes.sum::<usize>();
                 Items::Terms(&self.terms)
             }
         };
@@ -157,7 +156,7 @@ impl Schema {
             builder: BatchBuilder::new(arrival),
             terms: Terms::default(),
             hints: json::Hints::new(self.limits.json_depth),
-            clock: Clock::new(TimeFormat::default()),
+            clock: Clock::default(),
             row,
             rows: 0,
             parsed: Parsed::default(),
@@ -181,16 +180,15 @@ impl Schema {
     }
 
     fn describe(&self, paths: &Paths, Fault { field, cause }: Fault) -> String {
-        let Limits { key_bytes, json_depth, .. } = self.limits;
+        let Limits { key_bytes, json_depth: depth, .. } = self.limits;
         let cause = match cause {
             TOO_LONG => format!("is longer than the limit of {key_bytes} bytes (--max-key)"),
             json::TOO_DEEP => {
-                format!("the JSON nests deeper than the limit of {json_depth} (--max-json-depth)")
+                format!("the JSON nests deeper than the limit of {depth} (--max-json-depth)")
             }
             _ => cause.into(),
         };
-        field.map_or(cause.clone(), |path| {
-            format!("`{}` {cause}", String::from_utf8_lossy(&paths.paths[path]))
-        })
+        let Some(path) = field else { return cause };
+        format!("`{}` {cause}", String::from_utf8_lossy(&paths.paths[path]))
     }
 }

@@ -57,6 +57,9 @@ pub struct Limits {
     pub term_bytes: usize,
 }
 
+/// The one spelling of a scope's value, and its parent's.
+type Spelling<'a> = (Cow<'a, str>, Option<&'a str>);
+
 /// Where the fields of one kind are.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Paths {
@@ -99,8 +102,7 @@ impl Schema {
         if fields.len() > FIELDS.len() + MAX_DECLARED_SCOPES {
             return Err(format!("more than {MAX_DECLARED_SCOPES} scopes are declared, which is the limit"));
         }
-        let mut known =
-            Vec::from_iter(fields.iter().flatten().filter_map(|spellings| spellings.first().copied()));
+        let mut known = Vec::from_iter(fields.iter().flatten().filter_map(|names| names.first().copied()));
         known.dedup();
         if let Some((name, _)) = paths.iter().find(|(name, _)| !known.contains(&name.as_str())) {
             return Err(format!("`fields.{name}` must be a path for one of these: {}", known.join(", ")));
@@ -109,19 +111,16 @@ impl Schema {
         let paths = [Kind::Events, Kind::Posts].map(|kind| {
             let mut all = Paths::default();
             for field in &fields {
+                let own = &field[kind as usize];
                 // Either kind's name for a field moves it in both.
                 let mut names = [kind as usize, 0, 1].into_iter().filter_map(|kind| field[kind].first());
-                let given =
-                    names.find_map(|&name| paths.get(name)).filter(|_| !field[kind as usize].is_empty());
+                let given = names.find_map(|&name| paths.get(name)).filter(|_| !own.is_empty());
                 // A path that is given for one field is no longer the usual spelling of another.
-                let usual = field[kind as usize]
-                    .iter()
-                    .copied()
-                    .filter(|usual| paths.values().all(|path| path != usual));
+                let usual = own.iter().copied().filter(|usual| paths.values().all(|path| path != usual));
                 let first = all.paths.len();
-                let tried =
-                    given.map(String::as_str).into_iter().chain(usual).take_while(|path| !path.is_empty());
-                all.paths.extend(tried.map(|path| path.as_bytes().into()));
+                let tried = given.map(String::as_str).into_iter().chain(usual);
+                all.paths
+                    .extend(tried.take_while(|path| !path.is_empty()).map(|path| path.as_bytes().into()));
                 all.fields.push((1 << all.paths.len()) - (1 << first));
             }
             all
@@ -138,12 +137,8 @@ impl Schema {
         self.scope_names.iter().map(String::as_str)
     }
 
-    /// The one spelling of a scope's value, and its parent's. `None` stands for the world.
-    pub(super) fn spelling<'a>(
-        &'a self,
-        field: usize,
-        text: &'a str,
-    ) -> Option<(Cow<'a, str>, Option<&'a str>)> {
+    /// `None` stands for the world.
+    pub(super) fn spelling<'a>(&'a self, field: usize, text: &'a str) -> Option<Spelling<'a>> {
         match field {
             REGION => self.places.region(text).map(|region| (region.name.into(), region.parent)),
             LANG => Some((text.to_ascii_lowercase().into(), None)),

@@ -6,9 +6,9 @@ use heyday_text::{Kinds, Terms};
 
 use super::Schema;
 use super::schema::{BOT_SCORE, HASHTAGS, ID, ITEM, LANG, PHRASES, Paths, TEXT, TIME, USER, WEIGHT};
-use crate::fault::{Fault, MISSING, NOT_UTF8, fault};
+use crate::fault::{Fault, MISSING, NOT_UTF8, Outcome, fault};
 use crate::format::json;
-use crate::row::{Row, State};
+use crate::row::Row;
 use crate::value::{Clock, refuse_future, weight};
 
 pub(super) const TOO_LONG: &str = "is too long";
@@ -71,11 +71,7 @@ impl<'a> Values<'a> {
     }
 
     #[inline(always)]
-    fn read<T>(
-        self,
-        field: usize,
-        read: impl FnOnce(&[u8]) -> Result<T, &'static str>,
-    ) -> Result<Option<T>, Fault> {
+    fn read<T>(self, field: usize, read: impl FnOnce(&[u8]) -> Outcome<T>) -> Result<Option<T>, Fault> {
         self.get(field)?.map(|(path, text)| read(text).map_err(|cause| fault(path, cause))).transpose()
     }
 
@@ -85,19 +81,15 @@ impl<'a> Values<'a> {
     }
 
     /// Visits each of a field's texts, and says whether the post has the field at all.
-    fn each_text(self, field: usize, mut visit: impl FnMut(&'a str)) -> Result<bool, Fault> {
+    fn each_text(self, field: usize, visit: impl FnMut(&str)) -> Result<bool, Fault> {
         for path in json::each(self.row.fields_found() & self.paths.fields[field]) {
-            match self.row.state(path) {
-                State::Bad(cause) => return Err(fault(path, cause)),
-                State::Absent | State::Null => continue,
-                State::Present => {}
+            if !self.row.has(path)? {
+                continue;
             }
             if self.row.texts(self.record, path).map(<[u8]>::len).sum::<usize>() > MAX_TEXT_BYTES {
                 return Err(fault(path, "is longer than the limit of 64 KB"));
             }
-            for text in self.row.texts(self.record, path) {
-                visit(str::from_utf8(text).map_err(|_| fault(path, NOT_UTF8))?);
-            }
+            self.row.each_str(self.record, path, visit)?;
             return Ok(true);
         }
         Ok(false)

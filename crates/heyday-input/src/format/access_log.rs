@@ -10,8 +10,10 @@
 use std::net::IpAddr;
 use std::ops::Range;
 
+pub(crate) use super::client::is_numbered;
 use super::client::{self, Client};
 use super::scan::{closing_quote, find_either};
+use crate::fault::Outcome;
 use crate::row::{Row, State};
 
 pub(crate) const NOT_A_LOG_LINE: &str = "this is not an access-log line";
@@ -56,19 +58,9 @@ pub(crate) fn is_log_line(line: &[u8]) -> bool {
     found[Part::Status as usize].is_some()
 }
 
-/// Whether these lines are the output of `grep -n`.
-pub(crate) fn are_numbered<'a>(mut lines: impl Iterator<Item = &'a [u8]>) -> bool {
-    lines.any(client::is_numbered)
-}
-
 /// `wanted` holds (part, field) pairs in order of part.
-pub(crate) fn extract(
-    line: &[u8],
-    wanted: &[(Part, usize)],
-    is_numbered: bool,
-    row: &mut Row,
-) -> Result<(), &'static str> {
-    let client = client::find(line, is_numbered).ok_or(NOT_A_LOG_LINE)?;
+pub(crate) fn extract(line: &[u8], wanted: &[(Part, usize)], numbered: bool, row: &mut Row) -> Outcome<()> {
+    let client = client::find(line, numbered).ok_or(NOT_A_LOG_LINE)?;
     let mut found = Found::default();
     let last = wanted.last().map_or(Part::Ip, |&(part, _)| part);
     let is_whole = find_parts(line, &client, last, &mut found).is_some();
@@ -82,9 +74,7 @@ pub(crate) fn extract(
                 let (range, respelled) = client::first_of_list(line, list);
                 push_client(row, field, range, respelled);
             }
-            (Part::Bytes, Some(range)) if line[range.clone()] == *b"-" => {
-                row.push_with(field, |bytes| bytes.push(b'0'));
-            }
+            (Part::Bytes, Some(range)) if line[range.clone()] == *b"-" => row.push_text(field, "0"),
             (_, Some(range)) => row.push(field, range),
             (_, None) if is_whole => {}
             (_, None) => row.mark(field, State::Bad("is cut off or damaged")),
@@ -96,9 +86,7 @@ pub(crate) fn extract(
 #[inline(always)]
 fn push_client(row: &mut Row, field: usize, text: Range<usize>, respelled: Option<IpAddr>) {
     match respelled {
-        Some(address) => {
-            row.push_with(field, |bytes| bytes.extend_from_slice(address.to_string().as_bytes()))
-        }
+        Some(address) => row.push_text(field, &address.to_string()),
         None => row.push(field, text),
     }
 }
@@ -132,10 +120,8 @@ fn find_parts(line: &[u8], client: &Client, last: Part, found: &mut Found) -> Op
         let protocol = memchr::memrchr(b' ', rest).filter(|&at| rest[at + 1..].starts_with(b"HTTP/"));
         let url = first_word.start..first_word.end + protocol.unwrap_or(rest.len());
         set(Part::Method, method);
-        set(
-            Part::Path,
-            url.start..memchr::memchr(b'?', &line[url.clone()]).map_or(url.end, |at| url.start + at),
-        );
+        let query = memchr::memchr(b'?', &line[url.clone()]);
+        set(Part::Path, url.start..query.map_or(url.end, |at| url.start + at));
         set(Part::Url, url);
     }
     if last <= Part::Path {

@@ -44,9 +44,7 @@ fn forwarded_before(line: &[u8], peer: &Client, is_numbered: bool) -> Option<Cli
     }
     let field = fields(before).last()?;
     let is_list = line[field.clone()].contains(&b',');
-    if !is_list
-        && !str::from_utf8(&line[peer.text.clone()]).ok().and_then(address::parse).is_some_and(is_internal)
-    {
+    if !is_list && !address_of(&line[peer.text.clone()]).is_some_and(is_internal) {
         return None;
     }
     let client = as_address(line, field, peer.ident_end, is_numbered)?;
@@ -54,12 +52,14 @@ fn forwarded_before(line: &[u8], peer: &Client, is_numbered: bool) -> Option<Cli
     (is_list || bare.is_some_and(|address| !is_internal(address))).then_some(client)
 }
 
+fn address_of(text: &[u8]) -> Option<IpAddr> {
+    address::parse(str::from_utf8(text).ok()?)
+}
+
 fn is_internal(address: IpAddr) -> bool {
     match address.to_canonical() {
-        IpAddr::V4(address) => address.is_private() || address.is_loopback() || address.is_link_local(),
-        IpAddr::V6(address) => {
-            address.is_unique_local() || address.is_loopback() || address.is_unicast_link_local()
-        }
+        IpAddr::V4(v4) => v4.is_private() || v4.is_loopback() || v4.is_link_local(),
+        IpAddr::V6(v6) => v6.is_unique_local() || v6.is_loopback() || v6.is_unicast_link_local(),
     }
 }
 
@@ -73,7 +73,7 @@ fn plain_ipv4_at(line: &[u8], start: usize) -> Option<Client> {
 }
 
 /// Whether `grep -n` has put a number before the line's client.
-pub(super) fn is_numbered(line: &[u8]) -> bool {
+pub(crate) fn is_numbered(line: &[u8]) -> bool {
     let Some(client) = find(line, false) else { return false };
     let mut parts = line[..client.text.start].rsplit(|&byte| byte == b':');
     parts.next() == Some(&[]) && parts.next().is_some_and(is_number)
@@ -85,8 +85,7 @@ pub(super) fn first_of_list(line: &[u8], list: Range<usize>) -> (Range<usize>, O
     if is_dotted(&line[entry.clone()]) {
         return (entry, None);
     }
-    let address = str::from_utf8(&line[entry.clone()]).ok().and_then(address::parse);
-    (entry, address)
+    (entry.clone(), address_of(&line[entry]))
 }
 
 #[inline(never)]
@@ -209,7 +208,7 @@ fn as_address(line: &[u8], field: Range<usize>, ident_end: usize, is_numbered: b
             continue;
         }
         let text = &line[start..entry.end];
-        let Some(address) = str::from_utf8(text).ok().and_then(address::parse) else { continue };
+        let Some(address) = address_of(text) else { continue };
         let respelled = (!is_dotted(text)).then_some(address);
         let client = Client { text: start..entry.end, respelled, ident_end };
         // `12:2001:db8::1` is an address too, but not one that is in use. Nor is it one in a numbered file if no
@@ -226,12 +225,8 @@ fn as_address(line: &[u8], field: Range<usize>, ident_end: usize, is_numbered: b
 
 /// IPv4, or one of the ranges of IPv6 that are assigned: loopback, NAT64, global and local.
 fn is_in_use(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(_) => true,
-        IpAddr::V6(address) => {
-            matches!(address.segments(), [0 | 0x2000..=0x3fff | 0xfc00..=0xffff, ..] | [0x64, 0xff9b, ..])
-        }
-    }
+    let IpAddr::V6(address) = address else { return true };
+    matches!(address.segments(), [0 | 0x2000..=0x3fff | 0xfc00..=0xffff, ..] | [0x64, 0xff9b, ..])
 }
 
 /// A client that is no address, without an attached prefix or a port.

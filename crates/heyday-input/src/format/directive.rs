@@ -56,12 +56,13 @@ pub(crate) fn find(head: &[u8], spec: &Spec) -> Option<Table> {
     // CloudFront has spaces between its names, and tabs between its values.
     let first_row = lines(&head[body_start..]).find(|line| !directives.include(line)).unwrap_or_default();
     let in_names = SEPARATORS.into_iter().find(|separator| text.contains(separator));
-    let separator =
-        spec.separator.or(in_names).unwrap_or(if first_row.contains(&b'\t') { b'\t' } else { b' ' });
+    let in_row = if first_row.contains(&b'\t') { b'\t' } else { b' ' };
+    let separator = spec.separator.or(in_names).unwrap_or(in_row);
     let dialect = Dialect { separator, no_quotes: spec.no_quotes, ..Dialect::default() };
-    let names: Vec<String> = match separator != b' ' && text.contains(&separator) {
-        true => dialect.cells(text).iter().map(|name| name.trim().into()).collect(),
-        false => String::from_utf8_lossy(text).split_whitespace().map(Into::into).collect(),
+    let names: Vec<String> = if separator != b' ' && text.contains(&separator) {
+        dialect.cells(text).iter().map(|name| name.trim().into()).collect()
+    } else {
+        String::from_utf8_lossy(text).split_whitespace().map(Into::into).collect()
     };
 
     // Below other text it may be a row that only looks like a directive.

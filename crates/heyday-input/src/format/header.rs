@@ -1,6 +1,6 @@
 //! Finding a table's separator and header in its first rows.
 //!
-//! The names that were asked for are better evidence than any statistic: the header is the row that has
+//! The names that were asked for tell more than any statistic: the header is the row that has
 //! them, under the separator that shows them.
 
 use std::cmp::Reverse;
@@ -59,13 +59,14 @@ struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     fn new(head: &'a [u8], dialect: Dialect) -> Self {
-        let (mut rows, mut start) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut start = 0;
         while start < head.len().min(SAMPLE_BYTES) && rows.len() < SAMPLE_ROWS {
             let end = dialect.record_end(head, start, Patience::None, true).unwrap_or(head.len());
             let text = head[start..end].strip_suffix(b"\r").unwrap_or(&head[start..end]);
             start = head.len().min(end + 1);
-            let row =
-                SampleRow { text, cells: dialect.cells(&text[..text.len().min(SAMPLE_BYTES)]), end: start };
+            let cells = dialect.cells(&text[..text.len().min(SAMPLE_BYTES)]);
+            let row = SampleRow { text, cells, end: start };
             if row.filled() > 0 {
                 rows.push(row);
             }
@@ -120,9 +121,8 @@ impl<'a> Sample<'a> {
 /// The most common number of cells, and of several the least.
 fn usual_width<'a>(rows: impl Iterator<Item = &'a SampleRow<'a>> + Clone) -> Option<usize> {
     let widths = rows.map(|row| row.cells.len());
-    widths
-        .clone()
-        .max_by_key(|&width| (widths.clone().filter(|&other| other == width).count(), Reverse(width)))
+    let rows_with = |width: usize| widths.clone().filter(|&other| other == width).count();
+    widths.clone().max_by_key(|&width| (rows_with(width), Reverse(width)))
 }
 
 /// An empty cell past the last column may be a value that was pushed there, so a row may have no more of them than
@@ -139,12 +139,8 @@ fn samples<'a>(head: &'a [u8], spec: &Spec, format: Option<Format>) -> Vec<Sampl
     if format == Some(Format::Tsv) {
         separators.sort_by_key(|&separator| separator != b'\t');
     }
-    let mut samples: Vec<_> = separators
-        .into_iter()
-        .map(|separator| {
-            Sample::new(head, Dialect { separator, no_quotes: spec.no_quotes, ..Dialect::default() })
-        })
-        .collect();
+    let dialect = |separator| Dialect { separator, no_quotes: spec.no_quotes, ..Dialect::default() };
+    let mut samples = Vec::from_iter(separators.into_iter().map(|each| Sample::new(head, dialect(each))));
     samples.sort_by_cached_key(|sample| {
         let (width, rows) = sample.shape();
         Reverse(if width > 1 { rows } else { 0 })

@@ -5,8 +5,10 @@
 
 use std::ops::Range;
 
+use serde_json::Value;
+
 use super::scan::{bare_word_end, closing_quote, find_non_digit, starts_with};
-use crate::fault::NOT_UTF8;
+use crate::fault::{NOT_UTF8, Outcome};
 use crate::row::{Row, State};
 
 const MAX_DEPTH: u32 = 64;
@@ -20,7 +22,6 @@ const CUT_OFF_ELSEWHERE: &str = "the JSON is cut off in another field";
 
 /// One bit for each wanted field.
 type Fields = u64;
-type Step<T> = Result<T, &'static str>;
 
 pub(crate) fn each(mut fields: Fields) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
@@ -32,7 +33,7 @@ pub(crate) fn each(mut fields: Fields) -> impl Iterator<Item = usize> {
 
 /// Reads the first value of `text` into `row`, and returns its length.
 #[inline]
-pub(crate) fn extract(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Row) -> Step<usize> {
+pub(crate) fn extract(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Row) -> Outcome<usize> {
     extract_as_hinted(text, hints, row).map_or_else(|| extract_any(text, paths, hints, row), Ok)
 }
 
@@ -84,17 +85,10 @@ fn extract_as_hinted(text: &[u8], hints: &Hints, row: &mut Row) -> Option<usize>
 }
 
 #[inline(never)]
-fn extract_any(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Row) -> Step<usize> {
+fn extract_any(text: &[u8], paths: &[Box<[u8]>], hints: &mut Hints, row: &mut Row) -> Outcome<usize> {
     row.clear();
-    let mut scanner = Scanner {
-        text,
-        at: 0,
-        paths,
-        hints: &mut hints.members,
-        max_depth: hints.max_depth,
-        members: 0,
-        row,
-    };
+    let max_depth = hints.max_depth;
+    let mut scanner = Scanner { text, at: 0, paths, hints: &mut hints.members, max_depth, members: 0, row };
     let within = (0..paths.len()).fold(0, |fields, field| fields | 1 << field);
     match scanner.value(PathMatch { here: 0, within, matched: 0, depth: 0 }) {
         Ok(()) => Ok(scanner.at),
@@ -156,7 +150,7 @@ struct Scanner<'a> {
 impl Scanner<'_> {
     /// The next byte that is not white space.
     #[inline(always)]
-    fn peek(&mut self) -> Step<u8> {
+    fn peek(&mut self) -> Outcome<u8> {
         loop {
             let byte = *self.text.get(self.at).ok_or(CUT_OFF)?;
             if byte > b' ' || !byte.is_ascii_whitespace() {
@@ -167,7 +161,7 @@ impl Scanner<'_> {
     }
 
     #[inline(always)]
-    fn take(&mut self) -> Step<u8> {
+    fn take(&mut self) -> Outcome<u8> {
         let byte = self.peek()?;
         self.at += 1;
         Ok(byte)
@@ -175,7 +169,7 @@ impl Scanner<'_> {
 
     /// The text of the string that opens at the cursor, and whether it has escapes.
     #[inline(always)]
-    fn string(&mut self) -> Step<(Range<usize>, bool)> {
+    fn string(&mut self) -> Outcome<(Range<usize>, bool)> {
         let start = self.at + 1;
         let (end, has_escapes) = closing_quote(self.text, start).ok_or(CUT_OFF)?;
         self.at = end + 1;
@@ -187,7 +181,7 @@ impl Scanner<'_> {
     }
 
     #[inline(always)]
-    fn value(&mut self, place: PathMatch) -> Step<()> {
+    fn value(&mut self, place: PathMatch) -> Outcome<()> {
         match self.peek()? {
             b'"' => {
                 let (text, has_escapes) = self.string()?;
@@ -195,7 +189,7 @@ impl Scanner<'_> {
                     if !has_escapes {
                         self.row.push(field, text.clone());
                     } else if let Some(text) = self.unescaped(text.clone()) {
-                        self.row.push_with(field, |bytes| bytes.extend_from_slice(text.as_bytes()));
+                        self.row.push_text(field, &text);
                     } else if str::from_utf8(&self.text[text.clone()]).is_err() {
                         self.row.mark(field, State::Bad(NOT_UTF8));
                     } else {
@@ -212,7 +206,7 @@ impl Scanner<'_> {
     }
 
     #[inline]
-    fn bare_word(&mut self, place: PathMatch) -> Step<()> {
+    fn bare_word(&mut self, place: PathMatch) -> Outcome<()> {
         let start = self.at;
         let end = bare_word_end(self.text, start);
         self.at = end.unwrap_or(self.text.len());
@@ -236,12 +230,8 @@ impl Scanner<'_> {
     /// A name may hold dots itself, so `a.b` finds both `{"a": {"b": 1}}` and `{"a.b": 1}`.
     #[inline(always)]
     fn place_of(&self, name: &[u8], parent: PathMatch) -> PathMatch {
-        let mut place = PathMatch {
-            here: 0,
-            within: 0,
-            matched: parent.matched + name.len() + 1,
-            depth: parent.depth + 1,
-        };
+        let matched = parent.matched + name.len() + 1;
+        let mut place = PathMatch { here: 0, within: 0, matched, depth: parent.depth + 1 };
         for field in each(parent.within) {
             let path = &self.paths[field][parent.matched..];
             let after = path.get(name.len());
@@ -256,7 +246,7 @@ impl Scanner<'_> {
 
     /// Reads a member's name and colon, and keeps the text from `start` as a hint.
     #[inline(never)]
-    fn name(&mut self, start: usize, parent: PathMatch) -> Step<PathMatch> {
+    fn name(&mut self, start: usize, parent: PathMatch) -> Outcome<PathMatch> {
         let place = match self.string()? {
             (name, false) => self.place_of(&self.text[name], parent),
             (name, true) => self.place_of(self.unescaped(name).unwrap_or_default().as_bytes(), parent),
@@ -280,7 +270,7 @@ impl Scanner<'_> {
         Ok(place)
     }
 
-    fn object(&mut self, parent: PathMatch) -> Step<()> {
+    fn object(&mut self, parent: PathMatch) -> Outcome<()> {
         for field in each(parent.here) {
             self.row.mark(field, State::Bad("is an object; name a field inside it"));
         }
@@ -322,7 +312,7 @@ impl Scanner<'_> {
 
     /// A path goes through every element, unless its next step is a number: from 1 for a row that is an array,
     /// like any field number, and from 0 further in, like any JSON path.
-    fn array(&mut self, parent: PathMatch) -> Step<()> {
+    fn array(&mut self, parent: PathMatch) -> Outcome<()> {
         let is_indexed = |&field: &usize| {
             let mut steps = self.paths[field][parent.matched..].split(|&byte| byte == b'.');
             steps.next().is_some_and(|step| step.iter().all(u8::is_ascii_digit))
@@ -339,9 +329,8 @@ impl Scanner<'_> {
         while self.peek()? != b']' {
             let start = self.at;
             if indexed != 0 {
-                self.value(
-                    self.place_of(index.to_string().as_bytes(), PathMatch { within: indexed, ..parent }),
-                )?;
+                let parent = PathMatch { within: indexed, ..parent };
+                self.value(self.place_of(index.to_string().as_bytes(), parent))?;
             }
             if indexed == 0 || through.here | through.within != 0 {
                 self.at = start;
@@ -369,18 +358,15 @@ fn is_literal(word: &[u8]) -> bool {
 
 /// The paths of the values in a sample, for the message about an unknown field.
 pub(crate) fn paths_in(sample: &[u8]) -> Vec<String> {
-    fn walk(value: &serde_json::Value, path: &str, paths: &mut Vec<String>) {
+    fn walk(value: &Value, path: &str, paths: &mut Vec<String>) {
         match value {
-            serde_json::Value::Object(object) => {
+            Value::Object(object) => {
                 for (name, value) in object {
-                    walk(
-                        value,
-                        &if path.is_empty() { name.clone() } else { format!("{path}.{name}") },
-                        paths,
-                    );
+                    let inner = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                    walk(value, &inner, paths);
                 }
             }
-            serde_json::Value::Array(array) if !array.is_empty() => {
+            Value::Array(array) if !array.is_empty() => {
                 for element in array {
                     walk(element, path, paths);
                 }

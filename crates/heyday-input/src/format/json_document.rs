@@ -5,7 +5,8 @@ use heyday_core::Span;
 /// Where a scan stands inside one record. It can go on across reads, to pass over a record that is too long.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Scan {
-    depth: usize,
+    /// How many brackets are open.
+    pub depth: usize,
     /// The bracket that should close the record, and whether another one did.
     closer: u8,
     pub is_unbalanced: bool,
@@ -28,8 +29,10 @@ impl Scan {
             }
             match (byte, self.depth) {
                 (b'"', _) => self.in_string = true,
-                (b'{', 0) => (self.depth, self.closer) = (1, b'}'),
-                (b'[', 0) => (self.depth, self.closer) = (1, b']'),
+                (b'{' | b'[', 0) => {
+                    self.depth = 1;
+                    self.closer = if byte == b'{' { b'}' } else { b']' };
+                }
                 (b'{' | b'[', _) => self.depth += 1,
                 (b'}' | b']', 1) => {
                     self.is_unbalanced = byte != self.closer;
@@ -41,10 +44,6 @@ impl Scan {
             }
         }
         None
-    }
-
-    pub fn is_inside_brackets(&self) -> bool {
-        self.depth > 0
     }
 }
 
@@ -111,9 +110,8 @@ impl Document {
         let indent = self.indent.unwrap_or(0);
         memchr::memchr_iter(b'\n', bytes).find(|&at| {
             let opening = bytes.get(at + 1..=at + 1 + indent).and_then(<[u8]>::split_last);
-            opening.is_some_and(|(bracket, spaces)| {
-                *bracket == bytes[0] && spaces.iter().all(|byte| b" \t".contains(byte))
-            })
+            let Some((bracket, spaces)) = opening else { return false };
+            *bracket == bytes[0] && spaces.iter().all(|byte| b" \t".contains(byte))
         })
     }
 }

@@ -21,7 +21,8 @@ pub(crate) fn split(bytes: &[u8], lines: &mut Vec<Span>) {
     let mut ends = [u32::MAX; 1 + STRETCH_CHUNKS * 64 + EAGER];
     let mut base = 0;
     // Only a line feed that follows a blank byte can end a blank line or one from Windows.
-    let (mut after_blank, mut untidy) = (1, 0);
+    let mut after_blank = 1;
+    let mut untidy = 0;
     for stretch in chunks.chunks(STRETCH_CHUNKS).chain([&[last_chunk][..]]) {
         let mut len = 1;
         for chunk in stretch {
@@ -44,9 +45,8 @@ pub(crate) fn split(bytes: &[u8], lines: &mut Vec<Span>) {
             len += count;
             base += 64;
         }
-        lines.extend(
-            ends.iter().zip(&ends[1..len]).map(|(before, &end)| Span { start: before.wrapping_add(1), end }),
-        );
+        let pairs = ends.iter().zip(&ends[1..len]);
+        lines.extend(pairs.map(|(before, &end)| Span { start: before.wrapping_add(1), end }));
         ends[0] = ends[len - 1];
     }
     if untidy != 0 {
@@ -77,7 +77,8 @@ pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = Range<usize>> {
 #[inline]
 pub(crate) fn extract(line: &[u8], wanted: &[(usize, usize)], row: &mut Row) {
     let mut words = words(line);
-    let (mut next_position, mut word) = (0, None);
+    let mut next_position = 0;
+    let mut word = None;
     for &(position, field) in wanted {
         if position >= next_position {
             word = words.nth(position - next_position);

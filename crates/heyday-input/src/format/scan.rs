@@ -154,7 +154,8 @@ pub(super) fn closing_quote(bytes: &[u8], mut at: usize) -> Option<(usize, bool)
         if bytes[at] == b'"' {
             return Some((at, has_escapes));
         }
-        (at, has_escapes) = (at + 2, true);
+        at += 2;
+        has_escapes = true;
     }
 }
 

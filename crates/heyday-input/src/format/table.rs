@@ -10,6 +10,7 @@ use heyday_core::Span;
 
 use super::lines;
 use super::scan::{Positions, find_either};
+use crate::fault::Outcome;
 use crate::row::{Row, State};
 
 const TOO_WIDE: &str = "the row has more cells than the header; quote any cell that holds the separator, \
@@ -80,16 +81,14 @@ impl Dialect {
         loop {
             let close = find_either(bytes, at, b'"', b'"').ok_or(Quoting::Open)?;
             if bytes.get(close + 1) == Some(&b'"') {
-                (at, quoting) = (close + 2, Quoting::Doubled);
+                at = close + 2;
+                quoting = Quoting::Doubled;
                 continue;
             }
             let end = after_padding(close + 1);
             let ends_cell = bytes.get(end).is_none_or(|&byte| byte == self.separator || byte == b'\n');
-            return if ends_cell {
-                Ok(TableCell { text: open + 1..close, quoting, end })
-            } else {
-                Err(Quoting::Bare)
-            };
+            let cell = TableCell { text: open + 1..close, quoting, end };
+            return if ends_cell { Ok(cell) } else { Err(Quoting::Bare) };
         }
     }
 
@@ -135,20 +134,23 @@ impl Dialect {
     /// Finds the whole records at the front of `bytes`, and returns how many bytes they take. Only the first
     /// record can have run out of patience.
     pub fn frame(self, bytes: &[u8], patience: Patience, at_end: bool, records: &mut Vec<Span>) -> usize {
-        let (mut start, mut patience) = (0, patience);
+        let later_patience = if at_end { Patience::None } else { Patience::Full };
+        let mut patience = if at_end { Patience::None } else { patience };
+        let mut start = 0;
         while start < bytes.len()
-            && let Some(end) =
-                self.record_end(bytes, start, if at_end { Patience::None } else { patience }, at_end)
+            && let Some(end) = self.record_end(bytes, start, patience, at_end)
         {
             records.extend(lines::tidied(bytes, start as u32, end as u32));
-            (start, patience) = (bytes.len().min(end + 1), Patience::Full);
+            start = bytes.len().min(end + 1);
+            patience = later_patience;
         }
         start
     }
 
     /// A record's cells as text, without quotes.
     pub fn cells(self, record: &[u8]) -> Vec<String> {
-        let (mut cells, mut at) = (Vec::new(), 0);
+        let mut cells = Vec::new();
+        let mut at = 0;
         while at <= record.len() {
             let cell = self.cell_at(record, at);
             cells.push(String::from_utf8_lossy(&record[cell.text]).replace("\"\"", "\""));
@@ -167,12 +169,7 @@ impl Dialect {
     /// `wanted` holds (column, field) pairs in order of column. A row with more cells than the header is
     /// refused, since any of its cells may have moved.
     #[inline]
-    pub fn extract(
-        self,
-        record: &[u8],
-        wanted: &[(usize, usize)],
-        row: &mut Row,
-    ) -> Result<(), &'static str> {
+    pub fn extract(self, record: &[u8], wanted: &[(usize, usize)], row: &mut Row) -> Outcome<()> {
         let mut cell = self.cell_at(record, 0);
         let mut column = 0;
         for &(wanted_column, field) in wanted {
@@ -196,19 +193,14 @@ impl Dialect {
             && let Some(max_cells) = self.max_cells
             && column + 1 + Positions::new(record, cell.end, self.separator).count() > self.width
         {
-            return self.check_later_cells(record, cell.end, column, max_cells);
+            return self.check_rest(record, cell.end, column, max_cells);
         }
         Ok(())
     }
 
     /// As [`extract`](Self::extract), but quicker, for a record without quotes.
     #[inline]
-    pub fn extract_unquoted(
-        self,
-        record: &[u8],
-        wanted: &[(usize, usize)],
-        row: &mut Row,
-    ) -> Result<(), &'static str> {
+    pub fn extract_unquoted(self, record: &[u8], wanted: &[(usize, usize)], row: &mut Row) -> Outcome<()> {
         let mut separators = Positions::new(record, 0, self.separator);
         let mut start = 0;
         let mut end = separators.next();
@@ -223,7 +215,7 @@ impl Dialect {
         if let (Some(end), Some(max_cells)) = (end, self.max_cells)
             && column + 2 + separators.count() > self.width
         {
-            return self.check_later_cells(record, end, column, max_cells);
+            return self.check_rest(record, end, column, max_cells);
         }
         Ok(())
     }
@@ -238,14 +230,8 @@ impl Dialect {
         row.push(field, cell);
     }
 
-    /// `end` is that of the cell in `column`.
-    fn check_later_cells(
-        self,
-        record: &[u8],
-        mut end: usize,
-        mut column: usize,
-        max_cells: usize,
-    ) -> Result<(), &'static str> {
+    /// Checks the cells after the one in `column`, which ends at `end`.
+    fn check_rest(self, record: &[u8], mut end: usize, mut column: usize, max_cells: usize) -> Outcome<()> {
         while end < record.len() {
             let cell = self.cell_at(record, end + 1);
             (end, column) = (cell.end, column + 1);

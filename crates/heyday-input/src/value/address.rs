@@ -28,17 +28,12 @@ pub(crate) fn parse(text: &str) -> Option<IpAddr> {
 pub(crate) fn network(text: &[u8], bits: u8) -> Option<String> {
     Some(match parse(str::from_utf8(text).ok()?.split(',').next()?.trim())? {
         IpAddr::V4(address) => {
-            let bits = bits.min(32);
-            format!(
-                "{}/{bits}",
-                Ipv4Addr::from_bits(address.to_bits() & !u32::MAX.unbounded_shr(bits.into()))
-            )
+            let mask = Ipv4Addr::from_bits(!u32::MAX.unbounded_shr(bits.into()));
+            format!("{}/{}", address & mask, bits.min(32))
         }
         IpAddr::V6(address) => {
-            format!(
-                "{}/{bits}",
-                Ipv6Addr::from_bits(address.to_bits() & !u128::MAX.unbounded_shr(bits.into()))
-            )
+            let mask = Ipv6Addr::from_bits(!u128::MAX.unbounded_shr(bits.into()));
+            format!("{}/{bits}", address & mask)
         }
     })
 }

@@ -19,7 +19,9 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
+const OTHER_SPACES: [&str; 2] = ["\u{a0}", "\u{202f}"];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+
 pub(super) enum Day {
     Certain(Date),
     /// Two numbers before the year. Each reading is there if it is a real date.
@@ -177,9 +179,8 @@ impl<'a> DateParts<'a> {
     fn time(&self) -> Option<Time> {
         let (hour, minute, second, nanoseconds) = self.clock.unwrap_or_default();
         let hour = match self.is_afternoon {
-            Some(is_afternoon) => {
-                (1..=12).contains(&hour).then_some(hour % 12 + 12 * i8::from(is_afternoon))?
-            }
+            Some(_) if !(1..=12).contains(&hour) => return None,
+            Some(is_afternoon) => hour % 12 + 12 * i8::from(is_afternoon),
             None => hour,
         };
         // A leap second counts in the second before it.
@@ -201,10 +202,7 @@ pub(super) fn parse(text: &[u8]) -> Option<Spelled<'_>> {
                 found.take_offset(if byte == b'-' { -1 } else { 1 }, &mut cursor)?;
             }
             b' ' | b'\t' | b',' | b'-' | b'/' | b'.' | b':' | b'_' | b'[' | b']' => cursor.0 = rest,
-            _ => {
-                cursor.0 =
-                    ["\u{a0}", "\u{202f}"].iter().find_map(|space| cursor.0.strip_prefix(space.as_bytes()))?
-            }
+            _ => cursor.0 = OTHER_SPACES.iter().find_map(|space| cursor.0.strip_prefix(space.as_bytes()))?,
         }
     }
     let offset = found.offset_seconds.map(Offset::from_seconds).transpose().ok()?;

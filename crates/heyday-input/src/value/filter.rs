@@ -6,7 +6,9 @@ use std::str::FromStr;
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::Field;
+use crate::fault::Outcome;
 
+const OPERATORS: [&str; 8] = ["!=", "<=", ">=", "==", "=", "<", ">", "~"];
 const MAX_REGEX_BYTES: usize = 1 << 20;
 
 /// A condition on a field: `FIELD=VALUE`, or the same with `!=`, `<`, `<=`, `>`, `>=` or `~REGEX`.
@@ -39,10 +41,8 @@ struct Number {
 impl Number {
     fn parse(text: &[u8]) -> Option<Self> {
         let text = str::from_utf8(text).ok()?.trim();
-        Some(Self {
-            whole: text.parse().ok(),
-            real: text.parse().ok().filter(|real: &f64| real.is_finite())?,
-        })
+        let real = text.parse().ok().filter(|real: &f64| real.is_finite())?;
+        Some(Self { whole: text.parse().ok(), real })
     }
 
     fn compare(self, other: Self) -> Option<Ordering> {
@@ -56,9 +56,7 @@ impl FromStr for Filter {
     fn from_str(text: &str) -> Result<Self, String> {
         const USAGE: &str = "write FIELD=VALUE, or use !=, <, <=, >, >= or ~REGEX";
         let (field, rest) = text.split_at(text.find(['=', '!', '<', '>', '~']).ok_or(USAGE)?);
-        let operator =
-            ["!=", "<=", ">=", "==", "=", "<", ">", "~"].into_iter().find(|sign| rest.starts_with(sign));
-        let operator = operator.ok_or(USAGE)?;
+        let operator = OPERATORS.into_iter().find(|sign| rest.starts_with(sign)).ok_or(USAGE)?;
         // `status >= 500` is spaced for the eye, but the space in `name= x` is part of the value.
         let value = &rest[operator.len()..];
         let value = if field.ends_with(' ') { value.trim_start() } else { value }.to_owned();
@@ -70,13 +68,11 @@ impl FromStr for Filter {
             ">=" => order(Ordering::is_ge),
             "<" => order(Ordering::is_lt),
             ">" => order(Ordering::is_gt),
-            "~" => Test::Matches(
-                RegexBuilder::new(&value)
-                    .size_limit(MAX_REGEX_BYTES)
-                    .dfa_size_limit(MAX_REGEX_BYTES / 4)
-                    .build()
-                    .map_err(|error| error.to_string())?,
-            ),
+            "~" => {
+                let mut regex = RegexBuilder::new(&value);
+                regex.size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES / 4);
+                Test::Matches(regex.build().map_err(|error| error.to_string())?)
+            }
             _ => Test::Equal(value),
         };
         Ok(Self { field: field.trim().parse()?, test })
@@ -91,10 +87,7 @@ fn is_equal(text: &[u8], value: &str) -> bool {
 
 impl Filter {
     /// Whether any of a field's values passes, or for `!=`, all of them.
-    pub(crate) fn accepts<'a>(
-        &self,
-        mut texts: impl Iterator<Item = &'a [u8]>,
-    ) -> Result<bool, &'static str> {
+    pub(crate) fn accepts<'a>(&self, mut texts: impl Iterator<Item = &'a [u8]>) -> Outcome<bool> {
         Ok(match &self.test {
             Test::Equal(value) => texts.any(|text| is_equal(text, value)),
             Test::NotEqual(value) => !texts.any(|text| is_equal(text, value)),

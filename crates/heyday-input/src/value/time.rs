@@ -8,6 +8,7 @@ use jiff::{Span, SpanRelativeTo, Timestamp};
 
 use super::date::{self, Day};
 use super::{decimal, digits, zone};
+use crate::fault::Outcome;
 
 /// The start of the year 1.
 const EARLIEST: i64 = -62_135_596_800 * MICROS_PER_SECOND;
@@ -37,10 +38,8 @@ pub struct DateOrder {
 impl DateOrder {
     #[must_use]
     pub fn with(self, other: Self) -> Self {
-        Self {
-            day_first: self.day_first || other.day_first,
-            month_first: self.month_first || other.month_first,
-        }
+        let day_first = self.day_first || other.day_first;
+        Self { day_first, month_first: self.month_first || other.month_first }
     }
 
     pub fn is_settled(self) -> bool {
@@ -129,12 +128,11 @@ impl TimeFormat {
             }
             Some(pattern) => {
                 let parts = strtime::parse(pattern, text).ok()?;
+                let in_zone = |zone: &TimeZone| instant(parts.to_datetime().ok()?, parts.offset(), zone);
                 match (parts.timestamp(), parts.iana_time_zone()) {
                     (Some(timestamp), _) => timestamp.as_microsecond(),
-                    (_, Some(zone)) => {
-                        instant(parts.to_datetime().ok()?, parts.offset(), &TimeZone::get(zone).ok()?)?
-                    }
-                    _ => instant(parts.to_datetime().ok()?, parts.offset(), &self.zone)?,
+                    (_, Some(zone)) => in_zone(&TimeZone::get(zone).ok()?)?,
+                    _ => in_zone(&self.zone)?,
                 }
             }
         };
@@ -209,6 +207,7 @@ fn epoch(text: &[u8]) -> Option<i64> {
 }
 
 /// Reads the times of many rows, and learns their date order.
+#[derive(Default)]
 pub(crate) struct Clock {
     format: TimeFormat,
     pub order: DateOrder,
@@ -220,13 +219,7 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub fn new(format: TimeFormat) -> Self {
-        Self {
-            format,
-            order: DateOrder::default(),
-            numeric_times: NumericTimes::None,
-            last_text: Vec::new(),
-            last_parsed: None,
-        }
+        Self { format, ..Self::default() }
     }
 
     /// Reads the time of a row that is not counted, only if it could settle the date order.
@@ -248,7 +241,7 @@ impl Clock {
 
     /// The time if it can be told yet, and whether it depends on the date order.
     #[inline]
-    pub fn read(&mut self, text: &[u8]) -> Result<(Option<i64>, bool), &'static str> {
+    pub fn read(&mut self, text: &[u8]) -> Outcome<(Option<i64>, bool)> {
         if self.format.pattern.is_none()
             && let Some(time) = whole_epoch(text)
         {
@@ -303,20 +296,15 @@ pub fn length(text: &str) -> Result<Length, String> {
 pub fn seconds(text: &str) -> Result<u64, String> {
     let span: Option<Span> = text.parse().ok();
     let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    duration
-        .filter(|duration| duration.is_positive() && duration.subsec_nanos() == 0)
-        .map(|duration| duration.as_secs().unsigned_abs())
-        .ok_or_else(|| {
-            "write a whole number of seconds or more with its unit: 30s, 5m, 1h30m, 7d or 2w".into()
-        })
+    match duration.filter(|duration| duration.is_positive() && duration.subsec_nanos() == 0) {
+        Some(duration) => Ok(duration.as_secs().unsigned_abs()),
+        None => Err("write a whole number of seconds or more with its unit: 30s, 5m, 1h30m, 7d or 2w".into()),
+    }
 }
 
 /// One time from the future would move every window ahead of the real events.
 #[inline]
-pub(crate) fn refuse_future(time: i64, now: i64) -> Result<i64, &'static str> {
-    if time > now + 60 * MICROS_PER_SECOND {
-        Err("is more than a minute ahead of the clock")
-    } else {
-        Ok(time)
-    }
+pub(crate) fn refuse_future(time: i64, now: i64) -> Outcome<i64> {
+    let latest = now + 60 * MICROS_PER_SECOND;
+    if time > latest { Err("is more than a minute ahead of the clock") } else { Ok(time) }
 }

@@ -2,6 +2,7 @@
 //! mean two different numbers is refused.
 
 use super::{decimal, digits};
+use crate::fault::Outcome;
 
 const NOT_WHOLE: &str = "is not a whole number from 0 to 2^64 - 1";
 const AMBIGUOUS: &str = "could have a decimal mark or a thousands separator; save it without either";
@@ -11,12 +12,12 @@ const GROUP_MARKS: [char; 8] = [',', '.', ' ', '\u{a0}', '\u{202f}', '\'', '’'
 ///
 /// What one mark before three digits means depends on the `separator` of the table, if it is in one.
 #[inline]
-pub(crate) fn parse(text: &[u8], separator: Option<u8>) -> Result<u64, &'static str> {
+pub(crate) fn parse(text: &[u8], separator: Option<u8>) -> Outcome<u64> {
     digits(text).map_or_else(|| parse_spelled(text, separator), Ok)
 }
 
 #[cold]
-fn parse_spelled(text: &[u8], separator: Option<u8>) -> Result<u64, &'static str> {
+fn parse_spelled(text: &[u8], separator: Option<u8>) -> Outcome<u64> {
     let text = str::from_utf8(text).map_err(|_| NOT_WHOLE)?.trim();
     let narrowed = (!text.is_ascii()).then(|| String::from_iter(text.chars().map(narrow)));
     let text = narrowed.as_deref().unwrap_or(text);

@@ -18,6 +18,11 @@ pub fn install_cryptography() {
     cryptography().install_default().ok();
 }
 
+/// `None` unless its scheme is `http` or `https`.
+pub fn parse_url(text: &str) -> Option<Uri> {
+    text.parse().ok().filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")))
+}
+
 /// It follows no redirect, and reaches this machine without a proxy.
 pub fn agent(to: &Uri, connect_timeout: Duration, timeout: Duration) -> Agent {
     let host = to.host().unwrap_or_default().trim_matches(['[', ']']);

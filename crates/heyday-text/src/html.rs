@@ -3,12 +3,16 @@
 use std::borrow::Cow;
 use std::convert::Infallible;
 
-use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
+use html5gum::emitters::callback::CallbackEmitter;
+use html5gum::emitters::callback::CallbackEvent::{self, EndTag, OpenStartTag};
 use html5gum::{Span, Tokenizer};
 
 /// The elements that begin a line of their own. Any other may lie within a word, as in `#<span>Tag</span>`.
 const BLOCKS: &str = "address article aside blockquote body br dd details div dl dt figcaption figure footer \
     h1 h2 h3 h4 h5 h6 head header hr html li main nav ol p pre section summary table td th title tr ul";
+
+/// The elements whose content a reader does not see.
+const HIDDEN: [&[u8]; 4] = [b"script", b"style", b"iframe", b"noscript"];
 
 fn is_block(name: &[u8]) -> bool {
     BLOCKS.split(' ').any(|block| name.eq_ignore_ascii_case(block.as_bytes()))
@@ -41,16 +45,10 @@ fn without_markup(html: &str) -> String {
                 let piece = String::from_utf8_lossy(value);
                 text.extend(piece.chars().map(|c| if c.is_ascii_whitespace() { ' ' } else { c }));
             }
-            CallbackEvent::OpenStartTag { name: b"script" | b"style" | b"iframe" | b"noscript" } => {
-                is_hidden = true
-            }
-            CallbackEvent::EndTag { name: b"script" | b"style" | b"iframe" | b"noscript" } => {
-                is_hidden = false
-            }
-            CallbackEvent::OpenStartTag { name: b"img" } => text.push('\n'),
-            CallbackEvent::OpenStartTag { name } | CallbackEvent::EndTag { name } if is_block(name) => {
-                text.push('\n')
-            }
+            OpenStartTag { name } if HIDDEN.contains(&name) => is_hidden = true,
+            EndTag { name } if HIDDEN.contains(&name) => is_hidden = false,
+            OpenStartTag { name: b"img" } => text.push('\n'),
+            OpenStartTag { name } | EndTag { name } if is_block(name) => text.push('\n'),
             _ => {}
         }
         None::<Infallible>

@@ -102,8 +102,8 @@ fn between_links<'a>(text: &'a str, visit: &mut impl FnMut(Piece<'a>)) {
     for at in memchr::memchr3_iter(b'#', b'@', 0xef, text.as_bytes()) {
         let mut chars = text[at..].chars();
         let (tag, len) = match chars.next().filter(|_| at >= done) {
-            Some('#' | '＃') => {
-                hashtag(&text[..at], chars.as_str()).map_or((None, 0), |tag| (Some(tag), tag.len()))
+            Some('#' | '＃') if let Some(tag) = hashtag(&text[..at], chars.as_str()) => {
+                (Some(tag), tag.len())
             }
             Some('@' | '＠') => (None, mention_len(chars.as_str())),
             _ => (None, 0),

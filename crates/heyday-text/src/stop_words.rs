@@ -35,22 +35,24 @@ pub(crate) struct StopWords {
 
 pub(crate) static STOP_WORDS: LazyLock<StopWords> = LazyLock::new(|| {
     let others = stop_words::available_languages().iter().filter(|code| code.len() == 2 && **code != "en");
-    let mut all =
-        StopWords { codes: ["en"].into_iter().chain(others.copied()).collect(), words: HashMap::new() };
-    let listed = all
-        .codes
-        .iter()
-        .enumerate()
-        .flat_map(|(n, code)| stop_words::get(code).iter().map(move |&word| (n, word)));
-    for (language, word) in listed.chain(MORE.iter().flat_map(|words| words.split(' ').map(|word| (0, word))))
-    {
+    let codes = Vec::from_iter(["en"].into_iter().chain(others.copied()));
+    let mut words: HashMap<Box<str>, Languages> = HashMap::new();
+    let mut add = |language: Languages, word: &str| {
         let is_latin = word.chars().next().is_some_and(|first| first < '\u{370}');
-        *all.words.entry(fold(word).into()).or_default() |= if is_latin { 1 << language } else { ANY };
+        *words.entry(fold(word).into()).or_default() |= if is_latin { language } else { ANY };
+    };
+    for (n, code) in codes.iter().enumerate() {
+        for word in stop_words::get(code) {
+            add(1 << n, word);
+        }
+    }
+    for word in MORE.iter().flat_map(|words| words.split(' ')) {
+        add(ENGLISH, word);
     }
     for word in HOMOGRAPHS.split(' ') {
-        *all.words.entry(word.into()).or_default() |= HAS_NO_VOTE;
+        add(HAS_NO_VOTE, word);
     }
-    all
+    StopWords { codes, words }
 });
 
 impl StopWords {

@@ -2,8 +2,7 @@
 //! mentions are left out. Each term comes once, as a folded key and as it was spelled.
 
 use hashbrown::HashTable;
-use heyday_core::Column;
-use heyday_core::hash;
+use heyday_core::{Column, hash};
 
 use crate::fold::fold_into;
 use crate::html;
@@ -45,14 +44,13 @@ pub fn parts(term: &str) -> Vec<&str> {
     }
     units.push(start..term.len());
     units.retain(|unit| !unit.is_empty());
-    let runs = (0..units.len()).flat_map(|first| {
-        units[first..].iter().take(MAX_PART_LEN).map({
-            let start = units[first].start;
-            move |last| &term[start..last.end]
-        })
-    });
-    let stems = runs.map(|run| run.strip_suffix("'s").unwrap_or(run));
-    stems.filter(|part| part.len() < term.len()).collect()
+    let mut parts = Vec::new();
+    for (at, first) in units.iter().enumerate() {
+        let runs = units[at..].iter().take(MAX_PART_LEN).map(|last| &term[first.start..last.end]);
+        parts.extend(runs.map(|run| run.strip_suffix("'s").unwrap_or(run)));
+    }
+    parts.retain(|part| part.len() < term.len());
+    parts
 }
 
 /// Each different term once.

@@ -69,12 +69,11 @@ impl Words {
     }
 
     fn push(&mut self, word: &str, goes_on: bool) {
-        let folded = self.folded.len();
-        let spelled = self.spelled.len();
+        let start = self.folded.len();
         fold_word_into(word, &mut self.folded);
+        let mut folded = start..self.folded.len();
+        let mut spelled = self.spelled.len()..self.spelled.len() + word.len();
         self.spelled.push_str(word);
-        let mut folded = folded..self.folded.len();
-        let mut spelled = spelled..self.spelled.len();
         // "Obama's" counts as "Obama", except within a phrase.
         let stem_len = without_possessive(&self.folded[folded.clone()]).len();
         if stem_len < folded.len() {
@@ -88,14 +87,8 @@ impl Words {
             && matches!(stem.trim_start_matches(|c: char| c.is_ascii_digit()), "st" | "nd" | "rd" | "th");
         let has_letters = !is_ordinal && stem.contains(is_letter_or_mark);
         let is_title = stem.len() <= 4 && TITLES.contains(&stem);
-        self.words.push(Word {
-            is_title,
-            folded,
-            spelled,
-            stops_in: if has_letters { stops_in } else { 0 },
-            has_letters,
-            goes_on,
-        });
+        let stops_in = if has_letters { stops_in } else { 0 };
+        self.words.push(Word { folded, spelled, stops_in, has_letters, is_title, goes_on });
     }
 
     /// Visits each term, folded and as spelled. A phrase starts with a word that is a term itself, and ends
@@ -114,10 +107,8 @@ impl Words {
             };
             let later = later.take_while(|word| word.goes_on).filter(|word| is_kept(word) && !is_date(word));
             for last in (kinds.words && !first.is_title).then_some(first).into_iter().chain(later) {
-                visit(
-                    &self.folded[first.folded.start..last.folded.end],
-                    &self.spelled[first.spelled.start..last.spelled.end],
-                );
+                let folded = &self.folded[first.folded.start..last.folded.end];
+                visit(folded, &self.spelled[first.spelled.start..last.spelled.end]);
             }
         }
     }

@@ -40,11 +40,8 @@ struct Client<'a> {
 impl<'a> Client<'a> {
     fn new(mut address: SocketAddr, token: &'a str, is_over: &'a AtomicBool) -> Result<Self> {
         if address.ip().is_unspecified() {
-            address.set_ip(if address.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                Ipv6Addr::LOCALHOST.into()
-            });
+            let ip = if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
+            address.set_ip(ip);
         }
         let url = format!("http://{address}");
         Ok(Self { agent: http::agent(&url.parse()?, TIMEOUT, TIMEOUT), url, token, is_over })
@@ -55,17 +52,13 @@ impl<'a> Client<'a> {
         if body.is_empty() || self.is_over.load(Ordering::SeqCst) {
             return Ok(());
         }
-        let request = self
-            .agent
-            .post(format!("{}{path}", self.url))
-            .header("authorization", format!("Bearer {}", self.token));
+        let request = self.agent.post(format!("{}{path}", self.url));
+        let request = request.header("authorization", format!("Bearer {}", self.token));
         let Ok(mut reply) = request.send(body) else { return Ok(()) };
         let status = reply.status();
         let said = reply.body_mut().read_to_string().unwrap_or_default();
-        ensure!(
-            !status.is_client_error() || [408, 429].contains(&status.as_u16()),
-            "the demo's traffic was refused: {said}"
-        );
+        let is_refused = status.is_client_error() && ![408, 429].contains(&status.as_u16());
+        ensure!(!is_refused, "the demo's traffic was refused: {said}");
         Ok(())
     }
 

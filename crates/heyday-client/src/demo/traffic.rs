@@ -28,13 +28,13 @@ struct Burst {
     number: usize,
     /// From 0 at its start to 1 at its peak, and on.
     age: f64,
-    /// At its peak.
-    posts_per_second: f64,
+    /// In posts per second.
+    peak_rate: f64,
 }
 
 impl Burst {
     fn rate(&self) -> f64 {
-        self.posts_per_second * (self.age * (1.0 - self.age).exp()).powi(3)
+        self.peak_rate * (self.age * (1.0 - self.age).exp()).powi(3)
     }
 }
 
@@ -58,13 +58,9 @@ impl Traffic {
         ((since - LEAD).max(0) / BURST_EVERY..=since.div_euclid(BURST_EVERY)).map(move |number| {
             let climb = (18 + number * 7 % 17) * MINUTE;
             // The one that is climbing when the demo begins is the largest.
-            let posts_per_second =
-                if number % 24 == 15 { 1.6 } else { 0.08 + 0.04 * (number * 3 % 7) as f64 };
-            Burst {
-                number: number as usize,
-                age: (since - number * BURST_EVERY) as f64 / climb as f64,
-                posts_per_second,
-            }
+            let peak_rate = if number % 24 == 15 { 1.6 } else { 0.08 + 0.04 * (number * 3 % 7) as f64 };
+            let age = (since - number * BURST_EVERY) as f64 / climb as f64;
+            Burst { number: number as usize, age, peak_rate }
         })
     }
 
@@ -102,9 +98,8 @@ impl Traffic {
 
     fn times_of(&mut self, per_second: f64, times: &Range<i64>) -> Vec<i64> {
         let len = (times.end - times.start) as usize;
-        (0..self.random.poisson(per_second * len as f64))
-            .map(|_| times.start + self.random.below(len) as i64)
-            .collect()
+        let count = self.random.poisson(per_second * len as f64);
+        (0..count).map(|_| times.start + self.random.below(len) as i64).collect()
     }
 
     pub fn posts(&mut self, times: Range<i64>) -> String {

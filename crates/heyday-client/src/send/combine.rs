@@ -11,7 +11,7 @@ const MAX_BYTES: usize = 32 << 20;
 const ENTRY_BYTES: usize = 150;
 
 /// An object's fields, still as JSON. Anything else has none.
-pub struct Fields<'a>(BTreeMap<&'a str, &'a RawValue>);
+pub struct Fields<'a>(pub BTreeMap<&'a str, &'a RawValue>);
 
 impl<'a> Fields<'a> {
     pub fn of(json: &'a [u8]) -> Self {
@@ -20,11 +20,8 @@ impl<'a> Fields<'a> {
 
     /// The first of these that it has, so that `7` and `"7"` are the same.
     pub fn text(&self, names: &[&str]) -> Option<String> {
-        let json = names
-            .iter()
-            .filter_map(|name| self.0.get(name))
-            .map(|value| value.get())
-            .find(|&json| json != "null")?;
+        let json =
+            names.iter().filter_map(|name| Some(self.0.get(name)?.get())).find(|&json| json != "null")?;
         Some(serde_json::from_str(json).unwrap_or_else(|_| json.into()))
     }
 }
@@ -44,18 +41,13 @@ pub struct Combiner {
 }
 
 impl Combiner {
-    /// Says whether it took the event.
-    pub fn add(&mut self, fields: &Fields<'_>, key: Option<&str>) -> bool {
-        self.try_add(fields, key).is_some()
-    }
-
-    fn try_add(&mut self, fields: &Fields<'_>, key: Option<&str>) -> Option<()> {
+    /// `None` if it cannot take the event.
+    pub fn add(&mut self, fields: &Fields<'_>, key: Option<&str>) -> Option<()> {
         if fields.text(&["item_id", "itemId"]).is_none() || fields.text(&["user_id", "event_id"]).is_some() {
             return None;
         }
-        let weight = fields
-            .text(&["weight"])
-            .map_or(Some(1), |text| text.parse().ok().filter(|&weight| weight <= MAX_WEIGHT))?;
+        let weight = fields.text(&["weight"]).map_or(Some(1), |text| text.parse().ok());
+        let weight = weight.filter(|&weight| weight <= MAX_WEIGHT)?;
         let second = match fields.text(&["ts"]) {
             Some(text) => Some(TimeFormat::default().parse(&text)?.div_euclid(MICROS_PER_SECOND)),
             None => None,
@@ -67,11 +59,8 @@ impl Combiner {
         let bytes = ENTRY_BYTES + 2 * rest.len();
         let sum = self.sums.entry((second, rest)).or_insert_with(|| {
             self.bytes += bytes;
-            Sum {
-                key: key.map(Into::into),
-                time: fields.0.get("ts").map(|time| time.get().into()),
-                weight: 0,
-            }
+            let time = fields.0.get("ts").map(|time| time.get().into());
+            Sum { key: key.map(Into::into), time, weight: 0 }
         });
         if sum.weight + weight > MAX_WEIGHT {
             return None;

@@ -20,18 +20,13 @@ pub struct Shape {
 
 /// The server takes from the text whatever kind of term a post does not give.
 fn write_text(out: &mut Vec<u8>, text: &[u8], kinds: Kinds) -> Result<()> {
-    write!(
-        out,
-        r#"{{"text":{}{}"#,
-        json_string(text),
-        if kinds.hashtags { "" } else { r#","hashtags":[]"# }
-    )?;
+    let hashtags = if kinds.hashtags { "" } else { r#","hashtags":[]"# };
+    write!(out, r#"{{"text":{}{hashtags}"#, json_string(text))?;
     if !(kinds.words && kinds.phrases) {
         let mut terms = Terms::default();
         terms.add_text(str::from_utf8(text)?, Kinds { hashtags: false, ..kinds }, None);
-        let spelled = terms
-            .iter()
-            .map(|(key, spelling)| json_string(if spelling.is_empty() { key } else { spelling }).to_string());
+        let spelled = terms.iter().map(|(key, spelling)| if spelling.is_empty() { key } else { spelling });
+        let spelled = spelled.map(|term| json_string(term).to_string());
         write!(out, r#","phrases":[{}]"#, Vec::from_iter(spelled).join(","))?;
     }
     Ok(())
@@ -57,17 +52,14 @@ impl Lines {
 
     /// The bytes of some of the events.
     pub fn slice(&self, events: std::ops::Range<usize>) -> &[u8] {
-        &self.bytes
-            [events.start.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[events.end - 1]]
+        let start = events.start.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.bytes[start..self.ends[events.end - 1]]
     }
 
     /// If `are_events`, an item that is a JSON object goes as it is.
-    pub fn add(
-        &mut self,
-        batch: &Batch,
-        Shape { kinds, scope_name }: &Shape,
-        are_events: bool,
-    ) -> Result<()> {
+    pub fn add(&mut self, batch: &Batch, shape: &Shape, are_events: bool) -> Result<()> {
+        let Shape { kinds, scope_name } = shape;
+        let id_name = if kinds.is_some() { "tweet_id" } else { "event_id" };
         for row in 0..batch.rows() {
             let scopes = batch.scope_values(row);
             ensure!(scopes.len() <= 1, "a row has several values of --scope, and an event can have one");
@@ -82,10 +74,7 @@ impl Lines {
                     Some(kinds) => write_text(out, item, *kinds)?,
                     None => write!(out, r#"{{"item_id":{}"#, json_string(item))?,
                 }
-                for (name, column) in [
-                    ("user_id", &batch.users),
-                    (if kinds.is_some() { "tweet_id" } else { "event_id" }, &batch.ids),
-                ] {
+                for (name, column) in [("user_id", &batch.users), (id_name, &batch.ids)] {
                     if !column.is_empty() && !column.get(row).is_empty() {
                         write!(out, r#","{name}":{}"#, json_string(column.get(row)))?;
                     }

@@ -78,10 +78,8 @@ pub fn send(
 
     let sources = Arc::new(sources);
     let (sender, chunks) = mpsc::sync_channel(8);
-    let reader = std::thread::spawn({
-        let sources = sources.clone();
-        move || read(&sources, &spec, &shape, &sender)
-    });
+    let shared = sources.clone();
+    let reader = std::thread::spawn(move || read(&shared, &spec, &shape, &sender));
     let mut deliver_all = || {
         while let Some(lines) = next_body(&chunks) {
             target.take(&lines)?;

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use backon::{BlockingRetryable, ExponentialBuilder};
 use serde::Deserialize;
 use ureq::Agent;
-use ureq::http::Uri;
 
 use super::{DEFAULT_RETRY_FOR, Lines, Target, Totals};
 use crate::http;
@@ -93,17 +92,11 @@ impl Target for Server {
 impl Server {
     pub fn new(settings: ServerSettings<'_>) -> Result<Self> {
         let ServerSettings { url, stream, are_posts, token, retry_for, on_delay } = settings;
-        let base = url
-            .unwrap_or(USUAL_URL)
-            .trim_end_matches('/')
-            .trim_end_matches("/v1/events")
-            .trim_end_matches("/v1/posts");
+        let base = url.unwrap_or(USUAL_URL).trim_end_matches('/');
+        let base = base.trim_end_matches("/v1/events").trim_end_matches("/v1/posts");
         let route = if are_posts { "posts" } else { "events" };
         let url = format!("{}{base}/v1/{route}", if base.contains("://") { "" } else { "http://" });
-        let uri = url
-            .parse::<Uri>()
-            .ok()
-            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none());
+        let uri = http::parse_url(&url).filter(|uri| uri.query().is_none());
         let uri = uri.context("--to must be the server's URL, such as http://127.0.0.1:7400")?;
         ensure!(
             retry_for <= Some(MAX_RETRY_FOR),
@@ -111,16 +104,10 @@ impl Server {
         );
 
         let token = token.map(|token| format!("Bearer {}", token.trim()));
-        Ok(Self {
-            agent: http::agent(&uri, FIRST_RETRY_FOR, REQUEST_TIMEOUT),
-            url,
-            query: vec![("stream", stream.unwrap_or(route).into())],
-            token,
-            retry_for,
-            on_delay,
-            was_reached: Cell::new(false),
-            totals: Totals::default(),
-        })
+        let agent = http::agent(&uri, FIRST_RETRY_FOR, REQUEST_TIMEOUT);
+        let query = vec![("stream", stream.unwrap_or(route).into())];
+        let totals = Totals::default();
+        Ok(Self { agent, url, query, token, retry_for, on_delay, was_reached: Cell::new(false), totals })
     }
 
     fn send(&mut self, lines: &Lines, events: Range<usize>) -> Result<()> {
@@ -146,9 +133,7 @@ impl Server {
         self.totals.expired += reply.expired;
         self.totals.filtered += reply.filtered;
         self.totals.unscoped += reply.unscoped;
-        for Rejection { index, error } in
-            reply.errors.iter().filter(|rejection| rejection.index < events.len())
-        {
+        for Rejection { index, error } in reply.errors.iter().filter(|bad| bad.index < events.len()) {
             self.totals.add_example(lines.slice(events.start + index..events.start + index + 1), error);
         }
         Ok(())
@@ -158,9 +143,8 @@ impl Server {
     fn post_with_retries(&self, body: &[u8]) -> Result<(u16, Reply)> {
         let key = uuid::Uuid::new_v4().to_string();
         let started = Instant::now();
-        let retry_for = || {
-            self.retry_for.unwrap_or(if self.was_reached.get() { DEFAULT_RETRY_FOR } else { FIRST_RETRY_FOR })
-        };
+        let usual = || if self.was_reached.get() { DEFAULT_RETRY_FOR } else { FIRST_RETRY_FOR };
+        let retry_for = || self.retry_for.unwrap_or_else(usual);
         let attempt = || match self.post(body, &key) {
             Ok((status @ (408 | 429 | 500..), reply)) => {
                 Err(format!("{}: status {status}: {}", self.url, reply.error.unwrap_or_default()))
@@ -190,9 +174,7 @@ impl Server {
         }
         let mut response = request.content_type("application/x-ndjson").send(body)?;
         self.was_reached.set(true);
-        Ok((
-            response.status().as_u16(),
-            serde_json::from_slice(&response.body_mut().read_to_vec()?).unwrap_or_default(),
-        ))
+        let reply = serde_json::from_slice(&response.body_mut().read_to_vec()?).unwrap_or_default();
+        Ok((response.status().as_u16(), reply))
     }
 }

@@ -1,11 +1,9 @@
 //! Produces events to a Kafka topic, one record for each. Kafka's own client retries.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use heyday_connect::kafka::{Cluster, KafkaProducer, StopSignal};
-use serde::de::IgnoredAny;
 
 use super::combine::{Combiner, Fields};
 use super::{DEFAULT_RETRY_FOR, Lines, Target, Totals};
@@ -32,9 +30,8 @@ pub struct TopicSettings {
 
 pub struct Topic {
     producer: KafkaProducer,
-    name: String,
-    is_keyed_by_user: bool,
-    combiner: Option<Combiner>,
+    settings: TopicSettings,
+    combiner: Combiner,
     combined_since: Instant,
     /// The kind of scope that --scope is.
     scope_name: Option<String>,
@@ -46,14 +43,12 @@ pub struct Topic {
 
 impl Topic {
     pub fn new(cluster: &Cluster, settings: TopicSettings) -> Result<Self> {
-        let TopicSettings { name, is_keyed_by_user, combines, retry_for } = settings;
-        let producer = KafkaProducer::new(cluster, retry_for.unwrap_or(DEFAULT_RETRY_FOR))?;
-        producer.check(&name)?;
+        let producer = KafkaProducer::new(cluster, settings.retry_for.unwrap_or(DEFAULT_RETRY_FOR))?;
+        producer.check(&settings.name)?;
         Ok(Self {
             producer,
-            name,
-            is_keyed_by_user,
-            combiner: combines.then(Combiner::default),
+            settings,
+            combiner: Combiner::default(),
             combined_since: Instant::now(),
             scope_name: None,
             stop: StopSignal::listen()?,
@@ -62,18 +57,10 @@ impl Topic {
         })
     }
 
-    fn may_combine(&self, line: &[u8]) -> bool {
-        let is_known =
-            |name: &&str| COMBINABLE_FIELDS.contains(name) || self.scope_name.as_deref() == Some(name);
-        serde_json::from_slice::<BTreeMap<&str, IgnoredAny>>(line)
-            .is_ok_and(|fields| fields.keys().all(is_known))
-    }
-
     fn send_combined(&mut self) -> Result<()> {
         self.combined_since = Instant::now();
-        let Some(combiner) = &mut self.combiner else { return Ok(()) };
-        for (key, json) in combiner.drain() {
-            self.producer.send(&self.name, key.as_deref().map(str::as_bytes), json.as_bytes())?;
+        for (key, json) in self.combiner.drain() {
+            self.producer.send(&self.settings.name, key.as_deref().map(str::as_bytes), json.as_bytes())?;
         }
         Ok(())
     }
@@ -91,6 +78,8 @@ impl Target for Topic {
     }
 
     fn take(&mut self, lines: &Lines) -> Result<()> {
+        let by_user = self.settings.is_keyed_by_user;
+        let key_names: &[&str] = if by_user { &["user_id"] } else { &["item_id", "itemId"] };
         for line in (0..lines.ends.len()).map(|at| lines.slice(at..at + 1).trim_ascii_end()) {
             if line.len() > MAX_RECORD_BYTES {
                 self.totals.rejected += 1;
@@ -99,18 +88,16 @@ impl Target for Topic {
             }
             // What is wrong with a line is for its consumer to say.
             let fields = Fields::of(line);
-            let key = fields.text(if self.is_keyed_by_user { &["user_id"] } else { &["item_id", "itemId"] });
-            let is_combined = self.combiner.is_some()
-                && self.may_combine(line)
-                && self.combiner.as_mut().is_some_and(|combiner| combiner.add(&fields, key.as_deref()));
-            if !is_combined {
-                self.producer.send(&self.name, key.as_deref().map(str::as_bytes), line)?;
+            let key = fields.text(key_names);
+            let is_known =
+                |name: &&str| COMBINABLE_FIELDS.contains(name) || self.scope_name.as_deref() == Some(name);
+            let may_combine = self.settings.combines && fields.0.keys().all(is_known);
+            if !may_combine || self.combiner.add(&fields, key.as_deref()).is_none() {
+                self.producer.send(&self.settings.name, key.as_deref().map(str::as_bytes), line)?;
             }
             self.taken += 1;
         }
-        if self.combined_since.elapsed() >= COMBINE_FOR
-            || self.combiner.as_ref().is_some_and(Combiner::is_full)
-        {
+        if self.combined_since.elapsed() >= COMBINE_FOR || self.combiner.is_full() {
             self.send_combined()?;
         }
         // The caller then finishes, which delivers all that was taken.

@@ -1,7 +1,8 @@
-//! A BERT encoder, for a few short texts at a time. candle's own comes with a hundred other models, which are slow to build.
+//! A BERT encoder, for a few short texts at a time. candle's own comes with a hundred other models, which are slow to
+//! build.
 
 use candle_core::{D, Device, Module, Result, Tensor};
-use candle_nn::{Embedding, LayerNorm, Linear, VarBuilder};
+use candle_nn::{Embedding, LayerNorm, Linear, VarBuilder, embedding, layer_norm};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -46,12 +47,9 @@ impl Bert {
     pub fn load(config: &Config, weights: &VarBuilder<'_>) -> Result<Self> {
         let width = config.hidden_size;
         let wide = config.intermediate_size;
-        let norm = |name: &str| {
-            candle_nn::layer_norm(width, config.layer_norm_eps, weights.pp(name).pp("LayerNorm"))
-        };
-        let table = |name: &str, len| {
-            candle_nn::embedding(len, width, weights.pp(format!("embeddings.{name}_embeddings")))
-        };
+        let norm = |name: &str| layer_norm(width, config.layer_norm_eps, weights.pp(name).pp("LayerNorm"));
+        let table =
+            |name: &str, len| embedding(len, width, weights.pp(format!("embeddings.{name}_embeddings")));
         let layer = |number: usize| {
             let name = |part: &str| format!("encoder.layer.{number}.{part}");
             let linear = |part: &str, from, to| candle_nn::linear(from, to, weights.pp(name(part)));
@@ -78,7 +76,8 @@ impl Bert {
         })
     }
 
-    /// For each text, the mean of its tokens' last states. They go through together, since reading the weights takes the time.
+    /// For each text, the mean of its tokens' last states. They go through together, since reading the weights
+    /// takes the time.
     pub fn embed(&self, texts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
         let owners = Vec::from_iter(texts.iter().enumerate().flat_map(|(at, text)| vec![at; text.len()]));
         let len = owners.len();
@@ -95,14 +94,10 @@ impl Bert {
             let by_head = |at: usize| {
                 attention[at].forward(&states)?.reshape((len, self.heads, ()))?.transpose(0, 1)?.contiguous()
             };
-            let queries = by_head(0)?;
-            let keys = by_head(1)?;
-            let values = by_head(2)?;
+            let [queries, keys, values] = [by_head(0)?, by_head(1)?, by_head(2)?];
             let scores = (queries.matmul(&keys.t()?)? / (queries.dim(D::Minus1)? as f64).sqrt())?;
-            let attended = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&mask)?)?
-                .matmul(&values)?
-                .transpose(0, 1)?
-                .reshape((len, ()))?;
+            let shares = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&mask)?)?;
+            let attended = shares.matmul(&values)?.transpose(0, 1)?.reshape((len, ()))?;
             states = after_attention.forward(&attended, &states)?;
             states = after_wide.forward(&wide.forward(&states)?.gelu_erf()?, &states)?;
         }

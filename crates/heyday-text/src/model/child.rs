@@ -28,11 +28,8 @@ impl Encoder {
     fn load(folder: &Path) -> Result<Self> {
         let [config, tokenizer, weights] = FILES.map(|file| folder.join(file));
         let config: Config = serde_json::from_slice(&std::fs::read(config)?).context(FILES[0])?;
-        ensure!(
-            config.model_type == "bert",
-            "it is a `{}` model, and only `bert` will do",
-            config.model_type
-        );
+        let kind = &config.model_type;
+        ensure!(kind == "bert", "it is a `{kind}` model, and only `bert` will do");
         let weights = candle_core::safetensors::load(weights, &Device::Cpu).context(FILES[2])?;
         let bert = Bert::load(&config, &VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu))
             .context(FILES[2])?;
@@ -69,12 +66,8 @@ fn take_only_idle_time() {
     {
         use thread_priority::{NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
         let policy = ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle);
-        thread_priority::set_thread_priority_and_policy(
-            thread_priority::thread_native_id(),
-            ThreadPriority::Min,
-            policy,
-        )
-        .ok();
+        let thread = thread_priority::thread_native_id();
+        thread_priority::set_thread_priority_and_policy(thread, ThreadPriority::Min, policy).ok();
     }
 }
 

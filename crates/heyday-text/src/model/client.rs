@@ -85,10 +85,8 @@ impl BlockingEmbedder {
 
     /// Fails if any embedding has been missing.
     pub fn check(&self) -> Result<()> {
-        match self.first_failure.get() {
-            Some(error) => bail!("{error:#}"),
-            None => Ok(()),
-        }
+        let Some(error) = self.first_failure.get() else { return Ok(()) };
+        bail!("{error:#}")
     }
 }
 
@@ -150,10 +148,8 @@ struct CacheFiller {
 impl CacheFiller {
     fn run(mut self) {
         while let Err(error) = self.run_one_process() {
-            tracing::warn!(
-                error = format!("{error:#}"),
-                "stories go without the embedding model, which is tried again"
-            );
+            let error = format!("{error:#}");
+            tracing::warn!(error, "stories go without the embedding model, which is tried again");
             std::thread::sleep(RESTART_AFTER);
         }
     }

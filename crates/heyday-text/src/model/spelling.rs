@@ -1,4 +1,5 @@
-//! The ways in which a name is put to the model. Its verdict changes with capitals and spaces, and no one way is always best.
+//! The ways in which a name is put to the model. Its verdict changes with capitals and spaces, and no one way is
+//! always best.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +25,8 @@ fn capitalised(text: &str) -> String {
     String::from_iter(letters.next().into_iter().flat_map(char::to_uppercase)) + letters.as_str()
 }
 
-/// The likeliest run of the vocabulary's tokens with these letters, with its spaces and capitals. A common token has a low number.
+/// The likeliest run of the vocabulary's tokens with these letters, with its spaces and capitals. A common token has
+/// a low number.
 fn likeliest(word: &str, tokenizer: &Tokenizer) -> Option<String> {
     // The two kinds of vocabulary mark either a word's start or its other parts.
     let (start_mark, ending_mark) =

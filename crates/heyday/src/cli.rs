@@ -1,14 +1,12 @@
 //! The flags. This one definition feeds the help, the man pages and the completions.
 
-use clap::CommandFactory;
-use clap::FromArgMatches;
 use std::io::{self, IsTerminal};
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 use heyday_core::{Algorithm, Length};
 use heyday_input::{Encoding, Field, Filter, Format, length, seconds};
 use heyday_text::Kinds;
@@ -17,7 +15,7 @@ use jiff::tz::TimeZone;
 
 use crate::exact::{RecountFlags, ReplayFlags};
 use crate::send::SendFlags;
-use crate::serve::{ApiFlags, ConfigFile, ConfigFlag, FolderFlags, ServeFlags, WorkerFlags};
+use crate::serve::{ApiFlags, ConfigFile, ConfigFlag, FolderFlags, ServeFlags, WorkerFlags, parse_file};
 
 /// What is hot right now? Top-K lists of large streams, with bounds that are always true.
 #[derive(Parser)]
@@ -33,7 +31,7 @@ impl Cli {
         let matches = Self::command().get_matches();
         let (name, flags) = matches.subcommand().expect("a command is required");
         let path = flags.try_get_one::<PathBuf>("config").ok().flatten();
-        let file = path.map(|path| ConfigFile::read(path)).transpose()?.unwrap_or_default();
+        let file = path.map(|path| parse_file(path, ConfigFile::parse)).transpose()?.unwrap_or_default();
         let matches = match path {
             Some(_) => Self::command().mut_subcommand(name, |command| file.apply(command)).get_matches(),
             None => matches,
@@ -324,7 +322,8 @@ pub struct InputFlags {
     #[arg(long, value_name = "PATTERN", help_heading = "Time")]
     pub time_format: Option<String>,
 
-    /// The zone of times that give none, and where days, weeks and months begin: a name such as Europe/Paris, an offset, or `local`
+    /// The zone of times that give none, and where days, weeks and months begin: a name such as Europe/Paris,
+    /// an offset, or `local`
     #[arg(long, value_name = "ZONE", default_value = "UTC", value_parser = zone, help_heading = "Time")]
     #[arg(allow_hyphen_values = true)]
     pub timezone: TimeZone,
@@ -341,11 +340,8 @@ impl InputFlags {
     /// Unless there is no text.
     pub fn kinds(&self) -> Option<Kinds> {
         let has = |kind| self.terms.is_empty() || self.terms.contains(&kind);
-        self.text.as_ref().map(|_| Kinds {
-            hashtags: has(Term::Hashtags),
-            words: has(Term::Words),
-            phrases: has(Term::Phrases),
-        })
+        let [hashtags, words, phrases] = [Term::Hashtags, Term::Words, Term::Phrases].map(has);
+        self.text.as_ref().map(|_| Kinds { hashtags, words, phrases })
     }
 }
 
@@ -419,7 +415,6 @@ pub fn write_man_page(name: Option<&str>, out: &mut Vec<u8>) -> Result<()> {
         Some(name) => root.find_subcommand(name).with_context(|| format!("there is no command `{name}`"))?,
         None => &root,
     };
-    Ok(clap_mangen::Man::new(command.clone())
-        .source(concat!("heyday ", env!("CARGO_PKG_VERSION")))
-        .render(out)?)
+    let source = concat!("heyday ", env!("CARGO_PKG_VERSION"));
+    Ok(clap_mangen::Man::new(command.clone()).source(source).render(out)?)
 }

@@ -11,29 +11,20 @@ use crate::output::{note, plain};
 /// The repair command for a folder, as a shell needs it.
 fn repair_command(data: &Path) -> String {
     let path = data.display().to_string();
-    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => format!("heyday repair --data {path}"),
-        false => format!("heyday repair --data '{}'", path.replace('\'', r"'\''")),
-    }
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    let quoted = if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) };
+    format!("heyday repair --data {quoted}")
 }
 
 /// Says what to do if the error is damage.
 pub fn with_advice(error: anyhow::Error, data: &Path) -> anyhow::Error {
-    match error.downcast_ref() {
-        Some(Error::Damaged { .. }) => {
-            anyhow!("{error}; `{}` says what a repair would lose", repair_command(data))
-        }
-        _ => error,
-    }
+    let Some(Error::Damaged { .. }) = error.downcast_ref() else { return error };
+    anyhow!("{error}; `{}` says what a repair would lose", repair_command(data))
 }
 
 pub fn back_up(data: &Path, to: &Path) -> Result<()> {
-    let bytes = heyday_db::back_up(data, to)?;
-    note(format_args!(
-        "copied {} to {}; to restore it, serve it with --data",
-        bytesize::ByteSize(bytes).display().si(),
-        to.display()
-    ));
+    let size = bytesize::ByteSize(heyday_db::back_up(data, to)?).display().si();
+    note(format_args!("copied {size} to {}; to restore it, serve it with --data", to.display()));
     Ok(())
 }
 
@@ -44,12 +35,8 @@ pub fn repair(data: &Path, applies: bool) -> Result<()> {
     let mut out = io::stdout().lock();
     for finding in &findings {
         let loses = if applies { "The repair lost" } else { "A repair would lose" };
-        writeln!(
-            out,
-            "{}.\n  {loses} {}.",
-            plain(finding.fault.as_bytes(), false),
-            plain(finding.loss.as_bytes(), false)
-        )?;
+        let [fault, loss] = [&finding.fault, &finding.loss].map(|text| plain(text.as_bytes(), false));
+        writeln!(out, "{fault}.\n  {loses} {loss}.")?;
     }
     if findings.is_empty() {
         writeln!(out, "Nothing is damaged.")?;

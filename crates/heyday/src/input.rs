@@ -22,7 +22,6 @@ pub fn spec(flags: InputFlags, now: i64) -> Result<Spec> {
         is_text: flags.text.is_some(),
         keys: flags.key.into_iter().chain(flags.text).collect(),
         user: flags.user,
-        id: None,
         time: flags.time,
         weight: flags.weight,
         scope: flags.scope,
@@ -30,9 +29,8 @@ pub fn spec(flags: InputFlags, now: i64) -> Result<Spec> {
         time_format,
         needs_time: period.is_some(),
         period,
-        arrival_time: false,
-        may_be_json: false,
         strict: flags.strict,
+        ..Spec::default()
     })
 }
 
@@ -48,9 +46,8 @@ fn moment(flag: &str, text: &str, format: &TimeFormat, now: i64) -> Result<i64> 
         Ok(1_900..2_100) => format.parse(&format!("{text}-01-01")),
         _ => format.parse(text),
     };
-    time.with_context(|| {
-        format!("{flag} {text}: write a time such as 2026-03-01T14:00, or a duration such as 2h")
-    })
+    let advice = "write a time such as 2026-03-01T14:00, or a duration such as 2h";
+    time.with_context(|| format!("{flag} {text}: {advice}"))
 }
 
 /// Tells standard error what the parser noticed, and which rows it skipped.
@@ -69,12 +66,8 @@ pub fn skips(report: &Report) -> Vec<String> {
         skipped => {
             lines.push(format!("skipped {} rows:", grouped(skipped)));
             for Cause { summary, rows, first, .. } in report.causes() {
-                lines.push(format!(
-                    "  {}: {summary} (first in {}, line {})",
-                    grouped(rows),
-                    first.origin.name,
-                    first.line
-                ));
+                let place = format!("{}, line {}", first.origin.name, first.line);
+                lines.push(format!("  {}: {summary} (first in {place})", grouped(rows)));
             }
             lines.push("starting with:".into());
         }

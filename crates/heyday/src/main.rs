@@ -13,11 +13,11 @@ mod progress;
 mod send;
 mod serve;
 
-use clap::CommandFactory;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::CommandFactory;
 
 use crate::cli::{Cli, Command};
 
@@ -41,8 +41,8 @@ fn run() -> Result<()> {
     // Written to memory first, because the completion generator panics on a closed pipe.
     let mut text = Vec::new();
     match command {
-        Command::Top(flags) => return files::top(*flags),
-        Command::Rising(flags) => return files::rising(*flags),
+        Command::Top(flags) => return files::top(*flags).map_err(files::with_advice),
+        Command::Rising(flags) => return files::rising(*flags).map_err(files::with_advice),
         Command::Serve(flags) if flags.demo => return serve::demo(*flags),
         Command::Serve(flags) => return serve::run(*flags, &file, None),
         Command::Worker(flags) => return serve::work(*flags, &file),

@@ -23,10 +23,8 @@ impl Progress {
         };
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
-        Self {
-            bar: bar.with_style(style).with_message(message).with_finish(ProgressFinish::AndClear),
-            is_due: false,
-        }
+        let bar = bar.with_style(style).with_message(message).with_finish(ProgressFinish::AndClear);
+        Self { bar, is_due: false }
     }
 
     pub fn show(&mut self, read_bytes: u64) {
@@ -52,10 +50,8 @@ impl Steps {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{msg:16} {wide_bar} {percent:>3}%  {elapsed}")
             .expect("the template is valid");
-        Self {
-            bar: ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear),
-            last_line: std::time::Instant::now().into(),
-        }
+        let bar = ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { bar, last_line: std::time::Instant::now().into() }
     }
 
     pub fn show(&self, step: &'static str, done: usize, parts: usize) {

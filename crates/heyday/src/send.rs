@@ -56,13 +56,8 @@ pub struct SendFlags {
     input: InputFlags,
 
     /// Produce to this topic instead, a record for each event
-    #[arg(
-        long,
-        value_name = "TOPIC",
-        conflicts_with = "to",
-        requires = "kafka_brokers",
-        help_heading = "Kafka"
-    )]
+    #[arg(long, value_name = "TOPIC")]
+    #[arg(conflicts_with = "to", requires = "kafka_brokers", help_heading = "Kafka")]
     kafka_topic: Option<String>,
 
     #[command(flatten)]
@@ -89,10 +84,8 @@ fn target(flags: &SendFlags, are_posts: bool) -> Result<Box<dyn Target>> {
         #[cfg(feature = "connect")]
         return topic(flags, are_posts);
     }
-    ensure!(
-        flags.cluster.kafka_brokers.is_empty() || flags.to.is_some(),
-        "give --kafka-topic with --kafka-brokers, or --to for a server"
-    );
+    let is_for_server = flags.cluster.kafka_brokers.is_empty() || flags.to.is_some();
+    ensure!(is_for_server, "give --kafka-topic with --kafka-brokers, or --to for a server");
     Ok(Box::new(Server::new(ServerSettings {
         url: flags.to.as_deref(),
         stream: flags.stream.as_deref(),
@@ -120,13 +113,10 @@ fn topic(flags: &SendFlags, are_posts: bool) -> Result<Box<dyn Target>> {
 }
 
 pub fn run(flags: SendFlags) -> Result<()> {
-    let are_posts = flags.posts
-        || flags.input.text.is_some()
-        || (flags.stream.as_deref() == Some(POSTS) && flags.input.key.is_empty());
-    ensure!(
-        !are_posts || flags.input.weight.is_none(),
-        "a post has no weight, so --weight cannot go with posts"
-    );
+    let InputFlags { key, text, weight, .. } = &flags.input;
+    let are_posts =
+        flags.posts || text.is_some() || (flags.stream.as_deref() == Some(POSTS) && key.is_empty());
+    ensure!(!are_posts || weight.is_none(), "a post has no weight, so --weight cannot go with posts");
     let mut target = target(&flags, are_posts)?;
     let scope_name = match (&flags.scope_as, &flags.input.scope) {
         (Some(name), _) => target.choose_scope(&[name])?,
@@ -163,12 +153,12 @@ pub fn run(flags: SendFlags) -> Result<()> {
 }
 
 fn note_totals(totals: &Totals) {
+    let mut line = format!("{} accepted", grouped(totals.accepted));
     let others = [(totals.late, "late"), (totals.filtered, "filtered"), (totals.rejected, "rejected")];
-    let others = others
-        .iter()
-        .filter(|(events, _)| *events > 0)
-        .map(|&(events, what)| format!(", {} {what}", grouped(events)));
-    note(format_args!("{} accepted{}", grouped(totals.accepted), String::from_iter(others)));
+    for (events, what) in others.into_iter().filter(|&(events, _)| events > 0) {
+        line += &format!(", {} {what}", grouped(events));
+    }
+    note(line);
     for rejection in &totals.first_rejections {
         note(format_args!("  {rejection}"));
     }
@@ -184,9 +174,7 @@ fn note_totals(totals: &Totals) {
         );
     }
     if totals.unscoped > 0 {
-        note(format_args!(
-            "{} counted only in wider scopes; raise the server's --max-scopes",
-            grouped(totals.unscoped)
-        ));
+        let events = grouped(totals.unscoped);
+        note(format_args!("{events} counted only in wider scopes; raise the server's --max-scopes"));
     }
 }

@@ -1,16 +1,14 @@
 //! A plain build refuses the flags that it cannot act on.
 
-use std::sync::Arc;
-
-use anyhow::Result;
-use heyday_db::{Clock, Feed};
+use anyhow::{Result, ensure};
+use heyday_db::Clock;
 use heyday_server::{Job, MoreMetrics, Stores};
 
-use super::{KafkaFlags, StoreFlags, need};
+use super::{Feeds, KafkaFlags, StoreFlags, absent};
 use crate::serve::{Streams, WorkerFlags};
 
-pub fn feeds(flags: &KafkaFlags, _: Clock, _: &Streams) -> Result<(Vec<Arc<dyn Feed>>, MoreMetrics)> {
-    flags.is_used().then_some("--kafka-brokers").map_or(Ok(()), need)?;
+pub fn feeds(flags: &KafkaFlags, _: Clock, _: &Streams) -> Result<Feeds> {
+    ensure!(!flags.is_used(), absent("--kafka-brokers"));
     Ok((Vec::new(), Box::new(|_| {})))
 }
 
@@ -19,11 +17,8 @@ pub fn workers(_: &WorkerFlags, _: &Streams) -> Result<(Vec<Job>, MoreMetrics)> 
 }
 
 pub fn stores(flags: &StoreFlags) -> Result<Stores> {
-    let given = [
-        ("--redis", flags.redis.first()),
-        ("--postgres", flags.postgres.as_ref()),
-        ("--cassandra", flags.cassandra.as_ref()),
-    ];
-    given.into_iter().filter(|(_, url)| url.is_some()).try_for_each(|(flag, _)| need(flag))?;
+    ensure!(flags.redis.is_empty(), absent("--redis"));
+    ensure!(flags.postgres.is_none(), absent("--postgres"));
+    ensure!(flags.cassandra.is_none(), absent("--cassandra"));
     Ok(Stores::default())
 }

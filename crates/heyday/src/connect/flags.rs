@@ -10,13 +10,8 @@ use crate::serve::micros;
 #[derive(Args, Default)]
 pub struct ClusterFlags {
     /// Some of Kafka's brokers, as HOST:PORT with commas between them
-    #[arg(
-        long,
-        env = "HEYDAY_KAFKA_BROKERS",
-        value_name = "BROKERS",
-        value_delimiter = ',',
-        help_heading = "Kafka"
-    )]
+    #[arg(long, env = "HEYDAY_KAFKA_BROKERS", value_name = "BROKERS")]
+    #[arg(value_delimiter = ',', help_heading = "Kafka")]
     pub kafka_brokers: Vec<String>,
 
     /// A file of librdkafka's own settings, such as those for TLS and SASL, one `key=value` on each line
@@ -30,13 +25,8 @@ pub struct KafkaFlags {
     pub cluster: ClusterFlags,
 
     /// The topic to count in the stream `events`, or STREAM=TOPIC; several with commas between them
-    #[arg(
-        long,
-        env = "HEYDAY_KAFKA_TOPIC",
-        value_name = "TOPIC",
-        value_delimiter = ',',
-        help_heading = "Kafka"
-    )]
+    #[arg(long, env = "HEYDAY_KAFKA_TOPIC", value_name = "TOPIC")]
+    #[arg(value_delimiter = ',', help_heading = "Kafka")]
     pub kafka_topic: Vec<String>,
 
     /// The consumer group. Workers share one; each server has its own
@@ -44,13 +34,8 @@ pub struct KafkaFlags {
     pub kafka_group: Option<String>,
 
     /// The topic for bad records; `{topic}` stands for the one that is read
-    #[arg(
-        long,
-        env = "HEYDAY_KAFKA_DEAD_LETTERS",
-        value_name = "TOPIC",
-        default_value = "{topic}.dead",
-        help_heading = "Kafka"
-    )]
+    #[arg(long, env = "HEYDAY_KAFKA_DEAD_LETTERS", value_name = "TOPIC")]
+    #[arg(default_value = "{topic}.dead", help_heading = "Kafka")]
     pub kafka_dead_letters: String,
 
     /// Records are Avro, of the schema in this file [default: they are JSON]
@@ -58,13 +43,8 @@ pub struct KafkaFlags {
     pub kafka_avro_schema: Option<PathBuf>,
 
     /// Records name their schemas, which this Confluent-style registry has
-    #[arg(
-        long,
-        env = "HEYDAY_KAFKA_REGISTRY",
-        value_name = "URL",
-        hide_env_values = true,
-        help_heading = "Kafka"
-    )]
+    #[arg(long, env = "HEYDAY_KAFKA_REGISTRY", value_name = "URL")]
+    #[arg(hide_env_values = true, help_heading = "Kafka")]
     pub kafka_registry: Option<String>,
 
     /// How far back a new consumer starts [default: 7d, or the beginning with --clock event]
@@ -79,35 +59,19 @@ pub struct KafkaFlags {
 #[derive(Args, Default)]
 pub struct StoreFlags {
     /// Redis, or some nodes of a cluster with commas between them, for the current lists; rediss:// has verified TLS
-    #[arg(
-        long,
-        env = "HEYDAY_REDIS",
-        value_name = "URL",
-        value_delimiter = ',',
-        hide_env_values = true,
-        help_heading = "Shared stores"
-    )]
+    #[arg(long, env = "HEYDAY_REDIS", value_name = "URL")]
+    #[arg(value_delimiter = ',', hide_env_values = true, help_heading = "Shared stores")]
     pub redis: Vec<String>,
 
     /// PostgreSQL, for snapshots, moderators' rules and profiles. Beyond loopback it needs verified TLS, unless the
     /// URL gives another `sslmode`
-    #[arg(
-        long,
-        env = "HEYDAY_POSTGRES",
-        value_name = "URL",
-        hide_env_values = true,
-        help_heading = "Shared stores"
-    )]
+    #[arg(long, env = "HEYDAY_POSTGRES", value_name = "URL")]
+    #[arg(hide_env_values = true, help_heading = "Shared stores")]
     pub postgres: Option<String>,
 
     /// Cassandra, for profiles, as cassandra://USER:PASSWORD@HOST:PORT,.../KEYSPACE, with TLS as for PostgreSQL
-    #[arg(
-        long,
-        env = "HEYDAY_CASSANDRA",
-        value_name = "URL",
-        hide_env_values = true,
-        help_heading = "Shared stores"
-    )]
+    #[arg(long, env = "HEYDAY_CASSANDRA", value_name = "URL")]
+    #[arg(hide_env_values = true, help_heading = "Shared stores")]
     pub cassandra: Option<String>,
 }
 

@@ -14,6 +14,8 @@ pub use self::flags::{ClusterFlags, KafkaFlags, StoreFlags};
 #[cfg(feature = "connect")]
 pub use self::wiring::{check_topic, cluster, feeds, stores, workers};
 
+type Feeds = (Vec<std::sync::Arc<dyn heyday_db::Feed>>, heyday_server::MoreMetrics);
+
 pub fn absent(what: &str) -> Error {
     anyhow!("`{what}` is not in this build; make one with `cargo build --release --features full`")
 }

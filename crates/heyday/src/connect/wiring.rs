@@ -8,14 +8,14 @@ use heyday_client::http;
 use heyday_connect::kafka::{Avro, ChunkTopic, Cluster, KafkaFeed, Metrics, Source, Worker};
 use heyday_connect::{Cassandra, Postgres, Redis};
 use heyday_core::Resolution;
-use heyday_db::{Clock, Feed};
+use heyday_db::Clock;
 use heyday_input::Kind;
 use heyday_server::{Database, Job, MoreMetrics, Stores, check_stream_name};
 use heyday_trend::Policy;
 
-use super::{ClusterFlags, KafkaFlags, StoreFlags};
+use super::{ClusterFlags, Feeds, KafkaFlags, StoreFlags};
 use crate::exact;
-use crate::serve::{Streams, WorkerFlags, read_text};
+use crate::serve::{Streams, WorkerFlags, parse_file};
 
 const MAX_TOPICS: usize = 16;
 const REGISTRY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,16 +24,15 @@ pub fn cluster(flags: &ClusterFlags) -> Result<Cluster> {
     let brokers = flags.kafka_brokers.join(",");
     match &flags.kafka_settings {
         None => Cluster::new(&brokers, ""),
-        Some(path) => {
-            (|| Cluster::new(&brokers, &read_text(path)?))().with_context(|| path.display().to_string())
-        }
+        Some(path) => parse_file(path, |settings| Cluster::new(&brokers, settings)),
     }
 }
 
 pub fn check_topic(name: &str) -> Result<String> {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    let is_name = (1..=240).contains(&name.len()) && name.bytes().all(is_legal);
     ensure!(
-        (1..=240).contains(&name.len()) && name.bytes().all(is_legal),
+        is_name,
         "`{name}` cannot be a topic: a name is 1 to 240 ASCII letters, digits, `_`, `-` and dots"
     );
     Ok(name.into())
@@ -43,17 +42,12 @@ fn avro(flags: &KafkaFlags) -> Result<Option<Avro>> {
     Ok(match (&flags.kafka_avro_schema, &flags.kafka_registry) {
         (None, None) => None,
         (Some(_), Some(_)) => bail!("give --kafka-avro-schema or --kafka-registry, not both"),
-        (Some(path), None) => {
-            Some((|| Avro::of_schema(&read_text(path)?))().with_context(|| path.display().to_string())?)
-        }
+        (Some(path), None) => Some(parse_file(path, Avro::of_schema)?),
         (None, Some(url)) => {
             // Without the password, which may have a slash.
             let host = url.split("://").last().and_then(|rest| rest.rsplit('@').next()).unwrap_or_default();
-            let agent = http::agent(
-                &format!("http://{host}").parse().unwrap_or_default(),
-                REGISTRY_TIMEOUT,
-                REGISTRY_TIMEOUT,
-            );
+            let uri = format!("http://{host}").parse().unwrap_or_default();
+            let agent = http::agent(&uri, REGISTRY_TIMEOUT, REGISTRY_TIMEOUT);
             Some(Avro::of_registry(url, agent).context("--kafka-registry")?)
         }
     })
@@ -61,14 +55,12 @@ fn avro(flags: &KafkaFlags) -> Result<Option<Avro>> {
 
 fn sources(flags: &KafkaFlags, clock: Clock, streams: &Streams) -> Result<Vec<Source>> {
     let is_whole = !flags.cluster.kafka_brokers.is_empty() && !flags.kafka_topic.is_empty();
-    let group = flags
-        .kafka_group
-        .as_ref()
-        .filter(|_| is_whole)
-        .context("give --kafka-brokers, --kafka-topic and --kafka-group")?;
+    let group = flags.kafka_group.as_ref().filter(|_| is_whole);
+    let group = group.context("give --kafka-brokers, --kafka-topic and --kafka-group")?;
     ensure!(flags.kafka_topic.len() <= MAX_TOPICS, "--kafka-topic may name {MAX_TOPICS} topics at most");
     let cluster = cluster(&flags.cluster)?;
     let avro = avro(flags)?.map(Arc::new);
+    let usual_reach = (clock == Clock::Wall).then_some(Resolution::Hour.longest_window_micros());
     let mut sources = Vec::<Source>::new();
     for given in &flags.kafka_topic {
         let (stream, topic) = given.split_once('=').unwrap_or(("events", given));
@@ -86,34 +78,23 @@ fn sources(flags: &KafkaFlags, clock: Clock, streams: &Streams) -> Result<Vec<So
             topic,
             stream: stream.into(),
             kind: if streams.of_posts.contains(stream) { Kind::Posts } else { Kind::Events },
-            schema: streams.schemas.get(stream).unwrap_or(&streams.default_schema).clone(),
+            schema: streams.schema(stream).clone(),
             avro: avro.clone(),
-            reach_micros: flags
-                .kafka_reach
-                .or((clock == Clock::Wall).then_some(Resolution::Hour.longest_window_micros())),
+            reach_micros: flags.kafka_reach.or(usual_reach),
             skips_gaps: flags.kafka_skip_gaps,
             memory_bytes: streams.memory_bytes / flags.kafka_topic.len(),
         });
     }
     let is_read = |topic: &String| sources.iter().any(|source| source.topic == *topic);
-    ensure!(
-        !sources.iter().any(|source| is_read(&source.dead_letters)),
-        "--kafka-dead-letters is a topic that is read"
-    );
+    let would_loop = sources.iter().any(|source| is_read(&source.dead_letters));
+    ensure!(!would_loop, "--kafka-dead-letters is a topic that is read");
     Ok(sources)
 }
 
-pub fn feeds(
-    flags: &KafkaFlags,
-    clock: Clock,
-    streams: &Streams,
-) -> Result<(Vec<Arc<dyn Feed>>, MoreMetrics)> {
+pub fn feeds(flags: &KafkaFlags, clock: Clock, streams: &Streams) -> Result<Feeds> {
     let sources = if flags.is_used() { sources(flags, clock, streams)? } else { Vec::new() };
     let metrics = Metrics::default();
-    let feeds = sources
-        .into_iter()
-        .map(|source| Arc::new(KafkaFeed::new(source, &metrics)) as Arc<dyn Feed>)
-        .collect();
+    let feeds = sources.into_iter().map(|source| Arc::new(KafkaFeed::new(source, &metrics)) as _).collect();
     Ok((feeds, Box::new(move |registry| metrics.register(registry))))
 }
 
@@ -123,26 +104,23 @@ pub fn workers(flags: &WorkerFlags, streams: &Streams) -> Result<(Vec<Job>, More
     let archive = exact::for_workers(&flags.archiving.place)?;
     let mut taken =
         Vec::from_iter(sources.iter().flat_map(|source| [source.topic.clone(), source.dead_letters.clone()]));
-    let job = |source: Source| -> Result<Job> {
+    let mut jobs: Vec<Job> = Vec::new();
+    for source in sources {
         let summaries = check_topic(&flags.kafka_summaries.replace("{topic}", &source.topic))?;
-        ensure!(
-            !taken.contains(&summaries),
-            "--kafka-summaries: `{summaries}` has another use; put `{{topic}}` in the name"
-        );
+        let is_free = !taken.contains(&summaries);
+        ensure!(is_free, "--kafka-summaries: `{summaries}` has another use; put `{{topic}}` in the name");
         taken.push(summaries.clone());
         let policy = streams.policies.get(&source.stream).unwrap_or(Policy::USUAL).clone();
         let every = Duration::from_micros(flags.archiving.archive_every as u64);
         let chunks = archive.clone().map(|archive| ChunkTopic::new(archive, every, &summaries));
         let worker = Worker::new(source, summaries, policy, chunks, &metrics);
-        Ok(Box::new(move |is_over| worker.run(is_over)))
-    };
-    Ok((
-        sources.into_iter().map(job).collect::<Result<_>>()?,
-        Box::new(move |registry| {
-            metrics.register(registry);
-            metrics.register_bots(registry);
-        }),
-    ))
+        jobs.push(Box::new(move |is_over| worker.run(is_over)));
+    }
+    let metrics: MoreMetrics = Box::new(move |registry| {
+        metrics.register(registry);
+        metrics.register_bots(registry);
+    });
+    Ok((jobs, metrics))
 }
 
 pub fn stores(flags: &StoreFlags) -> Result<Stores> {

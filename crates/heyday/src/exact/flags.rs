@@ -1,3 +1,6 @@
+//! The flags of the archive, `heyday recount` and `heyday replay`. Every build has them, so that a plain one can say
+//! what it lacks.
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -40,23 +43,13 @@ pub struct ArchiveFlags {
     pub recount_delay: i64,
 
     /// A cap on the memory of the child process that recounts, from 512MB
-    #[arg(
-        long,
-        env = "HEYDAY_RECOUNT_MEMORY",
-        value_name = "SIZE",
-        default_value = "1GB",
-        help_heading = "Archive"
-    )]
+    #[arg(long, env = "HEYDAY_RECOUNT_MEMORY", value_name = "SIZE")]
+    #[arg(default_value = "1GB", help_heading = "Archive")]
     pub recount_memory: ByteSize,
 
     /// Who recounts; tables that the Spark job has published are taken up either way
-    #[arg(
-        long,
-        env = "HEYDAY_RECOUNT_BY",
-        value_name = "WHO",
-        default_value = "server",
-        help_heading = "Archive"
-    )]
+    #[arg(long, env = "HEYDAY_RECOUNT_BY", value_name = "WHO")]
+    #[arg(default_value = "server", help_heading = "Archive")]
     pub recount_by: Recounter,
 
     /// How far back a ban has hours and days recounted
@@ -119,13 +112,8 @@ pub struct RecountFlags {
 
     /// A cap on the whole process's resident memory, from 256MB
     // A server's `memory` is not meant for it.
-    #[arg(
-        long = "memory",
-        id = "recount_memory",
-        env = "HEYDAY_RECOUNT_MEMORY",
-        value_name = "SIZE",
-        default_value = "1GB"
-    )]
+    #[arg(long = "memory", id = "recount_memory", env = "HEYDAY_RECOUNT_MEMORY", value_name = "SIZE")]
+    #[arg(default_value = "1GB")]
     pub memory: ByteSize,
 
     /// How many threads to use at most [default: one for each core]

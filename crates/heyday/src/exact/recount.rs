@@ -6,8 +6,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Result, anyhow, ensure};
 use heyday_archive::{Count, Published, Requirements, Resources, Table, Totals};
 use heyday_core::WORLD;
-use heyday_db::ExactFacts;
-use heyday_db::ExactTable;
+use heyday_db::{ExactFacts, ExactTable};
 use heyday_input::text::json_string;
 use heyday_server::{check_stream_name, payout_cell};
 use jiff::Timestamp;
@@ -15,7 +14,7 @@ use jiff::Timestamp;
 use super::RecountFlags;
 use super::flags::TableOutput;
 use crate::memory;
-use crate::output::{grouped, note};
+use crate::output::{grouped, note, or_else};
 use crate::progress::Steps;
 
 pub fn recount(flags: RecountFlags) -> Result<()> {
@@ -28,7 +27,7 @@ pub fn recount(flags: RecountFlags) -> Result<()> {
     let archive = flags.place.open()?;
     let steps = Steps::new();
     archive.probe()?;
-    let means = Resources {
+    let resources = Resources {
         memory_bytes,
         threads: flags.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
         scratch: flags.temp_dir.unwrap_or_else(std::env::temp_dir),
@@ -37,7 +36,7 @@ pub fn recount(flags: RecountFlags) -> Result<()> {
     let count = if flags.once_per_user { Count::Users } else { Count::Events };
     let requirements = Requirements { least_counted: 0, allows_partial: flags.partial };
     let Published { table, is_new, events } =
-        archive.recount(&flags.stream, count, &period, requirements, &means)?;
+        archive.recount(&flags.stream, count, &period, requirements, &resources)?;
     drop(steps);
 
     let ExactFacts { revision, archived_until, total, items, folder, .. } = table.facts();
@@ -49,10 +48,8 @@ pub fn recount(flags: RecountFlags) -> Result<()> {
     let state = if is_new { "published" } else { "unchanged" };
     note(format_args!("{period}, revision {revision}, {state}: a total of {total} for {items} items"));
     if let Some(time) = archived_until {
-        note(format_args!(
-            "that revision has what was archived until {}",
-            Timestamp::from_microsecond(time)?
-        ));
+        let time = Timestamp::from_microsecond(time)?;
+        note(format_args!("that revision has what was archived until {time}"));
     }
     if !table.is_final(&period) {
         note("that period is not over or not all archived, so these are its counts so far");
@@ -79,23 +76,19 @@ fn print(out: &mut impl Write, table: &Table, output: TableOutput, wanted: Optio
     }
     let mut rows = 0;
     table.each_row(|item, scope, count| {
-        match (output, wanted) {
-            _ if !is_wanted(scope) => return Ok(()),
+        if !is_wanted(scope) {
+            return Ok(());
+        }
+        match (output, wanted.map(|_| scope)) {
             (TableOutput::Csv, None) => writeln!(out, "{},{count}", payout_cell(item))?,
-            (TableOutput::Csv, Some(_)) => {
+            (TableOutput::Csv, Some(scope)) => {
                 writeln!(out, "{},{},{count}", payout_cell(scope), payout_cell(item))?
             }
-            (TableOutput::Json, None) => writeln!(
-                out,
-                r#"{{"scope":null,"item_id":{},"count":{count}}}"#,
-                json_string(item.as_bytes())
-            )?,
-            (TableOutput::Json, Some(_)) => writeln!(
-                out,
-                r#"{{"scope":{},"item_id":{},"count":{count}}}"#,
-                json_string(scope.as_bytes()),
-                json_string(item.as_bytes())
-            )?,
+            (TableOutput::Json, scope) => {
+                let scope = or_else(scope.map(str::as_bytes).map(json_string), "null");
+                let item = json_string(item.as_bytes());
+                writeln!(out, r#"{{"scope":{scope},"item_id":{item},"count":{count}}}"#)?;
+            }
         }
         rows += 1;
         Ok(())

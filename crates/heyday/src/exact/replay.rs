@@ -1,10 +1,10 @@
 //! `heyday replay`.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use heyday_archive::{Replay, Replayed};
 use heyday_core::{CountPlan, MICROS_PER_SECOND, Resolution, Windows};
 use heyday_db::{Clock, Db, Folder};
@@ -29,9 +29,8 @@ pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
     let is_window = |micros: i64| micros % HOUR == 0 && micros <= Resolution::Hour.longest_window_micros();
     ensure!(flags.window.is_none_or(is_window), "--window must be whole hours, up to 7d");
     let streams = match &flags.stream {
-        Some(stream) => check_stream_name(stream)
-            .map(|()| vec![stream.clone()])
-            .map_err(|cause| anyhow!("--stream: {cause}"))?,
+        Some(stream) if let Err(cause) = check_stream_name(stream) => bail!("--stream: {cause}"),
+        Some(stream) => vec![stream.clone()],
         None if has_list => vec!["events".into()],
         None => archive.streams()?,
     };
@@ -96,9 +95,9 @@ fn print(flags: &ReplayFlags, stream: &str, end: i64, db: &Db) -> Result<()> {
     let subject = flags.score.map_or(Subject::Top { k }, Subject::Rising);
     let query =
         Query { at: Some(end * HOUR), ..Query::overall(stream, flags.window.unwrap_or(24 * HOUR), subject) };
-    let output = flags.output.unwrap_or(if io::stdout().is_terminal() { Output::Table } else { Output::Tsv });
-    let style =
-        Style { output, scope_field: None, is_composite: false, is_text: db.stream(stream)?.is_text() };
+    let output = flags.output.unwrap_or_else(Output::for_stdout);
+    let is_text = db.stream(stream)?.is_text();
+    let style = Style { output, scope_field: None, is_composite: false, is_text, folds_stories: false };
     let windows = Some(Windows::every((query.window_micros / MICROS_PER_SECOND) as u64, 3_600)?);
     let mut printer = Printer::new(&style, CountPlan { windows, ..CountPlan::top(k) });
     let mut out = BufWriter::new(io::stdout().lock());
@@ -110,7 +109,7 @@ fn print(flags: &ReplayFlags, stream: &str, end: i64, db: &Db) -> Result<()> {
         }
         (coverage, Answer::Rising(mut trends)) => {
             Precedents::default().estimate(end * HOUR, &mut trends.rising);
-            printer.print_trends(&mut out, (&trends, false), (end, &None), coverage.as_of)?;
+            printer.print_trends(&mut out, &trends, end, &None, coverage.as_of)?;
         }
         _ => unreachable!("one of these was asked for"),
     }

@@ -52,15 +52,10 @@ fn hour_of(flag: &str, text: &str, hours: i64) -> Result<i64> {
         }
         _ => format.parse(text).or_else(|| format.parse(&format!("{text}:00"))),
     };
-    let example = if hours == 24 {
-        "a day in UTC, such as 2026-03-01"
-    } else {
-        "a day or a whole hour, such as 2026-03-01T14"
-    };
-    let time = time
-        .filter(|time| time % (hours * HOUR) == 0)
-        .with_context(|| format!("{flag} {text}: write {example}"))?;
-    Ok(time / HOUR)
+    let day = "a day in UTC, such as 2026-03-01";
+    let example = if hours == 24 { day } else { "a day or a whole hour, such as 2026-03-01T14" };
+    let time = time.filter(|time| time % (hours * HOUR) == 0);
+    Ok(time.with_context(|| format!("{flag} {text}: write {example}"))? / HOUR)
 }
 
 impl PeriodFlags {
@@ -104,18 +99,16 @@ pub fn work() -> Result<()> {
 pub fn add_archive_service(flags: &ArchiveFlags, file: &ConfigFile, counting: &mut Counting) -> Result<()> {
     let Some(address) = &flags.archiving.place.archive else { return Ok(()) };
     ensure!(flags.recount_memory.as_u64() >= LEAST_RECOUNT_BYTES, "--recount-memory must be at least 512MB");
+    let retention_micros = flags.archive_retention;
+    ensure!(retention_micros.is_none_or(|it| it >= 48 * HOUR), "--archive-retention must be at least 2d");
     ensure!(
-        flags.archive_retention.is_none_or(|micros| micros >= 48 * HOUR),
-        "--archive-retention must be at least 2d"
-    );
-    ensure!(
-        flags.archive_retention.is_none() || counting.settings.clock == Clock::Wall,
+        retention_micros.is_none() || counting.settings.clock == Clock::Wall,
         "--archive-retention needs the wall clock, since one event can move the event clock on by years"
     );
     let by_users = file.streams.iter().filter(|(_, stream)| stream.once_per_user);
     let config = ArchiveConfig {
         archive_every: Duration::from_micros(flags.archiving.archive_every as u64),
-        retention_micros: flags.archive_retention,
+        retention_micros,
         delay: Duration::from_micros(flags.recount_delay as u64),
         ban_reach_micros: flags.ban_reach,
         recounts: flags.recount_by == Recounter::Server,

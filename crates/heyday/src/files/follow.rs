@@ -117,9 +117,7 @@ impl Noted {
             && let Some(unproven) = accuracy.unproven_note()
         {
             self.unproven = true;
-            note(format_args!(
-                "{unproven}; more --memory narrows the bounds, and --exact works without --follow"
-            ));
+            note(unproven + "; more --memory narrows the bounds, and --exact works without --follow");
         }
     }
 }

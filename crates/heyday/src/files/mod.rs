@@ -15,7 +15,7 @@ pub use self::top::top;
 const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
 
 /// Names the flags that would avoid an error.
-fn with_advice(error: anyhow::Error) -> anyhow::Error {
+pub fn with_advice(error: anyhow::Error) -> anyhow::Error {
     let advice = match error.downcast_ref() {
         Some(Error::TooManyScopes) => "narrow the rows with --where, or add the field to --key instead",
         Some(Error::Full) => "raise --memory, or use fewer scopes or buckets",

@@ -12,24 +12,24 @@ pub const CAP_FELL_SHORT: &str =
 
 /// How many of the printed lists fall short of exact.
 pub struct Accuracy {
-    count_plan: CountPlan,
+    plan: CountPlan,
     pub lists: u64,
     unproven: u64,
     pub inexact: u64,
 }
 
 impl Accuracy {
-    pub fn new(count_plan: CountPlan) -> Self {
-        Self { count_plan, lists: 0, unproven: 0, inexact: 0 }
+    pub fn new(plan: CountPlan) -> Self {
+        Self { plan, lists: 0, unproven: 0, inexact: 0 }
     }
 
     pub fn add(&mut self, list: &List) {
         self.lists += 1;
-        if self.count_plan.half_life_micros.is_some() {
+        if self.plan.half_life_micros.is_some() {
             self.unproven += u64::from(list.lossy);
         } else {
-            self.unproven += u64::from(!list.is_proven(self.count_plan.k));
-            self.inexact += u64::from(!list.is_exact(self.count_plan.k));
+            self.unproven += u64::from(!list.is_proven(self.plan.k));
+            self.inexact += u64::from(!list.is_exact(self.plan.k));
         }
     }
 
@@ -40,7 +40,7 @@ impl Accuracy {
             (1, lists) => format!("1 of {} lists is", grouped(lists)),
             (unproven, lists) => format!("{} of {} lists are", grouped(unproven), grouped(lists)),
         };
-        let is_decayed = self.count_plan.half_life_micros.is_some();
+        let is_decayed = self.plan.half_life_micros.is_some();
         let cause = if is_decayed { ": rare keys were dropped, so scores may be low" } else { "" };
         Some(format!("{which} not fully proven{cause}"))
     }

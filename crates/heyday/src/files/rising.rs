@@ -8,22 +8,18 @@ use heyday_files::{RisingList, RisingOptions};
 use heyday_trend::TrendList;
 
 use super::setup::{self, TopOptions};
-use super::{OUTPUT_BUFFER_BYTES, notes, with_advice};
+use super::{OUTPUT_BUFFER_BYTES, notes};
 use crate::cli::{Output, RisingFlags};
 use crate::embeddings;
-use crate::output::{Printer, grouped, note};
+use crate::output::{Printer, Style, grouped, note};
 
 const DEFAULT_WINDOW: Length = Length::Seconds(3_600);
 const MAX_K: usize = 10_000;
 
-pub fn rising(flags: RisingFlags) -> Result<()> {
-    list(flags).map_err(with_advice)
-}
-
-fn list(RisingFlags { mut list, score, min_users, stories, embeddings }: RisingFlags) -> Result<()> {
+pub fn rising(RisingFlags { mut list, score, min_users, stories, embeddings }: RisingFlags) -> Result<()> {
     ensure!(list.k.get() <= MAX_K, "-k may be 10,000 at most");
     list.window = list.window.or(list.every).or(Some(DEFAULT_WINDOW));
-    let style = setup::style(&list);
+    let style = Style { folds_stories: stories, ..setup::style(&list) };
     let mut run = setup::run(&list, TopOptions::default())?;
     ensure!(style.is_text || !stories && embeddings.is_none(), "--stories and --embeddings need --text");
     run.posts.needs_samples = style.is_text || run.spec.user.is_some();
@@ -44,12 +40,12 @@ fn list(RisingFlags { mut list, score, min_users, stories, embeddings }: RisingF
                 model.check()?;
             }
             printed.add(&trends);
-            Ok(printer.print_trends(&mut out, (&trends, stories), (end, &scope), newest)?)
+            Ok(printer.print_trends(&mut out, &trends, end, &scope, newest)?)
         })?;
         if printed.lists == 0
             && let Some(end) = run.last_end(newest)
         {
-            printer.print_trends(&mut out, (&TrendList::default(), false), (end, &None), newest)?;
+            printer.print_trends(&mut out, &TrendList::default(), end, &None, newest)?;
         }
         Ok(out.flush()?)
     };

@@ -28,6 +28,7 @@ pub fn style(flags: &ListFlags) -> Style {
         scope_field: flags.input.scope.as_ref().map(|field| field.text.clone()),
         is_composite: flags.input.key.len() > 1,
         is_text: flags.input.text.is_some(),
+        folds_stories: false,
     }
 }
 

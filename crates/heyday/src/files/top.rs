@@ -9,15 +9,11 @@ use heyday_trend::StreamSamples;
 
 use super::notes::{self, Accuracy};
 use super::setup::{self, TopOptions};
-use super::{OUTPUT_BUFFER_BYTES, follow, with_advice};
+use super::{OUTPUT_BUFFER_BYTES, follow};
 use crate::cli::{Output, TopFlags};
 use crate::output::{Printer, Style, note};
 
 pub fn top(flags: TopFlags) -> Result<()> {
-    list(flags).map_err(with_advice)
-}
-
-fn list(flags: TopFlags) -> Result<()> {
     let TopFlags { follow: follows, list, half_life: half_life_seconds, exact, algorithm } = flags;
     if list.input.user.is_some() && list.per_user.is_none() {
         note("--user changes no count without --per-user");

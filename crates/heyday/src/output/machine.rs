@@ -1,23 +1,15 @@
 //! Writes a list for programs to read: as a line of JSON, or as rows of TSV or CSV.
 
-use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use heyday_core::MICROS_PER_SECOND;
 use heyday_trend::{Life, Story};
 
 use super::text::{csv_cell, json_string, plain};
-use super::{By, ListView, Row, timestamp};
+use super::{By, ListView, Row, or_else, timestamp};
 
-const RISING_COLUMNS: &str = "score,baseline,velocity,label,held,\
-    phase,started_at,peak_at,peak_volume,step_s,time_to_peak_s,soonest_peak_s,latest_peak_s,story,story_lower,story_upper,related";
-
-fn or_else(value: Option<impl Display>, absent: &'static str) -> impl Display {
-    fmt::from_fn(move |f| match &value {
-        Some(value) => value.fmt(f),
-        None => f.write_str(absent),
-    })
-}
+const RISING_COLUMNS: &str = "score,baseline,velocity,label,held,phase,started_at,peak_at,peak_volume,step_s,\
+    time_to_peak_s,soonest_peak_s,latest_peak_s,story,story_lower,story_upper,related";
 
 impl ListView<'_> {
     fn times(&self) -> [Option<jiff::Timestamp>; 3] {
@@ -66,12 +58,8 @@ pub(super) fn write_json(out: &mut impl Write, view: &ListView<'_>) -> io::Resul
 
 fn write_json_row(out: &mut impl Write, row: &Row<'_>, by: By) -> io::Result<()> {
     let Row { rank, lower, upper, score, baseline, velocity, label, .. } = row;
-    write!(
-        out,
-        r#"{}{{"rank":{rank},"item_id":{},"#,
-        if *rank > 1 { "," } else { "" },
-        json_string(row.key)
-    )?;
+    let comma = if *rank > 1 { "," } else { "" };
+    write!(out, r#"{comma}{{"rank":{rank},"item_id":{},"#, json_string(row.key))?;
     if let Some(name) = &row.name {
         write!(out, r#""name":{},"#, json_string(name.as_bytes()))?;
     }
@@ -95,18 +83,11 @@ fn write_json_row(out: &mut impl Write, row: &Row<'_>, by: By) -> io::Result<()>
     }
     if let Some(life) = &row.life {
         let [phase, start, peak_at, peak, step, estimate, soonest, latest] = cells_of(life);
-        let ahead = life
-            .micros_to_peak
-            .map_or(["null".into(), "null".into()], |_| [estimate, format!("[{soonest},{latest}]")]);
-        write!(
-            out,
-            r#","life_cycle":{{"phase":"{phase}","started_at":"{start}","peak_at":"{peak_at}","peak_volume":{peak},"#
-        )?;
-        write!(
-            out,
-            r#""step_s":{step},"time_to_peak_s":{},"time_to_peak_range_s":{}}}"#,
-            ahead[0], ahead[1]
-        )?;
+        let estimate = or_else(life.micros_to_peak.map(|_| estimate), "null");
+        let range = or_else(life.micros_to_peak.map(|_| format!("[{soonest},{latest}]")), "null");
+        write!(out, r#","life_cycle":{{"phase":"{phase}","started_at":"{start}","peak_at":"{peak_at}","#)?;
+        write!(out, r#""peak_volume":{peak},"step_s":{step},"#)?;
+        write!(out, r#""time_to_peak_s":{estimate},"time_to_peak_range_s":{range}}}"#)?;
     }
     write!(out, "}}")
 }
@@ -116,16 +97,8 @@ fn cells_of(life: &Life) -> [String; 8] {
     let [estimate, soonest, latest] =
         life.micros_to_peak.map(|figures| figures.map(seconds)).unwrap_or_default();
     let [start, peak_at] = [life.started_at, life.peak_minute()].map(|time| timestamp(time).to_string());
-    [
-        life.phase.name().into(),
-        start,
-        peak_at,
-        life.peak_count.to_string(),
-        seconds(life.step_micros),
-        estimate,
-        soonest,
-        latest,
-    ]
+    let step = seconds(life.step_micros);
+    [life.phase.name().into(), start, peak_at, life.peak_count.to_string(), step, estimate, soonest, latest]
 }
 
 pub(super) fn write_tsv(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()> {
@@ -148,10 +121,8 @@ pub(super) fn write_csv(out: &mut impl Write, view: &ListView<'_>, with_header: 
     };
     if with_header {
         let name = if view.style.is_text { "name," } else { "" };
-        writeln!(
-            out,
-            "as_of,window_start,window_end,scope,by,total,{of_list}rank,item_id,{name}count,lower,upper,{of_item}"
-        )?;
+        write!(out, "as_of,window_start,window_end,scope,by,total,{of_list}")?;
+        writeln!(out, "rank,item_id,{name}count,lower,upper,{of_item}")?;
     }
     let [as_of, start, end] = view.times().map(|time| or_else(time, ""));
     let scope = or_else(view.scope.as_ref().map(|scope| csv_cell(scope, false)), "");
@@ -169,8 +140,8 @@ pub(super) fn write_csv(out: &mut impl Write, view: &ListView<'_>, with_header: 
             By::Rising { .. } => {
                 let life = row.life.as_ref().map(cells_of).unwrap_or_default().join(",");
                 let story = row.story.as_ref().map(|it| {
-                    let [name, related] = [it.name, &it.related.join(", ")]
-                        .map(|text| csv_cell(text.as_bytes(), false).to_string());
+                    let [name, related] =
+                        [it.name, &it.related.join(", ")].map(|text| csv_cell(text.as_bytes(), false));
                     format!("{name},{},{},{related}", it.lower, it.upper)
                 });
                 let held = row.held.unwrap_or_default();

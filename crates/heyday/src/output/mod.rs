@@ -5,20 +5,18 @@ mod machine;
 mod screen;
 mod table;
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use heyday_core::{CountPlan, List, ScopeValue, Windows};
 use heyday_input::text;
+pub use heyday_input::text::plain;
 use heyday_trend::{Life, Story, Trend, TrendList, tell};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::cli::Output;
-
-pub use heyday_input::text::plain;
-
 pub use self::screen::{redraw, screen_rows};
+use crate::cli::Output;
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
 pub fn note(message: impl Display) {
@@ -30,6 +28,14 @@ pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// The value, or `absent` in its place.
+pub fn or_else(value: Option<impl Display>, absent: &'static str) -> impl Display {
+    fmt::from_fn(move |f| match &value {
+        Some(value) => value.fmt(f),
+        None => f.write_str(absent),
+    })
+}
+
 pub struct Style {
     pub output: Output,
     pub scope_field: Option<String>,
@@ -37,6 +43,8 @@ pub struct Style {
     pub is_composite: bool,
     /// Whether keys are terms, which have names.
     pub is_text: bool,
+    /// Whether a story has only its first row.
+    pub folds_stories: bool,
 }
 
 /// What a list is ordered by, with what only that kind has.
@@ -81,11 +89,8 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn of_trend(
-        rank: usize,
-        (Trend { figures, name, signal, .. }, story): (&'a Trend, Option<Story<'a>>),
-        is_rising: bool,
-    ) -> Self {
+    fn of_trend(rank: usize, trend: &'a Trend, story: Option<Story<'a>>, is_rising: bool) -> Self {
+        let Trend { figures, name, signal, .. } = trend;
         let [baseline, velocity] = [figures.baseline, figures.velocity].map(heyday_trend::rounded);
         Self {
             rank,
@@ -107,7 +112,7 @@ impl<'a> Row<'a> {
 
 pub struct Printer<'a> {
     style: &'a Style,
-    count_plan: CountPlan,
+    plan: CountPlan,
     is_first: bool,
 }
 
@@ -116,8 +121,8 @@ fn timestamp(micros: i64) -> Timestamp {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(style: &'a Style, count_plan: CountPlan) -> Self {
-        Self { style, count_plan, is_first: true }
+    pub fn new(style: &'a Style, plan: CountPlan) -> Self {
+        Self { style, plan, is_first: true }
     }
 
     pub fn print(
@@ -127,10 +132,10 @@ impl<'a> Printer<'a> {
         name: impl Fn(&[u8]) -> String,
         as_of: Option<i64>,
     ) -> io::Result<()> {
-        let end = self.count_plan.windows.map(|windows| windows.times(list.end).end);
+        let end = self.plan.windows.map(|windows| windows.times(list.end).end);
         // A past window is scored as it stood when it ended.
         let scored_at = as_of.into_iter().chain(end).min().unwrap_or(0);
-        let half_life = self.count_plan.half_life_micros;
+        let half_life = self.plan.half_life_micros;
         let rows = list.items.iter().zip(1..).map(|(item, rank)| Row {
             rank,
             key: &item.key,
@@ -151,34 +156,33 @@ impl<'a> Printer<'a> {
             None => By::Count {
                 others_at_most: list.others_at_most,
                 proven: list.proven(),
-                is_exact: list.is_exact(self.count_plan.k),
+                is_exact: list.is_exact(self.plan.k),
             },
         };
-        self.write(out, &ListView { rows, ..self.view(by, list.total, (list.end, &list.scope), as_of) })
+        self.write(out, &ListView { rows, ..self.view(by, list.total, list.end, &list.scope, as_of) })
     }
 
-    /// `place` is the window's end and the scope. With `is_folded`, a story has only its first row.
+    /// `end` is the bucket that ends the window.
     pub fn print_trends(
         &mut self,
         out: &mut impl Write,
-        (trend_list, is_folded): (&TrendList, bool),
-        place: (i64, &ScopeValue),
+        list: &TrendList,
+        end: i64,
+        scope: &ScopeValue,
         as_of: Option<i64>,
     ) -> io::Result<()> {
-        let [rows, popular] =
-            [(&trend_list.rising, true), (&trend_list.popular, false)].map(|(trends, is_rising)| {
-                tell(&Vec::from_iter(trends), is_folded)
-                    .zip(1..=self.count_plan.k)
-                    .map(|(trend, rank)| Row::of_trend(rank, trend, is_rising))
-                    .collect()
-            });
-        let by = By::Rising { is_learning: trend_list.is_learning, note: trend_list.note() };
-        self.write(out, &ListView { rows, popular, ..self.view(by, trend_list.total, place, as_of) })
+        let [rows, popular] = [(&list.rising, true), (&list.popular, false)].map(|(trends, is_rising)| {
+            let trends = Vec::from_iter(trends);
+            let ranked = tell(&trends, self.style.folds_stories).zip(1..=self.plan.k);
+            ranked.map(|((trend, story), rank)| Row::of_trend(rank, trend, story, is_rising)).collect()
+        });
+        let by = By::Rising { is_learning: list.is_learning, note: list.note() };
+        self.write(out, &ListView { rows, popular, ..self.view(by, list.total, end, scope, as_of) })
     }
 
     /// Still without rows.
-    fn view(&self, by: By, total: u64, (end, scope): (i64, &ScopeValue), as_of: Option<i64>) -> ListView<'a> {
-        let times = self.count_plan.windows.map(|windows| windows.times(end));
+    fn view(&self, by: By, total: u64, end: i64, scope: &ScopeValue, as_of: Option<i64>) -> ListView<'a> {
+        let times = self.plan.windows.map(|windows| windows.times(end));
         let scope = self.style.scope_field.as_ref().zip(scope.as_ref());
         ListView {
             by,
@@ -187,7 +191,7 @@ impl<'a> Printer<'a> {
             popular: Vec::new(),
             as_of: as_of.map(timestamp),
             window: times.map(|times| (timestamp(times.start), timestamp(times.end))),
-            zone: self.count_plan.windows.map(Windows::zone),
+            zone: self.plan.windows.map(Windows::zone),
             scope: scope.map(|(field, name)| [field.as_bytes(), b"=", name].concat()),
             style: self.style,
         }

@@ -26,11 +26,8 @@ pub fn redraw(frame: &[u8], notes: &[String]) -> io::Result<()> {
     }
     let mut screen = HOME.to_owned();
     for line in lines.into_iter().chain(notes) {
-        screen.extend([
-            &console::truncate_str(&line, usize::from(columns).max(2) - 1, "…"),
-            CLEAR_LINE,
-            "\n",
-        ]);
+        let line = console::truncate_str(&line, usize::from(columns).max(2) - 1, "…");
+        screen.extend([&line, CLEAR_LINE, "\n"]);
     }
     let mut out = io::stdout().lock();
     out.write_all((screen + CLEAR_BELOW).as_bytes())?;

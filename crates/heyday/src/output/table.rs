@@ -36,13 +36,11 @@ fn heading(view: &ListView<'_>) -> String {
         }
         By::Decayed => "by decayed count".into(),
         By::Rising { note: Some(note), .. } => note.into(),
-        By::Rising { is_learning, .. } => {
-            if is_learning { "rising, still learning" } else { "rising" }.into()
-        }
+        By::Rising { is_learning: true, .. } => "rising, still learning".into(),
+        By::Rising { .. } => "rising".into(),
     };
-    let parts: Vec<String> =
-        window.into_iter().chain(scope).chain([format!("total {}", grouped(view.total)), verdict]).collect();
-    parts.join(" · ")
+    let parts = [window, scope, Some(format!("total {}", grouped(view.total))), Some(verdict)];
+    Vec::from_iter(parts.into_iter().flatten()).join(" · ")
 }
 
 pub(super) fn write(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()> {
@@ -53,13 +51,12 @@ pub(super) fn write(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()>
     if rows.is_empty() {
         return Ok(());
     }
+    let decimals = if is_rising { 1 } else { 3 };
     type Column<'a> = (&'static str, bool, &'a dyn Fn(&Row<'_>) -> String);
     let columns: [Column<'_>; 10] = [
         ("#", true, &|row| row.rank.to_string()),
         ("proven", is_by_count, &|row| if row.is_proven { "yes" } else { "no" }.into()),
-        ("score", !is_by_count && !view.rows.is_empty(), &|row| {
-            format!("{:.*}", if is_rising { 1 } else { 3 }, row.score)
-        }),
+        ("score", !is_by_count && !view.rows.is_empty(), &|row| format!("{:.decimals$}", row.score)),
         ("count", true, &|row| grouped(row.lower)),
         ("at most", rows.iter().any(|row| row.upper > row.lower), &|row| grouped(row.upper)),
         ("usual", is_rising, &|row| format!("{:.1}", row.baseline)),
@@ -68,36 +65,31 @@ pub(super) fn write(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()>
         ("phase", rows[0].life.is_some(), &|row| row.life.map_or("", |life| life.phase.name()).into()),
         ("held", rows.iter().any(|row| row.held.is_some()), &|row| row.held.unwrap_or_default().into()),
     ];
-    let columns = columns.into_iter().filter(|&(_, is_shown, _)| is_shown);
-    let columns: Vec<_> = columns
-        .map(|(name, _, cell)| {
-            (name, rows.iter().map(|row| cell(row).len()).fold(name.len(), usize::max), cell)
-        })
-        .collect();
-
-    for (name, width, _) in &columns {
+    let mut shown = Vec::new();
+    for (name, _, cell) in columns.into_iter().filter(|&(_, is_shown, _)| is_shown) {
+        let width = rows.iter().map(|row| cell(row).len()).fold(name.len(), usize::max);
         write!(out, "{name:>width$}  ")?;
+        shown.push((width, cell));
     }
     writeln!(out, "{:BAR_CELLS$}  key", "")?;
-    let extent = |row: &Row<'_>| match is_by_count {
-        false => (row.score, row.score),
-        true => (row.lower as f64, row.upper as f64),
+    let extent = |row: &Row<'_>| {
+        if is_by_count { (row.lower as f64, row.upper as f64) } else { (row.score, row.score) }
     };
     let longest = rows.iter().map(|row| extent(row).1).fold(f64::MIN_POSITIVE, f64::max);
     for row in rows {
-        for (_, width, cell) in &columns {
+        for (width, cell) in &shown {
             write!(out, "{:>width$}  ", cell(row))?;
         }
         let (lower, upper) = extent(row);
         // The key comes last, so that wide or right-to-left text cannot disturb the figures.
-        let key = plain(row.name.as_ref().map_or(row.key, String::as_bytes), view.style.is_composite)
-            .to_string()
-            .replace('\t', " · ");
-        let story = row.story.as_ref().map(|story| match row.name.as_deref() == Some(story.name) {
-            true => format!("  (with {})", story.related.join(", ")),
-            false => format!("  (see {})", story.name),
-        });
-        let story = plain(story.as_deref().unwrap_or_default().as_bytes(), false);
+        let key = row.name.as_ref().map_or(row.key, String::as_bytes);
+        let key = plain(key, view.style.is_composite).to_string().replace('\t', " · ");
+        let story = match &row.story {
+            Some(it) if row.name.as_deref() == Some(it.name) => format!("  (with {})", it.related.join(", ")),
+            Some(it) => format!("  (see {})", it.name),
+            None => String::new(),
+        };
+        let story = plain(story.as_bytes(), false);
         writeln!(out, "{:BAR_CELLS$}  {key}{story}", bar(lower, upper, longest))?;
     }
     Ok(())

@@ -1,10 +1,10 @@
 //! `heyday serve --demo`: a server in a temporary folder, which is sent generated traffic over HTTP.
 
-use heyday_client::demo;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
+use heyday_client::demo;
 use heyday_db::Clock;
 
 use super::{ConfigFile, ServeFlags};

@@ -1,14 +1,14 @@
 //! The configuration file. Its settings become the flags' defaults, so that one parser checks them all, and a
 //! flag or a variable overrides them.
 
-use clap::Args;
 use std::collections::BTreeMap;
-use std::io::read_to_string;
+use std::fs::File;
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::{ContextKind, ContextValue};
-use clap::{Arg, Command};
+use clap::{Arg, Args, Command};
 use heyday_trend::{MAX_MIN_USERS, Policy, Signal};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -35,13 +35,11 @@ pub struct StreamConfig {
 
 impl StreamConfig {
     pub fn policy(&self) -> Result<Policy> {
-        ensure!(
-            self.max_bot_score.is_none_or(|score| (0.0..=1.0).contains(&score)),
-            "`max_bot_score` must be from 0 to 1"
-        );
+        let max_bot_score = self.max_bot_score.unwrap_or(Policy::USUAL.max_bot_score);
+        ensure!((0.0..=1.0).contains(&max_bot_score), "`max_bot_score` must be from 0 to 1");
         ensure!(self.min_users <= Some(MAX_MIN_USERS), "`min_users` may be {MAX_MIN_USERS} at most");
         Ok(Policy {
-            max_bot_score: self.max_bot_score.unwrap_or(Policy::USUAL.max_bot_score),
+            max_bot_score,
             per_user: self.per_user,
             min_users: self.min_users.unwrap_or(Policy::USUAL.min_users),
             holds: self.holds.clone(),
@@ -67,12 +65,14 @@ fn all_flags() -> Vec<Arg> {
 }
 
 /// Opens a file of the user's as UTF-8, whatever it was saved as.
-pub fn open_text(path: &Path) -> std::io::Result<impl std::io::Read> {
-    heyday_input::decode(std::fs::File::open(path)?, 8 << 20)
+pub fn open_text(path: &Path) -> io::Result<impl io::Read> {
+    heyday_input::decode(File::open(path)?, 8 << 20)
 }
 
-pub fn read_text(path: &Path) -> std::io::Result<String> {
-    read_to_string(open_text(path)?)
+/// Any error names the file.
+pub fn parse_file<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let read = || parse(&io::read_to_string(open_text(path)?)?);
+    read().with_context(|| path.display().to_string())
 }
 
 /// A value as it would be typed after its flag.
@@ -114,11 +114,6 @@ fn section<T: DeserializeOwned>(table: &mut Table, key: &str) -> Result<BTreeMap
 }
 
 impl ConfigFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        let parse = || Self::parse(&read_text(path)?);
-        parse().with_context(|| path.display().to_string())
-    }
-
     pub fn parse(text: &str) -> Result<Self> {
         // The library's own message quotes the line, which may hold a token.
         let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
@@ -159,12 +154,9 @@ pub fn check_variables() -> Result<()> {
     for (name, _) in std::env::vars_os() {
         let Some(rest) = name.to_str().and_then(|name| name.strip_prefix("HEYDAY_")) else { continue };
         // `heyday send` has the first, and Kubernetes sets the others for services that are named after heyday.
-        let is_anothers = rest == "TOKEN" || rest.split('_').any(|word| word == "SERVICE" || word == "PORT");
-        let is_known = flags.iter().any(|flag| flag.get_env() == Some(&name));
-        ensure!(
-            is_known || is_anothers,
-            "there is no setting HEYDAY_{rest}; `heyday serve --help` lists them"
-        );
+        let is_foreign = rest == "TOKEN" || rest.split('_').any(|word| word == "SERVICE" || word == "PORT");
+        let is_known = is_foreign || flags.iter().any(|flag| flag.get_env() == Some(&name));
+        ensure!(is_known, "there is no setting HEYDAY_{rest}; `heyday serve --help` lists them");
     }
     Ok(())
 }

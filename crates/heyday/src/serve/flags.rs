@@ -1,7 +1,6 @@
 //! The settings of `serve`, `worker` and `api`. Each flag is also a variable and a key of the configuration file.
 
-use std::net::SocketAddr;
-use std::net::ToSocketAddrs;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
@@ -71,33 +70,18 @@ pub struct HttpFlags {
     pub listen: SocketAddr,
 
     /// The bearer token for lists and metrics [default: only this machine may read, and not through a proxy]
-    #[arg(
-        long,
-        env = "HEYDAY_READ_TOKEN",
-        value_name = "TOKEN",
-        hide_env_values = true,
-        help_heading = "Access"
-    )]
+    #[arg(long, env = "HEYDAY_READ_TOKEN", value_name = "TOKEN")]
+    #[arg(hide_env_values = true, help_heading = "Access")]
     pub read_token: Option<String>,
 
     /// The bearer token for events [default: anyone may write]
-    #[arg(
-        long,
-        env = "HEYDAY_WRITE_TOKEN",
-        value_name = "TOKEN",
-        hide_env_values = true,
-        help_heading = "Access"
-    )]
+    #[arg(long, env = "HEYDAY_WRITE_TOKEN", value_name = "TOKEN")]
+    #[arg(hide_env_values = true, help_heading = "Access")]
     pub write_token: Option<String>,
 
     /// The bearer token for everything [default: anyone may administer a loopback server without tokens]
-    #[arg(
-        long,
-        env = "HEYDAY_ADMIN_TOKEN",
-        value_name = "TOKEN",
-        hide_env_values = true,
-        help_heading = "Access"
-    )]
+    #[arg(long, env = "HEYDAY_ADMIN_TOKEN", value_name = "TOKEN")]
+    #[arg(hide_env_values = true, help_heading = "Access")]
     pub admin_token: Option<String>,
 
     /// The streams whose lists anyone may read, with commas between them
@@ -105,8 +89,8 @@ pub struct HttpFlags {
     #[arg(value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     pub public: Vec<String>,
 
-    /// The origins whose pages may read lists, with commas between them; `*` for any, or `none` [default: none, but any for
-    /// public streams]
+    /// The origins whose pages may read lists, with commas between them; `*` for any, or `none` [default: none,
+    /// but any for public streams]
     #[arg(long, env = "HEYDAY_CORS_ORIGINS", value_name = "ORIGINS", help_heading = "Access")]
     #[arg(value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     pub cors_origins: Option<Vec<String>>,
@@ -116,13 +100,8 @@ pub struct HttpFlags {
     pub timeout: i64,
 
     /// The shared secret of users' JWTs, for personal lists
-    #[arg(
-        long,
-        env = "HEYDAY_JWT_SECRET",
-        value_name = "SECRET",
-        hide_env_values = true,
-        help_heading = "Users"
-    )]
+    #[arg(long, env = "HEYDAY_JWT_SECRET", value_name = "SECRET")]
+    #[arg(hide_env_values = true, help_heading = "Users")]
     pub jwt_secret: Option<String>,
 
     /// Instead of a secret, their public key in PEM, or a JWKS
@@ -177,13 +156,8 @@ pub struct WorkerFlags {
     pub kafka: KafkaFlags,
 
     /// The topic to write summaries to; `{topic}` stands for the one that is read
-    #[arg(
-        long,
-        env = "HEYDAY_KAFKA_SUMMARIES",
-        value_name = "TOPIC",
-        default_value = "{topic}.summaries",
-        help_heading = "Kafka"
-    )]
+    #[arg(long, env = "HEYDAY_KAFKA_SUMMARIES", value_name = "TOPIC")]
+    #[arg(default_value = "{topic}.summaries", help_heading = "Kafka")]
     pub kafka_summaries: String,
 
     #[command(flatten)]
@@ -201,13 +175,8 @@ pub struct StorageFlags {
     pub minute_history: i64,
 
     /// Past this size the oldest history goes early; what live windows need always stays
-    #[arg(
-        long,
-        env = "HEYDAY_HISTORY_SIZE",
-        value_name = "SIZE",
-        default_value = "16GB",
-        help_heading = "Storage"
-    )]
+    #[arg(long, env = "HEYDAY_HISTORY_SIZE", value_name = "SIZE")]
+    #[arg(default_value = "16GB", help_heading = "Storage")]
     pub history_size: ByteSize,
 
     /// How long the log keeps events, and so how far back a ban reaches
@@ -215,13 +184,8 @@ pub struct StorageFlags {
     pub log_retention: i64,
 
     /// A cap on the log, which then keeps less
-    #[arg(
-        long,
-        env = "HEYDAY_LOG_SIZE",
-        value_name = "SIZE",
-        default_value = "4GB",
-        help_heading = "Storage"
-    )]
+    #[arg(long, env = "HEYDAY_LOG_SIZE", value_name = "SIZE")]
+    #[arg(default_value = "4GB", help_heading = "Storage")]
     pub log_size: ByteSize,
 
     /// The longest time between checkpoints
@@ -243,7 +207,8 @@ pub struct StorageFlags {
 
 #[derive(Args)]
 pub struct ServeFlags {
-    /// Show generated traffic, in a temporary folder; no data, archive, broker, store or alert that is configured is touched
+    /// Show generated traffic, in a temporary folder; no data, archive, broker, store or alert that is
+    /// configured is touched
     #[arg(long, env = "HEYDAY_DEMO", value_parser = BoolishValueParser::new())]
     pub demo: bool,
 

@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use heyday_client::http;
-use heyday_core::{Resolution, Scope, Window};
+use heyday_core::{Resolution, Window};
 use heyday_db::POSTS;
 use heyday_server::{AlertRule, Experiment, Trigger, Webhook, check_stream_name};
 use heyday_trend::Formula;
 use serde::Deserialize;
-use ureq::http::Uri;
 
 use super::{ConfigFile, Streams, micros};
 
@@ -85,36 +84,23 @@ impl AlertConfig {
         check_name(name).and_then(|()| check_name(stream).context("`stream`"))?;
         let scope = self.scope.as_deref().map(|scope| {
             let (field, value) = scope.split_once('=').unwrap_or(("region", scope));
-            let schema = streams.schemas.get(stream).unwrap_or(&streams.default_schema);
-            let scope = schema.scope(field.trim(), value.trim()).filter(|_| !value.trim().is_empty());
-            scope
-                .map(|scope| scope.to_string())
-                .context("`scope` must be a region, or FIELD=VALUE for a kind of scope that the stream has")
+            let value = value.trim();
+            let scope = streams.schema(stream).scope(field.trim(), value).filter(|_| !value.is_empty());
+            scope.context("`scope` must be a region, or FIELD=VALUE for a kind of scope that the stream has")
         });
         let duration = |key: &str, text: &Option<String>, usual: &str| {
-            let micros = micros(text.as_deref().unwrap_or(usual))
-                .ok()
-                .filter(|&micros| micros <= Resolution::Hour.longest_window_micros());
+            let micros = micros(text.as_deref().unwrap_or(usual)).ok();
+            let micros = micros.filter(|&micros| micros <= Resolution::Hour.longest_window_micros());
             micros.with_context(|| format!("`{key}` must be a duration up to 7d, such as {usual}"))
         };
-        let url = self
-            .url
-            .trim()
-            .parse::<Uri>()
-            .ok()
-            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        let url = url.context("`url` must start with http:// or https://")?;
+        let url = http::parse_url(self.url.trim()).context("`url` must start with http:// or https://")?;
         let secret = match &self.secret {
             Some(secret) => Some(secret.as_str().context("`secret` must be in quotes")?.trim()),
             None => None,
         };
         let agent = http::agent(&url, TIMEOUT, TIMEOUT);
         let window = duration("window", &self.window, if is_by_count { "1m" } else { "1h" })?;
-        let resolution = Resolution::ALL
-            .into_iter()
-            .find(|resolution| window <= resolution.longest_window_micros())
-            .unwrap_or(Resolution::Hour);
-        let counted = Window::ending_with(resolution.bucket_of(0), window).times();
+        let counted = Window::ending_with(Resolution::of_window(window).bucket_of(0), window).times();
         ensure!(
             window > Resolution::FiveSeconds.micros(),
             "`window` must be at least 10s, or a burst could pass between two looks"
@@ -123,7 +109,7 @@ impl AlertConfig {
             name: name.into(),
             trigger,
             stream: stream.into(),
-            scope: scope.transpose()?.map(Scope::from).unwrap_or_default(),
+            scope: scope.transpose()?.unwrap_or_default(),
             window_micros: counted.end - counted.start,
             quiet: Duration::from_micros(duration("quiet", &self.quiet, "15m")? as u64),
             webhook: Webhook::new(url, self.format.as_deref(), secret, agent)?,
@@ -141,25 +127,25 @@ impl ExperimentConfig {
                 .with_context(|| format!("there is no score `{score}`; give one of {}", known()))?;
             check_name(name).map(|()| (name.clone(), formula))
         };
-        Ok(Experiment {
-            name: name.into(),
-            variants: self.variants.iter().map(variant).collect::<Result<_>>()?,
-        })
+        let variants = self.variants.iter().map(variant).collect::<Result<_>>()?;
+        Ok(Experiment { name: name.into(), variants })
     }
 }
 
 pub fn alerts(file: &ConfigFile, streams: &Streams) -> Result<Vec<Arc<AlertRule>>> {
     ensure!(file.alerts.len() <= MAX_RULES, "there may be {MAX_RULES} alerts at most");
-    let rule = |(name, alert): (&String, &AlertConfig)| {
-        alert.rule(name, streams).with_context(|| format!("the alert `{name}`"))
-    };
-    file.alerts.iter().map(|alert| rule(alert).map(Arc::new)).collect()
+    let mut rules = Vec::new();
+    for (name, alert) in &file.alerts {
+        rules.push(Arc::new(alert.rule(name, streams).with_context(|| format!("the alert `{name}`"))?));
+    }
+    Ok(rules)
 }
 
 pub fn experiments(file: &ConfigFile) -> Result<Vec<Experiment>> {
     ensure!(file.experiments.len() <= MAX_RULES, "there may be {MAX_RULES} experiments at most");
-    file.experiments
-        .iter()
-        .map(|(name, it)| it.experiment(name).with_context(|| format!("the experiment `{name}`")))
-        .collect()
+    let mut experiments = Vec::new();
+    for (name, config) in &file.experiments {
+        experiments.push(config.experiment(name).with_context(|| format!("the experiment `{name}`"))?);
+    }
+    Ok(experiments)
 }

@@ -23,7 +23,7 @@ use crate::connect::{self, StoreFlags};
 use crate::{embeddings, exact, folder, memory};
 
 pub use self::demo::demo;
-pub use self::file::{ConfigFile, read_text};
+pub use self::file::{ConfigFile, parse_file};
 pub use self::flags::{
     ApiFlags, ConfigFlag, EventFlags, FolderFlags, ProcessFlags, ServeFlags, StorageFlags, WorkerFlags,
     micros,
@@ -72,12 +72,10 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, demo: Option<Demo>) -> Result<(
 
 pub fn api(flags: ApiFlags, file: &ConfigFile) -> Result<()> {
     connect::need("heyday api")?;
-    let mut config =
-        configure(&flags.http, &flags.stores, Streams::new(&flags.process, None, file)?, API_BODY_BYTES)?;
-    ensure!(
-        config.stores.redis.is_some() || config.stores.postgres.is_some(),
-        "give --redis, --postgres or both"
-    );
+    let streams = Streams::new(&flags.process, None, file)?;
+    let mut config = configure(&flags.http, &flags.stores, streams, API_BODY_BYTES)?;
+    let has_store = config.stores.redis.is_some() || config.stores.postgres.is_some();
+    ensure!(has_store, "give --redis, --postgres or both");
     exact::add_tables(&flags.place, &mut config.stores)?;
     begin(&flags.process, config.memory_bytes);
     heyday_server::api(config)
@@ -100,18 +98,14 @@ pub fn begin(flags: &ProcessFlags, memory_bytes: usize) {
     // It tells of every retry, and the archiver of the outcome.
     let filter =
         Targets::new().with_default(flags.message_level).with_target("object_store", tracing::Level::WARN);
-    match flags.message_format.map_or(io::stderr().is_terminal(), |format| format == MessageFormat::Text) {
-        true => messages.finish().with(filter).init(),
-        false => messages.json().flatten_event(true).finish().with(filter).init(),
+    if flags.message_format.map_or(io::stderr().is_terminal(), |format| format == MessageFormat::Text) {
+        messages.finish().with(filter).init();
+    } else {
+        messages.json().flatten_event(true).finish().with(filter).init();
     }
 }
 
-fn configure(
-    flags: &HttpFlags,
-    stores: &StoreFlags,
-    streams: Streams,
-    max_body_bytes: usize,
-) -> Result<Config> {
+fn configure(flags: &HttpFlags, stores: &StoreFlags, streams: Streams, body_bytes: usize) -> Result<Config> {
     let Streams { memory_bytes, places, schemas, default_schema, .. } = streams;
     Ok(Config {
         listen: flags.listen,
@@ -127,7 +121,7 @@ fn configure(
         schemas,
         default_schema,
         places,
-        max_body_bytes,
+        max_body_bytes: body_bytes,
     })
 }
 
@@ -142,17 +136,12 @@ pub fn store_settings<'a>(
     ensure!(flags.history_size.as_u64() >= MIN_DISK_BYTES, "--history-size must be at least 1MB");
     let most_keys = memory_bytes / 512;
     let max_idempotency_keys = flags.max_idempotency_keys.unwrap_or(most_keys.min(1_000_000));
-    ensure!(
-        max_idempotency_keys <= most_keys,
-        "--max-idempotency-keys needs 512 bytes of --memory for each key"
-    );
+    let has_room = max_idempotency_keys <= most_keys;
+    ensure!(has_room, "--max-idempotency-keys needs 512 bytes of --memory for each key");
     let names = ["events", "posts"].into_iter().chain(policies.keys().map(String::as_str)).chain(fed);
     let streams = BTreeSet::from_iter(names.map(String::from));
-    ensure!(
-        streams.len() <= flags.max_streams,
-        "--max-streams is less than the {} that exist from the start",
-        streams.len()
-    );
+    let len = streams.len();
+    ensure!(len <= flags.max_streams, "--max-streams is less than the {len} that exist from the start");
     Ok(Settings {
         policies: policies.clone(),
         clock,
@@ -196,10 +185,7 @@ fn verifier(flags: &HttpFlags) -> Result<Option<Verifier>> {
         (Some(secret), None) => {
             verifier(JwtKeys::Secret(secret.trim_end_matches(['\r', '\n']))).context("--jwt-secret")
         }
-        (None, Some(path)) => {
-            let read = || verifier(JwtKeys::File(&read_text(path)?));
-            read().with_context(|| path.display().to_string())
-        }
+        (None, Some(path)) => parse_file(path, |text| verifier(JwtKeys::File(text))),
         (None, None) if algorithm.or(audience).or(issuer).is_some() => {
             bail!("the --jwt settings need --jwt-secret or --jwt-key")
         }
@@ -216,16 +202,13 @@ fn public_streams(flags: &HttpFlags) -> Result<BTreeSet<String>> {
     Ok(streams)
 }
 
-fn cors_origins(origins: &[String]) -> Result<Vec<String>> {
-    let origins = origins.iter().map(|origin| origin.trim().trim_end_matches('/').to_ascii_lowercase());
-    let check = |origin: String| {
-        let is_sound =
-            origin.split_once("://").is_some_and(|(_, host)| !host.is_empty() && !host.contains(['/', '*']));
-        ensure!(
-            is_sound || origin == "*",
-            "--cors-origins: `{origin}` is not an origin such as https://example.com"
-        );
-        Ok(origin)
-    };
-    origins.filter(|origin| origin != "none").map(check).collect()
+fn cors_origins(given: &[String]) -> Result<Vec<String>> {
+    let origins = given.iter().map(|origin| origin.trim().trim_end_matches('/').to_ascii_lowercase());
+    let origins = Vec::from_iter(origins.filter(|origin| origin != "none"));
+    for origin in origins.iter().filter(|&origin| origin != "*") {
+        let host = origin.split_once("://").map_or("", |(_, host)| host);
+        let is_sound = !host.is_empty() && !host.contains(['/', '*']);
+        ensure!(is_sound, "--cors-origins: `{origin}` is not an origin such as https://example.com");
+    }
+    Ok(origins)
 }

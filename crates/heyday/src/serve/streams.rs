@@ -40,11 +40,11 @@ impl Streams {
         ensure!(flags.memory.as_u64() >= MIN_MEMORY_BYTES, "--memory must be at least 128MB");
         let memory_bytes = usize::try_from(flags.memory.as_u64().min(1 << 40)).unwrap_or(usize::MAX / 2);
         let places = Arc::new(flags.places.as_deref().map(places).transpose()?.unwrap_or_default());
-        let (key_bytes, json_depth) =
-            events.map_or((0, 0), |events| (events.max_key, events.max_json_depth as u32));
+        let key_bytes = events.map_or(0, |events| events.max_key);
+        let json_depth = events.map_or(0, |events| events.max_json_depth as u32);
         let limits =
             Limits { key_bytes, json_depth, piece_bytes: memory_bytes / 32, term_bytes: memory_bytes / 16 };
-        let schema = |scopes, fields| Schema::new(scopes, fields, places.clone(), limits);
+        let schema = |scopes: &_, fields: &_| Schema::new(scopes, fields, places.clone(), limits);
 
         let mut schemas = BTreeMap::new();
         let mut policies = BTreeMap::new();
@@ -53,10 +53,15 @@ impl Streams {
             let checked = check_stream_name(name).and_then(|()| schema(&stream.scopes, &stream.fields));
             schemas.insert(name.clone(), checked.map_err(|cause| anyhow!("the stream `{name}`: {cause}"))?);
             policies.insert(name.clone(), stream.policy().with_context(|| format!("the stream `{name}`"))?);
-            of_posts.extend(stream.posts.then(|| name.clone()));
+            if stream.posts {
+                of_posts.insert(name.clone());
+            }
         }
-        let default_schema =
-            Schema::new(&[], &BTreeMap::new(), places.clone(), limits).expect("the usual fields are sound");
+        let default_schema = schema(&[], &BTreeMap::new()).expect("the usual fields are sound");
         Ok(Self { memory_bytes, places, schemas, default_schema, policies, of_posts })
+    }
+
+    pub fn schema(&self, stream: &str) -> &Schema {
+        self.schemas.get(stream).unwrap_or(&self.default_schema)
     }
 }

@@ -238,11 +238,12 @@ impl Ingest {
             }
         }
         for record in &mut records {
-            match record {
-                Record::Batch(batch) if batch.form == Form::Events && !batch.is_replayed => {
-                    self.admission.judge(batch)
-                }
-                _ => refold_terms(&self.applier.state, record),
+            if !record.batch().is_some_and(|batch| batch.form == Form::Events && !batch.is_replayed) {
+                refold_terms(&self.applier.state, record);
+            }
+            // A worker may not have heard of a ban yet, so its samples are judged too.
+            if let Record::Batch(batch @ LoggedBatch { is_replayed: false, .. }) = record {
+                self.admission.judge(batch);
             }
         }
         self.log_and_apply(records, now)?;

@@ -59,6 +59,18 @@ fn a_ban_takes_nothing_back_for_a_sample() {
 }
 
 #[test]
+fn a_workers_samples_of_a_banned_user_are_logged_as_banned() {
+    let (disk, mut store) = Store::new(&settings());
+    store.command(Action::Ban { user_id: "ann".into() }).unwrap();
+    store.db().write_records(batch(0)).unwrap();
+    let log = Disk::read(&disk, LOG.0).unwrap();
+    let Some(Found::Frame(_, payload)) = scan(&log, 0).last() else { panic!("no frame") };
+    let records = Record::read_all(payload).unwrap();
+    let samples = records.iter().filter_map(Record::batch).find(|it| matches!(it.form, Form::Samples { .. }));
+    assert_eq!(samples.unwrap().events.verdicts, [heyday_core::Verdict::Banned]);
+}
+
+#[test]
 fn a_lifted_ban_covers_what_was_sent_before_whether_that_is_read_first_or_last() {
     let mut events = piece(&[event(1, START), event(2, START)]);
     (0..2).for_each(|_| events.users.push(b"ann"));

@@ -9,7 +9,7 @@ use heyday_core::{MICROS_PER_SECOND, Verdict};
 use heyday_trend::{Cap, Policy, Shortfall};
 
 use crate::state::State;
-use crate::{Disk, EVERY_STREAM, Error, Form, LoggedBatch, POSTS, Record, Settings, wal};
+use crate::{Disk, EVERY_STREAM, Form, LoggedBatch, POSTS, Record, Result, Settings, wal};
 
 /// The sample store is saved at least this often, and not for less log than this.
 const SAVE_MICROS: i64 = 600 * MICROS_PER_SECOND;
@@ -36,8 +36,8 @@ impl BotShare {
         ("bot_events", "Those of them with too high a score"),
     ];
 
-    pub fn add(&mut self, record: &LoggedBatch, policy: &Policy) {
-        let scores = &record.events.bot_scores;
+    pub fn add(&mut self, batch: &LoggedBatch, policy: &Policy) {
+        let scores = &batch.events.bot_scores;
         self.scored += scores.len() as u64;
         self.bots += scores.iter().filter(|&&score| score > policy.max_bot_score).count() as u64;
     }
@@ -47,28 +47,27 @@ pub(crate) struct Admission {
     disk: Arc<dyn Disk>,
     state: Arc<State>,
     cap: Cap,
-    held_back: BTreeMap<String, [u64; Verdict::ALL.len()]>,
-    bots: BTreeMap<String, BotShare>,
+    held_back: HeldBack,
     /// The position, time and length of the last save.
     saved: (u64, i64, u64),
     /// The position from which the cap is learnt from the log.
     cap_from: u64,
 }
 
-fn limit_of(record: &LoggedBatch, policy: &Policy) -> Option<u16> {
-    let limit = policy.cap(record.events.are_posts() || record.stream == POSTS);
-    limit.filter(|_| !record.events.users.is_empty() && record.form == Form::Events)
+fn limit_of(batch: &LoggedBatch, policy: &Policy) -> Option<u16> {
+    let limit = policy.cap(batch.events.are_posts() || batch.stream == POSTS);
+    limit.filter(|_| !batch.events.users.is_empty() && batch.form == Form::Events)
 }
 
-/// Gives a record its verdicts. `is_banned` gets a row's user and when it was sent, and is `None` if nobody ever was.
+/// Gives a batch its verdicts. `is_banned` gets a row's user and when it was sent, and is `None` if nobody ever was.
 pub fn judge(
-    record: &mut LoggedBatch,
+    batch: &mut LoggedBatch,
     policy: &Policy,
     cap: &mut Cap,
     is_banned: Option<impl Fn(&[u8], Option<i64>) -> bool>,
 ) {
-    let limit = limit_of(record, policy);
-    let LoggedBatch { stream, arrival, events, sent, .. } = record;
+    let limit = limit_of(batch, policy);
+    let LoggedBatch { stream, arrival, events, sent, .. } = batch;
     let is_banned = is_banned.filter(|_| !events.users.is_empty());
     if limit.is_none() && is_banned.is_none() && events.bot_scores.is_empty() {
         return;
@@ -77,19 +76,15 @@ pub fn judge(
     for row in 0..events.rows() {
         let user = events.user(row);
         let items = events.items.row(row);
+        let is_bot = || events.bot_scores.get(row).is_some_and(|&score| score > policy.max_bot_score);
         let whole = match limit.filter(|_| !user.is_empty()) {
-            _ if is_banned.as_ref().is_some_and(|is_banned| is_banned(user, sent.get(row).copied())) => {
-                Verdict::Banned
-            }
-            _ if events.bot_scores.get(row).is_some_and(|&score| score > policy.max_bot_score) => {
-                Verdict::Bot
-            }
+            _ if is_banned.as_ref().is_some_and(|it| it(user, sent.get(row).copied())) => Verdict::Banned,
+            _ if is_bot() => Verdict::Bot,
             None => Verdict::Counted,
             Some(limit) => {
                 let mut post = cap.begin(stream, user, events.time(row, *arrival), items.len(), limit);
                 let admitted = items.map(|item| post.admit(events.items.get(item)));
-                verdicts
-                    .extend(admitted.map(|counts| if counts { Verdict::Counted } else { Verdict::Capped }));
+                verdicts.extend(admitted.map(|it| if it { Verdict::Counted } else { Verdict::Capped }));
                 continue;
             }
         };
@@ -101,13 +96,9 @@ pub fn judge(
 }
 
 /// Visits each row that the cap has let some items of through: its user, its time, those items and the limit.
-fn each_admitted(
-    record: &LoggedBatch,
-    settings: &Settings,
-    mut visit: impl FnMut(&[u8], i64, &[&[u8]], u16),
-) {
-    let LoggedBatch { stream, arrival, events, .. } = record;
-    let Some(limit) = limit_of(record, settings.policy(stream)) else { return };
+fn each_admitted(batch: &LoggedBatch, settings: &Settings, mut visit: impl FnMut(&[u8], i64, &[&[u8]], u16)) {
+    let LoggedBatch { stream, arrival, events, .. } = batch;
+    let Some(limit) = limit_of(batch, settings.policy(stream)) else { return };
     let mut items = Vec::new();
     for row in (0..events.rows()).filter(|&row| !events.user(row).is_empty()) {
         let counted = events.items.row(row).filter(|&item| events.verdict(item) == Verdict::Counted);
@@ -120,52 +111,40 @@ fn each_admitted(
 }
 
 impl Admission {
-    /// Remembers everything before position `until`. `prepare` gets each record that is read from the log for that.
-    pub fn open(
-        disk: Arc<dyn Disk>,
-        state: Arc<State>,
-        until: u64,
-        now: i64,
-        prepare: impl Fn(&mut Record),
-    ) -> Result<Self, Error> {
+    /// Remembers everything before position `until`.
+    pub fn open(disk: Arc<dyn Disk>, state: Arc<State>, until: u64, now: i64) -> Result<Self> {
         let mut cap = Cap::with_random_seed(state.settings.cap_bytes());
         // Without the file, it takes about this much of the log to fill both again.
         let afresh = until.saturating_sub(state.settings.memory_bytes as u64 / 4);
         let loaded = state.sample_store.load(&*disk, &mut cap)?;
         let (position, len) = loaded.as_ref().map_or((afresh, 0), |loaded| (loaded.position, loaded.len));
-        let cap_from =
-            if loaded.is_some_and(|loaded| loaded.has_cap) { position } else { afresh.min(position) };
-        let mut admission = Self {
-            disk: disk.clone(),
-            state,
-            cap,
-            held_back: BTreeMap::new(),
-            bots: BTreeMap::new(),
-            saved: (position, now, len),
-            cap_from,
-        };
+        let has_cap = loaded.is_some_and(|loaded| loaded.has_cap);
+        let cap_from = if has_cap { position } else { afresh.min(position) };
+        let saved = (position, now, len);
+        let held_back = HeldBack::default();
+        let mut admission = Self { disk: disk.clone(), state, cap, held_back, saved, cap_from };
         wal::each_record(&*disk, cap_from..until, |position, mut record| {
-            prepare(&mut record);
+            admission.state.refold(&mut record);
             admission.replay(&record, position);
             Ok(())
         })?;
         Ok(admission)
     }
 
-    pub fn judge(&mut self, record: &mut LoggedBatch) {
-        let moderation = self
-            .state
-            .moderation(&record.stream)
-            .or_else(|_| self.state.moderation(EVERY_STREAM))
-            .unwrap_or_default();
+    pub fn judge(&mut self, batch: &mut LoggedBatch) {
+        let state = &self.state;
+        let moderation = state.moderation(&batch.stream).or_else(|_| state.moderation(EVERY_STREAM));
+        let moderation = moderation.unwrap_or_default();
         let is_banned = moderation.has_bans().then_some(|user: &[u8], sent| moderation.bars(user, sent));
-        judge(record, self.state.settings.policy(&record.stream), &mut self.cap, is_banned);
+        judge(batch, self.state.settings.policy(&batch.stream), &mut self.cap, is_banned);
     }
 
-    /// Undoes the judging of a record that could not be logged, so that it is not capped when it comes again.
-    pub fn rollback(&mut self, record: &LoggedBatch) {
-        each_admitted(record, &self.state.settings, |user, time, items, _| {
-            items.iter().for_each(|item| self.cap.rollback(&record.stream, user, time, item));
+    /// Undoes the judging of a batch that could not be logged, so that it is not capped when it comes again.
+    pub fn rollback(&mut self, batch: &LoggedBatch) {
+        each_admitted(batch, &self.state.settings, |user, time, items, _| {
+            for item in items {
+                self.cap.rollback(&batch.stream, user, time, item);
+            }
         });
     }
 
@@ -184,13 +163,11 @@ impl Admission {
         self.remember(record);
         let Some(batch) = record.batch().filter(|batch| batch.form == Form::Events) else { return };
         if !batch.events.bot_scores.is_empty() {
-            self.bots
-                .entry(batch.stream.clone())
-                .or_default()
-                .add(batch, self.state.settings.policy(&batch.stream));
+            let policy = self.state.settings.policy(&batch.stream);
+            self.held_back.bots.entry(batch.stream.clone()).or_default().add(batch, policy);
         }
         if !batch.events.verdicts.is_empty() {
-            let held_back = self.held_back.entry(batch.stream.clone()).or_default();
+            let held_back = self.held_back.items.entry(batch.stream.clone()).or_default();
             for &verdict in &batch.events.verdicts {
                 held_back[verdict as usize] += 1;
             }
@@ -241,7 +218,8 @@ impl Admission {
         true
     }
 
+    /// What the rules have held back since the start.
     pub fn held_back(&self) -> HeldBack {
-        HeldBack { items: self.held_back.clone(), cap: self.cap.shortfall, bots: self.bots.clone() }
+        HeldBack { cap: self.cap.shortfall, ..self.held_back.clone() }
     }
 }

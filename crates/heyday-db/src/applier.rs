@@ -122,14 +122,7 @@ impl Applier {
         }
         retractions.retain(|_, of_stream| !of_stream.is_empty());
         let replies = self.replies.save();
-        Cut {
-            mark: lsn,
-            now,
-            catalog: catalog.detached(),
-            replies,
-            retractions,
-            new_groups,
-            latest_horizon: None,
-        }
+        let catalog = catalog.detached();
+        Cut { mark: lsn, now, catalog, replies, retractions, new_groups, latest_horizon: None }
     }
 }

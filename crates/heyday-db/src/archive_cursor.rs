@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::wal::{self, WalFile};
-use crate::{Disk, Error, Record, Settings};
+use crate::{Disk, Error, Record, Result, Settings};
 
 pub(crate) const FILE: &str = "archived.json";
 const VERSION: u64 = 1;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Bookmark {
     version: u64,
     folder: String,
@@ -31,7 +31,7 @@ struct Bookmark {
 }
 
 impl Bookmark {
-    fn load(disk: &dyn Disk) -> Result<Option<Self>, Error> {
+    fn load(disk: &dyn Disk) -> Result<Option<Self>> {
         if !disk.has(FILE)? {
             return Ok(None);
         }
@@ -45,7 +45,7 @@ impl Bookmark {
         read.map(Some).ok_or_else(|| disk.blame(FILE)(cause()))
     }
 
-    fn save(&self, disk: &dyn Disk) -> Result<(), Error> {
+    fn save(&self, disk: &dyn Disk) -> Result<()> {
         disk.replace(FILE, |file| file.write_at(0, &serde_json::to_vec(self)?))
     }
 }
@@ -64,21 +64,16 @@ pub struct ArchiveCursor {
 
 impl ArchiveCursor {
     /// `None` without an archive. The log's end must be told before it is used.
-    pub(crate) fn open(disk: &Arc<dyn Disk>, settings: &Settings, now: i64) -> Result<Option<Self>, Error> {
-        let found = Bookmark::load(&**disk)?;
+    pub(crate) fn open(disk: &Arc<dyn Disk>, settings: &Settings, now: i64) -> Result<Option<Self>> {
         if !settings.has_archive {
+            Self::check_none_waits(&**disk)?;
             return Ok(None);
         }
+        let found = Bookmark::load(&**disk)?;
         let name = format!("{:016x}", xxh3_64_with_seed(disk.path("").as_bytes(), now as u64));
         let position = WalFile::all(&**disk)?.first().map_or(0, |first| first.start);
-        let mut bookmark = found.unwrap_or(Bookmark {
-            version: VERSION,
-            folder: name.clone(),
-            runs: Vec::new(),
-            position,
-            is_paused: false,
-            commits: BTreeMap::new(),
-        });
+        let first = Bookmark { version: VERSION, folder: name.clone(), position, ..Bookmark::default() };
+        let mut bookmark = found.unwrap_or(first);
         bookmark.is_paused = false;
         bookmark.runs.push((name, if bookmark.runs.is_empty() { position } else { u64::MAX }));
         let [start, end] = [bookmark.position; 2].map(AtomicU64::new);
@@ -91,7 +86,7 @@ impl ArchiveCursor {
     }
 
     /// Fails if a start without the archive would let events be trimmed that were meant for it.
-    pub(crate) fn check_none_waits(disk: &dyn Disk) -> Result<(), Error> {
+    fn check_none_waits(disk: &dyn Disk) -> Result<()> {
         let Some(bookmark) = Bookmark::load(disk)?.filter(|it| !it.is_paused) else { return Ok(()) };
         let mut waiting = 0;
         wal::each_batch(disk, bookmark.position..u64::MAX, |_, record| {
@@ -107,21 +102,20 @@ impl ArchiveCursor {
     /// Begins this start's run at the log's end, which a repair may have moved back.
     pub(crate) fn begin(&self, end: u64) {
         let mut bookmark = self.bookmark.lock();
-        bookmark.runs.iter_mut().for_each(|(_, start)| *start = end.min(*start));
+        for (_, start) in &mut bookmark.runs {
+            *start = end.min(*start);
+        }
         bookmark.position = end.min(bookmark.position);
         self.start.store(bookmark.position, Ordering::SeqCst);
         self.grow(end);
     }
 
     /// It must succeed before this run's first frame, or that would count as the last run's.
-    pub(crate) fn prepare(&self) -> Result<(), Error> {
-        match self.is_run_saved.load(Ordering::SeqCst) {
-            true => Ok(()),
-            false => self.change(|_| {}),
-        }
+    pub(crate) fn prepare(&self) -> Result<()> {
+        if self.is_run_saved.load(Ordering::SeqCst) { Ok(()) } else { self.change(|_| {}) }
     }
 
-    fn change(&self, change: impl FnOnce(&mut Bookmark)) -> Result<(), Error> {
+    fn change(&self, change: impl FnOnce(&mut Bookmark)) -> Result<()> {
         let _saving = self.saving.lock();
         let mut bookmark = self.bookmark.lock().clone();
         change(&mut bookmark);
@@ -186,7 +180,7 @@ impl ArchiveCursor {
     }
 
     /// Lets go of what lies before this position, which some commits now hold.
-    pub fn advance(&self, position: u64, commits: BTreeMap<String, u64>) -> Result<(), Error> {
+    pub fn advance(&self, position: u64, commits: BTreeMap<String, u64>) -> Result<()> {
         self.change(|bookmark| {
             bookmark.position = position;
             bookmark.commits.extend(commits);

@@ -5,62 +5,45 @@
 
 use std::collections::BTreeSet;
 
-use heyday_core::{Admitted, Horizon, Memtable, Resolution, Verdict};
+use heyday_core::{Admitted, Memtable, Resolution, Verdict};
 
-use crate::{Disk, Error, Form, Moderation, Recounts, refold, wal};
+use crate::catalog::StreamMeta;
+use crate::compaction::Compactor;
+use crate::{Form, Result, refold, wal};
 
-/// Counting, for some new groups, the posts that the log has from before them. Leaving a post out only widens bounds.
-pub(crate) struct Backfill<'a> {
-    pub stream: &'a str,
-    pub targets: &'a BTreeSet<String>,
-    pub moderation: &'a Moderation,
-    pub recounts: &'a Recounts,
-    /// The hour that is being recounted, whose counts are about to be replaced.
-    pub pinned: Option<i64>,
-    /// The position from which the history has all that the log has.
-    pub reach: u64,
-    pub horizon: Horizon,
-    pub max_bytes: usize,
-}
-
-impl Backfill<'_> {
-    /// Gives `add` the hidden scopes' counts, some at a time.
-    pub fn run(
-        &self,
-        disk: &dyn Disk,
-        mut add: impl FnMut(&Memtable) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        let aliases = self.moderation.aliases(true);
+impl Compactor<'_, '_> {
+    /// Counts, for some new groups, the posts that the log has from before them. Leaving a post out only widens bounds.
+    /// `reach` is the position from which the history has all that the log has.
+    pub fn backfill(&mut self, targets: &BTreeSet<String>, meta: &StreamMeta, reach: u64) -> Result<()> {
+        let aliases = meta.moderation.aliases(true);
         let mut cells = Memtable::default();
-        let end = self.targets.iter().map(|target| aliases.formed_at(target.as_bytes())).max().unwrap_or(0);
-        wal::each_batch(disk, self.reach..end, |position, mut record| {
-            if record.stream != self.stream || record.form != Form::Events {
+        let end = targets.iter().map(|target| aliases.formed_at(target.as_bytes())).max().unwrap_or(0);
+        wal::each_batch(self.disk, reach..end, |position, record| {
+            if record.stream != self.name || record.form != Form::Events {
                 return Ok(());
             }
-            refold::items(&mut record.events);
-            let events = &mut record.events;
-            let arrival = record.arrival;
+            let mut events = record.events;
+            refold::items(&mut events);
             events.verdicts.resize(events.items.len(), Verdict::Counted);
             for row in 0..events.rows() {
-                let time = events.time(row, arrival);
+                let time = events.time(row, record.arrival);
                 let is_pinned = self.pinned == Some(Resolution::Hour.bucket_of(time).number);
-                if is_pinned
-                    || !self.recounts.may_retract(time, position)
-                    || self.moderation.was_banned(events.user(row))
-                {
+                let is_replaced = is_pinned || !self.manifest.recounts.may_retract(time, position);
+                if is_replaced || meta.moderation.was_banned(events.user(row)) {
                     events.verdicts[events.items.row(row)].fill(Verdict::Banned);
                 }
             }
             let is_new = |target: &[u8]| {
                 position < aliases.formed_at(target)
-                    && str::from_utf8(target).is_ok_and(|it| self.targets.contains(it))
+                    && str::from_utf8(target).is_ok_and(|it| targets.contains(it))
             };
-            cells.add(
-                &aliases.overlaps_of(&Admitted::new(record.events, arrival, self.horizon), is_new),
-                usize::MAX / 2,
-            )?;
-            if cells.memory_bytes() > self.max_bytes { add(&std::mem::take(&mut cells)) } else { Ok(()) }
+            let admitted = Admitted::new(events, record.arrival, self.manifest.horizon);
+            cells.add(&aliases.overlaps_of(&admitted, is_new), usize::MAX / 2)?;
+            if cells.memory_bytes() > self.sum_bytes {
+                self.add(&std::mem::take(&mut cells))?;
+            }
+            Ok(())
         })?;
-        add(&cells)
+        self.add(&cells).map(drop)
     }
 }

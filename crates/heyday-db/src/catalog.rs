@@ -13,7 +13,7 @@ use crate::retention_clock::RetentionClock;
 use crate::scopes::Scopes;
 use crate::{
     Clock, EVERY_STREAM, Error, LoggedBatch, Moderation, ModerationCommand, Offsets, POSTS, Record,
-    Rejection, Reply, Settings,
+    Rejection, Reply, Result, Settings,
 };
 
 /// A week of hours this heavy still fits 64 bits, beside any number of light events that could ever be sent.
@@ -157,13 +157,15 @@ impl StreamMeta {
     }
 
     fn start_event_clock(&mut self) {
-        (self.newest_timed, self.clock) = (self.newest_event, RetentionClock::default());
+        self.newest_timed = self.newest_event;
+        self.clock = RetentionClock::default();
         if let Some(time) = self.newest_event {
             self.clock.start(time);
         }
     }
 
-    /// An event without a time has that of its arrival. It moves the window, but only until the next event that has one.
+    /// An event without a time has that of its arrival. It moves the window, but only until the next event that has
+    /// one.
     fn follow_events(&mut self, times: &[i64], arrival: i64) {
         let timed = || times.iter().copied().filter(|&time| time != arrival);
         if !self.clock.is_started() && timed().next().is_some() {
@@ -174,7 +176,9 @@ impl StreamMeta {
         if times.is_empty() {
             self.clock.observe(arrival);
         }
-        times.iter().for_each(|&time| self.clock.observe(time));
+        for &time in times {
+            self.clock.observe(time);
+        }
         if let Some(newest) = timed().max().filter(|&newest| Some(newest) >= self.newest_timed) {
             self.newest_timed = Some(newest);
             if self.newest_event > Some(newest + 24 * Resolution::Hour.micros()) {
@@ -190,6 +194,12 @@ impl StreamMeta {
     /// `None` until it is settled.
     pub fn kind(&self) -> Option<StreamKind> {
         if self.is_text { Some(StreamKind::Text) } else { self.latest_arrival.map(|_| StreamKind::Events) }
+    }
+
+    fn is_sound(&self) -> bool {
+        [self.latest_arrival, self.newest_event, self.newest_timed].into_iter().flatten().all(is_time)
+            && self.clock.is_sound()
+            && self.heavy.values().all(|&sum| sum <= MAX_HEAVY_PER_HOUR)
     }
 
     /// Frees the places of scopes that no live window holds, and forgets hours that are no longer kept.
@@ -243,8 +253,8 @@ fn weigh(heavy: &mut BTreeMap<i64, u64>, events: &mut Batch, arrival: i64) {
 }
 
 impl Catalog {
-    /// Brings a catalog of the first release up to date. It is of this position in the log, and `last_segment` is the last id that
-    /// its history gave.
+    /// Brings a catalog of the first release up to date. It is of this position in the log, and `last_segment` is the
+    /// last id that its history gave.
     pub fn upgrade(&mut self, last_segment: i64, position: u64) {
         if let Some(posts) = self.streams.get(POSTS) {
             posts.lock().is_text = true;
@@ -297,6 +307,11 @@ impl Catalog {
         self.streams.get(stream)?.lock().newest_event
     }
 
+    /// What "now" is for a stream's windows. On the event clock it has none at first.
+    pub fn now_of(&self, stream: &str, clock: Clock, wall_clock: i64) -> Option<i64> {
+        if clock == Clock::Wall { Some(wall_clock) } else { self.newest_event(stream) }
+    }
+
     pub fn tidy(&self, settings: &Settings) {
         for meta in self.streams.values() {
             let mut meta = meta.lock();
@@ -313,11 +328,8 @@ impl Catalog {
         if let Some(meta) = self.streams.get(stream) {
             return meta.clone();
         }
-        let new = StreamMeta {
-            moderation: self.everywhere.clone(),
-            is_text: stream == POSTS,
-            ..StreamMeta::default()
-        };
+        let moderation = self.everywhere.clone();
+        let new = StreamMeta { moderation, is_text: stream == POSTS, ..StreamMeta::default() };
         self.streams.entry(stream.into()).or_insert(new.into()).clone()
     }
 
@@ -335,31 +347,23 @@ impl Catalog {
     }
 
     /// Takes up the clock of this start, unless that would drop all that a stream has counted.
-    pub fn set_clock(&mut self, settings: &Settings, now: i64) -> Result<(), Error> {
+    pub fn set_clock(&mut self, settings: &Settings, now: i64) -> Result<()> {
         let horizon = settings.retention.horizon(now);
         let is_event_clock = settings.clock == Clock::Event;
-        let is_past = |meta: &SharedMeta| {
-            meta.lock().newest_event.is_some_and(|time| horizon.bucket_of(time).is_none())
-        };
-        match self.streams.iter().find(|(_, meta)| is_past(meta)) {
-            Some((stream, _)) if self.was_on_event_clock && !is_event_clock => {
-                Err(Error::OtherClock(stream.clone()))
-            }
-            _ => {
-                if is_event_clock && !self.was_on_event_clock {
-                    for meta in self.streams.values() {
-                        meta.lock().start_event_clock();
-                    }
-                }
-                self.was_on_event_clock = is_event_clock;
-                if let Some(latest) =
-                    self.streams.values().filter_map(|meta| meta.lock().latest_arrival).max()
-                {
-                    self.clock.start(latest.min(now));
-                }
-                Ok(())
+        let is_past = |time| horizon.bucket_of(time).is_none();
+        for (stream, meta) in &self.streams {
+            let mut meta = meta.lock();
+            if is_event_clock && !self.was_on_event_clock {
+                meta.start_event_clock();
+            } else if self.was_on_event_clock && !is_event_clock && meta.newest_event.is_some_and(is_past) {
+                return Err(Error::OtherClock(stream.clone()));
             }
         }
+        self.was_on_event_clock = is_event_clock;
+        if let Some(latest) = self.streams.values().filter_map(|meta| meta.lock().latest_arrival).max() {
+            self.clock.start(latest.min(now));
+        }
+        Ok(())
     }
 
     /// Foresees which weights [`StreamMeta::admit`] will reject, so that the log can say so.
@@ -381,21 +385,12 @@ impl Catalog {
         self.clock.start(time);
         self.clock.observe(time);
         let scope_bytes: usize = self.streams.values().map(|meta| meta.lock().scopes.bytes(settings)).sum();
-        Arrival {
-            time,
-            retention_time: self.clock.now().min(time),
-            free_scope_bytes: settings.scope_bytes().saturating_sub(scope_bytes),
-        }
+        let free_scope_bytes = settings.scope_bytes().saturating_sub(scope_bytes);
+        Arrival { time, retention_time: self.clock.now().min(time), free_scope_bytes }
     }
 
     /// Whether this could have been written.
     pub fn is_sound(&self) -> bool {
-        self.clock.is_sound()
-            && self.streams.values().all(|meta| {
-                let meta = meta.lock();
-                [meta.latest_arrival, meta.newest_event, meta.newest_timed].into_iter().flatten().all(is_time)
-                    && meta.clock.is_sound()
-                    && meta.heavy.values().all(|&sum| sum <= MAX_HEAVY_PER_HOUR)
-            })
+        self.clock.is_sound() && self.streams.values().all(|meta| meta.lock().is_sound())
     }
 }

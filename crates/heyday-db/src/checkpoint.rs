@@ -7,15 +7,13 @@ use std::sync::Arc;
 use heyday_core::{Horizon, Resolution};
 use serde::{Deserialize, Serialize};
 
-use crate::backfill::Backfill;
 use crate::catalog::Catalog;
-use crate::compaction::{Compactor, drop_before};
+use crate::compaction::Compactor;
 use crate::history::{History, Manifest, Writing};
 use crate::idempotency::KEEP_MICROS;
 use crate::moderation::Retractions;
-use crate::retraction::RetractionScan;
 use crate::state::{Frozen, State};
-use crate::{Clock, Disk, Error, Recounts, Settings, Storage, wal};
+use crate::{Disk, Recounts, Result, Settings, Storage, envelope, wal};
 
 const MAGIC: &[u8; 3] = b"HDC";
 const VERSION: u8 = 2;
@@ -36,21 +34,21 @@ impl Lsn {
 
 /// The ingest stage's side of a checkpoint.
 pub(crate) struct Cut {
-    pub(crate) mark: Lsn,
-    pub(crate) now: i64,
-    pub(crate) catalog: Catalog,
+    pub mark: Lsn,
+    pub now: i64,
+    pub catalog: Catalog,
     /// How many cached replies are new, and their bytes.
-    pub(crate) replies: (usize, Vec<u8>),
+    pub replies: (usize, Vec<u8>),
     /// For each stream with new bans.
-    pub(crate) retractions: BTreeMap<String, Retractions>,
+    pub retractions: BTreeMap<String, Retractions>,
     /// For each stream with new aliases, their targets.
-    pub(crate) new_groups: BTreeMap<String, Arc<BTreeSet<String>>>,
+    pub new_groups: BTreeMap<String, Arc<BTreeSet<String>>>,
     /// By the wall clock, no stream's may be later.
-    pub(crate) latest_horizon: Option<Horizon>,
+    pub latest_horizon: Option<Horizon>,
 }
 
 impl Cut {
-    pub(crate) fn lowered(&self, horizon: Horizon) -> Horizon {
+    pub fn lowered(&self, horizon: Horizon) -> Horizon {
         self.latest_horizon.map_or(horizon, |latest| horizon.earlier(latest))
     }
 }
@@ -70,31 +68,22 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub(crate) fn new(mark: Lsn, catalog: Catalog, manifest: &Manifest) -> Self {
-        let horizons = manifest
-            .streams
-            .iter()
-            .map(|(name, stream_manifest)| (name.clone(), stream_manifest.horizon.0))
-            .collect();
-        let recounted =
-            manifest.streams.iter().filter(|(_, stream_manifest)| !stream_manifest.recounts.is_empty());
-        let recounts = recounted
-            .map(|(name, stream_manifest)| (name.clone(), stream_manifest.recounts.clone()))
-            .collect();
+        let streams = || manifest.streams.iter();
+        let horizons = streams().map(|(name, it)| (name.clone(), it.horizon.0)).collect();
+        let recounted = streams().filter(|(_, it)| !it.recounts.is_empty());
+        let recounts = recounted.map(|(name, it)| (name.clone(), it.recounts.clone())).collect();
         Self { mark, catalog, horizons, recounts, next_id: manifest.next_id, digest: manifest.digest() }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = [&MAGIC[..], &[VERSION]].concat();
         serde_json::to_writer(&mut bytes, self).expect("all keys are strings or numbers");
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes
+        envelope::close(bytes)
     }
 
     /// `None` if the bytes are damaged.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (body, crc) = bytes.split_last_chunk()?;
-        (crc32fast::hash(body) == u32::from_le_bytes(*crc)).then_some(())?;
-        let (1..=VERSION, json) = body.strip_prefix(MAGIC)?.split_first()? else { return None };
+        let (1..=VERSION, json) = envelope::open(bytes, MAGIC)? else { return None };
         let mut checkpoint: Self = serde_json::from_slice(json).ok()?;
         checkpoint.catalog.upgrade(checkpoint.next_id, checkpoint.mark.position);
         (checkpoint.catalog.is_sound() && checkpoint.mark.position < 1 << 62).then_some(checkpoint)
@@ -102,15 +91,15 @@ impl Checkpoint {
 }
 
 pub(crate) struct Checkpointer {
-    disk: Arc<dyn Disk>,
-    pub(crate) settings: Arc<Settings>,
-    pub(crate) history: History,
-    pub(crate) manifest: Manifest,
+    pub disk: Arc<dyn Disk>,
+    pub settings: Arc<Settings>,
+    pub history: History,
+    pub manifest: Manifest,
     /// Those of the last checkpoint.
-    pub(crate) committed: Lsn,
-    pub(crate) catalog: Catalog,
+    pub committed: Lsn,
+    pub catalog: Catalog,
     /// The stream and the hour that is being recounted.
-    pub(crate) pinned: Option<(String, i64)>,
+    pub pinned: Option<(String, i64)>,
 }
 
 impl Drop for Checkpointer {
@@ -120,19 +109,8 @@ impl Drop for Checkpointer {
 }
 
 impl Checkpointer {
-    pub(crate) fn new(
-        disk: Arc<dyn Disk>,
-        settings: Arc<Settings>,
-        history: History,
-        manifest: Manifest,
-        committed: Lsn,
-        catalog: Catalog,
-    ) -> Self {
-        Self { disk, settings, history, manifest, committed, catalog, pinned: None }
-    }
-
     /// After an error nothing has changed, and the same cells must be tried again.
-    pub fn write(&mut self, frozen: &Frozen, state: &State) -> Result<(), Error> {
+    pub fn write(&mut self, frozen: &Frozen, state: &State) -> Result<()> {
         let cut = &frozen.cut;
         let settings = &*self.settings;
         let mut manifest = self.manifest.clone();
@@ -142,52 +120,26 @@ impl Checkpointer {
             if cut.catalog.newest_event(name).is_none() {
                 continue;
             }
-            let meta = cut.catalog.streams[name].lock();
-            let moderation = meta.moderation.clone();
-            let is_text = meta.is_text();
-            drop(meta);
             let now = cut.catalog.retention_time(name, settings.clock);
             clocks.insert(name.as_str(), now);
-            let stream_manifest = Arc::make_mut(manifest.streams.entry(name.clone()).or_default());
-            stream_manifest.horizon = cut.lowered(stream_manifest.horizon);
-            let mut compactor = Compactor {
-                writing: &mut writing,
-                name,
-                manifest: stream_manifest,
-                now,
-                sum_bytes: settings.sum_bytes(),
-            };
+            let stream = Arc::make_mut(manifest.streams.entry(name.clone()).or_default());
+            stream.horizon = cut.lowered(stream.horizon);
             // Dropping comes first, so that a full disk can reuse the pages.
-            drop_before(
-                compactor.writing,
-                compactor.manifest,
-                cut.lowered(horizon.later(settings.retention.horizon(now))),
-            )?;
-            let touched = compactor.add(cells)?;
+            writing.drop_before(stream, cut.lowered(horizon.later(settings.retention.horizon(now))))?;
             let pinned = self.pinned.as_ref().filter(|(stream, _)| stream == name).map(|&(_, hour)| hour);
+            let disk = &*self.disk;
+            let sum_bytes = settings.sum_bytes();
+            let mut compactor =
+                Compactor { disk, writing: &mut writing, name, manifest: stream, now, pinned, sum_bytes };
+            let touched = compactor.add(cells)?;
+            let meta = cut.catalog.streams[name].lock();
             if let Some(targets) = cut.new_groups.get(name) {
-                let backfill = Backfill {
-                    stream: name,
-                    targets,
-                    moderation: &moderation,
-                    recounts: &compactor.manifest.recounts.clone(),
-                    pinned,
-                    reach: cut.catalog.ban_reach,
-                    horizon: compactor.manifest.horizon,
-                    max_bytes: settings.sum_bytes(),
-                };
-                backfill.run(&*self.disk, |cells| compactor.add(cells).map(drop))?;
+                compactor.backfill(targets, &meta, cut.catalog.ban_reach)?;
             }
             if let Some(retractions) = cut.retractions.get(name) {
-                let recounts = &compactor.manifest.recounts.clone();
-                let horizon = compactor.manifest.horizon;
-                let aliases = &moderation.aliases(is_text);
-                let max_bytes = settings.sum_bytes();
-                let retraction =
-                    RetractionScan { stream: name, recounts, retractions, aliases, horizon, max_bytes };
-                retraction.run(&*self.disk, |cells| compactor.retract(cells))?;
+                compactor.retract(retractions, &meta.moderation.aliases(meta.is_text()))?;
             }
-            compactor.merge(&touched, pinned, settings.has_archive)?;
+            compactor.merge(&touched, settings.has_archive)?;
         }
         let trimmed_early = self.fit_history(&writing, &mut manifest, cut, &clocks)?;
 
@@ -195,10 +147,10 @@ impl Checkpointer {
             manifest.replies.push_back(writing.add_replies(cut.now, cut.replies.0, &cut.replies.1)?);
         }
         let mut keys: usize = manifest.replies.iter().map(|saved| saved.keys).sum();
-        while let Some(old) = (manifest.replies).pop_front_if(|old| {
-            old.time < cut.catalog.clock.now() - KEEP_MICROS
-                || keys - old.keys >= settings.max_idempotency_keys
-        }) {
+        let oldest = cut.catalog.clock.now() - KEEP_MICROS;
+        let max_keys = settings.max_idempotency_keys;
+        let replies = &mut manifest.replies;
+        while let Some(old) = replies.pop_front_if(|old| old.time < oldest || keys - old.keys >= max_keys) {
             keys -= old.keys;
             writing.drop_replies(old.id)?;
         }
@@ -207,7 +159,9 @@ impl Checkpointer {
         writing.commit(&Checkpoint::new(cut.mark, cut.catalog.clone(), &manifest))?;
         state.settle(&manifest, cut);
         state.note_trimmed_early(Storage::History, trimmed_early);
-        (self.manifest, self.committed, self.catalog) = (manifest, cut.mark, cut.catalog.clone());
+        self.manifest = manifest;
+        self.committed = cut.mark;
+        self.catalog = cut.catalog.clone();
         Ok(())
     }
 
@@ -218,43 +172,38 @@ impl Checkpointer {
         manifest: &mut Manifest,
         cut: &Cut,
         clocks: &BTreeMap<&str, i64>,
-    ) -> Result<u64, Error> {
+    ) -> Result<u64> {
         // The rest of the cap is for what the next checkpoint adds.
-        let excess =
-            || self.history.used_bytes().map(|used| used.saturating_sub(self.settings.history_bytes / 8 * 7));
+        let max_bytes = self.settings.history_bytes / 8 * 7;
+        let excess = || self.history.used_bytes().map(|used| used.saturating_sub(max_bytes));
         if excess()? == 0 {
             return Ok(0);
         }
         // The finest buckets pile up while a jump of the clock is in doubt, and minutes have their counts too.
-        for (name, stream_manifest) in &mut manifest.streams {
-            let newest = cut.catalog.newest_event(name);
-            let Some(now) = (if self.settings.clock == Clock::Wall { Some(cut.now) } else { newest }) else {
-                continue;
-            };
+        for (name, stream) in &mut manifest.streams {
+            let Some(now) = cut.catalog.now_of(name, self.settings.clock, cut.now) else { continue };
             let mut horizon = Horizon::NONE;
             let finest = Resolution::FiveSeconds as usize;
             horizon.0[finest] = self.settings.retention.horizon(now).0[finest];
-            drop_before(writing, Arc::make_mut(stream_manifest), horizon)?;
+            writing.drop_before(Arc::make_mut(stream), horizon)?;
         }
         let bytes = |manifest: &Manifest| manifest.segments().map(|(_, segment)| segment.bytes).sum::<u64>();
         let before = bytes(manifest);
         for (name, horizon) in manifest.horizons_to_free(excess()?, clocks) {
-            let stream_manifest =
-                Arc::make_mut(manifest.streams.get_mut(name).expect("the catalog named it"));
-            drop_before(writing, stream_manifest, horizon)?;
+            let stream = Arc::make_mut(manifest.streams.get_mut(name).expect("the catalog named it"));
+            writing.drop_before(stream, horizon)?;
         }
         Ok(before - bytes(manifest))
     }
 
     /// Gives back the room that the last checkpoint freed. Nothing is lost if this fails.
-    pub fn clean_up(&mut self, state: &State) -> Result<(), Error> {
+    pub fn clean_up(&mut self, state: &State) -> Result<()> {
         self.trim_log(state)?;
         self.history.clean_up(self.settings.history_bytes)
     }
 
-    pub(crate) fn trim_log(&self, state: &State) -> Result<(), Error> {
-        let unarchived =
-            state.archive_cursor.as_ref().map_or(u64::MAX, |archive_cursor| archive_cursor.positions().start);
+    pub fn trim_log(&self, state: &State) -> Result<()> {
+        let unarchived = state.archive_cursor.as_ref().map_or(u64::MAX, |cursor| cursor.positions().start);
         let needed_from = self.committed.position.min(unarchived);
         let now = state.catalog.lock().clock.now();
         state.note_trimmed_early(Storage::Log, wal::trim(&*self.disk, &self.settings, needed_from, now)?);

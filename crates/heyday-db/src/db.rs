@@ -20,7 +20,7 @@ use crate::threads::spawn;
 use crate::time::SystemTime;
 use crate::wal_writer::{Request, WalWriter};
 use crate::{
-    Disk, Error, ModerationCommand, Outcome, Record, RequestError, Settings, Submission, TimeSource,
+    Disk, Error, ModerationCommand, Outcome, Record, RequestError, Result, Settings, Submission, TimeSource,
 };
 
 pub struct Db {
@@ -56,7 +56,7 @@ pub enum Step {
 
 impl Db {
     /// Returns once the log is replayed and counted.
-    pub fn open(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Self, Error> {
+    pub fn open(disk: Arc<dyn Disk>, settings: Arc<Settings>) -> Result<Self> {
         Self::open_with(disk, settings, Arc::new(SystemTime { started: Instant::now() }), None)
     }
 
@@ -67,7 +67,7 @@ impl Db {
         settings: Arc<Settings>,
         time: Arc<dyn TimeSource>,
         is_full: impl Fn() -> bool + Send + Sync + 'static,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         Self::open_with(disk, settings, time, Some(Box::new(is_full)))
     }
 
@@ -76,30 +76,20 @@ impl Db {
         settings: Arc<Settings>,
         time: Arc<dyn TimeSource>,
         stepped: Option<FullWhen>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let executor = Executor::new(settings.sum_bytes(), settings.sum_cache_bytes());
-        let (ingest, workers) = Ingest::open(disk.clone(), settings, time.now(), |state, checkpointer| {
-            Queue::start(state, checkpointer, time.clone(), stepped)
-        })?;
-        let queue = workers.queue.clone();
+        let ingest = Ingest::open(disk.clone(), settings, time.clone(), stepped)?;
+        let queue = ingest.applier.queue.clone();
         queue.catch_up();
         let (requests, receiver) = mpsc::channel();
-        let writer = WalWriter::new(ingest, workers, receiver, time.clone());
-        let writer = match queue.is_stepped() {
-            true => Writer::Stepped(Box::new(writer)),
-            false => Writer::Thread(spawn("log", move || writer.run())),
-        };
+        let writer = WalWriter::new(ingest, receiver, time.clone());
+        let writer = Mutex::new(if queue.is_stepped() {
+            Writer::Stepped(Box::new(writer))
+        } else {
+            Writer::Thread(spawn("log", move || writer.run()))
+        });
         let state = queue.state.clone();
-        Ok(Self {
-            disk,
-            state,
-            queue,
-            time,
-            executor,
-            idle_histories: Mutex::default(),
-            requests,
-            writer: Mutex::new(writer),
-        })
+        Ok(Self { disk, state, queue, time, executor, idle_histories: Mutex::default(), requests, writer })
     }
 
     /// Says whether there was anything to do. With threads it does nothing.
@@ -145,13 +135,12 @@ impl Db {
 
     /// It may read the history for seconds. `starts` are those of the trend list that the answer follows, if any.
     pub fn query(&self, query: &Query, starts: &Starts) -> Result<(Coverage, Answer), ReadError> {
-        self.with_source(|source| self.executor.run(source, query, starts))
+        self.with_history(|history| self.executor.run(&self.source(Some(history)), query, starts))
     }
 
     /// The same without reading the history, or else [`ReadError::NotCached`].
     pub fn query_cached(&self, query: &Query) -> Result<(Coverage, Answer), ReadError> {
-        self.executor
-            .run_cached(&Source { state: &self.state, history: None, wall_clock: self.time.now() }, query)
+        self.executor.run_cached(&self.source(None), query)
     }
 
     /// Finishes the writes that were asked for, and then a last checkpoint. Queries still work afterwards.
@@ -174,13 +163,8 @@ impl Db {
         outcome.recv().map_err(|_| Error::Closed.into())
     }
 
-    pub(crate) fn with_source<T>(
-        &self,
-        read: impl FnOnce(&Source<'_>) -> Result<T, ReadError>,
-    ) -> Result<T, ReadError> {
-        self.with_history(|history| {
-            read(&Source { state: &self.state, history: Some(history), wall_clock: self.time.now() })
-        })
+    pub(crate) fn source<'a>(&'a self, history: Option<&'a History>) -> Source<'a> {
+        Source { state: &self.state, history, wall_clock: self.time.now() }
     }
 
     /// Gives `read` a connection of its own. Without threads it needs none, and has the checkpointer's.
@@ -189,7 +173,7 @@ impl Db {
         read: impl FnOnce(&History) -> Result<T, E>,
     ) -> Result<T, E> {
         if self.queue.is_stepped() {
-            return self.queue.with_checkpointer(|checkpointer| read(&checkpointer.history))?;
+            return read(&self.queue.checkpointer()?.history);
         }
         let idle = self.idle_histories.lock().pop();
         let history = idle.map_or_else(|| History::open(&*self.disk), Ok)?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-use crate::Error;
+use crate::{Error, Result};
 
 /// The SQLite files that a server keeps beside the database. A backup copies them too.
 pub const META_DB_FILE: &str = "notebook.sqlite";
@@ -47,7 +47,7 @@ impl dyn Disk + '_ {
         &self,
         name: &str,
         write: impl FnOnce(&mut dyn File) -> io::Result<T>,
-    ) -> Result<T, Error> {
+    ) -> Result<T> {
         let new = format!("{name}.new");
         let replace = || {
             let mut file = self.open(&new)?;
@@ -60,11 +60,11 @@ impl dyn Disk + '_ {
         replace().inspect_err(|_| drop(self.remove(&new))).map_err(self.blame(name))
     }
 
-    pub fn has(&self, name: &str) -> Result<bool, Error> {
+    pub fn has(&self, name: &str) -> Result<bool> {
         Ok(self.files()?.iter().any(|(there, _)| there == name))
     }
 
-    pub(crate) fn files(&self) -> Result<Vec<(String, u64)>, Error> {
+    pub(crate) fn files(&self) -> Result<Vec<(String, u64)>> {
         self.list().map_err(self.blame(""))
     }
 }
@@ -76,7 +76,7 @@ pub struct Folder {
 
 impl Folder {
     /// Makes the folder if need be, and keeps any other heyday out of it until this is dropped.
-    pub fn lock(path: &Path) -> Result<Self, Error> {
+    pub fn lock(path: &Path) -> Result<Self> {
         let blame = |cause| Error::Io { file: path.display().to_string(), cause };
         let whole = std::path::absolute(path).map_err(blame)?;
         let made = whole.ancestors().take_while(|folder| !folder.exists()).count();
@@ -111,9 +111,7 @@ impl Disk for Folder {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
             match entry.metadata() {
-                Ok(metadata) => {
-                    files.push((entry.file_name().to_string_lossy().into_owned(), metadata.len()))
-                }
+                Ok(metadata) => files.push((entry.file_name().to_string_lossy().into(), metadata.len())),
                 // Trimmed while the folder was being read.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => return Err(error),

@@ -1,5 +1,8 @@
 //! What can go wrong in a database: an [`Error`] needs an operator, and a [`RequestError`] is one caller's.
+
 use std::io;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The operator has to act.
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +34,13 @@ pub enum Error {
 }
 
 impl Error {
+    fn with_advice(&self) -> String {
+        match self {
+            Self::Damaged { .. } => format!("{self}; stop the server and run `heyday repair`"),
+            _ => self.to_string(),
+        }
+    }
+
     pub fn of_sqlite(file: &str, error: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase, SystemIoFailure, Unknown};
         let file = file.to_owned();
@@ -68,15 +78,6 @@ pub enum RequestError {
     OnlyForPosts(String),
     #[error("{0}")]
     Unavailable(String),
-}
-
-impl Error {
-    fn with_advice(&self) -> String {
-        match self {
-            Self::Damaged { .. } => format!("{self}; stop the server and run `heyday repair`"),
-            _ => self.to_string(),
-        }
-    }
 }
 
 impl From<Error> for RequestError {

@@ -57,11 +57,10 @@ impl Rejection {
     pub const SHOWN: usize = 100;
 
     pub(crate) fn write_all(errors: &[Self], out: &mut Vec<u8>) {
-        out.number(errors.len() as u64);
-        for Self { index, error } in errors {
+        out.list(errors, |out, Self { index, error }| {
             out.number((*index).into());
             out.text(error);
-        }
+        });
     }
 
     pub(crate) fn read_all(from: &mut Take<'_>) -> Option<Vec<Self>> {
@@ -92,6 +91,7 @@ struct CachedReply {
 }
 
 /// The replies of the last hour.
+#[derive(Default)]
 pub struct IdempotencyCache {
     /// Oldest first. Each is known by its number, counted from the first ever, with wrapping.
     replies: VecDeque<CachedReply>,
@@ -112,17 +112,7 @@ const ERRORS_OVERHEAD_BYTES: usize = 48;
 
 impl IdempotencyCache {
     pub fn new(max_keys: usize, max_error_bytes: usize) -> Self {
-        Self {
-            replies: VecDeque::new(),
-            first_number: 0,
-            index: HashTable::new(),
-            errors: VecDeque::new(),
-            error_bytes: 0,
-            max_keys,
-            max_error_bytes,
-            forgotten: 0,
-            unsaved: 0,
-        }
+        Self { max_keys, max_error_bytes, ..Self::default() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -180,11 +170,8 @@ impl IdempotencyCache {
     }
 
     pub(crate) fn expire(&mut self, now: i64) {
-        while self
-            .replies
-            .front()
-            .is_some_and(|old| i64::from(old.seconds) * MICROS_PER_SECOND < now - KEEP_MICROS)
-        {
+        let is_old = |it: &CachedReply| i64::from(it.seconds) * MICROS_PER_SECOND < now - KEEP_MICROS;
+        while self.replies.front().is_some_and(is_old) {
             self.drop_oldest();
         }
     }
@@ -201,7 +188,8 @@ impl IdempotencyCache {
         if self.errors.front().is_some_and(|&(of, _)| of == number) {
             self.drop_oldest_errors();
         }
-        (self.first_number, self.unsaved) = (number.wrapping_add(1), self.unsaved.min(self.len()));
+        self.first_number = number.wrapping_add(1);
+        self.unsaved = self.unsaved.min(self.len());
     }
 
     /// How many cached replies are new since the last call, and their bytes.
@@ -211,7 +199,9 @@ impl IdempotencyCache {
         for place in self.len() - unsaved..self.len() {
             let CachedReply { key, seconds, figures } = self.replies[place];
             key.write(&mut out);
-            [seconds].into_iter().chain(figures).for_each(|number| out.number(number.into()));
+            for number in [seconds].into_iter().chain(figures) {
+                out.number(number.into());
+            }
             Rejection::write_all(&self.reply_at(place).errors, &mut out);
         }
         (unsaved, out)
@@ -235,7 +225,8 @@ impl IdempotencyCache {
             };
             self.insert(key, is_time(time).then_some(time)?, &reply);
         }
-        (self.unsaved, self.forgotten) = (0, 0);
+        self.unsaved = 0;
+        self.forgotten = 0;
         Some(())
     }
 }

@@ -7,17 +7,17 @@ use hashbrown::HashMap;
 use heyday_core::{Batch, Resolution};
 use heyday_text::fold;
 
-use crate::admission::{Admission, HeldBack};
+use crate::admission::Admission;
 use crate::applier::Applier;
 use crate::catalog::StreamMeta;
 use crate::checkpoint::{Checkpointer, Lsn};
 use crate::history::History;
-use crate::queue::Workers;
+use crate::queue::{FullWhen, Queue, Workers};
 use crate::state::State;
 use crate::wal::{self, HEADER_BYTES, Log, Step};
 use crate::{
-    ArchiveCursor, Clock, Disk, Ending, Error, Form, IdempotencyCache, LoggedBatch, LoggedCommand,
-    ModerationCommand, Record, Reply, RequestError, Settings, StreamKind, refold,
+    ArchiveCursor, Clock, Disk, Ending, Error, Form, IdempotencyCache, LoggedBatch, LoggedCommand, Record,
+    Reply, RequestError, Result, Settings, StreamKind, TimeSource,
 };
 
 /// One request's valid events. There may be none.
@@ -40,19 +40,16 @@ pub struct Written {
 pub type Outcome = Result<Written, RequestError>;
 
 pub(crate) struct Ingest {
-    wal: Log,
-    applier: Applier,
-    admission: Admission,
+    pub wal: Log,
+    pub applier: Applier,
+    pub admission: Admission,
     frame: Vec<u8>,
+    /// The later stages end with this one.
+    _workers: Workers,
 }
 
 /// Applies the log's records from a checkpoint's cut on, and returns where the log ends.
-fn replay(
-    disk: &dyn Disk,
-    from: Lsn,
-    admission: &mut Admission,
-    applier: &mut Applier,
-) -> Result<wal::End, Error> {
+fn replay(disk: &dyn Disk, from: Lsn, admission: &mut Admission, applier: &mut Applier) -> Result<wal::End> {
     let end = wal::walk(disk, from.position, from.least_end(), |step| match step {
         Step::Damage(damage) => Err(damage.error(disk)),
         Step::Frame(_, header, _) if header.position < from.position => Ok(()),
@@ -61,7 +58,7 @@ fn replay(
             let mut records =
                 Record::read_all(payload).ok_or(Error::Damaged { file: disk.path(&file.name()), cause })?;
             for record in &mut records {
-                refold_terms(&applier.state, record);
+                applier.state.refold(record);
                 admission.replay(record, header.position);
             }
             let done = if header.position == from.position { from.records } else { 0 };
@@ -78,34 +75,16 @@ fn replay(
     applier.replies.forgotten = 0;
     if let Some(last) = end.wal_file.as_ref().filter(|last| last.start + last.len > end.position) {
         let bytes = last.start + last.len - end.position;
-        tracing::warn!(
-            file = disk.path(&last.name()),
-            bytes,
-            "cutting off a torn write at the end of the log"
-        );
+        let file = disk.path(&last.name());
+        tracing::warn!(file, bytes, "cutting off a torn write at the end of the log");
     }
     Ok(end)
 }
 
-/// For a record that an earlier release may have made.
-fn refold_terms(state: &State, record: &mut Record) {
-    match record {
-        Record::Batch(batch) if state.is_text(batch) => refold::items(&mut batch.events),
-        Record::Command(logged) if state.kind(&logged.stream) == Some(StreamKind::Text) => {
-            refold::command(&mut logged.command)
-        }
-        _ => {}
-    }
-}
-
-/// What is to become of one submission of a group.
+/// What is to become of one submission of a group. One that is logged gets the frame's reply with that number.
 enum Disposition {
-    Settled(Outcome),
-    /// The reply with this number among those of the frame.
-    Logged {
-        reply: usize,
-        is_repeat: bool,
-    },
+    Settled(Written),
+    Logged { reply: usize, is_repeat: bool },
 }
 
 /// A group of submissions on its way to the log.
@@ -129,13 +108,14 @@ fn fold_items(events: &mut Batch) {
 }
 
 impl Ingest {
-    /// Opens a data folder. `start` starts the later stages, and the log is then replayed into them.
+    /// Opens a data folder. It starts the later stages, and then replays the log into them.
     pub fn open(
         disk: Arc<dyn Disk>,
         settings: Arc<Settings>,
-        now: i64,
-        start: impl FnOnce(Arc<State>, Checkpointer) -> Workers,
-    ) -> Result<(Self, Workers), Error> {
+        time: Arc<dyn TimeSource>,
+        stepped: Option<FullWhen>,
+    ) -> Result<Self> {
+        let now = time.now();
         let mut replies = IdempotencyCache::new(settings.max_idempotency_keys, settings.rejection_bytes());
         let history = History::create(&*disk)?;
         let (checkpoint, manifest) = history.load(&mut replies)?;
@@ -152,75 +132,66 @@ impl Ingest {
             catalog.streams.values().any(|meta| !meta.lock().moderation.new_groups.is_empty());
         let committed = catalog.clone().detached();
         let archive_cursor = ArchiveCursor::open(&disk, &settings, now)?;
-        if archive_cursor.is_none() {
-            ArchiveCursor::check_none_waits(&*disk)?;
-        }
         let state = Arc::new(State::new(settings.clone(), catalog, &manifest, archive_cursor));
-        let mut admission = Admission::open(disk.clone(), state.clone(), from.position, now, |record| {
-            refold_terms(&state, record)
-        })?;
-        let checkpointer =
-            Checkpointer::new(disk.clone(), settings.clone(), history, manifest, from, committed);
+        let mut admission = Admission::open(disk.clone(), state.clone(), from.position, now)?;
+        let checkpointer = Checkpointer {
+            disk: disk.clone(),
+            settings: settings.clone(),
+            history,
+            manifest,
+            committed: from,
+            catalog: committed,
+            pinned: None,
+        };
         // On a full disk, a lower --log-size is the way to make room.
         checkpointer.trim_log(&state).ok();
 
-        let workers = start(state.clone(), checkpointer);
+        let workers = Queue::start(state.clone(), checkpointer, time, stepped);
         let queue = workers.queue.clone();
-        let mut applier = Applier {
-            state: state.clone(),
-            queue,
-            replies,
-            cut_at: from,
-            events_since_cut: 0,
-            has_pending_rewrites,
-        };
+        let mut applier =
+            Applier { state, queue, replies, cut_at: from, events_since_cut: 0, has_pending_rewrites };
         let end = replay(&*disk, from, &mut admission, &mut applier)?;
         admission.go_on_from(end.position, now);
-        if let Some(cursor) = &state.archive_cursor {
+        let cursor = applier.state.archive_cursor.as_ref();
+        if let Some(cursor) = cursor {
             cursor.begin(end.position);
         }
         let mut wal = Log::new(disk, end, &settings, now);
         // On a full disk, reads can still be served. The next write tries again.
-        if state.archive_cursor.as_ref().is_none_or(|cursor| cursor.prepare().is_ok()) {
+        if cursor.is_none_or(|cursor| cursor.prepare().is_ok()) {
             wal.prepare(now).ok();
         }
-        let mut ingest = Self { wal, applier, admission, frame: Vec::new() };
+        let mut ingest = Self { wal, applier, admission, frame: Vec::new(), _workers: workers };
         ingest.read_clock(now);
-        Ok((ingest, workers))
+        Ok(ingest)
     }
 
     /// Logs a group of requests with one fsync, and only then counts them.
     pub fn write(&mut self, group: Vec<Submission>, now: i64) -> Vec<Outcome> {
-        let (dispositions, mut batches) = self.sort_out(group);
-        for batch in &mut batches {
+        let mut frame = NextFrame::default();
+        let dispositions = Vec::from_iter(group.into_iter().map(|it| self.sort_in(it, &mut frame)));
+        for batch in &mut frame.batches {
             self.admission.judge(batch);
         }
-        let records = batches.into_iter().map(Record::Batch).collect();
+        let records = frame.batches.into_iter().map(Record::Batch).collect();
         let replies = self.log_and_apply(records, now).map_err(RequestError::from);
-        let outcome = |disposition| match disposition {
-            Disposition::Settled(outcome) => outcome,
-            Disposition::Logged { reply, is_repeat } => Ok(Written {
-                reply: replies.as_ref().map_err(RequestError::clone)?[reply].clone(),
-                is_repeat,
-            }),
+        let outcome = |disposition: Result<_, RequestError>| match disposition? {
+            Disposition::Settled(written) => Ok(written),
+            Disposition::Logged { reply, is_repeat } => {
+                let reply = replies.as_ref().map_err(RequestError::clone)?[reply].clone();
+                Ok(Written { reply, is_repeat })
+            }
         };
         dispositions.into_iter().map(outcome).collect()
     }
 
     /// Logs a command in a frame of its own, so that it lies plainly before or after any event. Returns its
     /// position. What a ban takes back is gone after the next checkpoint.
-    pub fn command(
-        &mut self,
-        stream: &str,
-        command: ModerationCommand,
-        now: i64,
-    ) -> Result<u64, RequestError> {
-        self.applier.state.check(stream, &command)?;
-        let position = self.position();
-        self.log_and_apply(
-            vec![Record::Command(LoggedCommand { stream: stream.into(), time: now, command })],
-            now,
-        )?;
+    pub fn command(&mut self, logged: LoggedCommand) -> Result<u64, RequestError> {
+        self.applier.state.check(&logged.stream, &logged.command)?;
+        let position = self.wal.position();
+        let now = logged.time;
+        self.log_and_apply(vec![Record::Command(logged)], now)?;
         Ok(position)
     }
 
@@ -239,7 +210,7 @@ impl Ingest {
         }
         for record in &mut records {
             if !record.batch().is_some_and(|batch| batch.form == Form::Events && !batch.is_replayed) {
-                refold_terms(&self.applier.state, record);
+                self.applier.state.refold(record);
             }
             // A worker may not have heard of a ban yet, so its samples are judged too.
             if let Record::Batch(batch @ LoggedBatch { is_replayed: false, .. }) = record {
@@ -250,38 +221,12 @@ impl Ingest {
         Ok(Written { reply: self.applier.finish_request(Ending::default(), now), is_repeat: false })
     }
 
-    /// Whether a ban or an alias is waiting for a checkpoint.
-    pub fn has_pending_rewrites(&self) -> bool {
-        self.applier.has_pending_rewrites
-    }
-
-    /// Saves the samples and the cap, if that is due or forced, and says whether it did.
-    pub fn save_samples(&mut self, now: i64, is_forced: bool) -> bool {
-        self.admission.save(self.wal.position(), now, is_forced)
-    }
-
-    /// What the rules have held back since the start.
-    pub fn held_back(&self) -> HeldBack {
-        self.admission.held_back()
-    }
-
-    /// Picks out repeats and refusals, and turns the rest into batches for the log.
-    fn sort_out(&self, group: Vec<Submission>) -> (Vec<Disposition>, Vec<LoggedBatch>) {
-        let mut frame = NextFrame::default();
-        let dispositions = group
-            .into_iter()
-            .map(|submission| {
-                self.add(submission, &mut frame).unwrap_or_else(|refusal| Disposition::Settled(Err(refusal)))
-            })
-            .collect();
-        (dispositions, frame.batches)
-    }
-
-    fn add(&self, submission: Submission, frame: &mut NextFrame) -> Result<Disposition, RequestError> {
+    /// Picks out a repeat or a refusal, and adds any other submission to the frame.
+    fn sort_in(&self, submission: Submission, frame: &mut NextFrame) -> Result<Disposition, RequestError> {
         let Submission { stream, arrival, mut pieces, ending } = submission;
         if let Some(key) = ending.key {
             if let Some((first, reply)) = self.applier.replies.get(key) {
-                let repeat = Disposition::Settled(Ok(Written { reply, is_repeat: true }));
+                let repeat = Disposition::Settled(Written { reply, is_repeat: true });
                 return if first.body == key.body { Ok(repeat) } else { Err(RequestError::KeyReused) };
             }
             if let Some(&(body, reply)) = frame.keys.get(&key.name) {
@@ -290,12 +235,12 @@ impl Ingest {
             }
         }
         if !pieces.is_empty() {
-            self.fit_to_stream(&stream, &mut pieces, frame)?;
+            self.fit(&stream, &mut pieces, frame)?;
         } else if ending.key.is_some() {
             pieces.push(Batch::default());
         } else {
             let reply = Reply { rejected: ending.rejected, errors: ending.errors, ..Reply::default() };
-            return Ok(Disposition::Settled(Ok(Written { reply, is_repeat: false })));
+            return Ok(Disposition::Settled(Written { reply, is_repeat: false }));
         }
         let reply = frame.replies;
         frame.replies += 1;
@@ -303,24 +248,15 @@ impl Ingest {
             frame.keys.insert(key.name, (key.body, reply));
         }
         for events in pieces {
-            frame.batches.push(LoggedBatch {
-                stream: stream.clone(),
-                arrival,
-                events,
-                ..LoggedBatch::default()
-            });
+            let stream = stream.clone();
+            frame.batches.push(LoggedBatch { stream, arrival, events, ..LoggedBatch::default() });
         }
         frame.batches.last_mut().expect("there is a piece").ending = Some(ending);
         Ok(Disposition::Logged { reply, is_repeat: false })
     }
 
     /// Fails if the stream cannot be made, or cannot take this kind of row.
-    fn fit_to_stream(
-        &self,
-        stream: &str,
-        pieces: &mut [Batch],
-        frame: &mut NextFrame,
-    ) -> Result<(), RequestError> {
+    fn fit(&self, stream: &str, pieces: &mut [Batch], frame: &mut NextFrame) -> Result<(), RequestError> {
         let state = &self.applier.state;
         let given = if pieces[0].are_posts() { StreamKind::Text } else { StreamKind::Events };
         if !frame.kinds.contains_key(stream) {
@@ -341,7 +277,7 @@ impl Ingest {
         Ok(())
     }
 
-    fn log_and_apply(&mut self, mut records: Vec<Record>, now: i64) -> Result<Vec<Reply>, Error> {
+    fn log_and_apply(&mut self, mut records: Vec<Record>, now: i64) -> Result<Vec<Reply>> {
         if records.is_empty() {
             return Ok(Vec::new());
         }
@@ -363,7 +299,7 @@ impl Ingest {
         Ok(replies)
     }
 
-    fn log(&mut self, records: &[Record], now: i64) -> Result<(), Error> {
+    fn log(&mut self, records: &[Record], now: i64) -> Result<()> {
         let events = records.iter().filter_map(Record::batch).map(|batch| batch.events.rows() as u32).sum();
         let cursor = self.applier.state.archive_cursor.as_ref();
         if let Some(cursor) = cursor {
@@ -384,11 +320,6 @@ impl Ingest {
             cursor.grow(self.wal.position());
         }
         Ok(())
-    }
-
-    /// Where the next frame goes.
-    pub fn position(&self) -> u64 {
-        self.wal.position()
     }
 
     /// Whether anything was logged after the last checkpoint.
@@ -414,10 +345,5 @@ impl Ingest {
             tracing::warn!("the clock has gone back; what was counted while it was ahead keeps those times");
             self.applier.state.sample_store.forget_after(now + Resolution::Minute.micros());
         }
-    }
-
-    /// How many idempotency keys are held, and how many were forgotten within their hour.
-    pub fn keys(&self) -> (usize, u64) {
-        (self.applier.replies.len(), self.applier.replies.forgotten)
     }
 }

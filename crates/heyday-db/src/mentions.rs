@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::ErrorKind;
 
-use heyday_core::{MICROS_PER_SECOND, Resolution, Verdict};
+use heyday_core::{Batch, MICROS_PER_SECOND, Resolution, Verdict};
 use heyday_query::Query;
 use heyday_trend::{Mention, each_word};
 use memchr::memmem::Finder;
 
 use crate::wal::{Found, WalFile, scan};
-use crate::{Db, Error, Form, LoggedBatch, Record};
+use crate::{Db, Form, LoggedBatch, Moderation, Record, Result, SampleStore};
 
 const LOOK_BACK_MICROS: i64 = 2 * Resolution::Hour.micros();
 const MAX_BYTES: u64 = 1_000_000_000;
@@ -41,112 +41,132 @@ fn mention(record: &LoggedBatch, row: usize, number: u64) -> Mention {
     let mut places = Vec::new();
     let mut words = Vec::new();
     events.each_scope(row, |scope| places.extend(events.scopes[scope].0.region().map(String::from)));
-    events.items.row(row).for_each(|item| each_word(events.items.get(item), |word| words.push(word)));
+    for item in events.items.row(row) {
+        each_word(events.items.get(item), |word| words.push(word));
+    }
     words.sort_unstable();
     words.dedup();
     words.truncate(MAX_WORDS);
     let text = |bytes: &[u8]| {
         if bytes.len() > MAX_ID_BYTES { String::new() } else { String::from_utf8_lossy(bytes).into() }
     };
-    let id = if events.ids.is_empty() { &[] } else { events.ids.get(row) };
-    Mention {
-        time: events.time(row, record.arrival),
-        number,
-        id: text(id),
-        user: text(events.user(row)),
-        places,
-        words: words.to_vec(),
+    let time = events.time(row, record.arrival);
+    let [id, user] = [id_of(events, row), events.user(row)].map(text);
+    Mention { time, number, id, user, places, words: words.to_vec() }
+}
+
+fn id_of(events: &Batch, row: usize) -> &[u8] {
+    if events.ids.is_empty() { &[] } else { events.ids.get(row) }
+}
+
+struct Search<'a> {
+    query: &'a Query,
+    /// One for the key, and one for each of its aliases.
+    finders: Vec<Finder<'a>>,
+    moderation: &'a Moderation,
+    sample_store: &'a SampleStore,
+    start: i64,
+    /// The posts nearest to the start, on each side of it.
+    before: BinaryHeap<Reverse<Mention>>,
+    after: BinaryHeap<Mention>,
+    seen: u64,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, record: &LoggedBatch, found: &mut Mentions) {
+        let events = &record.events;
+        for row in 0..events.rows() {
+            let is_it = |item: usize| {
+                events.verdict(item) == Verdict::Counted
+                    && self.finders.iter().any(|it| it.needle() == events.items.get(item))
+            };
+            let time = events.time(row, record.arrival);
+            let is_too_late =
+                self.after.len() == MAX_POSTS && self.after.peek().is_some_and(|it| it.time <= time);
+            if time < found.from || is_too_late || !events.items.row(row).any(is_it) {
+                continue;
+            }
+            let mut is_here = self.query.scope.is_world();
+            events.each_scope(row, |scope| is_here |= events.scopes[scope].0 == self.query.scope);
+            if !is_here || self.moderation.bars(events.user(row), Some(record.arrival)) {
+                continue;
+            }
+            self.seen += 1;
+            found.is_summed |= record.form != Form::Events;
+            let id = String::from_utf8_lossy(id_of(events, row));
+            let is_post = !matches!(record.form, Form::Sums { .. });
+            if is_post && !self.sample_store.is_deleted(&self.query.stream, &id) {
+                self.keep(mention(record, row, self.seen), found);
+            }
+        }
     }
+
+    fn keep(&mut self, post: Mention, found: &mut Mentions) {
+        if post.time < self.start {
+            self.before.push(Reverse(post));
+            if self.before.len() > MAX_POSTS {
+                found.from = self.before.pop().map_or(found.from, |Reverse(oldest)| oldest.time);
+            }
+        } else {
+            self.after.push(post);
+            if self.after.len() > MAX_POSTS {
+                self.after.pop();
+            }
+        }
+    }
+}
+
+/// Chooses the log files to read, and notes how far they reach.
+fn choose_files(mut files: Vec<WalFile>, start: i64, found: &mut Mentions) -> Vec<WalFile> {
+    // Nothing arrives more than a minute before its time.
+    let earliest = found.from - Resolution::Minute.micros();
+    let begun = |file: &WalFile| file.begun_seconds as i64 * MICROS_PER_SECOND;
+    files.drain(..files.partition_point(|file| begun(file) < earliest).saturating_sub(1));
+    // On a busy stream, the minutes around the start matter more than the hours before.
+    let at_start = files.iter().rev().find(|file| begun(file) < start).map_or(0, |file| file.start);
+    let skipped = files.partition_point(|file| file.start + MAX_BYTES / 2 < at_start);
+    files.drain(..skipped);
+    match files.first().filter(|first| begun(first) > found.from) {
+        Some(first) if skipped > 0 => found.from = begun(first),
+        first => found.log_begins = first.map(begun),
+    }
+    let len = files.partition_point(|file| file.start <= files[0].start + MAX_BYTES);
+    found.read_until = files.get(len).map(begun);
+    files.truncate(len);
+    files
 }
 
 impl Db {
     /// The posts of this key and its aliases that counted. `start` is about when the burst began.
-    pub fn mentions(&self, query: &Query, key: &[u8], start: i64) -> Result<Mentions, Error> {
-        let (disk, state) = (&*self.disk, &self.state);
-        let moderation = state.moderation(&query.stream).unwrap_or_default();
-        let finders = Vec::from_iter(moderation.rules.members(key).map(Finder::new));
+    pub fn mentions(&self, query: &Query, key: &[u8], start: i64) -> Result<Mentions> {
+        let moderation = &self.state.moderation(&query.stream).unwrap_or_default();
+        let finders = moderation.rules.members(key).map(Finder::new).collect();
+        let sample_store = &self.state.sample_store;
+        let before = BinaryHeap::new();
+        let after = BinaryHeap::new();
+        let mut search = Search { query, finders, moderation, sample_store, start, before, after, seen: 0 };
         let mut found = Mentions { from: start - LOOK_BACK_MICROS, ..Mentions::default() };
-        let mut before = BinaryHeap::new();
-        let mut after = BinaryHeap::<Mention>::new();
-        let mut number = 0;
-        let mut visit = |record: &LoggedBatch, found: &mut Mentions| {
-            let events = &record.events;
-            for row in 0..events.rows() {
-                let is_it = |item: usize| {
-                    events.verdict(item) == Verdict::Counted
-                        && finders.iter().any(|it| it.needle() == events.items.get(item))
-                };
-                let time = events.time(row, record.arrival);
-                let mut is_here = query.scope.is_world();
-                let is_too_late =
-                    after.len() == MAX_POSTS && after.peek().is_some_and(|last| last.time <= time);
-                if time < found.from || is_too_late || !events.items.row(row).any(is_it) {
-                    continue;
-                }
-                events.each_scope(row, |scope| is_here |= events.scopes[scope].0 == query.scope);
-                if !is_here || moderation.bars(events.user(row), Some(record.arrival)) {
-                    continue;
-                }
-                (number, found.is_summed) = (number + 1, found.is_summed || record.form != Form::Events);
-                let post = mention(record, row, number);
-                let id =
-                    String::from_utf8_lossy(if events.ids.is_empty() { &[] } else { events.ids.get(row) });
-                if matches!(record.form, Form::Sums { .. })
-                    || state.sample_store.is_deleted(&query.stream, &id)
-                {
-                    continue;
-                }
-                if time < start {
-                    before.push(Reverse(post));
-                    if before.len() > MAX_POSTS {
-                        found.from = before.pop().map_or(found.from, |Reverse(oldest)| oldest.time);
-                    }
-                } else {
-                    after.push(post);
-                    if after.len() > MAX_POSTS {
-                        after.pop();
-                    }
-                }
-            }
-        };
-
-        // Nothing arrives more than a minute before its time.
-        let mut files = WalFile::all(disk)?;
-        let earliest = found.from - Resolution::Minute.micros();
-        let begun = |file: &WalFile| file.begun_seconds as i64 * MICROS_PER_SECOND;
-        files.drain(..files.partition_point(|file| begun(file) < earliest).saturating_sub(1));
-        // On a busy stream, the minutes around the start matter more than the hours before.
-        let at_start = files.iter().rev().find(|file| begun(file) < start).map_or(0, |file| file.start);
-        let skipped = files.partition_point(|file| file.start + MAX_BYTES / 2 < at_start);
-        files.drain(..skipped);
-        match files.first().filter(|first| begun(first) > found.from) {
-            Some(first) if skipped > 0 => found.from = begun(first),
-            first => found.log_begins = first.map(begun),
-        }
+        let files = choose_files(WalFile::all(&*self.disk)?, start, &mut found);
         for file in &files {
-            if file.start > files[0].start + MAX_BYTES {
-                found.read_until = Some(begun(file));
-                break;
-            }
-            let bytes = match disk.read(&file.name()) {
+            let bytes = match self.disk.read(&file.name()) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                read => read.map_err(disk.blame(&file.name()))?,
+                read => read.map_err(self.disk.blame(&file.name()))?,
             };
             for frame in scan(&bytes, file.start) {
                 if let Found::Frame(_, payload) = frame
-                    && finders.iter().any(|finder| finder.find(payload).is_some())
+                    && search.finders.iter().any(|finder| finder.find(payload).is_some())
                 {
                     let records = Record::read_all(payload).unwrap_or_default();
                     for batch in
-                        records.iter().filter_map(Record::batch).filter(|batch| batch.stream == query.stream)
+                        records.iter().filter_map(Record::batch).filter(|it| it.stream == query.stream)
                     {
-                        visit(batch, &mut found);
+                        search.visit(batch, &mut found);
                     }
                 }
             }
         }
-        found.is_cut = after.len() == MAX_POSTS;
-        found.posts = before.into_iter().map(|Reverse(post)| post).chain(after).collect();
+        found.is_cut = search.after.len() == MAX_POSTS;
+        found.posts = search.before.into_iter().map(|Reverse(post)| post).chain(search.after).collect();
         found.posts.sort_unstable();
         // An import arrives long after its times, so for that the log's first post is all that is known.
         if let Some(begins) = found.log_begins.filter(|_| files[0].start > 0) {

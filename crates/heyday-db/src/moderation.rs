@@ -20,42 +20,27 @@ const MAX_DECISIONS: usize = 10_000;
 /// What a rule, a ban or a decision takes beside its texts.
 const ENTRY_BYTES: usize = 90;
 
+/// A deletion is a user's doing rather than a moderator's, so it leaves no trail.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Action {
-    Block {
-        term: String,
-    },
-    Approve {
-        term: String,
-    },
-    Alias {
-        term: String,
-        to: String,
-    },
-    Clear {
-        term: String,
-    },
-    Ban {
-        user_id: String,
-    },
-    Unban {
-        user_id: String,
-    },
-    /// It is a user's doing rather than a moderator's, so it leaves no trail.
-    DeletePost {
-        id: String,
-    },
+    Block { term: String },
+    Approve { term: String },
+    Alias { term: String, to: String },
+    Clear { term: String },
+    Ban { user_id: String },
+    Unban { user_id: String },
+    DeletePost { id: String },
 }
 
 impl Action {
     fn memory_bytes(&self) -> usize {
-        ENTRY_BYTES
-            + match self {
-                Self::Alias { term, to } => 2 * (term.len() + to.len()),
-                Self::Block { term } | Self::Approve { term } | Self::Clear { term } => term.len(),
-                Self::Ban { user_id: id } | Self::Unban { user_id: id } | Self::DeletePost { id } => id.len(),
-            }
+        let text_bytes = match self {
+            Self::Alias { term, to } => 2 * (term.len() + to.len()),
+            Self::Block { term } | Self::Approve { term } | Self::Clear { term } => term.len(),
+            Self::Ban { user_id: id } | Self::Unban { user_id: id } | Self::DeletePost { id } => id.len(),
+        };
+        ENTRY_BYTES + text_bytes
     }
 }
 
@@ -164,12 +149,8 @@ impl Moderation {
 
     /// That of the last ban or alias, which both change past counts.
     pub fn last_retroactive_position(&self) -> u64 {
-        self.bans
-            .values()
-            .map(|ban| ban.pending.end)
-            .chain(self.formed_at.values().copied())
-            .max()
-            .unwrap_or(0)
+        let bans = self.bans.values().map(|ban| ban.pending.end);
+        bans.chain(self.formed_at.values().copied()).max().unwrap_or(0)
     }
 
     pub(crate) fn was_banned(&self, user: &[u8]) -> bool {
@@ -224,7 +205,8 @@ impl Moderation {
                 Action::Clear { .. } | Action::Unban { .. } | Action::DeletePost { .. } => continue,
             };
             if is_new {
-                (*count, bytes) = (*count + 1, bytes + action.memory_bytes());
+                *count += 1;
+                bytes += action.memory_bytes();
             }
         }
         match (rules, bans) {
@@ -244,35 +226,28 @@ impl Moderation {
                 Action::Approve { term } => changes.push((term, Some(Rule::Approve))),
                 Action::Alias { term, to } => changes.push((term, Some(Rule::Alias(to.clone())))),
                 Action::Clear { term } => changes.push((term, None)),
-                Action::Ban { user_id } => {
-                    let ban = Arc::make_mut(&mut self.bans).entry(user_id.clone()).or_default();
-                    (ban.is_lifted, ban.time, ban.pending.end) = (false, time, position);
-                    self.ban_changes += 1;
-                    ban.change = self.ban_changes;
+                Action::Ban { user_id } => self.change_ban(user_id, false, time).pending.end = position,
+                Action::Unban { user_id } if self.bars(user_id.as_bytes(), None) => {
+                    _ = self.change_ban(user_id, true, time)
                 }
-                Action::Unban { user_id } => {
-                    if let Some(ban) =
-                        Arc::make_mut(&mut self.bans).get_mut(user_id).filter(|ban| !ban.is_lifted)
-                    {
-                        (ban.is_lifted, ban.time) = (true, time);
-                        self.ban_changes += 1;
-                        ban.change = self.ban_changes;
-                    }
-                }
+                Action::Unban { .. } => {}
                 Action::DeletePost { .. } => continue,
             }
             let trail = Arc::make_mut(&mut self.trail);
-            trail.push_back(Decision {
-                time,
-                action: action.clone(),
-                moderator: command.moderator.clone(),
-                reason: command.reason.clone(),
-            });
+            let [moderator, reason] = [&command.moderator, &command.reason].map(Option::clone);
+            trail.push_back(Decision { time, action: action.clone(), moderator, reason });
             trail.drain(..trail.len().saturating_sub(MAX_DECISIONS));
         }
         if !changes.is_empty() {
             self.change_rules(changes, position);
         }
+    }
+
+    fn change_ban(&mut self, user: &str, is_lifted: bool, time: i64) -> &mut Ban {
+        self.ban_changes += 1;
+        let ban = Arc::make_mut(&mut self.bans).entry(user.into()).or_default();
+        *ban = Ban { is_lifted, time, change: self.ban_changes, pending: ban.pending.clone() };
+        ban
     }
 
     fn change_rules(&mut self, changes: Vec<(&String, Option<Rule>)>, position: u64) {
@@ -288,7 +263,8 @@ impl Moderation {
             }
             formed_at.insert(name.into_owned(), since);
         }
-        (self.rules, self.formed_at) = (Arc::new(rules), Arc::new(formed_at));
+        self.rules = Arc::new(rules);
+        self.formed_at = Arc::new(formed_at);
     }
 
     /// What is pending from position `reach` on, which the caller's checkpoint must now take back.
@@ -299,10 +275,8 @@ impl Moderation {
         let pending = Arc::make_mut(&mut self.bans).iter_mut().filter(|(_, ban)| !ban.pending.is_empty());
         let collect = |(user, ban): (&String, &mut Ban)| {
             let start = std::mem::replace(&mut ban.pending.start, ban.pending.end);
-            (
-                user.as_bytes().into(),
-                Retraction { positions: start.max(reach)..ban.pending.end, sent_before: ban.reaches_until() },
-            )
+            let positions = start.max(reach)..ban.pending.end;
+            (user.as_bytes().into(), Retraction { positions, sent_before: ban.reaches_until() })
         };
         pending.map(collect).collect()
     }

@@ -15,7 +15,7 @@ use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use crate::checkpoint::{Checkpointer, Cut};
 use crate::state::{Frozen, State};
 use crate::threads::spawn;
-use crate::{Error, RequestError, Stats, TimeSource};
+use crate::{Error, RequestError, Result, Stats, TimeSource};
 
 /// Under steady traffic the counter waits this long between rounds, to have more to count at once.
 const GATHER: Duration = Duration::from_millis(25);
@@ -80,14 +80,8 @@ impl Queue {
         stepped: Option<FullWhen>,
     ) -> Workers {
         let checkpointer = Mutex::new(Some(checkpointer));
-        let queue = Arc::new(Self {
-            state,
-            waiting: Mutex::default(),
-            changed: Condvar::new(),
-            checkpointer,
-            time,
-            stepped,
-        });
+        let changed = Condvar::new();
+        let queue = Arc::new(Self { state, waiting: Mutex::default(), changed, checkpointer, time, stepped });
         let mut threads = Vec::new();
         if !queue.is_stepped() {
             let (for_counter, for_checkpointer) = (queue.clone(), queue.clone());
@@ -105,9 +99,9 @@ impl Queue {
         MutexGuard::map(self.waiting.lock(), |waiting| &mut waiting.stats)
     }
 
-    /// Runs `work` between two checkpoints.
-    pub fn with_checkpointer<T>(&self, work: impl FnOnce(&mut Checkpointer) -> T) -> Result<T, Error> {
-        self.checkpointer.lock().as_mut().map(work).ok_or(Error::Closed)
+    /// No checkpoint is written while this is held.
+    pub fn checkpointer(&self) -> Result<MappedMutexGuard<'_, Checkpointer>> {
+        MutexGuard::try_map(self.checkpointer.lock(), Option::as_mut).map_err(|_| Error::Closed)
     }
 
     pub fn push(&self, stream: &str, admitted: Admitted) {
@@ -156,7 +150,8 @@ impl Queue {
         (is_full || self.stepped.as_ref().is_some_and(|is_full| is_full())) && self.may_checkpoint(true)
     }
 
-    /// Whether the last checkpoint is written. With `waits`, it first waits until that is so, or the checkpoint has failed.
+    /// Whether the last checkpoint is written. With `waits`, it first waits until that is so, or the checkpoint has
+    /// failed.
     pub fn may_checkpoint(&self, waits: bool) -> bool {
         let is_decided = |waiting: &Waiting| {
             !waits || !waiting.is_checkpointing || waiting.stats.checkpoint_fault.is_some()
@@ -241,8 +236,7 @@ impl Queue {
     /// One try of the checkpointer's. Says whether anything was frozen.
     pub fn write_checkpoint(&self) -> bool {
         let Some(frozen) = self.waiting.lock().frozen.take() else { return false };
-        let mut checkpointer = self.checkpointer.lock();
-        let Some(checkpointer) = checkpointer.as_mut() else { return false };
+        let Ok(mut checkpointer) = self.checkpointer() else { return false };
         let started = Instant::now();
         if let Err(error) = checkpointer.write(&frozen, &self.state) {
             // As the log ages, this may make the room that the checkpoint lacks.
@@ -285,11 +279,8 @@ impl Queue {
             drop(waiting);
             let started = Instant::now();
             self.count();
-            self.changed.wait_while_until(
-                &mut self.waiting.lock(),
-                |it| !it.is_hurried && !it.is_over,
-                started + GATHER,
-            );
+            let may_gather = |it: &mut Waiting| !it.is_hurried && !it.is_over;
+            self.changed.wait_while_until(&mut self.waiting.lock(), may_gather, started + GATHER);
         }
     }
 

@@ -82,7 +82,7 @@ pub enum Form {
     /// Events that a worker has judged and added up. `users` is empty, or has each row's users if it had no more
     /// than two, as hashes.
     Sums { is_text: bool, users: Vec<[u32; 2]> },
-    /// Some of the posts that a worker has counted, which are only evidence. Each term stands for so many.
+    /// Some of the posts that a worker has counted, which are only samples. Each term stands for so many.
     Samples { stand_for: Vec<u32> },
 }
 
@@ -96,7 +96,9 @@ pub struct Progress {
 fn put_steps(out: &mut Vec<u8>, numbers: impl ExactSizeIterator<Item = i64>) {
     let mut last = 0;
     out.number(numbers.len() as u64);
-    numbers.for_each(|number| out.signed(number.wrapping_sub(std::mem::replace(&mut last, number))));
+    for number in numbers {
+        out.signed(number.wrapping_sub(std::mem::replace(&mut last, number)));
+    }
 }
 
 fn take_steps(from: &mut Take<'_>, len: usize) -> Option<Vec<i64>> {
@@ -123,7 +125,7 @@ impl LoggedBatch {
             }
             Form::Sums { is_text, users } => {
                 out.push(1 + u8::from(*is_text));
-                out.list(users, |out, users| users.iter().for_each(|user| out.extend(user.to_le_bytes())));
+                out.list(users, |out, users| out.extend(users.map(u32::to_le_bytes).as_flattened()));
             }
             Form::Samples { stand_for } => {
                 out.push(3);
@@ -138,8 +140,8 @@ impl LoggedBatch {
         match from.array()? {
             [0] => {}
             [kind @ (1 | 2)] => {
-                let users = from.many(|from| Some([user(from)?, user(from)?]))?;
-                (users.is_empty() || users.len() == rows).then_some(())?;
+                let users = from.many(|from| Some([user(from)?, user(from)?]));
+                let users = users.filter(|all| all.is_empty() || all.len() == rows)?;
                 self.form = Form::Sums { is_text: kind == 2, users };
             }
             [3] => {
@@ -216,16 +218,13 @@ impl LoggedBatch {
         let is_fed =
             self.form != Form::Events || progress.is_some() || !self.sent.is_empty() || self.is_replayed;
         let is_extended = is_fed || events.are_posts() || !events.verdicts.is_empty() || command.is_some();
-        out.push(if is_fed {
-            FED
-        } else if is_extended {
-            EXTENDED
-        } else {
-            EVENTS
-        });
+        let unfed = if is_extended { EXTENDED } else { EVENTS };
+        out.push(if is_fed { FED } else { unfed });
         out.text(&self.stream);
         out.signed(self.arrival);
-        [&events.items, &events.users, &events.ids].into_iter().for_each(|column| put_column(out, column));
+        for column in [&events.items, &events.users, &events.ids] {
+            put_column(out, column);
+        }
         let mut last = self.arrival;
         out.list(&events.times, |out, &time| out.signed(time - std::mem::replace(&mut last, time)));
         out.list(&events.weights, |out, &weight| out.number(weight));
@@ -261,7 +260,8 @@ impl LoggedBatch {
             out.list(progress.as_slice(), |out, Progress { source, offsets }| {
                 out.text(source);
                 out.list(&Vec::from_iter(offsets), |out, &(&partition, &offset)| {
-                    [partition.into(), offset].into_iter().for_each(|number| out.signed(number))
+                    out.signed(partition.into());
+                    out.signed(offset);
                 });
             });
         }
@@ -292,13 +292,11 @@ impl LoggedBatch {
         let mut progress = None;
         if kind == FED {
             let offset = |from: &mut Take<'_>| Some((from.signed()?.try_into().ok()?, from.signed()?));
-            let read = |from: &mut Take<'_>| {
-                Some(Progress {
-                    source: from.text()?.into(),
-                    offsets: from.many(offset)?.into_iter().collect(),
-                })
-            };
             batch.read_form(from)?;
+            let read = |from: &mut Take<'_>| {
+                let source = from.text()?.into();
+                Some(Progress { source, offsets: from.many(offset)?.into_iter().collect() })
+            };
             progress = from.many(read)?.pop();
         }
         match (command, progress, batch.events.rows()) {
@@ -312,7 +310,9 @@ impl LoggedBatch {
     }
 
     fn read_events(from: &mut Take<'_>, arrival: i64) -> Option<Batch> {
-        let (mut time, mut index, mut scopes) = (arrival, 0u32, 0);
+        let mut time = arrival;
+        let mut index = 0u32;
+        let mut scopes = 0;
         Some(Batch {
             items: take_column(from)?,
             users: take_column(from)?,
@@ -337,19 +337,13 @@ impl LoggedBatch {
         })
     }
 
+    /// Whether each column is empty, or has a value for each row or item.
     fn is_square(events: &Batch) -> bool {
-        let of_rows = [
-            events.users.len(),
-            events.ids.len(),
-            events.times.len(),
-            events.weights.len(),
-            events.bot_scores.len(),
-        ];
+        let Batch { items, users, ids, times, weights, bot_scores, spellings, verdicts, .. } = events;
+        let of_rows = [users.len(), ids.len(), times.len(), weights.len(), bot_scores.len()];
         of_rows.into_iter().all(|len| len == 0 || len == events.rows())
-            && [events.spellings.len(), events.verdicts.len()]
-                .into_iter()
-                .all(|len| len == 0 || len == events.items.len())
-            && events.indexes.len() == events.weights.len()
+            && [spellings.len(), verdicts.len()].into_iter().all(|len| len == 0 || len == items.len())
+            && events.indexes.len() == weights.len()
             && events.scope_columns.iter().all(|column| column.len() == events.rows())
     }
 }

@@ -89,7 +89,9 @@ impl Recounts {
     pub(crate) fn drop_old_reaches(&mut self) {
         let mut kept = Vec::from_iter(self.hours.values_mut().filter(|hour| hour.reach.is_some()));
         kept.sort_by_key(|hour| std::cmp::Reverse(hour.at));
-        kept.into_iter().skip(MAX_REACHES).for_each(|hour| hour.reach = None);
+        for hour in kept.into_iter().skip(MAX_REACHES) {
+            hour.reach = None;
+        }
     }
 }
 
@@ -98,26 +100,18 @@ impl StreamManifest {
     pub fn live_hours(&self, hours: Range<i64>) -> impl Iterator<Item = i64> {
         let [start, end] =
             [hours.start, hours.end].map(|number| Bucket { resolution: Resolution::Hour, number });
-        let is_live =
-            |segments: &[Segment]| segments.iter().any(|segment| segment.kind != SegmentKind::Recount);
-        self.buckets
-            .range(start..end)
-            .filter(move |(_, segments)| is_live(segments))
-            .map(|(bucket, _)| bucket.number)
+        let is_live = |segment: &Segment| segment.kind != SegmentKind::Recount;
+        let live = self.buckets.range(start..end).filter(move |(_, segments)| segments.iter().any(is_live));
+        live.map(|(bucket, _)| bucket.number)
     }
 
     /// `open` are the hours that have events in no segment yet.
-    pub fn reconciled(
-        &self,
-        times: Range<i64>,
-        open: impl Iterator<Item = i64>,
-        ban_changes: u64,
-    ) -> Option<Reconciled> {
+    pub fn reconciled(&self, times: Range<i64>, open: &[i64], ban_changes: u64) -> Option<Reconciled> {
         let done = &self.recounts.hours;
         let is_done = |hour: &i64| done.get(hour).is_some_and(|hour| hour.at.is_some());
         let last = done.keys().rfind(|hour| is_done(hour))?;
         let [first, end] = [times.start, times.end - 1].map(|time| Resolution::Hour.bucket_of(time).number);
-        let live = Vec::from_iter(self.live_hours(first..end + 1).chain(open));
+        let live = Vec::from_iter(self.live_hours(first..end + 1).chain(open.iter().copied()));
         let until = live.iter().copied().filter(|hour| !is_done(hour)).fold(end.min(*last) + 1, i64::min);
         let hours = || done.range(first..until.max(first)).map(|(_, hour)| hour);
         Some(Reconciled {

@@ -75,11 +75,9 @@ pub(crate) fn summary(old: Summary) -> Summary {
         return old;
     }
     kept.retain(|entry| !str::from_utf8(entry.key).is_ok_and(|key| joined.contains_key(key)));
-    kept.extend(joined.iter().map(|(key, &Bounds { lower, upper })| Entry {
-        key: key.as_bytes(),
-        lower,
-        upper,
-    }));
+    for (key, &Bounds { lower, upper }) in &joined {
+        kept.push(Entry { key: key.as_bytes(), lower, upper });
+    }
     Summary::from_entries(old.total(), old.floor(), kept)
         .expect("each key comes once, and no lower bound grew")
 }

@@ -1,5 +1,6 @@
 //! Checking all of a data folder, and giving up just what is damaged.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use heyday_core::MICROS_PER_SECOND;
@@ -8,7 +9,7 @@ use jiff::Timestamp;
 use crate::checkpoint::Lsn;
 use crate::history::{FILE, History, Manifest, Segment, SegmentKind};
 use crate::wal::{self, Damage, HEADER_BYTES, Header, Step, WalFile};
-use crate::{Checkpoint, Disk, Error, IdempotencyCache, META_DB_FILE, Record};
+use crate::{Checkpoint, Disk, Error, IdempotencyCache, META_DB_FILE, Record, Result};
 
 const NEW: &str = "history.sqlite.new";
 const SET_ASIDE: &str = "history.sqlite.damaged";
@@ -26,7 +27,7 @@ fn time(micros: i64) -> String {
 }
 
 /// Separates damage, which a repair can get past, from any other failure.
-fn damage_of<T>(outcome: Result<T, Error>) -> Result<Result<T, Error>, Error> {
+fn damage_of<T>(outcome: Result<T>) -> Result<Result<T>> {
     match outcome {
         Err(error) if !matches!(error, Error::Damaged { .. }) => Err(error),
         outcome => Ok(outcome),
@@ -34,7 +35,7 @@ fn damage_of<T>(outcome: Result<T, Error>) -> Result<Result<T, Error>, Error> {
 }
 
 /// Changes nothing unless it `applies`. The folder must be locked.
-pub fn repair(disk: &dyn Disk, applies: bool) -> Result<Vec<Finding>, Error> {
+pub fn repair(disk: &dyn Disk, applies: bool) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let mark = match damage_of(check_history(disk))? {
         Ok(mark) => mark,
@@ -61,11 +62,11 @@ pub fn repair(disk: &dyn Disk, applies: bool) -> Result<Vec<Finding>, Error> {
     Ok(findings)
 }
 
-fn has_history(disk: &dyn Disk) -> Result<bool, Error> {
+fn has_history(disk: &dyn Disk) -> Result<bool> {
     Ok(disk.files()?.iter().any(|(name, len)| name == FILE && *len > 0))
 }
 
-fn check_history(disk: &dyn Disk) -> Result<Lsn, Error> {
+fn check_history(disk: &dyn Disk) -> Result<Lsn> {
     if !has_history(disk)? {
         return Ok(Lsn::default());
     }
@@ -77,7 +78,7 @@ fn check_history(disk: &dyn Disk) -> Result<Lsn, Error> {
 }
 
 /// Whether an earlier repair has skipped some of the log, which only the history may still hold.
-fn has_gaps(disk: &dyn Disk) -> Result<bool, Error> {
+fn has_gaps(disk: &dyn Disk) -> Result<bool> {
     let mut has_gaps = false;
     wal::walk(disk, 0, 0, |step| {
         has_gaps |= matches!(step, Step::Frame(_, header, _) if header.is_gap);
@@ -87,28 +88,22 @@ fn has_gaps(disk: &dyn Disk) -> Result<bool, Error> {
 }
 
 /// Puts what can be read of the history in its place, or sets it aside for the log to rebuild.
-fn replace_history(disk: &dyn Disk, applies: bool) -> Result<(Lsn, String), Error> {
+fn replace_history(disk: &dyn Disk, applies: bool) -> Result<(Lsn, String)> {
     let starts_whole = WalFile::all(disk)?.first().is_some_and(|first| first.start == 0);
     let is_log_whole = starts_whole && !has_gaps(disk)? && holes(disk, Lsn::default())?.is_empty();
-    let old = damage_of(History::open(disk).and_then(|old| Ok((old.checkpoint()?, old))))?
-        .ok()
-        .filter(|_| !is_log_whole);
+    let old = damage_of(History::open(disk).and_then(|old| Ok((old.checkpoint()?, old))))?;
+    let old = old.ok().filter(|_| !is_log_whole);
     let has_salvage = old.is_some();
-    let (mark, loss) = match old {
-        Some((checkpoint, old)) => (checkpoint.mark, salvage(disk, &old, checkpoint, applies)?),
-        None if is_log_whole => {
-            (Lsn::default(), "nothing: the log is whole, and the next start rebuilds the history".into())
-        }
-        None => (
-            Lsn::default(),
-            "whatever the log no longer holds: the next start rebuilds the history from it".into(),
-        ),
+    let mark = old.as_ref().map_or(Lsn::default(), |(checkpoint, _)| checkpoint.mark);
+    let loss = match old {
+        Some((checkpoint, old)) => salvage(disk, &old, checkpoint, applies)?,
+        None if is_log_whole => "nothing: the log is whole, and the next start rebuilds the history".into(),
+        None => "whatever the log no longer holds: the next start rebuilds the history from it".into(),
     };
     if applies {
-        let files = disk.files()?;
         // SQLite's own files go first, so that they can never be taken for those of the new history.
         for name in ["-shm", "-wal"].map(|ending| [FILE, ending].concat()) {
-            if files.iter().any(|(there, _)| *there == name) {
+            if disk.has(&name)? {
                 disk.remove(&name).map_err(disk.blame(&name))?;
             }
         }
@@ -121,22 +116,20 @@ fn replace_history(disk: &dyn Disk, applies: bool) -> Result<(Lsn, String), Erro
 }
 
 /// Copies every sound segment to a new file, and says what was left behind.
-fn salvage(
-    disk: &dyn Disk,
-    old: &History,
-    mut checkpoint: Checkpoint,
-    applies: bool,
-) -> Result<String, Error> {
+fn salvage(disk: &dyn Disk, old: &History, mut checkpoint: Checkpoint, applies: bool) -> Result<String> {
     let mut found = Manifest::of(&checkpoint);
     let mut replies = Vec::new();
     let are_segments_listed = damage_of(old.load_segments(&mut found))?.is_ok();
     let listed = old.each_replies(|saved, bytes| {
         found.replies.push_back(saved);
-        replies.extend(IdempotencyCache::new(1, 0).load(bytes).map(|()| (saved, bytes.to_vec())));
+        if IdempotencyCache::new(1, 0).load(bytes).is_some() {
+            replies.push((saved, bytes.to_vec()));
+        }
     });
     let is_all_listed =
         damage_of(listed)?.is_ok() && are_segments_listed && found.digest() == checkpoint.digest;
-    let (mut sound, mut losses): (Vec<(&str, &Segment)>, Vec<String>) = Default::default();
+    let mut sound = Vec::<(&str, &Segment)>::new();
+    let mut losses = Vec::new();
     for (stream, segment) in found.segments() {
         match damage_of(old.read_segment(segment, |_, _| Ok(())))? {
             Ok(()) => sound.push((stream, segment)),
@@ -153,24 +146,15 @@ fn salvage(
 
     if !losses.is_empty() {
         // The archive can make recounted segments again.
-        checkpoint
-            .recounts
-            .values_mut()
-            .flat_map(|it| it.hours.values_mut())
-            .for_each(|hour| hour.is_due = hour.at.is_some());
+        for hour in checkpoint.recounts.values_mut().flat_map(|it| it.hours.values_mut()) {
+            hour.is_due = hour.at.is_some();
+        }
         checkpoint.catalog.ban_reach = checkpoint.mark.least_end();
-        let is_whole = |stream, bucket| {
-            found.streams[stream].buckets[&bucket]
-                .iter()
-                .all(|segment| sound.iter().any(|(_, kept)| kept.id == segment.id))
-        };
-        sound = sound
-            .iter()
-            .copied()
-            .filter(|(stream, segment)| {
-                segment.kind != SegmentKind::Retraction || is_whole(*stream, segment.bucket)
-            })
-            .collect();
+        let kept = BTreeSet::from_iter(sound.iter().map(|(_, segment)| segment.id));
+        sound.retain(|&(stream, segment)| {
+            let mut of_bucket = found.streams[stream].buckets[&segment.bucket].iter();
+            segment.kind != SegmentKind::Retraction || of_bucket.all(|it| kept.contains(&it.id))
+        });
     }
 
     if applies {
@@ -184,12 +168,8 @@ fn salvage(
         for (stream, segment) in sound {
             let mut copy = writing.new_segment(segment.kind);
             old.read_segment(segment, |scope, summary| copy.add(scope, summary))?;
-            let stream_manifest = Arc::make_mut(manifest.streams.entry(stream.into()).or_default());
-            stream_manifest
-                .buckets
-                .entry(segment.bucket)
-                .or_default()
-                .push(copy.finish(stream, segment.bucket)?);
+            let copy = copy.finish(stream, segment.bucket)?;
+            Arc::make_mut(manifest.streams.entry(stream.into()).or_default()).push(copy);
         }
         for (saved, bytes) in replies {
             manifest.replies.push_back(writing.add_replies(saved.time, saved.keys, &bytes)?);
@@ -198,11 +178,10 @@ fn salvage(
         writing.commit(&Checkpoint::new(checkpoint.mark, checkpoint.catalog, &manifest))?;
         new.clean_up(u64::MAX)?;
     }
-    Ok(if losses.is_empty() {
-        "nothing: every segment can be copied to a new file".into()
-    } else {
-        losses.join("; ")
-    })
+    if losses.is_empty() {
+        return Ok("nothing: every segment can be copied to a new file".into());
+    }
+    Ok(losses.join("; "))
 }
 
 /// Damage in the log, with the sound frames on either side of it.
@@ -212,7 +191,7 @@ struct Hole {
     after: Option<Header>,
 }
 
-fn holes(disk: &dyn Disk, mark: Lsn) -> Result<Vec<Hole>, Error> {
+fn holes(disk: &dyn Disk, mark: Lsn) -> Result<Vec<Hole>> {
     let from = WalFile::all(disk)?.first().map_or(0, |first| first.start).min(mark.position);
     let mut holes = Vec::<Hole>::new();
     let mut before = None;
@@ -224,19 +203,16 @@ fn holes(disk: &dyn Disk, mark: Lsn) -> Result<Vec<Hole>, Error> {
                 holes.push(Hole { damage, before, after: None });
             }
             Step::Frame(_, header, _) => {
-                holes
-                    .iter_mut()
-                    .rev()
-                    .take_while(|hole| hole.after.is_none())
-                    .for_each(|hole| hole.after = Some(header));
+                for hole in holes.iter_mut().rev().take_while(|hole| hole.after.is_none()) {
+                    hole.after = Some(header);
+                }
                 before = Some(header);
             }
-            Step::Damage(damage) => match holes
-                .last_mut()
-                .filter(|last| last.after.is_none() && last.damage.wal_file == damage.wal_file)
-            {
-                Some(last) => last.damage.span.end = damage.span.end,
-                None => holes.push(Hole { damage, before, after: None }),
+            Step::Damage(damage) => match holes.last_mut() {
+                Some(last) if last.after.is_none() && last.damage.wal_file == damage.wal_file => {
+                    last.damage.span.end = damage.span.end
+                }
+                _ => holes.push(Hole { damage, before, after: None }),
             },
         }
         Ok(())
@@ -270,40 +246,31 @@ impl Hole {
     }
 
     /// Writes a frame that tells readers to go on after the hole. The damaged bytes stay behind it.
-    fn bridge(&self, disk: &dyn Disk) -> Result<(), Error> {
+    fn bridge(&self, disk: &dyn Disk) -> Result<()> {
         let position = self.damage.span.start;
         let time = self.before.map_or(0, |before| before.time);
         let len = (self.damage.span.end - position).max(HEADER_BYTES as u64);
-        let events_before =
-            self.after.map(|after| after.events_before).or(self.before.map(Header::events_after));
-        let gap = Header {
-            is_gap: true,
-            position,
-            len,
-            time,
-            events_before: events_before.unwrap_or(0),
-            ..Header::default()
-        };
+        let events_before = self.after.map(|it| it.events_before).or(self.before.map(Header::events_after));
+        let events_before = events_before.unwrap_or(0);
+        let gap = Header { is_gap: true, position, len, time, events_before, ..Header::default() };
         // An empty file may be where a missing one was.
         let empty = WalFile::all(disk)?.into_iter().find(|wal_file| wal_file.start == position);
         let wal_file = self.damage.wal_file.clone().or(empty).unwrap_or(WalFile::new(position, time));
         let written = disk.open(&wal_file.name()).and_then(|mut file| {
-            file.write_at(position - wal_file.start, &gap.to_bytes())
-                .and_then(|()| file.sync())
-                .and_then(|()| disk.sync())
+            file.write_at(position - wal_file.start, &gap.to_bytes())?;
+            file.sync().and_then(|()| disk.sync())
         });
         written.map_err(disk.blame(&wal_file.name()))
     }
 }
 
 /// Fails if the server's own file is there and damaged.
-fn check_meta_db(disk: &dyn Disk) -> Result<(), Error> {
+fn check_meta_db(disk: &dyn Disk) -> Result<()> {
     if !disk.has(META_DB_FILE)? {
         return Ok(());
     }
-    let verdict = disk
-        .database(META_DB_FILE)
-        .and_then(|db| db.query_row("PRAGMA quick_check(1)", (), |row| row.get::<_, String>(0)));
+    let check = |db: rusqlite::Connection| db.query_row("PRAGMA quick_check(1)", (), |row| row.get(0));
+    let verdict: rusqlite::Result<String> = disk.database(META_DB_FILE).and_then(check);
     match verdict.map_err(|error| Error::of_sqlite(&disk.path(META_DB_FILE), error))? {
         verdict if verdict == "ok" => Ok(()),
         cause => Err(Error::Damaged { file: disk.path(META_DB_FILE), cause }),

@@ -2,7 +2,8 @@
 //!
 //! A machine may start with its clock a year ahead, and an import may have one event from the present. Dropping by
 //! such a reading would erase the history. So this clock follows readings only from one hour into the next. After a
-//! longer jump it waits for readings in several different hours: three, and one more for each day of the jump, up to 24.
+//! longer jump it waits for readings in several different hours: three, and one more for each day of the jump, up to
+//! 24.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +51,8 @@ impl RetentionClock {
     /// Does nothing once it has a time.
     pub fn start(&mut self, time: i64) {
         if !self.is_started() {
-            (self.now, self.earliest) = (time, time.min(EARLIEST));
+            self.now = time;
+            self.earliest = time.min(EARLIEST);
             self.ahead.retain(|_, reading| *reading > time);
         }
     }

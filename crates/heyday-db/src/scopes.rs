@@ -49,10 +49,8 @@ impl Usage {
     /// Known places are outside the limit, so that a flood of other scopes cannot shut them out.
     fn with(self, scope: &Scope, settings: &Settings) -> Self {
         let is_limited = !scope.is_country() && !settings.places.contains(scope);
-        Self {
-            limited: self.limited + usize::from(is_limited),
-            bytes: self.bytes + ENTRY_BYTES + scope.len(),
-        }
+        let limited = self.limited + usize::from(is_limited);
+        Self { limited, bytes: self.bytes + ENTRY_BYTES + scope.len() }
     }
 }
 
@@ -91,11 +89,9 @@ impl Scopes {
 
     /// The scopes with all of their events in the window, if some other may lack any.
     pub fn whole_in(&self, window: Window) -> Option<BTreeSet<Scope>> {
-        let mut doubts = [self.refusals, self.woeid_refusals].into_iter().flatten();
-        let whole = self.names().filter(|scope| self.have_all_of(scope, window)).cloned();
-        doubts
-            .any(|(first, last)| last >= window.times().start && first < window.times().end)
-            .then(|| whole.collect())
+        let is_within = |(first, last)| last >= window.times().start && first < window.times().end;
+        let has_doubt = [self.refusals, self.woeid_refusals].into_iter().flatten().any(is_within);
+        has_doubt.then(|| self.names().filter(|scope| self.have_all_of(scope, window)).cloned().collect())
     }
 
     pub fn forget_before(&mut self, time: i64) {
@@ -103,17 +99,11 @@ impl Scopes {
         self.usage = None;
     }
 
-    /// Gives each new scope a place while there are any, and returns the others.
-    pub fn place(
-        &mut self,
-        events: &Batch,
-        newest: i64,
-        free_bytes: usize,
-        settings: &Settings,
-    ) -> Vec<usize> {
+    /// Gives each new scope a place while there are any, and `room` bytes for them, and returns the others.
+    pub fn place(&mut self, events: &Batch, newest: i64, room: usize, settings: &Settings) -> Vec<usize> {
         let mut usage = self.usage(settings);
         let mut refused = Vec::new();
-        let max_bytes = usage.bytes + free_bytes;
+        let max_bytes = usage.bytes + room;
         for (scope, (name, _)) in events.scopes.iter().enumerate() {
             if let Some(entry) = self.entries.get_mut(name) {
                 entry.last_seen = entry.last_seen.max(newest);
@@ -135,10 +125,11 @@ impl Scopes {
 
     /// Returns how many events were left out of a scope.
     pub fn note_refusals(&mut self, events: &Batch, arrival: i64, refused: &[usize]) -> usize {
+        if refused.is_empty() {
+            return 0;
+        }
         let mut left_out = 0;
-        for row in
-            (0..events.rows()).take_while(|_| !refused.is_empty()).filter(|&row| !events.is_filtered(row))
-        {
+        for row in (0..events.rows()).filter(|&row| !events.is_filtered(row)) {
             let time = events.time(row, arrival);
             let mut is_left_out = false;
             events.each_scope(row, |scope| {
@@ -146,7 +137,8 @@ impl Scopes {
                     let is_woeid = is_woeid(&events.scopes[scope].0);
                     let period = if is_woeid { &mut self.woeid_refusals } else { &mut self.refusals };
                     let (first, last) = period.unwrap_or((time, time));
-                    (*period, is_left_out) = (Some((first.min(time), last.max(time))), true);
+                    *period = Some((first.min(time), last.max(time)));
+                    is_left_out = true;
                 }
             });
             left_out += usize::from(is_left_out);

@@ -1,4 +1,5 @@
 //! A database's limits, and how it divides the process's memory among its parts.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use heyday_core::{Retention, Scope};
@@ -48,7 +49,7 @@ impl Settings {
         self.memory_bytes - PROGRAM_BYTES.min(self.memory_bytes / 4)
     }
 
-    /// For memtable. As much again may be frozen for a checkpoint.
+    /// For the memtables. As much again may be frozen for a checkpoint.
     pub(crate) fn memtable_bytes(&self) -> usize {
         self.working_bytes() / 9
     }
@@ -62,7 +63,7 @@ impl Settings {
         self.memtable_bytes() / 4
     }
 
-    /// What is not counted yet must not take the memtable far past their share.
+    /// What is not counted yet must not take the memtables far past their share.
     pub(crate) fn most_memtable_bytes(&self) -> usize {
         self.memtable_bytes() / 4 * 5
     }

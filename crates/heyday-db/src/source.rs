@@ -60,10 +60,7 @@ impl Stream {
 
     /// The starts of the buckets within a window that have counts in a memtable.
     fn open_buckets(&self, window: Window) -> Vec<i64> {
-        self.memtables()
-            .flat_map(|memtable| memtable.buckets(window))
-            .map(|bucket| bucket.times().start)
-            .collect()
+        self.memtables().flat_map(|it| it.buckets(window)).map(|bucket| bucket.times().start).collect()
     }
 }
 
@@ -123,12 +120,12 @@ impl SummarySource for Source<'_> {
         parts.stored.extend(manifest.segments_in(window));
         let finest =
             horizon.tiles(window, last).into_iter().flat_map(|tile| manifest.segments_in(tile)).collect();
-        let open_hours = open_buckets.into_iter().map(|start| Resolution::Hour.bucket_of(start).number);
+        let open_hours = Vec::from_iter(open_buckets.iter().map(|&it| Resolution::Hour.bucket_of(it).number));
         let coverage = Coverage {
             as_of: Some(now),
             times: Some(window.times()),
             age_seconds: None,
-            reconciled: manifest.reconciled(window.times(), open_hours, ban_changes),
+            reconciled: manifest.reconciled(window.times(), &open_hours, ban_changes),
         };
         let items =
             if query.scope.is_world() { MOST_BASELINE_ITEMS } else { SHARED_BASELINE_ITEMS / (scopes + 1) };

@@ -14,8 +14,8 @@ use crate::catalog::{Catalog, StreamMeta};
 use crate::checkpoint::Cut;
 use crate::history::{Manifest, StreamManifest};
 use crate::{
-    ArchiveCursor, EVERY_STREAM, Error, LoggedBatch, Moderation, ModerationCommand, RequestError,
-    SampleStore, Settings, StreamKind,
+    ArchiveCursor, EVERY_STREAM, LoggedBatch, Moderation, ModerationCommand, Record, RequestError, Result,
+    SampleStore, Settings, StreamKind, refold,
 };
 
 /// One stream's counts. Each counted event is in exactly one of its segments, its frozen memtable and its memtable.
@@ -113,7 +113,7 @@ impl State {
     }
 
     /// Counts some batches of one stream, and returns the bytes of all streams' memtables.
-    pub fn add(&self, stream: &str, batches: &[Admitted]) -> Result<usize, Error> {
+    pub fn add(&self, stream: &str, batches: &[Admitted]) -> Result<usize> {
         let stream = self.stream_or_new(stream);
         let mut stream = stream.lock();
         let others = self.memtable_bytes.load(Ordering::Relaxed) - stream.memtable.memory_bytes();
@@ -168,8 +168,7 @@ impl State {
 
     pub fn note_trimmed_early(&self, storage: Storage, bytes: u64) {
         let before = self.trimmed_early[storage as usize].fetch_add(bytes, Ordering::Relaxed);
-        // The first time, and then whenever the sum has doubled.
-        if (before + bytes).checked_ilog2() > before.checked_ilog2() {
+        if has_doubled(before, before + bytes) {
             let what = match storage {
                 Storage::Log => {
                     "the log is trimmed before --log-retention, so bans reach less far back; raise --log-size"
@@ -190,8 +189,8 @@ impl State {
         if stream == EVERY_STREAM {
             return Ok(self.catalog.lock().everywhere.clone());
         }
-        self.with_meta(stream, |meta| meta.moderation.clone())
-            .ok_or_else(|| RequestError::NoStream(stream.into()))
+        let found = self.with_meta(stream, |meta| meta.moderation.clone());
+        found.ok_or_else(|| RequestError::NoStream(stream.into()))
     }
 
     pub fn all_moderation(&self) -> BTreeMap<String, Moderation> {
@@ -219,6 +218,17 @@ impl State {
         batch.kind() == Some(StreamKind::Text) || self.kind(&batch.stream) == Some(StreamKind::Text)
     }
 
+    /// Gives today's keys to a record that an earlier release may have made.
+    pub fn refold(&self, record: &mut Record) {
+        match record {
+            Record::Batch(batch) if self.is_text(batch) => refold::items(&mut batch.events),
+            Record::Command(logged) if self.kind(&logged.stream) == Some(StreamKind::Text) => {
+                refold::command(&mut logged.command)
+            }
+            _ => {}
+        }
+    }
+
     pub fn kind(&self, stream: &str) -> Option<StreamKind> {
         self.with_meta(stream, StreamMeta::kind)?
     }
@@ -226,4 +236,9 @@ impl State {
     pub fn scopes(&self, stream: &str) -> Vec<Scope> {
         self.with_meta(stream, |meta| meta.scopes.names().cloned().collect()).unwrap_or_default()
     }
+}
+
+/// Whether a figure that only grows has just left 0 or passed a power of two, which is when it is worth a message.
+pub(crate) fn has_doubled(before: u64, now: u64) -> bool {
+    now.checked_ilog2() > before.checked_ilog2()
 }

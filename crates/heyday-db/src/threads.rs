@@ -31,19 +31,14 @@ pub fn rest_until(most: Duration, is_over: &AtomicBool, is_due: impl Fn() -> boo
 
 /// For a child process. On Linux it is the same program even after an upgrade.
 pub fn own_program() -> std::io::Result<Command> {
-    let mut command = Command::new(if cfg!(target_os = "linux") {
-        "/proc/self/exe".into()
-    } else {
-        std::env::current_exe()?
-    });
+    let path = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = Command::new(path);
     #[cfg(unix)]
     std::os::unix::process::CommandExt::arg0(&mut command, "heyday");
     Ok(command)
 }
 
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
-    std::thread::Builder::new()
-        .name(name.into())
-        .spawn(|| abort_on_panic(work))
-        .expect("a thread can be started")
+    let builder = std::thread::Builder::new().name(name.into());
+    builder.spawn(|| abort_on_panic(work)).expect("a thread can be started")
 }

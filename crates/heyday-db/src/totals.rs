@@ -32,12 +32,10 @@ impl Db {
         // This comes first, so that a total is never older than its recount.
         let manifest = self.state.stream(stream).lock().manifest.clone();
         let mut minutes = BTreeMap::<i64, u64>::new();
-        self.with_source(|source| {
-            let parts = source.parts(
-                &Query::overall(stream, HOUR, Subject::Top { k: 1 }),
-                MINUTE,
-                first - HOUR..last,
-            );
+        let query = Query::overall(stream, HOUR, Subject::Top { k: 1 });
+        self.with_history(|history| {
+            let source = self.source(Some(history));
+            let parts = source.parts(&query, MINUTE, first - HOUR..last);
             for segments in parts.stored.chunk_by(|a, b| a.bucket == b.bucket) {
                 let bucket = segments[0].bucket;
                 let ids = Vec::from_iter(segments.iter().map(|segment| segment.id));
@@ -54,10 +52,10 @@ impl Db {
             for cell in &parts.cells {
                 *minutes.entry(cell.times.start.div_euclid(MINUTE)).or_default() += cell.counter.total();
             }
-            Ok(())
+            Ok::<_, ReadError>(())
         })?;
         let of_hour = |&end: &i64| Edition {
-            recounted_at: manifest.reconciled(end - HOUR..end, std::iter::empty(), 0).map_or(0, |it| it.at),
+            recounted_at: manifest.reconciled(end - HOUR..end, &[], 0).map_or(0, |it| it.at),
             total: minutes.range((end - HOUR) / MINUTE..end / MINUTE).map(|(_, total)| total).sum(),
         };
         Ok(ends.iter().map(of_hour).collect())

@@ -9,8 +9,11 @@ use std::time::Duration;
 use heyday_core::Batch;
 
 use crate::ingest::Ingest;
-use crate::queue::{Queue, Workers};
-use crate::{ModerationCommand, Outcome, Record, RequestError, Settings, Submission, TimeSource};
+use crate::queue::Queue;
+use crate::state::has_doubled;
+use crate::{
+    LoggedCommand, ModerationCommand, Outcome, Record, RequestError, Settings, Submission, TimeSource,
+};
 
 /// A group is at most about this many events, unless one request has more.
 const GROUP_EVENTS: usize = 100_000;
@@ -32,7 +35,6 @@ pub(crate) enum Request {
 
 pub(crate) struct WalWriter {
     ingest: Ingest,
-    workers: Workers,
     requests: Receiver<Request>,
     time: Arc<dyn TimeSource>,
     /// The uptime at which the last checkpoint started.
@@ -60,31 +62,14 @@ impl Write {
     }
 }
 
-/// Whether a figure that only grows has just left 0 or passed a power of two, which is when it is worth a message.
-fn has_doubled(before: u64, now: u64) -> bool {
-    now.checked_ilog2() > before.checked_ilog2()
-}
-
 impl WalWriter {
-    pub fn new(
-        ingest: Ingest,
-        workers: Workers,
-        requests: Receiver<Request>,
-        time: Arc<dyn TimeSource>,
-    ) -> Self {
-        let mut stats = workers.queue.stats();
-        stats.idempotency_keys = ingest.keys().0;
-        stats.log_position = ingest.position();
+    pub fn new(ingest: Ingest, requests: Receiver<Request>, time: Arc<dyn TimeSource>) -> Self {
+        let mut stats = ingest.applier.queue.stats();
+        stats.idempotency_keys = ingest.applier.replies.len();
+        stats.log_position = ingest.wal.position();
         drop(stats);
-        Self {
-            ingest,
-            workers,
-            requests,
-            last_checkpoint: time.uptime(),
-            time,
-            deferred: VecDeque::new(),
-            next: None,
-        }
+        let last_checkpoint = time.uptime();
+        Self { ingest, requests, last_checkpoint, time, deferred: VecDeque::new(), next: None }
     }
 
     /// Returns after a close.
@@ -104,7 +89,7 @@ impl WalWriter {
     pub fn step(&mut self, may_wait: bool) -> Option<bool> {
         let every = Duration::from_micros(self.settings().checkpoint_micros as u64);
         let due = if self.ingest.has_news() { every } else { every.max(IDLE_CHECKPOINT) };
-        if self.time.uptime() - self.last_checkpoint >= due || self.ingest.has_pending_rewrites() {
+        if self.time.uptime() - self.last_checkpoint >= due || self.ingest.applier.has_pending_rewrites {
             self.start_checkpoint(false);
         }
         self.save_samples(false);
@@ -119,8 +104,8 @@ impl WalWriter {
             Ok(Request::Write(submission, done)) => _ = self.write_group(Some(Write::new(submission, done))),
             Ok(Request::Feed(records, done)) => done(self.feed(records)),
             Ok(Request::Moderate(stream, command, done)) => {
-                let outcome = self.ingest.command(&stream, command, self.time.now());
-                self.queue().stats().log_position = self.ingest.position();
+                let outcome = self.ingest.command(LoggedCommand { stream, time: self.time.now(), command });
+                self.queue().stats().log_position = self.ingest.wal.position();
                 done(outcome);
             }
             Ok(Request::Flush(done)) => done(self.flush()),
@@ -142,11 +127,11 @@ impl WalWriter {
 
     /// Says whether it did.
     pub fn save_samples(&mut self, is_forced: bool) -> bool {
-        self.ingest.save_samples(self.time.now(), is_forced)
+        self.ingest.admission.save(self.ingest.wal.position(), self.time.now(), is_forced)
     }
 
     fn queue(&self) -> &Queue {
-        &self.workers.queue
+        &self.ingest.applier.queue
     }
 
     fn settings(&self) -> &Settings {
@@ -169,7 +154,8 @@ impl WalWriter {
         write.bytes <= self.settings().small_write_bytes()
     }
 
-    /// Writes what can go now of the deferred requests, this one, and those that wait behind it. Says whether any could.
+    /// Writes what can go now of the deferred requests, this one, and those that wait behind it. Says whether any
+    /// could.
     fn write_group(&mut self, mut incoming: Option<Write>) -> bool {
         let mut group = Vec::new();
         let mut events = 0;
@@ -185,10 +171,10 @@ impl WalWriter {
             }
             // Only one write can fill the memtables without waiting, since that starts a checkpoint.
             let max_bytes = self.settings().memtable_bytes();
+            let queue = &self.ingest.applier.queue;
             while events < GROUP_EVENTS
                 && large_bytes <= max_bytes
-                && let Some(write) =
-                    self.deferred.pop_front_if(|write| self.workers.queue.has_room(large_bytes + write.bytes))
+                && let Some(write) = self.deferred.pop_front_if(|it| queue.has_room(large_bytes + it.bytes))
             {
                 events += write.events();
                 large_bytes += write.bytes;
@@ -245,25 +231,23 @@ impl WalWriter {
             if stats.log_fault.replace(fault.clone()).is_none() {
                 tracing::error!(error = %fault, "the log cannot be written, so writes are refused");
             }
-        } else if self.ingest.position() > stats.log_position {
+        } else if self.ingest.wal.position() > stats.log_position {
             stats.fsyncs += 1;
             if stats.log_fault.take().is_some() {
                 tracing::info!("the log can be written again");
             }
         }
-        stats.log_position = self.ingest.position();
+        stats.log_position = self.ingest.wal.position();
 
-        let (keys, forgotten) = self.ingest.keys();
+        let forgotten = self.ingest.applier.replies.forgotten;
         if has_doubled(stats.forgotten_keys, forgotten) {
-            tracing::warn!(
-                forgotten,
-                "idempotency keys were forgotten within their hour; raise --max-idempotency-keys"
-            );
+            let message = "idempotency keys were forgotten within their hour; raise --max-idempotency-keys";
+            tracing::warn!(forgotten, "{message}");
         }
-        stats.idempotency_keys = keys;
+        stats.idempotency_keys = self.ingest.applier.replies.len();
         stats.forgotten_keys = forgotten;
 
-        let held_back = self.ingest.held_back();
+        let held_back = self.ingest.admission.held_back();
         if has_doubled(stats.held_back.cap.sketched_hours, held_back.cap.sketched_hours) {
             tracing::info!(
                 "an hour has too many users and items for an exact per-user cap; up to twice the cap passes"

@@ -7,7 +7,7 @@ use heyday_sketch::Summary;
 use heyday_trend::UserEntry;
 
 use super::{HAS_USERS, IS_TEXT, MAGIC, VERSION};
-use crate::{Form, LoggedBatch};
+use crate::{Form, LoggedBatch, envelope};
 
 /// Kinds of scope in one summary, and places within each other.
 const MAX_KINDS: usize = 32;
@@ -43,11 +43,9 @@ pub fn is_aggregate(bytes: &[u8]) -> bool {
 }
 
 pub fn decode(bytes: &[u8], stream: &str, arrival: i64) -> Result<PartialAggregate, Fault> {
-    let whole =
-        bytes.split_last_chunk().filter(|(body, crc)| crc32fast::hash(body) == u32::from_le_bytes(**crc));
-    match whole.and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first()) {
-        Some((&VERSION, body)) => read(Take(body), stream, arrival).ok_or(Fault::Damaged),
-        Some((&version, _)) => Err(Fault::Newer(version)),
+    match envelope::open(bytes, MAGIC) {
+        Some((VERSION, body)) => read(Take(body), stream, arrival).ok_or(Fault::Damaged),
+        Some((version, _)) => Err(Fault::Newer(version)),
         None => Err(Fault::Damaged),
     }
 }
@@ -66,8 +64,8 @@ fn read_scopes(from: &mut Take<'_>) -> Option<Vec<(Scope, u32)>> {
         let (parents_kind, depth) =
             if parent == NO_SCOPE { (kind(name)?, 0) } else { *lineage.get(parent as usize)? };
         lineage.push((parents_kind, depth + 1));
-        (names.insert(name) && kind(name)? == parents_kind && depth < MAX_DEPTH)
-            .then(|| (name.into(), parent))
+        let is_sound = names.insert(name) && kind(name)? == parents_kind && depth < MAX_DEPTH;
+        is_sound.then(|| (name.into(), parent))
     })
 }
 
@@ -104,15 +102,20 @@ fn read(mut from: Take<'_>, stream: &str, arrival: i64) -> Option<PartialAggrega
         record(events, Form::Sums { is_text: flags & IS_TEXT != 0, users })
     };
 
-    let (mut events, mut users, mut bytes) = (new(), Vec::new(), 0);
+    let mut events = new();
+    let mut users = Vec::new();
+    let mut bytes = 0;
     for _ in 0..from.small()? {
         let (time, scopes) = read_setting(&mut from, &table, arrival)?;
         let summary = Summary::from_bytes(from.sized()?).ok()?;
-        (summary.floor() == 0 && summary.iter().map(|entry| entry.lower).sum::<u64>() == summary.total())
-            .then_some(())?;
+        if summary.floor() != 0 || summary.iter().map(|entry| entry.lower).sum::<u64>() != summary.total() {
+            return None;
+        }
         bytes += CELL_OVERHEAD_BYTES * (scopes.len() + 2);
         for entry in summary.iter() {
-            (entry.lower == entry.upper && entry.lower <= MAX_WEIGHT).then_some(())?;
+            if entry.lower != entry.upper || entry.lower > MAX_WEIGHT {
+                return None;
+            }
             if bytes > RECORD_BYTES {
                 settle(&mut events, time, &scopes);
                 records.push(sums(std::mem::replace(&mut events, new()), std::mem::take(&mut users)));
@@ -131,9 +134,12 @@ fn read(mut from: Take<'_>, stream: &str, arrival: i64) -> Option<PartialAggrega
         }
         settle(&mut events, time, &scopes);
     }
-    records.extend((events.rows() > 0).then(|| sums(events, users)));
+    if events.rows() > 0 {
+        records.push(sums(events, users));
+    }
 
-    let (mut events, mut stand_for) = (new(), Vec::new());
+    let mut events = new();
+    let mut stand_for = Vec::new();
     for row in 0..from.small()? as usize {
         let (time, scopes) = read_setting(&mut from, &table, arrival)?;
         events.users.push(from.sized()?);
@@ -147,6 +153,8 @@ fn read(mut from: Take<'_>, stream: &str, arrival: i64) -> Option<PartialAggrega
         events.items.end_row(row);
         settle(&mut events, time, &scopes);
     }
-    records.extend((events.rows() > 0).then(|| record(events, Form::Samples { stand_for })));
+    if events.rows() > 0 {
+        records.push(record(events, Form::Samples { stand_for }));
+    }
     (from.0.is_empty() && flags & !(IS_TEXT | HAS_USERS) == 0).then_some(PartialAggregate { sent, records })
 }

@@ -1,4 +1,4 @@
-//! Writing partial aggregates.
+//! Writing partial aggregates: a worker's events become sums and samples, cut into messages that Kafka takes.
 
 use hashbrown::HashMap;
 use heyday_core::wire::Put;
@@ -6,6 +6,7 @@ use heyday_core::{Batch, NO_SCOPE};
 use heyday_trend::Policy;
 
 use super::{HAS_USERS, IS_TEXT, MAGIC, VERSION, samples, sums};
+use crate::envelope;
 
 /// With one more part, a partial aggregate is still well within the megabyte that Kafka takes by default.
 const FULL_BYTES: usize = 400_000;
@@ -46,10 +47,8 @@ impl Piece<'_> {
     /// Those that the row names itself.
     #[inline]
     pub fn scopes(&self, row: usize) -> impl Iterator<Item = u32> + Clone {
-        self.events
-            .scope_columns
-            .iter()
-            .filter_map(move |column| self.numbers.get(column[row] as usize).copied())
+        let columns = self.events.scope_columns.iter();
+        columns.filter_map(move |column| self.numbers.get(column[row] as usize).copied())
     }
 }
 
@@ -59,6 +58,7 @@ pub(super) enum Section {
     Samples,
 }
 
+#[derive(Default)]
 pub(super) struct Writer<'a> {
     head: Vec<u8>,
     all_scopes: ScopeTable<'a>,
@@ -94,9 +94,8 @@ impl Writer<'_> {
             out.number(std::mem::take(len));
             out.append(bytes);
         }
-        out.extend(crc32fast::hash(&out).to_le_bytes());
         self.scope_bytes = 0;
-        self.aggregates.push(out);
+        self.aggregates.push(envelope::close(out));
     }
 }
 
@@ -106,8 +105,7 @@ pub fn watermark(time: i64) -> Vec<u8> {
     out.signed(time);
     // No scopes, sums or samples.
     out.extend([0; 3]);
-    out.extend(crc32fast::hash(&out).to_le_bytes());
-    out
+    envelope::close(out)
 }
 
 /// The events must have their times and verdicts. `sent` is when the first of them was sent.
@@ -122,12 +120,11 @@ pub fn encode(events: &[Batch], policy: &Policy, is_text: bool, sent: i64) -> Ve
     }));
     let has_samples = is_text || events.iter().any(|events| !events.users.is_empty());
     let has_users = has_samples && policy.needs_only_users(is_text) && policy.min_users <= MOST_USERS_BY_SUMS;
-    let mut head =
-        [&MAGIC[..], &[VERSION, (u8::from(is_text) * IS_TEXT) | (u8::from(has_users) * HAS_USERS)]].concat();
+    let flags = (u8::from(is_text) * IS_TEXT) | (u8::from(has_users) * HAS_USERS);
+    let mut head = [&MAGIC[..], &[VERSION, flags]].concat();
     head.signed(sent);
 
-    let (scopes, scope_bytes, sections, aggregates) = Default::default();
-    let mut writer = Writer { head, all_scopes, scopes, scope_bytes, sections, aggregates };
+    let mut writer = Writer { head, all_scopes, ..Writer::default() };
     sums::write(&pieces, has_users, &mut writer);
     if has_samples && !has_users {
         samples::write(&pieces, &mut writer);

@@ -1,4 +1,5 @@
-//! Choosing the posts that could become sampled posts: for each term and minute, those of the users that a bottom-k sample would keep.
+//! Choosing the posts that a partial aggregate carries as samples: for each term and minute, those of the users that
+//! a bottom-k sample would keep.
 
 use std::cmp::Reverse;
 
@@ -8,6 +9,7 @@ use heyday_core::{Resolution, Verdict, hash};
 use heyday_trend::{MAX_MIN_USERS, user_hash};
 
 use super::encode::{PART_BYTES, Piece, Section, Writer};
+use crate::sample_store::post_id;
 
 /// No signal tells more posts of one user from this many.
 const POSTS_PER_USER: u8 = 8;
@@ -47,7 +49,8 @@ fn choose(pieces: &[Piece<'_>]) -> Vec<Chosen> {
             let verdict @ (Verdict::Counted | Verdict::Capped) = events.verdict(item) else { continue };
             let seen = terms.entry(hash::of_pair(minute as u64, events.items.get(item))).or_default();
             if seen.last_user.replace(user) != Some(user) {
-                (seen.users, seen.their_posts) = (seen.users.saturating_add(1), 0);
+                seen.users = seen.users.saturating_add(1);
+                seen.their_posts = 0;
             }
             seen.their_posts = seen.their_posts.saturating_add(1);
             let stands_for = u32::from(verdict == Verdict::Counted);
@@ -68,11 +71,8 @@ pub(super) fn write(pieces: &[Piece<'_>], writer: &mut Writer<'_>) {
         let row = post[0].row as usize;
         let mut bytes = 0;
         let events = piece.events;
-        let texts = |term: &Chosen| {
-            let spelling =
-                if events.spellings.is_empty() { &[] } else { events.spellings.get(term.item as usize) };
-            [events.items.get(term.item as usize), spelling]
-        };
+        let spelling = |item| if events.spellings.is_empty() { &[][..] } else { events.spellings.get(item) };
+        let texts = |term: &Chosen| [events.items.get(term.item as usize), spelling(term.item as usize)];
         let is_full = |term: &Chosen| {
             bytes += texts(term).iter().map(|text| text.len() + 6).sum::<usize>();
             bytes >= PART_BYTES && std::mem::take(&mut bytes) > 0
@@ -80,14 +80,12 @@ pub(super) fn write(pieces: &[Piece<'_>], writer: &mut Writer<'_>) {
         for terms in post.split_inclusive(is_full) {
             writer.add(Section::Samples, events.times[row], &Vec::from_iter(piece.scopes(row)), |out| {
                 out.bytes(events.user(row));
-                out.bytes(if events.are_posts() && !events.ids.is_empty() {
-                    events.ids.get(row)
-                } else {
-                    &[]
-                });
+                out.bytes(post_id(events, row));
                 out.extend(events.minhashes.get(row).unwrap_or(&0).to_le_bytes());
                 out.list(terms, |out, term| {
-                    texts(term).into_iter().for_each(|text| out.bytes(text));
+                    for text in texts(term) {
+                        out.bytes(text);
+                    }
                     out.number(term.stands_for.into());
                 });
             });

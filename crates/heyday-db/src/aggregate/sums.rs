@@ -71,7 +71,8 @@ fn sort_into_cells<'a>(pieces: &[Piece<'a>], has_users: bool) -> Vec<Cell<'a>> {
                 }
                 let cell = &mut cells[*at];
                 let key = events.items.get(item);
-                (cell.newest, cell.total) = (cell.newest.max(time), cell.total + weight);
+                cell.newest = cell.newest.max(time);
+                cell.total += weight;
                 cell.items.push(Sum { key, weight, hash: hash::of_key(key) as u32, users });
             }
         }
@@ -93,7 +94,8 @@ fn combine(sums: &mut Vec<Sum<'_>>) -> HashTable<u32> {
         let at =
             *index.entry(spread(new.hash), is_it, |&at| spread(sums[at as usize].hash)).or_insert(len).get();
         if at == len {
-            (sums[at as usize], len) = (new, len + 1);
+            sums[at as usize] = new;
+            len += 1;
         } else {
             sums[at as usize].add(&new);
         }

@@ -42,16 +42,15 @@ pub(crate) struct StreamManifest {
 
 impl Default for StreamManifest {
     fn default() -> Self {
-        Self {
-            horizon: Horizon::NONE,
-            buckets: BTreeMap::new(),
-            recounts: Recounts::default(),
-            last_old_segment: None,
-        }
+        let recounts = Recounts::default();
+        Self { horizon: Horizon::NONE, buckets: BTreeMap::new(), recounts, last_old_segment: None }
     }
 }
 
 impl StreamManifest {
+    pub fn push(&mut self, segment: Segment) {
+        self.buckets.entry(segment.bucket).or_default().push(segment);
+    }
     pub fn segments_in(&self, window: Window) -> impl Iterator<Item = Segment> {
         self.buckets.range(window.buckets(window.resolution)).flat_map(|(_, segments)| segments).copied()
     }
@@ -99,14 +98,10 @@ impl Manifest {
                 break;
             }
             let past_of = |(&name, &now): (&&'a str, &i64)| {
-                let past = Bucket { resolution, number: i64::MIN }
-                    ..resolution.longest_window(now).buckets(resolution).start;
-                let buckets = self.streams[name].buckets.range(past);
-                let sizes: VecDeque<(i64, u64)> = buckets
-                    .map(|(bucket, segments)| {
-                        (bucket.number, segments.iter().map(|segment| segment.bytes).sum())
-                    })
-                    .collect();
+                let end = resolution.longest_window(now).buckets(resolution).start;
+                let past = self.streams[name].buckets.range(Bucket { resolution, number: i64::MIN }..end);
+                let bytes = |segments: &[Segment]| segments.iter().map(|segment| segment.bytes).sum::<u64>();
+                let sizes = VecDeque::from_iter(past.map(|(bucket, it)| (bucket.number, bytes(it))));
                 (sizes.iter().map(|&(_, bytes)| bytes).sum::<u64>(), name, sizes)
             };
             let mut streams = Vec::from_iter(clocks.iter().map(past_of));
@@ -115,7 +110,8 @@ impl Manifest {
                 && let Some((number, bytes)) = sizes.pop_front()
             {
                 horizons.entry(*name).or_insert(Horizon::NONE).0[resolution as usize] = number + 1;
-                (*held, excess) = (*held - bytes, excess.saturating_sub(bytes));
+                *held -= bytes;
+                excess = excess.saturating_sub(bytes);
             }
         }
         horizons

@@ -1,7 +1,7 @@
 //! The SQLite file: segments, cached replies and the latest checkpoint.
 //!
-//! SQLite has no checksums, so every row has a *checksum*. The checkpoint vouches for the segments, and each segment's
-//! directory for its summaries; a row that is changed or missing can then never pass for a smaller count.
+//! SQLite has no checksums, so every row has one of its own. The checkpoint vouches for the segments, and each
+//! segment's directory for its summaries; a row that is changed or missing can then never pass for a smaller count.
 
 mod manifest;
 mod verify;
@@ -13,13 +13,13 @@ use heyday_core::wire::Take;
 use heyday_core::{Bucket, MICROS_PER_SECOND, ScopeSize, Sum};
 use heyday_sketch::Summary;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Checkpoint, Disk, Error, refold};
+use crate::{Checkpoint, Disk, Error, Result, refold};
 
 pub(crate) use self::manifest::{Manifest, SavedReplies, Segment, SegmentKind, StreamManifest};
-pub(crate) use self::writing::Writing;
+pub(crate) use self::writing::{NewSegment, Writing};
 
 pub(crate) const FILE: &str = "history.sqlite";
 const VERSION: i64 = 2;
@@ -39,8 +39,12 @@ CREATE TABLE summaries (
 
 fn checksum(id: i64, numbers: &[i64], texts: &[&[u8]]) -> i64 {
     let mut hash = Xxh3::new();
-    [id].iter().chain(numbers).for_each(|number| hash.update(&number.to_le_bytes()));
-    texts.iter().for_each(|text| hash.update(text));
+    for number in [id].iter().chain(numbers) {
+        hash.update(&number.to_le_bytes());
+    }
+    for text in texts {
+        hash.update(text);
+    }
     hash.digest() as i64
 }
 
@@ -59,11 +63,8 @@ fn columns_of(bucket: Bucket, kind: SegmentKind) -> [i64; 2] {
 /// What a segment adds to the checkpoint's digest. It takes in the checksum of the directory.
 fn segment_checksum(stream: &str, segment: &Segment, directory_checksum: i64) -> i64 {
     let [start, seconds] = columns_of(segment.bucket, segment.kind);
-    checksum(
-        segment.id,
-        &[start, seconds, segment.entries as i64, segment.bytes as i64, directory_checksum],
-        &[stream.as_bytes()],
-    )
+    let numbers = [start, seconds, segment.entries as i64, segment.bytes as i64, directory_checksum];
+    checksum(segment.id, &numbers, &[stream.as_bytes()])
 }
 
 fn blob<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a [u8]> {
@@ -78,17 +79,15 @@ pub(crate) struct History {
 
 impl History {
     /// For reading beside the connection that the checkpointer has.
-    pub fn open(disk: &dyn Disk) -> Result<Self, Error> {
+    pub fn open(disk: &dyn Disk) -> Result<Self> {
         let history = Self::open_named(disk, FILE)?;
         // SQLite's own files then stay, since a start on a full disk could not make them again.
-        history
-            .connection
-            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
-            .map_err(history.blame())?;
+        let keeps_files = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+        history.connection.set_db_config(keeps_files, true).map_err(history.blame())?;
         Ok(history)
     }
 
-    pub(crate) fn open_named(disk: &dyn Disk, name: &str) -> Result<Self, Error> {
+    pub(crate) fn open_named(disk: &dyn Disk, name: &str) -> Result<Self> {
         let file = disk.path(name);
         let connection = disk.database(name).map_err(|error| Error::of_sqlite(&file, error))?;
         let history = Self { connection, file };
@@ -97,7 +96,7 @@ impl History {
     }
 
     /// Opens the history for writing, and makes it if there is none.
-    pub(crate) fn create(disk: &dyn Disk) -> Result<Self, Error> {
+    pub(crate) fn create(disk: &dyn Disk) -> Result<Self> {
         let history = Self::open(disk)?;
         history.set_up(disk)?;
         Ok(history)
@@ -105,15 +104,13 @@ impl History {
 
     /// After a kill, the last checkpoint may be there to read but not yet on disk. The log must not be trimmed to it
     /// until it is.
-    pub(crate) fn sync(disk: &dyn Disk) -> Result<(), Error> {
+    pub(crate) fn sync(disk: &dyn Disk) -> Result<()> {
         let name = format!("{FILE}-wal");
-        disk.open(&name)
-            .and_then(|mut file| file.sync())
-            .and_then(|()| disk.sync())
-            .map_err(disk.blame(&name))
+        let synced = disk.open(&name).and_then(|mut file| file.sync());
+        synced.and_then(|()| disk.sync()).map_err(disk.blame(&name))
     }
 
-    pub(crate) fn set_up(&self, disk: &dyn Disk) -> Result<(), Error> {
+    pub(crate) fn set_up(&self, disk: &dyn Disk) -> Result<()> {
         match (self.number("PRAGMA application_id")?, self.number("PRAGMA user_version")?) {
             (APPLICATION_ID, 1..=VERSION) => return self.run("PRAGMA journal_mode = WAL"),
             (APPLICATION_ID, version @ 3..1_000) => {
@@ -138,17 +135,21 @@ impl History {
         Error::Damaged { file: self.file.clone(), cause: cause.into() }
     }
 
-    fn run(&self, sql: &str) -> Result<(), Error> {
+    fn run(&self, sql: &str) -> Result<()> {
         let mut statements = sql.split(';').filter(|statement| !statement.trim().is_empty());
-        statements.try_for_each(|sql| self.each_row(sql, (), |_| Ok(())))
+        statements.try_for_each(|sql| self.change(sql, ()))
+    }
+
+    fn change(&self, sql: &str, parameters: impl Params) -> Result<()> {
+        self.each_row(sql, parameters, |_| Ok(()))
     }
 
     fn each_row(
         &self,
         sql: &str,
-        parameters: impl rusqlite::Params,
+        parameters: impl Params,
         mut visit: impl FnMut(&Row<'_>) -> rusqlite::Result<()>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let mut statement = self.connection.prepare_cached(sql).map_err(self.blame())?;
         let mut rows = statement.query(parameters).map_err(self.blame())?;
         while let Some(row) = rows.next().map_err(self.blame())? {
@@ -160,30 +161,30 @@ impl History {
     fn first_row<T>(
         &self,
         sql: &str,
-        parameters: impl rusqlite::Params,
+        parameters: impl Params,
         read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>, Error> {
+    ) -> Result<Option<T>> {
         let mut statement = self.connection.prepare_cached(sql).map_err(self.blame())?;
         statement.query_row(parameters, read).optional().map_err(self.blame())
     }
 
-    fn number(&self, sql: &str) -> Result<i64, Error> {
+    fn number(&self, sql: &str) -> Result<i64> {
         Ok(self.first_row(sql, (), |row| row.get(0))?.unwrap_or(0))
     }
 
     /// A segment's scopes, or `None` if a checkpoint has dropped it.
-    pub(crate) fn directory(&self, segment: &Segment) -> Result<Option<Vec<(String, ScopeSize)>>, Error> {
-        self.with_directory(segment, |scopes| {
-            scopes.map(|(scope, claim)| (scope.to_owned(), claim)).collect()
-        })
+    pub(crate) fn directory(&self, segment: &Segment) -> Result<Option<Vec<(String, ScopeSize)>>> {
+        self.with_directory(segment, |scopes| scopes.map(|(scope, size)| (scope.into(), size)).collect())
     }
 
     /// The same for some segments together.
-    pub(crate) fn claims(&self, segments: &[Segment]) -> Result<Option<BTreeMap<String, ScopeSize>>, Error> {
+    pub(crate) fn claims(&self, segments: &[Segment]) -> Result<Option<BTreeMap<String, ScopeSize>>> {
         let mut claims = BTreeMap::<String, ScopeSize>::new();
         for segment in segments {
             let Some(scopes) = self.directory(segment)? else { return Ok(None) };
-            scopes.into_iter().for_each(|(scope, claim)| claims.entry(scope).or_default().add(claim));
+            for (scope, claim) in scopes {
+                claims.entry(scope).or_default().add(claim);
+            }
         }
         Ok(Some(claims))
     }
@@ -192,7 +193,7 @@ impl History {
         &self,
         segment: &Segment,
         read: impl FnOnce(&mut dyn Iterator<Item = (&str, ScopeSize)>) -> T,
-    ) -> Result<Option<T>, Error> {
+    ) -> Result<Option<T>> {
         let found =
             self.first_row("SELECT stream, directory FROM packs WHERE id = ?", [segment.id], |row| {
                 let stream = row.get_ref(0)?.as_str()?;
@@ -218,8 +219,8 @@ impl History {
         segments: &[Segment],
         scope: &str,
         sum_bytes: usize,
-        mut visit: impl FnMut(Bucket, &Summary) -> Result<(), Error>,
-    ) -> Result<bool, Error> {
+        mut visit: impl FnMut(Bucket, &Summary) -> Result<()>,
+    ) -> Result<bool> {
         for segments in segments.chunk_by(|a, b| a.bucket == b.bucket) {
             let bucket = segments[0].bucket;
             let has_retractions = segments.iter().any(|segment| segment.kind == SegmentKind::Retraction);
@@ -245,21 +246,19 @@ impl History {
         &self,
         segments: &[Segment],
         scope: &str,
-        mut visit: impl FnMut(&Segment, &Summary) -> Result<(), Error>,
-    ) -> Result<bool, Error> {
+        mut visit: impl FnMut(&Segment, &Summary) -> Result<()>,
+    ) -> Result<bool> {
         for segment in segments {
             let sql = "SELECT seal, bytes FROM summaries WHERE pack = ? AND scope = ?";
             let found = self.first_row(sql, (segment.id, scope), |row| {
-                let is_sealed = row.get::<_, i64>(0)? == summary_checksum(segment.id, scope, blob(row, 1)?);
-                Ok(Summary::from_bytes(blob(row, 1)?).ok().filter(|_| is_sealed))
+                let is_sound = row.get::<_, i64>(0)? == summary_checksum(segment.id, scope, blob(row, 1)?);
+                Ok(Summary::from_bytes(blob(row, 1)?).ok().filter(|_| is_sound))
             })?;
             match found {
                 Some(None) => return Err(self.damaged_segment(segment)),
                 Some(Some(summary)) if segment.has_old_terms => visit(segment, &refold::summary(summary))?,
                 Some(Some(summary)) => visit(segment, &summary)?,
-                None => match self
-                    .with_directory(segment, |scopes| scopes.filter(|(name, _)| *name == scope).count())?
-                {
+                None => match self.with_directory(segment, |all| all.filter(|it| it.0 == scope).count())? {
                     None => return Ok(false),
                     Some(0) => {}
                     Some(_) => return Err(self.damaged_segment(segment)),
@@ -270,13 +269,13 @@ impl History {
     }
 
     /// Without the pages that are free for reuse.
-    pub(crate) fn used_bytes(&self) -> Result<u64, Error> {
+    pub(crate) fn used_bytes(&self) -> Result<u64> {
         let pages = self.number("PRAGMA page_count")? - self.number("PRAGMA freelist_count")?;
         Ok((pages * self.number("PRAGMA page_size")?) as u64)
     }
 
     /// Folds SQLite's own log into the file, and shrinks the file if it is over its cap.
-    pub(crate) fn clean_up(&self, max_bytes: u64) -> Result<(), Error> {
+    pub(crate) fn clean_up(&self, max_bytes: u64) -> Result<()> {
         if (self.number("PRAGMA page_count")? * self.number("PRAGMA page_size")?) as u64 > max_bytes {
             self.run("PRAGMA incremental_vacuum")?;
         }
@@ -285,12 +284,12 @@ impl History {
     }
 
     /// Leaves all of the history in its one file.
-    pub(crate) fn close(&self) -> Result<(), Error> {
+    pub(crate) fn close(&self) -> Result<()> {
         self.run("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
     }
 
     /// Writes the history as it stands now to a new file.
-    pub(crate) fn copy_to(&self, path: &str) -> Result<(), Error> {
-        self.each_row("VACUUM INTO ?", [path], |_| Ok(()))
+    pub(crate) fn copy_to(&self, path: &str) -> Result<()> {
+        self.change("VACUUM INTO ?", [path])
     }
 }

@@ -1,15 +1,15 @@
-//! A checkpoint's transaction.
+//! The transaction in which a checkpoint adds and drops segments and cached replies, and then stores itself.
 
 use heyday_core::Bucket;
 use heyday_core::wire::Put;
 use heyday_sketch::Summary;
-use rusqlite::{Params, Transaction, TransactionBehavior};
+use rusqlite::{Transaction, TransactionBehavior};
 
 use super::{
-    History, SavedReplies, Segment, VERSION, checksum, columns_of, segment_checksum, summary_checksum,
+    History, SavedReplies, Segment, SegmentKind, VERSION, checksum, columns_of, segment_checksum,
+    summary_checksum,
 };
-use crate::history::manifest::SegmentKind;
-use crate::{Checkpoint, Error};
+use crate::{Checkpoint, Result};
 
 /// About what SQLite adds to a row, with its index.
 const ROW_OVERHEAD_BYTES: usize = 48;
@@ -22,13 +22,9 @@ pub(crate) struct Writing<'h> {
 }
 
 impl History {
-    pub(crate) fn begin(&self, next_id: i64) -> Result<Writing<'_>, Error> {
+    pub(crate) fn begin(&self, next_id: i64) -> Result<Writing<'_>> {
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate);
         Ok(Writing { history: self, transaction: transaction.map_err(self.blame())?, next_id })
-    }
-
-    fn change(&self, sql: &str, parameters: impl Params) -> Result<(), Error> {
-        self.each_row(sql, parameters, |_| Ok(()))
     }
 }
 
@@ -43,22 +39,22 @@ impl<'h> Writing<'h> {
         NewSegment { history: self.history, id, kind, entries: 0, bytes: 0, directory: Vec::new() }
     }
 
-    pub fn drop_segment(&self, id: i64) -> Result<(), Error> {
+    pub fn drop_segment(&self, id: i64) -> Result<()> {
         self.history.change("DELETE FROM summaries WHERE pack = ?", [id])?;
         self.history.change("DELETE FROM packs WHERE id = ?", [id])
     }
 
-    pub fn add_replies(&mut self, time: i64, keys: usize, bytes: &[u8]) -> Result<SavedReplies, Error> {
+    pub fn add_replies(&mut self, time: i64, keys: usize, bytes: &[u8]) -> Result<SavedReplies> {
         let id = self.new_id();
         self.history.change("INSERT INTO receipts VALUES (?, ?, ?, ?)", (id, time, keys as i64, bytes))?;
         Ok(SavedReplies { id, time, keys, checksum: checksum(id, &[time, keys as i64], &[bytes]) })
     }
 
-    pub fn drop_replies(&self, id: i64) -> Result<(), Error> {
+    pub fn drop_replies(&self, id: i64) -> Result<()> {
         self.history.change("DELETE FROM receipts WHERE id = ?", [id])
     }
 
-    pub fn commit(self, checkpoint: &Checkpoint) -> Result<(), Error> {
+    pub fn commit(self, checkpoint: &Checkpoint) -> Result<()> {
         self.history.change("REPLACE INTO checkpoint VALUES (0, ?)", [checkpoint.to_bytes()])?;
         if self.history.number("PRAGMA user_version")? != VERSION {
             self.history.run(&format!("PRAGMA user_version = {VERSION}"))?;
@@ -77,7 +73,7 @@ pub(crate) struct NewSegment<'h> {
 }
 
 impl NewSegment<'_> {
-    pub fn add(&mut self, scope: &str, summary: &Summary) -> Result<(), Error> {
+    pub fn add(&mut self, scope: &str, summary: &Summary) -> Result<()> {
         let bytes = summary.to_bytes();
         let row = (self.id, scope, summary_checksum(self.id, scope, &bytes), &bytes);
         self.history.change("INSERT INTO summaries VALUES (?, ?, ?, ?)", row)?;
@@ -89,31 +85,14 @@ impl NewSegment<'_> {
         Ok(())
     }
 
-    pub fn finish(self, stream: &str, bucket: Bucket) -> Result<Segment, Error> {
-        let id = self.id;
-        let bytes = (self.bytes + self.directory.len() + ROW_OVERHEAD_BYTES) as u64;
-        let [start, seconds] = columns_of(bucket, self.kind);
-        let directory_checksum = checksum(id, &[], &[&self.directory]);
-        let row = (
-            id,
-            stream,
-            start,
-            seconds,
-            self.entries as i64,
-            bytes as i64,
-            directory_checksum,
-            &self.directory,
-        );
+    pub fn finish(self, stream: &str, bucket: Bucket) -> Result<Segment> {
+        let Self { id, kind, entries, ref directory, .. } = self;
+        let bytes = (self.bytes + directory.len() + ROW_OVERHEAD_BYTES) as u64;
+        let [start, seconds] = columns_of(bucket, kind);
+        let directory_checksum = checksum(id, &[], &[directory]);
+        let row = (id, stream, start, seconds, entries as i64, bytes as i64, directory_checksum, directory);
         self.history.change("INSERT INTO packs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
-        let segment = Segment {
-            id,
-            bucket,
-            kind: self.kind,
-            entries: self.entries,
-            bytes,
-            checksum: 0,
-            has_old_terms: false,
-        };
+        let segment = Segment { id, bucket, kind, entries, bytes, checksum: 0, has_old_terms: false };
         Ok(Segment { checksum: segment_checksum(stream, &segment, directory_checksum), ..segment })
     }
 }

@@ -6,7 +6,7 @@ use heyday_core::wire::{Put, Take};
 use heyday_trend::{Cap, StreamSamples};
 
 use super::{LockedSamples, SampleStore};
-use crate::{Disk, Error};
+use crate::{Disk, Error, Result, envelope};
 
 pub(crate) const FILE: &str = "recall";
 const MAGIC: &[u8; 3] = b"HDR";
@@ -31,7 +31,7 @@ fn pass_over_old_cap(from: &mut Take<'_>) -> Option<()> {
 
 impl SampleStore {
     /// Saves what the log says up to this position, and returns the file's length.
-    pub(crate) fn save(&self, disk: &dyn Disk, cap: &Cap, position: u64) -> Result<u64, Error> {
+    pub(crate) fn save(&self, disk: &dyn Disk, cap: &Cap, position: u64) -> Result<u64> {
         disk.replace(FILE, |file| {
             let mut crc = crc32fast::Hasher::new();
             let mut len = 0;
@@ -62,32 +62,25 @@ impl SampleStore {
         })
     }
 
-    pub(crate) fn load(&self, disk: &dyn Disk, cap: &mut Cap) -> Result<Option<Loaded>, Error> {
+    pub(crate) fn load(&self, disk: &dyn Disk, cap: &mut Cap) -> Result<Option<Loaded>> {
         if !disk.has(FILE)? {
             return Ok(None);
         }
         let bytes = disk.open(FILE).and_then(|mut file| file.read_all()).map_err(disk.blame(FILE))?;
-        let whole =
-            bytes.split_last_chunk().filter(|(body, crc)| crc32fast::hash(body) == u32::from_le_bytes(**crc));
-        let position = match whole.and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first()) {
-            Some((&version, body)) if (2..=VERSION).contains(&version) => self.read(version, body, cap),
-            Some((&version, _)) if version > VERSION => {
-                return Err(Error::Newer { file: disk.path(FILE), version: version.into() });
+        let file = disk.path(FILE);
+        let position = match envelope::open(&bytes, MAGIC) {
+            Some((version @ 2..=VERSION, body)) => self.read(version, body, cap),
+            Some((version, _)) if version > VERSION => {
+                return Err(Error::Newer { file, version: version.into() });
             }
             _ => None,
         };
         if position.is_none() {
             cap.clear();
-            tracing::warn!(
-                file = disk.path(FILE),
-                "it is damaged; samples and caps are learnt again from the log"
-            );
+            tracing::warn!(file, "it is damaged; samples and caps are learnt again from the log");
         }
-        Ok(position.map(|position| Loaded {
-            position,
-            len: bytes.len() as u64,
-            has_cap: bytes[MAGIC.len()] >= 3,
-        }))
+        let len = bytes.len() as u64;
+        Ok(position.map(|position| Loaded { position, len, has_cap: bytes[MAGIC.len()] >= 3 }))
     }
 
     /// Takes in what lies between the version and the checksum, and returns the position, unless it is damaged.

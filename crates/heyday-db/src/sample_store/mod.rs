@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hashbrown::HashSet;
-use heyday_core::Verdict;
+use heyday_core::{Batch, Verdict};
 use heyday_text::MinHash;
 use heyday_trend::{Post, ScopeMask, StreamSamples, UserEntry, each_word};
 use parking_lot::{Mutex, MutexGuard, RwLock};
@@ -144,11 +144,14 @@ impl SampleStore {
     }
 }
 
-fn add_rows(
-    samples: &mut StreamSamples,
-    LoggedBatch { arrival, events, form, .. }: &LoggedBatch,
-    only_users: bool,
-) {
+/// Empty for a plain event, and for a post without one.
+#[inline]
+pub(crate) fn post_id(events: &Batch, row: usize) -> &[u8] {
+    if events.are_posts() && !events.ids.is_empty() { events.ids.get(row) } else { &[] }
+}
+
+fn add_rows(samples: &mut StreamSamples, record: &LoggedBatch, only_users: bool) {
+    let LoggedBatch { arrival, events, form, .. } = record;
     let mut masks = Vec::<ScopeMask>::with_capacity(events.scopes.len());
     for (name, parent) in &events.scopes {
         masks.push(masks.get(*parent as usize).copied().unwrap_or_default().with(name.as_bytes()));
@@ -158,7 +161,7 @@ fn add_rows(
         Post {
             time: events.time(row, *arrival),
             user: events.user(row),
-            id: if events.are_posts() && !events.ids.is_empty() { events.ids.get(row) } else { &[] },
+            id: post_id(events, row),
             minhash: MinHash(events.minhashes.get(row).copied().unwrap_or(0)),
             scopes: ScopeMask(scopes.fold(0, |bits, mask| bits | mask.0)),
             words: &[],

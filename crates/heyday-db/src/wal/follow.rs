@@ -16,10 +16,8 @@ pub(crate) fn each_frame<E: From<Error>>(
     let mut bytes = Vec::new();
     if let Some(first) = wal_files.first().filter(|first| first.start > position) {
         let bytes = first.start - position;
-        tracing::warn!(
-            bytes,
-            "some of the log was trimmed while there was no archive, so that may lack some events"
-        );
+        let message = "some of the log was trimmed while there was no archive, so that may lack some events";
+        tracing::warn!(bytes, "{message}");
         position = first.start;
     }
     for (at, wal_file) in wal_files.iter().enumerate() {

@@ -27,8 +27,7 @@ impl Header {
             bytes.extend(word.to_le_bytes());
         }
         bytes.extend([self.events, self.payload_crc].into_iter().flat_map(u32::to_le_bytes));
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes
+        crate::envelope::close(bytes)
     }
 
     /// The header at the front of `bytes` and its version, if it is whole and belongs at this position.

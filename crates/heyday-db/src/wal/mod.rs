@@ -1,4 +1,5 @@
-//! The write-ahead log: log files of frames of records.
+//! The write-ahead log. It is a run of log files, each of which holds frames of records. A position counts bytes from
+//! the first that was ever logged, and the oldest files are trimmed by age and size.
 
 mod follow;
 mod frame;
@@ -10,9 +11,10 @@ pub use self::frame::{Found, scan};
 pub(crate) use self::frame::{HEADER_BYTES, Header};
 pub(crate) use self::walk::{Damage, End, Step, each_batch, each_record, walk};
 pub(crate) use self::writer::Log;
+
 use heyday_core::MICROS_PER_SECOND;
 
-use crate::{Disk, Error, Settings};
+use crate::{Disk, Result, Settings};
 
 const HOUR: i64 = 3_600 * MICROS_PER_SECOND;
 
@@ -39,7 +41,7 @@ impl WalFile {
     }
 
     /// Oldest first.
-    pub fn all(disk: &dyn Disk) -> Result<Vec<Self>, Error> {
+    pub fn all(disk: &dyn Disk) -> Result<Vec<Self>> {
         let of_file = |(name, len): (String, u64)| {
             let (start, begun) = name.strip_suffix(".log")?.split_once('-')?;
             let file = Self { start: start.parse().ok()?, begun_seconds: begun.parse().ok()?, len };
@@ -53,7 +55,7 @@ impl WalFile {
 
 /// Removes the log files that are past the log's age or size, unless they end after `needed_from`. Returns the bytes of
 /// those that went for its size alone.
-pub(crate) fn trim(disk: &dyn Disk, settings: &Settings, needed_from: u64, now: i64) -> Result<u64, Error> {
+pub(crate) fn trim(disk: &dyn Disk, settings: &Settings, needed_from: u64, now: i64) -> Result<u64> {
     let files = WalFile::all(disk)?;
     let mut bytes = files.iter().map(|file| file.len).sum::<u64>();
     let mut early_bytes = 0;

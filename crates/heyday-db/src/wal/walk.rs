@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Found, Header, WalFile, scan};
-use crate::{Disk, Error, LoggedBatch, Record};
+use crate::{Disk, Error, LoggedBatch, Record, Result};
 
 /// Positions that should hold frames, and do not.
 pub(crate) struct Damage {
@@ -44,15 +44,12 @@ pub(crate) fn walk(
     disk: &dyn Disk,
     from: u64,
     through: u64,
-    mut visit: impl FnMut(Step<'_>) -> Result<(), Error>,
-) -> Result<End, Error> {
+    mut visit: impl FnMut(Step<'_>) -> Result<()>,
+) -> Result<End> {
     let mut wal_files = WalFile::all(disk)?;
     wal_files.drain(..wal_files.partition_point(|wal_file| wal_file.start <= from).saturating_sub(1));
-    let mut end = End {
-        position: wal_files.first().map_or(0, |first| first.start.min(from)),
-        events: 0,
-        wal_file: None,
-    };
+    let position = wal_files.first().map_or(0, |first| first.start.min(from));
+    let mut end = End { position, events: 0, wal_file: None };
     let reach = |end: &mut End, position: u64| {
         let span = std::mem::replace(&mut end.position, position)..position;
         let wal_file = end.wal_file.clone().filter(|wal_file| span.start < wal_file.start + wal_file.len);
@@ -74,11 +71,13 @@ pub(crate) fn walk(
         });
         let mut bytes = read.map_err(disk.blame(&name))?;
         bytes.truncate(next.map_or(usize::MAX, |next| (next.start - wal_file.start) as usize));
-        (end.position, end.wal_file) = (wal_file.start, Some(wal_file.clone()));
+        end.position = wal_file.start;
+        end.wal_file = Some(wal_file.clone());
         for found in scan(&bytes, wal_file.start) {
             match found {
                 Found::Frame(header, payload) => {
-                    (end.position, end.events) = (header.end(), header.events_after());
+                    end.position = header.end();
+                    end.events = header.events_after();
                     visit(Step::Frame(wal_file, header, payload))?;
                 }
                 Found::Bad(_, Some(resumes)) => visit(reach(&mut end, resumes))?,
@@ -100,24 +99,21 @@ pub(crate) fn walk(
 pub(crate) fn each_record(
     disk: &dyn Disk,
     positions: Range<u64>,
-    mut visit: impl FnMut(u64, Record) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let is_wanted = |wal_file: &WalFile| {
-        wal_file.start < positions.end && wal_file.start + wal_file.len > positions.start
+    mut visit: impl FnMut(u64, Record) -> Result<()>,
+) -> Result<()> {
+    let is_wanted = |it: &WalFile| {
+        !positions.is_empty() && it.start < positions.end && it.start + it.len > positions.start
     };
-    for wal_file in
-        WalFile::all(disk)?.into_iter().filter(|wal_file| !positions.is_empty() && is_wanted(wal_file))
-    {
+    for wal_file in WalFile::all(disk)?.into_iter().filter(is_wanted) {
         let name = wal_file.name();
         let bytes = disk.open(&name).and_then(|mut file| file.read_all()).map_err(disk.blame(&name))?;
         for found in scan(&bytes, wal_file.start) {
             if let Found::Frame(header, payload) = found
                 && positions.contains(&header.position)
             {
-                Record::read_all(payload)
-                    .into_iter()
-                    .flatten()
-                    .try_for_each(|record| visit(header.position, record))?;
+                for record in Record::read_all(payload).unwrap_or_default() {
+                    visit(header.position, record)?;
+                }
             }
         }
     }
@@ -128,8 +124,8 @@ pub(crate) fn each_record(
 pub(crate) fn each_batch(
     disk: &dyn Disk,
     positions: Range<u64>,
-    mut visit: impl FnMut(u64, LoggedBatch) -> Result<(), Error>,
-) -> Result<(), Error> {
+    mut visit: impl FnMut(u64, LoggedBatch) -> Result<()>,
+) -> Result<()> {
     each_record(disk, positions, |position, record| match record {
         Record::Batch(batch) => visit(position, batch),
         _ => Ok(()),

@@ -1,4 +1,5 @@
 //! Appending frames to the log, and beginning a new log file when the last is full or old.
+
 use std::io;
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use heyday_core::MICROS_PER_SECOND;
 
 use super::walk::End;
 use super::{HEADER_BYTES, Header, WalFile};
-use crate::{Disk, Error, File, Settings};
+use crate::{Disk, File, Result, Settings};
 
 const MAX_FILE_MICROS: i64 = 3_600 * MICROS_PER_SECOND;
 
@@ -55,19 +56,20 @@ impl Log {
     }
 
     /// Makes the log ready for a frame, in a new log file if this one is full or old.
-    pub fn prepare(&mut self, now: i64) -> Result<(), Error> {
+    pub fn prepare(&mut self, now: i64) -> Result<()> {
         let mut outcome = self.file().map(drop);
         let is_done = self.wal_file.len >= self.max_file_bytes
             || self.wal_file.age_micros(now).abs() >= self.max_file_micros;
         if outcome.is_ok() && is_done && self.wal_file.len > 0 {
-            (self.wal_file, self.file) = (WalFile::new(self.position(), now), None);
+            self.wal_file = WalFile::new(self.position(), now);
+            self.file = None;
             outcome = self.file().map(drop);
         }
         outcome.map_err(self.disk.blame(&self.wal_file.name()))
     }
 
     /// Writes and syncs one frame. `frame` starts with room for the header.
-    pub fn append(&mut self, frame: &mut [u8], events: u32, now: i64) -> Result<(), Error> {
+    pub fn append(&mut self, frame: &mut [u8], events: u32, now: i64) -> Result<()> {
         self.prepare(now)?;
         let position = self.position();
         let len = frame.len() as u64;
@@ -85,7 +87,8 @@ impl Log {
             self.file().ok();
             return Err(self.disk.blame(&self.wal_file.name())(cause));
         }
-        (self.wal_file.len, self.events) = (offset + len, header.events_after());
+        self.wal_file.len += len;
+        self.events = header.events_after();
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
 use subtle::ConstantTimeEq;
 
 use crate::config::{Config, Tokens};
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Right {
@@ -25,6 +25,8 @@ pub(crate) enum Right {
 
 const PROXY_HEADERS: [&str; 6] =
     ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via"];
+/// Those that another origin's page may send.
+const SHARED_HEADERS: &str = "Authorization, Cache-Control, Content-Type, If-None-Match, Last-Event-ID";
 
 fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
@@ -36,20 +38,14 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 pub(crate) fn is_token(headers: &HeaderMap, token: &Option<String>) -> bool {
-    token
-        .as_ref()
-        .zip(bearer(headers))
-        .is_some_and(|(token, given)| token.as_bytes().ct_eq(given.as_bytes()).into())
-}
-
-/// Whether the request has a token that lets it read everything.
-fn has_read_token(config: &Config, headers: &HeaderMap) -> bool {
-    is_token(headers, &config.tokens.read) || is_token(headers, &config.tokens.admin)
+    let (Some(token), Some(given)) = (token, bearer(headers)) else { return false };
+    token.as_bytes().ct_eq(given.as_bytes()).into()
 }
 
 /// Whether a reader who has been let in gets only what anybody may see of this stream.
 pub(crate) fn sees_public_view(config: &Config, headers: &HeaderMap, stream: &str) -> bool {
-    config.public.contains(stream) && !has_read_token(config, headers)
+    let Tokens { read, admin, .. } = &config.tokens;
+    config.public.contains(stream) && !is_token(headers, read) && !is_token(headers, admin)
 }
 
 pub(crate) fn is_admin(config: &Config, head: &Parts) -> bool {
@@ -71,13 +67,14 @@ fn is_own_host(host: &str) -> bool {
     })
 }
 
-fn forbidden(why: &str) -> Result<(), Problem> {
+fn forbidden(why: &str) -> Result<()> {
     Err(Problem::new(StatusCode::FORBIDDEN, why))
 }
 
 /// `is_remote` says that the connection is from beyond loopback.
-pub(crate) fn check(config: &Config, right: Right, head: &Parts, is_remote: bool) -> Result<(), Problem> {
-    let (Tokens { read, write, admin }, headers) = (&config.tokens, &head.headers);
+pub(crate) fn check(config: &Config, right: Right, head: &Parts, is_remote: bool) -> Result<()> {
+    let Tokens { read, write, admin } = &config.tokens;
+    let headers = &head.headers;
     let (name, wanted) = match right {
         Right::Anybody => return Ok(()),
         Right::Read => ("read", read),
@@ -95,15 +92,13 @@ pub(crate) fn check(config: &Config, right: Right, head: &Parts, is_remote: bool
     } else if is_given(read) || is_given(write) {
         forbidden(&format!("this needs the {name} token, and another was given"))
     } else {
-        Err(Problem::new(
-            StatusCode::UNAUTHORIZED,
-            format!("this needs the {name} token, as `Authorization: Bearer TOKEN`"),
-        ))
+        let why = format!("this needs the {name} token, as `Authorization: Bearer TOKEN`");
+        Err(Problem::new(StatusCode::UNAUTHORIZED, why))
     }
 }
 
 /// For a right that the server has no token for.
-fn check_without_token(config: &Config, right: Right, head: &Parts, is_remote: bool) -> Result<(), Problem> {
+fn check_without_token(config: &Config, right: Right, head: &Parts, is_remote: bool) -> Result<()> {
     let Tokens { read, write, .. } = &config.tokens;
     let is_remote = is_remote || is_forwarded(head);
     let is_private = config.listen.ip().to_canonical().is_loopback() && read.is_none() && write.is_none();
@@ -126,28 +121,24 @@ fn check_without_token(config: &Config, right: Right, head: &Parts, is_remote: b
 }
 
 /// Refuses a change that a browser makes for another site's page. Other programs send no `Origin`.
-fn check_page(headers: &HeaderMap, needs_token: bool) -> Result<(), Problem> {
+fn check_page(headers: &HeaderMap, needs_token: bool) -> Result<()> {
     let origin = text(headers, ORIGIN);
     let site = text(headers, "sec-fetch-site");
     let host = text(headers, HOST);
     if origin.is_none() && site.is_none() {
         return Ok(());
     }
-    let is_same_host = |origin: &str| {
-        origin.split_once("://").zip(host).is_some_and(|((_, a), b)| a.eq_ignore_ascii_case(b))
-    };
+    let pages_host = origin.and_then(|origin| origin.split_once("://"));
+    let is_same_host = pages_host.zip(host).is_some_and(|((_, a), b)| a.eq_ignore_ascii_case(b));
     // A proxy may have changed the host, so the browser's own word counts first.
-    let is_same_origin =
-        site.map_or_else(|| origin.is_some_and(is_same_host), |site| matches!(site, "same-origin" | "none"));
+    let is_same_origin = site.map_or(is_same_host, |site| matches!(site, "same-origin" | "none"));
     if !is_same_origin {
         return forbidden("a page of another origin may not change anything here");
     }
-    match needs_token || host.is_some_and(is_own_host) {
-        true => Ok(()),
-        false => forbidden(
-            "without a token, a page may change things only if its host is `localhost` or an address",
-        ),
+    if needs_token || host.is_some_and(is_own_host) {
+        return Ok(());
     }
+    forbidden("without a token, a page may change things only if its host is `localhost` or an address")
 }
 
 /// Adds the headers that let another origin's page read a reply: by default, only one that `is_public`. `preflight` has
@@ -167,10 +158,7 @@ pub(crate) fn share(
     let mut add = |name: HeaderName, value| reply.append(name, HeaderValue::from_static(value));
     if let Some(methods) = preflight {
         add(ACCESS_CONTROL_ALLOW_METHODS, methods);
-        add(
-            ACCESS_CONTROL_ALLOW_HEADERS,
-            "Authorization, Cache-Control, Content-Type, If-None-Match, Last-Event-ID",
-        );
+        add(ACCESS_CONTROL_ALLOW_HEADERS, SHARED_HEADERS);
         add(ACCESS_CONTROL_MAX_AGE, "86400");
     } else {
         add(ACCESS_CONTROL_EXPOSE_HEADERS, "ETag");

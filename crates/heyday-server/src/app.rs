@@ -6,17 +6,15 @@ use heyday_db::Db;
 use heyday_query::Query;
 use tokio::sync::watch;
 
-use crate::backend::Backend;
-use crate::backend::local::Local;
-use crate::backend::local::result_cache::ResultCache;
+use crate::backend::local::{Local, ResultCache};
 use crate::backend::remote::Remote;
-use crate::backend::result::QueryResult;
+use crate::backend::{Backend, QueryResult};
 use crate::backlog::Backlog;
 use crate::config::Config;
 use crate::external_lists::ExternalLists;
 use crate::following::Following;
 use crate::metrics::Metrics;
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 use crate::stores::SharedStores;
 
 pub(crate) struct App {
@@ -34,11 +32,7 @@ pub(crate) struct App {
 
 impl App {
     /// Without a local backend, it reads what servers have published.
-    pub fn new(
-        mut config: Config,
-        local: Option<Arc<Local>>,
-        is_stopping: watch::Receiver<bool>,
-    ) -> Arc<Self> {
+    pub fn new(mut config: Config, local: Option<Arc<Local>>, is_stopping: watch::Receiver<bool>) -> Self {
         let stores = Arc::new(SharedStores::new(std::mem::take(&mut config.stores)));
         let config = Arc::new(config);
         let metrics = Arc::new(Metrics::default());
@@ -46,7 +40,7 @@ impl App {
             Some(local) => local.clone(),
             None => Arc::new(Remote::new(config.clone(), stores.clone(), metrics.clone())),
         };
-        Arc::new(Self {
+        Self {
             backlog: Arc::new(Backlog::new(config.memory_bytes)),
             external_lists: ExternalLists::new(config.external_list_bytes()),
             following: Following::new(stores.commands.is_some()),
@@ -56,23 +50,23 @@ impl App {
             backend,
             local,
             is_stopping,
-        })
+        }
     }
 
-    pub fn local(&self) -> Result<&Local, Problem> {
+    pub fn local(&self) -> Result<&Local> {
         self.local.as_deref().ok_or_else(|| Problem::not_published("this route"))
     }
 
-    pub fn db(&self) -> Result<&Arc<Db>, Problem> {
+    pub fn db(&self) -> Result<&Arc<Db>> {
         self.local()?.db()
     }
 
-    pub fn results(&self) -> Result<&Arc<ResultCache>, Problem> {
+    pub fn results(&self) -> Result<&Arc<ResultCache>> {
         self.local()?.results()
     }
 
     /// For a reader, whose wait for new events shows in the metrics.
-    pub async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>, Problem> {
+    pub async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>> {
         let result = self.backend.answer(query).await?;
         self.metrics.observe_age(result.behind + result.started.elapsed());
         Ok(result)

@@ -1,12 +1,11 @@
 //! The memory of the writes that are under way. Each holds a ticket for what it has taken, and past a share of
 //! `--memory` a write is refused with 429.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use axum::http::StatusCode;
-
 use crate::memory::is_near_cap;
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 
 const SMALL_BYTES: usize = 32 << 10;
 
@@ -28,7 +27,8 @@ impl Backlog {
         Self { bytes: AtomicUsize::new(0), cap_bytes }
     }
 
-    /// Near the cap, large writes go one at a time. Small ones have a reserve, so that a back-fill cannot shut them out.
+    /// Near the cap, large writes go one at a time. Small ones have a reserve, so that a back-fill cannot shut them
+    /// out.
     fn has_room(&self, own: usize, others: usize) -> bool {
         if own <= SMALL_BYTES {
             return own + others <= self.cap_bytes / 7;
@@ -47,15 +47,14 @@ impl Ticket {
     }
 
     /// A write that is alone always has room.
-    pub fn grow(&mut self, bytes: usize) -> Result<(), Problem> {
+    pub fn grow(&mut self, bytes: usize) -> Result<()> {
         let others = self.backlog.bytes.fetch_add(bytes, Ordering::Relaxed) - self.bytes;
         self.bytes += bytes;
         if others == 0 || self.backlog.has_room(self.bytes, others) {
             return Ok(());
         }
         self.shrink_to(0);
-        let why = "too many writes are under way; try again in a moment, or raise --memory";
-        Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, why))
+        Err(Problem::too_many("too many writes are under way; try again in a moment, or raise --memory"))
     }
 
     pub fn shrink_to(&mut self, bytes: usize) {

@@ -1,4 +1,5 @@
 //! What the binary hands a process at its start. Everything here has been checked, and none of it changes.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -13,12 +14,12 @@ use heyday_trend::Formula;
 use prometheus_client::registry::Registry;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::alerts::rule::AlertRule;
+use crate::alerts::AlertRule;
 use crate::jwt::Verifier;
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 use crate::stores::Stores;
 
-/// What `serve` and `api` both have. Everything here has been checked.
+/// What `serve` and `api` both have.
 pub struct Config {
     pub listen: SocketAddr,
     pub memory_bytes: usize,
@@ -32,7 +33,8 @@ pub struct Config {
     pub verifier: Option<Verifier>,
     /// The streams whose lists anybody may read.
     pub public: BTreeSet<String>,
-    /// The origins whose pages may read, or `*`. Without them, any page may read what is public, and none anything else.
+    /// The origins whose pages may read, or `*`. Without them, any page may read what is public, and none anything
+    /// else.
     pub cors_origins: Option<Vec<String>>,
     pub max_body_bytes: usize,
     pub max_connections: usize,
@@ -77,14 +79,12 @@ impl Config {
 }
 
 impl Counting {
-    pub(crate) fn experiment(&self, name: &str) -> Result<&Experiment, Problem> {
-        let found = self.experiments.iter().find(|experiment| experiment.name == name);
-        found.ok_or_else(|| {
-            Problem::not_found(format!(
-                "there is no experiment `{name}`; the configuration's `experiments` declare them"
-            ))
-        })
+    pub(crate) fn experiment(&self, name: &str) -> Result<&Experiment> {
+        let why =
+            || format!("there is no experiment `{name}`; the configuration's `experiments` declare them");
+        self.experiments.iter().find(|it| it.name == name).ok_or_else(|| Problem::not_found(why()))
     }
+
     pub(crate) fn feed(&self, stream: &str) -> Option<&dyn Feed> {
         self.feeds.iter().map(|feed| &**feed).find(|feed| feed.stream() == stream)
     }
@@ -114,8 +114,8 @@ pub(crate) const EVENTS: &str = "events";
 /// A name is safe in a URL, a file name and a metric's label.
 pub fn check_stream_name(name: &str) -> Result<(), String> {
     let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
-    match (1..=64).contains(&name.len()) && name.bytes().all(is_safe) && !name.starts_with('.') {
-        true => Ok(()),
-        false => Err("a stream's name is 1 to 64 ASCII letters, digits, `_`, `-` and inner dots".into()),
+    if (1..=64).contains(&name.len()) && name.bytes().all(is_safe) && !name.starts_with('.') {
+        return Ok(());
     }
+    Err("a stream's name is 1 to 64 ASCII letters, digits, `_`, `-` and inner dots".into())
 }

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::http::StatusCode;
-use heyday_core::{MICROS_PER_SECOND, Scope};
+use heyday_core::Scope;
 use heyday_input::TimeFormat;
 use heyday_text::fold;
 use heyday_trend::{Candidate, Trend, TrendList};
@@ -16,8 +15,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::json::Id;
-use crate::problem::Problem;
-use crate::stores::listing::CANDIDATES;
+use crate::problem::{Problem, Result, require};
+use crate::stores::{CANDIDATES, HOUR_MICROS};
 
 const LIFETIME: Duration = Duration::from_secs(120);
 const SAMPLES: usize = 6;
@@ -54,43 +53,38 @@ impl ExternalList {
 
 impl Refresh {
     /// The place, and its list.
-    pub fn check(self, is_text: bool, now: i64) -> Result<(String, ExternalList), Problem> {
+    pub fn check(self, is_text: bool, now: i64) -> Result<(String, ExternalList)> {
         let text = self.window_end.as_str().map_or_else(|| self.window_end.to_string(), str::to_owned);
         // One that was far ahead would shut out every later list.
-        let window_end =
-            TimeFormat::default().parse(&text).filter(|&time| time <= now + 3_600 * MICROS_PER_SECOND);
-        let window_end = window_end
-            .ok_or_else(|| Problem::bad_request("`window_end` must be a time, at most an hour ahead"))?;
-        if self.top_k.len() > CANDIDATES || self.top_k.iter().any(|entry| entry.term.trim().is_empty()) {
-            return Err(Problem::bad_request("`top_k` may have up to 500 terms, none of them empty"));
-        }
+        let latest = now + HOUR_MICROS;
+        let Some(window_end) = TimeFormat::default().parse(&text).filter(|&time| time <= latest) else {
+            return Err(Problem::bad_request("`window_end` must be a time, at most an hour ahead"));
+        };
+        let is_sound =
+            self.top_k.len() <= CANDIDATES && self.top_k.iter().all(|it| !it.term.trim().is_empty());
+        require(is_sound, "`top_k` may have up to 500 terms, none of them empty")?;
+        let mut list = TrendList::default();
         let mut score = f64::MAX;
-        let trend = |Entry { term, count, velocity, sample_ids }| {
-            let key = if is_text { fold(&term) } else { term.clone() };
+        list.rising.reserve_exact(self.top_k.len());
+        for Entry { term, count, velocity, sample_ids } in self.top_k {
+            let key = if is_text { fold(&term) } else { term.clone() }.into_bytes().into();
             let velocity = velocity.unwrap_or(1.0);
             // For personal lists, which must start from the order given.
             score = score.min(count as f64 * velocity.max(1.0));
-            Trend {
-                figures: Candidate {
-                    key: key.into_bytes().into(),
-                    lower: count,
-                    upper: count,
-                    score,
-                    velocity,
-                    ..Candidate::default()
-                },
+            let figures =
+                Candidate { key, lower: count, upper: count, score, velocity, ..Candidate::default() };
+            list.rising.push(Trend {
+                figures,
                 name: Some(term),
                 samples: sample_ids.into_iter().flatten().take(SAMPLES).map(String::from).collect(),
                 since: Some(window_end),
                 day_count: count,
                 ..Trend::default()
-            }
-        };
-        let trend_list =
-            TrendList { rising: self.top_k.into_iter().map(trend).collect(), ..TrendList::default() };
-        let bytes = 256 + trend_list.memory_bytes();
+            });
+        }
+        let bytes = 256 + list.memory_bytes();
         let expires = Instant::now() + LIFETIME;
-        Ok((self.woeid.into(), ExternalList { window_end, trends: trend_list.rising, bytes, expires }))
+        Ok((self.woeid.into(), ExternalList { window_end, trends: list.rising, bytes, expires }))
     }
 }
 
@@ -114,7 +108,7 @@ impl ExternalLists {
     }
 
     /// The `trending_since` of a term stays for as long as each list has it.
-    pub fn set(&self, stream: String, scope: Scope, mut list: ExternalList) -> Result<(), Problem> {
+    pub fn set(&self, stream: String, scope: Scope, mut list: ExternalList) -> Result<()> {
         let mut lists = self.lists.lock();
         let key = (stream, scope);
         let now = Instant::now();
@@ -126,14 +120,14 @@ impl ExternalLists {
         let others = lists.values().map(|list| list.bytes).sum::<usize>() - last.map_or(0, |last| last.bytes);
         if others + list.bytes > self.max_bytes {
             let why = "the published lists take too much memory; publish shorter ones, or raise --memory";
-            return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, why));
+            return Err(Problem::too_many(why));
         }
-        let since = BTreeMap::from_iter(
-            last.iter().flat_map(|last| &last.trends).map(|trend| (&trend.figures.key, trend.since)),
-        );
-        list.trends
-            .iter_mut()
-            .for_each(|trend| trend.since = since.get(&trend.figures.key).copied().unwrap_or(trend.since));
+        if let Some(last) = last {
+            let since = BTreeMap::from_iter(last.trends.iter().map(|it| (&it.figures.key, it.since)));
+            for trend in &mut list.trends {
+                trend.since = since.get(&trend.figures.key).copied().unwrap_or(trend.since);
+            }
+        }
         lists.insert(key, Arc::new(list));
         Ok(())
     }

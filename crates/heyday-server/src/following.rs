@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 
 const POLL: Duration = Duration::from_millis(10);
 /// For so long after the start, a request waits for the commands rather than being refused.
@@ -29,7 +29,7 @@ impl Following {
         self.is_loaded.load(Ordering::SeqCst)
     }
 
-    pub fn check(&self) -> Result<(), Problem> {
+    pub fn check(&self) -> Result<()> {
         if self.is_loaded() {
             return Ok(());
         }
@@ -37,7 +37,7 @@ impl Following {
     }
 
     /// The same, but just after the start it waits for them.
-    pub async fn wait(&self) -> Result<(), Problem> {
+    pub async fn wait(&self) -> Result<()> {
         while !self.is_loaded() && self.started.elapsed() < START_PATIENCE {
             sleep(POLL).await;
         }

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use heyday_core::MICROS_PER_SECOND;
 use heyday_db::wall_clock;
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::jwk::{JwkSet, PublicKeyUse};
-use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Validation};
+use jsonwebtoken::jwk::{Jwk, JwkSet, PublicKeyUse};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Validation, decode, decode_header};
 use serde::Deserialize;
 
 use crate::json::Id;
@@ -40,11 +40,9 @@ fn read_keys(keys: JwtKeys<'_>) -> Result<Vec<(Option<String>, DecodingKey)>> {
         }
         JwtKeys::File(text) if text.trim_start().starts_with('{') => {
             let set: JwkSet = serde_json::from_str(text).context("it is not a JWKS")?;
-            let signing =
-                set.keys.iter().filter(|key| key.common.public_key_use != Some(PublicKeyUse::Encryption));
-            signing
-                .filter_map(|key| Some((key.common.key_id.clone(), DecodingKey::from_jwk(key).ok()?)))
-                .collect()
+            let signs = |key: &&Jwk| key.common.public_key_use != Some(PublicKeyUse::Encryption);
+            let read = |key: &Jwk| Some((key.common.key_id.clone(), DecodingKey::from_jwk(key).ok()?));
+            set.keys.iter().filter(signs).filter_map(read).collect()
         }
         JwtKeys::File(text) if text.contains("PRIVATE KEY") => {
             bail!("it is a private key; give the public one")
@@ -95,32 +93,32 @@ impl Verifier {
         keys.iter().try_for_each(|(_, key)| check_length(key, algorithm))?;
         let mut validation = Validation::new(algorithm);
         validation.leeway = 0;
-        for (claim, wanted, allowed) in
-            [("aud", audience, &mut validation.aud), ("iss", issuer, &mut validation.iss)]
-        {
-            *allowed = wanted.map(|wanted| [wanted.into()].into());
-            validation.required_spec_claims.extend(wanted.map(|_| claim.into()));
+        if let Some(audience) = audience {
+            validation.set_audience(&[audience]);
+            validation.required_spec_claims.insert("aud".into());
+        }
+        if let Some(issuer) = issuer {
+            validation.set_issuer(&[issuer]);
+            validation.required_spec_claims.insert("iss".into());
         }
         Ok(Self { keys, validation })
     }
 
     /// The token's subject, or what is wrong with it.
     pub(crate) fn subject(&self, token: &str) -> Result<String, String> {
-        let id = jsonwebtoken::decode_header(token).map_err(|_| "it is not a JWT of a known algorithm")?.kid;
+        let id = decode_header(token).map_err(|_| "it is not a JWT of a known algorithm")?.kid;
         let mut outcome = Err(ErrorKind::InvalidSignature);
-        for (_, key) in
-            self.keys.iter().filter(|(its_id, _)| id.is_none() || its_id.is_none() || *its_id == id)
-        {
-            if matches!(outcome, Err(ErrorKind::InvalidSignature)) {
-                outcome = jsonwebtoken::decode::<Claims>(token, key, &self.validation)
-                    .map_err(|error| error.into_kind());
+        for (its_id, key) in &self.keys {
+            let may_be_it = id.is_none() || its_id.is_none() || *its_id == id;
+            if may_be_it && matches!(outcome, Err(ErrorKind::InvalidSignature)) {
+                outcome = decode::<Claims>(token, key, &self.validation).map_err(|error| error.into_kind());
             }
         }
         let Claims { sub, nbf } = outcome.map_err(|kind| self.describe(kind))?.claims;
+        if nbf > Some((wall_clock() / MICROS_PER_SECOND) as f64 + SKEW_SECONDS) {
+            return Err("it is not valid yet".into());
+        }
         match String::from(sub) {
-            _ if nbf > Some((wall_clock() / MICROS_PER_SECOND) as f64 + SKEW_SECONDS) => {
-                Err("it is not valid yet".into())
-            }
             user if (1..=MAX_SUBJECT_BYTES).contains(&user.len()) => Ok(user),
             _ => Err("its `sub` must be 1 to 1,024 bytes long".into()),
         }

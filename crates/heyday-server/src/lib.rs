@@ -25,13 +25,13 @@ mod replies;
 mod stores;
 mod tasks;
 
-pub use alerts::rule::{AlertRule, Trigger};
-pub use alerts::webhook::Webhook;
+pub use alerts::{AlertRule, Trigger, Webhook};
 pub use config::{Config, Counting, Demo, Experiment, MoreMetrics, Tokens, check_stream_name};
 pub use jwt::{JwtKeys, Verifier};
 pub use memory::is_near_cap;
 pub use payout_csv::payout_cell;
 pub use process::{Job, api, serve, work};
-pub use stores::command_log::{CommandCursor, CommandLog, CommandPage};
-pub use stores::listing::{ListName, Listed, Listing};
-pub use stores::{AlertClaims, Database, Fetched, Lists, ProfileStore, Snapshots, Stores};
+pub use stores::{
+    AlertClaims, CommandCursor, CommandLog, CommandPage, Database, Fetched, ListName, Listed, Listing, Lists,
+    ProfileStore, Snapshots, Stores,
+};

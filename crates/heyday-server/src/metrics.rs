@@ -1,4 +1,5 @@
-//! Prometheus metrics. No label holds an item or a scope, so the number of series is fixed by the streams.
+//! Prometheus metrics: those that are counted as things happen, and the `Scrape` that gathers them for a reply. No
+//! label holds an item or a scope, so the number of series is fixed by the streams.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -7,20 +8,21 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use heyday_db::Written;
+use heyday_db::{Reply, Written};
 use parking_lot::Mutex;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
-use crate::alerts::rule::AlertMetrics;
+use crate::alerts::AlertRule;
 use crate::memory::resident_bytes;
-use crate::stores::listing::ListName;
+use crate::stores::ListName;
 
-pub(crate) type Labels<const N: usize, T = String> = [(&'static str, T); N];
-pub(crate) type Gauges<const N: usize> = Family<Labels<N>, Gauge<f64, AtomicU64>>;
+type Labels<const N: usize, T = String> = [(&'static str, T); N];
+type Gauges<const N: usize> = Family<Labels<N>, Gauge<f64, AtomicU64>>;
+type Counters<const N: usize> = Family<Labels<N>, Counter>;
 
 fn seconds_histogram() -> Histogram {
     Histogram::new([0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 90.0, 180.0])
@@ -32,53 +34,44 @@ struct RequestLabels {
     status: u16,
 }
 
+struct Timings {
+    requests: Family<Labels<1, &'static str>, Histogram>,
+    answer_ages: Histogram,
+}
+
+impl Default for Timings {
+    fn default() -> Self {
+        Self { requests: Family::new_with_constructor(seconds_histogram), answer_ages: seconds_histogram() }
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct Metrics {
-    pub alerts: AlertMetrics,
     pub connections: Gauge,
     pub refused_connections: Counter,
     pub task_restarts: Counter,
     requests: Family<RequestLabels, Counter>,
-    request_seconds: Family<Labels<1, &'static str>, Histogram>,
-    answer_age_seconds: Histogram,
-    events: Family<Labels<2>, Counter>,
-    unscoped_events: Family<Labels<1>, Counter>,
-    expired_events: Family<Labels<1>, Counter>,
+    timings: Timings,
+    events: Counters<2>,
+    unscoped_events: Counters<1>,
+    expired_events: Counters<1>,
     repeats: Counter,
-    pub list_sources: Family<Labels<1, &'static str>, Counter>,
+    alerts_waiting: Family<Labels<1>, Gauge>,
+    alerts: Counters<2>,
+    list_sources: Family<Labels<1, &'static str>, Counter>,
     /// For each stream, what its last overall list in Redis was fresh at.
     pub published: Mutex<BTreeMap<String, i64>>,
-    pub snapshot_lag_seconds: Gauges<1>,
-}
-
-impl Default for Metrics {
-    fn default() -> Self {
-        Self {
-            alerts: Default::default(),
-            connections: Gauge::default(),
-            refused_connections: Counter::default(),
-            task_restarts: Counter::default(),
-            requests: Family::default(),
-            request_seconds: Family::new_with_constructor(seconds_histogram),
-            answer_age_seconds: seconds_histogram(),
-            events: Family::default(),
-            unscoped_events: Family::default(),
-            expired_events: Family::default(),
-            repeats: Counter::default(),
-            list_sources: Family::default(),
-            published: Mutex::default(),
-            snapshot_lag_seconds: Family::default(),
-        }
-    }
+    snapshot_lags: Gauges<1>,
 }
 
 impl Metrics {
     pub fn observe_request(&self, route: &'static str, status: StatusCode, took: Duration) {
         self.requests.get_or_create(&RequestLabels { route, status: status.as_u16() }).inc();
-        self.request_seconds.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+        self.timings.requests.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
     }
 
     pub fn observe_age(&self, age: Duration) {
-        self.answer_age_seconds.observe(age.as_secs_f64());
+        self.timings.answer_ages.observe(age.as_secs_f64());
     }
 
     pub fn observe_source(&self, source: &'static str) {
@@ -92,7 +85,7 @@ impl Metrics {
     }
 
     pub fn observe_snapshots(&self, stream: &str, lag_micros: i64) {
-        self.snapshot_lag_seconds.get_or_create(&[("stream", stream.into())]).set(lag_micros as f64 / 1e6);
+        self.snapshot_lags.get_or_create(&[("stream", stream.into())]).set(lag_micros as f64 / 1e6);
     }
 
     /// `stream` is `None` if no such stream was made.
@@ -102,12 +95,9 @@ impl Metrics {
             return;
         }
         let stream = || ("stream", stream.unwrap_or_default().to_owned());
-        let outcomes = [
-            ("accepted", reply.accepted),
-            ("rejected", reply.rejected),
-            ("late", reply.late),
-            ("filtered", reply.filtered),
-        ];
+        let Reply { accepted, rejected, late, filtered, .. } = *reply;
+        let outcomes =
+            [("accepted", accepted), ("rejected", rejected), ("late", late), ("filtered", filtered)];
         for (outcome, events) in outcomes {
             self.events.get_or_create(&[stream(), ("outcome", outcome.into())]).inc_by(events.into());
         }
@@ -115,45 +105,92 @@ impl Metrics {
         self.expired_events.get_or_create(&[stream()]).inc_by(reply.expired.into());
     }
 
-    pub fn register(&self, registry: &mut Registry) {
-        registry.register("events", "Events received, by what became of them", self.events.clone());
+    pub fn alerts_waiting(&self, rule: &AlertRule) -> Gauge {
+        self.alerts_waiting.get_or_create(&[("rule", rule.name.clone())]).clone()
+    }
+
+    pub fn count_alerts(&self, rule: &AlertRule, outcome: &str, alerts: usize) {
+        let labels = [("rule", rule.name.clone()), ("outcome", outcome.into())];
+        self.alerts.get_or_create(&labels).inc_by(alerts as u64);
+    }
+
+    pub fn register(&self, scrape: &mut Scrape) {
+        scrape.add("events", "Events received, by what became of them", &self.events);
         let help = "Events counted only in wider scopes, because of --max-scopes";
-        registry.register("unscoped_events", help, self.unscoped_events.clone());
-        registry.register(
-            "expired_events",
-            "Late events that were too old to be stored",
-            self.expired_events.clone(),
-        );
-        registry.register("repeated_writes", "Writes whose idempotency key was known", self.repeats.clone());
-        registry.register("requests", "Requests answered", self.requests.clone());
-        registry.register("request_seconds", "The time to the head of a reply", self.request_seconds.clone());
-        registry.register(
-            "answer_age_seconds",
-            "How far lists and items were behind the events when served",
-            self.answer_age_seconds.clone(),
-        );
-        registry.register("connections", "Open connections", self.connections.clone());
+        scrape.add("unscoped_events", help, &self.unscoped_events);
+        scrape.add("expired_events", "Late events that were too old to be stored", &self.expired_events);
+        scrape.add("repeated_writes", "Writes whose idempotency key was known", &self.repeats);
+        scrape.add("requests", "Requests answered", &self.requests);
+        scrape.add("request_seconds", "The time to the head of a reply", &self.timings.requests);
+        let help = "How far lists and items were behind the events when served";
+        scrape.add("answer_age_seconds", help, &self.timings.answer_ages);
+        scrape.add("connections", "Open connections", &self.connections);
         let help = "Connections turned away, because of --max-connections";
-        registry.register("refused_connections", help, self.refused_connections.clone());
-        registry.register(
-            "task_restarts",
-            "Background tasks that failed and were started again",
-            self.task_restarts.clone(),
-        );
+        scrape.add("refused_connections", help, &self.refused_connections);
+        let help = "Background tasks that failed and were started again";
+        scrape.add("task_restarts", help, &self.task_restarts);
+        let help = "How long the oldest missing snapshot has been due";
+        scrape.add("snapshot_lag_seconds", help, &self.snapshot_lags);
+        scrape.add("list_fetches", "Lists fetched by `heyday api`, by where from", &self.list_sources);
+    }
+
+    pub fn register_alerts(&self, scrape: &mut Scrape) {
+        scrape.add("alerts_waiting", "Alerts that are not delivered yet", &self.alerts_waiting);
+        scrape.add("alerts", "Alerts raised, and what became of each try", &self.alerts);
     }
 }
 
-pub(crate) fn metrics_reply(registry: &Registry) -> Response {
-    let (mut text, kind) = (String::new(), "application/openmetrics-text; version=1.0.0; charset=utf-8");
-    prometheus_client::encoding::text::encode(&mut text, registry).expect("a string has room");
-    ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], text).into_response()
+/// The figures for one reply to Prometheus.
+pub(crate) struct Scrape(pub Registry);
+
+impl Scrape {
+    /// With the metrics that every process has.
+    pub fn new(memory_bytes: usize) -> Self {
+        let mut scrape = Self(Registry::with_prefix("heyday"));
+        scrape.gauge("memory_bytes", "Resident memory", resident_bytes() as f64);
+        scrape.gauge("memory_limit_bytes", "What --memory allows", memory_bytes as f64);
+        scrape
+    }
+
+    fn add(&mut self, name: &str, help: &str, metric: &(impl Metric + Clone)) {
+        self.0.register(name, help, metric.clone());
+    }
+
+    pub fn gauge(&mut self, name: &str, help: &str, value: f64) {
+        self.0.register(name, help, ConstGauge::new(value));
+    }
+
+    pub fn counter(&mut self, name: &str, help: &str, value: u64) {
+        self.0.register(name, help, ConstCounter::new(value));
+    }
+
+    /// Gives a function that sets the gauge with some values of these labels.
+    pub fn gauges<const N: usize>(&mut self, name: &str, labels: Names<N>, help: &str) -> Set<N, f64> {
+        let family = Gauges::<N>::default();
+        self.add(name, help, &family);
+        Box::new(move |values, value| _ = family.get_or_create(&labelled(labels, values)).set(value))
+    }
+
+    /// The same for counters.
+    pub fn counters<const N: usize>(&mut self, name: &str, labels: Names<N>, help: &str) -> Set<N, u64> {
+        let family = Counters::<N>::default();
+        self.add(name, help, &family);
+        Box::new(move |values, value| _ = family.get_or_create(&labelled(labels, values)).inc_by(value))
+    }
 }
 
-/// With the metrics that every process has.
-pub(crate) fn process_registry(memory_bytes: usize) -> Registry {
-    let mut registry = Registry::with_prefix("heyday");
-    let resident = resident_bytes();
-    registry.register("memory_bytes", "Resident memory", ConstGauge::new(resident as f64));
-    registry.register("memory_limit_bytes", "What --memory allows", ConstGauge::new(memory_bytes as f64));
-    registry
+type Names<const N: usize> = [&'static str; N];
+type Set<const N: usize, T> = Box<dyn Fn([&str; N], T) + Send + Sync>;
+
+fn labelled<const N: usize>(names: Names<N>, values: [&str; N]) -> Labels<N> {
+    std::array::from_fn(|at| (names[at], values[at].into()))
+}
+
+impl IntoResponse for Scrape {
+    fn into_response(self) -> Response {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.0).expect("a string has room");
+        let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+        ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], text).into_response()
+    }
 }

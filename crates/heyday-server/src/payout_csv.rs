@@ -7,8 +7,8 @@ use heyday_input::text::is_active;
 /// Spreadsheets take the full-width forms for the same.
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
-/// A cell that does not begin with an apostrophe is the text itself. After an apostrophe comes the text with `\\` for each
-/// backslash, and `\uXXXX` for each character that a terminal would act on.
+/// A cell that does not begin with an apostrophe is the text itself. After an apostrophe comes the text with `\\` for
+/// each backslash, and `\uXXXX` for each character that a terminal would act on.
 pub fn payout_cell(text: &str) -> String {
     let needs_guard =
         text.starts_with('\'') || text.trim_start().starts_with(FORMULA_SIGNS) || text.contains(is_active);

@@ -1,6 +1,7 @@
 //! Why a request was not served, as a status and a sentence. Errors from the layers below get their statuses here.
+
 use axum::http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use heyday_db::RequestError;
 use heyday_query::ReadError;
@@ -9,8 +10,16 @@ use utoipa::ToSchema;
 
 use crate::json::uncached;
 
+pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
+
+/// Refuses a request with 400 unless something holds of it.
+pub(crate) fn require(holds: bool, why: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Problem::bad_request(why)) }
+}
+
 /// Why a request was not served.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema, thiserror::Error)]
+#[error("{error}")]
 pub(crate) struct Problem {
     #[serde(skip)]
     status: StatusCode,
@@ -37,7 +46,7 @@ impl Problem {
     }
 
     pub fn no_route() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
+        Self::not_found("there is no such route; /openapi.json lists them")
     }
 
     pub fn not_found(error: impl Into<String>) -> Self {
@@ -46,6 +55,10 @@ impl Problem {
 
     pub fn unavailable(error: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+
+    pub fn too_many(error: &str) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, error)
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -58,20 +71,11 @@ impl Problem {
 
     pub fn not_published(what: &str) -> Self {
         let has = "lists by count for 1m, 1h and 1d, and each place's trends of the hour, with their history";
-        Self::new(
-            StatusCode::NOT_FOUND,
-            format!("ask `heyday serve` for {what}; `heyday api` has only {has}"),
-        )
+        Self::not_found(format!("ask `heyday serve` for {what}; `heyday api` has only {has}"))
     }
 
     pub fn stopping() -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping")
-    }
-}
-
-impl std::fmt::Display for Problem {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.write_str(&self.error)
+        Self::unavailable("the server is stopping")
     }
 }
 
@@ -94,18 +98,16 @@ impl From<RequestError> for Problem {
 
 impl From<ReadError> for Problem {
     fn from(error: ReadError) -> Self {
-        let status = match error {
+        let why = error.to_string();
+        match error {
             ReadError::NoStream(_)
             | ReadError::BeyondHistory
             | ReadError::BeyondMinutes
             | ReadError::ScopeNotCounted(_)
             | ReadError::Blocked
-            | ReadError::NotPublic => StatusCode::NOT_FOUND,
-            ReadError::NotCached | ReadError::Outdated | ReadError::Unavailable(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
-        };
-        Self::new(status, error.to_string())
+            | ReadError::NotPublic => Self::not_found(why),
+            ReadError::NotCached | ReadError::Outdated | ReadError::Unavailable(_) => Self::unavailable(why),
+        }
     }
 }
 
@@ -117,11 +119,8 @@ impl From<heyday_db::Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = uncached(self.status, &self);
-        if let Some((name, value)) = self.header {
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
-        }
-        response
+        let header = self.header.clone().map(|header| [header]);
+        (self.status, header, uncached(&self)).into_response()
     }
 }
 

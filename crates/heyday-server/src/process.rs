@@ -13,8 +13,8 @@ use heyday_db::{Db, Folder};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
-use tokio::sync::watch;
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::watch::{self, Sender};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
@@ -22,17 +22,13 @@ use crate::app::App;
 use crate::backend::local::Local;
 use crate::config::{Config, Counting, MoreMetrics};
 use crate::http::listen::{accept_all, bind};
-use crate::http::operations::alive;
-use crate::meta_db::profiles::{LocalProfiles, Profiles};
-use crate::metrics::{metrics_reply, process_registry};
-use crate::tasks::alert_sender::{count_waiting, deliver};
-use crate::tasks::alert_watcher::watch_rule;
-use crate::tasks::holds::watch_for_campaigns;
-use crate::tasks::profiles::move_to_shared_store;
-use crate::tasks::publish::start_publishing;
-use crate::tasks::shared_commands::follow_commands;
-use crate::tasks::supervisor;
-use crate::tasks::trainer::train;
+use crate::http::operations::healthz;
+use crate::meta_db::profiles::Profiles;
+use crate::metrics::Scrape;
+use crate::tasks::{
+    deliver, follow_commands, move_to_shared_store, start_publishing, supervisor, train, watch_for_campaigns,
+    watch_rule,
+};
 
 /// A job that is cut off after this loses nothing: what it had not stored is read again.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
@@ -41,11 +37,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(15);
 pub type Job = Box<dyn FnOnce(&AtomicBool) -> Result<()> + Send>;
 
 fn runtime(threads: usize) -> std::io::Result<Runtime> {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads.clamp(1, 16))
-        .enable_all()
-        .thread_name("http")
-        .build()
+    Builder::new_multi_thread().worker_threads(threads.clamp(1, 16)).enable_all().thread_name("http").build()
 }
 
 fn cores() -> usize {
@@ -87,14 +79,14 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
     let folder = Arc::new(Folder::lock(&counting.data)?);
     let shares_profiles = config.stores.profiles.is_some();
     if config.verifier.is_some() && !shares_profiles {
-        config.stores.profiles = Some(Arc::new(LocalProfiles(Arc::new(Profiles::open(&*folder)?))));
+        config.stores.profiles = Some(Arc::new(Profiles::open(&*folder)?));
     }
     // One core is left to the log, the counter and the making of lists.
     let runtime = runtime(cores() - 1)?;
     let (stop, is_stopping) = watch::channel(false);
     let local = Arc::new(Local::new(counting, folder));
-    let app = App::new(config, Some(local.clone()), is_stopping);
-    let outcome = runtime.block_on(open_and_serve(&app, &local, shares_profiles, stop));
+    let app = Arc::new(App::new(config, Some(local.clone()), is_stopping));
+    let outcome = runtime.block_on(run_server(&app, &local, shares_profiles, stop));
     if let Ok(db) = local.db().cloned() {
         db.close();
         let finishing = runtime.spawn_blocking(move || {
@@ -110,12 +102,7 @@ pub fn serve(mut config: Config, counting: Counting) -> Result<()> {
     outcome
 }
 
-async fn open_and_serve(
-    app: &Arc<App>,
-    local: &Local,
-    shares_profiles: bool,
-    stop: watch::Sender<bool>,
-) -> Result<()> {
+async fn run_server(app: &Arc<App>, local: &Local, shares_profiles: bool, stop: Sender<bool>) -> Result<()> {
     let started = Instant::now();
     let mut signal = std::pin::pin!(stop_signal()?);
     let listener = bind(app.config.listen)?;
@@ -136,17 +123,13 @@ async fn open_and_serve(
         keep_running("profiles", app, move_to_shared_store);
     }
     for rule in &local.counting.alerts {
-        count_waiting(rule, &local.meta_db, &app.metrics.alerts)?;
+        app.metrics.alerts_waiting(rule).set(local.meta_db.waiting(&rule.name)?.into());
     }
     start_publishing(app, local.results().expect("it is ready"))?;
     let trainer = keep_running("forecasts", app, train);
     let data = local.counting.data.display().to_string();
-    tracing::info!(
-        url = format!("http://{address}"),
-        data,
-        seconds = started.elapsed().as_secs_f32(),
-        "ready"
-    );
+    let seconds = started.elapsed().as_secs_f32();
+    tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
     for rule in local.counting.alerts.iter().cloned() {
         keep_running("alerts", app, move |app| watch_rule(app, rule.clone()));
     }
@@ -190,7 +173,7 @@ fn jobs(app: &Arc<App>, counting: &Arc<Counting>, db: &Arc<Db>, address: SocketA
 /// Serves published lists until SIGTERM or Ctrl-C.
 pub fn api(config: Config) -> Result<()> {
     let (stop, is_stopping) = watch::channel(false);
-    let app = App::new(config, None, is_stopping);
+    let app = Arc::new(App::new(config, None, is_stopping));
     runtime(cores())?.block_on(async {
         let signal = stop_signal()?;
         let listener = bind(app.config.listen)?;
@@ -204,25 +187,16 @@ pub fn api(config: Config) -> Result<()> {
 }
 
 /// Runs a worker's jobs until SIGTERM or Ctrl-C. With an address, it serves `/healthz` and `/metrics` there.
-pub fn work(
-    jobs: Vec<Job>,
-    address: Option<SocketAddr>,
-    memory_bytes: usize,
-    more: MoreMetrics,
-) -> Result<()> {
+pub fn work(jobs: Vec<Job>, address: Option<SocketAddr>, memory: usize, more: MoreMetrics) -> Result<()> {
     let runtime = runtime(1)?;
     let outcome = runtime.block_on(async {
         let signal = stop_signal()?;
-        let listener = address.map(bind).transpose()?;
-        let url = listener
-            .as_ref()
-            .map(TcpListener::local_addr)
-            .transpose()?
-            .map(|address| format!("http://{address}"));
-        tracing::info!(url, "ready");
-        if let Some(listener) = listener {
-            tokio::spawn(answer_probes(listener, memory_bytes, more));
+        let mut url = None;
+        if let Some(listener) = address.map(bind).transpose()? {
+            url = Some(format!("http://{}", listener.local_addr()?));
+            tokio::spawn(answer_probes(listener, memory, more));
         }
+        tracing::info!(url, "ready");
         run_until(signal, jobs).await
     });
     runtime.shutdown_background();
@@ -231,25 +205,26 @@ pub fn work(
 
 /// One request at a time is enough for these.
 async fn answer_probes(listener: TcpListener, memory_bytes: usize, more: MoreMetrics) {
-    let answer = |request: hyper::Request<_>| {
-        std::future::ready(Ok::<_, Infallible>(match request.uri().path() {
-            "/healthz" => alive(),
+    let more = &more;
+    let answer = |request: hyper::Request<_>| async move {
+        Ok::<_, Infallible>(match request.uri().path() {
+            "/healthz" => healthz().await,
             "/metrics" => {
-                let mut registry = process_registry(memory_bytes);
-                more(&mut registry);
-                metrics_reply(&registry)
+                let mut scrape = Scrape::new(memory_bytes);
+                more(&mut scrape.0);
+                scrape.into_response()
             }
             _ => (StatusCode::NOT_FOUND, "a worker has only /healthz and /metrics\n").into_response(),
-        }))
+        })
     };
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let connection = http1::Builder::new()
-            .keep_alive(false)
-            .serve_connection(TokioIo::new(stream), hyper::service::service_fn(&answer));
+        let service = hyper::service::service_fn(answer);
+        let connection =
+            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
         timeout(Duration::from_secs(1), connection).await.ok();
     }
 }

@@ -38,16 +38,13 @@ impl Finding {
             Trigger::Count(count) => format!("has reached a count of {count}"),
             Trigger::Share(..) => format!("has {:.0}% of the traffic", (100.0 * self.share()).floor()),
         };
-        let place = rule.scope.region().and_then(|region| places.find(region));
-        let place = place.map_or(rule.scope.to_string(), |place| place.name);
-        let mut text = format!(
-            "{} {news}: at least {} in the last {:#} of {}",
-            quoted(self.name.as_ref().map_or(&self.key, String::as_bytes)),
-            self.lower,
-            jiff::SignedDuration::from_secs(seconds),
-            quoted(rule.stream.as_bytes()),
-        );
+        let item = quoted(self.name.as_ref().map_or(&self.key, String::as_bytes));
+        let window = jiff::SignedDuration::from_secs(seconds);
+        let stream = quoted(rule.stream.as_bytes());
+        let mut text = format!("{item} {news}: at least {} in the last {window:#} of {stream}", self.lower);
         if !rule.scope.is_world() {
+            let place = rule.scope.region().and_then(|region| places.find(region));
+            let place = place.map_or(rule.scope.to_string(), |place| place.name);
             text += &format!(" in {}", quoted(place.as_bytes()));
         }
         if let Some(velocity) = self.velocity {

@@ -68,14 +68,13 @@ impl Format {
     }
 
     pub fn body(self, alert: &Alert) -> String {
+        let text = |escape| alert.chat_text(escape);
         let body = match self {
             Self::Standard => return alert.to_json(),
-            Self::Slack => {
-                json!({"text": alert.chat_text(for_slack), "unfurl_links": false, "unfurl_media": false})
-            }
-            Self::Mattermost | Self::GoogleChat => json!({"text": alert.chat_text(for_markdown)}),
+            Self::Slack => json!({"text": text(for_slack), "unfurl_links": false, "unfurl_media": false}),
+            Self::Mattermost | Self::GoogleChat => json!({"text": text(for_markdown)}),
             Self::Discord => json!({
-                "content": alert.chat_text(for_markdown), "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS,
+                "content": text(for_markdown), "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS,
             }),
         };
         body.to_string()

@@ -56,9 +56,10 @@ pub(crate) struct Webhooks;
 impl Alert {
     /// `lead` is its sentence without the related terms.
     pub fn new(r#type: &str, lead: String, data: AlertData) -> Self {
-        let timestamp = timestamp(Some(wall_clock())).unwrap_or_default();
+        let timestamp = timestamp(wall_clock()).unwrap_or_default();
         Self { version: VERSION, r#type: r#type.into(), timestamp, text: lead + &ending(&data.related), data }
     }
+
     pub fn to_json(&self) -> String {
         String::from_utf8_lossy(to_json(self).trim_ascii_end()).into()
     }

@@ -3,10 +3,6 @@
 use std::time::Duration;
 
 use heyday_core::Scope;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
 
 use crate::alerts::webhook::Webhook;
 
@@ -53,28 +49,5 @@ impl AlertRule {
             _ => (0, 0.0),
         };
         format!("{name} {} {count} {share} {window_micros} {stream} {scope}", trigger.name())
-    }
-}
-
-type ByRule<M> = Family<[(&'static str, String); 1], M>;
-
-#[derive(Default)]
-pub(crate) struct AlertMetrics {
-    waiting: ByRule<Gauge>,
-    outcomes: Family<[(&'static str, String); 2], Counter>,
-}
-
-impl AlertMetrics {
-    pub(crate) fn waiting(&self, rule: &AlertRule) -> Gauge {
-        self.waiting.get_or_create(&[("rule", rule.name.clone())]).clone()
-    }
-
-    pub(crate) fn outcome(&self, rule: &AlertRule, outcome: &str) -> Counter {
-        self.outcomes.get_or_create(&[("rule", rule.name.clone()), ("outcome", outcome.into())]).clone()
-    }
-
-    pub fn register(&self, registry: &mut Registry) {
-        registry.register("alerts_waiting", "Alerts that are not delivered yet", self.waiting.clone());
-        registry.register("alerts", "Alerts raised, and what became of each try", self.outcomes.clone());
     }
 }

@@ -67,10 +67,7 @@ fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
 impl Webhook {
     /// Without a `format`, the URL tells it.
     pub fn new(url: Uri, format: Option<&str>, secret: Option<&str>, agent: Agent) -> Result<Self> {
-        let format = match format {
-            Some(name) => Format::named(name)?,
-            None => Format::of(&url),
-        };
+        let format = format.map_or_else(|| Ok(Format::of(&url)), Format::named)?;
         let key = if format == Format::Standard { Some(key(secret)?) } else { None };
         Ok(Self { url: format.endpoint(url)?, format, key, agent, next_turn: Mutex::new(Instant::now()) })
     }
@@ -89,9 +86,8 @@ impl Webhook {
         if let Some(key) = &self.key {
             let seconds = wall_clock() / MICROS_PER_SECOND;
             let code = key.clone().chain_update(format!("{id}.{seconds}.{body}")).finalize();
-            request = request
-                .header("webhook-timestamp", seconds)
-                .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(code.into_bytes())));
+            let signature = format!("v1,{}", BASE64_STANDARD.encode(code.into_bytes()));
+            request = request.header("webhook-timestamp", seconds).header("webhook-signature", signature);
         }
         let reply = match request.send(&body) {
             Ok(reply) => reply,

@@ -7,9 +7,7 @@ use heyday_query::{Answer, Coverage, Query, Subject};
 use heyday_trend::TrendList;
 use quick_cache::Weighter;
 
-use crate::replies::list::{ListReply, Setting};
-use crate::replies::page::Page;
-use crate::replies::trends::HistoryReply;
+use crate::replies::{HistoryReply, ListReply, Page, Setting};
 
 pub(crate) struct QueryResult {
     pub coverage: Coverage,
@@ -28,26 +26,15 @@ impl QueryResult {
     pub fn new(query: &Query, coverage: Coverage, answer: Answer, lifetime: Duration) -> Self {
         let setting = || Setting::new(&coverage, &query.scope);
         let page = match (&query.subject, &answer) {
-            (&Subject::Top { k }, Answer::Top(top)) => {
-                Some(Page::new(&ListReply::by_count(setting(), &top.list, k).named(&top.names)))
-            }
-            (_, Answer::Decayed(list)) => {
-                Some(Page::new(&ListReply::decayed(setting(), list).named(&list.names)))
-            }
-            (Subject::Series { item, .. }, Answer::Series(series)) => {
-                Some(Page::new(&HistoryReply::new(item, series)))
+            (&Subject::Top { k }, Answer::Top(it)) => Some(Page::new(&ListReply::by_count(setting(), it, k))),
+            (_, Answer::Decayed(it)) => Some(Page::new(&ListReply::decayed(setting(), it))),
+            (Subject::Series { item, .. }, Answer::Series(it)) => {
+                Some(Page::new(&HistoryReply::new(item, it)))
             }
             _ => None,
         };
-        Self {
-            coverage,
-            answer,
-            page,
-            started: Instant::now(),
-            lifetime,
-            behind: Duration::ZERO,
-            revision: 0,
-        }
+        let started = Instant::now();
+        Self { coverage, answer, page, started, lifetime, behind: Duration::ZERO, revision: 0 }
     }
 
     pub fn is_fresh(&self) -> bool {

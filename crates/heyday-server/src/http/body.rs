@@ -8,6 +8,7 @@ use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::header::CONTENT_ENCODING;
 use axum::http::{HeaderMap, StatusCode};
+use flate2::read::ZlibDecoder;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
@@ -15,11 +16,11 @@ use tokio::time::{Instant, timeout_at};
 use crate::app::App;
 use crate::backlog::Ticket;
 use crate::config::Config;
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 
 /// A body may take the timeout, and a second more for each so many bytes.
 const SLOWEST_BYTES_PER_SECOND: usize = 16_000;
-const UNPACK_STEP_BYTES: usize = 256 << 10;
+const STEP_BYTES: usize = 256 << 10;
 
 struct Incoming<'a> {
     chunks: BodyDataStream,
@@ -33,16 +34,14 @@ impl<'a> Incoming<'a> {
         Self { chunks: body.into_data_stream(), config, started: Instant::now(), received: 0 }
     }
 
-    async fn next(&mut self) -> Result<Option<Bytes>, Problem> {
+    async fn next(&mut self) -> Result<Option<Bytes>> {
         let earned = self.started + Duration::from_secs((self.received / SLOWEST_BYTES_PER_SECOND) as u64);
-        let Ok(chunk) =
-            timeout_at(earned.min(Instant::now()) + self.config.timeout, self.chunks.next()).await
-        else {
+        let deadline = earned.min(Instant::now()) + self.config.timeout;
+        let Ok(chunk) = timeout_at(deadline, self.chunks.next()).await else {
             return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly for --timeout"));
         };
-        let chunk = chunk
-            .transpose()
-            .map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
+        let broken = |error| Problem::bad_request(format!("the body broke off: {error}"));
+        let chunk = chunk.transpose().map_err(broken)?;
         self.received += chunk.as_ref().map_or(0, Bytes::len);
         Ok(chunk)
     }
@@ -67,7 +66,7 @@ fn too_large(config: &Config) -> Problem {
     Problem::new(StatusCode::PAYLOAD_TOO_LARGE, why)
 }
 
-pub(crate) async fn receive(body: Body, config: &Config, ticket: &mut Ticket) -> Result<Vec<u8>, Problem> {
+pub(crate) async fn receive(body: Body, config: &Config, ticket: &mut Ticket) -> Result<Vec<u8>> {
     let announced = body.size_hint().lower();
     let mut incoming = Incoming::new(body, config);
     if announced > config.max_body_bytes as u64 {
@@ -76,11 +75,8 @@ pub(crate) async fn receive(body: Body, config: &Config, ticket: &mut Ticket) ->
     // What is only announced takes no part of the backlog, so it must not take much memory either.
     let mut bytes = Vec::with_capacity((announced as usize).min(1 << 20));
     while let Some(chunk) = incoming.next().await? {
-        let fits = if incoming.received > config.max_body_bytes {
-            Err(too_large(config))
-        } else {
-            ticket.grow(chunk.len())
-        };
+        let is_too_large = incoming.received > config.max_body_bytes;
+        let fits = if is_too_large { Err(too_large(config)) } else { ticket.grow(chunk.len()) };
         if let Err(problem) = fits {
             drop(bytes);
             ticket.shrink_to(0);
@@ -99,18 +95,37 @@ pub(crate) enum Encoding {
 }
 
 impl Encoding {
-    pub fn of(headers: &HeaderMap) -> Result<Self, Problem> {
-        match &*headers
-            .get(CONTENT_ENCODING)
-            .map_or(Vec::new(), |value| value.as_bytes().to_ascii_lowercase())
-        {
+    pub fn of(headers: &HeaderMap) -> Result<Self> {
+        let why = "the Content-Encoding must be gzip, zstd or deflate";
+        match &*headers.get(CONTENT_ENCODING).map_or(Vec::new(), |it| it.as_bytes().to_ascii_lowercase()) {
             b"" | b"identity" | b"gzip" | b"x-gzip" | b"zstd" => Ok(Self::Evident),
             b"deflate" => Ok(Self::Deflate),
-            _ => Err(Problem::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "the Content-Encoding must be gzip, zstd or deflate",
-            )),
+            _ => Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, why)),
         }
+    }
+
+    pub fn unpack(self, body: Vec<u8>, config: &Config, ticket: &mut Ticket) -> Result<Vec<u8>> {
+        if self.is_plain(&body) {
+            return Ok(body);
+        }
+        let damaged =
+            |error: io::Error| Problem::bad_request(format!("the body cannot be unpacked: {error}"));
+        let window_bytes = config.max_body_bytes.next_power_of_two().max(8 << 20);
+        let reader = match self {
+            Self::Evident => heyday_input::decode(Cursor::new(body), window_bytes),
+            Self::Deflate => heyday_input::decode(ZlibDecoder::new(Cursor::new(body)), window_bytes),
+        };
+        let mut reader = reader.map_err(damaged)?;
+        let mut text = Vec::new();
+        while let read @ 1.. =
+            reader.by_ref().take(STEP_BYTES as u64).read_to_end(&mut text).map_err(damaged)?
+        {
+            if text.len() > config.max_body_bytes {
+                return Err(too_large(config));
+            }
+            ticket.grow(read)?;
+        }
+        Ok(text)
     }
 
     pub fn is_plain(self, body: &[u8]) -> bool {
@@ -118,47 +133,18 @@ impl Encoding {
     }
 }
 
-pub(crate) fn unpack(
-    body: Vec<u8>,
-    encoding: Encoding,
-    config: &Config,
-    ticket: &mut Ticket,
-) -> Result<Vec<u8>, Problem> {
-    if encoding.is_plain(&body) {
-        return Ok(body);
-    }
-    let damaged = |error: io::Error| Problem::bad_request(format!("the body cannot be unpacked: {error}"));
-    let window_bytes = config.max_body_bytes.next_power_of_two().max(8 << 20);
-    let reader = match encoding {
-        Encoding::Evident => heyday_input::decode(Cursor::new(body), window_bytes),
-        Encoding::Deflate => {
-            heyday_input::decode(flate2::read::ZlibDecoder::new(Cursor::new(body)), window_bytes)
-        }
-    };
-    let mut reader = reader.map_err(damaged)?;
-    let mut text = Vec::new();
-    while let read @ 1.. =
-        reader.by_ref().take(UNPACK_STEP_BYTES as u64).read_to_end(&mut text).map_err(damaged)?
-    {
-        if text.len() > config.max_body_bytes {
-            return Err(too_large(config));
-        }
-        ticket.grow(read)?;
-    }
-    Ok(text)
-}
-
-/// The body of any route but those for events and posts, unpacked. It counts in the backlog until its ticket is dropped.
+/// The body of any route but those for events and posts, unpacked. It counts in the backlog until its ticket is
+/// dropped.
 pub(crate) struct SmallBody(pub Vec<u8>, pub Ticket);
 
 impl FromRequest<Arc<App>> for SmallBody {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
         let encoding = Encoding::of(request.headers());
         let mut ticket = Ticket::new(app.backlog.clone());
         let body = receive(request.into_body(), &app.config, &mut ticket).await?;
-        let text = unpack(body, encoding?, &app.config, &mut ticket)?;
+        let text = encoding?.unpack(body, &app.config, &mut ticket)?;
         if text.len() > 1_000_000 {
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "this route's body may be 1 MB at most"));
         }
@@ -172,10 +158,9 @@ pub(crate) struct JsonBody<T>(pub T);
 impl<T: DeserializeOwned> FromRequest<Arc<App>> for JsonBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
         let SmallBody(text, _ticket) = SmallBody::from_request(request, app).await?;
-        serde_json::from_slice(&text)
-            .map(Self)
-            .map_err(|error| Problem::bad_request(format!("the body is not as this route needs it: {error}")))
+        let refusal = |why| Problem::bad_request(format!("the body is not as this route needs it: {why}"));
+        serde_json::from_slice(&text).map(Self).map_err(refusal)
     }
 }

@@ -1,4 +1,5 @@
-//! The dashboard's files, which are in the binary. What lies under `/dashboard/` is the page's own, and no part of the API.
+//! The dashboard's files, which are in the binary. What lies under `/dashboard/` is the page's own, and no part of the
+//! API.
 
 use std::io::Read;
 use std::sync::LazyLock;
@@ -10,12 +11,13 @@ use axum::http::header::{
 };
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use flate2::Compression;
 use flate2::read::GzEncoder;
 
+use crate::http::Handled;
 use crate::problem::Problem;
-use crate::replies::page::{etag_of, has_etag};
+use crate::replies::{etag_of, has_etag};
 
 const PATH: &str = "/dashboard/";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -87,7 +89,7 @@ impl File {
         (status = 304, description = "It still has the tag given in `If-None-Match`"),
     ),
 )]
-pub(crate) async fn file(head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn file(head: Parts) -> Handled {
     let name = head.uri.path().strip_prefix(PATH).unwrap_or("index.html");
     let file = FILES.iter().find(|file| file.name == name).ok_or_else(Problem::no_route)?;
     let takes_gzip = head.headers.get(ACCEPT_ENCODING).and_then(|value| value.to_str().ok());

@@ -1,34 +1,29 @@
 //! Exact daily counts, from the tables that recounts have published. Nothing here is an estimate.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, IntoResponseParts};
 use heyday_core::Scope;
 use heyday_db::{ExactFacts, ExactTable};
 use heyday_input::text::json_string;
 use heyday_query::ReadError;
 use heyday_text::fold;
-use heyday_trend::Rules;
 use jiff::civil::Date;
 use serde::Serialize;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::task::spawn_blocking;
 use utoipa::ToSchema;
 
-use crate::app::App;
-use crate::config::EVENTS;
-use crate::http::parameters::Parameters;
+use crate::config::{Config, EVENTS};
 use crate::http::query::scope_in;
+use crate::http::{AppState, Handled, Parameters};
 use crate::json::timestamp;
 use crate::payout_csv::payout_cell;
-use crate::problem::Problem;
-use crate::replies::page::Page;
+use crate::problem::{Problem, Result, require};
+use crate::replies::Page;
 
 const PARAMETERS: [&str; 11] = [
     "day", "item_id", "stream", "revision", "count", "format", "region", "category", "lang", "scope", "woeid",
@@ -39,11 +34,56 @@ static FILES: Semaphore = Semaphore::const_new(2);
 const PATIENCE: Duration = Duration::from_secs(10);
 const PART_BYTES: usize = 64 << 10;
 
-/// A format that has every item.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum FileFormat {
-    Csv,
+enum Format {
+    Json,
+    /// These two are files with every item.
     JsonLines,
+    Csv,
+}
+
+/// What a request asks for.
+struct Asked {
+    stream: String,
+    scope: Scope,
+    day: Date,
+    revision: Option<u32>,
+    by_users: bool,
+    item: Option<String>,
+    format: Format,
+}
+
+impl Asked {
+    fn of(head: &Parts, config: &Config) -> Result<Self> {
+        let given = Parameters::of(&head.uri, &PARAMETERS)?;
+        let by_users = given.choice("count", "`events` or `users`", &[("events", false), ("users", true)])?;
+        let formats = [("json", Format::Json), ("jsonl", Format::JsonLines), ("csv", Format::Csv)];
+        let format = given.choice("format", "`json`, `jsonl` or `csv`", &formats)?;
+        let day = given.read("day", "a date such as 2026-03-01", |it| Date::strptime("%Y-%m-%d", it).ok())?;
+        let day = day.ok_or_else(|| Problem::bad_request("give a `day`, such as 2026-03-01"))?;
+        let revision =
+            given.number("revision", "a whole number from 1", u32::MAX as usize)?.map(|it| it as u32);
+        let stream = given.stream(EVENTS)?.to_owned();
+        let item = given.get("item_id").map(String::from);
+        let scope = scope_in(&given, config, &stream)?;
+        if format != Format::Json {
+            require(item.is_none(), "that `format` has every item, so give no `item_id`")?;
+        } else if item.is_none() {
+            require(scope.is_world(), "with a scope, give `item_id`, `format=jsonl` or `format=csv`")?;
+        }
+        Ok(Self { stream, scope, day, revision, by_users, item, format })
+    }
+
+    fn not_found(&self) -> Problem {
+        let day = self.day;
+        Problem::not_found(match (self.revision, self.by_users) {
+            (Some(revision), _) => format!("{day} has no revision {revision} with all of its events"),
+            (None, true) => {
+                format!("{day} has not been recounted by users; set the stream's `once_per_user`")
+            }
+            (None, false) => format!("{day} has not been recounted whole yet"),
+        })
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -82,13 +122,6 @@ fn unavailable(error: impl std::fmt::Display) -> Problem {
     Problem::unavailable("the archive cannot be read; the server's messages say why")
 }
 
-async fn turn(turns: &'static Semaphore) -> Result<SemaphorePermit<'static>, Problem> {
-    let turn = tokio::time::timeout(PATIENCE, turns.acquire()).await.ok().and_then(Result::ok);
-    turn.ok_or_else(|| {
-        Problem::new(StatusCode::TOO_MANY_REQUESTS, "others are reading exact counts; try again")
-    })
-}
-
 /// Give a day's exact counts
 ///
 /// Repeats and banned users are left out. It needs `--archive`, and gives 404 until all of the day has been archived and
@@ -112,131 +145,83 @@ async fn turn(turns: &'static Semaphore) -> Result<SemaphorePermit<'static>, Pro
         (status = "default", description = "There is no answer", body = Problem),
     ),
 )]
-pub(crate) async fn exact(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
-    let parameters = Parameters::of(&head.uri, &PARAMETERS)?;
-    let by_users =
-        parameters.read("count", "`events` or `users`", |text| match &*text.to_ascii_lowercase() {
-            "events" => Some(false),
-            "users" => Some(true),
-            _ => None,
-        })?;
-    let by_users = by_users.unwrap_or(false);
-    let file_format =
-        parameters.read("format", "`json`, `jsonl` or `csv`", |text| match &*text.to_ascii_lowercase() {
-            "json" => Some(None),
-            "jsonl" => Some(Some(FileFormat::JsonLines)),
-            "csv" => Some(Some(FileFormat::Csv)),
-            _ => None,
-        })?;
-    let file_format = file_format.flatten();
-    let day =
-        parameters.read("day", "a date such as 2026-03-01", |text| Date::strptime("%Y-%m-%d", text).ok())?;
-    let day = day.ok_or_else(|| Problem::bad_request("give a `day`, such as 2026-03-01"))?;
-    let revision = parameters
-        .read("revision", "a whole number from 1", |text| text.parse().ok().filter(|&it| it > 0))?;
-    let stream = parameters.stream(EVENTS)?.to_owned();
-    let item = parameters.get("item_id");
-    let scope = scope_in(&parameters, &app.config, &stream)?;
-    match (file_format.is_some(), item) {
-        (true, Some(_)) => {
-            return Err(Problem::bad_request("that `format` has every item, so give no `item_id`"));
-        }
-        (false, None) if !scope.is_world() => {
-            return Err(Problem::bad_request("with a scope, give `item_id`, `format=jsonl` or `format=csv`"));
-        }
-        _ => {}
-    }
-
+pub(crate) async fn exact(app: AppState, head: Parts) -> Handled {
+    let asked = Asked::of(&head, &app.config)?;
     let tables = app.stores.exact.clone().ok_or_else(|| Problem::not_found("exact counts need --archive"))?;
-
     // Another server may have archived a stream that this one has never seen.
-    let (rules, is_text) = match app.backend.rules(&stream) {
+    let (rules, is_text) = match app.backend.rules(&asked.stream) {
         Err(problem) if problem.is_not_found() => Default::default(),
         found => found?,
     };
-    let turn = turn(if file_format.is_some() { &FILES } else { &LOOK_UPS }).await?;
-    let number = (day - Date::constant(1970, 1, 1)).get_days();
-    let found = spawn_blocking(move || (tables.day(&stream, number.into(), by_users, revision), turn)).await;
-    let (table, turn) = found.map_err(unavailable)?;
-    let table = table.map_err(unavailable)?.ok_or_else(|| match (revision, by_users) {
-        (Some(revision), _) => {
-            Problem::not_found(format!("{day} has no revision {revision} with all of its events"))
-        }
-        (None, true) => Problem::not_found(format!(
-            "{day} has not been recounted by users; set the stream's `once_per_user`"
-        )),
-        (None, false) => Problem::not_found(format!("{day} has not been recounted whole yet")),
-    })?;
-    let ExactFacts {
-        revision,
-        latest_revision,
-        recounted_at,
-        archived_until,
-        total,
-        items,
-        folder,
-        has_terms,
-    } = table.facts();
-    let is_text = has_terms || is_text && app.local().is_ok();
-    let archived_until = timestamp(archived_until);
-    if let Some(format) = file_format {
-        let (extension, content_type) = match format {
-            FileFormat::Csv => ("csv", "text/csv; charset=utf-8"),
-            FileFormat::JsonLines => ("jsonl", "application/x-ndjson"),
-        };
-        let name = format!("attachment; filename=\"heyday-{day}-revision-{revision}.{extension}\"");
-        let headers =
-            [("content-type", content_type), ("cache-control", "no-store"), ("content-disposition", &name)];
-        let watermark = archived_until.map(|time| [("heyday-archived-until", time)]);
-        return Ok((headers, watermark, file(table, format, scope, (rules, is_text), turn)).into_response());
+    let turns = if asked.format == Format::Json { &LOOK_UPS } else { &FILES };
+    let Ok(Ok(turn)) = tokio::time::timeout(PATIENCE, turns.acquire()).await else {
+        return Err(Problem::too_many("others are reading exact counts; try again"));
+    };
+    let stream = asked.stream.clone();
+    let day = (asked.day - Date::constant(1970, 1, 1)).get_days().into();
+    let found = spawn_blocking(move || (tables.day(&stream, day, asked.by_users, asked.revision), turn));
+    let (table, turn) = found.await.map_err(unavailable)?;
+    let table = table.map_err(unavailable)?.ok_or_else(|| asked.not_found())?;
+    let facts = table.facts();
+    let is_text = facts.has_terms || is_text && app.local().is_ok();
+    let is_blocked = move |item: &str| rules.is_blocked(item.as_bytes(), is_text);
+    if asked.format != Format::Json {
+        return Ok((file_headers(&asked, &facts), file(table, asked, is_blocked, turn)).into_response());
     }
 
-    let item = item.map(|item| if is_text { fold(item) } else { item.into() });
+    let item = asked.item.map(|item| if is_text { fold(&item) } else { item });
     let mut count = None;
     if let Some(item) = item.clone() {
-        if rules.is_blocked(item.as_bytes(), is_text) {
+        if is_blocked(&item) {
             return Err(ReadError::Blocked.into());
         }
-        let (scope, look_up) = (scope.clone(), move |scope: Scope| (table.count(&item, &scope), turn).0);
-        count = Some(spawn_blocking(|| look_up(scope)).await.map_err(unavailable)?.map_err(unavailable)?);
+        let scope = asked.scope.clone();
+        let counted = spawn_blocking(move || (table.count(&item, &scope), turn).0).await;
+        count = Some(counted.map_err(unavailable)?.map_err(unavailable)?);
     }
     let reply = Reply {
-        day: day.to_string(),
-        revision,
-        latest_revision,
-        recounted_at: timestamp(Some(recounted_at)),
-        archived_until,
-        scope: (!scope.is_world()).then_some(&*scope),
+        day: asked.day.to_string(),
+        revision: facts.revision,
+        latest_revision: facts.latest_revision,
+        recounted_at: timestamp(facts.recounted_at),
+        archived_until: timestamp(facts.archived_until),
+        scope: (!asked.scope.is_world()).then_some(&asked.scope),
         item_id: item.as_deref(),
         count,
-        total: count.is_none().then_some(total),
-        items: count.is_none().then_some(items),
-        table: count.is_none().then_some(folder),
+        total: count.is_none().then_some(facts.total),
+        items: count.is_none().then_some(facts.items),
+        table: count.is_none().then_some(facts.folder),
     };
     Ok(Page::new(&reply).respond(&app.config, &head.headers))
+}
+
+fn file_headers(Asked { day, format, .. }: &Asked, facts: &ExactFacts) -> impl IntoResponseParts + use<> {
+    let (extension, content_type) = match format {
+        Format::Csv => ("csv", "text/csv; charset=utf-8"),
+        _ => ("jsonl", "application/x-ndjson"),
+    };
+    let name = format!("attachment; filename=\"heyday-{day}-revision-{}.{extension}\"", facts.revision);
+    let watermark = timestamp(facts.archived_until).map(|time| [("heyday-archived-until", time)]);
+    let headers = [("content-type", content_type), ("cache-control", "no-store")];
+    (headers, [("content-disposition", name)], watermark)
 }
 
 /// A failure breaks the connection off, so that part of a file cannot pass for all of it.
 fn file(
     table: Box<dyn ExactTable>,
-    format: FileFormat,
-    scope: Scope,
-    (rules, is_text): (Arc<Rules>, bool),
+    Asked { scope, format, .. }: Asked,
+    is_blocked: impl Fn(&str) -> bool + Send + 'static,
     turn: SemaphorePermit<'static>,
 ) -> Body {
     let (sender, mut parts) = mpsc::channel::<io::Result<Bytes>>(1);
     spawn_blocking(move || {
         let _turn = turn;
-        let mut text = if format == FileFormat::Csv { b"item_id,count\n".to_vec() } else { Vec::new() };
+        let mut text = if format == Format::Csv { b"item_id,count\n".to_vec() } else { Vec::new() };
         let read = table.each(&scope, &mut |item, count| {
-            if rules.is_blocked(item.as_bytes(), is_text) {
-                return Ok(());
-            }
             match format {
-                FileFormat::Csv => writeln!(text, "{},{count}", payout_cell(item))?,
-                FileFormat::JsonLines => {
-                    writeln!(text, r#"{{"item_id":{},"count":{count}}}"#, json_string(item.as_bytes()))?
-                }
+                _ if is_blocked(item) => {}
+                Format::Csv => writeln!(text, "{},{count}", payout_cell(item))?,
+                _ => writeln!(text, r#"{{"item_id":{},"count":{count}}}"#, json_string(item.as_bytes()))?,
             }
             if text.len() >= PART_BYTES {
                 sender.blocking_send(Ok(std::mem::take(&mut text).into()))?;

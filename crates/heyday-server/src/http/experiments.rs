@@ -1,20 +1,16 @@
-//! `GET /v1/experiments`.
+//! `GET /v1/experiments`: each variant's click-through rate, and whether one has won.
 
-use std::sync::Arc;
-
-use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::Response;
 use heyday_trend::{Arm, winner};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::app::App;
 use crate::config::Experiment;
-use crate::http::parameters::Parameters;
+use crate::http::{AppState, Handled, Parameters};
 use crate::json::uncached;
 use crate::problem::Problem;
+
+const TOO_FEW: &str = "each variant needs 200 users, 30 of whom clicked, and no few who saw most of it";
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Experiment)]
@@ -52,10 +48,7 @@ impl<'a> Report<'a> {
         let (verdict, reason) = match (winner, arms.iter().all(|arm| arm.interval().is_some())) {
             (Some(_), _) => ("winner", "its rate is above each other variant's by more than chance allows"),
             (None, true) => ("not enough yet", "the leading variants differ by no more than chance allows"),
-            (None, false) => (
-                "not enough yet",
-                "each variant needs 200 users, 30 of whom clicked, and no few who saw most of it",
-            ),
+            (None, false) => ("not enough yet", TOO_FEW),
         };
         let variants = experiment.variants.iter().zip(arms).map(|((name, formula), arm)| Variant {
             name,
@@ -75,7 +68,7 @@ impl<'a> Report<'a> {
     get, path = "/v1/experiments", tag = "experiments",
     responses((status = 200, description = "The experiments", body = Vec<Report>), (status = "default", description = "There is no answer", body = Problem)),
 )]
-pub(crate) async fn report(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn report(app: AppState, head: Parts) -> Handled {
     Parameters::of(&head.uri, &[])?;
     let local = app.local()?;
     let mut reports = Vec::new();
@@ -86,5 +79,5 @@ pub(crate) async fn report(State(app): State<Arc<App>>, head: Parts) -> Result<R
         let arms = tokio::task::spawn_blocking(move || meta_db.arms(id, variants)).await??;
         reports.push(Report::new(experiment, &arms));
     }
-    Ok(uncached(StatusCode::OK, &reports))
+    Ok(uncached(&reports))
 }

@@ -1,26 +1,20 @@
-//! Taking in impressions and clicks.
+//! `POST /v1/experiments/{name}/events`: taking in an experiment's impressions and clicks.
 
-use std::sync::Arc;
-
-use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::Response;
+use axum::response::IntoResponse;
 use heyday_db::{Rejection, Reply, wall_clock};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::app::App;
 use crate::config::Experiment;
-use crate::http::body::SmallBody;
-use crate::http::parameters::{Parameters, PathPart};
 use crate::http::write::idempotency_key;
-use crate::json::{Id, uncached};
+use crate::http::{AppState, Handled, Parameters, PathPart, SmallBody};
+use crate::json::Id;
 use crate::meta_db::experiments::Exposure;
-use crate::problem::Problem;
-use crate::replies::receipt::Receipt;
+use crate::problem::{Problem, Result};
+use crate::replies::Receipt;
 
 const MAX_EVENT_BYTES: usize = 16_000;
 
@@ -42,11 +36,14 @@ fn exposure(experiment: &Experiment, event: &str) -> Result<Exposure, String> {
         serde_json::from_str(event).map_err(|error| error.to_string())?;
     let user = String::from(user_id);
     let own = experiment.variant_of(&user);
+    let own_name = &experiment.variants[own].0;
+    if user.is_empty() {
+        return Err("`user_id` is empty".into());
+    }
+    if variant.is_some_and(|variant| variant != *own_name) {
+        return Err(format!("this user has the variant `{own_name}`"));
+    }
     let (impressions, clicks) = match &*r#type.trim().to_ascii_lowercase() {
-        _ if user.is_empty() => return Err("`user_id` is empty".into()),
-        _ if variant.is_some_and(|variant| variant != experiment.variants[own].0) => {
-            return Err(format!("this user has the variant `{}`", experiment.variants[own].0));
-        }
         "impression" => (1, 0),
         "click" => (0, 1),
         _ => return Err("`type` must be `impression` or `click`".into()),
@@ -57,15 +54,14 @@ fn exposure(experiment: &Experiment, event: &str) -> Result<Exposure, String> {
 /// The text of each event. A line that is no JSON is one too, and so is rejected alone.
 fn events_in(body: &str) -> impl Iterator<Item = &str> {
     let whole = serde_json::Deserializer::from_str(body).into_iter().map(|value| value.map(RawValue::get));
-    let values = whole.collect::<Result<Vec<&str>, _>>().unwrap_or_else(|_| {
-        match body.trim_start().starts_with('[') {
-            true => vec![body.trim()],
-            false => body.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
-        }
-    });
-    values.into_iter().flat_map(|value| {
-        serde_json::from_str::<Vec<&RawValue>>(value)
-            .map_or(vec![value], |events| events.into_iter().map(RawValue::get).collect())
+    let values = match whole.collect::<Result<Vec<&str>, _>>() {
+        Ok(values) => values,
+        Err(_) if body.trim_start().starts_with('[') => vec![body.trim()],
+        Err(_) => body.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
+    };
+    values.into_iter().flat_map(|value| match serde_json::from_str::<Vec<&RawValue>>(value) {
+        Ok(events) => events.into_iter().map(RawValue::get).collect(),
+        Err(_) => vec![value],
     })
 }
 
@@ -85,17 +81,17 @@ fn events_in(body: &str) -> impl Iterator<Item = &str> {
     ),
 )]
 pub(crate) async fn take(
-    State(app): State<Arc<App>>,
+    app: AppState,
     PathPart(name): PathPart,
     head: Parts,
     SmallBody(body, _ticket): SmallBody,
-) -> Result<Response, Problem> {
+) -> Handled {
     Parameters::of(&head.uri, &[])?;
     let experiment = app.local()?.counting.experiment(&name)?;
     let key = idempotency_key(&head)?;
     let id = experiment.id();
-    let meta_db = &app.local()?.meta_db;
-    let (mut reply, mut exposures) = (Reply::default(), Vec::new());
+    let mut reply = Reply::default();
+    let mut exposures = Vec::new();
     for (event, index) in events_in(&String::from_utf8_lossy(&body)).zip(0..) {
         match exposure(experiment, event) {
             Ok(exposure) => exposures.push(exposure),
@@ -109,16 +105,7 @@ pub(crate) async fn take(
     }
     reply.accepted = exposures.len() as u32;
     let receipt = key.map(|key| [xxh3_64_with_seed(&key, id), xxh3_64(&body)]);
-    let meta_db = meta_db.clone();
-    let adding = tokio::task::spawn_blocking(move || meta_db.expose(id, &exposures, receipt, wall_clock()));
-    adding.await??;
-    let error = reply
-        .errors
-        .first()
-        .filter(|_| reply.accepted == 0)
-        .map(|first| format!("every event was rejected: {}", first.error));
-    Ok(uncached(
-        if error.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::OK },
-        &Receipt::new(reply, error),
-    ))
+    let meta_db = app.local()?.meta_db.clone();
+    tokio::task::spawn_blocking(move || meta_db.expose(id, &exposures, receipt, wall_clock())).await??;
+    Ok(Receipt::new(reply).into_response())
 }

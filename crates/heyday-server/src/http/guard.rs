@@ -14,8 +14,8 @@ use axum::response::{IntoResponse, Response};
 use crate::access::{self, Right};
 use crate::app::App;
 use crate::config::Config;
+use crate::http::Parameters;
 use crate::http::body::refuse;
-use crate::http::parameters::Parameters;
 use crate::problem::Problem;
 
 pub(crate) const GET: &str = "GET, HEAD";

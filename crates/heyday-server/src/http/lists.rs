@@ -1,30 +1,18 @@
-//! `GET /v1/trending` and `GET /v1/items/{item}`.
+//! `GET /v1/trending` and `GET /v1/items/{item}`: a window's leading items, and the figures of any one item.
 
-use std::sync::Arc;
-
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::request::Parts;
-use axum::response::Response;
 use heyday_query::{Answer, Query};
 
-use crate::app::App;
-use crate::backend::result::QueryResult;
-use crate::http::parameters::PathPart;
+use crate::backend::QueryResult;
 use crate::http::query::{ListParameters, WindowParameters, item_query, list_query};
+use crate::http::{AppState, Handled, PathPart};
 use crate::problem::Problem;
-use crate::replies::item::ItemReply;
-use crate::replies::list::{Cut, ListReply, Setting};
-use crate::replies::page::Page;
+use crate::replies::{Cut, ItemReply, ListReply, Page, Setting};
 
 pub(crate) fn page_of(result: &QueryResult, query: &Query, cut: Cut) -> Page {
-    match &result.page {
-        Some(page) => page.clone(),
-        None => Page::new(&ListReply::rising(
-            Setting::new(&result.coverage, &query.scope),
-            result.trend_list(),
-            cut,
-        )),
-    }
+    let setting = || Setting::new(&result.coverage, &query.scope);
+    result.page.clone().unwrap_or_else(|| Page::new(&ListReply::rising(setting(), result.trend_list(), cut)))
 }
 
 /// List the leading items
@@ -40,7 +28,7 @@ pub(crate) fn page_of(result: &QueryResult, query: &Query, cut: Cut) -> Page {
         (status = "default", description = "There is no list", body = Problem),
     ),
 )]
-pub(crate) async fn trending(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
+pub(crate) async fn trending(app: AppState, request: Request) -> Handled {
     let (head, _) = request.into_parts();
     let (query, cut) = list_query(&head, &app.config)?;
     let answer = app.answer(&query).await?;
@@ -57,22 +45,14 @@ pub(crate) async fn trending(State(app): State<Arc<App>>, request: Request) -> R
         (status = "default", description = "There is no answer", body = Problem),
     ),
 )]
-pub(crate) async fn item(
-    State(app): State<Arc<App>>,
-    PathPart(item): PathPart,
-    head: Parts,
-) -> Result<Response, Problem> {
+pub(crate) async fn item(app: AppState, PathPart(item): PathPart, head: Parts) -> Handled {
     let query = item_query(&head, &app.config, item)?;
     let for_trends = query.rising();
     let results = app.results()?;
     let (trend_list, answer) = tokio::join!(results.get(&for_trends), app.answer(&query));
     let (answer, trend_list) = (answer?, trend_list?);
     let Answer::Item(item) = &answer.answer else { unreachable!("an item was asked for") };
-    let reply = ItemReply::new(
-        Setting::new(&answer.coverage, &query.scope),
-        item,
-        trend_list.trend_list(),
-        query.is_public,
-    );
+    let setting = Setting::new(&answer.coverage, &query.scope);
+    let reply = ItemReply::new(setting, item, trend_list.trend_list(), query.is_public);
     Ok(Page::new(&reply).respond(&app.config, &head.headers))
 }

@@ -9,20 +9,20 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::HeaderValue;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use heyday_query::Query;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::app::App;
-use crate::backend::result::QueryResult;
+use crate::backend::QueryResult;
+use crate::http::Handled;
 use crate::http::lists::page_of;
 use crate::http::query::{ListParameters, WindowParameters, list_query};
 use crate::json::to_json;
 use crate::problem::Problem;
-use crate::replies::list::Cut;
-use crate::replies::page::Page;
+use crate::replies::{Cut, Page};
 
 /// How often a list is looked at, and how long a subscriber goes without one at most.
 const POLL: Duration = Duration::from_millis(150);
@@ -134,7 +134,8 @@ impl Subscriber {
             Some(first) => first,
             None => self.next_news().await?,
         };
-        (self.last_etag, self.heartbeat_at) = (event.etag, Instant::now() + HEARTBEAT);
+        self.last_etag = event.etag;
+        self.heartbeat_at = Instant::now() + HEARTBEAT;
         Some(event.text)
     }
 
@@ -165,23 +166,16 @@ impl Subscriber {
         (status = "default", description = "There is no list", body = Problem),
     ),
 )]
-pub(crate) async fn live(State(live): State<Arc<LiveLists>>, head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn live(State(live): State<Arc<LiveLists>>, head: Parts) -> Handled {
     let app = &live.app;
     let topic = list_query(&head, &app.config)?;
     let why = "there are too many subscribers; raise --max-connections";
-    let place = live.places.clone().try_acquire_owned();
-    let place = place.map_err(|_| Problem::unavailable(why))?;
-    let (query, cut) = topic.clone();
-    let answer = app.answer(&query).await?;
-    let first = Event::list(page_of(&answer, &query, cut));
+    let _place = live.places.clone().try_acquire_owned().map_err(|_| Problem::unavailable(why))?;
+    let (query, cut) = &topic;
+    let first = Event::list(page_of(&*app.answer(query).await?, query, *cut));
     let events = subscribe(&live, topic, &first);
-    let subscriber = Subscriber {
-        events,
-        first: Some(first),
-        last_etag: None,
-        heartbeat_at: Instant::now(),
-        _place: place,
-    };
+    let heartbeat_at = Instant::now();
+    let subscriber = Subscriber { events, first: Some(first), last_etag: None, heartbeat_at, _place };
     // The stream is polled only when the connection has room, so nothing queues up for a slow reader.
     let events = futures_util::stream::unfold(subscriber, async |mut subscriber| {
         subscriber.next_event().await.map(|event| (Ok::<_, Infallible>(event), subscriber))

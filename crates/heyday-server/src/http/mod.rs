@@ -24,3 +24,11 @@ mod shadow;
 mod trends;
 mod warnings;
 mod write;
+
+pub(crate) use self::body::{JsonBody, SmallBody};
+pub(crate) use self::parameters::{Parameters, PathPart};
+
+/// The extractor by which a handler reaches the rest of the process.
+type AppState = axum::extract::State<std::sync::Arc<crate::app::App>>;
+/// What a handler gives.
+type Handled = crate::problem::Result<axum::response::Response>;

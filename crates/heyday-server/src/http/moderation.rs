@@ -1,13 +1,10 @@
 //! Moderators' routes, and deleting a post. Every change goes through the log.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
 use heyday_db::{Action, EVERY_STREAM, ModerationCommand, POSTS, StreamInfo};
 use heyday_text::fold;
 use heyday_trend::Rule;
@@ -16,13 +13,13 @@ use tokio::sync::oneshot;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::app::App;
-use crate::backend::local::review_queue::{Held, hourly_trends};
-use crate::http::body::JsonBody;
-use crate::http::parameters::{Parameters, PathPart};
+use crate::backend::local::{Held, hourly_trends};
+use crate::http::{AppState, Handled, JsonBody, Parameters, PathPart};
 use crate::json::{Id, timestamp, uncached};
-use crate::problem::Problem;
-use crate::tasks::shared_commands::share_command;
+use crate::problem::{Problem, Result, require};
+use crate::tasks::share_command;
 
+const ACTIONS: &str = "the actions are block, approve, alias, clear, ban and unban";
 const MAX_TEXT_BYTES: usize = 1_024;
 const MAX_NOTE_BYTES: usize = 200;
 const MAX_SUBJECTS: usize = 10_000;
@@ -35,7 +32,7 @@ struct Stream {
     stream: Option<String>,
 }
 
-fn stream(head: &Parts) -> Result<String, Problem> {
+fn stream(head: &Parts) -> Result<String> {
     Ok(Parameters::of(&head.uri, &["stream"])?.stream(POSTS)?.into())
 }
 
@@ -55,70 +52,61 @@ pub(crate) struct ModerationRequest {
     reason: Option<String>,
 }
 
+fn is_of_users(action: &str) -> bool {
+    matches!(action, "ban" | "unban")
+}
+
 impl ModerationRequest {
-    /// `keys` gives what a term is counted under.
-    fn command(
-        self,
-        action: &str,
-        keys: impl Fn(String) -> Vec<String>,
-    ) -> Result<ModerationCommand, Problem> {
+    /// Takes out the terms or the users that the action is about.
+    fn subjects(&mut self, action: &str) -> Result<Vec<String>> {
         let all = |one: Option<Id>, many: Option<Vec<Id>>| {
-            Vec::from_iter(one.into_iter().chain(many.into_iter().flatten()).map(String::from))
+            Vec::from_iter(one.into_iter().chain(many.unwrap_or_default()).map(String::from))
         };
-        let terms = all(self.term, self.terms);
-        let users = all(self.user_id, self.user_ids);
-        let to = self.to.map(String::from);
-        let is_of_users = matches!(action, "ban" | "unban");
-        let (subjects, others) = if is_of_users { (users, terms) } else { (terms, users) };
+        let terms = all(self.term.take(), self.terms.take());
+        let users = all(self.user_id.take(), self.user_ids.take());
+        if is_of_users(action) {
+            require(terms.is_empty() && !users.is_empty(), "give `user_id` or `user_ids`, and no term")?;
+            return Ok(users);
+        }
+        require(users.is_empty() && !terms.is_empty(), "give `term` or `terms`, and no user")?;
+        Ok(terms)
+    }
+
+    /// `keys` gives what a term is counted under.
+    fn command(mut self, action: &str, keys: impl Fn(&str) -> Vec<String>) -> Result<ModerationCommand> {
+        let to = self.to.take().map(String::from);
+        let target = to.as_ref().map(|to| keys(to).remove(0));
         let make: &dyn Fn(String) -> Action = match action {
             "block" => &|term| Action::Block { term },
             "approve" => &|term| Action::Approve { term },
-            "alias" => &|term| Action::Alias { term, to: keys(to.clone().unwrap_or_default()).remove(0) },
+            "alias" => &|term| Action::Alias { term, to: target.clone().unwrap_or_default() },
             "clear" => &|term| Action::Clear { term },
             "ban" => &|user_id| Action::Ban { user_id },
             "unban" => &|user_id| Action::Unban { user_id },
-            _ => {
-                return Err(Problem::not_found(
-                    "the actions are block, approve, alias, clear, ban and unban",
-                ));
-            }
+            _ => return Err(Problem::not_found(ACTIONS)),
         };
-        let is_sound = |text: &String| !text.trim().is_empty() && text.len() <= MAX_TEXT_BYTES;
-        let why = match (subjects.len(), action == "alias", &to) {
-            _ if !others.is_empty() || subjects.is_empty() => match is_of_users {
-                true => "give `user_id` or `user_ids`, and no term",
-                false => "give `term` or `terms`, and no user",
-            },
-            (_, true, None) | (_, false, Some(_)) => "`to` goes with an alias, which needs it",
-            (len, ..) if len > MAX_SUBJECTS => "there may be up to 10,000 terms or users at a time",
-            _ if !subjects.iter().chain(&to).all(is_sound) => {
-                "a term or a user's id must be 1 to 1,024 bytes long"
-            }
-            _ if self.moderator.iter().chain(&self.reason).any(|note| note.len() > MAX_NOTE_BYTES) => {
-                "`moderator` and `reason` may be up to 200 bytes long"
-            }
-            (.., Some(to)) if subjects.iter().any(|term| keys(term.clone())[0] == keys(to.clone())[0]) => {
-                "a term cannot be an alias of itself, in any spelling"
-            }
-            _ => {
-                let subjects = subjects
-                    .into_iter()
-                    .flat_map(|subject| if is_of_users { vec![subject] } else { keys(subject) });
-                return Ok(ModerationCommand {
-                    actions: subjects.map(make).collect(),
-                    moderator: self.moderator,
-                    reason: self.reason,
-                });
-            }
-        };
-        Err(Problem::bad_request(why))
+        let mut subjects = self.subjects(action)?;
+        let Self { moderator, reason, .. } = self;
+        require(to.is_some() == (action == "alias"), "`to` goes with an alias, which needs it")?;
+        require(subjects.len() <= MAX_SUBJECTS, "there may be up to 10,000 terms or users at a time")?;
+        let are_sound =
+            subjects.iter().chain(&to).all(|it| !it.trim().is_empty() && it.len() <= MAX_TEXT_BYTES);
+        require(are_sound, "a term or a user's id must be 1 to 1,024 bytes long")?;
+        let are_short = moderator.iter().chain(&reason).all(|note| note.len() <= MAX_NOTE_BYTES);
+        require(are_short, "`moderator` and `reason` may be up to 200 bytes long")?;
+        if !is_of_users(action) {
+            subjects = subjects.iter().flat_map(|term| keys(term)).collect();
+        }
+        let is_circular = target.as_ref().is_some_and(|target| subjects.contains(target));
+        require(!is_circular, "a term cannot be an alias of itself, in any spelling")?;
+        Ok(ModerationCommand { actions: subjects.into_iter().map(make).collect(), moderator, reason })
     }
 }
 
 /// For a ban or an alias, returns its position in the log.
-async fn log(app: &App, stream: &str, command: ModerationCommand) -> Result<u64, Problem> {
-    if let Some(commands) = &app.stores.commands {
-        share_command(app, commands, stream, &command).await?;
+async fn log(app: &App, stream: &str, command: ModerationCommand) -> Result<u64> {
+    if app.stores.commands.is_some() {
+        share_command(app, stream, &command).await?;
         return Ok(app.db()?.moderation(stream)?.last_retroactive_position());
     }
     let (sender, outcome) = oneshot::channel();
@@ -141,28 +129,27 @@ async fn log(app: &App, stream: &str, command: ModerationCommand) -> Result<u64,
     ),
 )]
 pub(crate) async fn act(
-    State(app): State<Arc<App>>,
+    app: AppState,
     PathPart(action): PathPart,
     head: Parts,
     JsonBody(request): JsonBody<ModerationRequest>,
-) -> Result<Response, Problem> {
+) -> Result<StatusCode> {
     let stream = stream(&head)?;
     let results = app.results()?;
     let db = results.db();
     let info = db.stream(&stream)?;
-    let is_text = info.is_text();
-    let is_settled = info.kind.is_some();
+
     // A stream that is still empty may yet turn out to be of text.
-    let keys = |term: String| match fold(&term) {
-        folded if is_text => vec![folded],
-        folded if !is_settled && folded != term && action != "alias" => vec![term, folded],
-        _ => vec![term],
+    let keys = |term: &str| match fold(term) {
+        folded if info.is_text() => vec![folded],
+        folded if info.kind.is_none() && folded != term && action != "alias" => vec![term.into(), folded],
+        _ => vec![term.into()],
     };
     let command = request.command(&action, keys)?;
-    let is_everywhere = matches!(&*action, "ban" | "unban")
-        && Parameters::of(&head.uri, &["stream"])?.get("stream").is_none();
+    let is_everywhere = is_of_users(&action) && Parameters::any(&head.uri)?.get("stream").is_none();
     let stream = if is_everywhere { EVERY_STREAM.into() } else { stream };
-    let (subjects, moderator) = (command.actions.len(), command.moderator.clone());
+    let subjects = command.actions.len();
+    let moderator = command.moderator.clone();
     let position = log(&app, &stream, command).await?;
     tracing::info!(stream, action, subjects, moderator, "moderated");
     while matches!(&*action, "ban" | "alias") && !db.has_rewritten_past(position) {
@@ -176,7 +163,7 @@ pub(crate) async fn act(
             results.evaluator.review_queue.forget(name, db.revision());
         }
     }
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Stop showing a post as a sample
@@ -189,14 +176,10 @@ pub(crate) async fn act(
         (status = "default", description = "It may still be", body = Problem),
     ),
 )]
-pub(crate) async fn delete_post(
-    State(app): State<Arc<App>>,
-    PathPart(id): PathPart,
-    head: Parts,
-) -> Result<Response, Problem> {
+pub(crate) async fn delete_post(app: AppState, PathPart(id): PathPart, head: Parts) -> Result<StatusCode> {
     let actions = vec![Action::DeletePost { id }];
     log(&app, &stream(&head)?, ModerationCommand { actions, ..ModerationCommand::default() }).await?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// List the terms that are held for review
@@ -206,18 +189,19 @@ pub(crate) async fn delete_post(
     get, path = "/v1/moderation/queue", tag = "moderation", params(Stream),
     responses((status = 200, description = "The terms", body = Vec<Held>), (status = "default", description = "There is no answer", body = Problem)),
 )]
-pub(crate) async fn queue(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn queue(app: AppState, head: Parts) -> Handled {
     let stream = stream(&head)?;
     let results = app.results()?;
     results.get(&hourly_trends(&stream)).await?;
     let (rules, is_text) = app.backend.rules(&stream)?;
     let mut held = results.evaluator.review_queue.held(&stream);
-    held.retain(|held| {
-        rules.get(held.term.as_bytes()).is_none() && !rules.is_blocked(held.term.as_bytes(), is_text)
-    });
-    held.iter_mut().for_each(|held| held.sample_ids.retain(|id| !app.backend.is_deleted(&stream, id)));
+    let is_undecided = |term: &[u8]| rules.get(term).is_none() && !rules.is_blocked(term, is_text);
+    held.retain(|held| is_undecided(held.term.as_bytes()));
+    for held in &mut held {
+        held.sample_ids.retain(|id| !app.backend.is_deleted(&stream, id));
+    }
     held.sort_by_key(|held| std::cmp::Reverse(held.count));
-    Ok(uncached(StatusCode::OK, &held))
+    Ok(uncached(&held))
 }
 
 #[derive(Default, Serialize, ToSchema)]
@@ -235,7 +219,7 @@ struct RulesReply<'a> {
     get, path = "/v1/moderation/rules", tag = "moderation", params(Stream),
     responses((status = 200, description = "The rules", body = RulesReply), (status = "default", description = "There is no answer", body = Problem)),
 )]
-pub(crate) async fn rules(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn rules(app: AppState, head: Parts) -> Handled {
     let moderation = app.db()?.moderation(&stream(&head)?)?;
     let mut reply = RulesReply { banned: moderation.banned().collect(), ..RulesReply::default() };
     for (term, rule) in moderation.rules.iter() {
@@ -245,7 +229,7 @@ pub(crate) async fn rules(State(app): State<Arc<App>>, head: Parts) -> Result<Re
             Rule::Alias(to) => drop(reply.aliases.insert(term, to)),
         }
     }
-    Ok(uncached(StatusCode::OK, &reply))
+    Ok(uncached(&reply))
 }
 
 /// It also has `action`, and `term`, `to` or `user_id` as in the request.
@@ -270,13 +254,13 @@ struct Decision<'a> {
         (status = "default", description = "There is no answer", body = Problem),
     ),
 )]
-pub(crate) async fn audit(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn audit(app: AppState, head: Parts) -> Handled {
     let trail = app.db()?.moderation(&stream(&head)?)?.trail;
     let decisions = trail.iter().rev().map(|decision| Decision {
-        at: timestamp(Some(decision.time)),
+        at: timestamp(decision.time),
         action: &decision.action,
         moderator: decision.moderator.as_deref(),
         reason: decision.reason.as_deref(),
     });
-    Ok(uncached(StatusCode::OK, &Vec::from_iter(decisions)))
+    Ok(uncached(&Vec::from_iter(decisions)))
 }

@@ -1,11 +1,10 @@
 //! The OpenAPI description, which is put together from the attributes of the handlers. `docs/api.md` is made from it.
 
-use axum::http::StatusCode;
 use axum::response::Response;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{Modify, OpenApi};
 
-use crate::alerts::message::Webhooks;
+use crate::alerts::Webhooks;
 use crate::http::{
     dashboard_files, exact, experiments, exposures, lists, live, moderation, operations, origin, people,
     shadow, trends, warnings, write,
@@ -41,5 +40,5 @@ impl Modify for Api {
 /// Give this description
 #[utoipa::path(get, path = "/openapi.json", tag = "operations", security(()), responses((status = 200, description = "OpenAPI", body = Object)))]
 pub(crate) async fn openapi() -> Response {
-    uncached(StatusCode::OK, &Api::openapi())
+    uncached(&Api::openapi())
 }

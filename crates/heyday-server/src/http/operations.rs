@@ -1,24 +1,16 @@
 //! The routes for those who run the server.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CACHE_CONTROL;
 use axum::response::{IntoResponse, Response};
 
-use crate::app::App;
 use crate::http::scrape::scrape;
-use crate::metrics::metrics_reply;
-use crate::problem::Problem;
+use crate::http::{AppState, Handled};
+use crate::problem::{Problem, Result};
 
 /// Say that the process is alive
 #[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = 200, description = "It is", body = String)))]
 pub(crate) async fn healthz() -> Response {
-    alive()
-}
-
-pub(crate) fn alive() -> Response {
     ([(CACHE_CONTROL, "no-store")], "ok\n").into_response()
 }
 
@@ -32,14 +24,13 @@ pub(crate) fn alive() -> Response {
         (status = 503, description = "The server is starting, reading moderators' orders, catching up with Kafka, or stopping", body = Problem),
     ),
 )]
-pub(crate) async fn readyz(State(app): State<Arc<App>>) -> Result<Response, Problem> {
+pub(crate) async fn readyz(app: AppState) -> Handled {
     app.backend.check_ready()?;
     app.following.check()?;
     if *app.is_stopping.borrow() {
-        Err(Problem::stopping())
-    } else {
-        Ok(([(CACHE_CONTROL, "no-store")], "ready\n").into_response())
+        return Err(Problem::stopping());
     }
+    Ok(([(CACHE_CONTROL, "no-store")], "ready\n").into_response())
 }
 
 /// Give the metrics, for Prometheus
@@ -47,8 +38,8 @@ pub(crate) async fn readyz(State(app): State<Arc<App>>) -> Result<Response, Prob
     get, path = "/metrics", tag = "operations",
     responses((status = 200, description = "The metrics", content_type = "application/openmetrics-text", body = String)),
 )]
-pub(crate) async fn metrics(State(app): State<Arc<App>>) -> Response {
-    metrics_reply(&scrape(&app).await)
+pub(crate) async fn metrics(app: AppState) -> Response {
+    scrape(&app).await.into_response()
 }
 
 /// Write a checkpoint now
@@ -61,8 +52,8 @@ pub(crate) async fn metrics(State(app): State<Arc<App>>) -> Response {
         (status = "default", description = "No checkpoint was written", body = Problem),
     ),
 )]
-pub(crate) async fn checkpoint(State(app): State<Arc<App>>) -> Result<Response, Problem> {
+pub(crate) async fn checkpoint(app: AppState) -> Result<StatusCode> {
     let db = app.db()?.clone();
     tokio::task::spawn_blocking(move || db.flush()).await??;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -1,15 +1,13 @@
-//! `GET /v1/trends/{term}/origin`.
+//! `GET /v1/trends/{term}/origin`: who began a term's latest burst and where, which is searched for in the log.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::Response;
 use heyday_core::{MICROS_PER_SECOND, Resolution};
-use heyday_db::{Mentions, POSTS};
+use heyday_db::{Db, Mentions, POSTS};
 use heyday_query::{Answer, Query, ReadError, Starts, Subject};
 use heyday_trend::{Episode, Origin, TrendList};
 use quick_cache::sync::Cache;
@@ -19,12 +17,12 @@ use utoipa::ToSchema;
 
 use crate::access;
 use crate::app::App;
-use crate::http::parameters::PathPart;
 use crate::http::query::{PlaceParameters, place_of, place_parameters, query_in};
+use crate::http::{Handled, PathPart};
 use crate::json::{timestamp, uncached};
-use crate::problem::Problem;
-use crate::replies::insight::EpisodeReply;
-use crate::stores::listing::HOUR_MICROS;
+use crate::problem::{Problem, Result};
+use crate::replies::EpisodeReply;
+use crate::stores::HOUR_MICROS;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const LIFETIME_PER_COST: u32 = 20;
@@ -99,27 +97,30 @@ struct FirstPlace {
 }
 
 fn to_the_second(time: i64) -> Option<String> {
-    timestamp(Some(time - time.rem_euclid(MICROS_PER_SECOND)))
+    timestamp(time - time.rem_euclid(MICROS_PER_SECOND))
 }
 
 fn statement(search: &Mentions) -> String {
     let time = |time: i64| to_the_second(time).unwrap_or_default();
-    let parts = [
-        Some(format!(
-            "Posts from {} on were searched; the term may have been used before that.",
-            time(search.from)
-        )),
-        search.log_begins.map(|begins| format!("The log has nothing that arrived before {}.", time(begins))),
-        search.read_until.map(|until| format!("What arrived after {} was not read.", time(until))),
-        search.is_cut.then(|| "Only the burst's first 2,000 posts were weighed.".into()),
-        search.is_summed.then(|| "Workers send only a sample of posts, so the first may be missing.".into()),
-    ];
-    Vec::from_iter(parts.into_iter().flatten()).join(" ")
+    let from = time(search.from);
+    let mut text = format!("Posts from {from} on were searched; the term may have been used before that.");
+    if let Some(begins) = search.log_begins {
+        text += &format!(" The log has nothing that arrived before {}.", time(begins));
+    }
+    if let Some(until) = search.read_until {
+        text += &format!(" What arrived after {} was not read.", time(until));
+    }
+    if search.is_cut {
+        text += " Only the burst's first 2,000 posts were weighed.";
+    }
+    if search.is_summed {
+        text += " Workers send only a sample of posts, so the first may be missing.";
+    }
+    text
 }
 
-fn search(app: &App, query: &Query, term: &str, trend_list: &TrendList) -> Result<Found, Problem> {
-    let started = Instant::now();
-    let db = app.db()?;
+/// The key that a term is counted under, and its latest burst.
+fn latest_burst(db: &Db, query: &Query, term: &str, trend_list: &TrendList) -> Result<(Vec<u8>, Episode)> {
     let series_of = |hours: i64, step_micros: i64| {
         let subject = Subject::Series { item: term.into(), micros: hours * HOUR_MICROS, step_micros };
         match db.query(&Query { subject, ..query.clone() }, &Starts::default())? {
@@ -133,13 +134,8 @@ fn search(app: &App, query: &Query, term: &str, trend_list: &TrendList) -> Resul
     };
     let why = "that term has had no burst here in the last 24 hours; for an earlier one, give `at`";
     // While it is listed, its burst is the one that the list means.
-    let life = trend_list
-        .rising
-        .iter()
-        .chain(&trend_list.held)
-        .find(|trend| *trend.figures.key == series.key)
-        .and_then(|trend| trend.figures.life);
-    let listed = life.map(|life| {
+    let trend = trend_list.rising.iter().chain(&trend_list.held).find(|it| *it.figures.key == series.key);
+    let listed = trend.and_then(|trend| trend.figures.life).map(|life| {
         // A burst may start within one of the longer steps.
         let minutes = series_of(3, Resolution::Minute.micros()).ok();
         let counts = minutes.iter().chain([&series]).map(|series| {
@@ -149,30 +145,28 @@ fn search(app: &App, query: &Query, term: &str, trend_list: &TrendList) -> Resul
         Episode { life, ended_at: None, count: counts.max().unwrap_or(0) }
     });
     let episode = listed.or(series.episodes.last().copied()).ok_or_else(|| Problem::not_found(why))?;
-    let mut search = db.mentions(query, &series.key, episode.life.started_at)?;
+    Ok((series.key, episode))
+}
+
+fn search(app: &App, query: &Query, term: &str, trend_list: &TrendList) -> Result<Found> {
+    let started = Instant::now();
+    let db = app.db()?;
+    let (key, episode) = latest_burst(db, query, term, trend_list)?;
+    let mut search = db.mentions(query, &key, episode.life.started_at)?;
     let mut posts = std::mem::take(&mut search.posts);
     posts.retain(|post| episode.ended_at.is_none_or(|end| post.time < end));
     let origin = heyday_trend::origin(&posts, search.from, episode.life.started_at);
     let start = origin.posts.first().map_or(episode.life.started_at, |first| first.time);
-    let (mut accounts, mut known) = (Vec::new(), HashSet::new());
-    for post in posts.iter().filter(|post| post.time >= start && !post.user.is_empty()) {
-        if accounts.len() < ACCOUNTS && known.insert(&post.user) {
-            accounts.push(post.user.clone());
-        }
-    }
-    Ok(Found {
-        accounts,
-        key: series.key,
-        episode,
-        origin,
-        search,
-        expires: Instant::now() + started.elapsed() * LIFETIME_PER_COST,
-    })
+    let mut known = HashSet::new();
+    let firsts = posts.iter().filter(|it| it.time >= start && !it.user.is_empty() && known.insert(&it.user));
+    let accounts = firsts.take(ACCOUNTS).map(|post| post.user.clone()).collect();
+    let expires = Instant::now() + started.elapsed() * LIFETIME_PER_COST;
+    Ok(Found { accounts, key, episode, origin, search, expires })
 }
 
-async fn find(origins: &Arc<Origins>, query: Query, term: String) -> Result<Arc<Found>, Problem> {
+async fn find(origins: &Arc<Origins>, query: Query, term: String) -> Result<Arc<Found>> {
     let app = &origins.app;
-    let for_trends = query.rising();
+
     let key = (query.clone(), app.db()?.revision());
     let is_good = |found: &Arc<Found>| {
         found.expires > Instant::now()
@@ -182,17 +176,14 @@ async fn find(origins: &Arc<Origins>, query: Query, term: String) -> Result<Arc<
         return Ok(found);
     }
     let turn = tokio::time::timeout(PATIENCE, origins.turn.clone().acquire_owned()).await;
-    let turn = turn.map_err(|_| {
-        Problem::new(StatusCode::TOO_MANY_REQUESTS, "other origins are being searched for; try again")
-    })?;
+    let turn = turn.map_err(|_| Problem::too_many("other origins are being searched for; try again"))?;
     if let Some(found) = origins.found.get(&key).filter(is_good) {
         return Ok(found);
     }
-    let answer = app.results()?.get(&for_trends).await?;
+    let answer = app.results()?.get(&query.rising()).await?;
     let origins = origins.clone();
     let searching = tokio::task::spawn_blocking(move || {
-        let trend_list = answer.trend_list();
-        let found = Arc::new(search(&origins.app, &query, &term, trend_list)?);
+        let found = Arc::new(search(&origins.app, &query, &term, answer.trend_list())?);
         let _turn = turn;
         origins.found.insert(key, found.clone());
         Ok(found)
@@ -216,11 +207,7 @@ async fn find(origins: &Arc<Origins>, query: Query, term: String) -> Result<Arc<
         (status = "default", description = "There is no answer", body = Problem),
     ),
 )]
-pub(crate) async fn origin(
-    State(origins): State<Arc<Origins>>,
-    PathPart(term): PathPart,
-    head: Parts,
-) -> Result<Response, Problem> {
+pub(crate) async fn origin(origins: State<Arc<Origins>>, PathPart(term): PathPart, head: Parts) -> Handled {
     let app = &origins.app;
     let parameters = place_parameters(&head.uri, &["at"])?;
     let query = query_in(&parameters, &app.config, POSTS, Subject::Item(term.clone()))?;
@@ -230,13 +217,13 @@ pub(crate) async fn origin(
     let is_admin = access::is_admin(&app.config, &head);
     let posts = found.origin.posts.iter().map(|post| FirstPost {
         id: Some(&*post.id).filter(|id| !id.is_empty()),
-        ts: timestamp(Some(post.time)),
+        ts: timestamp(post.time),
         user_id: Some(&*post.user).filter(|user| is_admin && !user.is_empty()),
     });
     let first_place = found.origin.place.as_ref().map(|(region, time)| {
         let (woeid, name) =
             app.config.places.find(region).map_or((None, region.clone()), |place| (place.woeid, place.name));
-        FirstPlace { woeid, name, rose_at: timestamp(Some(*time)) }
+        FirstPlace { woeid, name, rose_at: timestamp(*time) }
     });
     let reply = OriginReply {
         item_id: String::from_utf8_lossy(&found.key).into(),
@@ -248,5 +235,5 @@ pub(crate) async fn origin(
         evidence_from: to_the_second(found.search.from),
         evidence: statement(&found.search),
     };
-    Ok(uncached(StatusCode::OK, &reply))
+    Ok(uncached(&reply))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, State};
+use axum::extract::FromRequestParts;
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, VARY};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
@@ -14,11 +14,10 @@ use utoipa::ToSchema;
 use crate::access;
 use crate::app::App;
 use crate::config::{Config, Tokens};
-use crate::http::body::JsonBody;
+use crate::http::{AppState, Handled, JsonBody};
 use crate::json::uncached;
-use crate::problem::Problem;
-use crate::stores::ProfileStore;
-use crate::stores::breaker::{BRIEFLY, Guarded, PATIENTLY};
+use crate::problem::{Problem, Result, require};
+use crate::stores::{BRIEFLY, Guarded, PATIENTLY, ProfileStore};
 
 const MAX_TOPICS: usize = 1_000;
 const MAX_TOPIC_BYTES: usize = 200;
@@ -39,11 +38,10 @@ fn unauthorized(why: String) -> Problem {
 }
 
 /// Who sent a request. Nobody did if it has no token, or one of the server's own.
-pub(crate) fn user_of(config: &Config, headers: &HeaderMap) -> Result<Option<String>, Problem> {
+pub(crate) fn user_of(config: &Config, headers: &HeaderMap) -> Result<Option<String>> {
     let Tokens { read, write, admin } = &config.tokens;
-    if !headers.contains_key(AUTHORIZATION)
-        || [read, write, admin].into_iter().any(|token| access::is_token(headers, token))
-    {
+    let is_own = |token| access::is_token(headers, token);
+    if !headers.contains_key(AUTHORIZATION) || [read, write, admin].into_iter().any(is_own) {
         return Ok(None);
     }
     let subject = match (&config.verifier, access::bearer(headers)) {
@@ -60,7 +58,7 @@ pub(crate) struct Me(String);
 impl FromRequestParts<Arc<App>> for Me {
     type Rejection = Problem;
 
-    async fn from_request_parts(head: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+    async fn from_request_parts(head: &mut Parts, app: &Arc<App>) -> Result<Self> {
         let why = "this needs a user's JWT, as `Authorization: Bearer TOKEN`";
         user_of(&app.config, &head.headers)?.map(Self).ok_or_else(|| unauthorized(why.into()))
     }
@@ -73,12 +71,12 @@ pub(crate) fn uncachable(mut response: Response) -> Response {
     response
 }
 
-fn profiles(app: &App) -> Result<&Guarded<dyn ProfileStore>, Problem> {
+fn profiles(app: &App) -> Result<&Guarded<dyn ProfileStore>> {
     let why = "`heyday api` has no profiles without --postgres or --cassandra";
     app.stores.profiles.as_ref().ok_or_else(|| Problem::not_found(why))
 }
 
-pub(crate) async fn profile_of(app: &App, user: &str) -> Result<Profile, Problem> {
+pub(crate) async fn profile_of(app: &App, user: &str) -> Result<Profile> {
     Ok(profiles(app)?.call(BRIEFLY, |profiles| profiles.get(user)).await?.unwrap_or_default())
 }
 
@@ -90,8 +88,8 @@ pub(crate) async fn profile_of(app: &App, user: &str) -> Result<Profile, Problem
         (status = 401, description = "There is no valid JWT", body = Problem),
     ),
 )]
-pub(crate) async fn get(State(app): State<Arc<App>>, Me(user): Me) -> Result<Response, Problem> {
-    Ok(uncachable(uncached(StatusCode::OK, &profile_of(&app, &user).await?)))
+pub(crate) async fn get(app: AppState, Me(user): Me) -> Handled {
+    Ok(uncachable(uncached(&profile_of(&app, &user).await?)))
 }
 
 /// Replace them
@@ -103,24 +101,15 @@ pub(crate) async fn get(State(app): State<Arc<App>>, Me(user): Me) -> Result<Res
         (status = "default", description = "They were not changed", body = Problem),
     ),
 )]
-pub(crate) async fn put(
-    State(app): State<Arc<App>>,
-    Me(user): Me,
-    JsonBody(profile): JsonBody<Profile>,
-) -> Result<Response, Problem> {
+pub(crate) async fn put(app: AppState, Me(user): Me, JsonBody(profile): JsonBody<Profile>) -> Handled {
     let topics = || profile.topic_weights.keys().chain(&profile.exclude_topics);
-    if topics().count() > MAX_TOPICS
-        || topics().any(|topic| !(1..=MAX_TOPIC_BYTES).contains(&topic.len()) || topic.contains('\0'))
-    {
-        return Err(Problem::bad_request(
-            "there may be up to 1,000 topics, of 1 to 200 bytes each, without NUL",
-        ));
-    }
-    if profile.topic_weights.values().any(|weight| !(0.0..=MAX_WEIGHT).contains(weight)) {
-        return Err(Problem::bad_request("a weight must be from 0 to 1,000"));
-    }
+    let is_sound = |topic: &String| (1..=MAX_TOPIC_BYTES).contains(&topic.len()) && !topic.contains('\0');
+    let are_sound = topics().count() <= MAX_TOPICS && topics().all(is_sound);
+    require(are_sound, "there may be up to 1,000 topics, of 1 to 200 bytes each, without NUL")?;
+    let are_in_range = profile.topic_weights.values().all(|weight| (0.0..=MAX_WEIGHT).contains(weight));
+    require(are_in_range, "a weight must be from 0 to 1,000")?;
     profiles(&app)?.call(PATIENTLY, |profiles| profiles.set(&user, Some(&profile))).await?;
-    Ok(uncachable(uncached(StatusCode::OK, &profile)))
+    Ok(uncachable(uncached(&profile)))
 }
 
 /// Delete them
@@ -132,7 +121,7 @@ pub(crate) async fn put(
         (status = "default", description = "They were not deleted", body = Problem),
     ),
 )]
-pub(crate) async fn delete(State(app): State<Arc<App>>, Me(user): Me) -> Result<Response, Problem> {
+pub(crate) async fn delete(app: AppState, Me(user): Me) -> Handled {
     profiles(&app)?.call(PATIENTLY, |profiles| profiles.set(&user, None)).await?;
     Ok(uncachable(StatusCode::NO_CONTENT.into_response()))
 }

@@ -1,4 +1,4 @@
-//! Reading a request's parameters into a [`Query`], in one spelling, so that equal requests share a result.
+//! Reading a request's given into a [`Query`], in one spelling, so that equal requests share a result.
 
 use axum::http::Uri;
 use axum::http::request::Parts;
@@ -12,10 +12,10 @@ use utoipa::IntoParams;
 use crate::access;
 use crate::app::App;
 use crate::config::{Config, EVENTS};
-use crate::http::parameters::Parameters;
-use crate::problem::Problem;
-use crate::replies::list::Cut;
-use crate::stores::listing::{CANDIDATES, HOUR_MICROS};
+use crate::http::Parameters;
+use crate::problem::{Problem, Result, require};
+use crate::replies::Cut;
+use crate::stores::{CANDIDATES, HOUR_MICROS};
 
 const MAX_K: usize = 1_000;
 const MAX_HALF_LIFE_MICROS: i64 = 366 * 24 * HOUR_MICROS;
@@ -55,23 +55,10 @@ pub(crate) struct ListParameters {
     stories: Option<bool>,
 }
 
-const LIST_PARAMETERS: [&str; 12] = [
-    "stream",
-    "window",
-    "region",
-    "category",
-    "lang",
-    "scope",
-    "at",
-    "k",
-    "by",
-    "half_life",
-    "score",
-    "stories",
-];
-const WINDOW_PARAMETERS: &[&str] = LIST_PARAMETERS.split_at(7).0;
+const WINDOW_PARAMETERS: &[&str] = &["stream", "window", "region", "category", "lang", "scope", "at"];
+const LIST_PARAMETERS: &[&str] = &["k", "by", "half_life", "score", "stories"];
 
-pub(crate) fn scope_of(schema: &Schema, field: &str, value: &str) -> Result<Scope, Problem> {
+pub(crate) fn scope_of(schema: &Schema, field: &str, value: &str) -> Result<Scope> {
     schema.scope(field, value).ok_or_else(|| {
         let known = Vec::from_iter(schema.scope_fields()).join(", ");
         Problem::bad_request(format!(
@@ -87,97 +74,69 @@ pub(crate) fn micros_of(text: &str, most: i64) -> Option<i64> {
 
 fn past_time(text: &str) -> Option<i64> {
     // In a query string, the plus of an offset stands for a space unless it was escaped.
-    let with_plus =
-        text.rsplit_once(' ').filter(|_| text.contains('T')).map(|(time, offset)| format!("{time}+{offset}"));
-    let time = [with_plus.as_deref(), Some(text)]
-        .into_iter()
-        .flatten()
-        .find_map(|text| TimeFormat::default().parse(text));
+    let parse = |text: &str| TimeFormat::default().parse(text);
+    let parts = text.rsplit_once(' ').filter(|_| text.contains('T'));
+    let time = parts.and_then(|(time, offset)| parse(&format!("{time}+{offset}"))).or_else(|| parse(text));
     time.filter(|&time| time <= wall_clock() + 60 * MICROS_PER_SECOND)
 }
 
-pub(crate) fn formula_in(parameters: &Parameters) -> Result<Option<Formula>, Problem> {
-    parameters.read("score", "`surprise`, `ratio`, `velocity`, `log-velocity` or `burst`", Formula::named)
+pub(crate) fn formula_in(given: &Parameters) -> Result<Option<Formula>> {
+    given.read("score", "`surprise`, `ratio`, `velocity`, `log-velocity` or `burst`", Formula::named)
 }
 
-/// The one scope that the parameters name, however they do.
-pub(crate) fn scope_in(parameters: &Parameters, config: &Config, stream: &str) -> Result<Scope, Problem> {
-    let named = parameters.get("scope").map(|scope| scope.split_once('=').unwrap_or(("region", scope)));
-    let short =
-        ["region", "category", "lang"].into_iter().filter_map(|field| Some((field, parameters.get(field)?)));
-    let mut scopes = short.chain(named).chain(parameters.get("woeid").map(|woeid| ("region", woeid)));
-    Ok(match (scopes.next(), scopes.next()) {
-        (None, _) => Scope::world(),
-        (Some((field, "")), None) => {
-            return Err(Problem::bad_request(format!("`scope={field}=` lacks a value")));
-        }
-        (Some((field, value)), None) => scope_of(config.schema(stream), field, value)?,
-        _ => return Err(Problem::bad_request("give one scope at most: each is counted by itself")),
-    })
+/// The one scope that the given name, however they do.
+pub(crate) fn scope_in(given: &Parameters, config: &Config, stream: &str) -> Result<Scope> {
+    let named = given.get("scope").map(|scope| scope.split_once('=').unwrap_or(("region", scope)));
+    let short = ["region", "category", "lang"].into_iter().filter_map(|it| Some((it, given.get(it)?)));
+    let mut scopes = short.chain(named).chain(given.get("woeid").map(|woeid| ("region", woeid)));
+    let Some((field, value)) = scopes.next() else { return Ok(Scope::world()) };
+    require(scopes.next().is_none(), "give one scope at most: each is counted by itself")?;
+    if value.is_empty() {
+        return Err(Problem::bad_request(format!("`scope={field}=` lacks a value")));
+    }
+    scope_of(config.schema(stream), field, value)
 }
 
-pub(crate) fn list_query(head: &Parts, config: &Config) -> Result<(Query, Cut), Problem> {
-    let parameters = Parameters::of(&head.uri, &LIST_PARAMETERS)?;
-    let k = parameters.read("k", "a whole number from 1 to 1,000", |k| {
-        k.parse().ok().filter(|k| (1..=MAX_K).contains(k))
-    })?;
-    let half_life = parameters
-        .read("half_life", "from 1s to 366d, such as 10m", |text| micros_of(text, MAX_HALF_LIFE_MICROS))?;
-    let k = k.unwrap_or(10);
-    let mut query = query_in(&parameters, config, EVENTS, Subject::Top { k })?;
-    match (parameters.get("by"), half_life, formula_in(&parameters)?) {
-        (None | Some("count"), None, None) => {}
-        (None | Some("decayed"), _, None) => {
-            query.subject =
-                Subject::Decayed { k, half_life_micros: half_life.unwrap_or(query.window_micros / 4) };
-        }
-        (None | Some("rising"), None, formula) => {
-            query.subject = Subject::Rising(formula.unwrap_or_default())
-        }
+pub(crate) fn list_query(head: &Parts, config: &Config) -> Result<(Query, Cut)> {
+    let given = Parameters::among(&head.uri, &[WINDOW_PARAMETERS, LIST_PARAMETERS])?;
+    let k = given.number("k", "a whole number from 1 to 1,000", MAX_K)?.unwrap_or(10);
+    let read = |text: &str| micros_of(text, MAX_HALF_LIFE_MICROS);
+    let half_life = given.read("half_life", "from 1s to 366d, such as 10m", read)?;
+    let mut query = query_in(&given, config, EVENTS, Subject::Top { k })?;
+    let half_life_micros = half_life.unwrap_or(query.window_micros / 4);
+    query.subject = match (given.get("by"), half_life, formula_in(&given)?) {
+        (None | Some("count"), None, None) => Subject::Top { k },
+        (None | Some("decayed"), _, None) => Subject::Decayed { k, half_life_micros },
+        (None | Some("rising"), None, formula) => Subject::Rising(formula.unwrap_or_default()),
         (None | Some("count" | "decayed" | "rising"), ..) => {
-            return Err(Problem::bad_request(
-                "`half_life` goes with `by=decayed`, and `score` with `by=rising`",
-            ));
+            let why = "`half_life` goes with `by=decayed`, and `score` with `by=rising`";
+            return Err(Problem::bad_request(why));
         }
         _ => return Err(Problem::bad_request("`by` must be `count`, `decayed` or `rising`")),
-    }
+    };
     let is_rising = matches!(query.subject, Subject::Rising(_));
-    let is_folded = parameters.flag("stories")?;
-    if is_folded && !is_rising {
-        return Err(Problem::bad_request("`stories` goes with `by=rising`"));
-    }
+    let is_folded = given.flag("stories")?;
+    require(is_rising || !is_folded, "`stories` goes with `by=rising`")?;
     let is_public = access::sees_public_view(config, &head.headers, &query.stream);
     query.is_public = is_public && !is_rising;
     Ok((query, Cut { k, is_public, is_folded }))
 }
 
-pub(crate) fn item_query(head: &Parts, config: &Config, item: String) -> Result<Query, Problem> {
-    let query =
-        query_in(&Parameters::of(&head.uri, WINDOW_PARAMETERS)?, config, EVENTS, Subject::Item(item))?;
+pub(crate) fn item_query(head: &Parts, config: &Config, item: String) -> Result<Query> {
+    let given = Parameters::among(&head.uri, &[WINDOW_PARAMETERS])?;
+    let query = query_in(&given, config, EVENTS, Subject::Item(item))?;
     Ok(Query { is_public: access::sees_public_view(config, &head.headers, &query.stream), ..query })
 }
 
 /// For a trusted reader, and by default of this `stream`.
-pub(crate) fn query_in(
-    parameters: &Parameters,
-    config: &Config,
-    stream: &'static str,
-    subject: Subject,
-) -> Result<Query, Problem> {
-    let stream = parameters.stream(stream)?;
+pub(crate) fn query_in(given: &Parameters, config: &Config, stream: &str, subject: Subject) -> Result<Query> {
+    let stream = given.stream(stream)?;
     let longest = Resolution::Hour.longest_window_micros();
-    let window = parameters.read("window", "from 5s to 7d, such as 15m", |text| micros_of(text, longest))?;
-    let at =
-        parameters.read("at", "a time that is not in the future, such as 2026-03-01T14:00:00Z", past_time)?;
-    let scope = scope_in(parameters, config, stream)?;
-    Ok(Query {
-        stream: stream.into(),
-        scope,
-        window_micros: window.unwrap_or(HOUR_MICROS),
-        at,
-        subject,
-        is_public: false,
-    })
+    let window = given.read("window", "from 5s to 7d, such as 15m", |text| micros_of(text, longest))?;
+    let at = given.read("at", "a time that is not in the future, such as 2026-03-01T14:00:00Z", past_time)?;
+    let scope = scope_in(given, config, stream)?;
+    let window_micros = window.unwrap_or(HOUR_MICROS);
+    Ok(Query { stream: stream.into(), scope, window_micros, at, subject, is_public: false })
 }
 
 #[derive(IntoParams)]
@@ -196,26 +155,22 @@ pub(crate) struct PlaceParameters {
     scope: Option<String>,
 }
 
-pub(crate) fn place_parameters(uri: &Uri, more: &[&str]) -> Result<Parameters, Problem> {
-    Parameters::of(uri, &[&["stream", "woeid", "lang", "category", "scope"], more].concat())
+pub(crate) fn place_parameters(uri: &Uri, more: &[&str]) -> Result<Parameters> {
+    Parameters::among(uri, &[&["stream", "woeid", "lang", "category", "scope"], more])
 }
 
-pub(crate) fn limit_in(parameters: &Parameters) -> Result<usize, Problem> {
-    let read = |text: &str| text.parse().ok().filter(|limit| (1..=CANDIDATES).contains(limit));
-    Ok(parameters.read("limit", "from 1 to 500", read)?.unwrap_or(30))
+pub(crate) fn limit_in(given: &Parameters) -> Result<usize> {
+    Ok(given.number("limit", "from 1 to 500", CANDIDATES)?.unwrap_or(30))
 }
 
 /// A mistyped WOEID would give an empty list without a word.
-pub(crate) fn place_of(app: &App, query: &Query) -> Result<Place, Problem> {
+pub(crate) fn place_of(app: &App, query: &Query) -> Result<Place> {
     let region = query.scope.region();
-
-    let label = || {
-        region.filter(|_| app.backend.may_have_scope(&query.stream, &query.scope)).map(|region| Place {
-            woeid: region.parse().ok(),
-            name: region.into(),
-            kind: "Town",
-        })
-    };
-    let place = app.config.places.find(region.unwrap_or("1")).or_else(label);
-    place.ok_or_else(|| Problem::not_found("there is no such place; /v1/trends/available lists them"))
+    match (app.config.places.find(region.unwrap_or("1")), region) {
+        (Some(place), _) => Ok(place),
+        (None, Some(label)) if app.backend.may_have_scope(&query.stream, &query.scope) => {
+            Ok(Place { woeid: label.parse().ok(), name: label.into(), kind: "Town" })
+        }
+        _ => Err(Problem::not_found("there is no such place; /v1/trends/available lists them")),
+    }
 }

@@ -11,12 +11,12 @@ use crate::access::Right;
 use crate::app::App;
 use crate::config::EVENTS;
 use crate::http::guard::{GET, Guard, POST, Public, guard};
-use crate::http::live::LiveLists;
-use crate::http::origin::Origins;
-use crate::http::shadow::Shadows;
+use crate::http::live::{self, LiveLists};
+use crate::http::origin::{self, Origins};
+use crate::http::shadow::{self, Shadows};
 use crate::http::{
-    dashboard, dashboard_files, exact, experiments, exposures, lists, live, moderation, openapi, operations,
-    origin, people, shadow, trends, warnings, write,
+    dashboard, dashboard_files, exact, experiments, exposures, lists, moderation, openapi, operations,
+    people, trends, warnings, write,
 };
 use crate::problem::Problem;
 

@@ -1,4 +1,4 @@
-//! `GET /v1/experiments/shadow`.
+//! `GET /v1/experiments/shadow`: how the trend list would differ under each other score.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -6,9 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::Response;
 use heyday_db::POSTS;
 use heyday_query::{Query, Subject};
 use heyday_trend::{Formula, Trend, rounded};
@@ -17,10 +15,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::app::App;
+use crate::http::Handled;
 use crate::http::query::{PlaceParameters, limit_in, place_of, place_parameters, query_in};
 use crate::json::{to_json, uncached_json};
 use crate::problem::Problem;
-use crate::replies::list::Setting;
+use crate::replies::Setting;
 
 /// Five lists hold writes up, so a comparison serves for many times as long as it took.
 const LIFETIME_PER_COST: u32 = 100;
@@ -72,8 +71,8 @@ struct Placed<'a> {
 
 impl<'a> Comparison<'a> {
     fn new(formula: Formula, own: &'a [Trend], live: &'a [Trend]) -> Self {
-        let rank_in = |list: &[Trend], trend: &Trend| {
-            Some(1 + list.iter().position(|it| it.figures.key == trend.figures.key)?)
+        let rank_in = |list: &[Trend], of: &Trend| {
+            Some(1 + list.iter().position(|it| it.figures.key == of.figures.key)?)
         };
         let id = |trend: &'a Trend| String::from_utf8_lossy(&trend.figures.key);
         let items = Vec::from_iter(own.iter().zip(1..).map(|(trend, rank)| Placed {
@@ -82,14 +81,13 @@ impl<'a> Comparison<'a> {
             name: trend.name.as_deref(),
             live_rank: rank_in(live, trend),
         }));
-        let changes =
-            Vec::from_iter(items.iter().filter_map(|item| Some(item.live_rank?.abs_diff(item.rank) as f64)));
+        let changes = Vec::from_iter(items.iter().filter_map(|it| Some(it.live_rank?.abs_diff(it.rank))));
         let shared = changes.len() as f64;
         let longest = own.len().max(live.len()) as f64;
         Self {
             score: formula.name(),
             overlap: if longest > 0.0 { rounded(shared / longest) } else { 1.0 },
-            mean_rank_change: rounded(changes.iter().fold(0.0, |sum, change| sum + change) / shared.max(1.0)),
+            mean_rank_change: rounded(changes.iter().sum::<usize>() as f64 / shared.max(1.0)),
             items,
             missing: live.iter().filter(|trend| rank_in(own, trend).is_none()).map(id).collect(),
         }
@@ -107,7 +105,7 @@ impl<'a> Comparison<'a> {
     ),
     responses((status = 200, description = "The lists", body = ShadowReply), (status = "default", description = "There is no answer", body = Problem)),
 )]
-pub(crate) async fn shadow(State(shadows): State<Arc<Shadows>>, head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn shadow(State(shadows): State<Arc<Shadows>>, head: Parts) -> Handled {
     let app = &shadows.app;
     let parameters = place_parameters(&head.uri, &["limit", "window", "at"])?;
     let results = app.results()?;
@@ -115,10 +113,10 @@ pub(crate) async fn shadow(State(shadows): State<Arc<Shadows>>, head: Parts) -> 
     let mut trend_lists = Vec::new();
     let mut query = query_in(&parameters, &app.config, POSTS, Subject::Rising(Formula::default()))?;
     place_of(app, &query)?;
-    let key = (query.clone(), limit, results.evaluator.db.revision());
+    let key = (query.clone(), limit, results.db().revision());
     let started = Instant::now();
     if let Some((_, reply)) = shadows.replies.get(&key).filter(|&(expires, _)| started < expires) {
-        return Ok(uncached_json(StatusCode::OK, reply));
+        return Ok(uncached_json(reply));
     }
     for &(_, formula) in Formula::NAMES {
         query.subject = Subject::Rising(formula);
@@ -131,8 +129,7 @@ pub(crate) async fn shadow(State(shadows): State<Arc<Shadows>>, head: Parts) -> 
     let (_, coverage, live) = lists[0];
     let scores = lists.iter().map(|&(formula, _, own)| Comparison::new(formula, own, live)).collect();
     let reply = Bytes::from(to_json(&ShadowReply { setting: Setting::new(coverage, &query.scope), scores }));
-    shadows
-        .replies
-        .insert(key, (started + LONGEST_LIFETIME.min(started.elapsed() * LIFETIME_PER_COST), reply.clone()));
-    Ok(uncached_json(StatusCode::OK, reply))
+    let expires = started + LONGEST_LIFETIME.min(started.elapsed() * LIFETIME_PER_COST);
+    shadows.replies.insert(key, (expires, reply.clone()));
+    Ok(uncached_json(reply))
 }

@@ -1,11 +1,7 @@
 //! The routes under `/v1/trends`, in the manner of Twitter's.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
 use heyday_core::Resolution;
 use heyday_db::{POSTS, wall_clock};
 use heyday_query::{Query, Subject};
@@ -13,40 +9,30 @@ use heyday_trend::{Formula, Trend, tell};
 
 use crate::access;
 use crate::app::App;
+use crate::backend::local::hourly_trends;
 use crate::external_lists::Refresh;
-use crate::http::body::JsonBody;
-use crate::http::parameters::{Parameters, PathPart};
 use crate::http::people::{profile_of, uncachable, user_of};
 use crate::http::query::{
     PlaceParameters, formula_in, limit_in, micros_of, place_of, place_parameters, query_in, scope_of,
 };
+use crate::http::{AppState, Handled, JsonBody, Parameters, PathPart};
 use crate::json::{timestamp, uncached};
-use crate::problem::Problem;
-use crate::replies::list::Recounted;
-use crate::replies::page::Page;
-use crate::replies::trends::{Available, HistoryReply, Location, TrendReply, TrendsReply, available_places};
-use crate::stores::listing::{CANDIDATES, HOUR_MICROS};
+use crate::problem::{Problem, Result, require};
+use crate::replies::{Available, HistoryReply, Location, Page, TrendReply, TrendsReply, available_places};
+use crate::stores::{CANDIDATES, HOUR_MICROS};
 
-const TTL_SECONDS: u64 = 5;
-const MAX_HOURS: i64 = 90 * 24;
+const MAX_HOURS: usize = 90 * 24;
 const MAX_POINTS: i64 = 10_080;
 
 /// The name and the score of the user's variant, if an experiment is named.
-fn variant<'a>(
-    app: &'a App,
-    head: &Parts,
-    parameters: &Parameters,
-) -> Result<Option<&'a (String, Formula)>, Problem> {
-    let (name, user) =
-        match (parameters.get("experiment"), parameters.get("user_id"), parameters.get("score")) {
-            (None, None, _) => return Ok(None),
-            (None, Some(_), _) => return Err(Problem::bad_request("`user_id` goes with `experiment`")),
-            (Some(_), _, Some(_)) => {
-                return Err(Problem::bad_request("an `experiment` picks the `score`; give one of them"));
-            }
-            (Some(name), Some(user), None) => (name, Some(user.into())),
-            (Some(name), None, None) => (name, user_of(&app.config, &head.headers)?),
-        };
+fn variant<'a>(app: &'a App, head: &Parts, given: &Parameters) -> Result<Option<&'a (String, Formula)>> {
+    let user = given.get("user_id").map(String::from);
+    let Some(name) = given.get("experiment") else {
+        require(user.is_none(), "`user_id` goes with `experiment`")?;
+        return Ok(None);
+    };
+    require(given.get("score").is_none(), "an `experiment` picks the `score`; give one of them")?;
+    let user = if user.is_some() { user } else { user_of(&app.config, &head.headers)? };
     let experiment = app.local()?.counting.experiment(name)?;
     let user =
         user.ok_or_else(|| Problem::bad_request("an `experiment` needs a `user_id`, or a user's JWT"))?;
@@ -77,44 +63,32 @@ fn variant<'a>(
         (status = "default", description = "There is no list", body = Problem),
     ),
 )]
-pub(crate) async fn list(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
-    let parameters = place_parameters(
-        &head.uri,
-        &["limit", "window", "at", "score", "personalized", "stories", "experiment", "user_id"],
-    )?;
-    let limit = limit_in(&parameters)?;
-    let is_personal = parameters.flag("personalized")?;
-    let variant = variant(&app, &head, &parameters)?;
+pub(crate) async fn list(app: AppState, head: Parts) -> Handled {
+    let known = ["limit", "window", "at", "score", "personalized", "stories", "experiment", "user_id"];
+    let given = place_parameters(&head.uri, &known)?;
+    let limit = limit_in(&given)?;
+    let is_personal = given.flag("personalized")?;
+    let variant = variant(&app, &head, &given)?;
     let user = if is_personal { user_of(&app.config, &head.headers)? } else { None };
-    let formula = formula_in(&parameters)?.or(variant.map(|&(_, formula)| formula));
-    let query = query_in(&parameters, &app.config, POSTS, Subject::Rising(formula.unwrap_or_default()))?;
+    let formula = formula_in(&given)?.or(variant.map(|&(_, formula)| formula));
+    let query = query_in(&given, &app.config, POSTS, Subject::Rising(formula.unwrap_or_default()))?;
     let place = place_of(&app, &query)?;
     let (rules, is_text) = app.backend.rules(&query.stream)?;
 
     let is_usual = formula.is_none() && query.at.is_none() && query.window_micros == HOUR_MICROS;
     let published = app.external_lists.get(&query.stream, &query.scope).filter(|_| is_usual);
-    let answer = &mut None;
-    let mut reply =
-        TrendsReply::new(Location::new(&place), (!query.scope.is_world()).then(|| query.scope.to_string()));
-    let (trends, is_rising): (&[Trend], bool) = match &published {
-        Some(list) => {
-            (reply.as_of, reply.ttl_s) = (timestamp(Some(list.window_end)), list.seconds_left());
-            (&list.trends, true)
-        }
-        None => {
-            let result = answer.insert(app.answer(&query).await?);
-            let coverage = &result.coverage;
-            let trend_list = result.trend_list();
-            (reply.as_of, reply.age_s, reply.ttl_s) =
-                (timestamp(coverage.as_of), coverage.age_seconds, TTL_SECONDS);
-            (reply.learning, reply.note, reply.recounted) =
-                (trend_list.is_learning, trend_list.note(), Recounted::of(coverage));
-            if trend_list.rising.is_empty() {
-                (&trend_list.popular, false)
-            } else {
-                (&trend_list.rising, true)
-            }
-        }
+    let scope = (!query.scope.is_world()).then(|| query.scope.to_string());
+    let mut reply = TrendsReply { location: Location::new(&place), scope, ..TrendsReply::default() };
+    let result;
+    let (trends, is_rising) = if let Some(list) = &published {
+        reply.as_of = timestamp(list.window_end);
+        reply.ttl_s = list.seconds_left();
+        (&list.trends, true)
+    } else {
+        result = app.answer(&query).await?;
+        let list = result.trend_list();
+        reply.describe(&result.coverage, list);
+        if list.rising.is_empty() { (&list.popular, false) } else { (&list.rising, true) }
     };
     // A trend list has seen the rules already.
     let is_shown = |trend: &&Trend| published.is_none() || !rules.is_blocked(&trend.figures.key, is_text);
@@ -131,13 +105,13 @@ pub(crate) async fn list(State(app): State<Arc<App>>, head: Parts) -> Result<Res
     }
     let is_deleted = |id: &str| app.backend.is_deleted(&query.stream, id);
     reply.variant = variant.map(|(name, _)| &**name);
-    let ranked = tell(&trends, parameters.flag("stories")?).zip(1..=limit);
+    let ranked = tell(&trends, given.flag("stories")?).zip(1..=limit);
     reply.trends = ranked.map(|(trend, rank)| TrendReply::new(rank, trend, is_rising, is_deleted)).collect();
     // A cache must not give this URL's public list to a user either.
-    Ok(match is_personal || variant.is_some() {
-        true => uncachable(uncached(StatusCode::OK, &reply)),
-        false => Page::new(&reply).respond(&app.config, &head.headers),
-    })
+    if is_personal || variant.is_some() {
+        return Ok(uncachable(uncached(&reply)));
+    }
+    Ok(Page::new(&reply).respond(&app.config, &head.headers))
 }
 
 /// List the places that have a WOEID
@@ -148,7 +122,7 @@ pub(crate) async fn list(State(app): State<Arc<App>>, head: Parts) -> Result<Res
         (status = 304, description = "They still have the tag given in `If-None-Match`"),
     ),
 )]
-pub(crate) async fn available(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn available(app: AppState, head: Parts) -> Handled {
     Parameters::of(&head.uri, &["stream"])?;
     Ok(Page::new(&available_places(&app.config)).respond(&app.config, &head.headers))
 }
@@ -169,28 +143,19 @@ pub(crate) async fn available(State(app): State<Arc<App>>, head: Parts) -> Resul
         (status = "default", description = "There is no answer", body = Problem),
     ),
 )]
-pub(crate) async fn history(
-    State(app): State<Arc<App>>,
-    PathPart(term): PathPart,
-    head: Parts,
-) -> Result<Response, Problem> {
-    let parameters = place_parameters(&head.uri, &["hours", "resolution", "at"])?;
+pub(crate) async fn history(app: AppState, PathPart(term): PathPart, head: Parts) -> Handled {
+    let given = place_parameters(&head.uri, &["hours", "resolution", "at"])?;
     let minute = Resolution::Minute.micros();
-    let hours = parameters.read("hours", "from 1 to 2,160", |text| {
-        text.parse().ok().filter(|hours| (1..=MAX_HOURS).contains(hours))
-    })?;
-    let step = parameters.read("resolution", "whole minutes up to 7d, such as 5m", |text| {
+    let hours = given.number("hours", "from 1 to 2,160", MAX_HOURS)?.unwrap_or(24);
+    let step = given.read("resolution", "whole minutes up to 7d, such as 5m", |text| {
         micros_of(text, 7 * 24 * HOUR_MICROS).filter(|micros| micros % minute == 0)
     })?;
-    let micros = hours.unwrap_or(24) * HOUR_MICROS;
-    let step_micros = step.unwrap_or(if hours > Some(24) { HOUR_MICROS } else { 5 * minute });
-    if micros / step_micros > MAX_POINTS {
-        return Err(Problem::bad_request(
-            "that is more than the limit of 10,080 points; ask for a coarser `resolution`",
-        ));
-    }
+    let micros = hours as i64 * HOUR_MICROS;
+    let step_micros = step.unwrap_or(if hours > 24 { HOUR_MICROS } else { 5 * minute });
+    let why = "that is more than the limit of 10,080 points; ask for a coarser `resolution`";
+    require(micros / step_micros <= MAX_POINTS, why)?;
     let subject = Subject::Series { item: term, micros, step_micros };
-    let mut query = query_in(&parameters, &app.config, POSTS, subject)?;
+    let mut query = query_in(&given, &app.config, POSTS, subject)?;
     query.is_public = access::sees_public_view(&app.config, &head.headers, &query.stream);
     place_of(&app, &query)?;
     let page = app.answer(&query).await?.page.clone().expect("a series has a page");
@@ -211,16 +176,16 @@ pub(crate) async fn history(
     ),
 )]
 pub(crate) async fn refresh(
-    State(app): State<Arc<App>>,
+    app: AppState,
     head: Parts,
     JsonBody(refresh): JsonBody<Refresh>,
-) -> Result<Response, Problem> {
-    let parameters = Parameters::of(&head.uri, &["stream"])?;
-    let stream = parameters.stream(POSTS)?;
+) -> Result<StatusCode> {
+    let given = Parameters::of(&head.uri, &["stream"])?;
+    let stream = given.stream(POSTS)?;
     let (woeid, list) = refresh.check(app.db()?.stream(stream)?.is_text(), wall_clock())?;
     let scope = scope_of(app.config.schema(stream), "region", &woeid)?;
-    let query = Query { scope, ..Query::overall(stream, HOUR_MICROS, Subject::Rising(Default::default())) };
+    let query = Query { scope, ..hourly_trends(stream) };
     place_of(&app, &query)?;
     app.external_lists.set(query.stream, query.scope, list)?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -1,12 +1,8 @@
-//! `GET /v1/moderation/warnings`.
+//! `GET /v1/moderation/warnings`: the terms that the forecast expects to trend soon.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::Response;
 use heyday_core::MICROS_PER_SECOND;
 use heyday_db::POSTS;
 use heyday_query::{Answer, Subject};
@@ -14,11 +10,12 @@ use heyday_trend::{Forecast, rounded};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::app::App;
+use crate::backend::local::Learnt;
 use crate::http::query::{PlaceParameters, limit_in, place_of, place_parameters, query_in};
+use crate::http::{AppState, Handled};
 use crate::json::uncached;
 use crate::problem::Problem;
-use crate::replies::list::Setting;
+use crate::replies::Setting;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Warnings)]
@@ -53,26 +50,23 @@ struct Warning<'a> {
     params(PlaceParameters, ("limit" = Option<u32>, Query, description = "By default 30.", minimum = 1, maximum = 500)),
     responses((status = 200, description = "The terms", body = WarningsReply), (status = "default", description = "There is no answer", body = Problem)),
 )]
-pub(crate) async fn warnings(State(app): State<Arc<App>>, head: Parts) -> Result<Response, Problem> {
+pub(crate) async fn warnings(app: AppState, head: Parts) -> Handled {
     let parameters = place_parameters(&head.uri, &["limit"])?;
     let results = app.results()?;
     let limit = limit_in(&parameters)?;
     let query = query_in(&parameters, &app.config, POSTS, Subject::Outlook)?;
     place_of(&app, &query)?;
-    let stream = query.stream.clone();
-    let is_text = app.backend.rules(&query.stream)?.1;
-    if !app.local()?.counting.settings.policy(&stream).warns_early(is_text) {
+    let stream = &query.stream;
+    if !results.db().settings().policy(stream).warns_early(app.backend.rules(stream)?.1) {
         let why = format!("the stream `{stream}` has no forecast; give it `early_warning = true`");
         return Err(Problem::not_found(why));
     }
     let answer = app.answer(&query).await?;
     let coverage = &answer.coverage;
     let Answer::Outlook(outlook) = &answer.answer else { unreachable!("it was asked for") };
-    let (learning, likeliest) = results.evaluator.model_state.with(&stream, |learnt| {
-        (
-            learnt.forecast.is_learning(),
-            learnt.forecast.warnings(coverage.moment().unwrap_or(0), outlook, query.scope.is_world()),
-        )
+    let now = coverage.moment().unwrap_or(0);
+    let (learning, likeliest) = results.evaluator.model_state.with(stream, |Learnt { forecast, .. }| {
+        (forecast.is_learning(), forecast.warnings(now, outlook, query.scope.is_world()))
     });
     let warnings = likeliest.into_iter().take(limit).map(|(prospect, probability)| Warning {
         item_id: String::from_utf8_lossy(&prospect.key),
@@ -83,8 +77,5 @@ pub(crate) async fn warnings(State(app): State<Arc<App>>, head: Parts) -> Result
     });
     let setting = Setting::new(coverage, &query.scope);
     let horizon_s = Forecast::HORIZON_MICROS / MICROS_PER_SECOND;
-    Ok(uncached(
-        StatusCode::OK,
-        &WarningsReply { setting, horizon_s, learning, warnings: warnings.collect() },
-    ))
+    Ok(uncached(&WarningsReply { setting, horizon_s, learning, warnings: warnings.collect() }))
 }

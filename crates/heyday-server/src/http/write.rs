@@ -1,12 +1,12 @@
-//! `POST /v1/events` and `POST /v1/posts`.
+//! `POST /v1/events` and `POST /v1/posts`: a body is received, parsed and logged, and only then acknowledged.
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
-use axum::response::Response;
+use axum::response::IntoResponse;
 use heyday_db::{Ending, Key, POSTS, Rejection, Submission, Written, wall_clock};
 use heyday_input::Kind;
 use tokio::sync::{Semaphore, oneshot};
@@ -14,12 +14,11 @@ use tokio::sync::{Semaphore, oneshot};
 use crate::app::App;
 use crate::backlog::Ticket;
 use crate::config::EVENTS;
-use crate::http::body::{Encoding, receive, refuse, unpack};
-use crate::http::parameters::Parameters;
+use crate::http::body::{Encoding, receive, refuse};
 use crate::http::query::scope_of;
-use crate::json::uncached;
-use crate::problem::Problem;
-use crate::replies::receipt::{Event, Post, Receipt};
+use crate::http::{AppState, Handled, Parameters};
+use crate::problem::{Problem, Result, require};
+use crate::replies::{Event, Post, Receipt};
 
 /// A body of events, or of posts, up to this size is parsed in about a millisecond, which is too little to
 /// change threads for.
@@ -40,19 +39,17 @@ struct WriteOptions {
     encoding: Encoding,
 }
 
-pub(crate) fn idempotency_key(parts: &Parts) -> Result<Option<Vec<u8>>, Problem> {
-    match parts.headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()) {
-        Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
-            Err(Problem::bad_request("an Idempotency-Key must be 1 to 1,024 bytes long"))
-        }
-        key => Ok(key),
-    }
+pub(crate) fn idempotency_key(head: &Parts) -> Result<Option<Vec<u8>>> {
+    let key = head.headers.get("idempotency-key").map(|key| key.as_bytes().to_vec());
+    let fits = key.as_ref().is_none_or(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
+    require(fits, "an Idempotency-Key must be 1 to 1,024 bytes long")?;
+    Ok(key)
 }
 
 impl WriteOptions {
-    fn of(kind: Kind, parts: &Parts, app: &App) -> Result<Self, Problem> {
+    fn of(kind: Kind, head: &Parts, app: &App) -> Result<Self> {
         app.db()?;
-        let parameters = Parameters::of(&parts.uri, &["stream", "needs_scope", "idempotency"])?;
+        let parameters = Parameters::of(&head.uri, &["stream", "needs_scope", "idempotency"])?;
         let stream = parameters.stream(if kind == Kind::Posts { POSTS } else { EVENTS })?;
         if app.local()?.counting.feed(stream).is_some() {
             let why = format!("the stream `{stream}` is fed by Kafka; produce to its topic instead");
@@ -61,20 +58,14 @@ impl WriteOptions {
         if let Some(field) = parameters.get("needs_scope") {
             scope_of(app.config.schema(stream), field, "any")?;
         }
-        let key = idempotency_key(parts)?;
-        let is_keyed_by_body =
-            parameters.read("idempotency", "`body`", |text| (text == "body").then_some(()))?.is_some();
-        Ok(Self {
-            kind,
-            stream: stream.into(),
-            key,
-            is_keyed_by_body,
-            encoding: Encoding::of(&parts.headers)?,
-        })
+        let key = idempotency_key(head)?;
+        let by_body = parameters.read("idempotency", "`body`", |text| (text == "body").then_some(true))?;
+        let encoding = Encoding::of(&head.headers)?;
+        Ok(Self { kind, stream: stream.into(), key, is_keyed_by_body: by_body.is_some(), encoding })
     }
 
-    fn parse(self, body: Vec<u8>, app: &App, mut ticket: Ticket) -> Result<(Submission, Ticket), Problem> {
-        let text = unpack(body, self.encoding, &app.config, &mut ticket)?;
+    fn parse(self, body: Vec<u8>, app: &App, mut ticket: Ticket) -> Result<(Submission, Ticket)> {
+        let text = self.encoding.unpack(body, &app.config, &mut ticket)?;
         ticket.grow(text.len() * PARSED_BYTES_PER_BYTE)?;
         let key = if self.is_keyed_by_body {
             Some(Key::of_body(&self.stream, &self.key.unwrap_or_default(), &text))
@@ -120,7 +111,7 @@ impl WriteOptions {
         (status = "default", description = "Nothing was counted", body = Problem),
     ),
 )]
-pub(crate) async fn events(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
+pub(crate) async fn events(app: AppState, request: Request) -> Handled {
     write(Kind::Events, &app, request).await
 }
 
@@ -141,25 +132,25 @@ pub(crate) async fn events(State(app): State<Arc<App>>, request: Request) -> Res
         (status = "default", description = "Nothing was counted", body = Problem),
     ),
 )]
-pub(crate) async fn posts(State(app): State<Arc<App>>, request: Request) -> Result<Response, Problem> {
+pub(crate) async fn posts(app: AppState, request: Request) -> Handled {
     write(Kind::Posts, &app, request).await
 }
 
-async fn write(kind: Kind, app: &Arc<App>, request: Request) -> Result<Response, Problem> {
-    let (parts, body) = request.into_parts();
-    let head = match WriteOptions::of(kind, &parts, app) {
+async fn write(kind: Kind, app: &Arc<App>, request: Request) -> Handled {
+    let (head, body) = request.into_parts();
+    let options = match WriteOptions::of(kind, &head, app) {
         Ok(options) => options,
         Err(problem) => return Err(refuse(body, &app.config, problem).await),
     };
     let mut ticket = Ticket::new(app.backlog.clone());
     let body = receive(body, &app.config, &mut ticket).await?;
-    let (submission, ticket) = if body.len() <= QUICK_BYTES[kind as usize] && head.encoding.is_plain(&body) {
-        head.parse(body, app, ticket)?
+    let is_quick = body.len() <= QUICK_BYTES[kind as usize] && options.encoding.is_plain(&body);
+    let (submission, ticket) = if is_quick {
+        options.parse(body, app, ticket)?
     } else {
         let app = app.clone();
         let turn = SLOW_PARSERS.acquire().await;
-        let parsing = tokio::task::spawn_blocking(move || (head.parse(body, &app, ticket), turn).0);
-        parsing.await??
+        tokio::task::spawn_blocking(move || (options.parse(body, &app, ticket), turn).0).await??
     };
 
     // The client may hang up, so the ticket and the metrics go with the write itself.
@@ -175,16 +166,10 @@ async fn write(kind: Kind, app: &Arc<App>, request: Request) -> Result<Response,
     });
     let Written { reply, .. } = outcome.await.map_err(|_| Problem::stopping())??;
 
-    let is_all_rejected = reply.rejected > 0 && reply.accepted + reply.late + reply.filtered == 0;
-    let error = is_all_rejected.then(|| match parts.headers.get(CONTENT_TYPE) {
-        Some(kind) if kind == "application/msgpack" => {
-            "the body must be JSON; in Fluent Bit, set `format json`".into()
-        }
-        _ => format!(
-            "every event was rejected{}",
-            reply.errors.first().map_or(String::new(), |first| format!(": {}", first.error))
-        ),
-    });
-    let receipt = Receipt::new(reply, error);
-    Ok(uncached(if is_all_rejected { StatusCode::BAD_REQUEST } else { StatusCode::OK }, &receipt))
+    let mut receipt = Receipt::new(reply);
+    let is_msgpack = || head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind == "application/msgpack");
+    if receipt.error.is_some() && is_msgpack() {
+        receipt.error = Some("the body must be JSON; in Fluent Bit, set `format json`".into());
+    }
+    Ok(receipt.into_response())
 }

@@ -1,7 +1,7 @@
 //! Each user's impressions and clicks. Users are kept only as hashes.
 
 use heyday_core::Resolution;
-use heyday_db::{Error, RequestError};
+use heyday_db::{RequestError, Result};
 use heyday_trend::Arm;
 use rusqlite::OptionalExtension;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -38,9 +38,8 @@ impl MetaDb {
         let is_same_body = self.with(|db| {
             if let Some([key, body]) = receipt.map(|hashes| hashes.map(|hash| hash as i64)) {
                 db.execute("DELETE FROM receipts WHERE at < ?", [now - RECEIPT_MICROS])?;
-                let known = db
-                    .query_row("SELECT body = ? FROM receipts WHERE key = ?", [body, key], |row| row.get(0));
-                if let Some(is_same) = known.optional()? {
+                let sql = "SELECT body = ? FROM receipts WHERE key = ?";
+                if let Some(is_same) = db.query_row(sql, [body, key], |row| row.get(0)).optional()? {
                     return Ok(is_same);
                 }
                 db.execute("INSERT INTO receipts VALUES (?, ?, ?)", [key, body, now])?;
@@ -52,11 +51,11 @@ impl MetaDb {
             }
             Ok(true)
         })?;
-        is_same_body.then_some(()).ok_or(RequestError::KeyReused)
+        if is_same_body { Ok(()) } else { Err(RequestError::KeyReused) }
     }
 
     /// It reads every user, beside the writer.
-    pub fn arms(&self, experiment: u64, variants: usize) -> Result<Vec<Arm>, Error> {
+    pub fn arms(&self, experiment: u64, variants: usize) -> Result<Vec<Arm>> {
         let reader = self.with(|_| Ok(())).and_then(|()| self.connect())?;
         let mut arms = vec![Arm::default(); variants];
         let mut read = || {

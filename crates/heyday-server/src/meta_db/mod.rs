@@ -1,5 +1,5 @@
-//! What a server notes beside its counts: what its forecasts have learnt, experiments' clicks, alerts and deleted posts. It
-//! is an SQLite file of its own, which is made when first needed.
+//! What a server notes beside its counts: what its forecasts have learnt, experiments' clicks, alerts and deleted
+//! posts. It is an SQLite file of its own, which is made when first needed.
 
 pub(crate) mod alerts;
 mod deletions;
@@ -8,7 +8,7 @@ pub(crate) mod profiles;
 
 use std::sync::Arc;
 
-use heyday_db::{Disk, Error, META_DB_FILE};
+use heyday_db::{Disk, Error, META_DB_FILE, Result};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
 
@@ -31,7 +31,7 @@ impl MetaDb {
         Error::of_sqlite(&self.disk.path(META_DB_FILE), error)
     }
 
-    fn connect(&self) -> Result<Connection, Error> {
+    fn connect(&self) -> Result<Connection> {
         let blame = |error| self.blame(error);
         let connection = self.disk.database(META_DB_FILE).map_err(blame)?;
         let version: i64 =
@@ -47,29 +47,33 @@ impl MetaDb {
     }
 
     /// In one transaction.
-    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let mut writer = self.writer.lock();
         let connection = match &mut *writer {
             Some(connection) => connection,
             none => none.insert(self.connect()?),
         };
-        let outcome = connection.transaction().and_then(|transaction| {
-            work(&transaction).and_then(|outcome| transaction.commit().map(|()| outcome))
-        });
-        outcome.map_err(|error| self.blame(error))
+        let blame = |error| self.blame(error);
+        let transaction = connection.transaction().map_err(blame)?;
+        let outcome = work(&transaction).map_err(blame)?;
+        transaction.commit().map_err(blame)?;
+        Ok(outcome)
+    }
+
+    fn execute(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<()> {
+        self.with(|db| db.execute(sql, parameters).map(drop))
     }
 
     /// What a stream has learnt, as JSON.
-    pub fn model_state(&self, stream: &str) -> Result<Option<String>, Error> {
+    pub fn model_state(&self, stream: &str) -> Result<Option<String>> {
         if !self.disk.has(META_DB_FILE)? {
             return Ok(None);
         }
-        self.with(|db| {
-            db.query_row("SELECT json FROM lessons WHERE stream = ?", [stream], |row| row.get(0)).optional()
-        })
+        let sql = "SELECT json FROM lessons WHERE stream = ?";
+        self.with(|db| db.query_row(sql, [stream], |row| row.get(0)).optional())
     }
 
-    pub fn set_model_state(&self, stream: &str, json: &str) -> Result<(), Error> {
-        self.with(|db| db.execute("REPLACE INTO lessons VALUES (?, ?)", [stream, json]).map(drop))
+    pub fn set_model_state(&self, stream: &str, json: &str) -> Result<()> {
+        self.execute("REPLACE INTO lessons VALUES (?, ?)", [stream, json])
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use heyday_db::{Disk, Error, PROFILES_FILE};
+use heyday_db::{Disk, Error, PROFILES_FILE, Result};
 use heyday_trend::Profile;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
@@ -18,81 +18,63 @@ PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS profiles (user TEXT PRIMARY KEY, profile TEXT NOT NULL) STRICT, WITHOUT ROWID;
 PRAGMA user_version = 1;";
 
-pub struct Profiles {
+/// A clone is the same connections.
+#[derive(Clone)]
+pub(crate) struct Profiles {
     /// Apart, so that a read never waits for a write's fsync.
-    reader: Mutex<Connection>,
-    writer: Mutex<Connection>,
+    reader: Arc<Mutex<Connection>>,
+    writer: Arc<Mutex<Connection>>,
     file: String,
 }
 
+/// A repair cannot help here, so nothing is called damage.
+fn blame<E: std::error::Error + Send + Sync + 'static>(file: &str) -> impl Fn(E) -> Error + Copy {
+    move |error| Error::Io { file: file.into(), cause: std::io::Error::other(error) }
+}
+
 impl Profiles {
-    pub fn open(disk: &dyn Disk) -> Result<Self, Error> {
-        let file = disk.path(PROFILES_FILE);
-        let blame = |error| Self::blame(&file, error);
+    pub fn open(disk: &dyn Disk) -> Result<Self> {
+        let file = &disk.path(PROFILES_FILE);
+        let blame = blame(file);
         let writer = disk.database(PROFILES_FILE).map_err(blame)?;
         let version: i64 = writer.query_row("PRAGMA user_version", (), |row| row.get(0)).map_err(blame)?;
         if version > VERSION {
-            return Err(Error::Newer { file, version: version as u64 });
+            return Err(Error::Newer { file: file.clone(), version: version as u64 });
         }
         writer.execute_batch(SET_UP).map_err(blame)?;
-        Ok(Self {
-            reader: Mutex::new(disk.database(PROFILES_FILE).map_err(blame)?),
-            writer: Mutex::new(writer),
-            file,
-        })
-    }
-
-    pub fn exist_on(disk: &dyn Disk) -> Result<bool, Error> {
-        Ok(disk.has(PROFILES_FILE)?)
+        let reader = disk.database(PROFILES_FILE).map_err(blame)?;
+        Ok(Self { reader: Arc::new(reader.into()), writer: Arc::new(writer.into()), file: file.clone() })
     }
 
     /// Some user who has a profile.
-    pub fn any_user(&self) -> Result<Option<String>, Error> {
+    pub fn any_user(&self) -> Result<Option<String>> {
         let found = self.reader.lock().query_row("SELECT user FROM profiles LIMIT 1", (), |row| row.get(0));
-        found.optional().map_err(|error| Self::blame(&self.file, error))
-    }
-
-    /// A repair cannot help here, so nothing is called damage.
-    fn blame(file: &str, error: impl std::error::Error + Send + Sync + 'static) -> Error {
-        Error::Io { file: file.into(), cause: std::io::Error::other(error) }
-    }
-
-    pub fn get(&self, user: &str) -> Result<Option<Profile>, Error> {
-        let reader = self.reader.lock();
-        let statement = reader.prepare_cached("SELECT profile FROM profiles WHERE user = ?");
-        let found = statement
-            .and_then(|mut statement| statement.query_row([user], |row| row.get::<_, String>(0)).optional());
-        let json = found.map_err(|error| Self::blame(&self.file, error))?;
-        json.map(|json| serde_json::from_str(&json))
-            .transpose()
-            .map_err(|error| Self::blame(&self.file, error))
-    }
-
-    /// `None` deletes it.
-    pub fn set(&self, user: &str, profile: Option<&Profile>) -> Result<(), Error> {
-        let writer = self.writer.lock();
-        let changed = match profile.map(|profile| serde_json::to_string(profile).expect("it is plain data")) {
-            Some(json) => writer.execute("REPLACE INTO profiles VALUES (?, ?)", [user, &json]),
-            None => writer.execute("DELETE FROM profiles WHERE user = ?", [user]),
-        };
-        changed.map(drop).map_err(|error| Self::blame(&self.file, error))
+        found.optional().map_err(blame(&self.file))
     }
 }
 
-pub(crate) struct LocalProfiles(pub Arc<Profiles>);
-
 #[async_trait]
-impl ProfileStore for LocalProfiles {
+impl ProfileStore for Profiles {
     async fn get(&self, user: &str) -> anyhow::Result<Option<Profile>> {
-        let profiles = self.0.clone();
+        let reader = self.reader.clone();
         let user = user.to_owned();
-        Ok(spawn_blocking(move || profiles.get(&user)).await??)
+        let read = move || {
+            let sql = "SELECT profile FROM profiles WHERE user = ?";
+            reader.lock().prepare_cached(sql)?.query_row([user], |row| row.get::<_, String>(0)).optional()
+        };
+        let Some(json) = spawn_blocking(read).await?.map_err(blame(&self.file))? else { return Ok(None) };
+        Ok(Some(serde_json::from_str(&json).map_err(blame(&self.file))?))
     }
 
     async fn set(&self, user: &str, profile: Option<&Profile>) -> anyhow::Result<()> {
-        let profiles = self.0.clone();
+        let writer = self.writer.clone();
         let user = user.to_owned();
-        let profile = profile.cloned();
-        Ok(spawn_blocking(move || profiles.set(&user, profile.as_ref())).await??)
+        let json = profile.map(serde_json::to_string).transpose()?;
+        let write = move || match json {
+            Some(json) => writer.lock().execute("REPLACE INTO profiles VALUES (?, ?)", [user, json]),
+            None => writer.lock().execute("DELETE FROM profiles WHERE user = ?", [user]),
+        };
+        spawn_blocking(write).await?.map_err(blame(&self.file))?;
+        Ok(())
     }
 }

@@ -20,24 +20,9 @@ pub(crate) struct InsightReply<'a> {
 
 impl<'a> InsightReply<'a> {
     pub fn new(trend: &Trend, story: Option<Story<'a>>) -> Self {
-        Self {
-            story: story.map(|Story { name, related, lower, upper }| StoryReply {
-                name,
-                related,
-                lower,
-                upper,
-            }),
-            life_cycle: trend.figures.life.map(|life| {
-                let seconds =
-                    life.micros_to_peak.map(|figures| figures.map(|micros| micros / MICROS_PER_SECOND));
-                LifeReply {
-                    phase: life.phase.name(),
-                    course: CourseReply::new(&life),
-                    time_to_peak_s: seconds.map(|[estimate, ..]| estimate),
-                    time_to_peak_range_s: seconds.map(|[_, soonest, latest]| [soonest, latest]),
-                }
-            }),
-        }
+        let story =
+            story.map(|Story { name, related, lower, upper }| StoryReply { name, related, lower, upper });
+        Self { story, life_cycle: trend.figures.life.as_ref().map(LifeReply::new) }
     }
 }
 
@@ -69,8 +54,8 @@ struct CourseReply {
 impl CourseReply {
     fn new(life: &Life) -> Self {
         Self {
-            started_at: timestamp(Some(life.started_at)),
-            peak_at: timestamp(Some(life.peak_minute())),
+            started_at: timestamp(life.started_at),
+            peak_at: timestamp(life.peak_minute()),
             peak_volume: life.peak_count,
             step_s: life.step_micros / MICROS_PER_SECOND,
         }
@@ -90,6 +75,18 @@ struct LifeReply {
     /// Four in five of those peaked within this range.
     #[schema(required)]
     time_to_peak_range_s: Option<[i64; 2]>,
+}
+
+impl LifeReply {
+    fn new(life: &Life) -> Self {
+        let seconds = life.micros_to_peak.map(|figures| figures.map(|micros| micros / MICROS_PER_SECOND));
+        Self {
+            phase: life.phase.name(),
+            course: CourseReply::new(life),
+            time_to_peak_s: seconds.map(|[estimate, ..]| estimate),
+            time_to_peak_range_s: seconds.map(|[_, soonest, latest]| [soonest, latest]),
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]

@@ -63,13 +63,12 @@ impl<'a> ItemReply<'a> {
         let is_it = |trend: &Trend| trend.figures.key == figures.key;
         let listed = shown.iter().copied().zip(1..).find(|(trend, _)| is_it(trend));
         let signal = trend_list.held.iter().find(|trend| is_it(trend)).and_then(|trend| trend.signal);
-        let baseline = if figures.has_baseline {
-            figures.baseline
-        } else {
-            figures.baseline.max(trend_list.usual_for_new)
-        };
+        let mut baseline = figures.baseline;
+        if !figures.has_baseline {
+            baseline = baseline.max(trend_list.usual_for_new);
+        }
         let count = figures.lower;
-        let velocity = figures.lower as f64 / baseline.max(1.0);
+        let velocity = count as f64 / baseline.max(1.0);
         let against = format!("a count of {count}, where about {baseline:.0} is usual");
         let reason = match (listed, signal, trend_list.omitted.get(&figures.key)) {
             (Some(_), ..) if trend_list.is_learning => {
@@ -79,23 +78,7 @@ impl<'a> ItemReply<'a> {
                 "it is significantly above its usual rate, in this window or its last minutes: {against}"
             ),
             (_, Some(signal), _) => format!("it is rising, but held for review: {}", signal.meaning()),
-            (.., Some(Omission::Blocked)) => "it is blocked by a moderator".into(),
-            (.., Some(Omission::FewUsers(users))) => {
-                format!("it is rising, but too few different users are behind it: {users}")
-            }
-            (.., Some(Omission::ShownAs(other)))
-                if is_public && !shown.iter().any(|it| it.figures.key == *other) =>
-            {
-                "it is rising, but goes with a term that is not public".into()
-            }
-            (.., Some(Omission::ShownAs(other))) => {
-                let state = if trend_list.held.iter().any(|trend| trend.figures.key == *other) {
-                    "held for review"
-                } else {
-                    "listed"
-                };
-                format!("it is rising, but goes with `{}`, which is {state}", String::from_utf8_lossy(other))
-            }
+            (.., Some(omission)) => explain(omission, &shown, &trend_list.held, is_public),
             _ if figures.upper == 0 => "it was not counted in this window".into(),
             _ => format!("it is not significantly above its usual rate, given the traffic: {against}"),
         };
@@ -118,6 +101,24 @@ impl<'a> ItemReply<'a> {
             trending_since: listed.and_then(|(trend, _)| timestamp(trend.since)),
             held: signal.map(Signal::name),
             insight: told.map(|(trend, story)| InsightReply::new(trend, story)).unwrap_or_default(),
+        }
+    }
+}
+
+/// Why an item is left out of the rows that are `shown`.
+fn explain(omission: &Omission, shown: &[&Trend], held: &[Trend], is_public: bool) -> String {
+    match omission {
+        Omission::Blocked => "it is blocked by a moderator".into(),
+        Omission::FewUsers(users) => {
+            format!("it is rising, but too few different users are behind it: {users}")
+        }
+        Omission::ShownAs(other) if is_public && !shown.iter().any(|it| it.figures.key == *other) => {
+            "it is rising, but goes with a term that is not public".into()
+        }
+        Omission::ShownAs(other) => {
+            let state =
+                if held.iter().any(|it| it.figures.key == *other) { "held for review" } else { "listed" };
+            format!("it is rising, but goes with `{}`, which is {state}", String::from_utf8_lossy(other))
         }
     }
 }

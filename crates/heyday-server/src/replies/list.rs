@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use heyday_core::{List, Scope};
-use heyday_query::{Coverage, DecayedItem, DecayedList};
+use heyday_core::Scope;
+use heyday_query::{Coverage, DecayedItem, DecayedList, TopList};
 use heyday_trend::{POPULAR, Trend, TrendList, label, rounded, tell};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -40,7 +40,7 @@ pub(crate) struct Cut {
 }
 
 /// What every answer starts with.
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 pub(crate) struct Setting<'a> {
     /// The clock when the answer was made. Null while a stream on the event clock has no events, or a new server
     /// has yet to catch up with Kafka.
@@ -75,7 +75,7 @@ impl<'a> Setting<'a> {
     }
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 #[schema(as = List)]
 pub(crate) struct ListReply<'a> {
     #[serde(flatten)]
@@ -156,7 +156,7 @@ impl<'a> ListedRow<'a> {
 }
 
 impl<'a> ListReply<'a> {
-    pub fn by_count(setting: Setting<'a>, list: &'a List, k: usize) -> Self {
+    pub fn by_count(setting: Setting<'a>, TopList { list, names, .. }: &'a TopList, k: usize) -> Self {
         let items = list.items.iter().zip(1..).map(|(item, rank)| ListedRow {
             proven: Some(list.proves(item)),
             ..ListedRow::new(rank, &item.key, item.lower, item.upper)
@@ -165,7 +165,7 @@ impl<'a> ListReply<'a> {
             others_at_most: Some(list.others_at_most),
             proven: Some(list.proven()),
             exact: Some(list.is_exact(k)),
-            ..Self::new(setting, "count", list.total, items.collect())
+            ..Self::new(setting, "count", list.total, items.collect()).named(names)
         }
     }
 
@@ -174,14 +174,10 @@ impl<'a> ListReply<'a> {
             score: Some(*score),
             ..ListedRow::new(rank, key, bounds.lower, bounds.upper)
         });
-        Self::new(setting, "decayed", list.total, items.collect())
+        Self::new(setting, "decayed", list.total, items.collect()).named(&list.names)
     }
 
-    pub fn rising(
-        setting: Setting<'a>,
-        trend_list: &'a TrendList,
-        Cut { k, is_public, is_folded }: Cut,
-    ) -> Self {
+    pub fn rising(setting: Setting<'a>, list: &'a TrendList, Cut { k, is_public, is_folded }: Cut) -> Self {
         let listed = |trends: &'a [Trend], is_rising| {
             let listed = |((trend, story), rank)| ListedRow {
                 insight: InsightReply::new(trend, story),
@@ -191,20 +187,21 @@ impl<'a> ListReply<'a> {
             tell(&shown, is_folded).zip(1..=k).map(listed).collect()
         };
         Self {
-            learning: Some(trend_list.is_learning),
-            note: trend_list.note(),
-            popular: listed(&trend_list.popular, false),
-            ..Self::new(setting, "rising", trend_list.total, listed(&trend_list.rising, true))
+            learning: Some(list.is_learning),
+            note: list.note(),
+            popular: listed(&list.popular, false),
+            ..Self::new(setting, "rising", list.total, listed(&list.rising, true))
         }
     }
 
     fn new(setting: Setting<'a>, by: &'static str, total: u64, items: Vec<ListedRow<'a>>) -> Self {
-        let (others_at_most, proven, exact, learning, note, popular) = Default::default();
-        Self { setting, by, total, others_at_most, proven, exact, learning, note, items, popular }
+        Self { setting, by, total, items, ..Self::default() }
     }
 
-    pub fn named(mut self, names: &'a [String]) -> Self {
-        self.items.iter_mut().zip(names).for_each(|(item, name)| item.name = Some(name));
+    fn named(mut self, names: &'a [String]) -> Self {
+        for (item, name) in self.items.iter_mut().zip(names) {
+            item.name = Some(name);
+        }
         self
     }
 }

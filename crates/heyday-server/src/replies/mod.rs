@@ -1,8 +1,15 @@
 //! The JSON bodies of the API. Each type is also its own description in OpenAPI.
 
-pub(crate) mod insight;
-pub(crate) mod item;
-pub(crate) mod list;
-pub(crate) mod page;
-pub(crate) mod receipt;
-pub(crate) mod trends;
+mod insight;
+mod item;
+mod list;
+mod page;
+mod receipt;
+mod trends;
+
+pub(crate) use self::insight::EpisodeReply;
+pub(crate) use self::item::ItemReply;
+pub(crate) use self::list::{Cut, ListReply, Setting};
+pub(crate) use self::page::{Page, etag_of, has_etag};
+pub(crate) use self::receipt::{Event, Post, Receipt};
+pub(crate) use self::trends::{Available, HistoryReply, Location, TrendReply, TrendsReply, available_places};

@@ -1,6 +1,6 @@
 //! A reply that caches may keep.
 
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -9,6 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::config::Config;
 use crate::json::to_json;
+
+const PUBLIC: &str = "public, max-age=1, stale-while-revalidate=4, stale-if-error=300";
+const PRIVATE: &str = "private, max-age=1";
 
 #[derive(Clone)]
 pub(crate) struct Page {
@@ -22,10 +25,7 @@ pub(crate) fn etag_of(bytes: &[u8]) -> HeaderValue {
 }
 
 pub(crate) fn has_etag(request: &HeaderMap, etag: &HeaderValue) -> bool {
-    let tags = request
-        .get_all(IF_NONE_MATCH)
-        .into_iter()
-        .flat_map(|tags| tags.as_bytes().split(|&byte| byte == b','));
+    let tags = request.get_all(IF_NONE_MATCH).iter().flat_map(|it| it.as_bytes().split(|&byte| byte == b','));
     tags.map(<[u8]>::trim_ascii).any(|tag| tag == b"*" || tag.ends_with(&etag.as_bytes()[2..]))
 }
 
@@ -39,14 +39,10 @@ impl Page {
     }
 
     pub fn respond(self, config: &Config, request: &HeaderMap) -> Response {
-        let mut response = match has_etag(request, &self.etag) {
-            true => StatusCode::NOT_MODIFIED.into_response(),
-            false => Response::new(Body::from(self.json)),
-        };
-        let caching = match request.contains_key(AUTHORIZATION) {
-            false => "public, max-age=1, stale-while-revalidate=4, stale-if-error=300",
-            true => "private, max-age=1",
-        };
+        let is_known = has_etag(request, &self.etag);
+        let mut response =
+            if is_known { StatusCode::NOT_MODIFIED.into_response() } else { Response::new(self.json.into()) };
+        let caching = if request.contains_key(AUTHORIZATION) { PRIVATE } else { PUBLIC };
         let headers = response.headers_mut();
         headers.reserve(8);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

@@ -1,10 +1,12 @@
 //! The JSON of an event and of the reply to a write.
 
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use heyday_db::{Rejection, Reply};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::json::Id;
+use crate::json::{Id, uncached};
 
 /// Epoch seconds, milliseconds, microseconds or nanoseconds, or RFC 3339.
 #[derive(ToSchema, Serialize)]
@@ -64,7 +66,7 @@ pub(crate) struct Post {
 pub(crate) struct Receipt {
     /// Only with status 400.
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
+    pub error: Option<String>,
     accepted: u32,
     rejected: u32,
     /// Older than every live window. These still count in the history, as far as it reaches.
@@ -87,18 +89,19 @@ struct Rejected {
 }
 
 impl Receipt {
-    pub fn new(reply: Reply, error: Option<String>) -> Self {
-        let Reply { accepted, rejected, late, expired, filtered, unscoped, errors } = reply;
+    pub fn new(Reply { accepted, rejected, late, expired, filtered, unscoped, errors }: Reply) -> Self {
+        let cause = errors.first().map_or(String::new(), |first| format!(": {}", first.error));
+        let is_all_rejected = rejected > 0 && accepted + late + filtered == 0;
+        let error = is_all_rejected.then(|| format!("every event was rejected{cause}"));
         let errors = errors.into_iter().map(|Rejection { index, error }| Rejected { index, error }).collect();
-        Self {
-            error,
-            accepted,
-            rejected,
-            late,
-            expired,
-            filtered,
-            unscoped: (unscoped > 0).then_some(unscoped),
-            errors,
-        }
+        let unscoped = (unscoped > 0).then_some(unscoped);
+        Self { error, accepted, rejected, late, expired, filtered, unscoped, errors }
+    }
+}
+
+impl IntoResponse for Receipt {
+    fn into_response(self) -> Response {
+        let status = if self.error.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+        (status, uncached(&self)).into_response()
     }
 }

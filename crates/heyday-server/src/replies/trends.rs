@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use heyday_input::Place;
-use heyday_query::{Point, Series};
-use heyday_trend::{POPULAR, Story, Trend, label, rounded};
+use heyday_query::{Coverage, Point, Series};
+use heyday_trend::{POPULAR, Story, Trend, TrendList, label, rounded};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -13,12 +13,13 @@ use crate::config::Config;
 use crate::json::timestamp;
 use crate::replies::insight::{EpisodeReply, InsightReply};
 use crate::replies::list::Recounted;
-use crate::stores::listing::Listed;
+use crate::stores::Listed;
 
 const SAMPLES: usize = 3;
+const TTL_SECONDS: u64 = 5;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 pub(crate) struct Location<'a> {
     /// Null for a country that is known only by its code.
     #[schema(required)]
@@ -40,13 +41,7 @@ pub(crate) struct Available<'a> {
     r#type: &'static str,
 }
 
-impl<'a> Available<'a> {
-    pub fn new(place: &'a Place) -> Self {
-        Self { location: Location::new(place), r#type: place.kind }
-    }
-}
-
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 #[schema(as = Trends)]
 pub(crate) struct TrendsReply<'a> {
     #[schema(format = DateTime, required)]
@@ -58,10 +53,10 @@ pub(crate) struct TrendsReply<'a> {
     pub recounted: Recounted,
     /// For how many seconds the list is good.
     pub ttl_s: u64,
-    location: Location<'a>,
+    pub location: Location<'a>,
     /// `field=value`, or null for everything.
     #[schema(required)]
-    scope: Option<String>,
+    pub scope: Option<String>,
     pub personalized: bool,
     /// Only with `experiment`: the user's.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,23 +69,15 @@ pub(crate) struct TrendsReply<'a> {
     pub trends: Vec<TrendReply<'a>>,
 }
 
-impl<'a> TrendsReply<'a> {
-    pub fn new(location: Location<'a>, scope: Option<String>) -> Self {
-        let (as_of, age_s, recounted, ttl_s, personalized, variant, learning, note, trends) =
-            Default::default();
-        Self {
-            as_of,
-            age_s,
-            recounted,
-            ttl_s,
-            location,
-            scope,
-            personalized,
-            variant,
-            learning,
-            note,
-            trends,
-        }
+impl TrendsReply<'_> {
+    /// For a list that the server has made itself.
+    pub fn describe(&mut self, coverage: &Coverage, list: &TrendList) {
+        self.as_of = timestamp(coverage.as_of);
+        self.age_s = coverage.age_seconds;
+        self.recounted = Recounted::of(coverage);
+        self.ttl_s = TTL_SECONDS;
+        self.learning = list.is_learning;
+        self.note = list.note();
     }
 }
 
@@ -128,6 +115,7 @@ impl<'a> TrendReply<'a> {
     ) -> Self {
         let figures = &trend.figures;
         let name = trend.name.as_deref().map_or_else(|| String::from_utf8_lossy(&figures.key), Cow::from);
+        let samples = trend.samples.iter().map(String::as_str).filter(|id| !is_deleted(id));
         Self {
             rank,
             query: utf8_percent_encode(&name, ESCAPED).to_string(),
@@ -137,13 +125,7 @@ impl<'a> TrendReply<'a> {
             velocity: rounded(figures.velocity),
             label: if is_rising { label(figures.velocity) } else { POPULAR },
             trending_since: timestamp(trend.since),
-            sample_tweets: trend
-                .samples
-                .iter()
-                .map(String::as_str)
-                .filter(|id| !is_deleted(id))
-                .take(SAMPLES)
-                .collect(),
+            sample_tweets: samples.take(SAMPLES).collect(),
             insight: InsightReply::new(trend, story),
         }
     }
@@ -184,15 +166,18 @@ struct DataPoint {
     velocity: f64,
 }
 
+impl DataPoint {
+    fn new(time: i64, lower: u64, upper: u64, baseline: f64, velocity: f64) -> Self {
+        let [baseline, velocity] = [baseline, velocity].map(rounded);
+        Self { ts: timestamp(time), volume: lower, lower, upper, baseline, velocity }
+    }
+}
+
 impl<'a> HistoryReply<'a> {
     pub fn new(term: &'a str, Series { key, name, points, episodes }: &'a Series) -> Self {
-        let point = |&Point { start, bounds, baseline, .. }: &Point| DataPoint {
-            ts: timestamp(Some(start)),
-            volume: bounds.lower,
-            lower: bounds.lower,
-            upper: bounds.upper,
-            baseline: rounded(baseline),
-            velocity: rounded(bounds.lower as f64 / baseline.max(1.0)),
+        let point = |&Point { start, bounds, baseline, .. }: &Point| {
+            let velocity = bounds.lower as f64 / baseline.max(1.0);
+            DataPoint::new(start, bounds.lower, bounds.upper, baseline, velocity)
         };
         Self {
             term,
@@ -205,26 +190,14 @@ impl<'a> HistoryReply<'a> {
     }
 
     pub fn of_snapshots(term: &'a str, key: &'a str, points: &[(i64, Listed)]) -> Self {
-        let point = |&(end, Listed { lower, upper, baseline, velocity, .. }): &(i64, Listed)| DataPoint {
-            ts: timestamp(Some(end)),
-            volume: lower,
-            lower,
-            upper,
-            baseline: rounded(baseline),
-            velocity: rounded(velocity),
-        };
+        let point =
+            |(end, it): &(i64, Listed)| DataPoint::new(*end, it.lower, it.upper, it.baseline, it.velocity);
         let name = points.last().and_then(|(_, listed)| listed.name.clone());
-        Self {
-            term,
-            item_id: key.into(),
-            name,
-            window: Some("1h"),
-            episodes: None,
-            data_points: points.iter().map(point).collect(),
-        }
+        let data_points = points.iter().map(point).collect();
+        Self { term, item_id: key.into(), name, window: Some("1h"), episodes: None, data_points }
     }
 }
 
 pub(crate) fn available_places(config: &Config) -> impl Serialize {
-    Vec::from_iter(config.places.iter().map(Available::new))
+    Vec::from_iter(config.places.iter().map(|it| Available { location: Location::new(it), r#type: it.kind }))
 }

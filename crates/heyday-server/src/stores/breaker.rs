@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 
 const FAILURES_TO_OPEN: u32 = 3;
 /// While it is open, one call goes through this often.
@@ -46,9 +46,11 @@ impl Breaker {
 
     fn lets_through(&self) -> bool {
         let mut state = self.state.lock();
-        let may_try =
-            state.failures < FAILURES_TO_OPEN || state.last_try.is_none_or(|time| time.elapsed() >= PROBE);
-        may_try.then(|| state.last_try = Some(Instant::now())).is_some()
+        if state.failures >= FAILURES_TO_OPEN && state.last_try.is_some_and(|time| time.elapsed() < PROBE) {
+            return false;
+        }
+        state.last_try = Some(Instant::now());
+        true
     }
 
     fn note(&self, failure: Option<&anyhow::Error>) {
@@ -69,10 +71,12 @@ impl<T: ?Sized> Guarded<T> {
         &'a self,
         patience: Duration,
         call: impl FnOnce(&'a T) -> F,
-    ) -> Result<R, Problem> {
+    ) -> Result<R> {
         let why = || format!("the store `{}` cannot be used just now; the log says why", self.breaker.name);
         let problem = || Problem::unavailable(why());
-        self.breaker.lets_through().then_some(()).ok_or_else(problem)?;
+        if !self.breaker.lets_through() {
+            return Err(problem());
+        }
         let outcome = timeout(patience, call(&self.store)).await.unwrap_or_else(|late| Err(late.into()));
         self.breaker.note(outcome.as_ref().err());
         outcome.map_err(|_| problem())

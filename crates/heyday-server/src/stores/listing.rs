@@ -125,45 +125,28 @@ struct Versioned<T> {
 }
 
 impl Listed {
-    pub fn of_trend(
-        Trend { figures, name, samples, since, day_count, story, is_private, .. }: &Trend,
-    ) -> Self {
-        let &Candidate { ref key, lower, upper, score, baseline, velocity, life, .. } = figures;
-        let item = String::from_utf8_lossy(key).into();
-        let name = name.clone();
-        let samples = samples.clone();
+    pub fn of_trend(trend: &Trend) -> Self {
+        let Candidate { ref key, lower, upper, score, baseline, velocity, life, .. } = trend.figures;
         Self {
-            item,
-            name,
+            item: String::from_utf8_lossy(key).into(),
+            name: trend.name.clone(),
             lower,
             upper,
             score,
             baseline,
             velocity,
-            day_count: *day_count,
-            since: *since,
-            samples,
-            insight: Insight { story: *story, life },
-            is_private: *is_private,
+            day_count: trend.day_count,
+            since: trend.since,
+            samples: trend.samples.clone(),
+            insight: Insight { story: trend.story, life },
+            is_private: trend.is_private,
         }
     }
 
     fn to_trend(&self) -> Trend {
-        let Self {
-            item,
-            name,
-            lower,
-            upper,
-            score,
-            baseline,
-            velocity,
-            day_count,
-            since,
-            samples,
-            insight,
-            is_private,
-        } = self.clone();
-        let Insight { story, life } = insight;
+        let Self { lower, upper, score, baseline, velocity, .. } = *self;
+        let Self { item, name, samples, is_private, since, day_count, .. } = self.clone();
+        let Insight { story, life } = self.insight;
         let key = item.into_bytes().into();
         let figures =
             Candidate { key, lower, upper, score, baseline, velocity, life, ..Candidate::default() };
@@ -183,24 +166,15 @@ impl Listing {
     }
 
     pub fn coverage(&self, age_seconds: Option<u64>) -> Coverage {
-        Coverage {
-            as_of: self.as_of,
-            times: self.window.map(|(start, end)| start..end),
-            age_seconds,
-            reconciled: self.reconciled,
-        }
+        let times = self.window.map(|(start, end)| start..end);
+        Coverage { as_of: self.as_of, times, age_seconds, reconciled: self.reconciled }
     }
 
     pub fn trend_list(&self, is_shown: impl Fn(&Listed) -> bool) -> TrendList {
         let trends = self.items.iter().filter(|listed| is_shown(listed)).map(Listed::to_trend);
         let (rising, popular) = trends.partition(|trend| trend.since.is_some());
-        TrendList {
-            total: self.total,
-            is_learning: self.is_learning,
-            rising,
-            popular,
-            ..TrendList::default()
-        }
+        let Self { total, is_learning, .. } = *self;
+        TrendList { total, is_learning, rising, popular, ..TrendList::default() }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -211,11 +185,8 @@ impl Listing {
 }
 
 pub(crate) fn top_name(stream: &str, window: &'static str, scope: &Scope) -> ListName {
-    ListName::Top {
-        stream: stream.into(),
-        window,
-        scope: if scope.is_world() { "global" } else { scope.as_str() }.into(),
-    }
+    let scope = if scope.is_world() { "global" } else { scope.as_str() };
+    ListName::Top { stream: stream.into(), window, scope: scope.into() }
 }
 
 pub(crate) fn trends_name(places: &Places, stream: &str, scope: &Scope) -> ListName {

@@ -1,9 +1,15 @@
 //! The stores that servers share with each other and with `heyday api`, as traits. `heyday-connect` implements them
 //! for Redis, PostgreSQL and Cassandra. Each is called through a circuit breaker.
 
-pub(crate) mod breaker;
-pub(crate) mod command_log;
-pub(crate) mod listing;
+mod breaker;
+mod command_log;
+mod listing;
+
+pub(crate) use self::breaker::{BRIEFLY, Guarded, PATIENTLY};
+pub(crate) use self::command_log::SharedLog;
+pub use self::command_log::{CommandCursor, CommandLog, CommandPage};
+pub(crate) use self::listing::{CANDIDATES, HOUR_MICROS, WINDOWS, top_name, trends_name};
+pub use self::listing::{ListName, Listed, Listing};
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,9 +19,7 @@ use async_trait::async_trait;
 use heyday_db::{Edition, ExactTables};
 use heyday_trend::Profile;
 
-use crate::stores::breaker::{Breaker, Guarded};
-use crate::stores::command_log::CommandLog;
-use crate::stores::listing::{ListName, Listed, Listing};
+use crate::stores::breaker::Breaker;
 
 #[async_trait]
 pub trait ProfileStore: Send + Sync {
@@ -27,7 +31,8 @@ pub trait ProfileStore: Send + Sync {
 /// Picks one of several replicas to send an episode's alert.
 #[async_trait]
 pub trait AlertClaims: Send + Sync {
-    /// For each item, whether its episode is this folder's: the first to name it has it, until nobody has for `quiet_seconds`.
+    /// For each item, whether its episode is this folder's: the first to name it has it, until nobody has for
+    /// `quiet_seconds`.
     async fn claim(&self, rule: &str, items: &[u64], folder: &str, quiet_seconds: i64) -> Result<Vec<bool>>;
 }
 
@@ -91,12 +96,14 @@ pub struct Database {
     pub alert_claims: Arc<dyn AlertClaims>,
 }
 
+pub(crate) type ListStore = Guarded<dyn Lists>;
+
 /// The same stores, each behind its circuit breaker.
 #[derive(Default)]
 pub(crate) struct SharedStores {
-    pub redis: Option<Guarded<dyn Lists>>,
+    pub redis: Option<ListStore>,
     /// These four are PostgreSQL's.
-    pub kept_lists: Option<Guarded<dyn Lists>>,
+    pub kept_lists: Option<ListStore>,
     pub snapshots: Option<Guarded<dyn Snapshots>>,
     pub commands: Option<Guarded<dyn CommandLog>>,
     pub alert_claims: Option<Guarded<dyn AlertClaims>>,

@@ -5,14 +5,13 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use heyday_core::Resolution;
 use heyday_db::{rest, rest_until};
 use heyday_text::fold;
 use parking_lot::Mutex;
 
-use crate::alerts::message::Alert;
-use crate::alerts::rule::{AlertMetrics, AlertRule};
-use crate::alerts::webhook::Outcome;
+use crate::alerts::{Alert, AlertRule, Outcome};
 use crate::app::App;
 use crate::meta_db::MetaDb;
 use crate::meta_db::alerts::OutboxEntry;
@@ -40,10 +39,9 @@ impl Sender<'_> {
     }
 
     fn remove(&self, entry: &OutboxEntry, outcome: &str) -> Result<()> {
-        let metrics = &self.app.metrics.alerts;
         self.meta_db.remove_entry(entry)?;
-        metrics.waiting(self.rule).dec();
-        metrics.outcome(self.rule, outcome).inc();
+        self.app.metrics.alerts_waiting(self.rule).dec();
+        self.app.metrics.count_alerts(self.rule, outcome, 1);
         Ok(())
     }
 
@@ -57,8 +55,8 @@ impl Sender<'_> {
         };
         let (outcome, asked_wait) = self.rule.webhook.send(&entry.id, &alert);
         *next_turn = Instant::now() + PACE.max(asked_wait);
-        let is_receiver_working =
-            std::mem::replace(&mut self.has_just_delivered, matches!(outcome, Outcome::Delivered));
+        let is_receiver_working = self.has_just_delivered;
+        self.has_just_delivered = matches!(outcome, Outcome::Delivered);
         match outcome {
             Outcome::Delivered => self.remove(&entry, "delivered")?,
             Outcome::Outage(_) => {}
@@ -84,14 +82,16 @@ fn next_turn<'a>(rules: &'a [Arc<AlertRule>], rule: &'a AlertRule) -> &'a Mutex<
     &first.map_or(rule, |first| &**first).webhook.next_turn
 }
 
-/// `AlertMetrics::waiting` must have the number that wait.
+/// `Metrics::alerts_waiting` must have the number that wait.
 pub(crate) fn deliver(app: &App, rule: &AlertRule, is_over: &AtomicBool) {
     let local = app.local().expect("it counts");
-    let metrics = &app.metrics.alerts;
+
     let mut sender = Sender { app, rule, meta_db: &local.meta_db, has_just_delivered: false };
-    let waiting = metrics.waiting(rule);
+    let waiting = app.metrics.alerts_waiting(rule);
     let next_turn = next_turn(&local.counting.alerts, rule);
-    let mut failures = 0u32;
+    let backoff =
+        ExponentialBuilder::new().with_min_delay(PACE).with_max_delay(LONGEST_WAIT).without_max_times();
+    let mut waits = backoff.build();
     // A term may have been blocked while this server was down.
     while rest_until(Duration::MAX, is_over, || waiting.get() > 0 && app.following.is_loaded()) {
         let mut turn = next_turn.lock();
@@ -106,27 +106,16 @@ pub(crate) fn deliver(app: &App, rule: &AlertRule, is_over: &AtomicBool) {
             Some(Outcome::Outage(cause)) => (cause, false),
             Some(Outcome::Refusal(status)) => (status.to_string(), true),
             Some(Outcome::Delivered) | None => {
-                failures = 0;
+                waits = backoff.build();
                 rest(PACE, is_over);
                 continue;
             }
         };
-        let wait = LONGEST_WAIT.min(PACE * (1 << failures.min(10)));
-        tracing::warn!(
-            rule = rule.name,
-            cause,
-            seconds = wait.as_secs(),
-            "an alert was not delivered, and is tried again"
-        );
-        metrics.outcome(rule, "failed").inc();
-        failures += 1;
+        let wait = waits.next().unwrap_or(LONGEST_WAIT);
+        let seconds = wait.as_secs();
+        tracing::warn!(rule = rule.name, cause, seconds, "an alert was not delivered, and is tried again");
+        app.metrics.count_alerts(rule, "failed", 1);
         // A new alert does not wait behind one that was refused.
         rest_until(wait, is_over, || is_refusal && waiting.get() > before);
     }
-}
-
-/// At a start, before any is raised.
-pub(crate) fn count_waiting(rule: &AlertRule, meta_db: &MetaDb, metrics: &AlertMetrics) -> Result<()> {
-    metrics.waiting(rule).set(meta_db.waiting(&rule.name)?.into());
-    Ok(())
 }

@@ -4,19 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_core::Resolution;
+use heyday_core::{Item, Resolution};
 use heyday_db::{Error, wall_clock};
 use heyday_query::{Answer, Query, Subject, TopList};
-use heyday_trend::{Formula, Story, Trend, VIRAL, label, tell};
+use heyday_trend::{Formula, Trend, TrendList, VIRAL, label, tell};
 use tokio::task::block_in_place;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::alerts::finding::Finding;
-use crate::alerts::rule::{AlertRule, Trigger};
+use crate::alerts::{AlertRule, Finding, Trigger};
 use crate::app::App;
 use crate::meta_db::MetaDb;
-use crate::problem::Problem;
-use crate::stores::breaker::BRIEFLY;
+use crate::problem::Result;
+use crate::stores::BRIEFLY;
 
 /// How often a list by count is looked at, and one by rising.
 const COUNT_PACE: Duration = Duration::from_secs(1);
@@ -32,7 +31,7 @@ const SAME_RISE_MICROS: i64 = 10 * Resolution::Minute.micros();
 /// An episode outlasts a stop of this length.
 const LONGEST_STOP_MICROS: i64 = Resolution::Hour.micros();
 
-async fn findings(app: &App, rule: &AlertRule) -> Result<Vec<Finding>, Problem> {
+async fn findings(app: &App, rule: &AlertRule) -> Result<Vec<Finding>> {
     let first = findings_among(app, rule, LEADERS).await?;
     // No more than `LEADERS` can have the least share that a rule may ask for.
     if first.len() < LEADERS || !matches!(rule.trigger, Trigger::Count(_)) {
@@ -41,53 +40,47 @@ async fn findings(app: &App, rule: &AlertRule) -> Result<Vec<Finding>, Problem> 
     findings_among(app, rule, MAX_EPISODES).await
 }
 
-async fn findings_among(app: &App, rule: &AlertRule, k: usize) -> Result<Vec<Finding>, Problem> {
+async fn findings_among(app: &App, rule: &AlertRule, k: usize) -> Result<Vec<Finding>> {
     let subject = match rule.trigger {
         Trigger::Count(least) | Trigger::Share(_, least) => Subject::AtLeast { least, k },
         _ => Subject::Rising(Formula::default()),
     };
-    let query =
-        Query { scope: rule.scope.clone(), ..Query::overall(&rule.stream, rule.window_micros, subject) };
-    let results = app.results()?;
-    Ok(match &results.get_fresh(&query).await?.answer {
-        Answer::Top(TopList { list, names, .. }) => {
-            let mut names = names.iter().cloned();
-            let findings = list.items.iter().map(|item| {
-                let key = item.key.to_vec().into();
-                let lower = item.lower;
-                let upper = item.upper;
-                Finding { key, name: names.next(), lower, upper, total: list.total, ..Finding::default() }
-            });
-            findings
-                .filter(|it| !matches!(rule.trigger, Trigger::Share(share, _) if it.share() < share))
-                .collect()
-        }
-        Answer::Rising(trend_list) => {
-            let rows = Vec::from_iter(if rule.trigger == Trigger::Held {
-                &trend_list.held
-            } else {
-                &trend_list.rising
-            });
-            let finding = |(trend, story): (&Trend, Option<Story<'_>>)| Finding {
-                key: trend.figures.key.clone(),
-                name: trend.name.clone(),
-                lower: trend.figures.lower,
-                upper: trend.figures.upper,
-                total: trend_list.total,
-                velocity: Some(trend.figures.velocity),
-                signal: trend.signal,
-                story: trend.story,
-                awaits_model: trend.awaits_model,
-                started_at: trend.since.unwrap_or(0),
-                related: story.into_iter().flat_map(|story| story.related).map(String::from).collect(),
-            };
-            let holds = |(trend, _): &(&Trend, _)| {
-                rule.trigger != Trigger::Viral || label(trend.figures.velocity) == VIRAL
-            };
-            tell(&rows, false).filter(holds).map(finding).collect()
-        }
+    let scope = rule.scope.clone();
+    let query = Query { scope, ..Query::overall(&rule.stream, rule.window_micros, subject) };
+    Ok(match &app.results()?.get_fresh(&query).await?.answer {
+        Answer::Top(top) => findings_by_count(rule.trigger, top),
+        Answer::Rising(list) => findings_by_rising(rule.trigger, list),
         _ => unreachable!("one of these was asked for"),
     })
+}
+
+fn findings_by_count(trigger: Trigger, TopList { list, names, .. }: &TopList) -> Vec<Finding> {
+    let mut names = names.iter().cloned();
+    let total = list.total;
+    let findings = list.items.iter().map(|&Item { ref key, lower, upper, .. }| {
+        let name = names.next();
+        Finding { key: key.to_vec().into(), name, lower, upper, total, ..Finding::default() }
+    });
+    findings.filter(|it| !matches!(trigger, Trigger::Share(share, _) if it.share() < share)).collect()
+}
+
+fn findings_by_rising(trigger: Trigger, list: &TrendList) -> Vec<Finding> {
+    let rows = Vec::from_iter(if trigger == Trigger::Held { &list.held } else { &list.rising });
+    let holds = |trend: &Trend| trigger != Trigger::Viral || label(trend.figures.velocity) == VIRAL;
+    let findings = tell(&rows, false).filter(|(trend, _)| holds(trend)).map(|(trend, story)| Finding {
+        key: trend.figures.key.clone(),
+        name: trend.name.clone(),
+        lower: trend.figures.lower,
+        upper: trend.figures.upper,
+        total: list.total,
+        velocity: Some(trend.figures.velocity),
+        signal: trend.signal,
+        story: trend.story,
+        awaits_model: trend.awaits_model,
+        started_at: trend.since.unwrap_or(0),
+        related: story.into_iter().flat_map(|story| story.related).map(String::from).collect(),
+    });
+    findings.collect()
 }
 
 struct Watcher<'a> {
@@ -106,17 +99,9 @@ impl<'a> Watcher<'a> {
     fn new(app: &'a App, rule: &'a AlertRule, meta_db: &'a MetaDb) -> Result<Self, Error> {
         let now = Instant::now();
         let oldest = wall_clock() - LONGEST_STOP_MICROS.max(rule.quiet.as_micros() as i64);
-        let episodes =
-            meta_db.episodes(&rule.condition(), oldest)?.into_iter().map(|item| (item, now)).collect();
-        Ok(Self {
-            app,
-            rule,
-            meta_db,
-            folder: meta_db.folder()?,
-            episodes,
-            renewed: now,
-            waited: BTreeMap::new(),
-        })
+        let episodes = meta_db.episodes(&rule.condition(), oldest)?.into_iter().map(|it| (it, now)).collect();
+        let folder = meta_db.folder()?;
+        Ok(Self { app, rule, meta_db, folder, episodes, renewed: now, waited: BTreeMap::new() })
     }
 
     /// Whether each item's episode is this replica's. While nobody can tell, two alerts are better than none.
@@ -143,17 +128,10 @@ impl<'a> Watcher<'a> {
         });
     }
 
-    async fn look(&mut self) -> Result<(), Problem> {
-        let rule = self.rule;
-        let metrics = &self.app.metrics.alerts;
-        let findings = findings(self.app, self.rule).await?;
-        let now = Instant::now();
-        let waiting = metrics.waiting(rule);
-        let mut findings =
-            Vec::from_iter(findings.into_iter().map(|finding| (xxh3_64(&finding.key), finding)));
-        self.hold_back_for_model(&mut findings);
-        let mut room = ((MAX_WAITING - waiting.get()).max(0) as usize)
-            .min(MAX_EPISODES.saturating_sub(self.episodes.len()));
+    /// Notes that the known episodes go on, and puts off the new ones that there is no room for.
+    fn fit_in(&mut self, findings: &mut Vec<(u64, Finding)>, now: Instant) {
+        let outbox_room = (MAX_WAITING - self.app.metrics.alerts_waiting(self.rule).get()).max(0) as usize;
+        let mut room = outbox_room.min(MAX_EPISODES.saturating_sub(self.episodes.len()));
         let len = findings.len();
         findings.retain(|(item, _)| {
             if let Some(seen) = self.episodes.get_mut(item) {
@@ -164,12 +142,20 @@ impl<'a> Watcher<'a> {
             room -= usize::from(has_room);
             has_room
         });
-        metrics.outcome(rule, "put_off").inc_by((len - findings.len()) as u64);
+        self.app.metrics.count_alerts(self.rule, "put_off", len - findings.len());
+    }
+
+    async fn look(&mut self) -> Result<()> {
+        let rule = self.rule;
+        let findings = findings(self.app, rule).await?;
+        let now = Instant::now();
+        let mut findings = Vec::from_iter(findings.into_iter().map(|it| (xxh3_64(&it.key), it)));
+        self.hold_back_for_model(&mut findings);
+        self.fit_in(&mut findings, now);
 
         let is_known = |item: &u64| self.episodes.contains_key(item);
-        let over = Vec::from_iter(
-            self.episodes.iter().filter(|&(_, &seen)| now - seen >= rule.quiet).map(|(&item, _)| item),
-        );
+        let over = self.episodes.iter().filter(|&(_, &seen)| now - seen >= rule.quiet);
+        let over = Vec::from_iter(over.map(|(&item, _)| item));
         let items = Vec::from_iter(findings.iter().map(|&(item, _)| item));
         let is_renewal = !items.is_empty() && now - self.renewed >= RENEWAL.min(rule.quiet / 3);
         if over.is_empty() && items.iter().all(is_known) && !is_renewal {
@@ -179,10 +165,10 @@ impl<'a> Watcher<'a> {
         let mut told = Vec::from_iter(findings.iter().filter(|(item, _)| is_known(item)).map(|(_, it)| it));
         let mut bodies = Vec::new();
         for ((item, finding), is_own) in findings.iter().zip(self.claim(&items).await) {
-            let is_alike = |it: &&Finding| {
-                it.story == finding.story && finding.started_at - it.started_at <= SAME_RISE_MICROS
-            };
-            if is_known(item) || finding.story != 0 && told.iter().any(is_alike) {
+            let Finding { story, started_at, .. } = *finding;
+            let is_alike =
+                |it: &&Finding| it.story == story && started_at - it.started_at <= SAME_RISE_MICROS;
+            if is_known(item) || story != 0 && told.iter().any(is_alike) {
                 continue;
             }
             told.push(finding);
@@ -190,17 +176,12 @@ impl<'a> Watcher<'a> {
                 bodies.push(finding.body(rule, &self.app.config.places));
             }
         }
-        block_in_place(|| {
-            self.meta_db.note_episodes(
-                [&rule.name, &rule.condition()],
-                (&items, wall_clock()),
-                &over,
-                &bodies,
-            )
-        })?;
-        waiting.inc_by(bodies.len() as i64);
-        metrics.outcome(rule, "raised").inc_by(bodies.len() as u64);
-        over.iter().for_each(|item| _ = self.episodes.remove(item));
+        block_in_place(|| self.meta_db.note_look(rule, &items, &over, &bodies))?;
+        self.app.metrics.alerts_waiting(rule).inc_by(bodies.len() as i64);
+        self.app.metrics.count_alerts(rule, "raised", bodies.len());
+        for item in &over {
+            self.episodes.remove(item);
+        }
         self.episodes.extend(items.into_iter().map(|item| (item, now)));
         self.renewed = now;
         Ok(())
@@ -212,9 +193,8 @@ fn doubt(app: &App, rule: &AlertRule) -> Option<&'static str> {
     let db = app.db().ok()?;
     let Ok(stream) = db.stream(&rule.stream) else { return Some("there is no such stream yet") };
     stream.last_write?;
-    if rule.trigger == Trigger::Held
-        && db.settings().policy(&rule.stream).signals(stream.is_text()).is_empty()
-    {
+    let signals = db.settings().policy(&rule.stream).signals(stream.is_text());
+    if rule.trigger == Trigger::Held && signals.is_empty() {
         return Some("its stream has no `holds`");
     }
     (!rule.scope.is_world() && !db.has_scope(&rule.stream, &rule.scope))
@@ -225,8 +205,8 @@ pub(crate) async fn watch_rule(app: Arc<App>, rule: Arc<AlertRule>) {
     let local = app.local().expect("it counts");
     let mut watcher = None;
     let mut last_trouble = None;
-    let pace =
-        if matches!(rule.trigger, Trigger::Count(_) | Trigger::Share(..)) { COUNT_PACE } else { RISING_PACE };
+    let is_by_count = matches!(rule.trigger, Trigger::Count(_) | Trigger::Share(..));
+    let pace = if is_by_count { COUNT_PACE } else { RISING_PACE };
     while !*app.is_stopping.borrow() {
         let look = async {
             let watcher = match &mut watcher {
@@ -234,12 +214,11 @@ pub(crate) async fn watch_rule(app: Arc<App>, rule: Arc<AlertRule>) {
                 none => none.insert(block_in_place(|| Watcher::new(&app, &rule, &local.meta_db))?),
             };
             // What a feed reads while it catches up is old news.
-            let is_current =
-                local.counting.feed(&rule.stream).is_none_or(|feed| feed.caught_up_at().is_some());
+            let is_current = local.counting.feed(&rule.stream).is_none_or(|it| it.caught_up_at().is_some());
             if is_current { watcher.look().await } else { Ok(()) }
         };
         let failure = look.await.err().map(|problem| problem.to_string());
-        app.metrics.alerts.outcome(&rule, "unchecked").inc_by(failure.is_some().into());
+        app.metrics.count_alerts(&rule, "unchecked", failure.is_some().into());
         let trouble = doubt(&app, &rule).map(String::from).or(failure);
         if let Some(cause) = trouble.as_ref().filter(|_| trouble != last_trouble) {
             tracing::warn!(rule = rule.name, stream = rule.stream, cause, "a rule raises no alerts for now");

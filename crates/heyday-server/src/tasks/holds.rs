@@ -6,7 +6,7 @@ use std::sync::Arc;
 use heyday_db::wall_clock;
 
 use crate::app::App;
-use crate::backend::local::review_queue::{WATCH, hourly_trends};
+use crate::backend::local::{WATCH, hourly_trends};
 
 pub(crate) async fn watch_for_campaigns(app: Arc<App>) {
     while let Ok(results) = app.results() {

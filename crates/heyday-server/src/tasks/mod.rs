@@ -1,10 +1,18 @@
 //! What a process does beside answering requests. The `supervisor` starts a task again if it panics.
 
-pub(crate) mod alert_sender;
-pub(crate) mod alert_watcher;
-pub(crate) mod holds;
-pub(crate) mod profiles;
-pub(crate) mod publish;
-pub(crate) mod shared_commands;
+mod alert_sender;
+mod alert_watcher;
+mod holds;
+mod profiles;
+mod publish;
+mod shared_commands;
 pub(crate) mod supervisor;
-pub(crate) mod trainer;
+mod trainer;
+
+pub(crate) use self::alert_sender::deliver;
+pub(crate) use self::alert_watcher::watch_rule;
+pub(crate) use self::holds::watch_for_campaigns;
+pub(crate) use self::profiles::move_to_shared_store;
+pub(crate) use self::publish::start_publishing;
+pub(crate) use self::shared_commands::{follow_commands, share_command};
+pub(crate) use self::trainer::train;

@@ -4,13 +4,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use tokio::task::block_in_place;
 
 use crate::app::App;
-use crate::meta_db::profiles::{LocalProfiles, Profiles};
-use crate::stores::ProfileStore;
-use crate::stores::breaker::{Guarded, PATIENTLY};
+use crate::meta_db::profiles::Profiles;
+use crate::stores::{Guarded, PATIENTLY, ProfileStore};
 
 const RETRY: Duration = Duration::from_secs(10);
 
@@ -24,12 +23,13 @@ pub(crate) async fn move_to_shared_store(app: Arc<App>) {
 
 async fn move_all(app: &App, shared: &Guarded<dyn ProfileStore>) -> Result<()> {
     let Ok(local) = app.local() else { return Ok(()) };
-    if !Profiles::exist_on(&*local.disk)? {
+    if !local.disk.has(heyday_db::PROFILES_FILE)? {
         return Ok(());
     }
-    let own = LocalProfiles(Arc::new(block_in_place(|| Profiles::open(&*local.disk))?));
-    while let Some(user) = block_in_place(|| own.0.any_user())? {
-        let (user, profile) = (&user, &own.get(&user).await?);
+    let own = block_in_place(|| Profiles::open(&*local.disk))?;
+    while let Some(user) = block_in_place(|| own.any_user())? {
+        let user = &user;
+        let profile = &own.get(user).await?;
         // One that is already shared is the newer.
         let copied = shared.call(PATIENTLY, |shared| async move {
             match shared.get(user).await? {
@@ -37,7 +37,7 @@ async fn move_all(app: &App, shared: &Guarded<dyn ProfileStore>) -> Result<()> {
                 None => shared.set(user, profile.as_ref()).await,
             }
         });
-        copied.await.map_err(|problem| anyhow!("{problem}"))?;
+        copied.await?;
         own.set(user, None).await?;
     }
     Ok(())

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use heyday_core::{MICROS_PER_SECOND, Resolution};
 use heyday_db::{Clock, StreamInfo, wall_clock};
 use heyday_query::{Answer, Query, Subject};
+use tokio::task::block_in_place;
 
 use crate::app::App;
-use crate::backend::local::result_cache::ResultCache;
-use crate::backend::local::review_queue::hourly_trends;
-use crate::problem::Problem;
+use crate::backend::local::{ResultCache, hourly_trends};
+use crate::problem::Result;
 
 const POLL: Duration = Duration::from_millis(500);
 /// By the wall clock, it looks this long before a minute is full.
@@ -19,7 +19,7 @@ const EARLY_MICROS: i64 = 3 * MICROS_PER_SECOND;
 const IDLE_MICROS: i64 = 2 * Resolution::Hour.micros();
 const SAVE: Duration = Duration::from_secs(50);
 
-async fn learn(results: &Arc<ResultCache>, stream: &str) -> Result<(), Problem> {
+async fn learn(results: &Arc<ResultCache>, stream: &str) -> Result<()> {
     let outlook = results.get_fresh(&Query { subject: Subject::Outlook, ..hourly_trends(stream) }).await?;
     let trends = results.get_fresh(&hourly_trends(stream)).await?;
     results.evaluator.model_state.update(stream, |learnt| {
@@ -46,27 +46,26 @@ pub(crate) async fn train(app: Arc<App>) {
             if !settings.policy(&stream).warns_early(is_text) {
                 continue;
             }
-            let now = if settings.clock == Clock::Wall {
-                Some(wall_clock() + EARLY_MICROS)
-            } else {
-                db.newest(&stream)
+            let now = match settings.clock {
+                Clock::Wall => wall_clock() + EARLY_MICROS,
+                Clock::Event => db.newest(&stream).unwrap_or(0),
             };
-            let minute = Resolution::Minute.bucket_of(now.unwrap_or(0)).number;
+            let minute = Resolution::Minute.bucket_of(now).number;
             let (last, saved) = known.entry(stream.clone()).or_insert_with(|| {
-                tokio::task::block_in_place(|| model_state.load(&local.meta_db, &stream));
+                block_in_place(|| model_state.load(&local.meta_db, &stream));
                 (minute, Instant::now())
             });
             let is_due = std::mem::replace(last, minute) != minute && wall_clock() - written < IDLE_MICROS;
             if is_due && learn(results, &stream).await.is_ok() && saved.elapsed() >= SAVE {
-                tokio::task::block_in_place(|| model_state.save(&local.meta_db, &stream));
+                block_in_place(|| model_state.save(&local.meta_db, &stream));
                 *saved = Instant::now();
             }
         }
-        tokio::select! {
-            () = tokio::time::sleep(POLL) => {}
-            () = app.stopping() => {
-                return tokio::task::block_in_place(|| known.keys().for_each(|stream| model_state.save(&local.meta_db, stream)));
+        if tokio::time::timeout(POLL, app.stopping()).await.is_ok() {
+            for stream in known.keys() {
+                block_in_place(|| model_state.save(&local.meta_db, stream));
             }
+            return;
         }
     }
 }

@@ -8,7 +8,7 @@ use heyday_db::{Clock, Db, wall_clock};
 use heyday_query::{Answer, Coverage, Query, ReadError, Starts, Subject};
 use heyday_trend::join_by_meaning;
 
-use crate::backend::local::model_state::ModelState;
+use crate::backend::local::model_state::{Learnt, ModelState};
 use crate::backend::local::review_queue::ReviewQueue;
 use crate::backend::result::QueryResult;
 use crate::config::Counting;
@@ -43,10 +43,6 @@ pub(crate) struct Evaluated {
 }
 
 impl Evaluator {
-    pub fn new(db: Arc<Db>, counting: Arc<Counting>) -> Self {
-        Self { db, counting, review_queue: ReviewQueue::default(), model_state: ModelState::default() }
-    }
-
     /// By the wall clock, the time before which all that was sent to a stream is counted. While a feed is catching up
     /// for the first time, nobody can say, and it is 0 or less.
     pub fn fresh_at(&self, stream: &str, now: i64) -> i64 {
@@ -63,8 +59,8 @@ impl Evaluator {
         };
         if let Answer::Rising(list) = &mut answer {
             let moment = coverage.moment().unwrap_or(0);
-            self.model_state
-                .with(&query.stream, |learnt| learnt.precedents.estimate(moment, &mut list.rising));
+            let estimate = |learnt: &Learnt| learnt.precedents.estimate(moment, &mut list.rising);
+            self.model_state.with(&query.stream, estimate);
             if let Some(embedder) = &self.counting.embedder {
                 join_by_meaning(&mut list.rising, &**embedder);
             }

@@ -1,9 +1,14 @@
 //! The backend of `heyday serve`: a database, the cache of results in front of it, and the server's own tables.
 
-pub(crate) mod evaluator;
-pub(crate) mod model_state;
-pub(crate) mod result_cache;
-pub(crate) mod review_queue;
+mod evaluator;
+mod model_state;
+mod result_cache;
+mod review_queue;
+
+pub(crate) use self::evaluator::{Evaluated, Evaluator, Reach};
+pub(crate) use self::model_state::Learnt;
+pub(crate) use self::result_cache::{ResultCache, yield_to_others};
+pub(crate) use self::review_queue::{Held, WATCH, hourly_trends};
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -16,12 +21,11 @@ use heyday_trend::Rules;
 use tokio::task::spawn_blocking;
 
 use crate::backend::Backend;
-use crate::backend::local::result_cache::ResultCache;
 use crate::backend::result::QueryResult;
 use crate::config::Counting;
 use crate::meta_db::MetaDb;
-use crate::problem::Problem;
-use crate::stores::command_log::CommandCursor;
+use crate::problem::{Problem, Result};
+use crate::stores::CommandCursor;
 
 /// A server stores its cursor as the offsets of this source: the next number, and the time.
 const SOURCE: &str = "orders";
@@ -38,30 +42,26 @@ pub(crate) struct Local {
 
 impl Local {
     pub fn new(counting: Counting, disk: Arc<dyn Disk>) -> Self {
-        Self {
-            counting: Arc::new(counting),
-            meta_db: Arc::new(MetaDb::new(disk.clone())),
-            disk,
-            results: OnceLock::new(),
-        }
+        let meta_db = Arc::new(MetaDb::new(disk.clone()));
+        Self { counting: Arc::new(counting), meta_db, disk, results: OnceLock::new() }
     }
 
     pub fn become_ready(&self, db: Arc<Db>) {
         self.results.get_or_init(|| Arc::new(ResultCache::new(db, self.counting.clone())));
     }
 
-    pub fn results(&self) -> Result<&Arc<ResultCache>, Problem> {
+    pub fn results(&self) -> Result<&Arc<ResultCache>> {
         self.results.get().ok_or_else(|| Problem::unavailable("the log is still being replayed"))
     }
 
-    pub fn db(&self) -> Result<&Arc<Db>, Problem> {
+    pub fn db(&self) -> Result<&Arc<Db>> {
         Ok(self.results()?.db())
     }
 }
 
 #[async_trait]
 impl Backend for Local {
-    fn check_ready(&self) -> Result<(), Problem> {
+    fn check_ready(&self) -> Result<()> {
         self.results()?;
         if self.counting.feeds.iter().any(|feed| feed.caught_up_at().is_none()) {
             // Anybody may ask, so the stream is not named.
@@ -70,7 +70,7 @@ impl Backend for Local {
         Ok(())
     }
 
-    async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>, Problem> {
+    async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>> {
         let results = self.results()?;
         // Making the trend list is what puts a term on hold.
         if query.is_public && results.db().stream(&query.stream)?.is_text() {
@@ -79,11 +79,11 @@ impl Backend for Local {
         results.get(query).await
     }
 
-    async fn streams(&self) -> Result<Vec<(String, Option<i64>)>, Problem> {
+    async fn streams(&self) -> Result<Vec<(String, Option<i64>)>> {
         Ok(self.db()?.streams().into_iter().map(|stream| (stream.name, stream.last_write)).collect())
     }
 
-    fn scopes(&self, stream: &str) -> Result<Vec<Scope>, Problem> {
+    fn scopes(&self, stream: &str) -> Result<Vec<Scope>> {
         Ok(self.db()?.scopes(stream))
     }
 
@@ -91,7 +91,7 @@ impl Backend for Local {
         self.db().is_ok_and(|db| db.has_scope(stream, scope))
     }
 
-    fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool), Problem> {
+    fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool)> {
         let db = self.db()?;
         Ok((db.moderation(stream)?.rules, db.stream(stream)?.is_text()))
     }
@@ -100,22 +100,18 @@ impl Backend for Local {
         self.db().is_ok_and(|db| db.is_deleted(stream, post_id))
     }
 
-    fn all_moderation(&self) -> Result<BTreeMap<String, Moderation>, Problem> {
+    fn all_moderation(&self) -> Result<BTreeMap<String, Moderation>> {
         Ok(self.db()?.all_moderation())
     }
 
-    fn command_cursor(&self) -> Result<Option<CommandCursor>, Problem> {
+    fn command_cursor(&self) -> Result<Option<CommandCursor>> {
         Ok(self.db()?.offsets().get(SOURCE).map(|offsets| CommandCursor {
             number: offsets.get(&NEXT_NUMBER).map_or(0, |next| next - 1),
             written_at: offsets.get(&WRITTEN_AT).copied().unwrap_or(0),
         }))
     }
 
-    async fn apply_commands(
-        &self,
-        commands: Vec<LoggedCommand>,
-        cursor: Option<CommandCursor>,
-    ) -> Result<(), Problem> {
+    async fn apply(&self, commands: Vec<LoggedCommand>, cursor: Option<CommandCursor>) -> Result<()> {
         let db = self.db()?.clone();
         let meta_db = self.meta_db.clone();
         let write = move || {

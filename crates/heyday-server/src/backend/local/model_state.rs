@@ -30,13 +30,15 @@ impl ModelState {
     }
 
     pub fn load(&self, meta_db: &MetaDb, stream: &str) {
-        let read =
-            || anyhow::Ok(meta_db.model_state(stream)?.map(|json| serde_json::from_str(&json)).transpose()?);
+        let read = || match meta_db.model_state(stream)? {
+            Some(json) => anyhow::Ok(serde_json::from_str(&json)?),
+            None => Ok(Learnt::default()),
+        };
         let learnt = read().unwrap_or_else(|error| {
             tracing::warn!(stream, %error, "what the forecasts had learnt cannot be read; they start again");
-            None
+            Learnt::default()
         });
-        self.0.lock().insert(stream.into(), learnt.unwrap_or_default());
+        self.0.lock().insert(stream.into(), learnt);
     }
 
     pub fn save(&self, meta_db: &MetaDb, stream: &str) {

@@ -16,10 +16,12 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use crate::backend::local::evaluator::{Evaluator, Reach};
+use crate::backend::local::model_state::ModelState;
+use crate::backend::local::review_queue::ReviewQueue;
 use crate::backend::result::{ByBytes, QueryResult};
 use crate::config::Counting;
 use crate::memory::is_near_cap;
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 
 /// A result is served as it is for its lifetime, and while it is being made anew for this much of it more.
 const GRACE: f32 = 0.75;
@@ -53,7 +55,7 @@ pub(crate) fn yield_to_others(by: i32) {
     rustix::process::nice(by).ok();
 }
 
-type Outcome = Result<Arc<QueryResult>, Problem>;
+type Outcome = Result<Arc<QueryResult>>;
 
 /// A result that is being made, or waits for its turn.
 #[derive(Clone)]
@@ -121,8 +123,7 @@ impl Task {
     async fn make(&self, stream_turns: &Semaphore) -> Option<Result<QueryResult, ReadError>> {
         let results = &self.results;
         let last = results.cache.peek(&*self.query);
-        let last =
-            last.filter(|last| last.revision == self.entry.revision && last.started.elapsed() < FORGOTTEN);
+        let last = last.filter(|it| it.revision == self.entry.revision && it.started.elapsed() < FORGOTTEN);
         let can_wait = last.is_some() && results.is_busy();
         let pool = if can_wait { BACKGROUND.handle().clone() } else { Handle::current() };
         if last.is_some() {
@@ -141,10 +142,8 @@ impl Task {
             () = self.abandoned(), if last.is_none() => return None,
             turns = turns => turns,
         };
-        let starts = match last.as_deref() {
-            Some(QueryResult { answer: Answer::Rising(list), .. }) => {
-                Starts::of(list.rising.iter().map(|it| &it.figures))
-            }
+        let starts = match last.as_ref().map(|last| &last.answer) {
+            Some(Answer::Rising(list)) => Starts::of(list.rising.iter().map(|it| &it.figures)),
             _ => Starts::default(),
         };
         Some(self.evaluate_on(&pool, Some(starts)).await)
@@ -156,11 +155,8 @@ impl Task {
         let query = self.query.clone();
         let revision = self.entry.revision;
         let evaluate = move || {
-            results.evaluator.result(
-                &query,
-                starts.as_ref().map_or(Reach::CachedSums, Reach::History),
-                revision,
-            )
+            let reach = starts.as_ref().map_or(Reach::CachedSums, Reach::History);
+            results.evaluator.result(&query, reach, revision)
         };
         pool.spawn_blocking(evaluate).await.map_err(|error| ReadError::Unavailable(error.to_string()))?
     }
@@ -188,10 +184,12 @@ pub(crate) struct ResultCache {
 
 impl ResultCache {
     pub fn new(db: Arc<Db>, counting: Arc<Counting>) -> Self {
+        let review_queue = ReviewQueue::default();
+        let model_state = ModelState::default();
         Self {
             cache: Cache::with_weighter(4_096, counting.settings.reply_cache_bytes() as u64, ByBytes),
             cap_bytes: counting.settings.memory_bytes,
-            evaluator: Evaluator::new(db, counting),
+            evaluator: Evaluator { db, counting, review_queue, model_state },
             under_way: Mutex::default(),
             stream_turns: Mutex::default(),
             crowded_at: Mutex::default(),
@@ -252,7 +250,7 @@ impl ResultCache {
     }
 
     /// Starts on a result, unless one is under way by today's rules.
-    fn start(self: &Arc<Self>, query: &Query) -> Result<Pending, Problem> {
+    fn start(self: &Arc<Self>, query: &Query) -> Result<Pending> {
         if !self.db().has_stream(&query.stream) {
             return Err(ReadError::NoStream(query.stream.clone()).into());
         }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::json::timestamp;
-use crate::stores::listing::HOUR_MICROS;
+use crate::stores::HOUR_MICROS;
 
 /// A term stays for so long after a list last held it. Past the limit, no more join.
 const LINGER: Duration = Duration::from_secs(600);
@@ -61,26 +61,23 @@ impl ReviewQueue {
         if !trends.is_empty() {
             state.held.retain(|_, held| seen - held.seen < LINGER);
         }
-        for (trend, signal) in trends
-            .iter()
-            .filter_map(|trend| Some((trend, trend.signal?)))
-            .filter(|_| revision >= state.least_revision)
-        {
+        if revision < state.least_revision {
+            return;
+        }
+        for trend in trends {
+            let Some(signal) = trend.signal else { continue };
             let key = (stream.to_owned(), trend.figures.key.clone());
             let scope = (!scope.is_world()).then(|| scope.to_string());
+            let is_higher_elsewhere = |known: &Held| {
+                known.scope != scope && known.count >= trend.figures.lower && seen - known.seen < 2 * WATCH
+            };
             let held_since = match state.held.get(&key) {
-                Some(known)
-                    if known.scope != scope
-                        && known.count >= trend.figures.lower
-                        && seen - known.seen < 2 * WATCH =>
-                {
-                    continue;
-                }
+                Some(known) if is_higher_elsewhere(known) => continue,
                 Some(known) => known.held_since.clone(),
                 None if state.held.len() >= MAX_TERMS => continue,
                 None => {
                     state.totals.entry(stream.into()).or_default()[signal as usize] += 1;
-                    timestamp(Some(wall_clock() / MICROS_PER_SECOND * MICROS_PER_SECOND))
+                    timestamp(wall_clock() / MICROS_PER_SECOND * MICROS_PER_SECOND)
                 }
             };
             let held = Held {

@@ -23,13 +23,12 @@ use crate::backend::remote::source::PublishedList;
 use crate::backend::result::{ByBytes, QueryResult};
 use crate::config::{Config, EVENTS};
 use crate::metrics::Metrics;
-use crate::problem::Problem;
-use crate::replies::page::Page;
-use crate::replies::trends::HistoryReply;
-use crate::stores::breaker::{BRIEFLY, Guarded, PATIENTLY};
-use crate::stores::command_log::CommandCursor;
-use crate::stores::listing::{HOUR_MICROS, ListName, Listed, Listing, WINDOWS, top_name, trends_name};
-use crate::stores::{Fetched, Lists, SharedStores};
+use crate::problem::{Problem, Result};
+use crate::replies::{HistoryReply, Page};
+use crate::stores::{
+    BRIEFLY, CommandCursor, Fetched, HOUR_MICROS, ListName, ListStore, Listed, Listing, PATIENTLY,
+    SharedStores, WINDOWS, top_name, trends_name,
+};
 
 const LIFETIME: Duration = Duration::from_millis(450);
 /// What is in PostgreSQL changes once a minute.
@@ -81,7 +80,7 @@ impl Remote {
         }
     }
 
-    async fn make(&self, query: &Query) -> Result<QueryResult, Problem> {
+    async fn make(&self, query: &Query) -> Result<QueryResult> {
         let Query { stream, scope, window_micros, at, subject, .. } = query;
         let window = WINDOWS.iter().find(|(_, micros)| micros == window_micros).map(|&(window, _)| window);
         let is_of_place = scope.is_world() || scope.region().is_some();
@@ -96,23 +95,16 @@ impl Remote {
                 ((0, self.snapshot(query, at).await?), None)
             }
             (&Subject::Series { ref item, micros, step_micros }, ..) if is_of_place => {
-                let page = Some(self.series(query, &rules, item, (micros, step_micros)).await?);
-                let result = QueryResult::new(
-                    query,
-                    Coverage::default(),
-                    Answer::Series(Series::default()),
-                    SNAPSHOT_LIFETIME,
-                );
+                let page = Some(self.series(query, &rules, item, micros, step_micros).await?);
+                let empty = Answer::Series(Series::default());
+                let result = QueryResult::new(query, Coverage::default(), empty, SNAPSHOT_LIFETIME);
                 return Ok(QueryResult { page, ..result });
             }
             _ => return Err(Problem::not_published("this list")),
         };
         let (coverage, answer) = if matches!(subject, Subject::Top { .. }) {
-            self.executor.run(
-                &PublishedList { list: &list, tag, age_seconds: age, rules },
-                query,
-                &Starts::default(),
-            )?
+            let source = PublishedList { list: &list, tag, age_seconds: age, rules };
+            self.executor.run(&source, query, &Starts::default())?
         } else {
             // The list may be from before a block.
             let is_shown = |listed: &Listed| !rules.is_blocked(listed.item.as_bytes(), list.is_text);
@@ -120,32 +112,24 @@ impl Remote {
         };
         let lifetime = if age.is_some() || at.is_some() { SNAPSHOT_LIFETIME } else { LIFETIME };
         let behind = if at.is_none() { (wall_clock() - list.fresh_at).max(0) } else { 0 };
-        Ok(QueryResult {
-            behind: Duration::from_micros(behind as u64),
-            ..QueryResult::new(query, coverage, answer, lifetime)
-        })
+        let behind = Duration::from_micros(behind as u64);
+        Ok(QueryResult { behind, ..QueryResult::new(query, coverage, answer, lifetime) })
     }
 
-    fn woeid(&self, query: &Query) -> Result<u64, Problem> {
+    fn woeid(&self, query: &Query) -> Result<u64> {
         let place = self.config.places.find(query.scope.region().unwrap_or("1"));
         let why = "snapshots are kept only of the places that /v1/trends/available lists";
         place.and_then(|place| place.woeid).ok_or_else(|| Problem::not_found(why))
     }
 
-    async fn snapshot(&self, query: &Query, at: i64) -> Result<Arc<Listing>, Problem> {
+    async fn snapshot(&self, query: &Query, at: i64) -> Result<Arc<Listing>> {
         let snapshots = self.stores.snapshots.as_ref().ok_or_else(no_history)?;
         let woeid = self.woeid(query)?;
         let found = snapshots.call(PATIENTLY, |snapshots| snapshots.at(&query.stream, woeid, at)).await?;
         Ok(Arc::new(found.ok_or_else(|| Problem::not_found("there is no snapshot of that time"))?))
     }
 
-    async fn series(
-        &self,
-        query: &Query,
-        rules: &Rules,
-        term: &str,
-        (micros, step): (i64, i64),
-    ) -> Result<Page, Problem> {
+    async fn series(&self, query: &Query, rules: &Rules, term: &str, micros: i64, step: i64) -> Result<Page> {
         let snapshots = self.stores.snapshots.as_ref().ok_or_else(no_history)?;
         let woeid = self.woeid(query)?;
         let last = snapshots.call(PATIENTLY, |snapshots| snapshots.last_minute(&query.stream)).await?;
@@ -157,20 +141,14 @@ impl Remote {
         }
         let key = String::from_utf8_lossy(rules.target(key.as_bytes()));
         let times = end - micros + 1..end + 1;
-        let mut points = snapshots
-            .call(PATIENTLY, |snapshots| snapshots.series(&query.stream, woeid, &key, times, step))
-            .await?;
+        let series = snapshots.call(PATIENTLY, |it| it.series(&query.stream, woeid, &key, times, step));
+        let mut points = series.await?;
         points.retain(|(_, listed)| !(query.is_public && listed.is_private));
         Ok(Page::new(&HistoryReply::of_snapshots(term, &key, &points)))
     }
 
     /// Whether the store has the list. It is then known here too, unless a newer one is.
-    async fn fetch(
-        &self,
-        store: &Guarded<dyn Lists>,
-        name: &ListName,
-        known: &mut Option<Tagged>,
-    ) -> Result<bool, Problem> {
+    async fn fetch(&self, store: &ListStore, name: &ListName, known: &mut Option<Tagged>) -> Result<bool> {
         let known_tag = known.as_ref().map(|&(tag, _)| tag);
         match store.call(BRIEFLY, |store| store.get(name, known_tag)).await? {
             Fetched::Missing => return Ok(false),
@@ -183,24 +161,21 @@ impl Remote {
     }
 
     /// With its age, unless it is the current one.
-    async fn latest(&self, name: ListName) -> Result<(Tagged, Option<u64>), Problem> {
+    async fn latest(&self, name: ListName) -> Result<(Tagged, Option<u64>)> {
         let mut known = self.lists.get(&name);
         let mut is_current = false;
         let mut failure = None;
-        for (store, is_redis) in [(&self.stores.redis, true), (&self.stores.kept_lists, false)] {
-            let Some(store) = store.as_ref().filter(|_| !is_current) else { continue };
-            match self.fetch(store, &name, &mut known).await {
-                Ok(is_there) => (is_current, failure) = (is_there && is_redis, failure.filter(|_| is_redis)),
+        if let Some(redis) = &self.stores.redis {
+            match self.fetch(redis, &name, &mut known).await {
+                Ok(is_there) => is_current = is_there,
                 Err(problem) => failure = Some(problem),
             }
         }
-        self.metrics.observe_source(if is_current {
-            "redis"
-        } else if known.is_some() {
-            "snapshot"
-        } else {
-            "none"
-        });
+        if !is_current && let Some(postgres) = &self.stores.kept_lists {
+            failure = self.fetch(postgres, &name, &mut known).await.err();
+        }
+        let fallback = if known.is_some() { "snapshot" } else { "none" };
+        self.metrics.observe_source(if is_current { "redis" } else { fallback });
         let why = "no server has published this list; one appears once its stream and scope have had events";
         let (tag, list) = known.ok_or_else(|| failure.unwrap_or_else(|| Problem::not_found(why)))?;
         let age = ((wall_clock() - list.fresh_at).max(0) / MICROS_PER_SECOND) as u64;
@@ -223,11 +198,11 @@ fn no_history() -> Problem {
 
 #[async_trait]
 impl Backend for Remote {
-    fn check_ready(&self) -> Result<(), Problem> {
+    fn check_ready(&self) -> Result<()> {
         Ok(())
     }
 
-    async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>, Problem> {
+    async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>> {
         if let Some(result) = self.results.get(query).filter(|result| result.is_fresh()) {
             return Ok(result);
         }
@@ -236,21 +211,19 @@ impl Backend for Remote {
         Box::pin(self.results.get_or_insert_async(query, make)).await
     }
 
-    async fn streams(&self) -> Result<Vec<(String, Option<i64>)>, Problem> {
-        let mut names = vec![EVENTS, POSTS];
-        names.extend(
-            self.config.schemas.keys().map(String::as_str).filter(|name| ![EVENTS, POSTS].contains(name)),
-        );
+    async fn streams(&self) -> Result<Vec<(String, Option<i64>)>> {
+        let usual = [EVENTS, POSTS];
+        let others = self.config.schemas.keys().map(String::as_str).filter(|name| !usual.contains(name));
         let mut streams = Vec::new();
-        for name in names {
-            let is_published =
-                self.answer(&Query::overall(name, HOUR_MICROS, Subject::Top { k: 1 })).await.is_ok();
+        for name in Vec::from_iter(usual.into_iter().chain(others)) {
+            let query = Query::overall(name, HOUR_MICROS, Subject::Top { k: 1 });
+            let is_published = self.answer(&query).await.is_ok();
             streams.push((name.into(), is_published.then(wall_clock)));
         }
         Ok(streams)
     }
 
-    fn scopes(&self, _: &str) -> Result<Vec<Scope>, Problem> {
+    fn scopes(&self, _: &str) -> Result<Vec<Scope>> {
         let woeids = self.config.places.iter().skip(1).filter_map(|place| place.woeid);
         Ok(woeids.map(|woeid| Scope::of_region(&woeid.to_string())).collect())
     }
@@ -260,7 +233,7 @@ impl Backend for Remote {
     }
 
     /// Only a list says whether its stream is of text, and a term's rules hide more than a plain item's.
-    fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool), Problem> {
+    fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool)> {
         Ok((self.moderation.read().get(stream).map(|it| it.rules.clone()).unwrap_or_default(), true))
     }
 
@@ -268,19 +241,15 @@ impl Backend for Remote {
         self.sample_store.is_deleted(stream, post_id)
     }
 
-    fn all_moderation(&self) -> Result<BTreeMap<String, Moderation>, Problem> {
+    fn all_moderation(&self) -> Result<BTreeMap<String, Moderation>> {
         Ok(self.moderation.read().clone())
     }
 
-    fn command_cursor(&self) -> Result<Option<CommandCursor>, Problem> {
+    fn command_cursor(&self) -> Result<Option<CommandCursor>> {
         Ok(Some(*self.cursor.lock()))
     }
 
-    async fn apply_commands(
-        &self,
-        commands: Vec<LoggedCommand>,
-        cursor: Option<CommandCursor>,
-    ) -> Result<(), Problem> {
+    async fn apply(&self, commands: Vec<LoggedCommand>, cursor: Option<CommandCursor>) -> Result<()> {
         for LoggedCommand { stream, time, command } in commands {
             self.sample_store.apply_command(&stream, &command.actions);
             self.moderation.write().entry(stream).or_default().apply(&command, time, 0);

@@ -9,7 +9,7 @@ use heyday_query::{Aliases, Part, Parts, Query, ReadError, Snapshot, StreamRules
 use heyday_sketch::{Entry, Summary};
 use heyday_trend::Rules;
 
-use crate::stores::listing::{Listed, Listing};
+use crate::stores::{Listed, Listing};
 
 pub(crate) struct PublishedList<'a> {
     pub list: &'a Listing,
@@ -44,12 +44,10 @@ impl SummarySource for PublishedList<'_> {
 
     fn snapshot(&self, _: &Query) -> Result<Snapshot<WholeList>, ReadError> {
         let aliases = Aliases { rules: self.rules.clone(), is_text: self.list.is_text, ..Aliases::default() };
+        let stored = vec![WholeList(self.tag.cast_signed() ^ self.list.fresh_at)];
         Ok(Snapshot {
             coverage: self.list.coverage(self.age_seconds),
-            parts: Parts {
-                stored: vec![WholeList(self.tag.cast_signed() ^ self.list.fresh_at)],
-                ..Parts::default()
-            },
+            parts: Parts { stored, ..Parts::default() },
             stream: StreamRules { aliases, are_aliases_joined: true, ..StreamRules::default() },
             ..Snapshot::default()
         })

@@ -1,59 +1,36 @@
-//! What the store knows of the archive and of audits.
+//! The metrics of the archive and of audits, as far as the database knows them.
 
-use heyday_db::{Db, Recounts, StreamInfo};
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::ConstGauge;
-use prometheus_client::registry::Registry;
+use heyday_db::Db;
 
-use crate::metrics::{Gauges, Labels};
+use crate::metrics::Scrape;
 
-pub(crate) fn register(db: &Db, registry: &mut Registry) {
-    let Some(archive_cursor) = db.archive_cursor() else { return };
-    registry.register(
-        "unarchived_bytes",
-        "The part of the log that waits for the archive",
-        ConstGauge::new(archive_cursor.bytes() as f64),
-    );
-    registry.register(
-        "unarchived_limit_bytes",
-        "Past this, writes are refused",
-        ConstGauge::new(archive_cursor.max_bytes() as f64),
-    );
-    let broken = Family::<Labels<1>, Counter>::default();
-    let weights = Gauges::<2>::default();
-    let gauges = [
+pub(crate) fn register(db: &Db, scrape: &mut Scrape) {
+    let Some(cursor) = db.archive_cursor() else { return };
+    scrape.gauge("unarchived_bytes", "The part of the log that waits for the archive", cursor.bytes() as f64);
+    scrape.gauge("unarchived_limit_bytes", "Past this, writes are refused", cursor.max_bytes() as f64);
+    let help = "Live bounds that a recount showed to be wrong";
+    let broken = scrape.counters("audit_broken_bounds", ["stream"], help);
+    let help = "What the rules counted in that hour, and some parts of it";
+    let weight = scrape.gauges("audit_weight", ["stream", "part"], help);
+    let [hour, checked, precision, rank_error] = [
         ("audit_hour_seconds", "The start of the hour that was audited last"),
         ("audit_checked_bounds", "How many bounds that audit checked"),
         ("audit_precision_ratio", "How much of that hour's live top 100 belonged there"),
         ("audit_rank_error_ratio", "How far its items were from their true ranks on average, over 100"),
     ]
-    .map(|(name, help)| (name, help, Gauges::<1>::default()));
-    for StreamInfo { name: stream, .. } in db.streams() {
-        let labels = [("stream", stream.clone())];
-        let Recounts { broken_bounds: bounds, last_audit: audit, .. } = db.recounts(&stream);
-        broken.get_or_create(&labels).inc_by(bounds);
-        let Some(audit) = audit else { continue };
-        let [precision, rank_error] =
-            [audit.precision_ppm, audit.rank_error_ppm].map(|ppm| f64::from(ppm) / 1e6);
-        for ((.., gauge), value) in gauges.iter().zip([
-            audit.hour as f64 * 3_600.0,
-            audit.checked_bounds as f64,
-            precision,
-            rank_error,
-        ]) {
-            gauge.get_or_create(&labels).set(value);
-        }
-        for (part, weight) in [
-            ("counted", audit.counted),
-            ("repeats", audit.repeats),
-            ("banned", audit.banned),
-            ("missed", audit.missed),
-        ] {
-            weights.get_or_create(&[labels[0].clone(), ("part", part.into())]).set(weight as f64);
-        }
+    .map(|(name, help)| scrape.gauges(name, ["stream"], help));
+    for info in db.streams() {
+        let stream = &*info.name;
+        let recounts = db.recounts(stream);
+        broken([stream], recounts.broken_bounds);
+        let Some(audit) = recounts.last_audit else { continue };
+        hour([stream], audit.hour as f64 * 3_600.0);
+        checked([stream], audit.checked_bounds as f64);
+        precision([stream], f64::from(audit.precision_ppm) / 1e6);
+        rank_error([stream], f64::from(audit.rank_error_ppm) / 1e6);
+        weight([stream, "counted"], audit.counted as f64);
+        weight([stream, "repeats"], audit.repeats as f64);
+        weight([stream, "banned"], audit.banned as f64);
+        weight([stream, "missed"], audit.missed as f64);
     }
-    registry.register("audit_broken_bounds", "Live bounds that a recount showed to be wrong", broken);
-    registry.register("audit_weight", "What the rules counted in that hour, and some parts of it", weights);
-    gauges.into_iter().for_each(|(name, help, gauge)| registry.register(name, help, gauge));
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 
 use crate::app::App;
-use crate::backend::local::result_cache::ResultCache;
+use crate::backend::local::ResultCache;
 use crate::tasks::publish::publisher::{Part, Publisher, Target};
 use crate::tasks::supervisor;
 
@@ -28,13 +28,8 @@ pub(crate) fn start_publishing(app: &Arc<App>, results: &Arc<ResultCache>) -> st
         let results = results.clone();
         let runtime = Handle::current();
         std::thread::Builder::new().name("publish".into()).spawn(move || {
-            let mut publisher = Publisher {
-                app: &app,
-                evaluator: &results.evaluator,
-                runtime: &runtime,
-                target,
-                starts: BTreeMap::new(),
-            };
+            let evaluator = &results.evaluator;
+            let mut publisher = Publisher { app: &app, evaluator, runtime, target, starts: BTreeMap::new() };
             supervisor::run("publishing", &app.metrics.task_restarts, || publish(&mut publisher));
         })?;
     }

@@ -6,17 +6,16 @@ use std::time::{Duration, Instant};
 use heyday_core::Scope;
 use heyday_db::StreamInfo;
 use heyday_query::{Answer, Query, ReadError, Starts, Subject, TopList};
+use heyday_trend::Trend;
 use tokio::runtime::Handle;
 
 use crate::app::App;
-use crate::backend::local::evaluator::{Evaluated, Evaluator, Reach};
-use crate::backend::local::result_cache::yield_to_others;
+use crate::backend::local::{Evaluated, Evaluator, Reach, hourly_trends, yield_to_others};
+use crate::config::Config;
 use crate::json::to_json;
-use crate::replies::trends::available_places;
-use crate::stores::Lists;
-use crate::stores::breaker::{Guarded, PATIENTLY};
-use crate::stores::listing::{
-    CANDIDATES, HOUR_MICROS, ListName, Listed, Listing, WINDOWS, top_name, trends_name,
+use crate::replies::available_places;
+use crate::stores::{
+    CANDIDATES, ListName, ListStore, Listed, Listing, PATIENTLY, WINDOWS, top_name, trends_name,
 };
 
 const TOP: usize = 1_000;
@@ -43,7 +42,7 @@ pub(crate) enum Target {
 pub(crate) struct Publisher<'a> {
     pub app: &'a App,
     pub evaluator: &'a Evaluator,
-    pub runtime: &'a Handle,
+    pub runtime: Handle,
     pub target: Target,
     /// For each stream and scope, when the rises of its last trend list began.
     pub starts: BTreeMap<(String, Scope), Starts>,
@@ -68,14 +67,14 @@ impl Publisher<'_> {
     }
 
     /// Each place that has a WOEID, with its scope.
-    pub fn places(&self) -> impl Iterator<Item = (u64, Scope)> + use<> {
-        let scope =
-            |woeid: u64| Some((woeid, self.app.config.default_schema.scope("region", &woeid.to_string())?));
-        Vec::from_iter(self.app.config.places.iter().filter_map(|place| scope(place.woeid?))).into_iter()
+    pub fn places(&self) -> Vec<(u64, Scope)> {
+        let Config { places, default_schema, .. } = &*self.app.config;
+        let scope = |woeid: u64| Some((woeid, default_schema.scope("region", &woeid.to_string())?));
+        places.iter().filter_map(|place| scope(place.woeid?)).collect()
     }
 
     /// Publishes a part of every stream's lists so often, until the process stops.
-    pub fn run(&mut self, store: &Guarded<dyn Lists>, part: Part, pace: Duration) {
+    pub fn run(&mut self, store: &ListStore, part: Part, pace: Duration) {
         let mut due = BTreeMap::<String, Instant>::new();
         if part == Part::Scopes {
             yield_to_others(5);
@@ -93,13 +92,12 @@ impl Publisher<'_> {
     }
 
     /// Returns whether all of it has reached the store.
-    fn publish(&mut self, store: &Guarded<dyn Lists>, stream: &str, part: Part) -> bool {
+    fn publish(&mut self, store: &ListStore, stream: &str, part: Part) -> bool {
         let mut scopes = BTreeSet::from([Scope::world()]);
         let mut is_whole = true;
         if part == Part::Scopes {
-            scopes.extend(
-                self.evaluator.db.scopes(stream).into_iter().chain(self.places().map(|(_, scope)| scope)),
-            );
+            scopes.extend(self.evaluator.db.scopes(stream));
+            scopes.extend(self.places().into_iter().map(|(_, scope)| scope));
             scopes.remove(&Scope::world());
             self.starts.retain(|(of, scope), _| of != stream || scopes.contains(scope));
             let json = to_json(&available_places(&self.app.config));
@@ -113,14 +111,14 @@ impl Publisher<'_> {
                 is_whole &= self.put(store, &name, list);
             }
             for (window, micros) in WINDOWS {
-                is_whole &=
-                    self.put(store, &top_name(stream, window, &scope), self.top(stream, &scope, micros));
+                let list = self.top(stream, &scope, micros);
+                is_whole &= self.put(store, &top_name(stream, window, &scope), list);
             }
         }
         is_whole
     }
 
-    fn put(&self, store: &Guarded<dyn Lists>, name: &ListName, list: Result<Listing, ReadError>) -> bool {
+    fn put(&self, store: &ListStore, name: &ListName, list: Result<Listing, ReadError>) -> bool {
         let list = match list {
             Ok(list) if !self.is_over() => list,
             Err(error @ (ReadError::Unavailable(_) | ReadError::Outdated)) => {
@@ -149,15 +147,12 @@ impl Publisher<'_> {
     }
 
     fn top(&self, stream: &str, scope: &Scope, window_micros: i64) -> Result<Listing, ReadError> {
-        let query = Query {
-            scope: scope.clone(),
-            ..Query::overall(stream, window_micros, Subject::MarkedTop { k: TOP })
-        };
+        let subject = Subject::MarkedTop { k: TOP };
+        let query = Query { scope: scope.clone(), ..Query::overall(stream, window_micros, subject) };
         let evaluated = self.evaluator.evaluate(&query, Reach::History(&Starts::default()))?;
         let listing = self.listing(stream, &evaluated);
-        let Answer::Top(TopList { list, names, are_private }) = evaluated.answer else {
-            unreachable!("it was asked for")
-        };
+        let Answer::Top(top) = evaluated.answer else { unreachable!("it was asked for") };
+        let TopList { list, names, are_private } = top;
         let mut names = names.into_iter();
         let items = list.items.iter().zip(are_private).map(|(item, is_private)| Listed {
             item: String::from_utf8_lossy(&item.key).into(),
@@ -167,21 +162,13 @@ impl Publisher<'_> {
             is_private,
             ..Listed::default()
         });
-        Ok(Listing {
-            total: list.total,
-            others_at_most: list.others_at_most,
-            items: items.collect(),
-            ..listing
-        })
+        let items = items.collect();
+        Ok(Listing { total: list.total, others_at_most: list.others_at_most, items, ..listing })
     }
 
     /// What `/v1/trends` would choose from.
     pub fn trends(&mut self, stream: &str, scope: &Scope, at: Option<i64>) -> Result<Listing, ReadError> {
-        let query = Query {
-            scope: scope.clone(),
-            at,
-            ..Query::overall(stream, HOUR_MICROS, Subject::Rising(Default::default()))
-        };
+        let query = Query { scope: scope.clone(), at, ..hourly_trends(stream) };
         let starts = self.starts.entry((stream.into(), scope.clone())).or_default();
         let evaluated = self.evaluator.evaluate(&query, Reach::History(starts))?;
         let Answer::Rising(trend_list) = &evaluated.answer else { unreachable!("it was asked for") };
@@ -196,13 +183,11 @@ impl Publisher<'_> {
         listing.as_of = given.as_ref().map(|given| given.window_end).or(listing.as_of);
         let rules = self.evaluator.db.moderation(stream).unwrap_or_default().rules;
         // Whatever reads these keys shows them to anybody.
-        let shown = trends
-            .iter()
-            .filter(|trend| !trend.is_private && !rules.is_blocked(&trend.figures.key, listing.is_text));
-        let mut items = Vec::from_iter(shown.take(CANDIDATES).map(Listed::of_trend));
-        items
-            .iter_mut()
-            .for_each(|listed| listed.samples.retain(|id| !self.app.backend.is_deleted(stream, id)));
+        let is_shown = |it: &&Trend| !it.is_private && !rules.is_blocked(&it.figures.key, listing.is_text);
+        let mut items = Vec::from_iter(trends.iter().filter(is_shown).take(CANDIDATES).map(Listed::of_trend));
+        for listed in &mut items {
+            listed.samples.retain(|id| !self.app.backend.is_deleted(stream, id));
+        }
         Ok(Listing { total: trend_list.total, is_learning: trend_list.is_learning, items, ..listing })
     }
 }

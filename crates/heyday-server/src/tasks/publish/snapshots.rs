@@ -9,12 +9,10 @@ use heyday_core::{MICROS_PER_SECOND, Resolution};
 use heyday_db::{Clock, Edition, MinuteTotals, wall_clock};
 use heyday_query::ReadError;
 
-use crate::backend::local::result_cache::yield_to_others;
+use crate::backend::local::yield_to_others;
 use crate::json::timestamp;
-use crate::problem::Problem;
-use crate::stores::Snapshots;
-use crate::stores::breaker::{Guarded, PATIENTLY};
-use crate::stores::listing::Listing;
+use crate::problem::{Problem, Result};
+use crate::stores::{Guarded, Listing, PATIENTLY, Snapshots};
 use crate::tasks::publish::publisher::Publisher;
 
 const MINUTE: i64 = Resolution::Minute.micros();
@@ -83,7 +81,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// Writes the first minute that is missing, and says whether there was one.
-    fn write_next(&mut self, work: &mut Work, now: i64) -> Result<bool, Problem> {
+    fn write_next(&mut self, work: &mut Work, now: i64) -> Result<bool> {
         let stream = &work.stream.clone();
         let last = self.runtime.block_on(self.snapshots().call(PATIENTLY, |it| it.last_minute(stream)))?;
         // Snapshots from a clock that was far ahead must not hold up all others until that time comes.
@@ -99,31 +97,25 @@ impl<'a> Publisher<'a> {
         }
         self.write(work, minute)?;
         if minute > work.missing {
-            let [from, until] = [work.missing, minute].map(|time| timestamp(Some(time)));
-            tracing::error!(
-                stream,
-                from,
-                until,
-                "these minutes have no snapshots: they are beyond --minute-history"
-            );
+            let [from, until] = [work.missing, minute].map(|time| timestamp(time));
+            let message = "these minutes have no snapshots: they are beyond --minute-history";
+            tracing::error!(stream, from, until, "{message}");
         }
         work.missing = minute + MINUTE;
         Ok(true)
     }
 
     /// Writes the newest minute that lacks events again, and says whether there was one.
-    fn amend_next(&mut self, work: &mut Work, now: i64) -> Result<bool, Problem> {
+    fn amend_next(&mut self, work: &mut Work, now: i64) -> Result<bool> {
         let oldest = self.oldest_possible(&work.stream, now);
         if work.short.is_empty() && work.reviewed.elapsed() >= REVIEW {
             work.reviewed = Instant::now();
             work.totals.forget_before(oldest - HOUR);
             let due = self.snapshots().call(PATIENTLY, |it| it.due_for_review(&work.stream, oldest));
             let (minutes, stored): (Vec<i64>, Vec<Edition>) = self.runtime.block_on(due)?.into_iter().unzip();
-            let are_short =
-                self.editions(work, &minutes)?.into_iter().zip(stored).map(|(own, its)| own > its);
-            work.short.extend(
-                minutes.iter().zip(are_short).filter(|(_, is_short)| *is_short).map(|(minute, _)| minute),
-            );
+            let editions = self.editions(work, &minutes)?;
+            work.short
+                .extend((0..minutes.len()).filter(|&at| editions[at] > stored[at]).map(|at| minutes[at]));
         }
         let Some(minute) = work.short.pop().filter(|&minute| minute >= oldest) else { return Ok(false) };
         // What began to rise after that minute says nothing of it.
@@ -133,7 +125,7 @@ impl<'a> Publisher<'a> {
         written.map(|()| true)
     }
 
-    fn write(&mut self, work: &mut Work, minute: i64) -> Result<(), Problem> {
+    fn write(&mut self, work: &mut Work, minute: i64) -> Result<()> {
         // The edition comes first, so that every list has at least those events.
         let edition = self.editions(work, &[minute])?[0];
         let stream = &*work.stream;
@@ -149,7 +141,7 @@ impl<'a> Publisher<'a> {
         if self.is_over() {
             return Err(Problem::stopping());
         }
-        self.runtime
-            .block_on(self.snapshots().call(6 * PATIENTLY, |it| it.put(stream, minute, edition, &places)))
+        let put = self.snapshots().call(6 * PATIENTLY, |it| it.put(stream, minute, edition, &places));
+        self.runtime.block_on(put)
     }
 }

@@ -110,10 +110,8 @@ fn before_trail(moderation: &Moderation) -> Vec<Decision> {
     dated.retain(|(_, action)| in_trail.get(action).is_none());
     dated.sort_by_key(|&(time, _)| time);
     let reason = || Some("it is older than the audit trail".into());
-    dated
-        .into_iter()
-        .map(|(time, action)| Decision { time, action, moderator: None, reason: reason() })
-        .collect()
+    let decision = |(time, action)| Decision { time, action, moderator: None, reason: reason() };
+    dated.into_iter().map(decision).collect()
 }
 
 /// The commands that the shared log lacks, without what it has a later decision on, in the order to put them back.
@@ -167,18 +165,12 @@ fn lost_in(stream: &str, moderation: &Moderation, shared: &Latest) -> Vec<Logged
         if !is_own_later || !shared.is_news(time, &action) {
             continue;
         }
-        match commands.last_mut() {
-            Some(last)
-                if last.time == time
-                    && last.command.moderator == moderator
-                    && last.command.reason == reason =>
-            {
-                last.command.actions.push(action);
-            }
-            _ => {
-                let command = ModerationCommand { actions: vec![action], moderator, reason };
-                commands.push(LoggedCommand { stream: stream.into(), time, command });
-            }
+        let is_same = |it: &ModerationCommand| it.moderator == moderator && it.reason == reason;
+        if let Some(last) = commands.last_mut().filter(|last| last.time == time && is_same(&last.command)) {
+            last.command.actions.push(action);
+        } else {
+            let command = ModerationCommand { actions: vec![action], moderator, reason };
+            commands.push(LoggedCommand { stream: stream.into(), time, command });
         }
     }
     commands

@@ -15,20 +15,15 @@ use heyday_db::{Action, EVERY_STREAM, ModerationCommand};
 use tokio::time::{sleep, timeout};
 
 use crate::app::App;
-use crate::problem::Problem;
-use crate::stores::breaker::PATIENTLY;
-use crate::stores::command_log::{CommandCursor, SharedLog};
+use crate::problem::{Problem, Result};
+use crate::stores::{CommandCursor, PATIENTLY, SharedLog};
 
 const POLL: Duration = Duration::from_millis(200);
 const QUICK_POLL: Duration = Duration::from_millis(10);
 
 /// Returns once this server has carried the command out.
-pub(crate) async fn share_command(
-    app: &App,
-    log: &SharedLog,
-    stream: &str,
-    command: &ModerationCommand,
-) -> Result<(), Problem> {
+pub(crate) async fn share_command(app: &App, stream: &str, command: &ModerationCommand) -> Result<()> {
+    let log = app.stores.commands.as_ref().expect("the commands are shared");
     let db = app.db()?;
     app.following.wait().await?;
     db.check(stream, command)?;
@@ -47,11 +42,12 @@ pub(crate) async fn share_command(
     if app.following.recoveries.load(Ordering::SeqCst) != recoveries {
         return Err(replaced());
     }
-    waited
-        .map_err(|_| Problem::unavailable("the order is stored, but this server has not carried it out yet"))
+    let why = "the order is stored, but this server has not carried it out yet";
+    waited.map_err(|_| Problem::unavailable(why))
 }
 
-/// Whether the folder has taken commands since it last followed the log, as when it ran without the database for a time.
+/// Whether the folder has taken commands since it last followed the log, as when it ran without the database for a
+/// time.
 fn has_unshared_commands(app: &App) -> bool {
     let (Ok(db), Ok(Some(cursor))) = (app.db(), app.backend.command_cursor()) else { return false };
     db.streams().iter().any(|stream| {
@@ -77,7 +73,7 @@ pub(crate) async fn follow_commands(app: Arc<App>) {
 }
 
 /// Returns whether there is more to read at once.
-async fn follow_page(app: &App, log: &SharedLog) -> Result<bool, Problem> {
+async fn follow_page(app: &App, log: &SharedLog) -> Result<bool> {
     let Some(cursor) = app.backend.command_cursor()? else {
         join(app, log).await?;
         return Ok(true);
@@ -88,7 +84,7 @@ async fn follow_page(app: &App, log: &SharedLog) -> Result<bool, Problem> {
         return Ok(true);
     };
     if page.end != cursor {
-        app.backend.apply_commands(page.commands, Some(page.end)).await?;
+        app.backend.apply(page.commands, Some(page.end)).await?;
     }
     if page.is_last {
         app.following.is_loaded.store(true, Ordering::SeqCst);
@@ -97,7 +93,7 @@ async fn follow_page(app: &App, log: &SharedLog) -> Result<bool, Problem> {
 }
 
 /// Shares the rules that the folder had before, and begins to follow the log from its start.
-async fn join(app: &App, log: &SharedLog) -> Result<(), Problem> {
+async fn join(app: &App, log: &SharedLog) -> Result<()> {
     let db = app.db()?;
     let start = CommandCursor::default();
     let all = db.all_moderation();
@@ -113,5 +109,5 @@ async fn join(app: &App, log: &SharedLog) -> Result<(), Problem> {
             log.call(PATIENTLY, |log| log.append(start, stream, &command)).await?;
         }
     }
-    app.backend.apply_commands(Vec::new(), Some(start)).await
+    app.backend.apply(Vec::new(), Some(start)).await
 }

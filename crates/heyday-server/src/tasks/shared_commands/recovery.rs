@@ -8,9 +8,8 @@ use tokio::task::spawn_blocking;
 
 use crate::app::App;
 use crate::backend::local::Local;
-use crate::problem::Problem;
-use crate::stores::breaker::PATIENTLY;
-use crate::stores::command_log::{CommandCursor, CommandPage, SharedLog};
+use crate::problem::{Problem, Result};
+use crate::stores::{CommandCursor, CommandPage, PATIENTLY, SharedLog};
 use crate::tasks::shared_commands::merge::{ByStream, Latest, lost_commands};
 
 const COMMANDS_AT_ONCE: usize = 100;
@@ -19,11 +18,11 @@ fn changed_meanwhile() -> Problem {
     Problem::unavailable("the shared orders changed during their recovery")
 }
 
-async fn page_after(log: &SharedLog, cursor: CommandCursor) -> Result<CommandPage, Problem> {
+async fn page_after(log: &SharedLog, cursor: CommandCursor) -> Result<CommandPage> {
     log.call(PATIENTLY, |log| log.after(cursor)).await?.ok_or_else(changed_meanwhile)
 }
 
-pub(crate) async fn recover(app: &App, log: &SharedLog) -> Result<(), Problem> {
+pub(crate) async fn recover(app: &App, log: &SharedLog) -> Result<()> {
     let own = app.backend.all_moderation()?;
     let (mut shared, end) = read_decisions(log, &Vec::from_iter(own.keys().cloned())).await?;
     let mut restored = 0;
@@ -38,18 +37,14 @@ pub(crate) async fn recover(app: &App, log: &SharedLog) -> Result<(), Problem> {
         known.insert(stream, latest);
     }
     catch_up(app, log, &known).await?;
-    tracing::warn!(
-        restored,
-        "the orders here and in PostgreSQL may have differed, as after a restore; all were compared"
-    );
+    let message =
+        "the orders here and in PostgreSQL may have differed, as after a restore; all were compared";
+    tracing::warn!(restored, "{message}");
     Ok(())
 }
 
 /// With the log's end. A command for every stream is noted for each of `streams` too.
-async fn read_decisions(
-    log: &SharedLog,
-    streams: &[String],
-) -> Result<(ByStream<Latest>, CommandCursor), Problem> {
+async fn read_decisions(log: &SharedLog, streams: &[String]) -> Result<(ByStream<Latest>, CommandCursor)> {
     let mut shared = ByStream::<Latest>::new();
     let mut cursor = CommandCursor::default();
     loop {
@@ -76,7 +71,7 @@ async fn restore_decisions(
     own: &ByStream<Moderation>,
     shared: &ByStream<Latest>,
     mut end: CommandCursor,
-) -> Result<usize, Problem> {
+) -> Result<usize> {
     let lost = lost_commands(own, shared);
     for commands in lost.chunks(COMMANDS_AT_ONCE) {
         end = log.call(PATIENTLY, |log| log.restore(end, commands)).await?.ok_or_else(changed_meanwhile)?;
@@ -84,7 +79,7 @@ async fn restore_decisions(
     Ok(lost.len())
 }
 
-async fn restore_deletions(local: &Local, log: &SharedLog) -> Result<(), Problem> {
+async fn restore_deletions(local: &Local, log: &SharedLog) -> Result<()> {
     let mut last = 0;
     loop {
         let meta_db = local.meta_db.clone();
@@ -102,7 +97,7 @@ async fn restore_deletions(local: &Local, log: &SharedLog) -> Result<(), Problem
 }
 
 /// Carries out whatever in the log is later than what was known here.
-async fn catch_up(app: &App, log: &SharedLog, known: &ByStream<Latest>) -> Result<(), Problem> {
+async fn catch_up(app: &App, log: &SharedLog, known: &ByStream<Latest>) -> Result<()> {
     let mut cursor = CommandCursor::default();
     loop {
         let CommandPage { mut commands, end, is_last } = page_after(log, cursor).await?;
@@ -112,7 +107,7 @@ async fn catch_up(app: &App, log: &SharedLog, known: &ByStream<Latest>) -> Resul
             }
         }
         commands.retain(|it| !it.command.actions.is_empty());
-        app.backend.apply_commands(commands, is_last.then_some(end)).await?;
+        app.backend.apply(commands, is_last.then_some(end)).await?;
         if is_last {
             return Ok(());
         }

@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use heyday_core::{Error, Sum};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{DAY, HOUR, MINUTE, WEEK};
+use crate::{DAY, HOUR, MINUTE, Rules, WEEK};
 
 /// Traffic is taken to be this much more in each window, so that a few events do not scale anything.
 const STEADYING_EVENTS: f64 = 30.0;
@@ -72,10 +72,9 @@ impl Plan {
     /// All that it looks at in whole periods, and in the window's own buckets.
     pub fn reach(&self) -> [Range<i64>; 2] {
         let start = self.periods().start;
-        [
-            start - self.whole_periods((4 * WEEK).max(self.micros()))..start,
-            self.window.start - YOUTH..self.latest.as_ref().map_or(self.window.start, |latest| latest.start),
-        ]
+        let fine_end = self.latest.as_ref().map_or(self.window.start, |latest| latest.start);
+        let longest = self.whole_periods((4 * WEEK).max(self.micros()));
+        [start - longest..start, self.window.start - YOUTH..fine_end]
     }
 
     pub fn last_week(&self) -> Range<i64> {
@@ -85,9 +84,8 @@ impl Plan {
     /// Whether the past is so short that its fine buckets are used. Such a baseline serves just this window.
     pub fn is_young(&self, past: &impl Past) -> bool {
         let before_youth = self.last_week().start..self.periods().start - YOUTH + self.period_micros;
-        self.micros() <= YOUTH
-            && self.period_micros <= HOUR
-            && past.first_traffic(before_youth, false).is_none()
+        let is_short = self.micros() <= YOUTH && self.period_micros <= HOUR;
+        is_short && past.first_traffic(before_youth, false).is_none()
     }
 
     fn whole_periods(&self, micros: i64) -> i64 {
@@ -98,12 +96,8 @@ impl Plan {
     pub fn cut(&self, sum: &mut Sum, micros: i64) {
         // The floor of many parts may reach this rate by itself, which would keep every key.
         let least = ((KEPT_PER_HOUR * micros as f64 / HOUR as f64) as u64).max(sum.floor() + 2);
-        sum.cut(
-            sum.entries()
-                .filter(|entry| entry.upper >= least)
-                .count()
-                .clamp(self.items.start, self.items.end),
-        );
+        let common = sum.entries().filter(|entry| entry.upper >= least).count();
+        sum.cut(common.clamp(self.items.start, self.items.end));
     }
 }
 
@@ -161,7 +155,8 @@ struct Learning<'a> {
 
 impl Baseline {
     pub fn learn<P: Past>(plan: &Plan, past: &mut P) -> Result<Self, P::Error> {
-        let (periods, window_micros) = (plan.periods(), plan.micros());
+        let periods = plan.periods();
+        let window_micros = plan.micros();
         let mut baseline = Self { window_micros, period_micros: plan.period_micros, ..Self::default() };
         let mut learning = Learning { plan, items: HashMap::new(), rare: Default::default() };
         let mut recent = plan.last_week();
@@ -189,27 +184,27 @@ impl Baseline {
         let slots = Vec::from_iter((periods.start..periods.end).step_by(step as usize));
         let mut finest = Stretch::LastWeek;
         for (stretch, cycle, times) in [(Stretch::EarlierDays, DAY, 7), (Stretch::EarlierWeeks, WEEK, 4)] {
-            let repeats = |slot: i64| {
+            if cycle % plan.period_micros != 0 || step >= cycle {
+                continue;
+            }
+            let has_traffic = |times: &Range<i64>| past.first_traffic(times.clone(), false).is_some();
+            let repeats = |&slot: &i64| {
                 let starts = (1..=times).map(|back| past.days_before(slot, back * cycle));
                 let earlier = starts.map(|start| start..start + step);
-                let is_whole = cycle % plan.period_micros == 0 && step < cycle;
-                earlier
-                    .filter(|times| {
-                        is_whole
-                            && times.end <= periods.start
-                            && past.first_traffic(times.clone(), false).is_some()
-                    })
-                    .collect()
+                Vec::from_iter(earlier.filter(|times| times.end <= periods.start && has_traffic(times)))
             };
-            let mut found: Vec<Vec<Range<i64>>> = slots.iter().map(|&slot| repeats(slot)).collect();
-            found.retain(|repeats| !repeats.is_empty());
+            let found = Vec::from_iter(slots.iter().map(repeats).filter(|repeats| !repeats.is_empty()));
             if !found.is_empty() {
-                learning.forget_hour();
+                for (usual, _) in learning.items.values_mut() {
+                    usual.at_this_hour = 0.0;
+                }
                 finest = stretch;
             }
             for repeats in &found {
                 let mut sum = Sum::new(plan.sum_bytes);
-                repeats.iter().try_for_each(|times| past.add(times.clone(), false, &mut sum))?;
+                for times in repeats {
+                    past.add(times.clone(), false, &mut sum)?;
+                }
                 learning.add(stretch, sum, repeats.len() as i64 * step, 1.0 / found.len() as f64);
             }
         }
@@ -225,13 +220,13 @@ impl Baseline {
         size_of_val(&self.items[..])
     }
 
-    /// The sum for some items that count as one.
-    pub(crate) fn usual<'a>(&self, items: impl Iterator<Item = &'a [u8]>) -> Usual {
+    /// The sum for an item and its aliases.
+    pub(crate) fn usual(&self, key: &[u8], rules: &Rules) -> Usual {
         let find = |item: &[u8]| {
             let hash = xxh3_64(item);
             self.items.binary_search_by_key(&hash, |&(hash, _)| hash).map_or(self.rare, |at| self.items[at].1)
         };
-        items.map(find).fold(Usual::default(), Usual::add)
+        rules.members(key).map(find).fold(Usual::default(), Usual::add)
     }
 
     /// What is expected in a time of this length, in which everything else had a count of `others`.
@@ -246,21 +241,19 @@ impl Baseline {
 /// quiet one. The oldest chunk counts from its first traffic.
 fn busy_micros(past: &impl Past, times: &Range<i64>, chunk: i64) -> i64 {
     let ends = (0..).map(|back| times.end - back * chunk).take_while(|&end| end > times.start);
-    let (mut micros, mut unused) = (0, 0);
+    let mut micros = 0;
+    let mut unused = 0;
     for end in ends {
         let start = (end - chunk).max(times.start);
         if let Some(first) = past.first_traffic(start..end, false) {
-            (micros, unused) = (micros + end - start, (first - start).min((end - start) / 4 * 3));
+            micros += end - start;
+            unused = (first - start).min((end - start) / 4 * 3);
         }
     }
     micros - unused
 }
 
 impl Learning<'_> {
-    fn forget_hour(&mut self) {
-        self.items.values_mut().for_each(|(usual, _)| usual.at_this_hour = 0.0);
-    }
-
     /// Takes in a stretch of this length. `share` is its part in the mean at this hour.
     fn add(&mut self, stretch: Stretch, mut sum: Sum, micros: i64, share: f64) {
         self.plan.cut(&mut sum, micros);
@@ -268,14 +261,16 @@ impl Learning<'_> {
         let total = sum.total() as f64;
         let windows_per_period = self.plan.period_micros as f64 / self.plan.micros() as f64;
         let learn = |(usual, last_week): &mut (Usual, f32), count: u64, is_seen: bool| {
-            let (count, mean) = (count as f64, count as f64 / windows);
+            let count = count as f64;
+            let mean = count / windows;
             let others = (total - count).max(0.0) / windows + STEADYING_EVENTS;
             // The past is a sample too, so one standard error is added, and one event that it may have missed.
             let odds = (count + count.sqrt() + 1.0) / windows / others;
             usual.odds = usual.odds.max(odds as f32);
             usual.at_this_hour += if is_seen { (mean * share) as f32 } else { 0.0 };
             if stretch == Stretch::LastWeek {
-                (usual.mean, *last_week) = (mean as f32, odds as f32);
+                usual.mean = mean as f32;
+                *last_week = odds as f32;
             } else if mean >= HABIT * f64::from(*last_week) * others {
                 usual.lump = usual.lump.max((mean * windows_per_period) as f32);
             }

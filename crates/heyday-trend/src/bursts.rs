@@ -3,7 +3,6 @@
 use heyday_sketch::{Bounds, Summary};
 use serde::{Deserialize, Serialize};
 
-use crate::baseline::Usual;
 use crate::{Baseline, DAY, Life, Plan, Rules};
 
 /// At least this much is expected, so that nothing is infinitely surprising.
@@ -47,8 +46,8 @@ impl Formula {
         Self::NAMES[self as usize].0
     }
 
-    /// What a count must bring to pass the bar. Kleinberg's burst detector weighs just one higher rate against the usual
-    /// one, and the bar is its cost of changing state.
+    /// What a count must bring to pass the bar. Kleinberg's burst detector weighs just one higher rate against the
+    /// usual one, and the bar is its cost of changing state.
     fn evidence(self, count: f64, expected: f64) -> f64 {
         match self {
             Self::Burst => count * BURST_RATE.ln() - (BURST_RATE - 1.0) * expected,
@@ -131,33 +130,17 @@ pub struct Bursts {
 }
 
 impl Baseline {
-    fn usual_of(&self, key: &[u8], rules: &Rules) -> Usual {
-        self.usual(rules.members(key))
-    }
-
     /// An item's figures whether or not it is rising. It has no score.
-    pub fn describe(
-        &self,
-        key: &[u8],
-        Bounds { lower, upper }: Bounds,
-        usual_for_new: f64,
-        rules: &Rules,
-    ) -> Candidate {
-        let usual = self.usual_of(key, rules);
+    pub fn describe(&self, key: &[u8], bounds: Bounds, usual_for_new: f64, rules: &Rules) -> Candidate {
+        let Bounds { lower, upper } = bounds;
+        let usual = self.usual(key, rules);
         let baseline = match f64::from(usual.at_this_hour) {
             0.0 => usual_for_new.max(usual.mean.into()),
             known => known,
         };
         let velocity = lower as f64 / baseline.max(1.0);
-        Candidate {
-            key: key.into(),
-            lower,
-            upper,
-            baseline,
-            has_baseline: usual.at_this_hour > 0.0,
-            velocity,
-            ..Candidate::default()
-        }
+        let has_baseline = usual.at_this_hour > 0.0;
+        Candidate { key: key.into(), lower, upper, baseline, has_baseline, velocity, ..Candidate::default() }
     }
 }
 
@@ -181,7 +164,7 @@ pub fn detect_bursts(
         for entry in summary.iter().filter(|entry| surprise(entry.lower as f64, PRIOR) >= least) {
             let count = entry.lower as f64;
             let others = summary.total() - entry.lower;
-            let expected = baseline.expected(baseline.usual_of(entry.key, rules), others, micros).max(PRIOR);
+            let expected = baseline.expected(baseline.usual(entry.key, rules), others, micros).max(PRIOR);
             let evidence = formula.evidence(count, expected);
             if count >= LEAST_RISE * expected && evidence >= least {
                 rising.push((entry.key, [evidence, count, expected, others as f64]));
@@ -193,8 +176,8 @@ pub fn detect_bursts(
 
     let is_rising = |key: &[u8]| rising.binary_search_by_key(&key, |&(key, _)| key).is_ok();
     let sample = counts.window.iter().step_by(counts.window.len() / 1_000 + 1);
-    let new = sample
-        .filter(|entry| !is_rising(entry.key) && baseline.usual_of(entry.key, rules).at_this_hour == 0.0);
+    let new =
+        sample.filter(|entry| !is_rising(entry.key) && baseline.usual(entry.key, rules).at_this_hour == 0.0);
     let (sum, sampled) = new.fold((0.0, 0.0), |(sum, len), entry| (sum + entry.lower as f64, len + 1.0));
     let usual_for_new = if sampled > 0.0 { sum / sampled } else { 1.0 };
 
@@ -205,7 +188,7 @@ pub fn detect_bursts(
         let described = baseline.describe(key, Bounds { lower, ..bounds }, usual_for_new, rules);
         let score = match formula {
             Formula::Surprise | Formula::Burst => evidence,
-            Formula::Ratio => lower as f64 / (f64::from(baseline.usual_of(key, rules).mean) + SMOOTHING),
+            Formula::Ratio => lower as f64 / (f64::from(baseline.usual(key, rules).mean) + SMOOTHING),
             Formula::Velocity => lower as f64 * described.velocity,
             Formula::LogVelocity => (lower as f64).ln_1p() * described.velocity,
         };
@@ -220,9 +203,11 @@ pub fn detect_bursts(
 
     let total = counts.window.total();
     let is_learning = baseline.is_thin;
-    let leaders = (is_learning || total < TINY_TOTAL)
-        .then(|| counts.window.top(room.min(LEAST_CANDIDATES).max(len)).entries);
-    let leaders = leaders.into_iter().flatten().filter(|entry| entry.lower > 0).map(|entry| {
+    let mut leaders = Vec::new();
+    if is_learning || total < TINY_TOTAL {
+        leaders = counts.window.top(room.min(LEAST_CANDIDATES).max(len)).entries;
+    }
+    let leaders = leaders.into_iter().filter(|entry| entry.lower > 0).map(|entry| {
         let figures = baseline.describe(entry.key, counts.window.get(entry.key), usual_for_new, rules);
         Candidate { score: entry.lower as f64, excess: entry.lower as f64, excess_share: 1.0, ..figures }
     });

@@ -1,7 +1,7 @@
 //! Which variant a user gets, and whether one is clicked more than the others.
 //!
-//! A user's clicks go together, so errors are worked out from users and not from impressions. People look at a test again
-//! and again, so the intervals are a confidence sequence: they hold at every look at once.
+//! A user's clicks go together, so errors are worked out from users and not from impressions. People look at a test
+//! again and again, so the intervals are a confidence sequence: they hold at every look at once.
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -42,9 +42,11 @@ impl Arm {
         let clicked = clicks.min(impressions) as f64;
         self.users += shown.min(1.0);
         self.clickers += clicked.min(1.0);
-        (self.impressions, self.clicks) = (self.impressions + shown, self.clicks + clicked);
-        let products = [shown * shown, shown * clicked, clicked * clicked];
-        self.products.iter_mut().zip(products).for_each(|(sum, more)| *sum += more);
+        self.impressions += shown;
+        self.clicks += clicked;
+        self.products[0] += shown * shown;
+        self.products[1] += shown * clicked;
+        self.products[2] += clicked * clicked;
     }
 
     pub fn rate(&self) -> Option<f64> {
@@ -59,9 +61,8 @@ impl Arm {
         // One user with most of the impressions sets the rate, and so seems to agree with it.
         let effective_users = self.impressions * self.impressions / shown;
         let is_enough = self.users >= LEAST_USERS && self.clickers.min(effective_users) >= LEAST_CLICKERS;
-        is_enough.then(|| {
-            residuals / (self.impressions * self.impressions) * effective_users / (effective_users - 1.0)
-        })
+        let variance = residuals / (self.impressions * self.impressions);
+        is_enough.then(|| variance * effective_users / (effective_users - 1.0))
     }
 
     pub fn interval(&self) -> Option<[f64; 2]> {
@@ -78,7 +79,8 @@ pub fn winner(arms: &[Arm]) -> Option<usize> {
     // Any of them could be lucky, but each interval errs upwards only half the time.
     let error = 2.0 * ERROR / arms.len() as f64;
     let beats = |own: usize, other: usize| {
-        let ((rate, variance, users), (its_rate, its_variance, its_users)) = (figures[own], figures[other]);
+        let (rate, variance, users) = figures[own];
+        let (its_rate, its_variance, its_users) = figures[other];
         rate - its_rate > reach(users.min(its_users), error) * (variance + its_variance).sqrt()
     };
     (0..arms.len()).find(|&own| (0..arms.len()).all(|other| other == own || beats(own, other)))

@@ -48,7 +48,7 @@ pub(crate) struct Filtered {
     pub omitted: BTreeMap<Box<[u8]>, Omission>,
 }
 
-/// Lends the evidence for one short step at a time, since a server's writes wait for it meanwhile.
+/// Lends a stream's samples for one short step at a time, since a server's writes wait for it meanwhile.
 pub trait SampleAccess {
     fn with_samples<T>(&mut self, step: impl FnOnce(&mut StreamSamples) -> T) -> T;
 }
@@ -81,25 +81,21 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
         let blocked = candidates.extract_if(.., |candidate| rules.is_blocked(&candidate.key, self.is_text));
         filtered.omitted.extend(blocked.map(|candidate| (candidate.key, Omission::Blocked)));
         let terms = Vec::from_iter(candidates.iter().flat_map(|candidate| rules.members(&candidate.key)));
-        let mut all_stats = self
-            .stream_samples
-            .with_samples(|it| it.all_stats(&terms, &self.times, self.scope, self.signals))
-            .into_iter();
+        let stats = |it: &mut StreamSamples| it.all_stats(&terms, &self.times, self.scope, self.signals);
+        let mut all_stats = self.stream_samples.with_samples(stats).into_iter();
 
-        let (mut free, mut held): (Vec<Case>, Vec<Case>) = Default::default();
+        let mut free = Vec::new();
+        let mut held = Vec::new();
         for candidate in candidates {
             let members = Vec::from_iter(all_stats.by_ref().take(rules.members(&candidate.key).count()));
-            let users = members
-                .iter()
-                .filter(|member| member.len() > 0 || member.users.is_some())
-                .map(|member| member.users)
-                .sum();
+            let known = members.iter().filter(|member| member.len() > 0 || member.users.is_some());
+            let users = known.map(|member| member.users).sum();
             let mut stats =
                 members.into_iter().max_by_key(SampleStats::len).expect("a term is its own member");
             stats.signal.take_if(|_| rules.get(&candidate.key) == Some(&Rule::Approve));
             match users {
                 Some(users @ 1..) if users < self.min_users => {
-                    drop(filtered.omitted.insert(candidate.key, Omission::FewUsers(users)))
+                    filtered.omitted.insert(candidate.key, Omission::FewUsers(users));
                 }
                 _ if stats.signal.is_some() => held.push((candidate, stats)),
                 _ => free.push((candidate, stats)),
@@ -118,18 +114,18 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
         copied: &mut Vec<(MinHash, Box<[u8]>)>,
         omitted: &mut BTreeMap<Box<[u8]>, Omission>,
     ) -> Vec<Trend> {
-        let shown_as = match self.is_text {
-            true => Subjects::new(&cases, self.rules).choose(copied),
-            false => vec![None; cases.len()],
-        };
-        let (mut rows, mut all_stats) = (Vec::new(), Vec::new());
+        let mut shown_as = vec![None; cases.len()];
+        if self.is_text {
+            shown_as = Subjects::new(&cases, self.rules).choose(copied);
+        }
+        let mut rows = Vec::new();
+        let mut all_stats = Vec::new();
         for ((figures, stats), shown_as) in cases.into_iter().zip(shown_as) {
-            match shown_as {
-                Some(other) => drop(omitted.insert(figures.key, Omission::ShownAs(other))),
-                None => {
-                    rows.push(Trend { figures, signal: stats.signal, ..Trend::default() });
-                    all_stats.push(stats);
-                }
+            if let Some(other) = shown_as {
+                omitted.insert(figures.key, Omission::ShownAs(other));
+            } else {
+                rows.push(Trend { figures, signal: stats.signal, ..Trend::default() });
+                all_stats.push(stats);
             }
         }
         if !rows.is_empty() {
@@ -171,16 +167,17 @@ fn letters(term: &str) -> String {
     letters
 }
 
+/// The words and phrases within a term. A hashtag has none.
+fn words_of(term: &str) -> Vec<&str> {
+    if term.starts_with('#') { Vec::new() } else { parts(term) }
+}
+
 impl<'a> Subjects<'a> {
     fn new(cases: &'a [Case], rules: &'a Rules) -> Self {
-        let terms = Vec::from_iter(
-            cases.iter().map(|(candidate, _)| str::from_utf8(&candidate.key).unwrap_or_default()),
-        );
+        let terms = Vec::from_iter(cases.iter().map(|(it, _)| str::from_utf8(&it.key).unwrap_or_default()));
         let places = BTreeMap::from_iter(terms.iter().copied().zip(0..));
-        let within = |term: &&str| match term.starts_with('#') {
-            true => Vec::new(),
-            false => parts(term).into_iter().filter_map(|part| places.get(part).copied()).collect(),
-        };
+        let within =
+            |term: &&str| Vec::from_iter(words_of(term).iter().flat_map(|part| places.get(part)).copied());
         Self { cases, rules, parts: terms.iter().map(within).collect(), terms }
     }
 
@@ -214,7 +211,7 @@ impl<'a> Subjects<'a> {
             if !rows.contains(&form) && shown_as[form].is_none() {
                 let (candidate, stats) = &self.cases[form];
                 let term = self.terms[form];
-                let words = if term.starts_with('#') { Vec::new() } else { parts(term) };
+                let words = words_of(term);
                 let met = BTreeSet::from_iter(stats.posts().filter_map(|post| by_post.get(&post)).flatten());
                 let neighbours =
                     words.iter().filter(|_| !met.is_empty()).filter_map(|word| by_word.get(word)).flatten();
@@ -223,19 +220,23 @@ impl<'a> Subjects<'a> {
                     .or_else(|| self.parts[form].iter().copied().find(|part| rows.contains(part)))
                     .or_else(|| neighbours.find(|&row| stats.goes_with(&self.cases[row].1)));
                 let is_approved = self.rules.get(&candidate.key) == Some(&Rule::Approve);
-                let is_copy = |minhash: MinHash| {
-                    !is_approved && stats.share_like(minhash) >= 0.5 * candidate.excess_share
-                };
-                shown_as[form] = row
-                    .map(key)
-                    .or_else(|| Some(copied.iter().find(|(minhash, _)| is_copy(*minhash))?.1.clone()));
+                let least_share = 0.5 * candidate.excess_share;
+                let original =
+                    || copied.iter().find(|it| !is_approved && stats.share_like(it.0) >= least_share);
+                shown_as[form] = row.map(key).or_else(|| Some(original()?.1.clone()));
                 if shown_as[form].is_none() {
                     rows.insert(form);
                     by_letters.insert(letters(term), form);
                     by_part.extend(self.parts[form].iter().map(|&part| (part, form)));
-                    stats.posts().for_each(|post| by_post.entry(post).or_default().push(form));
-                    words.into_iter().for_each(|word| by_word.entry(word).or_default().push(form));
-                    copied.extend(stats.copied_text().map(|minhash| (minhash, key(form))));
+                    for post in stats.posts() {
+                        by_post.entry(post).or_default().push(form);
+                    }
+                    for word in words {
+                        by_word.entry(word).or_default().push(form);
+                    }
+                    if let Some(minhash) = stats.copied_text() {
+                        copied.push((minhash, key(form)));
+                    }
                 }
             }
             if case != form && !rows.contains(&case) {

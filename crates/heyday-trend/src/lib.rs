@@ -1,11 +1,11 @@
 //! What is rising, and whether to believe it. Internal to the `heyday` binary: any release may change it.
 //!
-//! A [`Cap`] says which of a post's terms count. A [`Baseline`] is learnt from
-//! the counts of the past. A [`survey`] holds a window's counts against it, and a [`TrendFilter`] makes a [`TrendList`] of what is
+//! A [`Cap`] says which of a post's terms count. A [`Baseline`] is learnt from the counts of the past.
+//! [`detect_bursts`] holds a window's counts against it, and a [`TrendFilter`] makes a [`TrendList`] of what is
 //! rising, with the [`StreamSamples`] of a few posts for each term, and the moderators' [`Rules`].
 //!
-//! A trend list's rows make up each [`Story`], and each has a [`Life`]. A [`Forecast`] says what may rise next, [`origin`] who
-//! began a burst, and [`winner`] which score people prefer.
+//! A trend list's rows make up each [`Story`], and each has a [`Life`]. A [`Forecast`] says what may rise next,
+//! [`origin()`] who began a burst, and [`winner`] which score people prefer.
 //!
 //! There is no I/O, clock or thread here. Times are microseconds since the Unix epoch.
 

@@ -1,7 +1,8 @@
 //! Which post began a burst, and where.
 //!
-//! A term's posts are its usual trickle, and from some post on also a cascade that grows. Each post is tried as that first
-//! one. What speaks for it is how well the times after it fit, and whether it has the words that the burst has.
+//! A term's posts are its usual trickle, and from some post on also a cascade that grows. Each post is tried as
+//! that first one. What speaks for it is how well the times after it fit, and whether it has the words that the
+//! burst has.
 
 use hashbrown::HashMap;
 use heyday_core::MICROS_PER_SECOND;
@@ -51,10 +52,9 @@ fn seconds(micros: i64) -> f64 {
 fn odds_of_words(posts: &[Mention], usual: &[Mention], burst: &[Mention]) -> Vec<f64> {
     let mut counts = HashMap::<u64, [f64; 2]>::new();
     for (side, posts) in [usual, burst].into_iter().enumerate() {
-        posts
-            .iter()
-            .flat_map(|post| &post.words)
-            .for_each(|&word| counts.entry(word).or_default()[side] += 1.0);
+        for &word in posts.iter().flat_map(|post| &post.words) {
+            counts.entry(word).or_default()[side] += 1.0;
+        }
     }
     let shares = counts.into_iter().filter(|(_, [_, now])| *now >= 3.0).map(|(word, [before, now])| {
         (word, (before + 0.1) / (usual.len() as f64 + 1.0), now / (burst.len() as f64 + 1.0))
@@ -63,11 +63,10 @@ fn odds_of_words(posts: &[Mention], usual: &[Mention], burst: &[Mention]) -> Vec
         Vec::from_iter(shares.filter(|&(_, before, now)| now >= MARKER.0.max(MARKER.1 * before)));
     markers.sort_by_key(|&(word, ..)| word);
     let odds = |post: &Mention| {
-        let each = markers.iter().map(|(word, before, now)| match post.words.contains(word) {
-            true => (now / before).ln(),
-            false => ((1.0 - now) / (1.0 - before)).ln(),
+        let each = markers.iter().map(|(word, before, now)| {
+            if post.words.contains(word) { now / before } else { (1.0 - now) / (1.0 - before) }
         });
-        each.sum::<f64>().exp().clamp(1.0 / MOST_ODDS, MOST_ODDS)
+        each.map(f64::ln).sum::<f64>().exp().clamp(1.0 / MOST_ODDS, MOST_ODDS)
     };
     posts.iter().map(odds).collect()
 }
@@ -90,7 +89,9 @@ fn fit(posts: &[Mention], odds: &[f64], rate: f64) -> f64 {
 
 fn first_place(posts: &[Mention], usual: &[Mention], usual_seconds: f64) -> Option<(String, i64)> {
     let mut counts = HashMap::<&str, [f64; 2]>::new();
-    usual.iter().flat_map(|post| &post.places).for_each(|place| counts.entry(place).or_default()[0] += 1.0);
+    for place in usual.iter().flat_map(|post| &post.places) {
+        counts.entry(place).or_default()[0] += 1.0;
+    }
     let mut widest: Option<(&String, i64)> = None;
     for post in posts {
         for place in &post.places {
@@ -113,7 +114,8 @@ fn first_place(posts: &[Mention], usual: &[Mention], usual_seconds: f64) -> Opti
     widest.map(|(place, time)| (place.clone(), time))
 }
 
-/// The posts are in order, and are all that there were from `known_from`. By the counts, the burst began at about `start`.
+/// The posts are in order, and are all that there were from `known_from`. By the counts, the burst began at about
+/// `start`.
 pub fn origin(posts: &[Mention], known_from: i64, start: i64) -> Origin {
     let start = start.max(known_from);
     let first_from = |time: i64| posts.partition_point(|post| post.time < time);
@@ -128,7 +130,7 @@ pub fn origin(posts: &[Mention], known_from: i64, start: i64) -> Origin {
     let end = (burst..posts.len()).find(is_enough).unwrap_or(posts.len());
     let first = end.saturating_sub(MOST_TRIED).max(usual.len()).min(end);
     let tried = &posts[first..end];
-    let odds = odds_of_words(&posts[first..end], usual, &posts[burst..]);
+    let odds = odds_of_words(tried, usual, &posts[burst..]);
 
     let mut fits =
         Vec::from_iter((0..tried.len()).map(|at| (fit(&tried[at..], &odds[at..], rate), first + at)));

@@ -1,4 +1,4 @@
-//! What moderators have decided about terms.
+//! What moderators have decided about terms: which are blocked, which are approved, and which count as another.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -73,16 +73,15 @@ impl Rules {
                 None => drop(terms.remove(term)),
                 Some(Rule::Alias(named)) if named == term => {}
                 Some(Rule::Alias(named)) => {
-                    let (old, direct) = (Rule::Alias(term.into()), Rule::Alias(named.clone()));
+                    let old = Rule::Alias(term.into());
                     if terms.get(&named) == Some(&old) {
                         terms.remove(&named);
                     }
-                    let new = terms
-                        .get(&named)
-                        .filter(|rule| matches!(rule, Rule::Alias(_)))
-                        .cloned()
-                        .unwrap_or(direct);
-                    terms.values_mut().filter(|rule| **rule == old).for_each(|rule| *rule = new.clone());
+                    let alias = terms.get(&named).filter(|rule| matches!(rule, Rule::Alias(_)));
+                    let new = alias.cloned().unwrap_or(Rule::Alias(named));
+                    for rule in terms.values_mut().filter(|rule| **rule == old) {
+                        *rule = new.clone();
+                    }
                     terms.insert(term.into(), new);
                 }
                 Some(rule) => drop(terms.insert(term.into(), rule)),
@@ -140,9 +139,7 @@ impl Rules {
             Entry { key, lower, upper }
         });
         let entries = summary.iter().filter(|entry| !self.is_joined(entry.key)).chain(joined);
-        Cow::Owned(
-            Summary::from_entries(summary.total(), summary.floor(), entries)
-                .expect("no key is in two groups"),
-        )
+        let joined = Summary::from_entries(summary.total(), summary.floor(), entries);
+        Cow::Owned(joined.expect("no key is in two groups"))
     }
 }

@@ -1,4 +1,5 @@
-//! One scope's trends at one moment.
+//! The trend list of one scope at one moment: what is rising, what is held for review, and, if nothing rises on a new
+//! or tiny site, what is popular.
 
 use std::collections::BTreeMap;
 
@@ -72,18 +73,21 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
         let least_users = self.min_users;
         let mut popular_with = |min_users: usize, leaders: Vec<Candidate>| {
             let times = self.times.clone();
-            TrendFilter { stream_samples: &mut *self.stream_samples, times, min_users, signals: &[], ..*self }
-                .apply(leaders)
-                .listed
+            let stream_samples = &mut *self.stream_samples;
+            TrendFilter { stream_samples, times, min_users, signals: &[], ..*self }.apply(leaders).listed
         };
         let mut popular = popular_with(least_users, leaders.clone());
         // Whoever tries the server out should see a list too, but the public must not see one person's post.
         if popular.is_empty() && held.is_empty() {
             popular = popular_with(0, leaders);
-            popular.iter_mut().for_each(|trend| trend.is_private = true);
+            for trend in &mut popular {
+                trend.is_private = true;
+            }
         }
         popular.truncate(len);
-        popular.iter_mut().for_each(|trend| trend.story = 0);
+        for trend in &mut popular {
+            trend.story = 0;
+        }
         TrendList { total, is_learning, rising, popular, held, omitted, usual_for_new }
     }
 }

@@ -45,11 +45,10 @@ impl Hour {
     }
 
     fn memory_bytes(&self) -> usize {
-        HOUR_OVERHEAD_BYTES
-            + match &self.pairs {
-                Pairs::Exact(exact) => exact.memory_bytes(),
-                Pairs::Sketch(sketch) => sketch.memory_bytes(),
-            }
+        match &self.pairs {
+            Pairs::Exact(exact) => HOUR_OVERHEAD_BYTES + exact.memory_bytes(),
+            Pairs::Sketch(sketch) => HOUR_OVERHEAD_BYTES + sketch.memory_bytes(),
+        }
     }
 
     fn len(&self) -> usize {
@@ -125,6 +124,7 @@ impl Hours {
     }
 }
 
+#[derive(Default)]
 pub struct Cap {
     streams: BTreeMap<String, Hours>,
     max_bytes: usize,
@@ -159,14 +159,7 @@ impl CappedPost<'_> {
 impl Cap {
     /// It decides the same in every run.
     pub fn new(max_bytes: usize) -> Self {
-        Self {
-            streams: BTreeMap::new(),
-            max_bytes,
-            seed: 0,
-            posts: 0,
-            last_hour: 0,
-            shortfall: Shortfall::default(),
-        }
+        Self { max_bytes, ..Self::default() }
     }
 
     pub fn with_random_seed(max_bytes: usize) -> Self {
@@ -203,7 +196,8 @@ impl Cap {
         }
         let hour = self.streams.get_mut(stream).and_then(|hours| hours.0.get_mut(&number));
         let hour = hour.expect("the busiest hour is never dropped");
-        (hour.last_post, hour.is_shuffled) = (self.posts, number.abs_diff(self.last_hour) > 1);
+        hour.last_post = self.posts;
+        hour.is_shuffled = number.abs_diff(self.last_hour) > 1;
         self.last_hour = number;
         self.shortfall.forgotten_pairs += std::mem::take(&mut hour.dropped_pairs);
         CappedPost { pairs: &mut hour.pairs, user, limit, shortfall: &mut self.shortfall }

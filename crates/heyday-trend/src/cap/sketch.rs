@@ -124,7 +124,9 @@ impl Sketch {
         if u32::from(most) > narrow {
             self.count_bits = most.ilog2() + 1;
             let taken = self.count_mask() & !narrow;
-            self.table.as_flattened_mut().iter_mut().for_each(|slot| *slot &= !taken);
+            for slot in self.table.as_flattened_mut() {
+                *slot &= !taken;
+            }
         }
     }
 
@@ -139,7 +141,8 @@ impl Sketch {
             }
         }
         self.widen_for(limit);
-        let (mask, (at, fingerprint)) = (self.count_mask(), self.locate(pair));
+        let mask = self.count_mask();
+        let (at, fingerprint) = self.locate(pair);
         let bucket = &mut self.table[at];
         let Some(found) = bucket.iter().position(|&slot| slot & !mask == fingerprint) else {
             insert(bucket, fingerprint | 1, mask, shortfall);
@@ -152,7 +155,8 @@ impl Sketch {
     }
 
     pub fn rollback(&mut self, pair: u64) {
-        let (mask, (at, fingerprint)) = (self.count_mask(), self.locate(pair));
+        let mask = self.count_mask();
+        let (at, fingerprint) = self.locate(pair);
         let found = self.table[at].iter_mut().find(|slot| **slot & !mask == fingerprint);
         if let Some(slot) = found.filter(|slot| **slot & mask > 0) {
             *slot -= 1;

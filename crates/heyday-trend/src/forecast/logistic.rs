@@ -44,20 +44,17 @@ impl Logistic {
         let mut range = -1.0..1.0;
         for _ in 0..24 {
             let step = f64::midpoint(range.start, range.end);
-            range = if step < truth - sigmoid(odds + step * variance) {
-                step..range.end
-            } else {
-                range.start..step
-            };
+            let is_low = step < truth - sigmoid(odds + step * variance);
+            range = if is_low { step..range.end } else { range.start..step };
         }
         let step = f64::midpoint(range.start, range.end);
         let probability = sigmoid(odds + step * variance);
         let slope = (probability * (1.0 - probability)).max(LEAST_SLOPE);
         for (at, row) in self.covariance.iter_mut().enumerate() {
             self.weights[at] += step * spread[at];
-            row.iter_mut()
-                .zip(spread)
-                .for_each(|(cell, its)| *cell -= spread[at] * its / (1.0 / slope + variance));
+            for (cell, its) in row.iter_mut().zip(spread) {
+                *cell -= spread[at] * its / (1.0 / slope + variance);
+            }
             row[at] += if row[at] < FIRST_VARIANCE { DRIFT * slope } else { 0.0 };
         }
     }

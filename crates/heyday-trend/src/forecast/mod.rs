@@ -1,7 +1,7 @@
 //! Early warning: the chance that an item trends within a quarter of an hour.
 //!
-//! Once a minute it notes each prospect's recent counts against its baseline. A quarter of an hour later it knows whether
-//! that one rose, and a logistic regression learns from it.
+//! Once a minute it notes each prospect's recent counts against its baseline. A quarter of an hour later it knows
+//! whether that one rose, and a logistic regression learns from it.
 
 mod logistic;
 mod outlook;
@@ -49,8 +49,8 @@ pub struct Forecast {
 
 impl Default for Forecast {
     fn default() -> Self {
-        let (open, risen) = Default::default();
-        Self { model: Logistic::new(FIRST_WEIGHTS), rises: 0, open, risen, now: 0 }
+        let model = Logistic::new(FIRST_WEIGHTS);
+        Self { model, rises: 0, open: VecDeque::new(), risen: BTreeMap::new(), now: 0 }
     }
 }
 
@@ -61,27 +61,19 @@ impl Forecast {
         self.rises < LEAST_RISES
     }
 
-    fn cases<'a>(
-        &self,
-        now: i64,
-        outlook: &'a Outlook,
-        is_overall: bool,
-    ) -> impl Iterator<Item = (&'a Prospect, Case)> {
-        outlook.prospects.iter().filter_map(move |prospect| {
-            let item = xxh3_64(&prospect.key);
-            let mut features = prospect.features;
-            let ago = self.risen.get(&item).map(|time| now - time);
-            features[FEATURES - 1] = f64::from(u8::from(ago.is_some_and(|ago| ago < WEEK)));
-            ago.is_none_or(|ago| ago > RECENT || !is_overall)
-                .then_some((prospect, Case { time: now, item, features }))
-        })
+    /// `None` for an item that has lately risen overall, which is no news there.
+    fn case(&self, now: i64, prospect: &Prospect, is_overall: bool) -> Option<Case> {
+        let item = xxh3_64(&prospect.key);
+        let mut features = prospect.features;
+        let ago = self.risen.get(&item).map(|time| now - time);
+        features[FEATURES - 1] = f64::from(u8::from(ago.is_some_and(|ago| ago < WEEK)));
+        ago.is_none_or(|ago| ago > RECENT || !is_overall).then_some(Case { time: now, item, features })
     }
 
     /// The likeliest first. What has lately risen overall may still be news in a scope.
     pub fn warnings<'a>(&self, now: i64, outlook: &'a Outlook, is_overall: bool) -> Vec<(&'a Prospect, f64)> {
-        let chance =
-            |(prospect, case): (&'a Prospect, Case)| (prospect, self.model.probability(&case.features));
-        let mut warnings = Vec::from_iter(self.cases(now, outlook, is_overall).map(chance));
+        let chance = |it| Some((it, self.model.probability(&self.case(now, it, is_overall)?.features)));
+        let mut warnings = Vec::from_iter(outlook.prospects.iter().filter_map(chance));
         warnings.sort_by(|a, b| b.1.total_cmp(&a.1));
         warnings
     }
@@ -103,7 +95,7 @@ impl Forecast {
             let (_, &mut oldest, _) = times.select_nth_unstable(self.risen.len() - MAX_REMEMBERED / 2);
             self.risen.retain(|_, time| *time >= oldest);
         }
-        let cases = Vec::from_iter(self.cases(now, outlook, true).map(|(_, case)| case));
+        let cases = Vec::from_iter(outlook.prospects.iter().filter_map(|it| self.case(now, it, true)));
         self.open.extend(cases);
     }
 }

@@ -1,4 +1,5 @@
-//! The items that are not rising, but nearest to it.
+//! The prospects of a scope: the items that are not rising but nearest to it, with the features by which the forecast
+//! judges them.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -38,40 +39,29 @@ pub struct Outlook {
 
 impl Outlook {
     pub fn memory_bytes(&self) -> usize {
-        let prospects =
-            self.prospects.iter().map(|prospect| size_of::<Prospect>() + 32 + 2 * prospect.key.len());
+        let prospects = self.prospects.iter().map(|it| size_of::<Prospect>() + 32 + 2 * it.key.len());
         prospects.sum::<usize>() + size_of_val(&self.risen[..])
     }
 }
 
 impl<L: SampleAccess> TrendFilter<'_, L> {
     /// The trend list is that of the same counts. A window without last minutes has no prospects.
-    pub fn outlook(
-        &mut self,
-        counts: WindowCounts<'_>,
-        baseline: &Baseline,
-        trend_list: &TrendList,
-    ) -> Outlook {
-        let shown_as = trend_list.omitted.iter().filter(|(_, why)| matches!(why, Omission::ShownAs(_)));
-        let rows = trend_list.rising.iter().chain(&trend_list.held).map(|trend| &trend.figures.key);
+    pub fn outlook(&mut self, counts: WindowCounts<'_>, baseline: &Baseline, list: &TrendList) -> Outlook {
+        let shown_as = list.omitted.iter().filter(|(_, why)| matches!(why, Omission::ShownAs(_)));
+        let rows = list.rising.iter().chain(&list.held).map(|trend| &trend.figures.key);
         let mut risen = Vec::from_iter(rows.chain(shown_as.map(|(key, _)| key)).map(|key| xxh3_64(key)));
         risen.sort_unstable();
         let Some(latest) = counts.latest else { return Outlook { risen, ..Outlook::default() } };
-        let looks = [
-            (counts.window, baseline.window_micros),
-            (latest, Plan::LATEST_MICROS),
-            (
-                counts.newest.unwrap_or(latest),
-                counts.newest.map_or(Plan::LATEST_MICROS, |_| Plan::NEWEST_MICROS),
-            ),
-        ];
+        let latest_look = (latest, Plan::LATEST_MICROS);
+        let newest_look = counts.newest.map_or(latest_look, |newest| (newest, Plan::NEWEST_MICROS));
+        let looks = [(counts.window, baseline.window_micros), latest_look, newest_look];
         let bars = looks.map(|(summary, micros)| least_surprise(summary, micros));
 
         // Each with its score, and for each look its count and what was expected.
         let mut near = Vec::new();
         for key in latest.iter().filter(|entry| entry.lower > 0).map(|entry| entry.key) {
             if counts.window.get(key).lower >= LEAST_COUNT && risen.binary_search(&xxh3_64(key)).is_err() {
-                let usual = baseline.usual(self.rules.members(key));
+                let usual = baseline.usual(key, self.rules);
                 let figures = looks.map(|(summary, micros)| {
                     let count = summary.get(key).lower;
                     (count as f64, baseline.expected(usual, summary.total() - count, micros))
@@ -85,13 +75,12 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
         near.truncate(PROSPECTS);
 
         let keys = Vec::from_iter(near.iter().map(|&(_, key, _)| key));
-        let heard = self.stream_samples.with_samples(|stream_samples| {
-            let all_stats = stream_samples.all_stats(&keys, &self.times, self.scope, &[]);
-            let names =
-                keys.iter().map(|key| self.is_text.then(|| StreamSamples::name([&*stream_samples], key)));
+        let sampled = self.stream_samples.with_samples(|samples| {
+            let all_stats = samples.all_stats(&keys, &self.times, self.scope, &[]);
+            let names = keys.iter().map(|key| self.is_text.then(|| StreamSamples::name([&*samples], key)));
             Vec::from_iter(names.zip(all_stats))
         });
-        let prospects = near.into_iter().zip(heard).map(|((score, key, figures), (name, stats))| {
+        let prospects = near.into_iter().zip(sampled).map(|((score, key, figures), (name, stats))| {
             // From 0 for no rise to 1 for a significant one.
             let [in_window, lately, just_now] = [0, 1, 2].map(|look| {
                 let count = figures[look].0;

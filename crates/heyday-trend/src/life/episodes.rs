@@ -51,11 +51,13 @@ pub fn episodes(steps: &[Step], step_micros: i64, now: i64) -> Vec<Episode> {
     let gain = |at: usize| steps[at].count as f64 * std::f64::consts::LN_2 - expected[at];
     let mut next = 0;
     while let Some(first) = (next..steps.len()).find(|&at| gain(at) > 0.0) {
-        let (mut last, mut since_last) = (first, 0.0);
+        let mut last = first;
+        let mut since_last = 0.0;
         for at in first + 1..steps.len() {
             since_last += gain(at);
             if since_last > 0.0 {
-                (last, since_last) = (at, 0.0);
+                last = at;
+                since_last = 0.0;
             } else if at - last >= quiet {
                 break;
             }
@@ -65,14 +67,15 @@ pub fn episodes(steps: &[Step], step_micros: i64, now: i64) -> Vec<Episode> {
         let [mut start, mut whole] = [Onset::default(); 2];
         for at in (first..next).rev() {
             whole.add(steps[at].start, steps[at].count, expected[at]);
-            (at <= highest).then(|| start.add(steps[at].start, steps[at].count, expected[at]));
+            if at <= highest {
+                start.add(steps[at].start, steps[at].count, expected[at]);
+            }
         }
         let started_at = start.time.into_iter().chain(whole.time).min();
         let Some(started_at) = started_at.filter(|_| whole.best.max(start.best) >= least) else { continue };
         let is_over = steps.len() - next >= quiet;
-        let its = steps[first..if is_over { next } else { steps.len() }]
-            .iter()
-            .filter(|step| step.start >= started_at);
+        let end = if is_over { next } else { steps.len() };
+        let its = steps[first..end].iter().filter(|step| step.start >= started_at);
         let buckets = Vec::from_iter(its.map(|step| (step.start..step.start + step_micros, step.count)));
         episodes.push(Episode {
             count: buckets.iter().fold(0, |sum, (_, count)| count.saturating_add(sum)),

@@ -49,18 +49,12 @@ pub struct Life {
     pub micros_to_peak: Option<[i64; 3]>,
 }
 
-/// An item's counts in buckets of any lengths, oldest first. Each is taken to be spread evenly.
-struct Curve<'a>(&'a [(Range<i64>, u64)]);
-
-impl Curve<'_> {
-    fn count(&self, times: Range<i64>) -> f64 {
-        let first = self.0.partition_point(|(its, _)| its.end <= times.start);
-        let within = self.0[first..].iter().take_while(|(its, _)| its.start < times.end);
-        let share = |its: &Range<i64>| {
-            (its.end.min(times.end) - its.start.max(times.start)) as f64 / (its.end - its.start) as f64
-        };
-        within.map(|(its, count)| *count as f64 * share(its)).sum()
-    }
+/// An item's count in some times, from buckets of any lengths, oldest first. Each is taken to be spread evenly.
+fn count_in(buckets: &[(Range<i64>, u64)], times: Range<i64>) -> f64 {
+    let first = buckets.partition_point(|(its, _)| its.end <= times.start);
+    let within = buckets[first..].iter().take_while(|(its, _)| its.start < times.end);
+    let overlap = |its: &Range<i64>| (its.end.min(times.end) - its.start.max(times.start)) as f64;
+    within.map(|(its, count)| *count as f64 * (overlap(its) / (its.end - its.start) as f64)).sum()
 }
 
 impl Life {
@@ -79,16 +73,17 @@ impl Life {
     /// The buckets are those from its start, oldest first, and the last may end after `now`.
     fn of(mut buckets: Vec<(Range<i64>, u64)>, started_at: i64, now: i64, step_micros: i64) -> Self {
         let whole_steps = buckets.iter().map(|(times, _)| times.end - step_micros..times.end);
-        let counts =
-            Vec::from_iter(whole_steps.map(|times| (Curve(&buckets).count(times.clone()), times.end)));
+        let counts = Vec::from_iter(whole_steps.map(|times| (count_in(&buckets, times.clone()), times.end)));
         let first_highest = counts.into_iter().rev().max_by(|a, b| a.0.total_cmp(&b.0));
         let (peak, peak_end) = first_highest.unwrap_or((0.0, now));
 
         let now = buckets.last().map_or(now, |(times, _)| now.max(times.start + 1));
-        buckets.last_mut().into_iter().for_each(|(times, _)| times.end = times.end.min(now));
+        if let Some((times, _)) = buckets.last_mut() {
+            times.end = times.end.min(now);
+        }
         let before = |steps: f64| now - (steps * step_micros as f64) as i64;
         let [newest, latest, earlier] = [(NEWEST_SHARE, 0.0), (1.0, 0.0), (2.0, 1.0)]
-            .map(|(from, to)| Curve(&buckets).count(before(from)..before(to)));
+            .map(|(from, to)| count_in(&buckets, before(from)..before(to)));
         let is_surely_more = |more: f64, less: f64| more - less > (more + less).sqrt();
         let phase = if latest < FADING_SHARE * peak && is_surely_more(peak, latest) {
             Phase::Fading
@@ -122,7 +117,7 @@ pub struct Trajectory {
 }
 
 impl Trajectory {
-    /// For an item that usually has `odds` for each of everything else's. A start that was once found stays.
+    /// `odds` is the item's usual count divided by that of all other items. A start that was once found stays.
     pub fn new(odds: f64, known_start: Option<i64>) -> Self {
         Self { odds, onset: Onset::default(), known_start, reached: i64::MAX, buckets: Vec::new() }
     }
@@ -134,14 +129,18 @@ impl Trajectory {
     pub fn add(&mut self, times: Range<i64>, count: u64, total: u64) {
         self.reached = times.start;
         self.onset.add(times.start, count, self.odds * total.saturating_sub(count) as f64);
-        self.buckets.extend((count > 0).then_some((times, count)));
+        if count > 0 {
+            self.buckets.push((times, count));
+        }
     }
 
     pub fn life(mut self, window_start: i64, now: i64, step_micros: i64) -> Life {
         let start = self.known_start.or(self.onset.time).unwrap_or(window_start);
         self.buckets.retain(|(times, _)| times.end > start);
         self.buckets.reverse();
-        self.buckets.first_mut().into_iter().for_each(|(times, _)| times.start = times.start.max(start));
+        if let Some((times, _)) = self.buckets.first_mut() {
+            times.start = times.start.max(start);
+        }
         Life::of(self.buckets, start, now, step_micros)
     }
 }

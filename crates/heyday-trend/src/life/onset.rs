@@ -1,4 +1,4 @@
-//! When a rise began.
+//! Finds when a rise began: the start from which the item's count is most surprising.
 
 use crate::bursts::{PRIOR, surprise};
 
@@ -25,7 +25,9 @@ impl Onset {
         let surprise = surprise(self.count, self.expected + PRIOR);
         // The usual trickle before a burst also adds a little, now and then.
         if surprise > self.best + 0.5 {
-            (self.best, self.misses, self.time) = (surprise, 0, Some(start));
+            self.best = surprise;
+            self.misses = 0;
+            self.time = Some(start);
         } else if self.best > 3.0 {
             self.misses += 1;
         }

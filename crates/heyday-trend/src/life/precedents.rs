@@ -65,8 +65,11 @@ impl Precedents {
             }
             let is_due = followed.moments.last().is_none_or(|&(time, ..)| now - time >= life.step_micros);
             followed.seen = now;
-            if is_due && followed.moments.len() < MAX_MOMENTS {
-                followed.moments.extend(look(&life, now).map(|look| (now, life.phase, look)));
+            if is_due
+                && followed.moments.len() < MAX_MOMENTS
+                && let Some(look) = look(&life, now)
+            {
+                followed.moments.push((now, life.phase, look));
             }
         }
     }

@@ -1,11 +1,10 @@
-//! Finding the terms that come from one group of accounts.
+//! Finds the terms that one group of accounts is pushing, by comparing the users in different terms' samples.
 
 use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::term_sample::{SampledPost, TermSample};
-use super::{SampleStats, StreamSamples};
+use super::{SampleStats, SampledPost, StreamSamples, TermSample};
 use crate::DAY;
 
 /// Fewer sampled posts than these show nothing about groups.
@@ -17,21 +16,20 @@ const GROUP_MARGIN: f64 = 0.3;
 /// Writes wait for a search, so it gives up after comparing this many posts. Only a small, busy circle gets there.
 const MOST_COMPARISONS: usize = 2_000_000;
 
-/// For each user, the terms in query that they are a sampled post of.
-struct Suspects<'a>(HashMap<u32, Vec<(usize, &'a SampledPost)>>);
+/// For each user, the suspected terms whose samples have a post of theirs.
+#[derive(Default)]
+struct Suspects<'a> {
+    terms: HashMap<u32, Vec<(usize, &'a SampledPost)>>,
+    comparisons: usize,
+}
 
 impl Suspects<'_> {
     /// In order: a term, and the place of one of its users among the term sample's sampled posts.
-    fn shared_with(
-        &self,
-        term_sample: &TermSample,
-        may_be_same_post: bool,
-        comparisons: &mut usize,
-    ) -> Vec<(usize, usize)> {
+    fn shared_with(&mut self, sample: &TermSample, may_be_same_post: bool) -> Vec<(usize, usize)> {
         let mut shared = Vec::new();
-        for (at, theirs) in term_sample.sampled_posts.iter().enumerate() {
-            let ours = self.0.get(&theirs.user).map_or(&[][..], Vec::as_slice);
-            *comparisons += ours.len();
+        for (at, theirs) in sample.posts.iter().enumerate() {
+            let ours = self.terms.get(&theirs.user).map_or(&[][..], Vec::as_slice);
+            self.comparisons += ours.len();
             let others = ours.iter().filter(|(_, ours)| may_be_same_post || !ours.is_same_post(theirs));
             shared.extend(others.map(|&(term, _)| (term, at)));
         }
@@ -40,11 +38,10 @@ impl Suspects<'_> {
     }
 
     fn dismiss(&mut self, term: usize, stats: &SampleStats) {
-        for sampled_post in &stats.sampled_posts {
-            self.0
-                .get_mut(&sampled_post.user)
-                .into_iter()
-                .for_each(|terms| terms.retain(|&(its, _)| its != term));
+        for post in &stats.posts {
+            if let Some(terms) = self.terms.get_mut(&post.user) {
+                terms.retain(|&(its, _)| its != term);
+            }
         }
     }
 }
@@ -52,47 +49,40 @@ impl Suspects<'_> {
 impl StreamSamples {
     /// A group has pushed a term if, in other posts, it also made up two other terms, or one that was held.
     pub(super) fn find_groups(&mut self, all_stats: &[SampleStats], times: &Range<i64>) -> Vec<bool> {
-        let mut suspects = Suspects(HashMap::new());
-        let mut comparisons = 0;
+        let mut suspects = Suspects::default();
         let is_open = |stats: &SampleStats| stats.signal.is_none() && stats.len() >= LEAST_GROUP;
         for (term, stats) in all_stats.iter().enumerate().filter(|(_, stats)| is_open(stats)) {
-            for sampled_post in stats.sampled_posts.iter().filter(|sampled_post| sampled_post.has_user) {
-                suspects.0.entry(sampled_post.user).or_default().push((term, sampled_post));
+            for post in stats.posts.iter().filter(|post| post.has_user) {
+                suspects.terms.entry(post.user).or_default().push((term, post));
             }
         }
-        if suspects.0.is_empty() {
+        if suspects.terms.is_empty() {
             return Vec::new();
         }
         let mut least_shares = vec![GROUP_SHARE; all_stats.len()];
-        for shared in
-            suspects.shared_with(&self.all_users, true, &mut comparisons).chunk_by(|a, b| a.0 == b.0)
-        {
-            let share = shared.len() as f64 / self.all_users.sampled_posts.len() as f64;
+        for shared in suspects.shared_with(&self.all_users, true).chunk_by(|a, b| a.0 == b.0) {
+            let share = shared.len() as f64 / self.all_users.posts.len() as f64;
             least_shares[shared[0].0] = GROUP_SHARE.max(share + GROUP_MARGIN);
         }
-        let large =
-            self.term_samples.iter().filter(|term_sample| term_sample.sampled_posts.len() >= LEAST_GROUP);
-        self.inverted_index.renew(self.posts, times.end, large.map(|term_sample| &**term_sample));
-        let others = self
-            .inverted_index
-            .terms_of(suspects.0.keys().copied(), (GROUP_SHARE * LEAST_GROUP as f64) as usize);
+        let large = self.terms.iter().filter(|sample| sample.posts.len() >= LEAST_GROUP);
+        self.inverted_index.renew(self.posts, times.end, large.map(|sample| &**sample));
+        let least_shared = (GROUP_SHARE * LEAST_GROUP as f64) as usize;
+        let others = self.inverted_index.terms_of(suspects.terms.keys().copied(), least_shared);
         let is_recent =
-            |other: &&TermSample| other.sampled_posts.len() >= LEAST_GROUP && other.last > times.start - DAY;
+            |other: &&TermSample| other.posts.len() >= LEAST_GROUP && other.last > times.start - DAY;
 
         // For each term, another post of each of its users, and whether they have a further one.
         let mut other_posts = vec![Vec::<(&SampledPost, bool)>::new(); all_stats.len()];
         let mut are_pushed = vec![false; all_stats.len()];
         for other in others.into_iter().filter_map(|hash| self.term_sample_by(hash)).filter(is_recent) {
-            for shared in suspects.shared_with(other, false, &mut comparisons).chunk_by(|a, b| a.0 == b.0) {
+            for shared in suspects.shared_with(other, false).chunk_by(|a, b| a.0 == b.0) {
                 let term = shared[0].0;
-                let posts = &mut other_posts[shared[0].0];
+                let posts = &mut other_posts[term];
                 let stats = &all_stats[term];
-                if (shared.len() as f64)
-                    < least_shares[term] * stats.len().max(other.sampled_posts.len()) as f64
-                {
+                if (shared.len() as f64) < least_shares[term] * stats.len().max(other.posts.len()) as f64 {
                     continue;
                 }
-                for post in shared.iter().map(|&(_, at)| &other.sampled_posts[at]) {
+                for post in shared.iter().map(|&(_, at)| &other.posts[at]) {
                     match posts.iter_mut().find(|(known, _)| known.user == post.user) {
                         Some((known, has_further)) => *has_further |= !known.is_same_post(post),
                         None => posts.push((post, false)),
@@ -104,7 +94,7 @@ impl StreamSamples {
                     suspects.dismiss(term, stats);
                 }
             }
-            if comparisons > MOST_COMPARISONS {
+            if suspects.comparisons > MOST_COMPARISONS {
                 break;
             }
         }

@@ -1,6 +1,7 @@
-//! Which terms each user is a sampled post of, so that looking for a group need not go through every term sample.
+//! An index from each user to the terms whose samples have a post of theirs, so that looking for a group of accounts
+//! need not go through every term's sample.
 
-use super::term_sample::TermSample;
+use super::TermSample;
 
 /// With fewer sampled posts than this it is cheap enough to be always up to date.
 const SMALL: usize = 20_000;
@@ -21,7 +22,7 @@ impl InvertedIndex {
         size_of_val(&self.pairs[..]) + size_of_val(&self.terms[..])
     }
 
-    pub fn renew<'a>(&mut self, posts: u64, end: i64, term_samples: impl Iterator<Item = &'a TermSample>) {
+    pub fn renew<'a>(&mut self, posts: u64, end: i64, samples: impl Iterator<Item = &'a TermSample>) {
         let is_good = |(made_at, made_for): (u64, i64)| {
             let is_near = (posts - made_at) < (self.pairs.len() / SAMPLED_POSTS_PER_POST) as u64;
             posts == made_at || (self.pairs.len() >= SMALL && is_near && end <= made_for)
@@ -30,10 +31,9 @@ impl InvertedIndex {
             return;
         }
         *self = Self { made: Some((posts, end)), ..Self::default() };
-        for (term_sample, place) in term_samples.zip(0..) {
-            self.terms.push(term_sample.hash);
-            self.pairs
-                .extend(term_sample.sampled_posts.iter().map(|sampled_post| (sampled_post.user, place)));
+        for (sample, place) in samples.zip(0..) {
+            self.terms.push(sample.hash);
+            self.pairs.extend(sample.posts.iter().map(|post| (post.user, place)));
         }
         self.pairs.shrink_to_fit();
         self.pairs.sort_unstable();

@@ -1,7 +1,8 @@
-//! A few posts for each term, from which come its spelling, its samples, its company and the signs of abuse.
+//! A few posts for each term, from which come its spelling, its example posts, the terms that it occurs with, and the
+//! signs of abuse.
 //!
 //! A term's *sampled posts* are a sample of its users, each with their latest post. Recent users are likelier to be
-//! in it, and a user's luck is the same for every term. So two terms with the same users have the same
+//! in it, and a user's sampling key is the same for every term. So two terms with the same users have the same
 //! sampled posts, and two samples could be joined by keeping the best of both.
 
 mod format;
@@ -21,8 +22,9 @@ use heyday_text::MinHash;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::inverted_index::InvertedIndex;
-use self::term_sample::{Observation, TermSample};
+use self::term_sample::{Observation, SampledPost, TermSample};
 use self::user_table::UserTable;
+use self::words::Words;
 use crate::MINUTE;
 
 pub use self::public::PublicRules;
@@ -40,6 +42,13 @@ pub const MAX_QUICK_USERS: usize = user_table::USERS_PER_ITEM;
 /// The crowd of a whole stream is remembered this many times as long as that of a term.
 const ALL_USERS_PATIENCE: i64 = 36;
 const SEEN_WORDS: usize = 1 << 14;
+/// The time in which a post's weight falls to 1/e.
+const LIFETIME_MICROS: i64 = 10 * MINUTE;
+
+#[inline]
+fn lifetimes(micros: i64) -> f64 {
+    micros as f64 / LIFETIME_MICROS as f64
+}
 
 /// Some scopes, as a Bloom filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,13 +85,11 @@ pub struct Post<'a> {
 
 /// Of one stream.
 pub struct StreamSamples {
-    term_samples: HashTable<Box<TermSample>>,
+    terms: HashTable<Box<TermSample>>,
     all_users: TermSample,
     inverted_index: InvertedIndex,
     /// In place of the term samples, where only users are counted.
     user_table: UserTable,
-    /// The time in which a post's weight falls to 1/e.
-    lifetime_micros: i64,
     bytes: usize,
     posts: u64,
     /// Once term samples have had to go, a term gets one only if this filter says that it was seen lately.
@@ -93,11 +100,10 @@ pub struct StreamSamples {
 impl StreamSamples {
     pub fn live() -> Self {
         Self {
-            term_samples: HashTable::new(),
+            terms: HashTable::new(),
             all_users: TermSample::new(0, 0),
             inverted_index: InvertedIndex::default(),
             user_table: UserTable::default(),
-            lifetime_micros: 10 * MINUTE,
             bytes: 0,
             posts: 0,
             seen: Vec::new(),
@@ -107,7 +113,7 @@ impl StreamSamples {
 
     pub fn memory_bytes(&self) -> usize {
         self.bytes
-            + self.term_samples.allocation_size()
+            + self.terms.allocation_size()
             + size_of_val(&self.seen[..])
             + self.inverted_index.memory_bytes()
             + self.user_table.memory_bytes()
@@ -120,15 +126,17 @@ impl StreamSamples {
         terms: impl Iterator<Item = (&'a [u8], &'a [u8], impl Into<u32>)>,
     ) {
         self.posts += 1;
-        let observation = Observation::of(post, self.posts, self.lifetime_micros);
+        let observation = Observation::of(post, self.posts);
         if !post.user.is_empty() {
             self.all_users.see(&observation.at(post.time / ALL_USERS_PATIENCE), 1);
         }
         for (term, spelling, posts) in terms {
             let posts = posts.into();
-            self.change(term, post.time, |term_sample| {
-                term_sample.see(&observation, posts);
-                (posts > 0).then(|| term_sample.spell(spelling));
+            self.change(term, post.time, |sample| {
+                sample.see(&observation, posts);
+                if posts > 0 {
+                    sample.spell(spelling);
+                }
             });
         }
     }
@@ -144,32 +152,27 @@ impl StreamSamples {
 
     /// For a list that needs only names.
     pub fn add_spelling(&mut self, term: &[u8], spelling: &[u8]) {
-        self.change(term, 0, |term_sample| {
-            term_sample.weight += 1.0;
-            term_sample.spell(spelling);
+        self.change(term, 0, |sample| {
+            sample.weight += 1.0;
+            sample.spell(spelling);
         });
     }
 
     #[inline]
     fn change(&mut self, term: &[u8], time: i64, change: impl FnOnce(&mut TermSample)) {
         let hash = xxh3_64(term);
-        let term_sample =
-            match self.term_samples.find_entry(hash::of_number(hash), |term_sample| term_sample.hash == hash)
-            {
-                Ok(found) => found.into_mut(),
-                Err(_) if !Self::was_seen(&mut self.seen, &mut self.seen_len, hash) => return,
-                Err(absent) => {
-                    let new = Box::new(TermSample::new(hash, time));
-                    self.bytes += new.memory_bytes();
-                    absent
-                        .into_table()
-                        .insert_unique(new.place(), new, |term_sample| term_sample.place())
-                        .into_mut()
-                }
-            };
-        self.bytes -= term_sample.memory_bytes();
-        change(term_sample);
-        self.bytes += term_sample.memory_bytes();
+        let sample = match self.terms.find_entry(hash::of_number(hash), |sample| sample.hash == hash) {
+            Ok(found) => found.into_mut(),
+            Err(_) if !Self::was_seen(&mut self.seen, &mut self.seen_len, hash) => return,
+            Err(absent) => {
+                let new = Box::new(TermSample::new(hash, time));
+                self.bytes += new.memory_bytes();
+                absent.into_table().insert_unique(new.place(), new, |sample| sample.place()).into_mut()
+            }
+        };
+        self.bytes -= sample.memory_bytes();
+        change(sample);
+        self.bytes += sample.memory_bytes();
     }
 
     fn was_seen(seen: &mut [u64], len: &mut usize, hash: u64) -> bool {
@@ -177,7 +180,8 @@ impl StreamSamples {
         let Some(word) = seen.get_mut(hash as usize % SEEN_WORDS).filter(|word| **word & bits != bits) else {
             return true;
         };
-        (*word, *len) = (*word | bits, *len + 1);
+        *word |= bits;
+        *len += 1;
         if *len > 4 * SEEN_WORDS {
             seen.fill(0);
             *len = 0;
@@ -191,17 +195,13 @@ impl StreamSamples {
 
     /// Frees a quarter of its memory, by dropping the terms that are used least often. Says whether there were any.
     pub fn shrink(&mut self) -> bool {
-        if self.posts == 0 && self.term_samples.is_empty() {
+        if self.posts == 0 && self.terms.is_empty() {
             return self.user_table.shrink();
         }
         self.user_table = UserTable::default();
-        let now = self.term_samples.iter().map(|term_sample| term_sample.last).max().unwrap_or(0);
-        let rank = |term_sample: &TermSample| {
-            (term_sample.rate(now, self.lifetime_micros).to_bits(), term_sample.hash)
-        };
-        let mut ranks = Vec::from_iter(
-            self.term_samples.iter().map(|term_sample| (rank(term_sample), term_sample.memory_bytes())),
-        );
+        let now = self.terms.iter().map(|sample| sample.last).max().unwrap_or(0);
+        let rank = |sample: &TermSample| (sample.rate(now).to_bits(), sample.hash);
+        let mut ranks = Vec::from_iter(self.terms.iter().map(|sample| (rank(sample), sample.memory_bytes())));
         ranks.sort_unstable();
         let wanted = self.bytes / 4;
         let mut freed = 0;
@@ -209,13 +209,14 @@ impl StreamSamples {
             freed += bytes;
             (freed > wanted).then_some(rank)
         });
-        self.term_samples.retain(|term_sample| Some(rank(term_sample)) > bar);
+        self.terms.retain(|sample| Some(rank(sample)) > bar);
         // Without the marks that removals leave, which would make the table grow.
-        let mut term_samples = HashTable::with_capacity(self.term_samples.len());
-        for term_sample in self.term_samples.drain() {
-            term_samples.insert_unique(term_sample.place(), term_sample, |term_sample| term_sample.place());
+        let mut samples = HashTable::with_capacity(self.terms.len());
+        for sample in self.terms.drain() {
+            samples.insert_unique(sample.place(), sample, |sample| sample.place());
         }
-        (self.term_samples, self.bytes) = (term_samples, self.bytes - freed);
+        self.terms = samples;
+        self.bytes -= freed;
         self.seen.resize(SEEN_WORDS, 0);
         self.inverted_index = InvertedIndex::default();
         freed > 0
@@ -226,63 +227,56 @@ impl StreamSamples {
     }
 
     fn term_sample_by(&self, hash: u64) -> Option<&TermSample> {
-        self.term_samples
-            .find(hash::of_number(hash), |term_sample| term_sample.hash == hash)
-            .map(|term_sample| &**term_sample)
+        self.terms.find(hash::of_number(hash), |sample| sample.hash == hash).map(|sample| &**sample)
     }
 
     /// The term's most common spelling in all of these, or else the term itself.
     pub fn name<'a>(all: impl IntoIterator<Item = &'a Self>, term: &[u8]) -> String {
-        let term_samples = all.into_iter().filter_map(|stream_samples| stream_samples.term_sample(term));
-        let spellings = Vec::from_iter(term_samples.flat_map(|term_sample| &term_sample.spellings));
+        let samples = all.into_iter().filter_map(|stream| stream.term_sample(term));
+        let spellings = Vec::from_iter(samples.flat_map(|sample| &sample.spellings));
         let votes = |text: &str| -> u64 {
             spellings.iter().filter(|(other, _)| other == text).map(|&&(_, votes)| u64::from(votes)).sum()
         };
         let best = spellings.iter().map(|(text, _)| text.as_str()).max_by_key(|text| (votes(text), *text));
-        best.filter(|text| !text.is_empty())
-            .map_or_else(|| String::from_utf8_lossy(term).into(), str::to_owned)
+        let best = best.filter(|text| !text.is_empty());
+        best.map_or_else(|| String::from_utf8_lossy(term).into(), str::to_owned)
     }
 
     /// Takes these users out of every sample.
     pub fn forget_users<'a>(&mut self, users: impl Iterator<Item = &'a [u8]>) {
         let users = hashbrown::HashSet::<u32>::from_iter(users.map(user_hash));
         self.user_table.forget(|user| users.contains(&user));
-        let lifetime_micros = self.lifetime_micros;
-        self.change_all(|term_sample| {
-            term_sample.forget(lifetime_micros, |sampled_post| {
-                sampled_post.has_user && users.contains(&sampled_post.user)
-            })
-        });
+        self.change_all(|sample| sample.forget(|post| post.has_user && users.contains(&post.user)));
     }
 
     /// Drops the terms with posts from a clock that was ahead, since no later post could take the place of those.
     pub fn forget_after(&mut self, time: i64) {
-        self.term_samples.retain(|term_sample| term_sample.last <= time);
-        (self.all_users, self.inverted_index, self.user_table) =
-            (TermSample::new(0, 0), InvertedIndex::default(), UserTable::default());
+        self.terms.retain(|sample| sample.last <= time);
+        self.all_users = TermSample::new(0, 0);
+        self.inverted_index = InvertedIndex::default();
+        self.user_table = UserTable::default();
         self.change_all(|_| {});
     }
 
     /// Keeps these posts from being samples. What they show about their terms stays.
     pub fn forget_ids(&mut self, is_deleted: impl Fn(&str) -> bool) {
-        self.change_all(|term_sample| term_sample.forget_ids(&is_deleted));
+        self.change_all(|sample| sample.forget_ids(&is_deleted));
     }
 
     fn change_all(&mut self, change: impl Fn(&mut TermSample)) {
-        self.term_samples.iter_mut().for_each(|term_sample| change(term_sample));
-        self.bytes = self.term_samples.iter().map(|term_sample| term_sample.memory_bytes()).sum();
+        for sample in &mut self.terms {
+            change(sample);
+        }
+        self.bytes = self.terms.iter().map(|sample| sample.memory_bytes()).sum();
     }
 
     /// The ids of some posts with the term, each from another user, newest first.
     pub fn samples(&self, term: &[u8], times: &Range<i64>, scope: ScopeMask, len: usize) -> Vec<String> {
-        let Some(term_sample) = self.term_sample(term) else { return Vec::new() };
-        let mut sampled_posts =
-            Vec::from_iter(term_sample.within(times).filter(|sampled_post| !sampled_post.id.is_empty()));
+        let Some(sample) = self.term_sample(term) else { return Vec::new() };
+        let mut posts = Vec::from_iter(sample.within(times).filter(|post| !post.id.is_empty()));
         // A small place may have none of a busy term's sampled posts, and gets those from elsewhere.
-        sampled_posts.retain(|sampled_post| sampled_post.scopes.holds(scope) || term_sample.is_full());
-        sampled_posts.sort_by_key(|sampled_post| {
-            (!sampled_post.scopes.holds(scope), -sampled_post.time, sampled_post.user)
-        });
-        sampled_posts.into_iter().take(len).map(|sampled_post| sampled_post.id.to_string()).collect()
+        posts.retain(|post| post.scopes.holds(scope) || sample.is_full());
+        posts.sort_by_key(|post| (!post.scopes.holds(scope), -post.time, post.user));
+        posts.into_iter().take(len).map(|post| post.id.to_string()).collect()
     }
 }

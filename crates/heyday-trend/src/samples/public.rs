@@ -19,20 +19,18 @@ pub struct PublicRules<'a> {
 
 impl PublicRules<'_> {
     /// Whether a term with at least this count has enough users, and is not held for review.
-    pub fn allow(&self, stream_samples: &StreamSamples, term: &[u8], count: u64) -> bool {
+    pub fn allow(&self, stream: &StreamSamples, term: &[u8], count: u64) -> bool {
         let is_approved = self.rules.get(term) == Some(&Rule::Approve);
         let mut users = BTreeSet::new();
-        for term_sample in self.rules.members(term).filter_map(|member| stream_samples.term_sample(member)) {
+        for sample in self.rules.members(term).filter_map(|member| stream.term_sample(member)) {
             let holds =
                 |(signal, time): (Signal, i64)| time >= self.times.start && self.signals.contains(&signal);
-            if !is_approved && term_sample.alarm.is_some_and(holds) && term_sample.first < self.times.end {
+            if !is_approved && sample.alarm.is_some_and(holds) && sample.first < self.times.end {
                 return false;
             }
             // A crowd at another time or place does not hide who alone used the term here.
-            let sampled_posts = term_sample.sampled_posts.iter().filter(|sampled_post| {
-                self.times.contains(&sampled_post.time) && sampled_post.scopes.holds(self.scope)
-            });
-            users.extend(sampled_posts.map(|sampled_post| sampled_post.user).take(self.min_users));
+            let posts = sample.within(&self.times).filter(|post| post.scopes.holds(self.scope));
+            users.extend(posts.map(|post| post.user).take(self.min_users));
         }
         users.len().max(self.users_needed_for(term, count)) >= self.min_users
     }

@@ -1,4 +1,5 @@
-//! The signs that a term is being pushed.
+//! The signs that a term is being pushed: a few accounts, similar texts, or one group of accounts. They are read from
+//! the term's sampled posts within a window.
 
 use std::ops::Range;
 
@@ -7,8 +8,7 @@ use heyday_text::MinHash;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::term_sample::{SampledPost, TermSample};
-use super::{ScopeMask, StreamSamples};
+use super::{SampledPost, ScopeMask, StreamSamples, TermSample, lifetimes};
 
 /// A user with this many posts on one term is pushing it.
 const INSISTENT_POSTS: u16 = 3;
@@ -47,77 +47,60 @@ pub(crate) struct SampleStats {
     /// The most different users that it may have in the scope, if they are all known.
     pub users: Option<usize>,
     pub signal: Option<Signal>,
-    pub(super) sampled_posts: Vec<SampledPost>,
+    pub(super) posts: Vec<SampledPost>,
     /// A post that ranks below this could have had the term without being a sampled post.
     pub(super) bar: f64,
-    pub(super) lifetime_micros: i64,
 }
 
 impl SampleStats {
     pub fn len(&self) -> usize {
-        self.sampled_posts.len()
+        self.posts.len()
     }
 
     /// The share of its posts that are near copies of a text.
     pub fn share_like(&self, minhash: MinHash) -> f64 {
-        let copies = self.sampled_posts.iter().filter(|sampled_post| sampled_post.minhash.is_like(minhash));
+        let copies = self.posts.iter().filter(|post| post.minhash.is_like(minhash));
         copies.count() as f64 / self.len().max(1) as f64
     }
 
     /// The text that at least a third of its posts are near copies of.
     pub fn copied_text(&self) -> Option<MinHash> {
-        let minhashes = self
-            .sampled_posts
-            .iter()
-            .map(|sampled_post| (self.share_like(sampled_post.minhash), sampled_post.minhash));
+        let minhashes = self.posts.iter().map(|post| (self.share_like(post.minhash), post.minhash));
         let (share, minhash) = minhashes.max_by(|a, b| a.0.total_cmp(&b.0))?;
         (share >= 1.0 / 3.0 && share * self.len() as f64 > 2.5).then_some(minhash)
     }
 
     /// The user and the time of each.
     pub fn posts(&self) -> impl Iterator<Item = (u32, i64)> {
-        self.sampled_posts.iter().map(|sampled_post| (sampled_post.user, sampled_post.time))
+        self.posts.iter().map(|post| (post.user, post.time))
     }
 
     /// Whether most of its posts have the other term too.
     pub fn goes_with(&self, other: &Self) -> bool {
-        let comparable = self
-            .sampled_posts
-            .iter()
-            .filter(|sampled_post| sampled_post.priority(self.lifetime_micros) >= other.bar);
-        let is_shared = |sampled_post: &&SampledPost| {
-            other.sampled_posts.iter().any(|theirs| sampled_post.is_same_post(theirs))
-        };
+        let comparable = self.posts.iter().filter(|post| post.priority() >= other.bar);
+        let is_shared = |post: &&SampledPost| other.posts.iter().any(|theirs| post.is_same_post(theirs));
         let shared = comparable.clone().filter(is_shared).count();
         shared > 0 && 2 * shared >= comparable.count()
     }
 
-    fn has_few_accounts(&self, term_sample: &TermSample) -> bool {
-        let posts = || {
-            self.sampled_posts.iter().map(|sampled_post| u32::from(sampled_post.posts.min(INSISTENT_POSTS)))
-        };
+    fn has_few_accounts(&self, sample: &TermSample) -> bool {
+        let posts = || self.posts.iter().map(|post| u32::from(post.uses.min(INSISTENT_POSTS)));
         let insistent: u32 = posts().filter(|&posts| posts == u32::from(INSISTENT_POSTS)).sum();
         // Each sampled post stands for as many users as its chance of being one is small.
-        let mut users = term_sample.sampled_posts.iter().map(|sampled_post| {
-            let age = (term_sample.last - sampled_post.time) as f64 / self.lifetime_micros as f64;
-            let odds = (sampled_post.time as f64 / self.lifetime_micros as f64 - term_sample.bar).exp();
-            (-age).exp() / -(-odds).exp_m1()
+        let mut users = sample.posts.iter().map(|post| {
+            let odds = (lifetimes(post.time) - sample.bar).exp();
+            (-lifetimes(sample.last - post.time)).exp() / -(-odds).exp_m1()
         });
         let mut sum = 0.0;
         let is_flooded = users.all(|users| {
             sum += users;
-            term_sample.weight >= FLOODING_POSTS_PER_USER * sum
+            sample.weight >= FLOODING_POSTS_PER_USER * sum
         });
         insistent > 0 && 5 * insistent >= 3 * posts().sum::<u32>() || is_flooded && self.len() > 0
     }
 
     fn has_similar_texts(&self) -> bool {
-        let originals = || {
-            self.sampled_posts
-                .iter()
-                .map(|sampled_post| sampled_post.minhash)
-                .filter(|minhash| !minhash.is_repost())
-        };
+        let originals = || self.posts.iter().map(|post| post.minhash).filter(|minhash| !minhash.is_repost());
         // On a narrow subject, two short texts are often alike by chance. Three seldom are.
         let is_copy = |minhash: MinHash| {
             let alike = originals().filter(|other| other.is_like(minhash));
@@ -145,52 +128,44 @@ impl StreamSamples {
         if signals.contains(&Signal::SameGroup) {
             let are_pushed = self.find_groups(&all_stats, times);
             let pushed = all_stats.iter_mut().zip(are_pushed).filter(|&(_, is_pushed)| is_pushed);
-            pushed.for_each(|(stats, _)| stats.signal = Some(Signal::SameGroup));
+            for (stats, _) in pushed {
+                stats.signal = Some(Signal::SameGroup);
+            }
         }
         for (term, stats) in terms.iter().zip(&mut all_stats) {
             let hash = xxh3_64(term);
-            let Some(term_sample) =
-                self.term_samples.find_mut(hash::of_number(hash), |term_sample| term_sample.hash == hash)
-            else {
-                continue;
-            };
-            let last = term_sample.last.min(times.end - 1);
+            let found = self.terms.find_mut(hash::of_number(hash), |sample| sample.hash == hash);
+            let Some(sample) = found else { continue };
+            let last = sample.last.min(times.end - 1);
             if let Some(signal) = stats.signal
                 && times.contains(&last)
-                && term_sample.alarm.is_none_or(|(_, time)| time <= last)
+                && sample.alarm.is_none_or(|(_, time)| time <= last)
             {
-                term_sample.alarm = Some((signal, last));
+                sample.alarm = Some((signal, last));
             }
             let earlier =
-                term_sample.alarm.filter(|(signal, time)| times.contains(time) && signals.contains(signal));
+                sample.alarm.filter(|(signal, time)| times.contains(time) && signals.contains(signal));
             stats.signal = stats.signal.or(earlier.map(|(signal, _)| signal));
         }
         all_stats
     }
 
     fn stats(&self, term: &[u8], times: &Range<i64>, scope: ScopeMask, signals: &[Signal]) -> SampleStats {
-        let Some(term_sample) = self.term_sample(term) else {
-            return SampleStats {
-                users: self.user_table.users(term, times.start, scope),
-                ..SampleStats::default()
-            };
+        let Some(sample) = self.term_sample(term) else {
+            let users = self.user_table.users(term, times.start, scope);
+            return SampleStats { users, ..SampleStats::default() };
         };
-        let mut stats = SampleStats {
-            sampled_posts: Vec::with_capacity(term_sample.sampled_posts.len()),
-            bar: term_sample.bar,
-            lifetime_micros: self.lifetime_micros,
-            ..SampleStats::default()
-        };
-        stats.sampled_posts.extend(term_sample.within(times).cloned());
-        let here = stats.sampled_posts.iter().filter(|sampled_post| sampled_post.scopes.holds(scope));
+        let mut posts = Vec::with_capacity(sample.posts.len());
+        posts.extend(sample.within(times).cloned());
+        let mut stats = SampleStats { posts, bar: sample.bar, ..SampleStats::default() };
+        let here = stats.posts.iter().filter(|post| post.scopes.holds(scope));
         // A term sample that was begun late knows only its latest users, unless those are all that keep coming.
-        let is_whole = self.seen.is_empty()
-            || here.clone().map(|sampled_post| u32::from(sampled_post.posts)).sum::<u32>() > 4;
+        let is_whole = self.seen.is_empty() || here.clone().map(|post| u32::from(post.uses)).sum::<u32>() > 4;
         // Later posts hide who was there in a past window, but it had no more users than the term has had since.
-        let users = if term_sample.last < times.end { here.count() } else { term_sample.sampled_posts.len() };
-        stats.users = Some(users).filter(|&users| !term_sample.is_full() && is_whole && users > 0);
+        let users = if sample.last < times.end { here.count() } else { sample.posts.len() };
+        stats.users = Some(users).filter(|&users| !sample.is_full() && is_whole && users > 0);
         stats.signal = signals.iter().copied().find(|signal| match signal {
-            Signal::FewAccounts => stats.has_few_accounts(term_sample),
+            Signal::FewAccounts => stats.has_few_accounts(sample),
             Signal::SimilarTexts => stats.has_similar_texts(),
             Signal::SameGroup => false,
         });

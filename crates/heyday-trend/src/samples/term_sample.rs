@@ -1,4 +1,5 @@
-//! What is known of one term.
+//! The sample of one term: up to 24 of its users with their latest posts, its commonest spellings, and its decayed
+//! count.
 
 use std::ops::Range;
 
@@ -7,8 +8,7 @@ use heyday_core::hash;
 use heyday_text::MinHash;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::words::Words;
-use super::{Post, ScopeMask, Signal};
+use super::{Post, ScopeMask, Signal, Words, lifetimes};
 use crate::{HOUR, MINUTE};
 
 pub(super) const SAMPLE_SIZE: usize = 24;
@@ -16,7 +16,7 @@ pub(super) const SPELLINGS: usize = 3;
 /// What the allocator adds to a term sample's three blocks.
 const OVERHEAD_BYTES: usize = 48;
 
-/// The higher it is, the likelier the user is to be a sampled post.
+/// The higher it is, the likelier the user is to be sampled.
 #[inline]
 pub fn user_hash(user: &[u8]) -> u32 {
     xxh3_64(user) as u32
@@ -33,7 +33,7 @@ pub(super) struct SampledPost {
     pub has_user: bool,
     pub sampling_key: f32,
     /// How often the user has used the term without an hour's pause, capped or not.
-    pub posts: u16,
+    pub uses: u16,
     /// These are of the latest of those posts that counted.
     pub time: i64,
     pub id: CompactString,
@@ -43,8 +43,8 @@ pub(super) struct SampledPost {
 }
 
 impl SampledPost {
-    pub fn priority(&self, lifetime_micros: i64) -> f64 {
-        self.time as f64 / lifetime_micros as f64 + f64::from(self.sampling_key)
+    pub fn priority(&self) -> f64 {
+        lifetimes(self.time) + f64::from(self.sampling_key)
     }
 
     pub fn is_same_post(&self, other: &Self) -> bool {
@@ -60,47 +60,30 @@ pub(super) struct Observation<'a> {
     words: Words,
     sampling_key: f32,
     priority: f64,
-    lifetime_micros: i64,
 }
 
 impl<'a> Observation<'a> {
     /// A post without a user stands for a user of its own.
-    pub fn of(post: &Post<'a>, number: u64, lifetime_micros: i64) -> Self {
+    pub fn of(post: &Post<'a>, number: u64) -> Self {
         let user = match post.user {
             [] => hash::of_pair(number, post.id) as u32,
             user => user_hash(user),
         };
-        Self {
-            post: *post,
-            user,
-            words: Words::of(post.words, user),
-            sampling_key: sampling_key(user),
-            priority: 0.0,
-            lifetime_micros,
-        }
-        .at(post.time)
+        let words = Words::of(post.words, user);
+        Self { post: *post, user, words, sampling_key: sampling_key(user), priority: 0.0 }.at(post.time)
     }
 
     pub fn at(mut self, time: i64) -> Self {
-        (self.post.time, self.priority) =
-            (time, time as f64 / self.lifetime_micros as f64 + f64::from(self.sampling_key));
+        self.post.time = time;
+        self.priority = lifetimes(time) + f64::from(self.sampling_key);
         self
     }
 
-    fn sampled_post(&self, posts: u16) -> SampledPost {
-        let Post { time, user, id, minhash, scopes, .. } = self.post;
-        let id = CompactString::from_utf8_lossy(id);
-        SampledPost {
-            user: self.user,
-            has_user: !user.is_empty(),
-            sampling_key: self.sampling_key,
-            posts,
-            time,
-            id,
-            minhash,
-            scopes,
-            words: self.words,
-        }
+    fn sampled_post(&self, uses: u16) -> SampledPost {
+        let Self { post: Post { time, minhash, scopes, .. }, user, sampling_key, words, .. } = *self;
+        let has_user = !self.post.user.is_empty();
+        let id = CompactString::from_utf8_lossy(self.post.id);
+        SampledPost { user, has_user, sampling_key, uses, time, id, minhash, scopes, words }
     }
 }
 
@@ -108,6 +91,7 @@ fn heap_bytes(text: &CompactString) -> usize {
     if text.is_heap_allocated() { text.len() + 16 } else { 0 }
 }
 
+#[derive(Default)]
 pub(super) struct TermSample {
     pub hash: u64,
     /// The times of its oldest and newest posts, and its decayed count at the second.
@@ -116,7 +100,7 @@ pub(super) struct TermSample {
     pub weight: f64,
     /// The lowest priority of a sampled post, once there is no room for more.
     pub bar: f64,
-    pub sampled_posts: Vec<SampledPost>,
+    pub posts: Vec<SampledPost>,
     /// Each with its votes, in the way of Misra and Gries. The term itself is empty.
     pub spellings: Vec<(CompactString, u32)>,
     /// The last signal that fired, and the time of the newest post then.
@@ -126,22 +110,12 @@ pub(super) struct TermSample {
 
 impl TermSample {
     pub fn new(hash: u64, time: i64) -> Self {
-        Self {
-            hash,
-            first: time,
-            last: time,
-            weight: 0.0,
-            bar: f64::NEG_INFINITY,
-            sampled_posts: Vec::new(),
-            spellings: Vec::new(),
-            alarm: None,
-            text_bytes: 0,
-        }
+        Self { hash, first: time, last: time, bar: f64::NEG_INFINITY, ..Self::default() }
     }
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
-        let lists = self.sampled_posts.capacity() * size_of::<SampledPost>()
+        let lists = self.posts.capacity() * size_of::<SampledPost>()
             + self.spellings.capacity() * size_of::<(CompactString, u32)>();
         size_of::<Self>() + OVERHEAD_BYTES + lists + self.text_bytes
     }
@@ -153,16 +127,15 @@ impl TermSample {
     }
 
     pub fn is_full(&self) -> bool {
-        self.sampled_posts.len() == SAMPLE_SIZE
+        self.posts.len() == SAMPLE_SIZE
     }
 
     pub fn within(&self, times: &Range<i64>) -> impl Iterator<Item = &SampledPost> + Clone {
-        self.sampled_posts.iter().filter(|sampled_post| times.contains(&sampled_post.time))
+        self.posts.iter().filter(|post| times.contains(&post.time))
     }
 
     /// Posts in a lifetime. A young term sample is judged by its pace so far, or no new term could ever stay.
-    pub fn rate(&self, now: i64, lifetime_micros: i64) -> f64 {
-        let lifetimes = |micros: i64| micros as f64 / lifetime_micros as f64;
+    pub fn rate(&self, now: i64) -> f64 {
         let age = lifetimes(now - self.first + MINUTE / 2).min(1.0);
         self.weight * (-lifetimes(now - self.last)).exp() / age
     }
@@ -173,71 +146,61 @@ impl TermSample {
         let is_counted = posts > 0;
         let posts = f64::from(posts);
         if is_counted {
-            let decay = |micros: i64| (-micros as f64 / observation.lifetime_micros as f64).exp();
+            let decay = |micros: i64| lifetimes(-micros).exp();
             self.weight = match time - self.last {
                 0 => self.weight + posts,
                 later @ 1.. => self.weight * decay(later) + posts,
                 earlier => self.weight + posts * decay(-earlier),
             };
-            (self.first, self.last) = (self.first.min(time), self.last.max(time));
+            self.first = self.first.min(time);
+            self.last = self.last.max(time);
         }
         if observation.priority >= self.bar {
-            self.call(observation, is_counted);
+            self.sample_user(observation, is_counted);
         }
     }
 
-    fn call(&mut self, observation: &Observation<'_>, may_join: bool) {
+    fn sample_user(&mut self, observation: &Observation<'_>, may_join: bool) {
         let time = observation.post.time;
         let is_full = self.is_full();
-        match self.sampled_posts.iter_mut().find(|sampled_post| sampled_post.user == observation.user) {
+        match self.posts.iter_mut().find(|post| post.user == observation.user) {
             Some(known) if time < known.time - HOUR => return,
             Some(known) if may_join && time >= known.time => {
-                *known = observation.sampled_post(if time - known.time > HOUR {
-                    1
-                } else {
-                    known.posts.saturating_add(1)
-                });
+                let uses = if time - known.time > HOUR { 1 } else { known.uses.saturating_add(1) };
+                *known = observation.sampled_post(uses);
             }
-            Some(known) => known.posts = known.posts.saturating_add(1),
+            Some(known) => known.uses = known.uses.saturating_add(1),
             None if !may_join => return,
             None if is_full => {
-                let priority =
-                    |sampled_post: &SampledPost| sampled_post.priority(observation.lifetime_micros);
-                let weakest =
-                    self.sampled_posts.iter_mut().min_by(|a, b| priority(a).total_cmp(&priority(b)));
+                let weakest = self.posts.iter_mut().min_by(|a, b| a.priority().total_cmp(&b.priority()));
                 *weakest.expect("it is full") = observation.sampled_post(1);
             }
             None => {
-                if self.sampled_posts.len() == self.sampled_posts.capacity() {
-                    self.sampled_posts.reserve_exact(self.sampled_posts.len().clamp(1, 8));
+                if self.posts.len() == self.posts.capacity() {
+                    self.posts.reserve_exact(self.posts.len().clamp(1, 8));
                 }
-                self.sampled_posts.push(observation.sampled_post(1));
+                self.posts.push(observation.sampled_post(1));
             }
         }
-        self.take_stock(observation.lifetime_micros);
+        self.update_bar();
     }
 
-    pub fn take_stock(&mut self, lifetime_micros: i64) {
+    pub fn update_bar(&mut self) {
         if self.is_full() {
-            self.bar = self
-                .sampled_posts
-                .iter()
-                .map(|sampled_post| sampled_post.priority(lifetime_micros))
-                .fold(f64::MAX, f64::min);
+            self.bar = self.posts.iter().map(SampledPost::priority).fold(f64::MAX, f64::min);
         }
         self.count_texts();
     }
 
     fn count_texts(&mut self) {
-        let ids = self.sampled_posts.iter().map(|sampled_post| &sampled_post.id);
+        let ids = self.posts.iter().map(|post| &post.id);
         self.text_bytes = ids.chain(self.spellings.iter().map(|(text, _)| text)).map(heap_bytes).sum();
     }
 
     #[inline]
     pub fn spell(&mut self, spelling: &[u8]) {
-        let is_it = |text: &CompactString| {
-            text.len() == spelling.len() && (text.is_empty() || text.as_bytes() == spelling)
-        };
+        let is_it =
+            |text: &str| text.len() == spelling.len() && (text.is_empty() || text.as_bytes() == spelling);
         if let Some((_, votes)) = self.spellings.iter_mut().find(|(text, _)| is_it(text)) {
             *votes = votes.saturating_add(1);
             return;
@@ -246,27 +209,26 @@ impl TermSample {
             self.spellings.reserve_exact(1);
             self.spellings.push((CompactString::from_utf8_lossy(spelling), 1));
         } else {
-            self.spellings.iter_mut().for_each(|(_, votes)| *votes -= 1);
+            for (_, votes) in &mut self.spellings {
+                *votes -= 1;
+            }
             self.spellings.retain(|&(_, votes)| votes > 0);
         }
         self.count_texts();
     }
 
     /// An alarm stays, since the sampled posts may be only a few of those who pushed the term.
-    pub fn forget(&mut self, lifetime_micros: i64, is_unwanted: impl Fn(&SampledPost) -> bool) {
-        let posts =
-            |all: &[SampledPost]| all.iter().map(|sampled_post| f64::from(sampled_post.posts)).sum::<f64>();
-        let len = self.sampled_posts.len();
-        let before = posts(&self.sampled_posts);
-        self.sampled_posts.retain(|sampled_post| !is_unwanted(sampled_post));
-        if self.sampled_posts.len() < len {
-            let left = posts(&self.sampled_posts);
+    pub fn forget(&mut self, is_unwanted: impl Fn(&SampledPost) -> bool) {
+        let posts = |all: &[SampledPost]| all.iter().map(|post| f64::from(post.uses)).sum::<f64>();
+        let len = self.posts.len();
+        let before = posts(&self.posts);
+        self.posts.retain(|post| !is_unwanted(post));
+        if self.posts.len() < len {
+            let left = posts(&self.posts);
             // Old sampled posts stand for few users now, so their posts at full weight would look like a flood.
-            let decayed = |it: &SampledPost| {
-                f64::from(it.posts) * ((it.time - self.last) as f64 / lifetime_micros as f64).exp()
-            };
-            (self.weight, self.bar) =
-                (self.weight.min(self.sampled_posts.iter().map(decayed).sum()), f64::NEG_INFINITY);
+            let decayed = |post: &SampledPost| f64::from(post.uses) * lifetimes(post.time - self.last).exp();
+            self.weight = self.weight.min(self.posts.iter().map(decayed).sum());
+            self.bar = f64::NEG_INFINITY;
             if 2.0 * left <= before {
                 self.spellings.clear();
             }
@@ -275,9 +237,8 @@ impl TermSample {
     }
 
     pub fn forget_ids(&mut self, is_deleted: impl Fn(&str) -> bool) {
-        for sampled_post in self.sampled_posts.iter_mut().filter(|sampled_post| is_deleted(&sampled_post.id))
-        {
-            sampled_post.id = CompactString::default();
+        for post in self.posts.iter_mut().filter(|post| is_deleted(&post.id)) {
+            post.id = CompactString::default();
         }
         self.count_texts();
     }

@@ -6,17 +6,16 @@ use std::hint::black_box;
 use heyday_core::wire::{Put, Take};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::term_sample::user_hash;
-use super::{MAX_MIN_USERS, ScopeMask};
+use super::{MAX_MIN_USERS, ScopeMask, user_hash};
 use crate::MINUTE;
 
 pub(super) const USERS_PER_ITEM: usize = 10;
 const BLOCK: usize = 64;
-const FEWEST_SEATS: usize = 1 << 8;
-const MOST_SEATS: usize = 1 << 16;
-/// An item that has gone quiet loses its seat after so many events of others.
+const FEWEST_SLOTS: usize = 1 << 8;
+const MOST_SLOTS: usize = 1 << 16;
+/// An item that has gone quiet loses its slot after so many events of others.
 const MOST_VOTES: u8 = 15;
-/// An item that took another's seat has missed some of its users, so it is judged only after so many events.
+/// An item that took another's slot has missed some of its users, so it is judged only after so many events.
 const PROBATION: u8 = 5;
 
 fn item_hash(item: &[u8]) -> u32 {
@@ -31,9 +30,9 @@ fn narrow(scopes: ScopeMask) -> u32 {
     (scopes.0 | scopes.0 >> 32) as u32
 }
 
-/// The items that share a seat vote for it, in the way of Boyer and Moore. Most events touch only this.
+/// The items that share a slot vote for it, in the way of Boyer and Moore. Most events touch only this.
 #[derive(Clone, Copy, Default)]
-struct Seat {
+struct Slot {
     item: u32,
     /// 0 only if it was never taken.
     votes: u8,
@@ -67,50 +66,53 @@ impl UserEntry {
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
-struct Heads {
+struct Users {
     /// The last minute with a user who is not among them.
     missing: i32,
-    heads: [UserEntry; USERS_PER_ITEM],
+    users: [UserEntry; USERS_PER_ITEM],
 }
 
 #[derive(Default)]
 pub(super) struct UserTable {
-    seats: Vec<Seat>,
-    heads: Vec<Heads>,
+    slots: Vec<Slot>,
+    users: Vec<Users>,
     was_shrunk: bool,
 }
 
 impl UserTable {
     pub fn memory_bytes(&self) -> usize {
-        size_of_val(&self.seats[..]) + size_of_val(&self.heads[..])
+        size_of_val(&self.slots[..]) + size_of_val(&self.users[..])
     }
 
     fn place(&self, item: u32) -> usize {
-        item as usize & self.seats.len().wrapping_sub(1)
+        item as usize & self.slots.len().wrapping_sub(1)
     }
 
-    fn taken(&self) -> impl Iterator<Item = (&Seat, &Heads)> {
-        self.seats.iter().zip(&self.heads).filter(|(seat, _)| seat.votes > 0)
+    fn taken(&self) -> impl Iterator<Item = (&Slot, &Users)> {
+        self.slots.iter().zip(&self.users).filter(|(slot, _)| slot.votes > 0)
     }
 
     fn resized(&self, len: usize) -> Self {
-        let mut new = Self { seats: vec![Seat::default(); len], heads: vec![Heads::default(); len], ..*self };
-        self.taken().for_each(|(&seat, &heads)| new.keep_busier(seat, heads));
+        let mut new = Self { slots: vec![Slot::default(); len], users: vec![Users::default(); len], ..*self };
+        for (&slot, &users) in self.taken() {
+            new.keep_busier(slot, users);
+        }
         new
     }
 
-    fn keep_busier(&mut self, seat: Seat, heads: Heads) {
-        let place = self.place(seat.item);
-        if seat.votes > self.seats[place].votes {
-            (self.seats[place], self.heads[place]) = (seat, heads);
+    fn keep_busier(&mut self, slot: Slot, users: Users) {
+        let place = self.place(slot.item);
+        if slot.votes > self.slots[place].votes {
+            self.slots[place] = slot;
+            self.users[place] = users;
         }
     }
 
     /// Halves it for good, and says whether it could.
     pub fn shrink(&mut self) -> bool {
-        let can = self.seats.len() > FEWEST_SEATS;
+        let can = self.slots.len() > FEWEST_SLOTS;
         if can {
-            *self = Self { was_shrunk: true, ..self.resized(self.seats.len() / 2) };
+            *self = Self { was_shrunk: true, ..self.resized(self.slots.len() / 2) };
         }
         can
     }
@@ -118,91 +120,91 @@ impl UserTable {
     pub fn add_all<'a>(&mut self, mut events: impl Iterator<Item = (&'a [u8], UserEntry)>) {
         let mut block = Vec::with_capacity(BLOCK);
         loop {
-            block.extend(events.by_ref().take(BLOCK).map(|(item, head)| (item_hash(item), head)));
+            block.extend(events.by_ref().take(BLOCK).map(|(item, entry)| (item_hash(item), entry)));
             if block.is_empty() {
                 return;
             }
             // In a loop without branches, the cache misses overlap.
             for place in block.iter().map(|&(item, _)| self.place(item)) {
-                black_box(self.seats.get(place).map(|seat| seat.votes));
-                black_box(
-                    self.heads.get(place).map(|all| (all.missing, all.heads[USERS_PER_ITEM - 1].scopes)),
-                );
+                black_box(self.slots.get(place).map(|slot| slot.votes));
+                let users = self.users.get(place);
+                black_box(users.map(|all| (all.missing, all.users[USERS_PER_ITEM - 1].scopes)));
             }
-            block.drain(..).for_each(|(item, head)| self.add(item, head));
+            for (item, entry) in block.drain(..) {
+                self.add(item, entry);
+            }
         }
     }
 
     #[inline]
     fn add(&mut self, item: u32, new: UserEntry) {
-        while self.seats.len() < MOST_SEATS
+        while self.slots.len() < MOST_SLOTS
             && !self.was_shrunk
-            && self.seats.get(self.place(item)).is_none_or(|seat| seat.votes > 0 && seat.item != item)
+            && self.slots.get(self.place(item)).is_none_or(|slot| slot.votes > 0 && slot.item != item)
         {
-            *self = self.resized((2 * self.seats.len()).max(FEWEST_SEATS));
+            *self = self.resized((2 * self.slots.len()).max(FEWEST_SLOTS));
         }
         let place = self.place(item);
-        let (seat, Heads { missing, heads }) = (&mut self.seats[place], &mut self.heads[place]);
-        if seat.item != item || seat.votes == 0 {
-            if seat.votes > 1 {
-                seat.votes -= 1;
+        let (slot, Users { missing, users }) = (&mut self.slots[place], &mut self.users[place]);
+        if slot.item != item || slot.votes == 0 {
+            if slot.votes > 1 {
+                slot.votes -= 1;
                 return;
             }
-            *seat = Seat { item, probation: seat.votes * PROBATION, ..Seat::default() };
+            *slot = Slot { item, probation: slot.votes * PROBATION, ..Slot::default() };
             *missing = i32::MIN;
         }
-        (seat.votes, seat.probation) = (MOST_VOTES.min(seat.votes + 1), seat.probation.saturating_sub(1));
+        slot.votes = MOST_VOTES.min(slot.votes + 1);
+        slot.probation = slot.probation.saturating_sub(1);
 
         if new.user == UserEntry::ANYBODY {
             *missing = new.minute.max(*missing);
-        } else if let Some(known) = heads[..seat.len.into()].iter_mut().find(|head| head.user == new.user) {
-            (known.minute, known.scopes) = (known.minute.max(new.minute), known.scopes | new.scopes);
-        } else if usize::from(seat.len) < USERS_PER_ITEM {
-            heads[usize::from(seat.len)] = new;
-            seat.len += 1;
+        } else if let Some(known) = users[..slot.len.into()].iter_mut().find(|entry| entry.user == new.user) {
+            known.minute = known.minute.max(new.minute);
+            known.scopes |= new.scopes;
+        } else if usize::from(slot.len) < USERS_PER_ITEM {
+            users[usize::from(slot.len)] = new;
+            slot.len += 1;
         } else {
-            *missing = std::mem::replace(&mut heads[usize::from(seat.next)], new).minute.max(*missing);
-            seat.next = (seat.next + 1) % USERS_PER_ITEM as u8;
+            *missing = std::mem::replace(&mut users[usize::from(slot.next)], new).minute.max(*missing);
+            slot.next = (slot.next + 1) % USERS_PER_ITEM as u8;
         }
     }
 
     /// The most different users that an item has had in a scope since a time, if anything is known of that.
     pub fn users(&self, item: &[u8], since: i64, scope: ScopeMask) -> Option<usize> {
         let (item, since, scope) = (item_hash(item), minute(since), narrow(scope));
-        let seat =
-            self.seats.get(self.place(item)).filter(|seat| seat.item == item && seat.probation == 0)?;
-        let Heads { missing, heads } = &self.heads[self.place(item)];
-        let is_here = |head: &&UserEntry| head.minute >= since && head.scopes & scope == scope;
-        let users = if *missing >= since {
-            MAX_MIN_USERS
-        } else {
-            heads[..seat.len.into()].iter().filter(is_here).count()
-        };
-        Some(users).filter(|&users| users > 0)
+        let slot =
+            self.slots.get(self.place(item)).filter(|slot| slot.item == item && slot.probation == 0)?;
+        let Users { missing, users } = &self.users[self.place(item)];
+        let is_here = |entry: &&UserEntry| entry.minute >= since && entry.scopes & scope == scope;
+        if *missing >= since {
+            return Some(MAX_MIN_USERS);
+        }
+        Some(users[..slot.len.into()].iter().filter(is_here).count()).filter(|&users| users > 0)
     }
 
     pub fn forget(&mut self, is_unwanted: impl Fn(u32) -> bool) {
-        for (seat, Heads { heads, .. }) in self.seats.iter_mut().zip(&mut self.heads) {
-            for at in (0..seat.len.into()).rev() {
-                if is_unwanted(heads[at].user) {
-                    seat.len -= 1;
-                    heads.swap(at, seat.len.into());
+        for (slot, Users { users, .. }) in self.slots.iter_mut().zip(&mut self.users) {
+            for at in (0..slot.len.into()).rev() {
+                if is_unwanted(users[at].user) {
+                    slot.len -= 1;
+                    users.swap(at, slot.len.into());
                 }
             }
         }
     }
 
     pub fn write(&self, out: &mut Vec<u8>, spill: &mut impl FnMut(&mut Vec<u8>)) {
-        out.number(self.seats.len() as u64);
+        out.number(self.slots.len() as u64);
         out.number(self.taken().count() as u64);
-        for (seat, Heads { missing, heads }) in self.taken() {
-            out.extend(seat.item.to_le_bytes());
-            out.extend([seat.votes, seat.probation, seat.len, seat.next]);
+        for (slot, Users { missing, users }) in self.taken() {
+            out.extend(slot.item.to_le_bytes());
+            out.extend([slot.votes, slot.probation, slot.len, slot.next]);
             out.extend(missing.to_le_bytes());
-            for head in &heads[..seat.len.into()] {
-                out.extend(
-                    [head.user, head.minute as u32, head.scopes].into_iter().flat_map(u32::to_le_bytes),
-                );
+            for entry in &users[..slot.len.into()] {
+                let words = [entry.user, entry.minute as u32, entry.scopes];
+                out.extend(words.into_iter().flat_map(u32::to_le_bytes));
             }
             spill(out);
         }
@@ -212,16 +214,19 @@ impl UserTable {
         let word = |from: &mut Take<'_>| from.array().map(u32::from_le_bytes);
         let len = from.small()? as usize;
         let mut all =
-            (len == 0 || len.is_power_of_two() && len <= MOST_SEATS).then(|| Self::default().resized(len))?;
+            (len == 0 || len.is_power_of_two() && len <= MOST_SLOTS).then(|| Self::default().resized(len))?;
         from.many(|from| {
             let item = word(from)?;
             let [votes, probation, len, next] = from.array()?;
-            let mut heads = Heads { missing: word(from)? as i32, ..Heads::default() };
-            for head in heads.heads.get_mut(..len.into())? {
-                *head = UserEntry { user: word(from)?, minute: word(from)? as i32, scopes: word(from)? };
+            let mut all_users = Users { missing: word(from)? as i32, ..Users::default() };
+            for entry in all_users.users.get_mut(..len.into())? {
+                *entry = UserEntry { user: word(from)?, minute: word(from)? as i32, scopes: word(from)? };
             }
-            (!all.seats.is_empty() && votes <= MOST_VOTES && usize::from(next) < USERS_PER_ITEM)
-                .then(|| all.keep_busier(Seat { item, votes, probation, len, next }, heads))
+            if all.slots.is_empty() || votes > MOST_VOTES || usize::from(next) >= USERS_PER_ITEM {
+                return None;
+            }
+            all.keep_busier(Slot { item, votes, probation, len, next }, all_users);
+            Some(())
         })?;
         Some(all)
     }

@@ -16,7 +16,9 @@ const LEAST_ERROR: f64 = 1e-6;
 #[inline]
 pub fn each_word(term: &[u8], mut visit: impl FnMut(u64)) {
     let mut words = term.split(|&byte| byte == b' ');
-    [words.next(), words.next_back()].into_iter().flatten().for_each(|word| visit(xxh3_64(word)));
+    for word in [words.next(), words.next_back()].into_iter().flatten() {
+        visit(xxh3_64(word));
+    }
 }
 
 /// A Bloom filter. Each user's has other bits for the same word, so that copies of one text do not all err alike.
@@ -29,8 +31,9 @@ impl Words {
         let mut bits = 0u128;
         for word in words {
             let hash = (word ^ u64::from(user)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            (0..BITS_PER_WORD)
-                .for_each(|part| bits |= 1 << (((hash >> (48 - 14 * part) & 0x3fff) * BITS) >> 14));
+            for part in 0..BITS_PER_WORD {
+                bits |= 1 << (((hash >> (48 - 14 * part) & 0x3fff) * BITS) >> 14);
+            }
         }
         Self([bits as u32, (bits >> 32) as u32, (bits >> 64) as u32])
     }
@@ -60,28 +63,22 @@ impl SampleStats {
     /// For each of the others, with the words of its term and of each of its aliases.
     pub fn co_occurrence(&self, others: &[Self], terms: &[Vec<Vec<u64>>]) -> Vec<CoOccurrence> {
         let mut all = vec![CoOccurrence::default(); terms.len()];
-        for sampled_post in
-            self.sampled_posts.iter().filter(|sampled_post| sampled_post.words != Words::default())
-        {
-            let for_one = sampled_post.words.error();
-            let priority = sampled_post.priority(self.lifetime_micros);
-            for ((co_occurrence, other), terms) in all.iter_mut().zip(others).zip(terms) {
-                let mut has_it =
-                    terms.iter().any(|words| sampled_post.words.holds(Words::of(words, sampled_post.user)));
+        for post in self.posts.iter().filter(|post| post.words != Words::default()) {
+            let for_one = post.words.error();
+            let priority = post.priority();
+            for ((found, other), terms) in all.iter_mut().zip(others).zip(terms) {
+                let mut has_it = terms.iter().any(|words| post.words.holds(Words::of(words, post.user)));
                 let for_all = |words: &Vec<u64>| words.iter().map(|_| for_one).product::<f64>();
                 let mut error = terms.iter().map(for_all).sum::<f64>().min(1.0);
                 // With the other term, this post would be among its sampled posts too.
-                let is_comparable = !other.sampled_posts.is_empty() && priority >= other.bar;
+                let is_comparable = !other.posts.is_empty() && priority >= other.bar;
                 if error > DOUBT && terms.len() == 1 && is_comparable {
-                    (has_it, error) = (
-                        has_it && other.sampled_posts.iter().any(|theirs| sampled_post.is_same_post(theirs)),
-                        0.0,
-                    );
+                    has_it = has_it && other.posts.iter().any(|theirs| post.is_same_post(theirs));
+                    error = 0.0;
                 }
-                co_occurrence.with += f64::from(u8::from(has_it)) - error;
-                co_occurrence.of += 1.0 - error;
-                co_occurrence.odds +=
-                    if has_it { (1.0 + 1.0 / error.max(LEAST_ERROR)).ln() - LN_2 } else { -LN_2 };
+                found.with += f64::from(u8::from(has_it)) - error;
+                found.of += 1.0 - error;
+                found.odds += if has_it { (1.0 + 1.0 / error.max(LEAST_ERROR)).ln() - LN_2 } else { -LN_2 };
             }
         }
         all

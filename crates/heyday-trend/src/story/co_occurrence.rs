@@ -1,4 +1,4 @@
-//! Terms that come in the same posts.
+//! Joins into stories the terms that come in the same posts, as far as their samples show.
 
 use std::cmp::Reverse;
 
@@ -21,9 +21,8 @@ pub(crate) fn join_by_co_occurrence(trends: &mut [Trend], all_stats: &[SampleSta
         each_word(term, |word| words.push(word));
         words
     };
-    let terms = Vec::from_iter(
-        trends[..len].iter().map(|it| Vec::from_iter(rules.members(&it.figures.key).map(words_of))),
-    );
+    let members = |trend: &Trend| Vec::from_iter(rules.members(&trend.figures.key).map(words_of));
+    let terms = Vec::from_iter(trends[..len].iter().map(members));
     let found = Vec::from_iter(all_stats[..len].iter().map(|own| own.co_occurrence(all_stats, &terms)));
     let share = |a: usize, b: usize, (least_share, least): (f64, f64), least_odds: f64| {
         let one_way = |CoOccurrence { with, of, odds }: CoOccurrence| {

@@ -1,4 +1,4 @@
-//! Terms that say the same in other words or another language.
+//! Joins into stories the terms that say the same in other words or another language, by their embeddings.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -73,10 +73,8 @@ impl Meaning {
         // "l'OTAN" is "OTAN", and "Women's" is "Women".
         let main = main.filter_map(|at| all[at].split(['\'', '’']).max_by_key(|part| part.len()));
         // All are asked for, even after one that is not known yet.
-        let words = Vec::from_iter(
-            main.map(|word| Some(Word { embedding: embedder.embedding(word)?, folded: fold(word) })),
-        );
-        words.into_iter().collect()
+        let word = |word| Some(Word { embedding: embedder.embedding(word)?, folded: fold(word) });
+        Vec::from_iter(main.map(word)).into_iter().collect()
     }
 
     fn relation_to(&self, other: &Self, embedder: &dyn Embedder) -> Relation {
@@ -111,14 +109,13 @@ impl Meaning {
         let shared = [in_a, in_b].concat();
         let rest = own.vectors.without(&shared).cosine(&theirs.vectors.without(&shared));
         let has_common_word = a.iter().any(|a| b.iter().any(|b| a.folded == b.folded));
-        same_if(
-            rest >= COSINE_OF_REST.max(cosine - MOST_LOST)
-                && (!has_common_word || cosine >= COSINE_WITH_COMMON_WORD),
-        )
+        let is_close = !has_common_word || cosine >= COSINE_WITH_COMMON_WORD;
+        same_if(is_close && rest >= COSINE_OF_REST.max(cosine - MOST_LOST))
     }
 }
 
-/// Goes on from the stories that the rows have. A row joins the first subject that it means the same as, so cosine makes no chains.
+/// Goes on from the stories that the rows have. A row joins the first subject that it means the same as,
+/// so similar names make no chains.
 pub fn join_by_meaning(trends: &mut [Trend], embedder: &dyn Embedder) {
     let names = trends.iter().take(EMBEDDED_ROWS).map_while(|trend| trend.name.as_deref());
     if names.clone().count() < 2 {
@@ -145,7 +142,8 @@ pub fn join_by_meaning(trends: &mut [Trend], embedder: &dyn Embedder) {
                 Relation::Broader if is_free(row) => {}
                 Relation::Narrower if is_free(*first) => subject.embedding = meaning.embedding,
                 Relation::Unknown => {
-                    (trends[row].awaits_model, trends[*first].awaits_model) = (true, true);
+                    trends[row].awaits_model = true;
+                    trends[*first].awaits_model = true;
                     continue;
                 }
                 _ => continue,

@@ -1,7 +1,7 @@
 //! Which of a list's rows are about one event.
 //!
-//! The rows of a story share a number. All else about it is worked out from the rows that are shown, so that a term which
-//! is blocked or left out later leaves no trace.
+//! The rows of a story share a number. All else about it is worked out from the rows that are shown, so that a term
+//! which is blocked or left out later leaves no trace.
 
 mod co_occurrence;
 mod meaning;
@@ -33,12 +33,15 @@ impl Groups {
 
     fn join(&mut self, a: usize, b: usize) {
         let (first, later) = (self.0[a].min(self.0[b]), self.0[a].max(self.0[b]));
-        self.0.iter_mut().filter(|group| **group == later).for_each(|group| *group = first);
+        for group in self.0.iter_mut().filter(|group| **group == later) {
+            *group = first;
+        }
     }
 
     fn mark(self, trends: &mut [Trend]) {
         for (row, &first) in self.0.iter().enumerate().filter(|&(row, &first)| row != first) {
-            (trends[row].story, trends[first].story) = (first as u32 + 1, first as u32 + 1);
+            trends[row].story = first as u32 + 1;
+            trends[first].story = first as u32 + 1;
         }
     }
 }
@@ -55,14 +58,11 @@ pub struct Story<'a> {
 }
 
 /// Each row with its story, if it has one. With `is_folded`, a story has only its first row.
-pub fn tell<'a, 'b>(
-    rows: &'b [&'a Trend],
-    is_folded: bool,
-) -> impl Iterator<Item = (&'a Trend, Option<Story<'a>>)> + use<'a, 'b> {
+pub fn tell<'a>(rows: &[&'a Trend], is_folded: bool) -> impl Iterator<Item = (&'a Trend, Option<Story<'a>>)> {
     let mut stories = BTreeMap::<u32, Vec<&Trend>>::new();
-    rows.iter()
-        .filter(|trend| trend.story > 0)
-        .for_each(|trend| stories.entry(trend.story).or_default().push(trend));
+    for trend in rows.iter().filter(|trend| trend.story > 0) {
+        stories.entry(trend.story).or_default().push(trend);
+    }
     rows.iter().filter_map(move |&trend| {
         let Some(members) = stories.get(&trend.story).filter(|members| members.len() > 1) else {
             return Some((trend, None));

@@ -16,6 +16,8 @@ use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::{OpenSsl010Config, Session};
 use scylla::client::session_builder::SessionBuilder;
 use scylla::errors::{DbError, PrepareError, RequestAttemptError};
+use scylla::response::query_result::QueryResult;
+use scylla::serialize::row::SerializeRow;
 use scylla::statement::prepared::PreparedStatement;
 
 use crate::connection::{HOST_TIMEOUT, LazyConnection};
@@ -34,8 +36,9 @@ const INSERT: &str = "INSERT INTO user_interest_profile (user_id, topic_weights,
     VALUES (?, ?, ?, toTimestamp(now()))";
 const DELETE: &str = "DELETE FROM user_interest_profile WHERE user_id = ?";
 
+type Which = fn(&Statements) -> &PreparedStatement;
+
 struct Statements {
-    session: Arc<Session>,
     select: PreparedStatement,
     insert: PreparedStatement,
     delete: PreparedStatement,
@@ -58,9 +61,8 @@ fn without_port(node: &str) -> &str {
 
 /// Whether the node's own certificate is for one of these names.
 fn is_for_any(context: &X509StoreContextRef, hosts: &[String]) -> bool {
-    let Some(names) = context.current_cert().and_then(|certificate| certificate.subject_alt_names()) else {
-        return false;
-    };
+    let names = context.current_cert().and_then(|certificate| certificate.subject_alt_names());
+    let Some(names) = names else { return false };
     let covers = |name: &str, host: &str| match name.strip_prefix("*.") {
         Some(domain) => host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain)),
         None => name.eq_ignore_ascii_case(host),
@@ -103,9 +105,7 @@ async fn prepare(session: Arc<Session>) -> Result<Statements> {
         }
         prepared => prepared?,
     };
-    let insert = session.prepare(INSERT).await?;
-    let delete = session.prepare(DELETE).await?;
-    Ok(Statements { session, select, insert, delete })
+    Ok(Statements { select, insert: session.prepare(INSERT).await?, delete: session.prepare(DELETE).await? })
 }
 
 impl Cassandra {
@@ -134,43 +134,28 @@ impl Cassandra {
         Ok(Self { builder, session: LazyConnection::default(), statements: LazyConnection::default() })
     }
 
-    async fn with<R, F: Future<Output = Result<R>>>(
-        &self,
-        work: impl FnOnce(Arc<Statements>) -> F,
-    ) -> Result<R> {
+    async fn execute(&self, which: Which, values: impl SerializeRow) -> Result<QueryResult> {
         let session = self.session.get(|| connect(self.builder.clone())).await?;
-        let statements = self.statements.get(|| prepare(session)).await?;
+        let statements = self.statements.get(|| prepare(session.clone())).await?;
+        let outcome = session.execute_unpaged(which(&statements), values).await;
         // The table may be gone, and preparing makes it again.
-        work(statements.clone()).await.inspect_err(|_| self.statements.forget(&statements))
+        Ok(outcome.inspect_err(|_| self.statements.forget(&statements))?)
     }
 }
 
 #[async_trait]
 impl ProfileStore for Cassandra {
     async fn get(&self, user: &str) -> Result<Option<Profile>> {
-        self.with(|statements| async move {
-            let rows =
-                statements.session.execute_unpaged(&statements.select, (user,)).await?.into_rows_result()?;
-            let row = rows.maybe_first_row::<(Option<BTreeMap<String, f64>>, Option<Vec<String>>)>()?;
-            Ok(row.map(|(weights, muted)| Profile {
-                topic_weights: weights.unwrap_or_default(),
-                exclude_topics: muted.unwrap_or_default(),
-            }))
-        })
-        .await
+        let rows = self.execute(|all| &all.select, (user,)).await?.into_rows_result()?;
+        let row = rows.maybe_first_row::<(Option<BTreeMap<String, f64>>, Option<Vec<String>>)>()?;
+        Ok(row.map(|(weights, muted)| Profile {
+            topic_weights: weights.unwrap_or_default(),
+            exclude_topics: muted.unwrap_or_default(),
+        }))
     }
 
     async fn set(&self, user: &str, profile: Option<&Profile>) -> Result<()> {
-        self.with(|statements| async move {
-            let Statements { session, insert, delete, .. } = &*statements;
-            match profile {
-                Some(it) => {
-                    session.execute_unpaged(insert, (user, &it.topic_weights, &it.exclude_topics)).await?
-                }
-                None => session.execute_unpaged(delete, (user,)).await?,
-            };
-            Ok(())
-        })
-        .await
+        let Some(it) = profile else { return self.execute(|all| &all.delete, (user,)).await.map(drop) };
+        self.execute(|all| &all.insert, (user, &it.topic_weights, &it.exclude_topics)).await.map(drop)
     }
 }

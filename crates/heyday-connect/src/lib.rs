@@ -19,3 +19,8 @@ pub mod clients {
 pub use self::cassandra::Cassandra;
 pub use self::postgres::Postgres;
 pub use self::redis::Redis;
+
+/// As RFC 3339.
+fn timestamp(micros: Option<i64>) -> Option<String> {
+    Some(jiff::Timestamp::from_microsecond(micros?).ok()?.to_string())
+}

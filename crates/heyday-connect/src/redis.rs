@@ -10,15 +10,15 @@ use async_trait::async_trait;
 use futures_util::future::try_join_all;
 use heyday_server::{Fetched, ListName, Listed, Listing, Lists};
 use heyday_trend::{POPULAR, label, rounded};
-use jiff::Timestamp;
-use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
-use redis::{AsyncConnectionConfig, Client, Cmd, Pipeline, RedisError, RedisFuture, Script, Value, cmd};
+use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisError, Script, ScriptInvocation, cmd};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::connection::{HOST_TIMEOUT, LazyConnection};
+use crate::timestamp;
 use crate::tls::TlsOptions;
 
 const LIST_SECONDS: u32 = 120;
@@ -54,34 +54,18 @@ enum Connection {
 }
 
 impl Connection {
-    fn inner(&mut self) -> &mut (dyn ConnectionLike + Send) {
-        match self {
-            Self::Single(connection) => connection,
-            Self::Cluster(connection) => connection,
+    async fn run<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        match self.clone() {
+            Self::Single(mut connection) => Ok(command.query_async(&mut connection).await?),
+            Self::Cluster(mut connection) => Ok(command.query_async(&mut connection).await?),
         }
     }
 
-    async fn run<T: redis::FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        Ok(command.query_async(&mut self.clone()).await?)
-    }
-}
-
-impl ConnectionLike for Connection {
-    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        self.inner().req_packed_command(command)
-    }
-
-    fn req_packed_commands<'a>(
-        &'a mut self,
-        all: &'a Pipeline,
-        skip: usize,
-        len: usize,
-    ) -> RedisFuture<'a, Vec<Value>> {
-        self.inner().req_packed_commands(all, skip, len)
-    }
-
-    fn get_db(&self) -> i64 {
-        if let Self::Single(connection) = self { connection.get_db() } else { 0 }
+    async fn invoke(&self, script: &ScriptInvocation<'_>) -> Result<u8> {
+        match self.clone() {
+            Self::Single(mut connection) => Ok(script.invoke_async(&mut connection).await?),
+            Self::Cluster(mut connection) => Ok(script.invoke_async(&mut connection).await?),
+        }
     }
 }
 
@@ -95,10 +79,6 @@ pub struct Redis {
 /// The list's own hash. The braces put it in the slot of its sorted set.
 fn hash_key(name: &ListName) -> String {
     format!("{{{name}}}:list")
-}
-
-fn timestamp(micros: Option<i64>) -> Option<String> {
-    Some(Timestamp::from_microsecond(micros?).ok()?.to_string())
 }
 
 fn details(rank: usize, trend: &Listed) -> [(&'static str, String); 8] {
@@ -121,13 +101,10 @@ async fn put_details(connection: &Connection, stream: &str, place: &str, list: &
         let mut script = REPLACE.key(format!("{prefix}trend_meta:{place}:{}", trend.item));
         script.arg(list.fresh_at).arg(LIST_SECONDS).arg(2 * fields.len()).arg("").arg(&fields[..]);
         let mut baseline = cmd("SET");
-        baseline
-            .arg(format!("{prefix}baseline:{}", trend.item))
-            .arg(rounded(trend.baseline))
-            .arg("EX")
-            .arg(BASELINE_SECONDS);
+        baseline.arg(format!("{prefix}baseline:{}", trend.item)).arg(rounded(trend.baseline));
+        baseline.arg("EX").arg(BASELINE_SECONDS);
         async move {
-            let outcome: u8 = script.invoke_async(&mut connection.clone()).await?;
+            let outcome = connection.invoke(&script).await?;
             if outcome != KEPT && place == "1" { connection.run(&baseline).await } else { Ok(()) }
         }
     };
@@ -162,18 +139,12 @@ impl Redis {
             );
             nodes.push(Client::open(url.trim()).ok().context("give a URL such as redis://127.0.0.1:6379")?);
         }
-        Ok(Self {
-            is_cluster: AtomicBool::new(nodes.len() != 1),
-            nodes,
-            connection: LazyConnection::default(),
-        })
+        let is_cluster = AtomicBool::new(nodes.len() != 1);
+        Ok(Self { is_cluster, nodes, connection: LazyConnection::default() })
     }
 
     /// `work` may be run twice.
-    async fn with<R: Send, F: Future<Output = Result<R>>>(
-        &self,
-        work: impl Fn(Arc<Connection>) -> F,
-    ) -> Result<R> {
+    async fn with<R, F: Future<Output = Result<R>>>(&self, work: impl Fn(Arc<Connection>) -> F) -> Result<R> {
         let open = || connect(self.nodes.clone(), self.is_cluster.load(Ordering::SeqCst));
         let noting_redirection = |connection: Arc<Connection>| {
             let working = work(connection);
@@ -203,9 +174,8 @@ impl Lists for Redis {
         script.arg(json!({"as_of": timestamp(list.as_of)}).to_string());
         script.arg("tag").arg(xxh3_64(json.as_bytes())).arg("json").arg(json);
         for listed in &list.items {
-            script
-                .arg(if matches!(name, ListName::Top { .. }) { listed.lower as f64 } else { listed.score })
-                .arg(&listed.item);
+            let score = if matches!(name, ListName::Top { .. }) { listed.lower as f64 } else { listed.score };
+            script.arg(score).arg(&listed.item);
         }
         let script = &script;
         let put = |connection: Arc<Connection>| async move {
@@ -213,7 +183,7 @@ impl Lists for Redis {
             if let ListName::Trends { stream, place } = name {
                 put_details(&connection, stream, &ListName::escape(place), list).await?;
             }
-            anyhow::Ok(script.invoke_async::<u8>(&mut Connection::clone(&connection)).await?)
+            connection.invoke(script).await
         };
         if self.with(put).await? == UNANNOUNCED {
             static WARNING: Once = Once::new();

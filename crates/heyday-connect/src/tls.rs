@@ -67,21 +67,14 @@ impl TlsOptions {
         let has_authorities = self.authorities.is_some();
         let mode = self.mode.or(local_default.filter(|_| !has_authorities)).unwrap_or(TlsMode::VerifyFull);
         match mode {
-            TlsMode::Disable | TlsMode::Prefer => {
-                ensure!(
-                    !has_authorities,
-                    "this `sslmode` checks no certificate; leave it or `sslrootcert` out"
-                );
+            TlsMode::Disable | TlsMode::Prefer if has_authorities => {
+                bail!("this `sslmode` checks no certificate; leave it or `sslrootcert` out")
             }
-            TlsMode::VerifyCa => {
-                ensure!(
-                    has_authorities,
-                    "`sslmode=verify-ca` needs `sslrootcert`: anyone can get a public certificate"
-                );
+            TlsMode::VerifyCa if !has_authorities => {
+                bail!("`sslmode=verify-ca` needs `sslrootcert`: anyone can get a public certificate")
             }
-            TlsMode::VerifyFull => {}
+            _ => Ok(mode),
         }
-        Ok(mode)
     }
 
     /// The caller must check the host's name.

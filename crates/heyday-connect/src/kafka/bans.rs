@@ -1,4 +1,5 @@
-//! Bans, from servers to workers, through a compacted topic beside that of the summaries.
+//! Bans go from servers to workers through a compacted topic beside that of the summaries. Its key is the user, and
+//! the ban with the latest time holds.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
@@ -6,13 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use heyday_db::Db;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::producer::BaseRecord;
+use rdkafka::consumer::Consumer;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
-use super::client::{LogContext, check_readable};
-use super::{Fatal, KafkaProducer, REQUEST_TIMEOUT, Source, offsets, rest, retry_until_stopped};
+use super::{
+    Fatal, KafkaConsumer, KafkaProducer, REQUEST_TIMEOUT, Source, check_readable, drain_events, offsets,
+    rest, retry_until_stopped,
+};
 
 const VERSION: u32 = 1;
 const POLL: Duration = Duration::from_millis(200);
@@ -42,9 +44,8 @@ pub(super) fn publish(source: &Source, db: &Db, is_over: &AtomicBool) -> Result<
             continue;
         }
         let moderation = db.moderation(&source.stream).unwrap_or_default();
-        let bans = moderation
-            .ban_states()
-            .map(|(user, banned, time)| (user, Ban { version: VERSION, banned, time }));
+        let ban = |(user, banned, time)| (user, Ban { version: VERSION, banned, time });
+        let bans = moderation.ban_states().map(ban);
         let news = Vec::from_iter(bans.filter(|(user, ban)| told.get(*user) != Some(ban)));
         if !news.is_empty() {
             let (consumer, producer) = match &mut clients {
@@ -53,19 +54,14 @@ pub(super) fn publish(source: &Source, db: &Db, is_over: &AtomicBool) -> Result<
                     none.insert((source.consumer()?, KafkaProducer::new(&source.cluster, REQUEST_TIMEOUT)?))
                 }
             };
-            while consumer.poll(Duration::ZERO).is_some() {}
+            drain_events(consumer);
             if offsets::partitions(consumer, &topic).is_err() {
                 rest(10 * POLL, is_over);
                 continue;
             }
             retry_until_stopped("tell the workers of bans", is_over, || {
                 for (user, ban) in &news {
-                    producer.send_record(
-                        BaseRecord::to(&topic)
-                            .partition(0)
-                            .key(user.as_bytes())
-                            .payload(&serde_json::to_vec(ban)?[..]),
-                    )?;
+                    producer.send_to(&topic, 0, Some(user.as_bytes()), &serde_json::to_vec(ban)?)?;
                 }
                 producer.flush()
             })?;
@@ -78,7 +74,7 @@ pub(super) fn publish(source: &Source, db: &Db, is_over: &AtomicBool) -> Result<
 
 pub(super) struct BanList {
     topic: String,
-    consumer: BaseConsumer<LogContext>,
+    consumer: KafkaConsumer,
     users: HashMap<Box<[u8]>, Ban>,
 }
 
@@ -87,21 +83,15 @@ impl BanList {
     pub fn follow(source: &Source, summaries: &str) -> Result<Self> {
         let topic = &*topic_for(summaries);
         source.cluster.make_topic(topic, Some(1), &[("cleanup.policy", "compact")])?;
-        let settings =
-            [("group.id", &*source.group), ("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "500")];
-        let consumer = source.cluster.client(&settings, LogContext::default())?;
+        let consumer =
+            source.consumer_with(&[("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "500")])?;
         let mut bans = Self { topic: topic.into(), consumer, users: HashMap::new() };
-        let [first, end] =
-            [Offset::Beginning, Offset::End].map(|what| offsets::look_up(&bans.consumer, topic, &[0], what));
-        let mut position = first?;
-        let end = end?;
-        let started = Instant::now();
+        let mut position = offsets::look_up(&bans.consumer, topic, &[0], Offset::Beginning)?;
+        let end = offsets::look_up(&bans.consumer, topic, &[0], Offset::End)?;
+        let deadline = Instant::now() + 6 * REQUEST_TIMEOUT;
         bans.consumer.assign(&TopicPartitionList::from_iter([(topic.to_owned(), 0, Offset::Beginning)]))?;
         while position < end {
-            ensure!(
-                started.elapsed() < 6 * REQUEST_TIMEOUT,
-                "the topic `{topic}` could not be read to its end"
-            );
+            ensure!(Instant::now() < deadline, "the topic `{topic}` could not be read to its end");
             bans.read(POLL)?;
             position.extend(offsets::of_list(&bans.consumer.position()?)?);
         }
@@ -124,11 +114,7 @@ impl BanList {
                     let known = self.users.entry(user.into()).or_insert(ban);
                     *known = if ban.time >= known.time { ban } else { *known };
                 }
-                _ => tracing::warn!(
-                    topic = message.topic(),
-                    offset = message.offset(),
-                    "this record is no ban"
-                ),
+                _ => tracing::warn!(topic = self.topic, offset = message.offset(), "this record is no ban"),
             }
         }
         Ok(())

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 
-use super::retry::WarningThrottle;
-use super::{Fatal, Source};
+use super::{Fatal, Source, WarningThrottle};
 
 /// Counts are exact only with these.
 const FIXED: [(&str, &str); 9] = [
@@ -60,13 +60,18 @@ const DEFAULTS: [(&str, &str); 14] = [
 #[derive(Clone)]
 pub struct Cluster(ClientConfig);
 
-/// Passes on librdkafka's messages, which repeat for as long as a broker is down.
+pub(super) type KafkaConsumer = BaseConsumer<Callbacks>;
+type OnRebalance = dyn Fn(&KafkaConsumer, RDKafkaRespErr, &TopicPartitionList) + Send + Sync;
+
+/// Passes on librdkafka's messages, which repeat for as long as a broker is down, and its rebalances.
 #[derive(Default)]
-pub(super) struct LogContext {
+pub(super) struct Callbacks {
     warnings: Mutex<WarningThrottle>,
+    /// Only for a consumer that joins its group.
+    on_rebalance: Option<Box<OnRebalance>>,
 }
 
-impl ClientContext for LogContext {
+impl ClientContext for Callbacks {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, said: &str) {
         tracing::debug!(facility, said, "librdkafka");
     }
@@ -79,7 +84,13 @@ impl ClientContext for LogContext {
     }
 }
 
-impl ConsumerContext for LogContext {}
+impl ConsumerContext for Callbacks {
+    fn rebalance(&self, consumer: &KafkaConsumer, event: RDKafkaRespErr, given: &mut TopicPartitionList) {
+        if let Some(on_rebalance) = &self.on_rebalance {
+            on_rebalance(consumer, event, given);
+        }
+    }
+}
 
 impl Cluster {
     /// `settings` are librdkafka's, one `key=value` on each line.
@@ -95,9 +106,8 @@ impl Cluster {
                 RESERVED.contains(&key) || FIXED.iter().any(|&(fixed, its)| key == fixed && value != its);
             ensure!(!is_taken, "line {number}: heyday sets `{key}` itself");
             // The whole error would quote the value, which may be a password.
-            if let Err(KafkaError::ClientConfig(_, cause, ..)) =
-                ClientConfig::new().set(key, value).create_native_config()
-            {
+            let checked = ClientConfig::new().set(key, value).create_native_config();
+            if let Err(KafkaError::ClientConfig(_, cause, ..)) = checked {
                 bail!("line {number}: {cause}");
             }
             config.set(key, value);
@@ -115,20 +125,19 @@ impl Cluster {
         for &(key, value) in more {
             config.set(key, value);
         }
-        config
-            .create_with_context(context)
-            .map_err(|error| Fatal(format!("cannot make a client of Kafka: {error}")).into())
+        let client = config.create_with_context(context);
+        Ok(client.map_err(|error| Fatal(format!("cannot make a client of Kafka: {error}")))?)
     }
 }
 
 /// Fails for records that cannot be read. The library would go on after them, and so lose them.
 pub(super) fn check_readable(error: &KafkaError, topic: &str) -> Result<()> {
-    let cause = match error {
-        KafkaError::MessageConsumption(RDKafkaErrorCode::BadMessage | RDKafkaErrorCode::InvalidMessage) => {
-            "are damaged: their checksum or their format is wrong"
-        }
-        KafkaError::MessageConsumption(RDKafkaErrorCode::BadCompression) => "cannot be decompressed",
-        KafkaError::MessageConsumption(RDKafkaErrorCode::NotImplemented) => "are in an unknown format",
+    use RDKafkaErrorCode::{BadCompression, BadMessage, InvalidMessage, NotImplemented};
+    let KafkaError::MessageConsumption(code) = error else { return Ok(()) };
+    let cause = match code {
+        BadMessage | InvalidMessage => "are damaged: their checksum or their format is wrong",
+        BadCompression => "cannot be decompressed",
+        NotImplemented => "are in an unknown format",
         _ => return Ok(()),
     };
     bail!(Fatal(format!(
@@ -138,19 +147,28 @@ pub(super) fn check_readable(error: &KafkaError, topic: &str) -> Result<()> {
 }
 
 /// A consumer that only makes requests must still be polled, or its errors and logs queue up.
-pub(super) fn drain_events<C: ConsumerContext>(consumer: &BaseConsumer<C>) {
+pub(super) fn drain_events(consumer: &KafkaConsumer) {
     while consumer.poll(Duration::ZERO).is_some() {}
 }
 
 impl Source {
     /// A consumer that is assigned its partitions by hand, and never joins the group.
-    pub(super) fn consumer(&self) -> Result<BaseConsumer<LogContext>> {
-        self.cluster.client(&[("group.id", &self.group)], LogContext::default())
+    pub(super) fn consumer(&self) -> Result<KafkaConsumer> {
+        self.consumer_with(&[])
+    }
+
+    pub(super) fn consumer_with(&self, settings: &[(&str, &str)]) -> Result<KafkaConsumer> {
+        self.cluster.client(&[&[("group.id", &*self.group)], settings].concat(), Callbacks::default())
+    }
+
+    /// A consumer that may join the group.
+    pub(super) fn member(&self, on_rebalance: Box<OnRebalance>) -> Result<KafkaConsumer> {
+        let callbacks = Callbacks { on_rebalance: Some(on_rebalance), ..Callbacks::default() };
+        self.cluster.client(&[("group.id", &self.group)], callbacks)
     }
 
     /// Sees ends and committed offsets at once, even behind a transaction that is still open.
-    pub(super) fn uncommitted_consumer(&self) -> Result<BaseConsumer<LogContext>> {
-        let settings = [("group.id", &*self.group), ("isolation.level", "read_uncommitted")];
-        self.cluster.client(&settings, LogContext::default())
+    pub(super) fn uncommitted_consumer(&self) -> Result<KafkaConsumer> {
+        self.consumer_with(&[("isolation.level", "read_uncommitted")])
     }
 }

@@ -7,17 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use heyday_db::{Db, Feed, Progress, Record, RequestError, Written};
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{CommitMode, Consumer};
 
-use super::client::LogContext;
-use super::offsets::{self, Offsets};
-use super::reader::{BatchReader, PolledBatch};
-use super::status::ConsumerStatus;
-use super::truncation::LastRecords;
-use super::watermarks::add_watermark;
 use super::{
-    BackgroundTask, Fatal, KafkaProducer, Metrics, REQUEST_TIMEOUT, Source, bans, retry_until_stopped,
-    run_with_tasks,
+    BackgroundTask, BatchReader, ConsumerStatus, Fatal, KafkaConsumer, KafkaProducer, LastRecords, Metrics,
+    Offsets, PolledBatch, REQUEST_TIMEOUT, Source, add_watermark, bans, drain_events, offsets,
+    retry_until_stopped, run_with_tasks,
 };
 
 const BATCH: Duration = Duration::from_millis(100);
@@ -53,23 +48,24 @@ impl Feed for KafkaFeed {
     }
 
     fn run(&self, db: &Db, observe: &dyn Fn(&Written), is_over: &AtomicBool) -> Result<()> {
-        let (Source { stream, topic, .. }, mut all) = (&self.source, db.offsets());
+        let source @ Source { stream, topic, .. } = &self.source;
+        let mut all = db.offsets();
         let prefix = format!("kafka:{stream}:");
         let name = format!("{prefix}{topic}");
         let stored = all.remove(&name).unwrap_or_default();
         if let Some(other) = all.keys().find_map(|name| name.strip_prefix(&prefix)) {
             bail!(
-                "the stream `{stream}` was counted from the topic `{other}`, and `{topic}` may have the same events; give another --data"
+                "the stream `{stream}` was counted from the topic `{other}`, and `{topic}` may have the same \
+                 events; give another --data"
             );
         }
         let has_replays = db.recounts(stream).hours.values().any(|hour| hour.replayed_at > 0);
         if has_replays && stored.is_empty() {
             bail!(
-                "the stream `{stream}` was replayed from the archive, and `{topic}` may have the same events; start on Kafka \
-                 with another --data, and replay into that afterwards"
+                "the stream `{stream}` was replayed from the archive, and `{topic}` may have the same events; \
+                 start on Kafka with another --data, and replay into that afterwards"
             );
         }
-        let source = &self.source;
         let last_records = source.last_records_in(&all);
         let watermarks = all.remove(&watermarks_name(source)).unwrap_or_default();
         self.status.set_watermark(watermarks.values().copied().min());
@@ -107,19 +103,20 @@ impl KafkaFeed {
         Self { status: metrics.add(&source.stream), source }
     }
 
-    fn read(&self, consumer: &BaseConsumer<LogContext>, mut writer: FeedWriter<'_>) -> Result<()> {
+    fn read(&self, consumer: &KafkaConsumer, mut writer: FeedWriter<'_>) -> Result<()> {
         let source = &self.source;
         let is_over = writer.is_over;
         let mut committed = Instant::now();
         let starts = || {
-            while consumer.poll(Duration::ZERO).is_some() {}
+            drain_events(consumer);
             let partitions = offsets::partitions(consumer, &source.topic)?;
             if writer.stored.is_empty() {
                 return source.starts(consumer, &partitions);
             }
             if let Some(gone) = writer.stored.keys().find(|partition| !partitions.contains(partition)) {
                 bail!(Fatal(format!(
-                    "the topic `{}` has no partition {gone} any more, so it is not the one that was counted; give another --data",
+                    "the topic `{}` has no partition {gone} any more, so it is not the one that was counted; \
+                     give another --data",
                     source.topic
                 )));
             }
@@ -129,15 +126,9 @@ impl KafkaFeed {
         };
         let mut next =
             retry_until_stopped("find where to start reading", is_over, starts)?.unwrap_or_default();
-        let reader = BatchReader {
-            source,
-            is_for_server: true,
-            fetch_queue: None,
-            until: None,
-            len: BATCH,
-            max_bytes: source.memory_bytes / 32,
-            is_over,
-        };
+        let max_bytes = source.memory_bytes / 32;
+        let reader =
+            BatchReader { is_for_server: true, max_bytes, ..BatchReader::new(source, BATCH, is_over) };
         let mut is_assigned = false;
         while !is_over.load(Ordering::SeqCst) {
             // A partition that was added later is read whole.
@@ -174,9 +165,20 @@ impl KafkaFeed {
 }
 
 impl FeedWriter<'_> {
+    fn send_dead_letters(&mut self, batch: &PolledBatch) -> Result<()> {
+        let Source { cluster, dead_letters: topic, .. } = self.source;
+        if self.dead_letters.is_none() {
+            cluster.make_topic(topic, None, &[])?;
+            self.dead_letters = Some(KafkaProducer::new(cluster, REQUEST_TIMEOUT)?);
+            tracing::warn!(topic, "there are bad records; this topic has them, with their causes");
+        }
+        let producer = self.dead_letters.as_ref().expect("it was just made");
+        batch.send_dead_letters(self.source, producer).and(producer.flush())
+    }
+
     /// Returns false if the process stopped first.
     fn store(&mut self, batch: &PolledBatch, next: &Offsets) -> Result<bool> {
-        let (source, is_over) = (self.source, self.is_over);
+        let Self { source, is_over, .. } = *self;
         let mut watermarks = self.watermarks.clone();
         for (&partition, &time) in &batch.watermarks {
             add_watermark(&mut watermarks, partition, time);
@@ -190,30 +192,16 @@ impl FeedWriter<'_> {
                 "{cause}. The counts would be wrong without it; to go on all the same, give --kafka-skip-gaps"
             )));
         }
-        let mut send_dead_letters = || {
-            if self.dead_letters.is_none() {
-                source.cluster.make_topic(&source.dead_letters, None, &[])?;
-                self.dead_letters = Some(KafkaProducer::new(&source.cluster, REQUEST_TIMEOUT)?);
-                tracing::warn!(
-                    topic = source.dead_letters,
-                    "there are bad records; this topic has them, with their causes"
-                );
-            }
-            self.dead_letters
-                .iter()
-                .try_for_each(|producer| batch.send_dead_letters(source, producer).and(producer.flush()))
-        };
+        let send_dead_letters = || self.send_dead_letters(batch);
         // They go first: a crash may then repeat one, but loses none.
         if !batch.dead_letters.is_empty()
-            && retry_until_stopped("write dead letters", is_over, &mut send_dead_letters)?.is_none()
+            && retry_until_stopped("write dead letters", is_over, send_dead_letters)?.is_none()
         {
             return Ok(false);
         }
         let moved = next.iter().filter(|&(partition, offset)| self.stored.get(partition) != Some(offset));
-        let progress = Progress {
-            source: self.name.clone(),
-            offsets: moved.map(|(&partition, &offset)| (partition, offset)).collect(),
-        };
+        let offsets = moved.map(|(&partition, &offset)| (partition, offset)).collect();
+        let progress = Progress { source: self.name.clone(), offsets };
         if progress.offsets.is_empty() && batch.records.is_empty() {
             return Ok(true);
         }
@@ -223,14 +211,12 @@ impl FeedWriter<'_> {
         }
         // The archive takes the last one for the source of the frame's events.
         all.push(progress);
-        let records = || {
-            batch.records.iter().cloned().map(Record::Batch).chain(all.iter().cloned().map(Record::Offsets))
-        };
-        let log = || match self.db.write_records(records().collect()) {
-            Err(refusal @ RequestError::Unavailable(_)) => Err(refusal.into()),
-            outcome => {
-                Ok(outcome.map_err(|refusal| Fatal(format!("the topic `{}`: {refusal}", source.topic)))?)
-            }
+        let batches = batch.records.iter().cloned().map(Record::Batch);
+        let records = batches.chain(all.iter().cloned().map(Record::Offsets));
+        let log = || match self.db.write_records(records.clone().collect()) {
+            Ok(written) => Ok(written),
+            Err(error @ RequestError::Unavailable(_)) => Err(error.into()),
+            Err(error) => bail!(Fatal(format!("the topic `{}`: {error}", source.topic))),
         };
         let Some(mut written) = retry_until_stopped("log what was read from Kafka", is_over, log)? else {
             return Ok(false);

@@ -8,11 +8,11 @@ use std::ptr::{NonNull, null_mut};
 
 use anyhow::{Context, Result};
 use rdkafka::bindings as sys;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
 
-use super::record::KafkaRecord;
+use super::{KafkaConsumer, KafkaRecord};
 
 const MAX_RECORDS: usize = 256;
 
@@ -71,16 +71,11 @@ pub(super) struct FetchQueue<'c> {
 
 impl<'c> FetchQueue<'c> {
     /// The partitions must not be assigned yet, or their first records would be left behind in the other queue.
-    pub fn new<C: ConsumerContext>(
-        consumer: &'c BaseConsumer<C>,
-        topic: &str,
-        partitions: &[i32],
-    ) -> Result<Self> {
+    pub fn new(consumer: &'c KafkaConsumer, topic: &str, partitions: &[i32]) -> Result<Self> {
         let client = consumer.client().native_ptr();
         let topic = CString::new(topic)?;
-        let own = |queue| {
-            NonNull::new(queue).map(|queue| Queue(queue, PhantomData)).context("there is no such queue")
-        };
+        let own =
+            |queue| anyhow::Ok(Queue(NonNull::new(queue).context("there is no such queue")?, PhantomData));
         // SAFETY: the client is borrowed.
         let all = own(unsafe { sys::rd_kafka_queue_new(client) })?;
         let of = |&partition: &i32| {

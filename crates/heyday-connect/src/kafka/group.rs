@@ -7,16 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMetadata};
-use rdkafka::error::KafkaError;
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::client::LogContext;
-use super::offsets::{self, Offsets};
-use super::truncation::{self, LastRecords};
-use super::{REQUEST_TIMEOUT, Source};
+use super::{KafkaConsumer, LastRecords, Offsets, REQUEST_TIMEOUT, Source, offsets, truncation};
 
 /// The partitions that are this member's in one generation of the group.
 pub(super) struct Assignment {
@@ -28,42 +23,26 @@ pub(super) struct Assignment {
 }
 
 pub(super) struct GroupMember {
-    log: LogContext,
     source: Arc<Source>,
     pub has_changed: AtomicBool,
     pub new_assignment: Mutex<Option<Result<Assignment>>>,
 }
 
-impl ClientContext for GroupMember {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, said: &str) {
-        self.log.log(level, facility, said);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.log.error(error, reason);
-    }
-}
-
 impl GroupMember {
     pub fn new(source: Arc<Source>) -> Self {
-        Self { log: LogContext::default(), source, has_changed: false.into(), new_assignment: None.into() }
+        Self { source, has_changed: false.into(), new_assignment: None.into() }
     }
 
-    fn accept_assignment(
-        &self,
-        consumer: &BaseConsumer<Self>,
-        given: &TopicPartitionList,
-    ) -> Result<Assignment> {
+    fn accept_assignment(&self, consumer: &KafkaConsumer, given: &TopicPartitionList) -> Result<Assignment> {
         let membership = Arc::new(consumer.group_metadata().context("the consumer has no group")?);
         let partitions = Vec::from_iter(given.elements().iter().map(|element| element.partition()));
-        let mut committed = Offsets::new();
-        let mut last_records = LastRecords::new();
+        let mut list = given.clone();
         if !partitions.is_empty() {
             // This waits for a transaction that the last owner left open.
-            let list = consumer.committed_offsets(given.clone(), 6 * REQUEST_TIMEOUT)?;
-            committed = offsets::of_list(&list)?;
-            last_records = truncation::of_committed(&list);
+            list = consumer.committed_offsets(list, 6 * REQUEST_TIMEOUT)?;
         }
+        let committed = offsets::of_list(&list)?;
+        let last_records = truncation::of_committed(&list);
         let mut next = committed.clone();
         self.source.check_truncation(consumer, &mut next, &last_records)?;
         self.source.check_gaps(consumer, &mut next)?;
@@ -75,21 +54,10 @@ impl GroupMember {
         tracing::info!(topic = self.source.topic, offsets = ?next, "partitions assigned");
         Ok(Assignment { membership, committed, next, last_records })
     }
-}
 
-impl ConsumerContext for GroupMember {
-    fn rebalance(
-        &self,
-        consumer: &BaseConsumer<Self>,
-        event: RDKafkaRespErr,
-        given: &mut TopicPartitionList,
-    ) {
-        let assignment = match event {
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
-                Some(self.accept_assignment(consumer, given))
-            }
-            _ => None,
-        };
+    pub fn rebalance(&self, consumer: &KafkaConsumer, event: RDKafkaRespErr, given: &TopicPartitionList) {
+        let is_assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        let assignment = is_assigned.then(|| self.accept_assignment(consumer, given));
         if !matches!(assignment, Some(Ok(_))) {
             consumer.unassign().ok();
         }

@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::status::ConsumerStatus;
+use super::ConsumerStatus;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -78,17 +78,11 @@ impl Metrics {
             }
         }
         registry.register("kafka_lag", "Records of its own partitions that are not counted yet", lags);
-        registry.register(
-            "kafka_partition_skew",
-            "The busiest partition's recent records, over the mean",
-            skews,
-        );
+        let help = "The busiest partition's recent records, over the mean";
+        registry.register("kafka_partition_skew", help, skews);
         registry.register("kafka_records", "Records read and stored", self.records.clone());
-        registry.register(
-            "kafka_dead_letters",
-            "Bad records sent to the dead-letter topic",
-            self.dead_letters.clone(),
-        );
+        let help = "Bad records sent to the dead-letter topic";
+        registry.register("kafka_dead_letters", help, self.dead_letters.clone());
         let help = "Attempts of a worker at archiving that failed";
         registry.register("kafka_archive_failures", help, self.archive_failures.clone());
         let help = "For each batch, the time from when its first event was sent until it was stored";

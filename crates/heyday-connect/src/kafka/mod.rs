@@ -31,8 +31,21 @@ use std::time::Duration;
 use heyday_db::rest;
 use heyday_input::{Kind, Schema};
 
-use self::retry::{Fatal, retry_until_stopped};
+use self::bans::BanList;
+use self::chunks::OutputPartitions;
+use self::client::{Callbacks, KafkaConsumer, check_readable, drain_events};
+use self::fetch_queue::{FetchQueue, RawMessage};
+use self::group::{Assignment, GroupMember};
+use self::metrics::StreamMetrics;
+use self::offsets::Offsets;
+use self::reader::{BatchReader, PolledBatch};
+use self::record::{DeadLetter, KafkaRecord};
+use self::retry::{Fatal, WarningThrottle, retry_until_stopped};
+use self::status::{ConsumerStatus, PendingEnds};
 use self::tasks::{BackgroundTask, run_with_tasks};
+use self::truncation::{LastRecord, LastRecords};
+use self::watermarks::{NOTHING_YET, WatermarkWriter, add_watermark};
+use self::worker_cap::WorkerCap;
 
 pub use self::avro::{Avro, AvroFailure, AvroRecord, Json};
 pub use self::chunks::ChunkTopic;

@@ -6,39 +6,33 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use heyday_db::wall_clock;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::client::{LogContext, check_readable};
-use super::record::KafkaRecord;
-use super::{Fatal, REQUEST_TIMEOUT, Source};
+use super::{Fatal, KafkaConsumer, KafkaRecord, REQUEST_TIMEOUT, Source, check_readable};
 
 /// By partition, the offset of the next record.
 pub(super) type Offsets = BTreeMap<i32, i64>;
 
-pub(super) fn to_list(topic: &str, offsets: &Offsets) -> TopicPartitionList {
-    offsets
-        .iter()
-        .map(|(&partition, &offset)| (topic.to_owned(), partition, Offset::Offset(offset)))
-        .collect()
+pub fn to_list(topic: &str, offsets: &Offsets) -> TopicPartitionList {
+    offsets.iter().map(|(&partition, &at)| (topic.to_owned(), partition, Offset::Offset(at))).collect()
 }
 
 /// Leaves out the partitions that have no offset.
-pub(super) fn of_list(list: &TopicPartitionList) -> Result<Offsets> {
+pub fn of_list(list: &TopicPartitionList) -> Result<Offsets> {
     let mut offsets = Offsets::new();
     for element in list.elements() {
-        element
-            .error()
-            .with_context(|| format!("partition {} of `{}`", element.partition(), element.topic()))?;
+        let partition = element.partition();
+        element.error().with_context(|| format!("partition {partition} of `{}`", element.topic()))?;
         if let Offset::Offset(offset) = element.offset() {
-            offsets.insert(element.partition(), offset);
+            offsets.insert(partition, offset);
         }
     }
     Ok(offsets)
 }
 
-pub(super) fn partitions<C: ConsumerContext>(consumer: &BaseConsumer<C>, topic: &str) -> Result<Vec<i32>> {
+pub fn partitions(consumer: &KafkaConsumer, topic: &str) -> Result<Vec<i32>> {
     let metadata = consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT)?;
     let found = metadata.topics().first().context("the brokers said nothing of the topic")?;
     if let Some(error) = found.error() {
@@ -48,55 +42,40 @@ pub(super) fn partitions<C: ConsumerContext>(consumer: &BaseConsumer<C>, topic: 
 }
 
 /// `what` is the beginning, the end of what is committed, or a time in milliseconds.
-pub(super) fn look_up<C: ConsumerContext>(
-    consumer: &BaseConsumer<C>,
-    topic: &str,
-    partitions: &[i32],
-    what: Offset,
-) -> Result<Offsets> {
+pub fn look_up(consumer: &KafkaConsumer, topic: &str, partitions: &[i32], what: Offset) -> Result<Offsets> {
     if partitions.is_empty() {
         return Ok(Offsets::new());
     }
-    of_list(&consumer.offsets_for_times(
-        partitions.iter().map(|&partition| (topic.to_owned(), partition, what)).collect(),
-        REQUEST_TIMEOUT,
-    )?)
+    let wanted = partitions.iter().map(|&partition| (topic.to_owned(), partition, what));
+    of_list(&consumer.offsets_for_times(wanted.collect(), REQUEST_TIMEOUT)?)
 }
 
 /// Fails unless every one of the partitions has an end.
-pub(super) fn ends<C: ConsumerContext>(
-    consumer: &BaseConsumer<C>,
-    topic: &str,
-    partitions: &[i32],
-) -> Result<Offsets> {
+pub fn ends(consumer: &KafkaConsumer, topic: &str, partitions: &[i32]) -> Result<Offsets> {
     let ends = look_up(consumer, topic, partitions, Offset::End)?;
-    ensure!(
-        !ends.is_empty() && ends.len() == partitions.len(),
-        "the brokers gave no end for some of `{topic}`"
-    );
+    let is_whole = !ends.is_empty() && ends.len() == partitions.len();
+    ensure!(is_whole, "the brokers gave no end for some of `{topic}`");
     Ok(ends)
 }
 
-pub(super) fn topic_ends<C: ConsumerContext>(consumer: &BaseConsumer<C>, topic: &str) -> Result<Offsets> {
+pub fn topic_ends(consumer: &KafkaConsumer, topic: &str) -> Result<Offsets> {
     ends(consumer, topic, &partitions(consumer, topic)?)
 }
 
 /// For each partition, the first record at or after its own time in milliseconds, if there is one.
-pub(super) fn at_times<C: ConsumerContext>(
-    consumer: &BaseConsumer<C>,
-    topic: &str,
-    times: &BTreeMap<i32, i64>,
-) -> Result<Offsets> {
+pub fn at_times(consumer: &KafkaConsumer, topic: &str, times: &Offsets) -> Result<Offsets> {
     of_list(&consumer.offsets_for_times(to_list(topic, times), REQUEST_TIMEOUT)?)
+}
+
+/// The group's offsets, in those of the partitions that have one.
+pub fn committed(consumer: &KafkaConsumer, topic: &str, of: &[i32], timeout: Duration) -> Result<Offsets> {
+    let wanted = of.iter().map(|&partition| (topic.to_owned(), partition, Offset::Offset(0)));
+    of_list(&consumer.committed_offsets(wanted.collect(), timeout)?)
 }
 
 impl Source {
     /// Where a new consumer starts.
-    pub(super) fn starts<C: ConsumerContext>(
-        &self,
-        consumer: &BaseConsumer<C>,
-        partitions: &[i32],
-    ) -> Result<Offsets> {
+    pub(super) fn starts(&self, consumer: &KafkaConsumer, partitions: &[i32]) -> Result<Offsets> {
         let Some(reach) = self.reach_micros else {
             return look_up(consumer, &self.topic, partitions, Offset::Beginning);
         };
@@ -116,9 +95,8 @@ impl Source {
         is_wanted: impl Fn(&[u8]) -> bool,
         mut visit: impl FnMut(&KafkaRecord<'_>),
     ) -> Result<()> {
-        let settings =
-            [("group.id", &*self.group), ("auto.offset.reset", "earliest"), ("enable.partition.eof", "true")];
-        let consumer: BaseConsumer<LogContext> = self.cluster.client(&settings, LogContext::default())?;
+        let consumer =
+            self.consumer_with(&[("auto.offset.reset", "earliest"), ("enable.partition.eof", "true")])?;
         let mut left = from.clone();
         let started = Instant::now();
         consumer.assign(&to_list(topic, from))?;
@@ -139,11 +117,7 @@ impl Source {
     }
 
     /// Fails if any of the offsets is no longer in its partition, unless the user has chosen to skip that.
-    pub(super) fn check_gaps<C: ConsumerContext>(
-        &self,
-        consumer: &BaseConsumer<C>,
-        offsets: &mut Offsets,
-    ) -> Result<()> {
+    pub(super) fn check_gaps(&self, consumer: &KafkaConsumer, offsets: &mut Offsets) -> Result<()> {
         let topic = &self.topic;
         let partitions = Vec::from_iter(offsets.keys().copied());
         let mut gaps = Vec::new();
@@ -152,12 +126,15 @@ impl Source {
             let next = offsets[&partition];
             let end = ends.get(&partition).copied().unwrap_or(i64::MAX);
             if next < first {
+                let last = first - 1;
                 gaps.push(format!(
-                    "offsets {next} to {} of partition {partition} left Kafka's retention unread",
-                    first - 1
+                    "offsets {next} to {last} of partition {partition} left Kafka's retention unread"
                 ));
             } else if next > end.max(first) {
-                gaps.push(format!("partition {partition} ends at offset {end} but was read up to {next}, so it was truncated or made anew"));
+                gaps.push(format!(
+                    "partition {partition} ends at offset {end} but was read up to {next}, so it was \
+                     truncated or made anew"
+                ));
             } else {
                 continue;
             }
@@ -169,8 +146,8 @@ impl Source {
         let gaps = gaps.join("; ");
         if !self.skips_gaps {
             bail!(Fatal(format!(
-                "the topic `{topic}` has a gap: {gaps}. The counts would be wrong without those events; to go on from the \
-                 oldest record all the same, give --kafka-skip-gaps"
+                "the topic `{topic}` has a gap: {gaps}. The counts would be wrong without those events; to \
+                 go on from the oldest record all the same, give --kafka-skip-gaps"
             )));
         }
         tracing::error!(topic, gaps, "going on from the oldest record, because of --kafka-skip-gaps");

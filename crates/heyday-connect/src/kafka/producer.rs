@@ -3,20 +3,18 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
-use rdkafka::util::Timeout;
 use rdkafka::{ClientContext, Message};
 
-use super::client::LogContext;
-use super::{Cluster, REQUEST_TIMEOUT};
+use super::{Callbacks, Cluster, REQUEST_TIMEOUT};
 
 #[derive(Default)]
 pub(super) struct DeliveryContext {
-    log: LogContext,
+    log: Callbacks,
     last_error: Mutex<String>,
     failure: Mutex<Option<anyhow::Error>>,
     last_offset: Mutex<Option<i64>>,
@@ -42,9 +40,8 @@ impl ProducerContext for DeliveryContext {
         match result {
             Ok(record) => *self.last_offset.lock() = Some(record.offset()),
             Err((error, record)) => {
-                self.failure.lock().get_or_insert_with(|| {
-                    anyhow::anyhow!("a record did not reach `{}`: {error}", record.topic())
-                });
+                let failure = || anyhow!("a record did not reach `{}`: {error}", record.topic());
+                self.failure.lock().get_or_insert_with(failure);
             }
         }
     }
@@ -73,14 +70,18 @@ impl KafkaProducer {
         match metadata.topics().first().and_then(|topic| topic.error()).map(RDKafkaErrorCode::from) {
             None | Some(RDKafkaErrorCode::LeaderNotAvailable) => Ok(()),
             Some(RDKafkaErrorCode::UnknownTopicOrPartition) => {
-                anyhow::bail!("there is no topic `{topic}`; check --kafka-topic, or make it")
+                bail!("there is no topic `{topic}`; check --kafka-topic, or make it")
             }
-            Some(code) => anyhow::bail!("the topic `{topic}`: {code}"),
+            Some(code) => bail!("the topic `{topic}`: {code}"),
         }
     }
 
     pub fn send(&self, topic: &str, key: Option<&[u8]>, value: &[u8]) -> Result<()> {
         self.send_record(BaseRecord { key, ..BaseRecord::to(topic).payload(value) })
+    }
+
+    pub fn send_to(&self, topic: &str, partition: i32, key: Option<&[u8]>, value: &[u8]) -> Result<()> {
+        self.send_record(BaseRecord { key, ..BaseRecord::to(topic).partition(partition).payload(value) })
     }
 
     /// Waits while the queue is full.
@@ -112,9 +113,7 @@ impl KafkaProducer {
     /// Waits until each record has arrived, or has been given up on.
     pub fn flush(&self) -> Result<()> {
         // The library's own flush sleeps for a tenth of a second at a time.
-        while self.0.in_flight_count() > 0 && self.0.flush(Timeout::After(Duration::from_millis(5))).is_err()
-        {
-        }
+        while self.0.in_flight_count() > 0 && self.0.flush(Duration::from_millis(5)).is_err() {}
         self.failure()
     }
 }

@@ -9,17 +9,13 @@ use anyhow::{Result, bail};
 use heyday_db::aggregate::{self, Fault};
 use heyday_db::{LoggedBatch, wall_clock};
 use heyday_input::BodyReader;
-use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use super::avro::{AvroFailure, AvroRecord, Json};
-use super::client::check_readable;
-use super::fetch_queue::{FetchQueue, RawMessage};
-use super::offsets::{self, Offsets};
-use super::record::{DeadLetter, KafkaRecord};
-use super::truncation::{LastRecord, LastRecords};
-use super::watermarks::add_watermark;
-use super::{Fatal, KafkaProducer, Source, retry_until_stopped};
+use super::{
+    AvroFailure, AvroRecord, DeadLetter, Fatal, FetchQueue, Json, KafkaConsumer, KafkaProducer, KafkaRecord,
+    LastRecord, LastRecords, Offsets, RawMessage, Source, add_watermark, check_readable, offsets,
+    retry_until_stopped,
+};
 
 /// The clock is read after so many records, or when there are none.
 const CLOCK_EVERY: usize = 512;
@@ -28,6 +24,7 @@ const IDLE_WAIT: Duration = Duration::from_millis(10);
 /// What a record takes once it is read, beside its own bytes, and what a summary takes for each of its own.
 const RECORD_BYTES: usize = 64;
 const SUMMARY_GROWTH: usize = 5;
+
 #[derive(Default)]
 pub(super) struct PolledBatch {
     pub records: Vec<LoggedBatch>,
@@ -83,11 +80,17 @@ impl PolledBatch {
     }
 }
 
-impl BatchReader<'_> {
+impl<'a> BatchReader<'a> {
+    /// With a worker's settings.
+    pub fn new(source: &'a Source, len: Duration, is_over: &'a AtomicBool) -> Self {
+        let max_bytes = source.memory_bytes / 6;
+        Self { source, is_for_server: false, fetch_queue: None, until: None, len, max_bytes, is_over }
+    }
+
     /// `None` if `is_cancelled` came true, or the process is stopping with a record unread.
-    pub fn read_batch<C: ConsumerContext>(
+    pub fn read_batch(
         &self,
-        consumer: &BaseConsumer<C>,
+        consumer: &KafkaConsumer,
         is_cancelled: impl Fn() -> bool,
     ) -> Result<Option<PolledBatch>> {
         let started = Instant::now();
@@ -134,19 +137,16 @@ impl BatchReader<'_> {
                 break;
             }
         }
-        batch.last_records.extend(batch.latest_read);
-        let (mut rows_sent, mut rows_offsets) = (&*batch.rows_sent, &*batch.rows_offsets);
+        if let Some((partition, last)) = batch.latest_read {
+            batch.last_records.insert(partition, last);
+        }
+        let mut rows_sent = &*batch.rows_sent;
+        let mut rows_offsets = &*batch.rows_offsets;
         let record = |events: heyday_core::Batch| {
             let sent = rows_sent.split_off(..events.rows()).unwrap_or_default().into();
             let offsets = rows_offsets.split_off(..events.rows()).unwrap_or_default().into();
-            LoggedBatch {
-                stream: self.source.stream.clone(),
-                arrival: now,
-                events,
-                sent,
-                offsets,
-                ..LoggedBatch::default()
-            }
+            let stream = self.source.stream.clone();
+            LoggedBatch { stream, arrival: now, events, sent, offsets, ..LoggedBatch::default() }
         };
         batch.records.extend(parser.finish().pieces.into_iter().map(record));
         Ok((!is_cancelled()).then_some(batch))
@@ -171,9 +171,7 @@ impl BatchReader<'_> {
     ) -> Result<Option<Fault>> {
         let KafkaRecord { partition, offset, .. } = *record;
         match aggregate::decode(value, &self.source.stream, now) {
-            Ok(aggregate) if aggregate.is_watermark() => {
-                add_watermark(&mut batch.watermarks, partition, aggregate.sent)
-            }
+            Ok(it) if it.is_watermark() => add_watermark(&mut batch.watermarks, partition, it.sent),
             Ok(aggregate) => {
                 batch.note_sent(aggregate.sent);
                 batch.records.extend(aggregate.records);
@@ -230,10 +228,8 @@ impl BatchReader<'_> {
                 Err(AvroFailure::BadRecord(cause)) => Ok(Err(cause)),
                 Ok(()) => Ok(Ok(())),
             };
-            let Some(decoded) = retry_until_stopped("get a schema from the registry", self.is_over, decode)?
-            else {
-                return Ok(false);
-            };
+            let decoded = retry_until_stopped("get a schema from the registry", self.is_over, decode)?;
+            let Some(decoded) = decoded else { return Ok(false) };
             body = decoded.map(|()| &json.text[..]);
         }
 
@@ -248,9 +244,8 @@ impl BatchReader<'_> {
         }
         if let Some(cause) = cause {
             batch.bytes += 8 * RECORD_BYTES + cause.len();
-            batch
-                .dead_letters
-                .push(record.to_dead_letter(&source.topic, &cause[..cause.floor_char_boundary(1_000)]));
+            let cause = &cause[..cause.floor_char_boundary(1_000)];
+            batch.dead_letters.push(record.to_dead_letter(&source.topic, cause));
         }
         Ok(true)
     }

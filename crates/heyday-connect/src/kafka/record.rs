@@ -22,11 +22,11 @@ pub(super) struct DeadLetter {
 
 impl DeadLetter {
     pub fn send(&self, topic: &str, producer: &KafkaProducer) -> Result<()> {
-        let record = BaseRecord::to(topic).headers(self.headers.clone());
+        let [key, payload] = [&self.key, &self.value].map(Option::as_deref);
         producer.send_record(BaseRecord {
-            key: self.key.as_deref(),
-            payload: self.value.as_deref(),
-            ..record
+            key,
+            payload,
+            ..BaseRecord::to(topic).headers(self.headers.clone())
         })
     }
 }
@@ -56,7 +56,7 @@ impl<'m> KafkaRecord<'m> {
     }
 
     pub fn to_dead_letter(&self, topic: &str, cause: &str) -> DeadLetter {
-        let (partition, offset) = (self.partition.to_string(), self.offset.to_string());
+        let [partition, offset] = [self.partition.into(), self.offset].map(|number| number.to_string());
         let own = [
             ("heyday-error", cause),
             ("heyday-topic", topic),
@@ -67,11 +67,8 @@ impl<'m> KafkaRecord<'m> {
         let schema = self.schema.map(|value| Header { key: SCHEMA_HEADER, value: Some(value) });
         let cut =
             |bytes: Option<&[u8]>, most: usize| bytes.map(|bytes| bytes[..bytes.len().min(most)].to_vec());
-        DeadLetter {
-            key: cut(self.key, MAX_KEY_BYTES),
-            value: cut(self.value, MAX_VALUE_BYTES),
-            headers: own.chain(schema).fold(OwnedHeaders::new(), OwnedHeaders::insert),
-        }
+        let headers = own.chain(schema).fold(OwnedHeaders::new(), OwnedHeaders::insert);
+        DeadLetter { key: cut(self.key, MAX_KEY_BYTES), value: cut(self.value, MAX_VALUE_BYTES), headers }
     }
 }
 

@@ -9,11 +9,7 @@ use anyhow::Result;
 use heyday_db::{BotShare, wall_clock};
 use parking_lot::Mutex;
 
-use super::client::drain_events;
-use super::metrics::StreamMetrics;
-use super::offsets::{self, Offsets};
-use super::watermarks::NOTHING_YET;
-use super::{Source, rest};
+use super::{NOTHING_YET, Offsets, Source, StreamMetrics, drain_events, offsets, rest};
 
 const POLL: Duration = Duration::from_millis(250);
 /// In rounds.

@@ -3,18 +3,19 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use anyhow::{Result, anyhow};
 use heyday_db::rest_until;
 
 /// Runs until its flag is set.
-pub(super) type BackgroundTask<'a> = &'a (dyn Fn(&AtomicBool) -> anyhow::Result<()> + Sync);
+pub(super) type BackgroundTask<'a> = &'a (dyn Fn(&AtomicBool) -> Result<()> + Sync);
 
 /// Runs `main` until `is_over`, and the tasks until `main` has returned. A task that fails stops `main` too, since
 /// going on without it would give wrong answers.
 pub(super) fn run_with_tasks(
     is_over: &AtomicBool,
     tasks: &[BackgroundTask<'_>],
-    main: impl FnOnce(&AtomicBool) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+    main: impl FnOnce(&AtomicBool) -> Result<()>,
+) -> Result<()> {
     struct SetOnDrop<'a>(&'a AtomicBool);
     impl Drop for SetOnDrop<'_> {
         fn drop(&mut self) {
@@ -39,7 +40,7 @@ pub(super) fn run_with_tasks(
         let mut outcome = main(must_stop);
         drop(done);
         for thread in threads {
-            let ended = thread.join().unwrap_or_else(|_| Err(anyhow::anyhow!("a background task panicked")));
+            let ended = thread.join().unwrap_or_else(|_| Err(anyhow!("a background task panicked")));
             outcome = outcome.and(ended);
         }
         outcome

@@ -10,20 +10,21 @@ use anyhow::{Context, Result, bail};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::client::LogContext;
-use super::{Cluster, Fatal, REQUEST_TIMEOUT, Source, rest, retry_until_stopped};
+use super::{Callbacks, Cluster, Fatal, REQUEST_TIMEOUT, Source, rest, retry_until_stopped};
 
 const CLEANUP: &str = "cleanup.policy";
+const SAFE_SETTINGS: [(&str, &str); 3] =
+    [(CLEANUP, "delete"), ("retention.bytes", "-1"), ("unclean.leader.election.enable", "false")];
 /// With two of these in sync, a write survives the loss of any broker, and goes on while one is down.
 const REPLICAS: i32 = 3;
 const IN_SYNC: i32 = 2;
 const CHECK_EVERY: Duration = Duration::from_secs(30);
 
-struct Admin(AdminClient<LogContext>);
+struct Admin(AdminClient<Callbacks>);
 
 impl Admin {
     fn new(cluster: &Cluster) -> Result<Self> {
-        cluster.client(&[], LogContext::default()).map(Self)
+        cluster.client(&[], Callbacks::default()).map(Self)
     }
 
     /// Why the brokers do not have the topic, if they do not.
@@ -86,11 +87,7 @@ impl Cluster {
         partitions: Option<i32>,
         settings: &[(&str, &str)],
     ) -> Result<()> {
-        let mut all = BTreeMap::from([
-            (CLEANUP, "delete"),
-            ("retention.bytes", "-1"),
-            ("unclean.leader.election.enable", "false"),
-        ]);
+        let mut all = BTreeMap::from(SAFE_SETTINGS);
         all.extend(settings.iter().copied());
         let admin = Admin::new(self)?;
         if admin.absence(name)?.is_some() {
@@ -112,9 +109,8 @@ impl Source {
         let admin = Admin::new(&self.cluster)?;
         let mut problem_since = None;
         let check = || {
-            let Some(problem) = self.problem(&admin).inspect_err(|_| problem_since = None)? else {
-                return Ok(());
-            };
+            let problem = self.problem(&admin).inspect_err(|_| problem_since = None)?;
+            let Some(problem) = problem else { return Ok(()) };
             // A new topic takes a moment to reach every broker.
             if problem_since.get_or_insert_with(Instant::now).elapsed() < REQUEST_TIMEOUT {
                 bail!(problem);

@@ -6,13 +6,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use heyday_db::Progress;
-use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
-use super::offsets::{self, Offsets};
-use super::record::KafkaRecord;
-use super::{Fatal, Source};
+use super::{Fatal, KafkaConsumer, KafkaRecord, Offsets, Source, offsets};
 
 const VERSION: u32 = 1;
 
@@ -39,11 +36,7 @@ impl LastRecord {
 }
 
 /// Offsets for a group to commit.
-pub(super) fn to_commit(
-    topic: &str,
-    next: &Offsets,
-    last_records: &LastRecords,
-) -> Result<TopicPartitionList> {
+pub fn to_commit(topic: &str, next: &Offsets, last_records: &LastRecords) -> Result<TopicPartitionList> {
     let list = offsets::to_list(topic, next);
     for mut element in list.elements() {
         if let Some(&last) = last_records.get(&element.partition()) {
@@ -54,7 +47,7 @@ pub(super) fn to_commit(
 }
 
 /// Offsets that Flink or Kafka's tools have set name no last record.
-pub(super) fn of_committed(list: &TopicPartitionList) -> LastRecords {
+pub fn of_committed(list: &TopicPartitionList) -> LastRecords {
     let mut last_records = LastRecords::new();
     for element in list.elements() {
         if let Ok(OffsetMetadata { version: VERSION, last }) = serde_json::from_str(element.metadata()) {
@@ -88,28 +81,19 @@ impl Source {
     }
 
     /// The last records before `next` that are gone for another reason than retention.
-    fn lost_records<C: ConsumerContext>(
-        &self,
-        consumer: &BaseConsumer<C>,
-        next: &Offsets,
-        last_records: &LastRecords,
-    ) -> Result<LastRecords> {
-        let mut lost = last_records.clone();
+    fn lost(&self, consumer: &KafkaConsumer, next: &Offsets, read: &LastRecords) -> Result<LastRecords> {
+        let mut lost = read.clone();
         lost.retain(|partition, last| next.get(partition) > Some(&last.offset));
         if lost.is_empty() {
             return Ok(lost);
         }
         let from = lost.iter().map(|(&partition, last)| (partition, last.offset)).collect();
-        self.first_records(
-            &self.topic,
-            &from,
-            |_| true,
-            |record| {
-                if last_records[&record.partition] == LastRecord::of(record) {
-                    lost.remove(&record.partition);
-                }
-            },
-        )?;
+        let keep_if_lost = |record: &KafkaRecord<'_>| {
+            if read[&record.partition] == LastRecord::of(record) {
+                lost.remove(&record.partition);
+            }
+        };
+        self.first_records(&self.topic, &from, |_| true, keep_if_lost)?;
         let partitions = Vec::from_iter(lost.keys().copied());
         let firsts = offsets::look_up(consumer, &self.topic, &partitions, Offset::Beginning)?;
         lost.retain(|partition, last| firsts.get(partition) <= Some(&last.offset));
@@ -118,14 +102,14 @@ impl Source {
 
     /// Fails if a partition is not the one that was read up to `next`, unless the user has chosen to go on. It then
     /// goes on with the records that are newer than the lost one, so that those that it still has do not count twice.
-    pub(super) fn check_truncation<C: ConsumerContext>(
+    pub(super) fn check_truncation(
         &self,
-        consumer: &BaseConsumer<C>,
+        consumer: &KafkaConsumer,
         next: &mut Offsets,
         last_records: &LastRecords,
     ) -> Result<()> {
         let topic = &self.topic;
-        let lost = self.lost_records(consumer, next, last_records)?;
+        let lost = self.lost(consumer, next, last_records)?;
         let Some((partition, LastRecord { offset, .. })) = lost.first_key_value() else { return Ok(()) };
         let cause = format!(
             "offset {offset} of partition {partition} is not the record that was read there, so the partition was \

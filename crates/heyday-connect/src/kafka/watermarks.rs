@@ -10,13 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use heyday_db::{aggregate, wall_clock};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::producer::BaseRecord;
+use rdkafka::consumer::Consumer;
 
-use super::client::{LogContext, drain_events};
-use super::offsets::{self, Offsets};
-use super::status::{ConsumerStatus, PendingEnds};
-use super::{KafkaProducer, REQUEST_TIMEOUT, Source, rest, retry_until_stopped};
+use super::{
+    ConsumerStatus, KafkaConsumer, KafkaProducer, Offsets, PendingEnds, REQUEST_TIMEOUT, Source,
+    drain_events, offsets, rest, retry_until_stopped,
+};
 
 /// The watermark of a new group, which has yet to catch up.
 pub(super) const NOTHING_YET: i64 = 0;
@@ -34,25 +33,21 @@ pub(super) fn add_watermark(by_partition: &mut Offsets, partition: i32, time: i6
 pub(super) struct WatermarkWriter<'a> {
     source: &'a Source,
     summaries: &'a str,
-    consumer: BaseConsumer<LogContext>,
+    consumer: KafkaConsumer,
     producer: KafkaProducer,
 }
 
 impl<'a> WatermarkWriter<'a> {
     pub fn new(source: &'a Source, summaries: &'a str) -> Result<Self> {
-        Ok(Self {
-            source,
-            summaries,
-            consumer: source.consumer()?,
-            producer: KafkaProducer::new(&source.cluster, REQUEST_TIMEOUT)?,
-        })
+        let consumer = source.consumer()?;
+        let producer = KafkaProducer::new(&source.cluster, REQUEST_TIMEOUT)?;
+        Ok(Self { source, summaries, consumer, producer })
     }
 
     pub fn write(&self, time: i64) -> Result<()> {
         let watermark = aggregate::watermark(time);
         for partition in offsets::partitions(&self.consumer, self.summaries)? {
-            self.producer
-                .send_record(BaseRecord::to(self.summaries).partition(partition).payload(&watermark[..]))?;
+            self.producer.send_to(self.summaries, partition, None, &watermark)?;
         }
         self.producer.flush()
     }

@@ -12,22 +12,14 @@ use anyhow::{Context, Result, bail, ensure};
 use heyday_db::{aggregate, wall_clock};
 use heyday_input::Kind;
 use heyday_trend::Policy;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::producer::Producer;
 
-use super::bans::BanList;
-use super::chunks::{ChunkTopic, OutputPartitions};
-use super::client::drain_events;
-use super::fetch_queue::FetchQueue;
-use super::group::{Assignment, GroupMember};
-use super::offsets::{self, Offsets};
-use super::reader::{BatchReader, PolledBatch};
-use super::status::ConsumerStatus;
-use super::watermarks::{self, NOTHING_YET, WatermarkWriter};
-use super::worker_cap::WorkerCap;
 use super::{
-    BackgroundTask, Fatal, KafkaProducer, Metrics, REQUEST_TIMEOUT, Source, retry_until_stopped,
-    run_with_tasks, truncation,
+    Assignment, BackgroundTask, BanList, BatchReader, ChunkTopic, ConsumerStatus, Fatal, FetchQueue,
+    GroupMember, KafkaConsumer, KafkaProducer, Metrics, NOTHING_YET, Offsets, OutputPartitions, PolledBatch,
+    REQUEST_TIMEOUT, Source, WatermarkWriter, WorkerCap, drain_events, offsets, retry_until_stopped,
+    run_with_tasks, truncation, watermarks,
 };
 
 const BATCH: Duration = Duration::from_secs(1);
@@ -64,20 +56,17 @@ impl Worker {
             &|is_done| watermarks::publish(source, &self.summaries, &self.status, is_done),
         ];
         let mut tasks = Vec::from(tasks);
-        let drain = self
-            .chunks
-            .as_ref()
-            .map(|chunks| |is_done: &AtomicBool| chunks.drain(source, &self.status, is_done));
-        if let Some(drain) = &drain {
-            tasks.push(drain);
+        let drain;
+        if let Some(chunks) = &self.chunks {
+            drain = |is_done: &AtomicBool| chunks.drain(source, &self.status, is_done);
+            tasks.push(&drain);
         }
         run_with_tasks(is_over, &tasks, |is_over| {
             source.check_topic(is_over)?;
-            let mut cap = WorkerCap::new(source, &self.policy);
+            let mut cap = WorkerCap::new(source, &self.policy, is_over);
             if !is_over.load(Ordering::SeqCst) {
-                retry_until_stopped(&format!("work on `{}`", source.topic), is_over, || {
-                    self.work(&id, &mut cap, is_over)
-                })?;
+                let doing = format!("work on `{}`", source.topic);
+                retry_until_stopped(&doing, is_over, || self.work(&id, &mut cap, is_over))?;
             }
             Ok(())
         })
@@ -85,29 +74,25 @@ impl Worker {
 
     /// A group without offsets starts days back, so it must be the first to write these summaries, and servers must
     /// know that it is behind.
-    fn check_new_group(&self, consumer: &BaseConsumer<GroupMember>, partitions: &[i32]) -> Result<()> {
+    fn check_new_group(&self, consumer: &KafkaConsumer, partitions: &[i32]) -> Result<()> {
         let Source { topic, group, .. } = &*self.source;
         let summaries = &self.summaries;
-        let from_start =
-            |partitions: &[i32]| Offsets::from_iter(partitions.iter().map(|&partition| (partition, 0)));
-        let is_new = || {
-            let committed = consumer
-                .committed_offsets(offsets::to_list(topic, &from_start(partitions)), 6 * REQUEST_TIMEOUT)?;
-            offsets::of_list(&committed).map(|offsets| offsets.is_empty())
-        };
+        let is_new =
+            || anyhow::Ok(offsets::committed(consumer, topic, partitions, 6 * REQUEST_TIMEOUT)?.is_empty());
         if !is_new()? {
             return Ok(());
         }
-        let all = from_start(&offsets::partitions(consumer, summaries)?);
+        let all =
+            offsets::partitions(consumer, summaries)?.into_iter().map(|partition| (partition, 0)).collect();
         let mut has_summaries = false;
         let is_summary = |value: &[u8]| !aggregate::decode(value, "", 0).is_ok_and(|it| it.is_watermark());
         self.source.first_records(summaries, &all, is_summary, |_| has_summaries = true)?;
         // Another member may have written them just now.
         if has_summaries && is_new()? {
             bail!(Fatal(format!(
-                "`{summaries}` has summaries, but the group `{group}` has no offsets in `{topic}`, so it would count events \
-                 twice. Give the group that wrote them, set this one's offsets with kafka-consumer-groups, or give another \
-                 --kafka-summaries"
+                "`{summaries}` has summaries, but the group `{group}` has no offsets in `{topic}`, so it would \
+                 count events twice. Give the group that wrote them, set this one's offsets with \
+                 kafka-consumer-groups, or give another --kafka-summaries"
             )));
         }
         WatermarkWriter::new(&self.source, summaries)?.write(NOTHING_YET)
@@ -116,9 +101,10 @@ impl Worker {
     fn work(&self, id: &str, cap: &mut WorkerCap<'_>, is_over: &AtomicBool) -> Result<()> {
         let source = &*self.source;
         self.status.set_stored(&Offsets::new());
-        let member = GroupMember::new(self.source.clone());
-        let consumer: BaseConsumer<GroupMember> =
-            source.cluster.client(&[("group.id", &source.group)], member)?;
+        let member = Arc::new(GroupMember::new(self.source.clone()));
+        let own = member.clone();
+        let consumer =
+            source.member(Box::new(move |consumer, event, given| own.rebalance(consumer, event, given)))?;
         let found = offsets::partitions(&consumer, &source.topic);
         drain_events(&consumer);
         let partitions = found?;
@@ -136,24 +122,13 @@ impl Worker {
             is_light.then(|| FetchQueue::new(&consumer, &source.topic, &partitions)).transpose()?;
         consumer.subscribe(&[&source.topic])?;
 
-        let reader = BatchReader {
-            source,
-            is_for_server: false,
-            fetch_queue: fetch_queue.as_ref(),
-            until: None,
-            len: BATCH,
-            max_bytes: source.memory_bytes / 6,
-            is_over,
-        };
-        let member = consumer.context();
-        let mut assignment = None;
+        let reader =
+            BatchReader { fetch_queue: fetch_queue.as_ref(), ..BatchReader::new(source, BATCH, is_over) };
+        let mut assignment: Option<Assignment> = None;
         while !is_over.load(Ordering::SeqCst) {
             if member.has_changed.swap(false, Ordering::Relaxed) {
                 assignment = member.new_assignment.lock().take().transpose()?;
-                let next = assignment
-                    .as_ref()
-                    .map(|assignment: &Assignment| assignment.next.clone())
-                    .unwrap_or_default();
+                let next = assignment.as_ref().map(|it| it.next.clone()).unwrap_or_default();
                 self.status.set_stored(&next);
                 if let Some(chunks) = &self.chunks {
                     chunks.set_assignment(next.keys().copied().collect(), partitions.len());
@@ -161,7 +136,7 @@ impl Worker {
                 if let Some(Assignment { committed, last_records, .. }) = &assignment {
                     let mut resumed = next;
                     resumed.retain(|partition, _| committed.contains_key(partition));
-                    cap.resume(&resumed, last_records, &bans, is_over)?;
+                    cap.resume(&resumed, last_records, &bans)?;
                 }
                 if let Some(queue) = &fetch_queue {
                     queue.attach();
@@ -196,12 +171,8 @@ impl Worker {
         let source = &*self.source;
         let mut records = std::mem::take(&mut batch.records);
         let events = Vec::from_iter(records.iter_mut().map(|record| std::mem::take(&mut record.events)));
-        let aggregates = aggregate::encode(
-            &events,
-            &self.policy,
-            source.kind == Kind::Posts,
-            batch.sent.unwrap_or(0).min(wall_clock()),
-        );
+        let sent = batch.sent.unwrap_or(0).min(wall_clock());
+        let aggregates = aggregate::encode(&events, &self.policy, source.kind == Kind::Posts, sent);
         producer.0.begin_transaction()?;
         if let Some((chunks, outputs)) = self.chunks.as_ref().zip(outputs) {
             for (record, events) in records.iter_mut().zip(events) {
@@ -233,8 +204,7 @@ impl Worker {
         std::thread::Builder::new().spawn(move || {
             sender.send(producer.0.send_offsets_to_transaction(&offsets, &membership, REQUEST_TIMEOUT)).ok();
         })?;
-        Ok(outcome
-            .recv_timeout(REQUEST_TIMEOUT + BATCH)
-            .context("the group's coordinator did not take the offsets")??)
+        let outcome = outcome.recv_timeout(REQUEST_TIMEOUT + BATCH);
+        Ok(outcome.context("the group's coordinator did not take the offsets")??)
     }
 }

@@ -9,29 +9,27 @@ use heyday_core::Resolution;
 use heyday_db::{LoggedBatch, judge, wall_clock};
 use heyday_input::Kind;
 use heyday_trend::{Cap, Policy};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 
-use super::bans::BanList;
-use super::client::LogContext;
-use super::offsets::{self, Offsets};
-use super::reader::BatchReader;
-use super::truncation::LastRecords;
-use super::{REQUEST_TIMEOUT, Source};
+use super::{BanList, BatchReader, KafkaConsumer, LastRecords, Offsets, REQUEST_TIMEOUT, Source, offsets};
 
 /// No new record is counted while old ones are read again.
 const MAX_REREAD_RECORDS: i64 = 1_000_000;
+const REREAD_BATCH: Duration = Duration::from_millis(100);
 
 pub(super) struct WorkerCap<'a> {
     source: &'a Source,
     policy: &'a Policy,
+    is_over: &'a AtomicBool,
     cap: Cap,
     /// The cap has seen the records before these offsets.
     seen: Offsets,
 }
 
 impl<'a> WorkerCap<'a> {
-    pub fn new(source: &'a Source, policy: &'a Policy) -> Self {
-        Self { source, policy, cap: Cap::with_random_seed(source.memory_bytes / 4), seen: Offsets::new() }
+    pub fn new(source: &'a Source, policy: &'a Policy, is_over: &'a AtomicBool) -> Self {
+        let cap = Cap::with_random_seed(source.memory_bytes / 4);
+        Self { source, policy, is_over, cap, seen: Offsets::new() }
     }
 
     /// Gives verdicts to the records of a batch that ends before `next`.
@@ -43,13 +41,7 @@ impl<'a> WorkerCap<'a> {
     }
 
     /// Makes the cap what it was when these offsets were committed.
-    pub fn resume(
-        &mut self,
-        at: &Offsets,
-        last_records: &LastRecords,
-        bans: &BanList,
-        is_over: &AtomicBool,
-    ) -> Result<()> {
+    pub fn resume(&mut self, at: &Offsets, last_records: &LastRecords, bans: &BanList) -> Result<()> {
         if self.policy.cap(self.source.kind == Kind::Posts).is_none() {
             return Ok(());
         }
@@ -63,20 +55,13 @@ impl<'a> WorkerCap<'a> {
         if until.is_empty() {
             return Ok(());
         }
-        let consumer = self.source.consumer()?;
-        let from = self.starts(&consumer, &until, last_records)?;
-        self.reread(&consumer, from, &until, bans, is_over)
+        self.reread(&until, last_records, bans)
     }
 
-    fn starts(
-        &self,
-        consumer: &BaseConsumer<LogContext>,
-        until: &Offsets,
-        last_records: &LastRecords,
-    ) -> Result<Offsets> {
+    fn starts(&self, consumer: &KafkaConsumer, until: &Offsets, read: &LastRecords) -> Result<Offsets> {
         let topic = &self.source.topic;
         let hour_before = |&partition: &i32| {
-            let last = last_records.get(&partition).map_or(wall_clock() / 1_000, |last| last.millis);
+            let last = read.get(&partition).map_or(wall_clock() / 1_000, |last| last.millis);
             (partition, last.saturating_sub(Resolution::Hour.micros() / 1_000).max(0))
         };
         let mut from = offsets::at_times(consumer, topic, &until.keys().map(hour_before).collect())?;
@@ -92,26 +77,13 @@ impl<'a> WorkerCap<'a> {
         Ok(from)
     }
 
-    fn reread(
-        &mut self,
-        consumer: &BaseConsumer<LogContext>,
-        mut left: Offsets,
-        until: &Offsets,
-        bans: &BanList,
-        is_over: &AtomicBool,
-    ) -> Result<()> {
-        let source = self.source;
+    fn reread(&mut self, until: &Offsets, last_records: &LastRecords, bans: &BanList) -> Result<()> {
+        let Self { source, is_over, .. } = *self;
+        let consumer = &source.consumer()?;
+        let mut left = self.starts(consumer, until, last_records)?;
         left.retain(|partition, next| *next < until[partition]);
         consumer.assign(&offsets::to_list(&source.topic, &left))?;
-        let reader = BatchReader {
-            source,
-            is_for_server: false,
-            fetch_queue: None,
-            until: Some(until),
-            len: Duration::from_millis(100),
-            max_bytes: source.memory_bytes / 6,
-            is_over,
-        };
+        let reader = BatchReader { until: Some(until), ..BatchReader::new(source, REREAD_BATCH, is_over) };
         let mut moved_at = Instant::now();
         while !left.is_empty() && !is_over.load(Ordering::SeqCst) {
             let Some(mut batch) = reader.read_batch(consumer, || false)? else { break };
@@ -122,11 +94,8 @@ impl<'a> WorkerCap<'a> {
                 }
             }
             self.judge(&mut batch.records, &left, bans);
-            ensure!(
-                !batch.is_out_of_range && moved_at.elapsed() < 3 * REQUEST_TIMEOUT,
-                "the last hour of `{}` could not be read again",
-                source.topic
-            );
+            let goes_on = !batch.is_out_of_range && moved_at.elapsed() < 3 * REQUEST_TIMEOUT;
+            ensure!(goes_on, "the last hour of `{}` could not be read again", source.topic);
             let done = Offsets::from_iter(left.extract_if(.., |partition, next| *next == until[partition]));
             consumer.pause(&offsets::to_list(&source.topic, &done))?;
         }

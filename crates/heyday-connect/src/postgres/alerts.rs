@@ -15,16 +15,15 @@ impl AlertClaims for Postgres {
         // In order, so that two replicas cannot lock each other out.
         let statement = "
             INSERT INTO alert_episodes AS known
-            SELECT DISTINCT $1, item::bigint, $3, now() + $4 * interval '1 second' FROM jsonb_array_elements_text($2::jsonb) AS item
+            SELECT DISTINCT $1, item::bigint, $3, now() + $4 * interval '1 second'
+            FROM jsonb_array_elements_text($2::jsonb) AS item
             ORDER BY 2
             ON CONFLICT (rule, item_hash) DO UPDATE
             SET folder = CASE WHEN known.over_at < now() THEN $3 ELSE known.folder END, over_at = excluded.over_at
             RETURNING item_hash, folder = $3";
         let hashes = Vec::from_iter(items.iter().map(|item| item.cast_signed()));
         let json = serde_json::to_string(&hashes)?;
-        let rows = self
-            .query(statement, &[rule.into(), (&*json).into(), folder.into(), quiet_seconds.into()])
-            .await?;
+        let rows = self.query(statement, &[&rule, &json, &folder, &quiet_seconds]).await?;
         let mut is_ours = BTreeMap::<i64, bool>::new();
         for row in rows {
             is_ours.insert(row.try_get(0)?, row.try_get(1)?);

@@ -43,13 +43,7 @@ impl CommandLog for Postgres {
         );
         let json = serde_json::to_string(command)?;
         let deleted = deleted_post(command);
-        let arguments = [
-            seen.number.into(),
-            seen.written_at.into(),
-            stream.into(),
-            json.as_str().into(),
-            Argument::Text(deleted.as_deref()),
-        ];
+        let arguments: [&dyn Argument; _] = [&seen.number, &seen.written_at, &stream, &json, &deleted];
         let Some(row) = self.query(&statement, &arguments).await?.pop() else { return Ok(None) };
         Ok(Some(row.try_get(0)?))
     }
@@ -65,7 +59,7 @@ impl CommandLog for Postgres {
                 ORDER BY number LIMIT 1000
             ) next ON bytes_before < 1000000
             WHERE has_order($1, $2) ORDER BY number";
-        let rows = self.query(statement, &[cursor.number.into(), cursor.written_at.into()]).await?;
+        let rows = self.query(statement, &[&cursor.number, &cursor.written_at]).await?;
         if rows.is_empty() {
             return Ok(None);
         }
@@ -80,15 +74,10 @@ impl CommandLog for Postgres {
         Ok(Some(page))
     }
 
-    async fn restore(
-        &self,
-        seen: CommandCursor,
-        commands: &[LoggedCommand],
-    ) -> Result<Option<CommandCursor>> {
+    async fn restore(&self, seen: CommandCursor, lost: &[LoggedCommand]) -> Result<Option<CommandCursor>> {
         let statement = "SELECT * FROM restore_orders($1, $2, $3::jsonb)";
-        let rows = rows(commands)?;
-        let arguments = [seen.number.into(), seen.written_at.into(), rows.as_str().into()];
-        let Some(row) = self.query(statement, &arguments).await?.pop() else { return Ok(None) };
+        let rows = self.query(statement, &[&seen.number, &seen.written_at, &rows(lost)?]).await?;
+        let Some(row) = rows.last() else { return Ok(None) };
         Ok(Some(CommandCursor { number: row.try_get(0)?, written_at: row.try_get(1)? }))
     }
 
@@ -103,6 +92,6 @@ impl CommandLog for Postgres {
                 WHERE known.deleted_post = given.deleted_post AND known.stream = given.stream
             )"
         );
-        self.query(&statement, &[rows(deletions)?.as_str().into()]).await.map(drop)
+        self.query(&statement, &[&rows(deletions)?]).await.map(drop)
     }
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use heyday_server::{Fetched, ListName, Listing, Lists};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Argument, Postgres};
+use super::Postgres;
 
 fn hash(text: &str) -> i64 {
     xxh3_64(text.as_bytes()) as i64
@@ -20,22 +20,17 @@ impl Lists for Postgres {
             INSERT INTO latest_lists VALUES ($1, $2, $3, $4, $5)
             ON CONFLICT (name_hash) DO UPDATE SET (name, fresh_at, tag, json) = ($2, $3, $4, $5)
             WHERE latest_lists.fresh_at <= $3 OR latest_lists.fresh_at > epoch_micros(now() + interval '2 minutes')";
-        let name = &*name.to_string();
-        let json = &*list.to_json();
-        let arguments =
-            [hash(name).into(), name.into(), list.fresh_at.into(), hash(json).into(), json.into()];
-        self.query(statement, &arguments).await?;
-        Ok(())
+        let name = name.to_string();
+        let json = list.to_json();
+        self.query(statement, &[&hash(&name), &name, &list.fresh_at, &hash(&json), &json]).await.map(drop)
     }
 
     async fn get(&self, name: &ListName, known_tag: Option<u64>) -> Result<Fetched> {
-        let statement = "SELECT CASE WHEN tag IS DISTINCT FROM $3 THEN json END FROM latest_lists WHERE (name_hash, name) = ($1, $2)";
-        let name = &*name.to_string();
-        let known_tag = Argument::Number(known_tag.map(|tag| tag as i64));
-        let Some(row) = self.query(statement, &[hash(name).into(), name.into(), known_tag]).await?.pop()
-        else {
-            return Ok(Fetched::Missing);
-        };
+        let statement = "SELECT CASE WHEN tag IS DISTINCT FROM $3 THEN json END FROM latest_lists
+            WHERE (name_hash, name) = ($1, $2)";
+        let name = name.to_string();
+        let rows = self.query(statement, &[&hash(&name), &name, &known_tag.map(u64::cast_signed)]).await?;
+        let Some(row) = rows.last() else { return Ok(Fetched::Missing) };
         Ok(match row.try_get::<_, Option<&str>>(0)? {
             Some(json) => Fetched::New(hash(json) as u64, Listing::from_json(json)?),
             None => Fetched::Unchanged,

@@ -55,21 +55,25 @@ impl Drop for Connection {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Argument<'a> {
-    Text(Option<&'a str>),
-    Number(Option<i64>),
-}
-
-impl<'a> From<&'a str> for Argument<'a> {
-    fn from(text: &'a str) -> Self {
-        Self::Text(Some(text))
+/// A statement's argument, which is a text or a `bigint`.
+trait Argument: ToSql + Sync {
+    fn sql_type(&self) -> Type {
+        Type::TEXT
     }
 }
 
-impl From<i64> for Argument<'_> {
-    fn from(number: i64) -> Self {
-        Self::Number(Some(number))
+impl Argument for &str {}
+impl Argument for String {}
+
+impl Argument for i64 {
+    fn sql_type(&self) -> Type {
+        Type::INT8
+    }
+}
+
+impl<T: Argument + Default> Argument for Option<T> {
+    fn sql_type(&self) -> Type {
+        T::default().sql_type()
     }
 }
 
@@ -85,9 +89,8 @@ async fn version(client: &impl GenericClient) -> Result<i32> {
     if is_there.is_empty() {
         return Ok(0);
     }
-    let version: i32 =
-        client.query_typed("SELECT coalesce(max(version), 0) FROM heyday_migrations", &[]).await?[0]
-            .try_get(0)?;
+    let statement = "SELECT coalesce(max(version), 0) FROM heyday_migrations";
+    let version: i32 = client.query_typed(statement, &[]).await?[0].try_get(0)?;
     ensure!(version <= LATEST_VERSION, "the database is of a newer heyday, at format version {version}");
     ensure!(
         version == 0 || version >= OLDEST_VERSION,
@@ -103,14 +106,12 @@ async fn migrate(client: &mut Client) -> Result<()> {
     }
     let transaction = client.transaction().await?;
     transaction.batch_execute(LOCK_TABLES).await?;
-    transaction
-        .batch_execute("CREATE TABLE IF NOT EXISTS heyday_migrations (version integer PRIMARY KEY)")
-        .await?;
+    let statement = "CREATE TABLE IF NOT EXISTS heyday_migrations (version integer PRIMARY KEY)";
+    transaction.batch_execute(statement).await?;
     let current = version(&transaction).await?;
     for (number, migration) in MIGRATIONS.into_iter().filter(|&(number, _)| number > current) {
-        transaction
-            .batch_execute(&format!("{migration} INSERT INTO heyday_migrations VALUES ({number})"))
-            .await?;
+        let statements = format!("{migration} INSERT INTO heyday_migrations VALUES ({number})");
+        transaction.batch_execute(&statements).await?;
     }
     Ok(transaction.commit().await?)
 }
@@ -169,15 +170,9 @@ impl Postgres {
     }
 
     /// In one round trip, and with no prepared statement, so that it works through a pooler.
-    async fn query(&self, statement: &str, arguments: &[Argument<'_>]) -> Result<Vec<Row>> {
-        let typed = Vec::from_iter(arguments.iter().map(|argument| -> (&(dyn ToSql + Sync), Type) {
-            match argument {
-                Argument::Text(text) => (text, Type::TEXT),
-                Argument::Number(number) => (number, Type::INT8),
-            }
-        }));
-        self.with(|connection| async move { Ok(connection.client.query_typed(statement, &typed).await?) })
-            .await
+    async fn query(&self, statement: &str, arguments: &[&dyn Argument]) -> Result<Vec<Row>> {
+        let typed = Vec::from_iter(arguments.iter().map(|&it| (it as &(dyn ToSql + Sync), it.sql_type())));
+        self.with(|it| async move { Ok(it.client.query_typed(statement, &typed).await?) }).await
     }
 
     async fn change_tables(&self, statements: &str) -> Result<()> {

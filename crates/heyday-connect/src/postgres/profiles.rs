@@ -12,20 +12,18 @@ impl ProfileStore for Postgres {
     async fn get(&self, user: &str) -> Result<Option<Profile>> {
         let statement =
             "SELECT topic_weights::text, exclude_topics FROM user_interest_profile WHERE user_id = $1";
-        let Some(row) = self.query(statement, &[(&*storable(user)).into()]).await?.pop() else {
+        let Some(row) = self.query(statement, &[&storable(user)]).await?.pop() else {
             return Ok(None);
         };
-        Ok(Some(Profile {
-            topic_weights: serde_json::from_str(row.try_get(0)?)?,
-            exclude_topics: row.try_get(1)?,
-        }))
+        let topic_weights = serde_json::from_str(row.try_get(0)?)?;
+        Ok(Some(Profile { topic_weights, exclude_topics: row.try_get(1)? }))
     }
 
     async fn set(&self, user: &str, profile: Option<&Profile>) -> Result<()> {
         let user = storable(user);
         let Some(profile) = profile else {
-            self.query("DELETE FROM user_interest_profile WHERE user_id = $1", &[(&*user).into()]).await?;
-            return Ok(());
+            let statement = "DELETE FROM user_interest_profile WHERE user_id = $1";
+            return self.query(statement, &[&user]).await.map(drop);
         };
         let statement = "
             INSERT INTO user_interest_profile
@@ -33,6 +31,6 @@ impl ProfileStore for Postgres {
             FROM jsonb_to_record($2::jsonb) AS given (topic_weights jsonb, exclude_topics text[])
             ON CONFLICT (user_id) DO UPDATE SET (topic_weights, exclude_topics, updated_at) =
                 (excluded.topic_weights, excluded.exclude_topics, excluded.updated_at)";
-        self.query(statement, &[(&*user).into(), (&*serde_json::to_string(profile)?).into()]).await.map(drop)
+        self.query(statement, &[&user, &serde_json::to_string(profile)?]).await.map(drop)
     }
 }

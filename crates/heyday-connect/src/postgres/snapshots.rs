@@ -14,7 +14,7 @@ use jiff::{Timestamp, ToSpan};
 use serde_json::{Map, Value, json};
 use tokio_postgres::Row;
 
-use super::{KEPT_DAYS, Postgres, storable};
+use super::{Argument, KEPT_DAYS, Postgres, storable};
 
 const SECOND: i64 = 1_000_000;
 const PARTITION: &str = "trend_snapshots_%Y_%m";
@@ -46,11 +46,12 @@ fn listed(row: &Row) -> Result<(i64, Listed)> {
 }
 
 fn row(woeid: u64, rank: usize, it: &Listed) -> Value {
+    let samples = Vec::from_iter(it.samples.iter().map(|id| storable(id)));
     json!({
         "woeid": woeid, "rank": rank, "term": storable(&it.item), "tweet_volume": it.lower, "velocity": it.velocity,
-        "sample_ids": Vec::from_iter(it.samples.iter().map(|id| storable(id))), "name": it.name.as_deref().map(storable),
-        "volume_at_most": it.upper, "volume_24h": it.day_count, "score": it.score, "baseline": it.baseline, "insight": it.insight,
-        "trending_since": it.since.and_then(|since| Timestamp::from_microsecond(since).ok()).map(|since| since.to_string()),
+        "sample_ids": samples, "name": it.name.as_deref().map(storable), "volume_at_most": it.upper,
+        "volume_24h": it.day_count, "score": it.score, "baseline": it.baseline, "insight": it.insight,
+        "trending_since": crate::timestamp(it.since),
     })
 }
 
@@ -76,7 +77,8 @@ impl Postgres {
              DELETE FROM alert_episodes WHERE over_at < now();
              DELETE FROM latest_lists WHERE to_timestamp(fresh_at / {SECOND}) < now() - interval '7 days';"
         );
-        let partitions = "SELECT relname::text FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = 'trend_snapshots'::regclass";
+        let partitions = "SELECT relname::text FROM pg_inherits JOIN pg_class ON oid = inhrelid
+            WHERE inhparent = 'trend_snapshots'::regclass";
         for row in self.query(partitions, &[]).await? {
             let its_month =
                 Date::strptime(format!("{PARTITION}_%d"), format!("{}_01", row.try_get::<_, &str>(0)?));
@@ -88,7 +90,8 @@ impl Postgres {
             let name = month.strftime(PARTITION);
             let next = month + 1.month();
             statements += &format!(
-                "CREATE TABLE IF NOT EXISTS {name} PARTITION OF trend_snapshots FOR VALUES FROM ('{month} UTC') TO ('{next} UTC');"
+                "CREATE TABLE IF NOT EXISTS {name} PARTITION OF trend_snapshots
+                FOR VALUES FROM ('{month} UTC') TO ('{next} UTC');"
             );
         }
         self.change_tables(&statements).await?;
@@ -103,7 +106,7 @@ impl Snapshots for Postgres {
         let statement = "
             SELECT extract(epoch FROM window_end)::bigint, is_text FROM snapshot_minutes
             WHERE stream = $1 ORDER BY window_end DESC LIMIT 1";
-        let Some(row) = self.query(statement, &[stream.into()]).await?.pop() else { return Ok(None) };
+        let Some(row) = self.query(statement, &[&stream]).await?.pop() else { return Ok(None) };
         Ok(Some((row.try_get::<_, i64>(0)? * SECOND, row.try_get(1)?)))
     }
 
@@ -114,7 +117,7 @@ impl Snapshots for Postgres {
                 AND written_at + interval '30 seconds' * 4 ^ least(revision, 10) < now()
             ORDER BY window_end";
         let mut minutes = Vec::new();
-        for row in self.query(statement, &[stream.into(), (oldest / SECOND).into()]).await? {
+        for row in self.query(statement, &[&stream, &(oldest / SECOND)]).await? {
             let edition =
                 Edition { total: row.try_get::<_, &str>(1)?.parse()?, recounted_at: row.try_get(2)? };
             minutes.push((row.try_get::<_, i64>(0)? * SECOND, edition));
@@ -129,32 +132,21 @@ impl Snapshots for Postgres {
         edition: Edition,
         places: &[(u64, Listing)],
     ) -> Result<()> {
-        let statement = "SELECT put_snapshot($1, to_timestamp($2), $3 = 1, $4::jsonb, $5::numeric, $6::jsonb, $7, $8::jsonb)";
+        let statement = "
+            SELECT put_snapshot($1, to_timestamp($2), $3 = 1, $4::jsonb, $5::numeric, $6::jsonb, $7, $8::jsonb)";
         let is_text = i64::from(places.iter().any(|(_, list)| list.is_text));
         let places = if self.maintain_partitions(minute).await? { places } else { &[] };
-        let totals = Map::from_iter(
-            places.iter().map(|(woeid, list)| (woeid.to_string(), json!([list.total, list.is_learning]))),
-        );
+        let totals = places.iter().map(|(woeid, it)| (woeid.to_string(), json!([it.total, it.is_learning])));
         let rows = places.iter().flat_map(|(woeid, list)| {
             list.items.iter().zip(1..).map(|(it, rank)| row(*woeid, rank, it).to_string())
         });
         let rows = format!("[{}]", Vec::from_iter(rows).join(","));
-        let totals = Value::from(totals).to_string();
+        let totals = Value::from(Map::from_iter(totals)).to_string();
         let reconciled = json!(places.first().and_then(|(_, list)| list.reconciled)).to_string();
         let total = edition.total.to_string();
-        let [totals, total, rows, reconciled] =
-            [&totals, &total, &rows, &reconciled].map(|text| text.as_str().into());
-        let recounted_at = edition.recounted_at.into();
-        let arguments = [
-            stream.into(),
-            (minute / SECOND).into(),
-            is_text.into(),
-            totals,
-            total,
-            rows,
-            recounted_at,
-            reconciled,
-        ];
+        let seconds = minute / SECOND;
+        let arguments: [&dyn Argument; _] =
+            [&stream, &seconds, &is_text, &totals, &total, &rows, &edition.recounted_at, &reconciled];
         let added = self.query(statement, &arguments).await;
         // Somebody may have dropped the partition.
         added.map(drop).inspect_err(|_| self.maintained_for.store(i64::MIN, Ordering::Relaxed))
@@ -166,19 +158,20 @@ impl Snapshots for Postgres {
             FROM snapshot_minutes
             WHERE stream = $1 AND window_end BETWEEN to_timestamp($3 - 120) AND to_timestamp($3 + 3600)
             ORDER BY window_end < to_timestamp($3), abs(extract(epoch FROM window_end) - $3) LIMIT 1";
-        let arguments = |seconds: i64| [stream.into(), (woeid as i64).into(), seconds.into()];
-        let Some(minute) =
-            self.query(statement, &arguments((time + SECOND - 1).div_euclid(SECOND))).await?.pop()
-        else {
+        let woeid = woeid as i64;
+        let seconds = (time + SECOND - 1).div_euclid(SECOND);
+        let Some(minute) = self.query(statement, &[&stream, &woeid, &seconds]).await?.pop() else {
             return Ok(None);
         };
         let (total, is_learning) =
             serde_json::from_str(minute.try_get::<_, Option<&str>>(2)?.unwrap_or("[0, true]"))?;
         let statement = format!(
-            "SELECT {COLUMNS} FROM trend_snapshots WHERE (stream, woeid, window_end) = ($1, $2, to_timestamp($3)) ORDER BY rank"
+            "SELECT {COLUMNS} FROM trend_snapshots
+            WHERE (stream, woeid, window_end) = ($1, $2, to_timestamp($3)) ORDER BY rank"
         );
-        let rows = self.query(&statement, &arguments(minute.try_get(0)?)).await?;
-        let end = minute.try_get::<_, i64>(0)? * SECOND;
+        let seconds: i64 = minute.try_get(0)?;
+        let rows = self.query(&statement, &[&stream, &woeid, &seconds]).await?;
+        let end = seconds * SECOND;
         Ok(Some(Listing {
             fresh_at: end,
             as_of: Some(end),
@@ -204,14 +197,13 @@ impl Snapshots for Postgres {
         let statement = format!(
             "SELECT {COLUMNS} FROM (
                 SELECT DISTINCT ON ({step_of_row}) * FROM trend_snapshots
-                WHERE (stream, woeid, md5(term)) = ($1, $2, md5($3)) AND window_end > to_timestamp($4) AND window_end <= to_timestamp($5)
+                WHERE (stream, woeid, md5(term)) = ($1, $2, md5($3))
+                    AND window_end > to_timestamp($4) AND window_end <= to_timestamp($5)
                 ORDER BY {step_of_row}, window_end DESC
             ) points ORDER BY window_end"
         );
-        let [start, end, step] =
-            [times.start, times.end, step].map(|micros| micros.div_euclid(SECOND).into());
-        let term = storable(term);
-        let arguments = [stream.into(), (woeid as i64).into(), (&*term).into(), start, end, step];
+        let [start, end, step] = [times.start, times.end, step].map(|micros| micros.div_euclid(SECOND));
+        let arguments: [&dyn Argument; _] = [&stream, &(woeid as i64), &storable(term), &start, &end, &step];
         self.query(&statement, &arguments).await?.iter().map(listed).collect()
     }
 }

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::mem::discriminant;
 
 use anyhow::Result;
-use apache_avro::schema::{NamesRef, RecordSchema, ResolvedSchema};
+use apache_avro::schema::{NamesRef, RecordField, ResolvedSchema};
 use apache_avro::types::Value;
 use apache_avro::{BigDecimal, Schema};
 use jiff::Timestamp;
@@ -63,10 +63,6 @@ struct Type {
 }
 
 impl Type {
-    fn root(types: &'static Types) -> Self {
-        Self { schema: types.root, types }
-    }
-
     fn child(self, schema: &'static Schema) -> Self {
         Self { schema: self.types.definition(schema), ..self }
     }
@@ -124,7 +120,8 @@ impl Json {
 
     /// The reader's schema gives the defaults of fields that the writer's lacks, and new names for renamed ones.
     pub(super) fn write(&mut self, value: &Value, writer: &'static Types, reader: Option<&'static Types>) {
-        self.value(value, Type::root(writer), reader.map(Type::root));
+        let root = |types: &'static Types| Type { schema: types.root, types };
+        self.value(value, root(writer), reader.map(root));
     }
 
     fn plain(&mut self, value: impl Serialize) {
@@ -145,7 +142,7 @@ impl Json {
                 self.value(value, writer.child(&union.variants()[*branch as usize]), reader);
             }
             (Value::Record(values), Schema::Record(record)) => {
-                self.record(values, record, writer, counterpart());
+                self.record(values, &record.fields, writer, counterpart());
             }
             (Value::Array(values), _) => {
                 let reader = counterpart().map(Type::element);
@@ -254,7 +251,7 @@ impl Json {
     fn record(
         &mut self,
         values: &[(String, Value)],
-        written: &'static RecordSchema,
+        written: &'static [RecordField],
         writer: Type,
         reader: Option<Type>,
     ) {
@@ -262,9 +259,9 @@ impl Json {
             Some(Type { schema: Schema::Record(record), .. }) => &record.fields[..],
             _ => &[],
         };
-        let is_written = |name: &String| written.fields.iter().any(|field| field.name == *name);
+        let is_written = |name: &String| written.iter().any(|field| field.name == *name);
         self.text.push(b'{');
-        for ((name, value), field) in values.iter().zip(&written.fields) {
+        for ((name, value), field) in values.iter().zip(written) {
             let own = own_fields
                 .iter()
                 .find(|own| own.name == *name || (own.aliases.contains(name) && !is_written(&own.name)));

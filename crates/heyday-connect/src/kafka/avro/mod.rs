@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use self::json::Types;
 use self::registry::{Registry, SchemaId};
 use self::schemas::TopicSchemas;
-use super::offsets::Offsets;
+use super::Offsets;
 
 pub use self::json::Json;
 
@@ -80,10 +80,8 @@ impl Avro {
                     Some(mut header) => SchemaId::take(&mut header),
                     None => SchemaId::take(&mut value),
                 };
-                let Some(id) = id else {
-                    let cause = "it does not name a schema in Confluent's way";
-                    return Err(AvroFailure::BadRecord(cause.into()));
-                };
+                let cause = "it does not name a schema in Confluent's way";
+                let id = id.ok_or_else(|| AvroFailure::BadRecord(cause.into()))?;
                 topics.lock().entry(record.topic.into()).or_default().find(id, record, now, registry)?
             }
         };
@@ -97,10 +95,9 @@ impl Avro {
                 let decoded =
                     datum_reader.read_value(&mut value).map_err(|error| misfit(error.to_string()))?;
                 if !value.is_empty() {
-                    return Err(misfit(format!(
-                        "{} bytes are left over; framed records need --kafka-registry",
-                        value.len()
-                    )));
+                    let cause =
+                        format!("{} bytes are left over; framed records need --kafka-registry", value.len());
+                    return Err(misfit(cause));
                 }
                 out.write(&decoded, writer, reader);
             }

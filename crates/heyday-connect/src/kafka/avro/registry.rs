@@ -134,21 +134,16 @@ impl Registry {
         self.schema_of(self.request(&path, |reply| matches!(reply.status, 403 | 404))?)
     }
 
-    fn schema_of(&self, reply: Reply) -> Result<Option<RegisteredSchema>> {
-        let Some(schema) = reply.schema else { return Ok(None) };
-        let mut text = RegisteredSchema { kind: reply.schema_type, schema, references: Vec::new() };
-        self.follow(reply.references, &mut Vec::new(), &mut text.references)?;
-        Ok(Some(text))
+    fn schema_of(&self, mut reply: Reply) -> Result<Option<RegisteredSchema>> {
+        let Some(schema) = reply.schema.take() else { return Ok(None) };
+        let mut references = Vec::new();
+        self.follow(&reply, &mut Vec::new(), &mut references)?;
+        Ok(Some(RegisteredSchema { kind: reply.schema_type, schema, references }))
     }
 
-    fn follow(
-        &self,
-        references: Option<Vec<Reference>>,
-        seen: &mut Vec<Reference>,
-        schemas: &mut Vec<String>,
-    ) -> Result<()> {
-        for reference in references.into_iter().flatten() {
-            if !seen.contains(&reference) {
+    fn follow(&self, reply: &Reply, seen: &mut Vec<Reference>, schemas: &mut Vec<String>) -> Result<()> {
+        for reference in reply.references.iter().flatten() {
+            if !seen.contains(reference) {
                 ensure!(
                     seen.len() < MAX_REFERENCES,
                     "a schema refers to more than {MAX_REFERENCES} others, which is the limit"
@@ -156,8 +151,8 @@ impl Registry {
                 let subject = utf8_percent_encode(&reference.subject, ESCAPED);
                 let path = format!("/subjects/{subject}/versions/{}?deleted=true", reference.version);
                 let reply = self.request(&path, |_| false)?;
-                seen.push(reference);
-                self.follow(reply.references, seen, schemas)?;
+                seen.push(reference.clone());
+                self.follow(&reply, seen, schemas)?;
                 schemas.push(reply.schema.context("a schema that another refers to is missing")?);
             }
         }

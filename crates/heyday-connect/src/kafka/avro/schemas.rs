@@ -9,14 +9,13 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use heyday_core::MICROS_PER_SECOND;
 
 use super::json::Types;
 use super::registry::{RegisteredSchema, Registry, SchemaId};
 use super::{AvroFailure, AvroRecord, Decoder};
-use crate::kafka::Fatal;
-use crate::kafka::offsets::Offsets;
+use crate::kafka::{Fatal, Offsets};
 
 const MAX_SCHEMAS: usize = 1_000;
 /// An id that the registry still lacks after this long is taken to be wrong.
@@ -106,11 +105,9 @@ impl TopicSchemas {
 
     fn add(&mut self, id: SchemaId, text: RegisteredSchema, topic: &str, registry: &Registry) -> Result<()> {
         if self.decoders.len() >= MAX_SCHEMAS {
-            return Err(anyhow!(Fatal(format!(
-                "the records use more than {MAX_SCHEMAS} schemas, which is the limit"
-            ))));
+            bail!(Fatal(format!("the records use more than {MAX_SCHEMAS} schemas, which is the limit")));
         }
-        // This may fail, so it comes before the schema is parsed, which is done only once since its memory is never given back.
+        // This may fail, so it comes first: a parsed schema's memory is never given back.
         let subject = if text.is_avro() { self.update_latest(topic, &text, registry)? } else { None };
         let decoder = match text.kind.as_deref() {
             None | Some("AVRO") => Decoder::of_avro(&text.schema, &text.references)

@@ -12,15 +12,14 @@ use anyhow::{Context, Result, ensure};
 use heyday_db::{Archive, LoggedBatch, Progress};
 use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::producer::BaseRecord;
+use rdkafka::consumer::Consumer;
 use rdkafka::{Message, Offset};
 
 use self::watermark::{ArchiveWatermark, has_reached};
-use super::client::LogContext;
-use super::offsets::{self, Offsets};
-use super::status::ConsumerStatus;
-use super::{KafkaProducer, REQUEST_TIMEOUT, Source, rest, retry_until_stopped};
+use super::{
+    Callbacks, ConsumerStatus, KafkaConsumer, KafkaProducer, Offsets, REQUEST_TIMEOUT, Source, offsets, rest,
+    retry_until_stopped,
+};
 
 /// Records are deleted once they are archived, and never before.
 const SETTINGS: [(&str, &str); 3] =
@@ -93,19 +92,14 @@ impl ChunkTopic {
         let of_chunks = outputs.chunks[own % outputs.chunks.len()];
         producer.take_last_offset();
         for aggregate in aggregates {
-            producer.send_record(
-                BaseRecord::to(&self.summaries).partition(of_summaries).payload(&aggregate[..]),
-            )?;
+            producer.send_to(&self.summaries, of_summaries, None, aggregate)?;
         }
         producer.flush()?;
         let source = format!("kafka:{stream}:{}", self.summaries);
         let offset = producer.take_last_offset();
         ensure!(aggregates.is_empty() || offset >= 0, "the broker gave no offset for a summary");
         for (hour, chunk) in self.archive.chunks(records, &source, of_summaries, offset)? {
-            let key = hour.to_string();
-            producer.send_record(
-                BaseRecord::to(&self.topic).partition(of_chunks).key(key.as_bytes()).payload(&chunk[..]),
-            )?;
+            producer.send_to(&self.topic, of_chunks, Some(hour.to_string().as_bytes()), &chunk)?;
         }
         Ok(())
     }
@@ -113,8 +107,8 @@ impl ChunkTopic {
     /// Moves chunks to the archive until `is_over`, and then once more.
     pub(super) fn drain(&self, source: &Source, status: &ConsumerStatus, is_over: &AtomicBool) -> Result<()> {
         let consumer = source.consumer()?;
-        let admin = source.cluster.client(&[], LogContext::default())?;
-        let mut watermark = ArchiveWatermark::new(source, &*self.archive, &self.topic, &self.name)?;
+        let admin = source.cluster.client(&[], Callbacks::default())?;
+        let mut watermark = ArchiveWatermark::new(source, self)?;
         loop {
             let goes_on = rest(self.every, is_over);
             let mut round = || {
@@ -151,8 +145,8 @@ impl ChunkTopic {
     fn drain_some(
         &self,
         source: &Source,
-        consumer: &BaseConsumer<LogContext>,
-        admin: &AdminClient<LogContext>,
+        consumer: &KafkaConsumer,
+        admin: &AdminClient<Callbacks>,
     ) -> Result<bool> {
         let EventPartitions { own, total } = self.assignment.lock().clone();
         let topic = &*self.topic;
@@ -169,7 +163,8 @@ impl ChunkTopic {
             let start = stored.get(&partition).copied().unwrap_or(first);
             ensure!(
                 (first..=ends.get(&partition).copied().unwrap_or(0)).contains(&start),
-                "`{topic}` does not go on where the archive ends: it was trimmed or made anew, or the archive is an older copy"
+                "`{topic}` does not go on where the archive ends: it was trimmed or made anew, or the \
+                 archive is an older copy"
             );
             next.insert(partition, start);
         }
@@ -203,9 +198,8 @@ impl ChunkTopic {
             self.archive.store(&source.stream, chunks, &from, &to)?;
             self.archived.lock().extend(&to.offsets);
             let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
-            let deleted = futures_executor::block_on(
-                admin.delete_records(&offsets::to_list(topic, &to.offsets), &options),
-            );
+            let archived = offsets::to_list(topic, &to.offsets);
+            let deleted = futures_executor::block_on(admin.delete_records(&archived, &options));
             offsets::of_list(&deleted?).context("archived records cannot be deleted")?;
         }
         Ok(room == 0)

@@ -16,7 +16,7 @@ use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{Error, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
 
 /// S3 wants 5 MB at least, and some compatible stores want all parts equal.
@@ -26,8 +26,8 @@ const AT_ONCE: usize = 8;
 const PROBE: &str = "_probe.json";
 /// A start does not wait for a store that is down.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-const UNCONDITIONAL: &str = "the store does not honour conditional writes (If-None-Match), so two writers could overwrite \
-    each other's commits; use one that does, and leave AWS_CONDITIONAL_PUT unset";
+const UNCONDITIONAL: &str = "the store does not honour conditional writes (If-None-Match), so two writers could \
+     overwrite each other's commits; use one that does, and leave AWS_CONDITIONAL_PUT unset";
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
@@ -40,14 +40,14 @@ pub(crate) fn wait<T>(future: impl Future<Output = T>) -> T {
 
 fn unless_missing<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
     match outcome {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(Error::NotFound { .. }) => Ok(None),
         outcome => outcome.map(Some),
     }
 }
 
 /// Whether a file went while it was being read, as in a compaction.
 pub(crate) fn is_gone(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| matches!(cause.downcast_ref(), Some(object_store::Error::NotFound { .. })))
+    error.chain().any(|cause| matches!(cause.downcast_ref(), Some(Error::NotFound { .. })))
 }
 
 #[derive(Clone)]
@@ -68,11 +68,8 @@ impl Objects {
                 let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
                 ensure!(!bucket.is_empty() && bucket.bytes().all(is_legal), "write it as s3://BUCKET/PREFIX");
                 // Callers try again themselves, and say meanwhile that something is wrong.
-                let retry = RetryConfig {
-                    max_retries: 4,
-                    retry_timeout: Duration::from_secs(30),
-                    ..Default::default()
-                };
+                let retry_timeout = Duration::from_secs(30);
+                let retry = RetryConfig { max_retries: 4, retry_timeout, ..Default::default() };
                 let s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build()?;
                 (Arc::new(PrefixStore::new(s3, Path::parse(prefix)?)), None)
             }
@@ -96,14 +93,14 @@ impl Objects {
             return Ok(true);
         }
         for _ in 0..2 {
-            match self.store.put_opts(&PROBE.into(), r#"{"version":1}"#.into(), PutMode::Create.into()).await
-            {
+            let bytes = r#"{"version":1}"#.into();
+            match self.store.put_opts(&PROBE.into(), bytes, PutMode::Create.into()).await {
                 Ok(_) => {}
-                Err(object_store::Error::AlreadyExists { .. }) => {
+                Err(Error::AlreadyExists { .. }) => {
                     self.is_probed.store(true, Ordering::Relaxed);
                     return Ok(true);
                 }
-                Err(object_store::Error::NotImplemented { .. }) => break,
+                Err(Error::NotImplemented { .. }) => break,
                 Err(error) => return Err(error),
             }
         }
@@ -147,9 +144,7 @@ impl Objects {
     pub fn create(&self, path: &str, bytes: Vec<u8>) -> Result<bool> {
         ensure!(wait(self.has_conditional_writes())?, UNCONDITIONAL);
         match wait(self.store.put_opts(&path.into(), bytes.clone().into(), PutMode::Create.into())) {
-            Err(object_store::Error::AlreadyExists { .. }) => {
-                Ok(self.get(path)?.is_some_and(|it| it == bytes))
-            }
+            Err(Error::AlreadyExists { .. }) => Ok(self.get(path)?.is_some_and(|it| it == bytes)),
             outcome => Ok(outcome.map(|_| true)?),
         }
     }

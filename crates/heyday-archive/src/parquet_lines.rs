@@ -29,8 +29,8 @@ struct Lines {
 
 /// Many writers store text without saying so. What is not text is escaped.
 fn as_text(column: &ArrayRef) -> Result<ArrayRef> {
-    let kind =
-        if let DataType::Dictionary(_, values) = column.data_type() { values } else { column.data_type() };
+    let own = column.data_type();
+    let kind = if let DataType::Dictionary(_, values) = own { values } else { own };
     if !kind.is_binary() {
         return Ok(column.clone());
     }
@@ -38,9 +38,8 @@ fn as_text(column: &ArrayRef) -> Result<ArrayRef> {
         Ok(text) => text.to_owned(),
         Err(_) => plain(bytes, false).to_string(),
     };
-    Ok(Arc::new(StringArray::from_iter(
-        cast(column, &DataType::Binary)?.as_binary::<i32>().iter().map(|bytes| bytes.map(text)),
-    )))
+    let binary = cast(column, &DataType::Binary)?;
+    Ok(Arc::new(StringArray::from_iter(binary.as_binary::<i32>().iter().map(|bytes| bytes.map(text)))))
 }
 
 impl Lines {
@@ -82,14 +81,10 @@ pub fn parquet_lines(
         names.iter().position(|&known| known == name).or_else(|| names.iter().position(is_alike))
     };
     let find = |&field: &&str| {
-        let numbered = || {
-            Some((
-                field.to_owned(),
-                field.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < names.len())?,
-            ))
-        };
+        let at = field.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        let numbered = at.filter(|&at| at < names.len()).map(|at| (field.to_owned(), at));
         let mut starts = [field].into_iter().chain(field.rmatch_indices('.').map(|(end, _)| &field[..end]));
-        let found = starts.find_map(|start| Some((start.to_owned(), named(start)?))).or_else(numbered);
+        let found = starts.find_map(|start| Some((start.to_owned(), named(start)?))).or(numbered);
         found.with_context(|| format!("there is no field `{field}`; the fields are: {}", names.join(", ")))
     };
     let mut columns = fields.iter().map(find).collect::<Result<Vec<_>>>()?;
@@ -136,7 +131,7 @@ mod tests {
         let batch = RecordBatch::try_from_iter([("text", Arc::new(texts) as _)]).unwrap();
         let mut file = tempfile::tempfile().unwrap();
         let (sender, shares) = std::sync::mpsc::channel();
-        file.write_all(&crate::archive::to_bytes(batch.schema(), [Ok(batch)]).unwrap()).unwrap();
+        file.write_all(&crate::archive::to_bytes(batch.schema(), &[batch]).unwrap()).unwrap();
         let mut lines = parquet_lines(file, &[], move |share| sender.send(share).unwrap()).unwrap();
         assert_eq!(io::copy(&mut lines, &mut io::sink()).unwrap(), 100 * 100_012);
         assert_eq!(shares.try_iter().count(), 50);

@@ -19,6 +19,7 @@ use crate::period::hour_of;
 /// Rows are added so many at a time, and a chunk may end after each step.
 const STEP_BYTES: usize = 128 << 10;
 
+#[derive(Default)]
 pub(crate) struct ChunkBuilder {
     hours: BTreeMap<i64, Rows>,
     /// The buffers of the last chunk. Fresh pages cost as much as filling them.
@@ -33,18 +34,8 @@ pub(crate) struct ChunkBuilder {
 }
 
 impl ChunkBuilder {
-    pub fn new(chunk_bytes: usize) -> Result<Self> {
-        Ok(Self {
-            hours: BTreeMap::new(),
-            spare: Rows::default(),
-            scope_lists: ScopeLists::default(),
-            sources: Vec::new(),
-            encoder: Encoder::new()?,
-            chunk_bytes,
-            chunks: Vec::new(),
-            open_bytes: 0,
-            encoded_bytes: 0,
-        })
+    pub fn new(chunk_bytes: usize) -> Self {
+        Self { chunk_bytes, ..Self::default() }
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -65,27 +56,18 @@ impl ChunkBuilder {
         if source == self.sources.len() {
             self.sources.push(name);
         }
-        let scope_lists = self.scope_lists.of_rows(events, range.clone());
-        let context = RecordContext {
-            record,
-            scope_lists: &scope_lists,
-            first_row: range.start,
-            source: source as u32,
-            position,
-        };
-        let texts =
-            [&events.items, &events.users, &events.ids, &events.spellings].map(|column| column.bytes.len());
-        let step = (STEP_BYTES * events.rows()
-            / (texts.iter().sum::<usize>() + ROW_BYTES * events.items.len() + 1))
-            .max(1);
+        let scope_lists = &self.scope_lists.of_rows(events, range.clone());
+        let context =
+            RecordContext { record, scope_lists, first_row: range.start, source: source as u32, position };
+        let texts = [&events.items, &events.users, &events.ids, &events.spellings].map(|it| it.bytes.len());
+        let bytes = texts.iter().sum::<usize>() + ROW_BYTES * events.items.len();
+        let step = (STEP_BYTES * events.rows() / (bytes + 1)).max(1);
         while !range.is_empty() {
             let hour = hour_of(events.time(range.start, record.arrival));
             let times = Period::hour(hour).times();
             let most = range.start..range.end.min(range.start + step);
-            let len = events
-                .times
-                .get(most.clone())
-                .and_then(|all| all.iter().position(|time| !times.contains(time)));
+            let own_times = events.times.get(most.clone()).unwrap_or_default();
+            let len = own_times.iter().position(|time| !times.contains(time));
             let run = range.start..len.map_or(most.end, |len| range.start + len);
             let items = events.items.row(run.start).start..events.items.row(run.end - 1).end;
             range.start = run.end;

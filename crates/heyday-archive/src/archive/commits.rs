@@ -1,8 +1,8 @@
 //! Adding files exactly once, whoever else is writing and wherever a process dies.
 //!
-//! Files are first *staged* out of readers' sight. A *commit* then names them, with how far each source is now archived.
-//! Commits are numbered and written only if their number is free, so one writer wins each. Whoever reads the last
-//! commit moves its files into place, if its writer has not.
+//! Files are first *staged* out of readers' sight. A *commit* then names them, with how far each source is now
+//! archived. Commits are numbered and written only if their number is free, so one writer wins each. Whoever reads
+//! the last commit moves its files into place, if its writer has not.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use heyday_db::{Offsets, offset_in};
 use object_store::ObjectMeta;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::parquet::FileMerger;
@@ -53,10 +54,8 @@ pub(super) struct StagingFolder {
 
 impl StagingFolder {
     pub fn new(stream: &str) -> Self {
-        Self {
-            folder: format!("_staged/{stream}/{}", uuid::Uuid::new_v4().simple()),
-            begun: SystemTime::now(),
-        }
+        let folder = format!("_staged/{stream}/{}", uuid::Uuid::new_v4().simple());
+        Self { folder, begun: SystemTime::now() }
     }
 
     pub fn path(&self, hour: i64) -> String {
@@ -70,7 +69,7 @@ pub(crate) fn number_of<T: FromStr>(file: &ObjectMeta) -> Option<T> {
 }
 
 /// Reads JSON of the archive's, unless it has a later version.
-pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(bytes: &[u8], version: u64) -> Result<T> {
+fn read_versioned<T: DeserializeOwned>(bytes: &[u8], version: u64) -> Result<T> {
     let json: serde_json::Value = serde_json::from_slice(bytes)?;
     let found = json["version"].as_u64().context("it has no version")?;
     ensure!(found <= version, "it was written by a newer heyday, in format version {found}");
@@ -78,6 +77,12 @@ pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(bytes: &[u8], versi
 }
 
 impl Archive {
+    /// `None` if there is no such file.
+    pub(crate) fn read_json<T: DeserializeOwned>(&self, path: &str, version: u64) -> Result<Option<T>> {
+        let Some(bytes) = self.objects.get(path)? else { return Ok(None) };
+        read_versioned(&bytes, version).map(Some).with_context(|| self.address_of(path))
+    }
+
     pub(crate) fn commits(&self, stream: &str) -> Result<Vec<(u64, ObjectMeta)>> {
         let all = self.objects.list(&format!("_commits/{stream}"))?;
         Ok(all.into_iter().filter_map(|file| Some((number_of(&file)?, file))).collect())
@@ -87,9 +92,7 @@ impl Archive {
     pub(crate) fn latest_commit(&self, stream: &str) -> Result<LatestCommit> {
         for _ in 0..MAX_TRIES {
             let Some((_, file)) = self.commits(stream)?.pop() else { return Ok(LatestCommit::default()) };
-            let Some(bytes) = self.objects.get(file.location.as_ref())? else { continue };
-            let commit =
-                read_versioned(&bytes, VERSION).with_context(|| self.address_of(file.location.as_ref()))?;
+            let Some(commit) = self.read_json(file.location.as_ref(), VERSION)? else { continue };
             self.move_into_place(stream, &commit)?;
             return Ok(commit);
         }
@@ -121,13 +124,9 @@ impl Archive {
     ) -> Result<bool> {
         for _ in 0..MAX_TRIES {
             let last = self.latest_commit(stream)?;
-            let mut commit = LatestCommit {
-                version: VERSION,
-                number: last.number + 1,
-                staged: staging.folder.clone(),
-                merges: None,
-                ..last
-            };
+            let staged = staging.folder.clone();
+            let mut commit =
+                LatestCommit { version: VERSION, number: last.number + 1, staged, merges: None, ..last };
             if !change(&mut commit)? || staging.begun.elapsed().is_ok_and(|age| age > STAGED_AGE / 10) {
                 break;
             }
@@ -186,9 +185,8 @@ impl Archive {
         })?;
         self.commit(stream, staging, |commit| {
             for (source, offsets) in to {
-                let has_moved = |&partition: &i32| {
-                    offset_in(&commit.offsets, source, partition) != offset_in(from, source, partition)
-                };
+                let has_moved =
+                    |&at: &i32| offset_in(&commit.offsets, source, at) != offset_in(from, source, at);
                 if offsets.keys().any(has_moved) {
                     return Ok(false);
                 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::commits::{STAGED_AGE, StagingFolder};
 use super::parquet::FileMerger;
-use super::{Archive, File, files};
+use super::{Archive, File, LatestCommit, files};
 
 const SMALL_BYTES: u64 = 32 << 20;
 const MERGED_BYTES: u64 = 256 << 20;
@@ -47,8 +47,8 @@ impl Archive {
         let mut hours = self.hours_in(stream, &files::stream_folder(stream))?;
         // The hour before stays, to tell which of the first hour's events are repeats.
         let kept = hours.split_off(&kept_from.max(commit.kept_from).map_or(i64::MIN, |first| first - 1));
-        // The commit that records the retention comes first, so that nobody takes what is left of an hour for all of it.
-        let set_kept_from = |commit: &mut super::LatestCommit| {
+        // The retention is committed first, so that nobody takes what is left of an hour for all of it.
+        let set_kept_from = |commit: &mut LatestCommit| {
             commit.kept_from = commit.kept_from.max(kept_from);
             Ok(true)
         };
@@ -61,9 +61,8 @@ impl Archive {
         }
         for hour in kept.range(..open_from).map(|(_, hour)| hour) {
             self.objects.delete(hour.merged.iter().map(|file| &file.meta))?;
-            let is_old = |file: &File| {
-                SystemTime::from(file.meta.last_modified).elapsed().is_ok_and(|age| age >= rest)
-            };
+            let age = |file: &File| SystemTime::from(file.meta.last_modified).elapsed();
+            let is_old = |file: &File| age(file).is_ok_and(|age| age >= rest);
             for run in runs(&hour.files) {
                 if run.len() >= MANY_FILES || (run.len() > 1 && run.iter().all(is_old)) {
                     self.merge(stream, run)?;
@@ -84,7 +83,7 @@ impl Archive {
         }
         merged.finish()?;
         let commits = *run[0].commits.start()..=*run[run.len() - 1].commits.end();
-        let change = |commit: &mut super::LatestCommit| {
+        let change = |commit: &mut LatestCommit| {
             commit.merges = Some((hour, commits.clone()));
             let now =
                 self.hours_in(stream, &files::hour_folder(stream, hour))?.remove(&hour).unwrap_or_default();

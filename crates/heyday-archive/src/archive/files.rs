@@ -34,12 +34,8 @@ pub(super) fn hour_folder(stream: &str, hour: i64) -> String {
 }
 
 pub(super) fn path(stream: &str, hour: i64, commits: &RangeInclusive<u64>) -> String {
-    format!(
-        "{}/{:010}-{:010}.parquet",
-        hour_folder(stream, hour),
-        commits.end(),
-        commits.end() - commits.start()
-    )
+    let span = commits.end() - commits.start();
+    format!("{}/{:010}-{span:010}.parquet", hour_folder(stream, hour), commits.end())
 }
 
 /// One hour's files: those that count, oldest first, and those that were merged into them.
@@ -99,13 +95,12 @@ impl Archive {
         let mut earlier = list()?;
         for _ in 0..8 {
             let later = list()?;
-            let is_there =
-                |file: &File| later.binary_search_by(|it| it.meta.location.cmp(&file.meta.location)).is_ok();
-            let is_new_merge = |file: &File| {
-                file.commits.start() < file.commits.end()
-                    && earlier.binary_search_by(|it| it.meta.location.cmp(&file.meta.location)).is_err()
+            let has = |all: &[File], file: &File| {
+                all.binary_search_by(|it| it.meta.location.cmp(&file.meta.location)).is_ok()
             };
-            if earlier.iter().all(is_there) && !later.iter().any(is_new_merge) {
+            let is_new_merge =
+                |file: &File| file.commits.start() < file.commits.end() && !has(&earlier, file);
+            if earlier.iter().all(|file| has(&later, file)) && !later.iter().any(is_new_merge) {
                 return Ok(later);
             }
             earlier = later;

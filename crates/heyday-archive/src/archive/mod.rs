@@ -29,7 +29,7 @@ use crate::objects::Objects;
 use crate::period::read_hour;
 
 pub(crate) use self::chunks::ChunkBuilder;
-pub(crate) use self::commits::{LatestCommit, number_of, read_versioned};
+pub(crate) use self::commits::{LatestCommit, number_of};
 pub(crate) use self::files::File;
 pub(crate) use self::parquet::{footer, has_values, to_bytes};
 pub(crate) use self::schema::{VERDICTS, schema};
@@ -77,9 +77,8 @@ impl Archive {
     }
 
     pub(crate) fn check_whole(&self, stream: &str, period: &Period) -> Result<()> {
-        for folder in
-            self.objects.list(&format!("short/{stream}"))?.iter().filter_map(|file| file.location.parent())
-        {
+        let files = self.objects.list(&format!("short/{stream}"))?;
+        for folder in files.iter().filter_map(|file| file.location.parent()) {
             let name = folder.filename().unwrap_or_default();
             ensure!(
                 read_hour(name, Period::HOUR_NAME).is_none_or(|hour| !period.0.contains(&hour)),
@@ -92,10 +91,8 @@ impl Archive {
 
     pub fn streams(&self) -> Result<Vec<String>> {
         let folders = self.objects.folders("events")?;
-        Ok(folders
-            .iter()
-            .filter_map(|folder| Some(folder.filename()?.strip_prefix("stream=")?.into()))
-            .collect())
+        let names = folders.iter().filter_map(|folder| folder.filename()?.strip_prefix("stream="));
+        Ok(names.map(String::from).collect())
     }
 
     pub fn banned(&self, stream: &str) -> Result<Vec<String>> {
@@ -112,9 +109,10 @@ impl Archive {
         read().with_context(|| self.address_of(&bans_path(stream)))
     }
 
-    /// Bans its users in a folder too, unless that has its own word on them.
+    /// Bans the archive's banned users in a database too, unless that has its own ban or unban for them.
     pub(crate) fn import_bans(&self, stream: &str, db: &Db) -> Result<()> {
-        let (users, own) = (self.banned(stream)?, db.moderation(stream)?);
+        let users = self.banned(stream)?;
+        let own = db.moderation(stream)?;
         let known = BTreeSet::from_iter(own.ban_states().map(|(user, ..)| user));
         let new = users.into_iter().filter(|user| !known.contains(user.as_str()));
         let actions = Vec::from_iter(new.map(|user_id| Action::Ban { user_id }));
@@ -132,7 +130,7 @@ impl Archive {
     pub(crate) fn set_banned<'a>(&self, stream: &str, users: impl Iterator<Item = &'a str>) -> Result<()> {
         let batch =
             RecordBatch::try_from_iter([("user_id", Arc::new(StringArray::from_iter_values(users)) as _)])?;
-        self.objects.put(&bans_path(stream), to_bytes(batch.schema(), [Ok(batch)])?)
+        self.objects.put(&bans_path(stream), to_bytes(batch.schema(), &[batch])?)
     }
 }
 
@@ -144,7 +142,7 @@ impl heyday_db::Archive for Archive {
         partition: i32,
         offset: i64,
     ) -> Result<Vec<Chunk>> {
-        let mut builder = ChunkBuilder::new(WORKER_CHUNK_BYTES)?;
+        let mut builder = ChunkBuilder::new(WORKER_CHUNK_BYTES);
         for record in records {
             builder.add(record, 0..record.events.rows(), (source, partition), |_| offset)?;
         }

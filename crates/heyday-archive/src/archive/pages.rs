@@ -38,7 +38,8 @@ impl Values<'_> {
     }
 }
 
-/// The values that are there. Unless that is all or none, `present` has a 1 for each of their rows and a 0 for the others.
+/// The values that are there. Unless that is all or none, `present` has a 1 for each of their rows and a 0 for
+/// the others.
 pub(super) struct Column<'a> {
     pub values: Values<'a>,
     pub present: &'a [u32],
@@ -143,14 +144,16 @@ pub(super) struct Encoder {
     data: Vec<u8>,
 }
 
-impl Encoder {
-    pub fn new() -> Result<Self> {
-        let mut zstd = Compressor::new(LEVEL)?;
+impl Default for Encoder {
+    fn default() -> Self {
+        let mut zstd = Compressor::new(LEVEL).expect("zstd has this level");
         // Parquet's own checksums are optional, and few readers look at them.
-        zstd.include_checksum(true)?;
-        Ok(Self { zstd, data: Vec::new() })
+        zstd.include_checksum(true).expect("zstd has checksums");
+        Self { zstd, data: Vec::new() }
     }
+}
 
+impl Encoder {
     /// The columns are those of the events' schema.
     pub fn encode(&mut self, rows: usize, columns: &[Column<'_>]) -> Result<Vec<u8>> {
         let mut writer = events_writer(Vec::new())?;

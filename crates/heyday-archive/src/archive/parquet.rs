@@ -45,15 +45,12 @@ fn properties() -> WriterPropertiesBuilder {
     properties
 }
 
-pub(crate) fn to_bytes(
-    schema: SchemaRef,
-    batches: impl IntoIterator<Item = Result<RecordBatch>>,
-) -> Result<Vec<u8>> {
+pub(crate) fn to_bytes(schema: SchemaRef, batches: &[RecordBatch]) -> Result<Vec<u8>> {
     let options =
         ArrowWriterOptions::new().with_properties(properties().build()).with_skip_arrow_metadata(true);
     let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
     for batch in batches {
-        writer.write(&batch?)?;
+        writer.write(batch)?;
     }
     Ok(writer.into_inner()?)
 }
@@ -96,29 +93,29 @@ pub(super) struct FileMerger {
     writer: SerializedFileWriter<Upload>,
     /// Small row groups that wait, each as its file and its number there, and their rows and bytes in all.
     small: Vec<(Bytes, usize)>,
-    small_size: (usize, usize),
+    small_rows: usize,
+    small_bytes: usize,
 }
 
 impl FileMerger {
     pub fn new(upload: Upload) -> Result<Self> {
-        Ok(Self { writer: events_writer(upload)?, small: Vec::new(), small_size: (0, 0) })
+        Ok(Self { writer: events_writer(upload)?, small: Vec::new(), small_rows: 0, small_bytes: 0 })
     }
 
     pub fn add(&mut self, file: Bytes) -> Result<()> {
         let footer = footer(&file)?;
         for (number, group) in footer.row_groups().iter().enumerate() {
-            let (rows, bytes) = (group.num_rows() as usize, group.total_byte_size() as usize);
-            let is_large = |(rows, bytes): (usize, usize), part: usize| {
-                rows >= GROUP_ROWS / part || bytes >= GROUP_BYTES / part
-            };
-            if is_large((rows, bytes), 8) {
+            let rows = group.num_rows() as usize;
+            let bytes = group.total_byte_size() as usize;
+            if rows >= GROUP_ROWS / 8 || bytes >= GROUP_BYTES / 8 {
                 self.merge_small()?;
                 self.copy(&file, &footer, number)?;
                 continue;
             }
             self.small.push((file.clone(), number));
-            self.small_size = (self.small_size.0 + rows, self.small_size.1 + bytes);
-            if is_large(self.small_size, 2) {
+            self.small_rows += rows;
+            self.small_bytes += bytes;
+            if self.small_rows >= GROUP_ROWS / 2 || self.small_bytes >= GROUP_BYTES / 2 {
                 self.merge_small()?;
             }
         }
@@ -135,21 +132,21 @@ impl FileMerger {
     }
 
     fn merge_small(&mut self) -> Result<()> {
-        self.small_size = (0, 0);
+        self.small_rows = 0;
+        self.small_bytes = 0;
         let small = std::mem::take(&mut self.small);
         if let [(file, number)] = &small[..] {
             return self.copy(file, &footer(file)?, *number);
         }
         let mut batches = Vec::new();
         for (file, number) in small {
-            for batch in
-                ParquetRecordBatchReaderBuilder::try_new(file)?.with_row_groups(vec![number]).build()?
-            {
-                batches.push(Ok(batch?));
+            let reader = ParquetRecordBatchReaderBuilder::try_new(file)?.with_row_groups(vec![number]);
+            for batch in reader.build()? {
+                batches.push(batch?);
             }
         }
         if !batches.is_empty() {
-            let joined = Bytes::from(to_bytes(schema(), batches)?);
+            let joined = Bytes::from(to_bytes(schema(), &batches)?);
             let footer = footer(&joined)?;
             for number in 0..footer.num_row_groups() {
                 self.copy(&joined, &footer, number)?;

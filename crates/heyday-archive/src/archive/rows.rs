@@ -51,16 +51,11 @@ struct Texts {
 
 impl Texts {
     #[inline]
-    fn add(
-        &mut self,
-        first_row: usize,
-        from: &heyday_core::Column,
-        places: impl Iterator<Item = usize> + Clone,
-    ) {
+    fn add(&mut self, first_row: usize, from: &heyday_core::Column, at: impl Iterator<Item = usize> + Clone) {
         if from.is_empty() {
             return;
         }
-        let spans = places.map(|place| from.spans[place]);
+        let spans = at.map(|place| from.spans[place]);
         let mut run = 0..0;
         self.lengths.present.resize(first_row, 0);
         self.lengths.present.extend(spans.clone().map(|span| u32::from(span.end > span.start)));
@@ -115,13 +110,8 @@ impl Rows {
     }
 
     pub fn clear(&mut self) {
-        for numbers in [
-            &mut self.times,
-            &mut self.item_lengths,
-            &mut self.weights,
-            &mut self.arrivals,
-            &mut self.positions,
-        ] {
+        let Self { times, item_lengths, weights, arrivals, positions, .. } = self;
+        for numbers in [times, item_lengths, weights, arrivals, positions] {
             numbers.clear();
         }
         for labels in [&mut self.verdicts, &mut self.scope_lists, &mut self.sources] {
@@ -160,15 +150,13 @@ impl Rows {
         if !events.weights.is_empty() {
             self.weights.extend(rows.clone().map(|row| events.weights[row] as i64));
         }
-        self.verdicts.extend(
-            events.verdicts.get(items.clone()).unwrap_or_default().iter().map(|&verdict| verdict as u32),
-        );
+        let verdicts = events.verdicts.get(items.clone()).unwrap_or_default();
+        self.verdicts.extend(verdicts.iter().map(|&verdict| verdict as u32));
         let spans = &events.items.spans[items.clone()];
         self.item_lengths.extend(spans.iter().map(|span| i64::from(span.end - span.start)));
         for run in spans.chunk_by(|a, b| a.end == b.start) {
-            self.items.extend_from_slice(
-                &events.items.bytes[run[0].start as usize..run[run.len() - 1].end as usize],
-            );
+            let bytes = run[0].start as usize..run[run.len() - 1].end as usize;
+            self.items.extend_from_slice(&events.items.bytes[bytes]);
         }
         self.users.add(first, &events.users, rows.clone());
         self.ids.add(first, &events.ids, rows.clone());
@@ -177,13 +165,8 @@ impl Rows {
             self.bot_scores.add(first, rows.clone().map(|row| events.bot_scores[row]));
         }
         if events.are_posts() {
-            self.terms.add(
-                first,
-                items
-                    .clone()
-                    .zip(rows.clone())
-                    .map(|(item, row)| (item - events.items.row(row).start) as i64),
-            );
+            let place = |(item, row)| (item - events.items.row(row).start) as i64;
+            self.terms.add(first, items.clone().zip(rows.clone()).map(place));
             self.minhashes.add(first, rows.clone().map(|row| events.minhashes[row] as i64));
             self.spellings.add(first, &events.spellings, items);
         }

@@ -29,9 +29,8 @@ pub(crate) fn schema() -> SchemaRef {
             ("source", DataType::Utf8, false),
             ("position", DataType::Int64, false),
         ];
-        Arc::new(Schema::new(
-            columns.map(|(name, kind, may_be_null)| Field::new(name, kind, may_be_null)).to_vec(),
-        ))
+        let fields = columns.map(|(name, kind, may_be_null)| Field::new(name, kind, may_be_null));
+        Arc::new(Schema::new(fields.to_vec()))
     });
     SCHEMA.clone()
 }

@@ -42,7 +42,8 @@ impl ScopeLists {
             for (list, &scope) in scope_lists.iter_mut().zip(&column[rows.clone()]) {
                 let Some((shorter, longer)) = recent.get_mut(scope as usize) else { continue };
                 if shorter != list {
-                    (*shorter, *longer) = (*list, self.with(*list, events, scope));
+                    *shorter = *list;
+                    *longer = self.with(*list, events, scope);
                 }
                 *list = *longer;
             }

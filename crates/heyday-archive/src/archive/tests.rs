@@ -112,7 +112,7 @@ fn rows_in(archive: &Archive) -> Vec<(i64, String)> {
 }
 
 fn append(archive: &Archive, seeds: std::ops::Range<u64>, rows: &mut Vec<(i64, String)>) -> bool {
-    let mut builder = ChunkBuilder::new(1 << (12 + seeds.start % 12)).unwrap();
+    let mut builder = ChunkBuilder::new(1 << (12 + seeds.start % 12));
     let mut new = Vec::new();
     for seed in seeds.clone() {
         let (record, its_rows) = random_record(seed);

@@ -8,8 +8,7 @@ use heyday_db::wall_clock;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Archive, read_versioned};
-use crate::Period;
+use crate::{Archive, Period};
 
 const VERSION: u64 = 1;
 /// Of a writer that has not caught up with its topic yet.
@@ -72,9 +71,8 @@ impl Watermark {
 
 impl Archive {
     fn read_watermark(&self, path: &str) -> Result<Option<Watermark>> {
-        let Some(bytes) = self.objects.get(path)? else { return Ok(None) };
+        let Some(stored) = self.read_json::<Stored>(path, VERSION)? else { return Ok(None) };
         let address = self.address_of(path);
-        let stored: Stored = read_versioned(&bytes, VERSION).context(address.clone())?;
         let time: Timestamp = stored.archived_until.parse().context(address.clone())?;
         Ok(Some(Watermark { time: time.as_microsecond(), is_active: stored.is_active, address }))
     }

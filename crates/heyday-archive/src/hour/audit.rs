@@ -30,17 +30,9 @@ pub(super) struct Auditor<'a> {
 
 impl<'a> Auditor<'a> {
     pub fn new(scopes: &'a BTreeMap<String, LiveSummary>, more: u64, less: u64) -> Self {
-        let unseen =
-            scopes.values().flat_map(|live| live.published.iter()).filter(|entry| entry.lower > more).count();
-        Self {
-            scopes,
-            absent: LiveSummary::default(),
-            more,
-            less,
-            checked: 0,
-            broken: 0,
-            unseen: unseen as u64,
-        }
+        let entries = scopes.values().flat_map(|live| live.published.iter());
+        let unseen = entries.filter(|entry| entry.lower > more).count() as u64;
+        Self { scopes, absent: LiveSummary::default(), more, less, checked: 0, broken: 0, unseen }
     }
 
     fn live(&self, scope: &str) -> &LiveSummary {

@@ -46,9 +46,8 @@ impl HourRecount {
             }
             anyhow::Ok(())
         };
-        let mut sizes = HashMap::<String, (ScopeSize, u64)>::from_iter(
-            live.keys().map(|scope| (scope.clone(), Default::default())),
-        );
+        let unknown = live.keys().map(|scope| (scope.clone(), Default::default()));
+        let mut sizes = HashMap::<String, (ScopeSize, u64)>::from_iter(unknown);
         each(&mut |scope, _, count, live| {
             if sizes.len() <= MAX_SCOPES {
                 let (size, counted) = sizes.entry_ref(scope).or_default();
@@ -63,10 +62,8 @@ impl HourRecount {
         let shares = share_out(filled, BucketBudget::new(bucket, self.now, 0));
         let mut scopes = HashMap::<&str, TopK>::from_iter(shares.map(|(scope, len)| (scope, TopK::new(len))));
 
-        let listed = live
-            .get(WORLD)
-            .filter(|_| bucket.resolution == Resolution::Hour)
-            .map(|live| live.published.top(TOP).entries);
+        let world = live.get(WORLD).filter(|_| bucket.resolution == Resolution::Hour);
+        let listed = world.map(|live| live.published.top(TOP).entries);
         let mut truths =
             HashMap::<&[u8], u64>::from_iter(listed.iter().flatten().map(|entry| (entry.key, 0)));
         let mut top = TopK::new(2 * TOP);

@@ -2,43 +2,31 @@
 //! the events. A row has an item, a list of scopes, the weight that the live rules `counted`, and the `count`
 //! that is left of it without repeats and banned users.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use heyday_core::MICROS_PER_SECOND;
 
-use crate::recount::{Contribution, Partitioned, RecountSpec, columns, numbers, texts};
-use crate::{Archive, Resources, Table};
+use crate::recount::{Contribution, Partitioned, RecountSpec, numbers, texts};
+use crate::{Resources, Table};
 
-pub(super) fn partition_table(
-    archive: &Archive,
-    table: &Table,
-    spec: &RecountSpec,
-    resources: &Resources<'_>,
-) -> Result<Partitioned> {
-    let (text, number) = (DataType::Utf8, DataType::Int64);
-    let fields = [
-        ("item_id", &text),
-        ("scopes", &text),
-        ("minute", &number),
-        ("count", &number),
-        ("counted", &number),
-    ];
-    let schema = Schema::new(fields.map(|(name, kind)| Field::new(name, kind.clone(), true)).to_vec());
-    let wanted = columns(&schema, &fields.map(|(name, _)| name));
+pub fn partition(table: &Table, spec: &RecountSpec, resources: &Resources<'_>) -> Result<Partitioned> {
+    let text_fields = ["item_id", "scopes"].map(|name| Field::new(name, DataType::Utf8View, true));
+    let number_fields = ["minute", "count", "counted"].map(|name| Field::new(name, DataType::Int64, true));
+    let wanted = Arc::new(Schema::new([&text_fields[..], &number_fields].concat()));
     let slices = table.slices(None, |_| true).collect::<Result<Vec<_>>>()?;
     let items = resources.spill_file_for(slices.iter().map(|slice| slice.rows).sum())?;
-    resources.in_parallel(("Reading", slices.len()), |parts| {
+    resources.in_parallel("Reading", slices.len(), |parts| {
         let mut writer = items.writer(resources.writer_bytes());
         for part in parts {
-            archive.scan(&slices[part], &wanted, |batch| {
+            table.archive.scan(&slices[part], &wanted, |batch| {
                 let [items, scopes] = ["item_id", "scopes"].map(|name| texts(&batch, name));
                 let numbers = ["minute", "count", "counted"].map(|name| numbers(&batch, name));
                 for row in 0..batch.num_rows() {
                     let [minute, exact, counted] = numbers.map(|column| column.value(row));
-                    ensure!(
-                        (0..60).contains(&minute) && (0..=counted).contains(&exact),
-                        "a row makes no sense"
-                    );
+                    let is_sound = (0..60).contains(&minute) && (0..=counted).contains(&exact);
+                    ensure!(is_sound, "a row makes no sense");
                     let [item, scopes] = [items, scopes].map(|column| column.value(row).as_bytes());
                     let time = spec.period.times().start + minute * 60 * MICROS_PER_SECOND;
                     Contribution { item, scopes, user: &[], time, exact: exact as u64, live: counted as u64 }
@@ -49,5 +37,5 @@ pub(super) fn partition_table(
         }
         writer.finish()
     })?;
-    Ok(Partitioned { totals: table.revision.events.clone(), items })
+    Ok(Partitioned { totals: table.revision.events.clone(), grouping: spec.grouping.clone(), items })
 }

@@ -19,7 +19,7 @@ use heyday_sketch::Summary;
 use serde::{Deserialize, Serialize};
 
 use self::audit::Auditor;
-use self::minute_table::partition_table;
+
 use crate::recount::{Grouping, Partitioned, RecountSpec, SpillFile, numbers};
 use crate::table::digest_of_users;
 use crate::{Archive, Count, Period, Resources, Totals};
@@ -64,40 +64,30 @@ impl HourRecount {
     /// In the order of the segments.
     fn buckets(&self) -> Vec<Bucket> {
         let times = Period::hour(self.hour).times();
-        let of_resolution = |resolution: Resolution| {
-            (resolution.bucket_of(times.start).number..resolution.bucket_of(times.end).number)
-                .map(move |number| Bucket { resolution, number })
-        };
-        Resolution::ALL
-            .into_iter()
-            .flat_map(of_resolution)
-            .filter(|&bucket| Horizon(self.horizon).keeps(bucket))
-            .collect()
+        let mut buckets = Vec::new();
+        for resolution in Resolution::ALL {
+            let numbers = resolution.bucket_of(times.start).number..resolution.bucket_of(times.end).number;
+            buckets.extend(numbers.map(|number| Bucket { resolution, number }));
+        }
+        buckets.retain(|&bucket| Horizon(self.horizon).keeps(bucket));
+        buckets
     }
 
     fn spec(&self, buckets: &[Bucket]) -> RecountSpec {
         let period = Period::hour(self.hour);
         let of_slot = |time: i64| {
-            let places = Resolution::ALL
-                .into_iter()
-                .filter_map(|resolution| buckets.binary_search(&resolution.bucket_of(time)).ok());
-            places.map(|place| place as u16).collect()
+            let places = Resolution::ALL.map(|resolution| buckets.binary_search(&resolution.bucket_of(time)));
+            places.into_iter().flatten().map(|place| place as u16).collect()
         };
         let slots = period.times().step_by(Resolution::FiveSeconds.micros() as usize).map(of_slot);
-        RecountSpec {
-            stream: self.stream.clone(),
-            grouping: Grouping::Buckets(slots.collect()),
-            period,
-            banned: self.banned.clone(),
-            cut: Some(self.cut.clone()),
-            live_from: self.live_from.clone(),
-        }
+        let spec =
+            RecountSpec::new(&self.stream, period, Grouping::Buckets(slots.collect()), self.banned.clone());
+        RecountSpec { cut: Some(self.cut.clone()), live_from: self.live_from.clone(), ..spec }
     }
 
     fn has_scope(&self, scope: &str) -> bool {
-        self.whole_scopes
-            .as_ref()
-            .is_none_or(|whole| scope == WORLD || Scope::from(scope).is_country() || whole.contains(scope))
+        let Some(whole) = &self.whole_scopes else { return true };
+        scope == WORLD || Scope::from(scope).is_country() || whole.contains(scope)
     }
 
     /// `live` gives each bucket's scopes in turn, and `keep` takes the new summaries.
@@ -114,15 +104,12 @@ impl HourRecount {
         let partitioned = match self.table {
             None => archive.partition(&spec, resources)?,
             Some((number, needs_same_bans)) => {
-                let table = archive
-                    .table(&self.stream, Count::Minutes, &spec.period, Some(number))?
-                    .context("the table is gone")?;
+                let table = archive.table(&self.stream, Count::Minutes, &spec.period, Some(number))?;
+                let table = table.context("the table is gone")?;
                 has_other_bans = table.revision.banned_users != digest_of_users(&self.banned);
                 let is_ahead = |(source, reach): (&String, &BTreeMap<i32, i64>)| {
-                    let cut = self.cut.get(source);
-                    cut.is_some_and(|cut| {
-                        reach.iter().any(|(partition, reach)| cut.get(partition).unwrap_or(&0) < reach)
-                    })
+                    let Some(cut) = self.cut.get(source) else { return false };
+                    reach.iter().any(|(partition, reach)| cut.get(partition).unwrap_or(&0) < reach)
                 };
                 if table.revision.events.reach.iter().any(is_ahead) {
                     return Ok(HourOutcome::Ahead);
@@ -130,7 +117,7 @@ impl HourRecount {
                 if has_other_bans && needs_same_bans {
                     return Ok(HourOutcome::OtherBans);
                 }
-                partition_table(archive, &table, &spec, resources)?
+                minute_table::partition(&table, &spec, resources)?
             }
         };
         let tolerance = if self.is_shared { partitioned.totals.arguable } else { 0 };
@@ -138,23 +125,15 @@ impl HourRecount {
             return Ok(HourOutcome::Short(self.counted - partitioned.totals.counted));
         }
 
-        let spill = self.partition_by_bucket(&partitioned, &spec.grouping, buckets.len(), resources)?;
+        let spill = partitioned.by_bucket(buckets.len(), resources)?;
         let Totals { counted, repeats, banned, .. } = partitioned.totals;
         let missed = counted.saturating_sub(self.counted);
-        let mut audit = Audit {
-            hour: self.hour,
-            precision_ppm: 1_000_000,
-            counted,
-            missed,
-            repeats,
-            banned,
-            ..Audit::default()
-        };
+        let hour = self.hour;
+        let mut audit =
+            Audit { hour, precision_ppm: 1_000_000, counted, missed, repeats, banned, ..Audit::default() };
         for (part, &bucket) in buckets.iter().enumerate() {
-            let live = live(bucket)?
-                .into_iter()
-                .filter(|(scope, _)| self.live_from.is_some() && self.has_scope(scope))
-                .collect();
+            let mut live = live(bucket)?;
+            live.retain(|scope, _| self.live_from.is_some() && self.has_scope(scope));
             let auditor =
                 self.live_from.is_some().then(|| Auditor::new(&live, tolerance, missed + tolerance));
             for (scope, top) in self.recount_bucket(bucket, &spill, part, &live, auditor, &mut audit)? {
@@ -163,20 +142,17 @@ impl HourRecount {
         }
         Ok(HourOutcome::Recounted { totals: partitioned.totals, audit, has_other_bans })
     }
+}
 
-    fn partition_by_bucket(
-        &self,
-        partitioned: &Partitioned,
-        grouping: &Grouping,
-        buckets: usize,
-        resources: &Resources<'_>,
-    ) -> Result<Arc<SpillFile>> {
+impl Partitioned {
+    /// Adds up the items, and partitions the sums by bucket.
+    fn by_bucket(&self, buckets: usize, resources: &Resources<'_>) -> Result<Arc<SpillFile>> {
         let spill = SpillFile::new(buckets.max(1), &resources.scratch)?;
-        resources.in_parallel(("Counting", partitioned.items.len()), |parts| {
+        resources.in_parallel("Counting", self.items.len(), |parts| {
             let context = resources.context()?;
             let mut writer = spill.writer(resources.writer_bytes());
             for part in parts {
-                partitioned.groups(grouping, part)?.run(&context, |batch| {
+                self.groups(part)?.run(&context, |batch| {
                     let texts = ["scope", "item_id"].map(|name| batch[name].as_binary::<i32>());
                     let [buckets, counts, lives] =
                         ["bucket", "count", "live"].map(|name| numbers(&batch, name));

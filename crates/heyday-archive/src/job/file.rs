@@ -48,9 +48,7 @@ impl<W: Write> Writer<W> {
 }
 
 /// The message is needed first, so the file is read twice.
-pub(crate) fn read<T: DeserializeOwned>(
-    file: File,
-) -> Result<(T, impl Iterator<Item = Result<ScopeSummary>>)> {
+pub fn read<T: DeserializeOwned>(file: File) -> Result<(T, impl Iterator<Item = Result<ScopeSummary>>)> {
     let mut file = BufReader::new(file);
     start(&mut file)?;
     let message = loop {

@@ -67,7 +67,7 @@ fn hours_of_users(
     let (Some(&first), Some(&last)) = (hours.first(), hours.last()) else { return Ok(BTreeSet::new()) };
     let mut files = archive.files(stream, &Period(first..last + 1))?;
     files.retain(|file| hours.binary_search(&file.hour).is_ok());
-    let found = resources.in_parallel(("Searching", files.len()), |parts| {
+    let found = resources.in_parallel("Searching", files.len(), |parts| {
         let mut found = BTreeSet::new();
         for file in parts.map(|part| &files[part]) {
             for slice in archive.slices(&file.meta, |group| has_values(group, "user_id"))? {
@@ -101,9 +101,9 @@ pub fn run_child_job(input: File, output: impl Write, begin: impl FnOnce(usize, 
             let mut summaries = summaries.peekable();
             let live = |bucket: Bucket| {
                 let mut scopes = BTreeMap::new();
-                while let Some(next) =
-                    summaries.next_if(|next| next.as_ref().map_or(true, |(its, ..)| *its <= bucket))
-                {
+                let is_due =
+                    |next: &Result<ScopeSummary>| next.as_ref().map_or(true, |(its, ..)| *its <= bucket);
+                while let Some(next) = summaries.next_if(is_due) {
                     let (its_bucket, scope, published) = next?;
                     let (.., retracted) = summaries.next().context("a summary is missing")??;
                     if its_bucket == bucket {
@@ -112,9 +112,8 @@ pub fn run_child_job(input: File, output: impl Write, begin: impl FnOnce(usize, 
                 }
                 Ok(scopes)
             };
-            let outcome = hour.recount(&archive, &resources, live, |bucket, scope, summary| {
-                out.add(bucket, scope, &summary)
-            })?;
+            let keep = |bucket, scope: &str, summary| out.add(bucket, scope, &summary);
+            let outcome = hour.recount(&archive, &resources, live, keep)?;
             out.finish(&outcome)
         }
         ChildTask::Day { stream, day, count, least_counted } => {

@@ -10,14 +10,10 @@ use heyday_core::Verdict;
 use heyday_core::wire::Put;
 use heyday_db::Offsets;
 
-use super::candidates::{BloomFilter, each_id};
-use super::groups::Contribution;
-use super::scan::{numbers, texts};
-use super::spill::SpillWriter;
-use super::{RecountSpec, Totals};
+use super::{BloomFilter, Contribution, RecountSpec, SpillWriter, Totals, each_id, numbers, texts};
 use crate::archive::VERDICTS;
 
-pub(super) const COLUMNS: [&str; 8] =
+pub(crate) const COLUMNS: [&str; 8] =
     ["ts", "item_id", "weight", "verdict", "user_id", "event_id", "scopes", "term"];
 /// Only a cut needs these.
 pub(super) const SOURCE_COLUMNS: [&str; 2] = ["source", "position"];
@@ -33,10 +29,8 @@ struct SourceRange {
 }
 
 fn split(source: &str) -> (&str, i32) {
-    source
-        .rsplit_once('/')
-        .and_then(|(name, partition)| Some((name, partition.parse().ok()?)))
-        .unwrap_or((source, 0))
+    let parts = source.rsplit_once('/');
+    parts.and_then(|(name, partition)| Some((name, partition.parse().ok()?))).unwrap_or((source, 0))
 }
 
 /// Each thread has its own.
@@ -118,13 +112,8 @@ impl Classifier<'_> {
                 contribution.exact = 0;
             } else if is_candidate && ids.is_valid(row) {
                 let term = if batch["term"].is_valid(row) { contribution.item } else { &[] };
-                let texts = [
-                    ids.value(row).as_bytes(),
-                    term,
-                    contribution.item,
-                    contribution.scopes,
-                    contribution.user,
-                ];
+                let Contribution { item, scopes, user, .. } = contribution;
+                let texts = [ids.value(row).as_bytes(), term, item, scopes, user];
                 let bytes = texts.iter().map(|text| text.len() + 3).sum::<usize>() + 30;
                 self.ids.write(hash as u32 as usize % self.ids.len(), bytes, |out| {
                     // In the order in which `dedup` reads them.

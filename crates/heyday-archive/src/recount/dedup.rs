@@ -9,8 +9,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::execution::TaskContext;
 use heyday_core::wire::Put;
 
-use super::spill::SpillWriter;
-use super::{Contribution, Plan, RecountSpec, SpillFile, each_row, numbers};
+use super::{Contribution, Plan, RecountSpec, SpillFile, SpillWriter, each_row, numbers};
 
 const CANDIDATE_TEXTS: [&str; 5] = ["event_id", "term", "item_id", "scopes", "user_id"];
 const CANDIDATE_NUMBERS: [&str; 3] = ["ts", "weight", "live"];

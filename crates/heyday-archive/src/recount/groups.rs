@@ -4,15 +4,15 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use datafusion::arrow::array::{ArrayRef, BinaryBuilder, Int64Builder, RecordBatch};
+use datafusion::arrow::array::{ArrayBuilder, BinaryBuilder, Int64Builder, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::functions_aggregate::min_max::max_udaf;
+use datafusion::functions_aggregate::sum::sum_udaf;
 use hashbrown::HashMap;
 use heyday_core::wire::Put;
 use heyday_core::{Resolution, WORLD};
 
-use super::plan::{Aggregate, Plan};
-use super::spill::{SpillFile, SpillWriter, each_row};
-use super::{Grouping, RecountSpec};
+use super::{Grouping, Partitioned, Plan, RecountSpec, SpillWriter, each_row};
 use crate::table::part_of;
 
 const SLOT_MICROS: i64 = Resolution::FiveSeconds.micros();
@@ -96,7 +96,8 @@ impl ScopeExpander {
                     }
                 }
                 Grouping::Buckets(of_slots) => {
-                    let (live, slot) = (from.number()? as i64, from.small()? as usize);
+                    let live = from.number()? as i64;
+                    let slot = from.small()? as usize;
                     for &bucket in of_slots.get(slot)? {
                         for scope in names {
                             add(scope, exact);
@@ -109,45 +110,43 @@ impl ScopeExpander {
             Some(())
         });
         read.context("a row's `scopes` must be a JSON array of texts")?;
-        let mut columns: Vec<ArrayRef> =
-            vec![Arc::new(items.finish()), Arc::new(scopes.finish()), Arc::new(counts.finish())];
+        let finish = <dyn ArrayBuilder>::finish;
+        let mut columns = vec![finish(&mut items), finish(&mut scopes), finish(&mut counts)];
         match self.grouping {
             Grouping::Events => {}
-            Grouping::Users => {
-                columns.extend([Arc::new(users.finish()) as ArrayRef, Arc::new(others.finish())])
-            }
-            Grouping::Buckets(_) => {
-                columns.extend([Arc::new(buckets.finish()) as ArrayRef, Arc::new(others.finish())])
-            }
+            Grouping::Users => columns.extend([finish(&mut users), finish(&mut others)]),
+            Grouping::Buckets(_) => columns.extend([finish(&mut buckets), finish(&mut others)]),
         }
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 }
 
-/// The result has `item_id`, `scope` and `count`. By users, `count` is that of the events without one, beside `users`. By
-/// buckets it has `bucket` and `live` too.
-pub(super) fn plan(grouping: &Grouping, items: &Arc<SpillFile>, part: usize) -> Result<Plan> {
-    use DataType::{Binary, Int64};
-    let further: &[_] = match grouping {
-        Grouping::Events => &[],
-        Grouping::Users => &[("user_id", Binary), ("users", Int64)],
-        Grouping::Buckets(_) => &[("bucket", Int64), ("live", Int64)],
-    };
-    let fields =
-        [("item_id", Binary), ("scope", Binary), ("count", Int64)].into_iter().chain(further.iter().cloned());
-    let schema =
-        Arc::new(Schema::new(Vec::from_iter(fields.map(|(name, kind)| Field::new(name, kind, false)))));
-    let mut expander =
-        ScopeExpander { grouping: grouping.clone(), schema: schema.clone(), known: HashMap::new() };
-    let rows = Plan::of(schema, items.read(part).map(move |rows| expander.expand(&rows?)))?;
-    let count = ("count", Aggregate::Sum);
-    match grouping {
-        Grouping::Events => rows.group(&["item_id", "scope"], &[count]),
-        Grouping::Users => rows
-            .group(&["item_id", "scope", "user_id"], &[count, ("users", Aggregate::Max)])?
-            .group(&["item_id", "scope"], &[count, ("users", Aggregate::Sum)]),
-        Grouping::Buckets(_) => {
-            rows.group(&["item_id", "scope", "bucket"], &[count, ("live", Aggregate::Sum)])
+impl Partitioned {
+    /// The result has `item_id`, `scope` and `count`. By users, `count` is that of the events without one, beside
+    /// `users`. By buckets it has `bucket` and `live` too.
+    pub fn groups(&self, part: usize) -> Result<Plan> {
+        use DataType::{Binary, Int64};
+        let Self { grouping, items, .. } = self;
+        let further: &[_] = match grouping {
+            Grouping::Events => &[],
+            Grouping::Users => &[("user_id", Binary), ("users", Int64)],
+            Grouping::Buckets(_) => &[("bucket", Int64), ("live", Int64)],
+        };
+        let fields = [("item_id", Binary), ("scope", Binary), ("count", Int64)]
+            .into_iter()
+            .chain(further.iter().cloned());
+        let schema =
+            Arc::new(Schema::new(Vec::from_iter(fields.map(|(name, kind)| Field::new(name, kind, false)))));
+        let mut expander =
+            ScopeExpander { grouping: grouping.clone(), schema: schema.clone(), known: HashMap::new() };
+        let rows = Plan::of(schema, items.read(part).map(move |rows| expander.expand(&rows?)))?;
+        let sum = |name| (name, sum_udaf());
+        match grouping {
+            Grouping::Events => rows.group(&["item_id", "scope"], &[sum("count")]),
+            Grouping::Users => rows
+                .group(&["item_id", "scope", "user_id"], &[sum("count"), ("users", max_udaf())])?
+                .group(&["item_id", "scope"], &[sum("count"), sum("users")]),
+            Grouping::Buckets(_) => rows.group(&["item_id", "scope", "bucket"], &[sum("count"), sum("live")]),
         }
     }
 }

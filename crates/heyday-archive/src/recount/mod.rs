@@ -29,10 +29,12 @@ use serde::{Deserialize, Serialize};
 
 use self::candidates::{BloomFilter, each_id};
 use self::classify::{Classifier, SourceRanges};
-use crate::archive::{File, has_values, schema};
+use self::spill::SpillWriter;
+use crate::archive::{has_values, schema};
 use crate::objects::is_gone;
 use crate::{Archive, Period};
 
+pub(crate) use self::classify::COLUMNS;
 pub(crate) use self::groups::Contribution;
 pub(crate) use self::plan::Plan;
 pub use self::resources::Resources;
@@ -58,6 +60,13 @@ pub(crate) struct RecountSpec {
     pub cut: Option<Offsets>,
     /// With a cut: the rows from here on were counted live.
     pub live_from: Option<Offsets>,
+}
+
+impl RecountSpec {
+    /// Of all the period's rows.
+    pub fn new(stream: &str, period: Period, grouping: Grouping, banned: Vec<String>) -> Self {
+        Self { stream: stream.into(), period, grouping, banned, cut: None, live_from: None }
+    }
 }
 
 /// All but `rows` are weights, within the period.
@@ -97,13 +106,8 @@ impl Totals {
 /// The rows that count, partitioned by item.
 pub(crate) struct Partitioned {
     pub totals: Totals,
+    pub grouping: Grouping,
     pub items: Arc<SpillFile>,
-}
-
-impl Partitioned {
-    pub fn groups(&self, grouping: &Grouping, part: usize) -> Result<Plan> {
-        groups::plan(grouping, &self.items, part)
-    }
 }
 
 /// Starts again if files are merged meanwhile.
@@ -117,31 +121,21 @@ impl Archive {
         let hours = &spec.period.0;
         retry_if_merged(|| {
             self.latest_commit(stream)?;
-            // A repeat may have been sent just after the period began.
-            let partitioned = self.partition_files(
-                &self.files(stream, &Period(hours.start - 1..hours.end))?,
-                spec,
-                resources,
-            )?;
+            let partitioned = self.partition_files(spec, resources)?;
             if let Some(first) = self.latest_commit(stream)?.kept_from.filter(|&first| first > hours.start) {
                 bail!("the archive's events before {} are past their retention", Period::hour(first));
             }
-            ensure!(
-                partitioned.totals.counted < 1 << 63,
-                "the weights of that period pass the limit of 2^63; take a shorter one"
-            );
+            let fits = partitioned.totals.counted < 1 << 63;
+            ensure!(fits, "the weights of that period pass the limit of 2^63; take a shorter one");
             Ok(partitioned)
         })
     }
 
-    fn partition_files(
-        &self,
-        files: &[File],
-        spec: &RecountSpec,
-        resources: &Resources<'_>,
-    ) -> Result<Partitioned> {
+    fn partition_files(&self, spec: &RecountSpec, resources: &Resources<'_>) -> Result<Partitioned> {
+        // A repeat may have been sent just after the period began.
+        let files = self.files(&spec.stream, &Period(spec.period.0.start - 1..spec.period.0.end))?;
         let has_posts = AtomicBool::new(false);
-        let slices = resources.in_parallel(("Listing", files.len()), |parts| {
+        let slices = resources.in_parallel("Listing", files.len(), |parts| {
             let slices = |part: usize| {
                 self.slices(&files[part].meta, |group| {
                     has_posts.fetch_or(has_values(group, "term"), Ordering::Relaxed);
@@ -158,7 +152,7 @@ impl Archive {
         let candidates = BloomFilter::new(seen_bytes / 12);
         let has_terms = has_posts.into_inner();
         let wanted = columns(&schema(), &["event_id", "term", "item_id"][..if has_terms { 3 } else { 1 }]);
-        resources.in_parallel(("Reading ids", slices.len()), |parts| {
+        resources.in_parallel("Reading ids", slices.len(), |parts| {
             let mut hashes = Vec::new();
             for part in parts {
                 self.scan(&slices[part], &wanted, |batch| {
@@ -174,18 +168,17 @@ impl Archive {
 
         let items = resources.spill_file_for(rows)?;
         let ids = resources.spill_file_for(rows)?;
-        let banned = HashSet::from_iter(spec.banned.iter().map(String::as_str));
-        let mut wanted = Vec::from(classify::COLUMNS);
+        let banned = &HashSet::from_iter(spec.banned.iter().map(String::as_str));
+        let mut wanted = Vec::from(COLUMNS);
         if spec.cut.is_some() {
             wanted.extend(classify::SOURCE_COLUMNS);
         }
         let wanted = columns(&schema(), &wanted);
-        let totals = resources.in_parallel(("Reading events", slices.len()), |parts| {
+        let totals = resources.in_parallel("Reading events", slices.len(), |parts| {
             let [items, ids] = [&items, &ids].map(|spill| spill.writer(resources.writer_bytes()));
-
             let mut classifier = Classifier {
                 spec,
-                banned: &banned,
+                banned,
                 candidates: &candidates,
                 items,
                 ids,
@@ -199,7 +192,7 @@ impl Archive {
         })?;
         drop(candidates);
 
-        let repeats = resources.in_parallel(("Removing repeats", ids.len()), |parts| {
+        let repeats = resources.in_parallel("Removing repeats", ids.len(), |parts| {
             let context = resources.context()?;
             let mut writer = items.writer(resources.writer_bytes());
             let mut repeats = 0u64;
@@ -211,9 +204,7 @@ impl Archive {
             Ok(repeats)
         })?;
         let repeats = repeats.into_iter().fold(0, u64::saturating_add);
-        Ok(Partitioned {
-            totals: Totals { repeats, has_terms, ..totals.into_iter().fold(Totals::default(), Totals::add) },
-            items,
-        })
+        let totals = Totals { repeats, has_terms, ..totals.into_iter().fold(Totals::default(), Totals::add) };
+        Ok(Partitioned { totals, grouping: spec.grouping.clone(), items })
     }
 }

@@ -1,14 +1,18 @@
 //! How a recount divides its memory and its threads. The program and each thread have a fixed allowance, and
 //! the rest goes to Bloom filters, spill buffers and DataFusion's operators.
 
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::SessionConfig;
 
-use super::{SpillFile, plan};
+use super::SpillFile;
 
 /// The program, and for each thread a row group as it is read or written.
 const PROGRAM_BYTES: usize = 64_000_000;
@@ -48,8 +52,17 @@ impl Resources<'_> {
         self.working_bytes() / 3 / self.threads()
     }
 
+    /// What one thread's operators may hold. Past that they spill.
     pub(crate) fn context(&self) -> Result<Arc<TaskContext>> {
-        plan::context(self.operator_bytes(), &self.scratch)
+        let bytes = self.operator_bytes();
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(FairSpillPool::new(bytes)))
+            .with_temp_file_path(&self.scratch)
+            .with_max_temp_directory_size(u64::MAX)
+            .with_max_spill_merge_fan_in(16)
+            .build_arc()?;
+        let config = SessionConfig::new().with_sort_spill_reservation_bytes(bytes / 16);
+        Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime)))
     }
 
     pub(crate) fn spill_file_for(&self, rows: u64) -> Result<Arc<SpillFile>> {
@@ -61,7 +74,8 @@ impl Resources<'_> {
     /// Each thread runs `work`, which takes parts by their numbers until none is left.
     pub(crate) fn in_parallel<T: Send>(
         &self,
-        (step, parts): (&'static str, usize),
+        step: &'static str,
+        parts: usize,
         work: impl Fn(&mut dyn Iterator<Item = usize>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let next = AtomicUsize::new(0);
@@ -74,10 +88,7 @@ impl Resources<'_> {
             || work(&mut std::iter::from_fn(take)).inspect_err(|_| next.store(parts, Ordering::Relaxed));
         std::thread::scope(|scope| {
             let threads = Vec::from_iter((0..self.threads().min(parts)).map(|_| scope.spawn(run)));
-            threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|it| resume_unwind(it))).collect()
         })
     }
 }

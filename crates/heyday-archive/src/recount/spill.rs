@@ -44,19 +44,15 @@ impl SpillFile {
     /// One thread's buffers, of about `bytes` in all.
     pub fn writer(&self, bytes: usize) -> SpillWriter<'_> {
         let len = self.len();
-        SpillWriter {
-            spill: self,
-            buffers: vec![Vec::new(); len],
-            block_bytes: (bytes / len).clamp(2_048, 64 << 10),
-        }
+        let block_bytes = (bytes / len).clamp(2_048, 64 << 10);
+        SpillWriter { spill: self, buffers: vec![Vec::new(); len], block_bytes }
     }
 
     fn add(&self, part: usize, block: &mut Vec<u8>) -> Result<()> {
         let Blocks { file, len, lasts } = &mut *self.blocks.lock();
         block.extend(lasts[part].iter().flat_map(|word| word.to_le_bytes()));
-        file.seek(SeekFrom::Start(*len))
-            .and_then(|_| file.write_all(block))
-            .with_context(|| self.folder.clone())?;
+        let written = file.seek(SeekFrom::Start(*len)).and_then(|_| file.write_all(block));
+        written.with_context(|| self.folder.clone())?;
         lasts[part] = [*len, block.len() as u64];
         *len += block.len() as u64;
         block.clear();
@@ -81,10 +77,8 @@ impl SpillFile {
             }
             Ok(rows)
         };
-        std::iter::from_fn(move || {
-            Some(read().context("a temporary file"))
-                .filter(|rows| !matches!(rows, Ok(rows) if rows.is_empty()))
-        })
+        let reads = std::iter::repeat_with(move || read().context("a temporary file"));
+        reads.take_while(|rows| !rows.as_ref().is_ok_and(Vec::is_empty))
     }
 }
 

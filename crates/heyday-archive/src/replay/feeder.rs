@@ -1,4 +1,5 @@
-//! From the archive's rows back to the log's records.
+//! Turns the archive's rows back into the log's records. Rows are gathered into batches of a bounded size, judged
+//! anew if the replay has a policy, and written to the database.
 
 use anyhow::{Context, Result};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
@@ -13,19 +14,8 @@ use super::Replay;
 use crate::archive::VERDICTS;
 use crate::recount::{numbers, texts};
 
-pub(super) const COLUMNS: [&str; 11] = [
-    "ts",
-    "item_id",
-    "weight",
-    "verdict",
-    "user_id",
-    "event_id",
-    "scopes",
-    "bot_score",
-    "term",
-    "spelling",
-    "minhash",
-];
+/// Beside those that a recount reads.
+pub(super) const MORE_COLUMNS: [&str; 3] = ["bot_score", "spelling", "minhash"];
 /// What an item may add to one scope's counts, beside its key.
 const ROW_BYTES: usize = 432;
 const GROUP_ROWS: usize = 50_000;
@@ -76,10 +66,10 @@ impl Piece {
     fn finish(mut self) -> Batch {
         self.end_post();
         let events = &mut self.events;
-        for column in
-            [&mut events.users, &mut events.ids].into_iter().filter(|column| column.bytes.is_empty())
-        {
-            column.clear();
+        for column in [&mut events.users, &mut events.ids] {
+            if column.bytes.is_empty() {
+                column.clear();
+            }
         }
         events.indexes = vec![0; events.rows()];
         self.events
@@ -98,8 +88,8 @@ pub(super) struct Feeder<'a> {
 
 impl<'a> Feeder<'a> {
     pub fn new(replay: &'a Replay<'a>, db: &'a Db, banned: &'a HashSet<&'a str>) -> Self {
-        let (piece, records, rows) = Default::default();
-        Self { replay, db, banned, cap: Cap::new(replay.memory_bytes / 20), piece, records, rows }
+        let cap = Cap::new(replay.memory_bytes / 20);
+        Self { replay, db, banned, cap, piece: Piece::default(), records: Vec::new(), rows: 0 }
     }
 
     /// Logs the rest together with this record, and returns the number of rows.
@@ -141,20 +131,21 @@ impl<'a> Feeder<'a> {
                     self.piece.learn(list).context("a row's `scopes` must be a JSON array of texts")?;
                 }
                 let Piece { events, settings, .. } = &mut self.piece;
-                events.scope_columns.iter_mut().for_each(|column| column.push(NO_SCOPE));
-                settings[list]
-                    .iter()
-                    .for_each(|&(column, scope)| events.scope_columns[column][events.times.len()] = scope);
+                for column in &mut events.scope_columns {
+                    column.push(NO_SCOPE);
+                }
+                for &(column, scope) in &settings[list] {
+                    events.scope_columns[column][events.times.len()] = scope;
+                }
                 events.times.push(time);
                 events.weights.push(weight);
                 events.users.push(user.as_bytes());
                 events.ids.push(id.as_bytes());
-                events.bot_scores.push(
-                    Some(scores.value(row))
-                        .filter(|score| scores.is_valid(row) && score.is_finite())
-                        .unwrap_or(0.0),
-                );
-                events.minhashes.extend(is_post.then(|| minhashes.value(row) as u64));
+                let has_score = scores.is_valid(row) && scores.value(row).is_finite();
+                events.bot_scores.push(if has_score { scores.value(row) } else { 0.0 });
+                if is_post {
+                    events.minhashes.push(minhashes.value(row) as u64);
+                }
             }
             let Piece { events, settings, terms, bytes, .. } = &mut self.piece;
             *bytes += (items.value(row).len() + ROW_BYTES) * (settings.get(list).map_or(0, Vec::len) + 2)
@@ -174,13 +165,8 @@ impl<'a> Feeder<'a> {
     fn end_piece(&mut self) -> Result<()> {
         let stream = self.replay.stream.into();
         let events = std::mem::take(&mut self.piece).finish();
-        let mut record = LoggedBatch {
-            stream,
-            arrival: wall_clock(),
-            events,
-            is_replayed: true,
-            ..LoggedBatch::default()
-        };
+        let arrival = wall_clock();
+        let mut record = LoggedBatch { stream, arrival, events, is_replayed: true, ..LoggedBatch::default() };
         if let Some(policy) = self.replay.policy {
             record.events.verdicts.clear();
             let is_banned =
@@ -191,14 +177,8 @@ impl<'a> Feeder<'a> {
             self.records.push(Record::Batch(record));
         }
         let most = GROUP_ROWS.min(self.replay.memory_bytes / 16_384);
-        if self
-            .records
-            .iter()
-            .filter_map(Record::batch)
-            .map(|record| record.events.items.len())
-            .sum::<usize>()
-            >= most
-        {
+        let batches = self.records.iter().filter_map(Record::batch);
+        if batches.map(|batch| batch.events.items.len()).sum::<usize>() >= most {
             self.db.write_records(std::mem::take(&mut self.records))?;
         }
         Ok(())

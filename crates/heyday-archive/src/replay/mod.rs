@@ -1,4 +1,5 @@
-//! Running archived hours through a database.
+//! Replays archived hours into a database, to rebuild its history or to apply new rules. The log notes the hour under
+//! way, so an hour that a crash cut short is cleared and replayed again.
 
 mod feeder;
 
@@ -12,9 +13,9 @@ use heyday_core::Verdict;
 use heyday_db::{Db, Progress, Record};
 use heyday_trend::Policy;
 
-use self::feeder::{COLUMNS, Feeder};
+use self::feeder::{Feeder, MORE_COLUMNS};
 use crate::archive::{VERDICTS, schema};
-use crate::recount::{columns, numbers, retry_if_merged, texts};
+use crate::recount::{COLUMNS, columns, numbers, retry_if_merged, texts};
 use crate::{Archive, Period};
 
 /// In the catalog, the hour that is being replayed.
@@ -63,14 +64,13 @@ impl Replay<'_> {
         retry_if_merged(|| {
             archived = 0;
             self.scan_hour(archive, hour, &wanted, |batch| {
-                // Another replay may have had other rules.
-                let counts = |verdict: Option<&str>| {
-                    was_replayed || verdict == Some(VERDICTS[Verdict::Counted as usize])
-                };
-                let rows = texts(&batch, "verdict").iter().zip(numbers(&batch, "weight").values());
-                archived = rows
-                    .filter(|&(verdict, _)| counts(verdict))
-                    .fold(archived, |sum, (_, &weight)| sum.saturating_add(weight as u64));
+                let weights = numbers(&batch, "weight").values();
+                for (verdict, &weight) in texts(&batch, "verdict").iter().zip(weights) {
+                    // Another replay may have had other rules.
+                    if was_replayed || verdict == Some(VERDICTS[Verdict::Counted as usize]) {
+                        archived = archived.saturating_add(weight as u64);
+                    }
+                }
                 Ok(())
             })
         })?;
@@ -85,10 +85,9 @@ impl Replay<'_> {
         mut visit: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         for file in archive.files(self.stream, &Period::hour(hour))? {
-            archive
-                .slices(&file.meta, |_| true)?
-                .iter()
-                .try_for_each(|slice| archive.scan(slice, wanted, &mut visit))?;
+            for slice in archive.slices(&file.meta, |_| true)? {
+                archive.scan(&slice, wanted, &mut visit)?;
+            }
         }
         Ok(())
     }
@@ -97,13 +96,8 @@ impl Replay<'_> {
     pub fn run(&self, archive: &Archive, db: &Db) -> Result<Option<Replayed>> {
         let stream = self.stream;
         let kept_from = archive.latest_commit(stream)?.kept_from.unwrap_or(i64::MIN);
-        let mut hours = Vec::from_iter(
-            archive
-                .files(stream, &self.period)?
-                .iter()
-                .map(|file| file.hour)
-                .filter(|&hour| hour >= kept_from),
-        );
+        let mut hours = Vec::from_iter(archive.files(stream, &self.period)?.iter().map(|file| file.hour));
+        hours.retain(|&hour| hour >= kept_from);
         hours.dedup();
         let Some(&last_hour) = hours.last() else { return Ok(None) };
         let mut done = Replayed { last_hour, ..Replayed::default() };
@@ -113,11 +107,8 @@ impl Replay<'_> {
         let banned = HashSet::from_iter(moderation.banned());
         db.flush()?;
         let status = db.status(stream)?;
-        let unfinished = db
-            .offsets()
-            .get(&self.source())
-            .and_then(|it| it.get(&0).copied())
-            .filter(|&hour| hour != NO_HOUR);
+        let marked = db.offsets().get(&self.source()).and_then(|it| it.get(&0).copied());
+        let unfinished = marked.filter(|&hour| hour != NO_HOUR);
         if let Some(hour) = unfinished.filter(|hour| !hours.contains(hour)) {
             hours.insert(0, hour);
         }
@@ -134,7 +125,7 @@ impl Replay<'_> {
             }
         }
 
-        let wanted = columns(&schema(), &COLUMNS);
+        let wanted = columns(&schema(), &[&COLUMNS[..], &MORE_COLUMNS].concat());
         for (number, &hour) in chosen.iter().enumerate() {
             (self.progress)(number, chosen.len());
             let mut is_empty = !has_counts(hour);

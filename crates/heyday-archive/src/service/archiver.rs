@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use backon::BlockingRetryable;
 use heyday_db::{
     ArchiveCursor, Db, LoggedBatch, Offsets, Record, StreamInfo, offset_in, rest, rest_until, wall_clock,
 };
@@ -18,7 +19,8 @@ use crate::archive::{ChunkBuilder, LatestCommit, NOTHING_YET, Writer};
 /// So much of the log is archived at once, however soon that is.
 const PROMPT_BYTES: u64 = 64 << 20;
 const CHUNK_BYTES: usize = 6 << 20;
-const RETRY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// What is to be added to one stream.
 struct Intake {
@@ -31,6 +33,9 @@ struct Intake {
     first_arrival: i64,
 }
 
+/// By stream.
+type Intakes = BTreeMap<String, Intake>;
+
 impl Intake {
     fn start_of(&self, source: &str, partition: i32) -> i64 {
         offset_in(&self.from, source, partition)
@@ -38,12 +43,8 @@ impl Intake {
 
     fn reach(&mut self, source: &str, partition: i32, next: i64) {
         let start = self.start_of(source, partition);
-        self.to
-            .entry(source.into())
-            .or_default()
-            .entry(partition)
-            .and_modify(|it| *it = next.max(*it))
-            .or_insert(next.max(start));
+        let reach = self.to.entry(source.into()).or_default().entry(partition).or_insert(start);
+        *reach = next.max(*reach);
     }
 
     fn add_logged(&mut self, record: &LoggedBatch, source: &str, position: i64) -> Result<()> {
@@ -58,12 +59,14 @@ impl Intake {
         let times = format!("sent:{source}");
         let mut end = 0;
         for run in record.offsets.chunk_by(|a, b| a.0 == b.0) {
-            let (partition, start) = (run[0].0, end);
+            let partition = run[0].0;
+            let start = end;
             let new = start + run.partition_point(|&(_, offset)| offset < self.start_of(source, partition));
             end += run.len();
             ensure!(
                 record.sent[start..new].iter().all(|&sent| sent <= self.start_of(&times, partition)),
-                "the archive has older records at the same offsets of `{source}`, so the topic was made anew; give another --archive"
+                "the archive has older records at the same offsets of `{source}`, so the topic was made anew; \
+                 give another --archive"
             );
             if let Some(&sent) = record.sent[new..end].iter().max() {
                 self.builder.add(record, new..end, (source, partition), |row| record.offsets[row].1)?;
@@ -79,37 +82,40 @@ impl Intake {
 impl ArchiveService {
     pub(super) fn archive_until(&self, db: &Db, is_over: &AtomicBool) {
         let cursor = cursor_of(db);
-        let mut failures = 0;
-        loop {
-            self.is_hurried.store(false, Ordering::SeqCst);
-            let is_due = || {
-                self.is_hurried.load(Ordering::SeqCst)
-                    || cursor.bytes() >= PROMPT_BYTES.min(cursor.max_bytes() / 8)
-                    || self.has_new_bans(db)
-            };
-            let goes_on = match self.archive_all(db, false, is_over) {
-                Ok(()) => {
-                    if std::mem::take(&mut failures) > 0 {
-                        tracing::info!("the archive can be written again");
-                    }
-                    rest_until(self.config.archive_every, is_over, is_due)
-                }
-                Err(error) => {
-                    if failures % 100 == 0 {
-                        tracing::error!(
-                            error = format!("{error:#}"),
-                            "the archive cannot be written; events wait in the log"
-                        );
-                    }
-                    failures += 1;
-                    self.metrics.archive_failures.inc();
-                    rest(RETRY[1].min(RETRY[0] * failures), is_over)
-                }
-            };
-            if !goes_on {
-                return;
-            }
+        let is_due = || {
+            self.is_hurried.load(Ordering::SeqCst)
+                || cursor.bytes() >= PROMPT_BYTES.min(cursor.max_bytes() / 8)
+                || self.has_new_bans(db)
+        };
+        while self.archive_with_retries(db, is_over) && rest_until(self.config.archive_every, is_over, is_due)
+        {
         }
+    }
+
+    /// Returns false if the process stopped first.
+    fn archive_with_retries(&self, db: &Db, is_over: &AtomicBool) -> bool {
+        let attempt = || {
+            self.is_hurried.store(false, Ordering::SeqCst);
+            self.archive_all(db, false, is_over)
+        };
+        // The library's sleeper cannot borrow `is_over`, so the back-off itself waits, and ends at a stop.
+        let pauses = (1..).map(|failures| LONGEST_PAUSE.min(FIRST_PAUSE * failures));
+        let backoff = pauses.map_while(|pause| rest(pause, is_over).then_some(Duration::ZERO));
+        let mut failures = 0;
+        let note_failure = |error: &anyhow::Error| {
+            if failures % 100 == 0 {
+                let error = format!("{error:#}");
+                tracing::error!(error, "the archive cannot be written; events wait in the log");
+            }
+            failures += 1;
+            self.metrics.archive_failures.inc();
+            true
+        };
+        let is_done = attempt.retry(backoff).when(note_failure).call().is_ok();
+        if is_done && failures > 0 {
+            tracing::info!("the archive can be written again");
+        }
+        is_done
     }
 
     /// Archives the bans and what is in the log now, and records that. After `is_last` the log gets no more.
@@ -120,7 +126,9 @@ impl ArchiveService {
         let mut times = Vec::new();
         for StreamInfo { name: stream, .. } in db.streams() {
             let logged_until = self.feed_of(&stream).map_or(Some(wall_clock()), |feed| feed.caught_up_at());
-            times.extend(logged_until.map(|time| (stream, time)));
+            if let Some(time) = logged_until {
+                times.push((stream, time));
+            }
         }
         let end = cursor.positions().end;
         while cursor.positions().start < end {
@@ -138,14 +146,17 @@ impl ArchiveService {
 
     fn record_watermark(&self, db: &Db, stream: &str, time: i64, is_last: bool) -> Result<()> {
         let cursor = cursor_of(db);
-        let head = self.latest_commit(stream, cursor)?;
+        let commit = self.latest_commit(stream, cursor)?;
         if self.feed_of(stream).is_none() {
             let is_active = db.stream(stream)?.last_write.is_some() && !is_last;
             return self.archive.set_watermark(stream, Writer::Folder(&cursor.folder()), time, is_active);
         }
         // A server that reads summaries archives nothing of its topic. There the workers keep the watermark.
         let prefix = format!("kafka:{stream}:");
-        if db.offsets().keys().any(|source| source.starts_with(&prefix) && head.offsets.contains_key(source))
+        if db
+            .offsets()
+            .keys()
+            .any(|source| source.starts_with(&prefix) && commit.offsets.contains_key(source))
         {
             self.archive.advance_kafka_watermark(stream, time)?;
         }
@@ -154,14 +165,14 @@ impl ArchiveService {
 
     /// A folder that is not mounted looks like a new archive.
     pub(super) fn latest_commit(&self, stream: &str, cursor: &ArchiveCursor) -> Result<LatestCommit> {
-        let head = self.archive.latest_commit(stream)?;
+        let commit = self.archive.latest_commit(stream)?;
         let known = cursor.last_commit(&self.archive.address_of(stream));
         ensure!(
-            head.number >= known,
+            commit.number >= known,
             "the archive had commit {known} of `{stream}`, and is now at {}; bring it back, or give a new --archive",
-            head.number
+            commit.number
         );
-        Ok(head)
+        Ok(commit)
     }
 
     fn has_new_bans(&self, db: &Db) -> bool {
@@ -185,9 +196,13 @@ impl ArchiveService {
         if moderation.has_bans() {
             let before = self.archive.banned(stream)?;
             let mut users = BTreeSet::from_iter(before.iter().map(String::as_str));
-            moderation.ban_states().for_each(|(user, is_banned, _)| {
-                _ = if is_banned { users.insert(user) } else { users.remove(user) }
-            });
+            for (user, is_banned, _) in moderation.ban_states() {
+                if is_banned {
+                    users.insert(user);
+                } else {
+                    users.remove(user);
+                }
+            }
             if !users.iter().eq(&before) {
                 self.archive.set_banned(stream, users.into_iter())?;
             }
@@ -200,13 +215,11 @@ impl ArchiveService {
     fn archive_some(&self, db: &Db) -> Result<()> {
         let cursor = cursor_of(db);
         let Some((log, positions)) = cursor.next() else { return Ok(()) };
-        let mut intakes = BTreeMap::<String, Intake>::new();
+        let mut intakes = Intakes::new();
         let mut commits = BTreeMap::new();
         let mut is_stored = true;
         let max_bytes = self.config.memory_bytes / 24;
-        let bytes = |intakes: &BTreeMap<_, Intake>| {
-            intakes.values().map(|intake| intake.builder.memory_bytes()).sum::<usize>()
-        };
+        let bytes = |all: &Intakes| all.values().map(|it| it.builder.memory_bytes()).sum::<usize>();
         let end = cursor.read(positions, |position, records| {
             let mut last_offset = None;
             for (record, number) in records.iter().zip(0..) {
@@ -215,20 +228,20 @@ impl ArchiveService {
                 let is_between = record.offsets.is_empty() || record.offsets.first() != last_offset;
                 if is_between
                     && bytes(&intakes) > max_bytes / 4 * 5
-                    && !self.store(std::mem::take(&mut intakes), cursor, &mut commits)?
+                    && !self.store(std::mem::take(&mut intakes), db, &mut commits)?
                 {
                     is_stored = false;
                     return Ok(false);
                 }
                 if !intakes.contains_key(&record.stream) {
-                    let builder = ChunkBuilder::new(CHUNK_BYTES.min(max_bytes / 4))?;
-                    let head = self.latest_commit(&record.stream, cursor)?;
+                    let builder = ChunkBuilder::new(CHUNK_BYTES.min(max_bytes / 4));
+                    let commit = self.latest_commit(&record.stream, cursor)?;
                     let intake = Intake {
                         builder,
-                        from: head.offsets,
+                        from: commit.offsets,
                         to: Offsets::new(),
                         is_from_kafka: false,
-                        commit: head.number,
+                        commit: commit.number,
                         first_arrival: record.arrival,
                     };
                     intakes.insert(record.stream.clone(), intake);
@@ -247,7 +260,7 @@ impl ArchiveService {
             }
             anyhow::Ok(bytes(&intakes) < max_bytes)
         })?;
-        if is_stored && self.store(intakes, cursor, &mut commits)? {
+        if is_stored && self.store(intakes, db, &mut commits)? {
             // Whoever sees that nothing is unarchived counts on the bans too.
             self.archive_bans(db)?;
             cursor.advance(end, commits)?;
@@ -256,19 +269,14 @@ impl ArchiveService {
     }
 
     /// `commits` gets a number that each stream's commits have now reached.
-    fn store(
-        &self,
-        intakes: BTreeMap<String, Intake>,
-        cursor: &ArchiveCursor,
-        commits: &mut BTreeMap<String, u64>,
-    ) -> Result<bool> {
+    fn store(&self, intakes: Intakes, db: &Db, commits: &mut BTreeMap<String, u64>) -> Result<bool> {
         let mut is_stored = true;
         for (stream, Intake { builder, from, to, is_from_kafka, commit, first_arrival }) in intakes {
             commits.insert(self.archive.address_of(&stream), commit + u64::from(!to.is_empty()));
             if to.is_empty() {
                 continue;
             }
-            let folder = cursor.folder();
+            let folder = cursor_of(db).folder();
             if self.feed_of(&stream).is_some() {
                 self.archive.begin_watermark(&stream, Writer::Kafka, NOTHING_YET)?;
             } else {

@@ -1,4 +1,5 @@
-//! Having a job done by a process of its own.
+//! Runs a job in a child process. The job and its result pass through temporary files, and the child is killed if the
+//! server stops.
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -13,11 +14,12 @@ use serde::de::DeserializeOwned;
 use super::ArchiveService;
 use crate::job::{self, ChildJob, ChildTask, ScopeSummary, Writer};
 
-/// Its summaries are added first.
+/// The job's summaries are added to `writer` first.
 pub(super) struct ChildRun<'a> {
     service: &'a ArchiveService,
     scratch: PathBuf,
     input: File,
+    pub writer: Writer<File>,
 }
 
 impl<'a> ChildRun<'a> {
@@ -26,16 +28,12 @@ impl<'a> ChildRun<'a> {
         // A child that was killed may have left files.
         std::fs::remove_dir_all(&scratch).ok();
         let input = std::fs::create_dir_all(&scratch).and_then(|()| tempfile::tempfile_in(&scratch));
-        Ok(Self { service, input: input.with_context(|| scratch.display().to_string())?, scratch })
-    }
-
-    pub fn writer(&self) -> Result<Writer<File>> {
-        Writer::new(self.input.try_clone()?)
+        let input = input.with_context(|| scratch.display().to_string())?;
+        Ok(Self { service, scratch, writer: Writer::new(input.try_clone()?)?, input })
     }
 
     pub fn run<T: DeserializeOwned>(
         self,
-        writer: Writer<File>,
         task: ChildTask,
         is_over: &AtomicBool,
     ) -> Result<(T, impl Iterator<Item = Result<ScopeSummary>> + use<T>)> {
@@ -43,19 +41,11 @@ impl<'a> ChildRun<'a> {
         let memory_bytes = self.service.config.recount_bytes;
         let output = tempfile::tempfile_in(&self.scratch)?;
         let mut messages = tempfile::tempfile_in(&self.scratch)?;
-        writer.finish(&ChildJob {
-            server: std::process::id(),
-            archive,
-            memory_bytes,
-            scratch: self.scratch,
-            task,
-        })?;
+        let server = std::process::id();
+        self.writer.finish(&ChildJob { server, archive, memory_bytes, scratch: self.scratch, task })?;
         let mut command = own_program()?;
-        command
-            .arg("recount-job")
-            .stdin(self.input)
-            .stdout(output.try_clone()?)
-            .stderr(messages.try_clone()?);
+        command.arg("recount-job");
+        command.stdin(self.input).stdout(output.try_clone()?).stderr(messages.try_clone()?);
         let mut child = command.spawn().context("cannot start a child process")?;
         let status = loop {
             if let Some(status) = child.try_wait()? {
@@ -77,8 +67,6 @@ impl<'a> ChildRun<'a> {
 impl ArchiveService {
     /// For a task without summaries.
     pub(super) fn delegate<T: DeserializeOwned>(&self, task: ChildTask, is_over: &AtomicBool) -> Result<T> {
-        let child = ChildRun::new(self)?;
-        let writer = child.writer()?;
-        Ok(child.run(writer, task, is_over)?.0)
+        Ok(ChildRun::new(self)?.run(task, is_over)?.0)
     }
 }

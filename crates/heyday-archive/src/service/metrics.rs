@@ -1,3 +1,5 @@
+//! The Prometheus metrics of archiving and recounts.
+
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -17,27 +19,15 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub fn register(&self, registry: &mut Registry) {
-        registry.register(
-            "archive_failures",
-            "Attempts at archiving that failed",
-            self.archive_failures.clone(),
-        );
+        let help = "Attempts at archiving that failed";
+        registry.register("archive_failures", help, self.archive_failures.clone());
         registry.register("recounts", "Hours and days recounted", self.recounts.clone());
-        registry.register(
-            "recount_failures",
-            "Recounts and upkeep that failed",
-            self.recount_failures.clone(),
-        );
-        registry.register(
-            "recount_waiting_hours",
-            "Closed hours that wait for a recount",
-            self.waiting_hours.clone(),
-        );
-        registry.register(
-            "audit_missed_weight",
-            "Weight in the archive that the live counts lacked",
-            self.missed.clone(),
-        );
+        let help = "Recounts and upkeep that failed";
+        registry.register("recount_failures", help, self.recount_failures.clone());
+        let help = "Closed hours that wait for a recount";
+        registry.register("recount_waiting_hours", help, self.waiting_hours.clone());
+        let help = "Weight in the archive that the live counts lacked";
+        registry.register("audit_missed_weight", help, self.missed.clone());
         let help = "Hours that cannot be recounted, because the archive lacks events";
         registry.register("recount_short_hours", help, self.short_hours.clone());
     }

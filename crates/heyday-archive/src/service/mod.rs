@@ -1,4 +1,5 @@
-//! What a server with an archive does beside counting.
+//! What a server with an archive does beside counting. The `archiver` copies the log to the archive. The `reconciler`
+//! has closed hours and days recounted, and puts the results in the place of the live segments.
 
 mod archiver;
 mod child;
@@ -55,8 +56,14 @@ fn cursor_of(db: &Db) -> &ArchiveCursor {
 
 impl ArchiveService {
     pub fn new(archive: Archive, config: ArchiveConfig) -> Self {
-        let (metrics, is_hurried, ban_changes, archiving) = Default::default();
-        Self { archive, config, metrics, is_hurried, ban_changes, archiving }
+        Self {
+            archive,
+            config,
+            metrics: Metrics::default(),
+            is_hurried: false.into(),
+            ban_changes: Mutex::default(),
+            archiving: Mutex::default(),
+        }
     }
 
     fn feed_of(&self, stream: &str) -> Option<&Arc<dyn Feed>> {
@@ -80,10 +87,8 @@ impl BackgroundTask for ArchiveService {
 
     fn finish(&self, db: &Db) {
         if let Err(error) = self.archive_all(db, true, &AtomicBool::new(false)) {
-            tracing::warn!(
-                error = format!("{error:#}"),
-                "the last events stay in the log until the next start"
-            );
+            let error = format!("{error:#}");
+            tracing::warn!(error, "the last events stay in the log until the next start");
         }
     }
 }

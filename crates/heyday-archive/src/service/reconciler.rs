@@ -1,4 +1,5 @@
-//! Having hours and days recounted, and taking up the results.
+//! Has each stream's closed hours and days recounted by a child process. An hour's exact counts then replace its live
+//! segments, and a day's are published as a table.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -41,7 +42,6 @@ fn first_kept(now: i64, retention_micros: i64) -> i64 {
 struct Reconciler<'a> {
     service: &'a ArchiveService,
     db: &'a Db,
-
     is_over: &'a AtomicBool,
     stream: String,
     schedule: Schedule,
@@ -57,29 +57,29 @@ pub(super) fn run(service: &ArchiveService, db: &Db, is_over: &AtomicBool) {
     loop {
         let mut pause = tick;
         for StreamInfo { name: stream, .. } in db.streams() {
-            let (schedule, short_hours, has_begun) = Default::default();
             let new = Reconciler {
                 service,
                 db,
                 is_over,
                 stream: stream.clone(),
-                schedule,
-                short_hours,
-                has_begun,
+                schedule: Schedule::default(),
+                short_hours: BTreeSet::new(),
+                has_begun: false,
                 retention_clock: None,
             };
             match all.entry(stream.clone()).or_insert(new).step() {
                 _ if is_over.load(Ordering::SeqCst) => return,
                 Ok(false) => {}
-                Ok(true) => (pause, failures) = (Duration::ZERO, 0),
+                Ok(true) => {
+                    pause = Duration::ZERO;
+                    failures = 0;
+                }
                 Err(error) => {
-                    tracing::error!(
-                        stream,
-                        error = format!("{error:#}"),
-                        "the archive's work failed, and is tried again later"
-                    );
+                    let error = format!("{error:#}");
+                    tracing::error!(stream, error, "the archive's work failed, and is tried again later");
                     service.metrics.recount_failures.inc();
-                    (pause, failures) = (tick * (1 << failures.min(5)), failures + 1);
+                    pause = tick * (1 << failures.min(5));
+                    failures += 1;
                 }
             }
         }
@@ -92,9 +92,8 @@ pub(super) fn run(service: &ArchiveService, db: &Db, is_over: &AtomicBool) {
 impl Reconciler<'_> {
     /// Does one piece of work, and says whether there was any.
     fn step(&mut self) -> Result<bool> {
-        let config = &self.service.config;
+        let ArchiveService { config, metrics, .. } = self.service;
         let stream = self.stream.clone();
-        let metrics = &self.service.metrics;
         if !self.has_begun {
             // Days go by the archive's bans, so a new folder's hours must too.
             self.service.archive.import_bans(&stream, self.db)?;
@@ -115,12 +114,9 @@ impl Reconciler<'_> {
             delay: config.delay,
         };
         self.short_hours.retain(|&short| outlook.waiting().any(|hour| hour == short));
-        for (gauges, hours) in [
-            (&metrics.waiting_hours, outlook.waiting().count()),
-            (&metrics.short_hours, self.short_hours.len()),
-        ] {
-            gauges.get_or_create(&[("stream", stream.clone())]).set(hours as i64);
-        }
+        let labels = [("stream", stream)];
+        metrics.waiting_hours.get_or_create(&labels).set(outlook.waiting().count() as i64);
+        metrics.short_hours.get_or_create(&labels).set(self.short_hours.len() as i64);
 
         let started = Instant::now();
         let Some(work) = self.schedule.next(&outlook, started) else { return Ok(false) };
@@ -131,7 +127,7 @@ impl Reconciler<'_> {
                 self.recount_hour(hour, Some(revision)).with_context(|| Period::hour(hour))
             }
             Work::Day(day) => self.recount_day(day, &status).map(|()| true).with_context(|| Period::day(day)),
-            Work::Compaction => self.keep_up(now, outlook.hours.end).map(|()| true),
+            Work::Compaction => self.compact(now, outlook.hours.end).map(|()| true),
         };
         match is_done {
             Ok(true) => self.schedule.done(work, started.elapsed(), config.delay, Instant::now()),
@@ -146,14 +142,11 @@ impl Reconciler<'_> {
     }
 
     fn count(&self, period: &str) {
-        self.service
-            .metrics
-            .recounts
-            .get_or_create(&[("stream", self.stream.clone()), ("period", period.into())])
-            .inc();
+        let labels = [("stream", self.stream.clone()), ("period", period.into())];
+        self.service.metrics.recounts.get_or_create(&labels).inc();
     }
 
-    fn keep_up(&mut self, now: i64, open_from: i64) -> Result<()> {
+    fn compact(&mut self, now: i64, open_from: i64) -> Result<()> {
         let archive = &self.service.archive;
         let stream = self.stream.clone();
         let rest = 12 * self.service.config.delay;
@@ -182,16 +175,18 @@ impl Reconciler<'_> {
         let users = moderation.changed_after(recounts.ban_changes).map(String::from).collect();
         let within = recounts.hours.range(hour_of(now - self.service.config.ban_reach_micros)..);
         let hours = Vec::from_iter(within.filter(|(_, it)| it.at.is_some()).map(|(&hour, _)| hour));
-        let found: Vec<i64> = match hours.is_empty() {
-            true => hours,
-            false => self
-                .service
-                .delegate(ChildTask::Users { stream: self.stream.clone(), users, hours }, self.is_over)?,
-        };
+        let mut found = Vec::<i64>::new();
+        if !hours.is_empty() {
+            let task = ChildTask::Users { stream: self.stream.clone(), users, hours };
+            found = self.service.delegate(task, self.is_over)?;
+        }
         self.note(|recounts| {
             recounts.ban_changes = moderation.ban_changes;
             // The next hour may have had repeats of theirs.
-            found.iter().flat_map(|&hour| [hour, hour + 1]).for_each(|hour| recounts.mark(hour));
+            for &hour in &found {
+                recounts.mark(hour);
+                recounts.mark(hour + 1);
+            }
         })
     }
 
@@ -204,7 +199,8 @@ impl Reconciler<'_> {
         for count in [Count::Events].into_iter().chain(by_users) {
             let task = ChildTask::Day { stream: stream.clone(), day, count, least_counted };
             if let Some(revision) = self.service.delegate::<Option<u32>>(task, self.is_over)? {
-                tracing::info!(stream, day = %period, revision, once_per_user = count == Count::Users, "exact counts published");
+                let once_per_user = count == Count::Users;
+                tracing::info!(stream, day = %period, revision, once_per_user, "exact counts published");
             }
         }
         self.count("day");
@@ -248,14 +244,12 @@ impl Reconciler<'_> {
         let cursor = cursor_of(self.db);
         let is_archived = || cursor.positions().start >= pin.position;
         service.is_hurried.fetch_or(!is_archived(), Ordering::SeqCst);
-        ensure!(
-            rest_until(ARCHIVE_PATIENCE, self.is_over, is_archived) && is_archived(),
-            "the log is not archived yet"
-        );
-        let head = service.latest_commit(stream, cursor)?;
+        let goes_on = rest_until(ARCHIVE_PATIENCE, self.is_over, is_archived);
+        ensure!(goes_on && is_archived(), "the log is not archived yet");
+        let commit = service.latest_commit(stream, cursor)?;
         let has_workers =
-            revision.is_none() && head.offsets.keys().any(|source| source.starts_with("chunks:"));
-        let is_shared = head.replicas.iter().any(|replica| *replica != cursor.folder());
+            revision.is_none() && commit.offsets.keys().any(|source| source.starts_with("chunks:"));
+        let is_shared = commit.replicas.iter().any(|replica| *replica != cursor.folder());
         for tries in 1.. {
             let Some((outcome, parts)) = self.ask_child(pin, revision, is_shared)? else { break };
             match (outcome, revision) {
@@ -263,7 +257,7 @@ impl Reconciler<'_> {
                     self.report(&audit).and_then(|()| service.archive.set_short(stream, pin.hour, false))?;
                     let missed = audit.missed;
                     let note =
-                        |recounts: &mut _| record(recounts, pin, (totals, audit), revision, has_other_bans);
+                        |recounts: &mut _| record(recounts, pin, totals, audit, revision, has_other_bans);
                     self.flush_bans_since(pin)?;
                     if !self.db.swap(pin, parts, note)? {
                         return Ok(Attempt::OvertakenByBan);
@@ -274,7 +268,8 @@ impl Reconciler<'_> {
                 }
                 (HourOutcome::Ahead, _) => break,
                 (_, Some(revision)) => {
-                    tracing::warn!(stream, hour = %period, revision, "that table lacks late events or bans, and is passed over");
+                    let why = "that table lacks late events or bans, and is passed over";
+                    tracing::warn!(stream, hour = %period, revision, "{why}");
                     self.note(|recounts| recounts.hours.entry(pin.hour).or_default().revision = revision)?;
                     return Ok(Attempt::Done);
                 }
@@ -301,12 +296,11 @@ impl Reconciler<'_> {
         revision: Option<u32>,
         is_shared: bool,
     ) -> Result<Option<(HourOutcome, impl Iterator<Item = Result<ScopeSummary>> + use<>)>> {
-        let child = ChildRun::new(self.service)?;
-        let mut writer = child.writer()?;
+        let mut child = ChildRun::new(self.service)?;
         let counted = self.db.counted(pin)?;
-        let is_whole = self.db.each_live(pin, |bucket, scope, published, taken| {
-            writer.add(bucket, scope, &published)?;
-            writer.add(bucket, scope, &taken)
+        let is_whole = self.db.each_live(pin, |bucket, scope, published, retracted| {
+            child.writer.add(bucket, scope, &published)?;
+            child.writer.add(bucket, scope, &retracted)
         })?;
         let earlier = pin.earlier.clone().unwrap_or_default();
         let live_from = match (earlier.at, revision) {
@@ -326,10 +320,10 @@ impl Reconciler<'_> {
             counted,
             is_shared,
             whole_scopes: pin.whole_scopes.clone(),
-            // What a ban has taken out must not come back.
+            // What a ban has retracted out must not come back.
             table: revision.map(|revision| (revision, pin.has_retractions() || earlier.at.is_some())),
         });
-        is_whole.then(|| child.run(writer, task, self.is_over)).transpose()
+        if is_whole { child.run(task, self.is_over).map(Some) } else { Ok(None) }
     }
 
     /// An hour that this folder never counted, or had replayed, misses nothing.
@@ -368,36 +362,28 @@ impl Reconciler<'_> {
             tracing::error!(stream, hour, broken_bounds, "the live counts did not match the archive");
         }
         let report = serde_json::json!({
-            "version": 1, "stream": stream, "hour": hour, "checked_bounds": checked_bounds, "broken_bounds": broken_bounds,
-            "precision": precision, "rank_error": rank_error, "counted": counted, "missed": missed, "repeats": repeats, "banned": banned,
+            "version": 1, "stream": stream, "hour": hour, "checked_bounds": checked_bounds,
+            "broken_bounds": broken_bounds, "precision": precision, "rank_error": rank_error,
+            "counted": counted, "missed": missed, "repeats": repeats, "banned": banned,
         });
-        self.service
-            .archive
-            .objects
-            .put(&format!("audits/{stream}/{hour}/{}.json", wall_clock()), report.to_string().into())
+        let path = format!("audits/{stream}/{hour}/{}.json", wall_clock());
+        self.service.archive.objects.put(&path, report.to_string().into())
     }
 }
 
-fn record(
-    recounts: &mut Recounts,
-    pin: &Pin,
-    (totals, audit): (Totals, Audit),
-    revision: Option<u32>,
-    is_due: bool,
-) {
+fn record(all: &mut Recounts, pin: &Pin, totals: Totals, audit: Audit, revision: Option<u32>, is_due: bool) {
     let revision = revision.or(pin.earlier.as_ref().map(|earlier| earlier.revision)).unwrap_or(0);
     let at = Some(wall_clock());
     let reach = Some(totals.reach);
-    recounts
-        .hours
-        .insert(pin.hour, Recounted { at, counted: totals.counted, reach, is_due, revision, replayed_at: 0 });
+    let recounted = Recounted { at, counted: totals.counted, reach, is_due, revision, replayed_at: 0 };
+    all.hours.insert(pin.hour, recounted);
     if totals.has_ids && pin.has_live_segments() {
-        recounts.mark(pin.hour + 1);
+        all.mark(pin.hour + 1);
     }
-    recounts.due_days.insert(pin.hour.div_euclid(24));
-    recounts.broken_bounds += audit.broken_bounds;
+    all.due_days.insert(pin.hour.div_euclid(24));
+    all.broken_bounds += audit.broken_bounds;
     // A later audit is only of the few events that came late.
     if audit.checked_bounds > 0 && pin.earlier.as_ref().is_none_or(|earlier| earlier.at.is_none()) {
-        recounts.last_audit = Some(audit);
+        all.last_audit = Some(audit);
     }
 }

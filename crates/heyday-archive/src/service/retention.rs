@@ -1,7 +1,8 @@
 //! The time that the archive's retention goes by.
 //!
-//! It follows the wall clock at no more than twice the real speed, and is kept in the archive between starts. So a clock
-//! that is a year ahead for an hour removes events an hour early, and a day's downtime is made up for in a day.
+//! It follows the wall clock at no more than twice the real speed, and is kept in the archive between starts. So a
+//! clock that is a year ahead for an hour removes events an hour early, and a day's downtime is made up for in a
+//! day.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -10,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Archive;
-use crate::archive::{read_versioned, write_time};
+use crate::archive::write_time;
 
 const VERSION: u64 = 1;
 const TOP_SPEED: i64 = 2;
@@ -37,9 +38,7 @@ impl RetentionClock {
     /// Before its first save it stands where the oldest commit was written.
     pub fn load(archive: &Archive, stream: &str) -> Result<Self> {
         let path = path_of(stream);
-        let time = if let Some(bytes) = archive.objects.get(&path)? {
-            let stored: Stored =
-                read_versioned(&bytes, VERSION).with_context(|| archive.address_of(&path))?;
+        let time = if let Some(stored) = archive.read_json::<Stored>(&path, VERSION)? {
             stored.time.parse().with_context(|| archive.address_of(&path))?
         } else {
             let commits = archive.commits(stream)?;

@@ -60,11 +60,9 @@ impl Outlook<'_> {
 
 impl Schedule {
     pub fn next(&mut self, outlook: &Outlook<'_>, now: Instant) -> Option<Work> {
-        let (StreamStatus { recounts, live_hours, moderation, .. }, delay) = (outlook.status, outlook.delay);
-        let current = live_hours
-            .iter()
-            .map(|&hour| Work::Hour(hour))
-            .chain(recounts.due_days.iter().map(|&day| Work::Day(day)));
+        let &Outlook { status: StreamStatus { recounts, live_hours, moderation, .. }, delay, .. } = outlook;
+        let due_days = recounts.due_days.iter().map(|&day| Work::Day(day));
+        let current = live_hours.iter().map(|&hour| Work::Hour(hour)).chain(due_days);
         self.noticed = current.map(|work| (work, self.noticed.get(&work).copied().unwrap_or(now))).collect();
         self.waits.retain(|_, wait| wait.until + LONGEST_WAIT > now);
         let has_waited =
@@ -81,30 +79,22 @@ impl Schedule {
             has_waited(Work::Hour(hour), delay) || recounts.hours.get(&hour).is_some_and(|it| it.is_due)
         };
         let mut hours = Vec::from_iter(outlook.waiting().filter(is_ready).filter(|_| outlook.recounts));
-        // New hours go first, so that `reconciled_until` leaves no gaps. Late events change the next hour too, so they go in
-        // order. What a ban has touched begins with the newest.
+        // New hours go first, so that `reconciled_until` leaves no gaps. Late events change the next hour too,
+        // so they go in order. What a ban has touched begins with the newest.
         hours.sort_by_key(|&hour| (!outlook.is_new(hour), live_hours.get(&hour).ok_or(-hour).copied()));
         let days = recounts.due_days.iter().copied().filter(|&day| {
             let its = Period::day(day).0;
             let is_overdue = has_waited(Work::Day(day), 12 * delay);
-            let is_settled = outlook
-                .waiting()
-                .filter(|hour| its.contains(hour))
-                .all(|hour| is_overdue && !outlook.is_new(hour));
-            outlook.recounts
-                && outlook.hours.start.max(outlook.status.oldest_hour) <= its.start
-                && its.end <= outlook.hours.end
-                && is_settled
+            let mut waiting = outlook.waiting().filter(|hour| its.contains(hour));
+            let is_settled = waiting.all(|hour| is_overdue && !outlook.is_new(hour));
+            let first_hour = outlook.hours.start.max(outlook.status.oldest_hour);
+            outlook.recounts && first_hour <= its.start && its.end <= outlook.hours.end && is_settled
         });
 
         let bans = (moderation.ban_changes > recounts.ban_changes).then_some(Work::Bans);
-        let all = bans
-            .into_iter()
-            .chain(days.map(Work::Day))
-            .chain([Work::Compaction])
-            .chain(tables)
-            .chain(hours.into_iter().map(Work::Hour));
-        all.into_iter().find(|work| self.waits.get(work).is_none_or(|wait| wait.until <= now))
+        let first = bans.into_iter().chain(days.map(Work::Day)).chain([Work::Compaction]);
+        let mut all = first.chain(tables).chain(hours.into_iter().map(Work::Hour));
+        all.find(|work| self.waits.get(work).is_none_or(|wait| wait.until <= now))
     }
 
     pub fn done(&mut self, work: Work, took: Duration, delay: Duration, now: Instant) {

@@ -6,7 +6,7 @@ mod write;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use heyday_db::{ExactFacts, ExactTable, ExactTables};
@@ -15,7 +15,7 @@ use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh64::xxh64;
 
-use crate::archive::{number_of, read_versioned};
+use crate::archive::number_of;
 use crate::period::read_hour;
 use crate::recount::{Slice, columns, numbers, texts};
 use crate::{Archive, Period, Totals};
@@ -81,7 +81,7 @@ pub(crate) struct Revision {
 }
 
 pub struct Table {
-    archive: Archive,
+    pub(crate) archive: Archive,
     pub number: u32,
     latest: u32,
     pub(crate) revision: Revision,
@@ -97,23 +97,18 @@ impl Archive {
         number: Option<u32>,
     ) -> Result<Option<Table>> {
         let folder = format!("{}/revisions/{period}", count.folder(stream));
-        let Some(latest) = self.objects.list(&folder)?.iter().filter_map(number_of::<u32>).max() else {
-            return Ok(None);
-        };
+        let latest = self.objects.list(&folder)?.iter().filter_map(number_of::<u32>).max();
+        let Some(latest) = latest else { return Ok(None) };
         let number = number.unwrap_or(latest);
-        let path = format!("{folder}/{number}.json");
-        let Some(bytes) = self.objects.get(&path)? else { return Ok(None) };
-        let revision = read_versioned(&bytes, VERSION).with_context(|| self.address_of(&path))?;
-        Ok(Some(Table { archive: self.clone(), number, latest, revision }))
+        let revision = self.read_json(&format!("{folder}/{number}.json"), VERSION)?;
+        Ok(revision.map(|revision| Table { archive: self.clone(), number, latest, revision }))
     }
 
     /// The hours that have a table by the minute, with its latest revision.
     pub(crate) fn hours_by_minute(&self, stream: &str) -> Result<BTreeMap<i64, u32>> {
         let read = |file: ObjectMeta| {
-            Some((
-                read_hour(file.location.as_ref().rsplit('/').nth(1)?, Period::HOUR_NAME)?,
-                number_of(&file)?,
-            ))
+            let name = file.location.as_ref().rsplit('/').nth(1)?;
+            Some((read_hour(name, Period::HOUR_NAME)?, number_of(&file)?))
         };
         let all = self.objects.list(&format!("{}/revisions", Count::Minutes.folder(stream)))?;
         let mut all = Vec::from_iter(all.into_iter().filter_map(read));
@@ -133,13 +128,8 @@ impl Table {
         files.flat_map(move |&(_, ref name, size)| {
             let read = || {
                 let location = object_store::path::Path::parse(format!("{}/{name}", self.revision.folder))?;
-                let file = ObjectMeta {
-                    location,
-                    size,
-                    last_modified: Default::default(),
-                    e_tag: None,
-                    version: None,
-                };
+                let last_modified = Default::default();
+                let file = ObjectMeta { location, size, last_modified, e_tag: None, version: None };
                 self.archive.slices(&file, &is_wanted)
             };
             read().map_or_else(|error| vec![Err(error)], |slices| slices.into_iter().map(Ok).collect())

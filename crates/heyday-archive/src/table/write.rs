@@ -67,10 +67,10 @@ impl Sums {
 
 impl Table {
     fn digest(&self) -> Result<String> {
-        let mut sums = Sums::default();
         if let Some(digest) = &self.revision.rows_digest {
             return Ok(digest.clone());
         }
+        let mut sums = Sums::default();
         self.each_row(|item, scope, count| {
             sums.add(item, scope, count);
             Ok(())
@@ -98,14 +98,12 @@ impl Archive {
         let mut upload = self.objects.upload(path);
         let mut writer = ArrowWriter::try_new(&mut upload, schema.clone(), Some(properties.build()))?;
         groups.sort(&["item_id", "scope"])?.run(context, |batch| {
-            let counts = batch
-                .column_by_name("users")
-                .map_or(Ok(batch["count"].clone()), |users| add(users, &batch["count"]))?;
-            let columns = vec![
-                cast(&batch["item_id"], &DataType::Utf8)?,
-                cast(&batch["scope"], &DataType::Utf8)?,
-                counts,
-            ];
+            let mut counts = batch["count"].clone();
+            if let Some(users) = batch.column_by_name("users") {
+                counts = add(users, &counts)?;
+            }
+            let text = |name: &str| cast(&batch[name], &DataType::Utf8);
+            let columns = vec![text("item_id")?, text("scope")?, counts];
             let batch = RecordBatch::try_new(schema.clone(), columns)?;
             let [items, scopes] = [0, 1].map(|at| batch.column(at).as_string::<i32>());
             let counts = numbers(&batch, "count");
@@ -130,24 +128,20 @@ impl Archive {
     ) -> Result<Revision> {
         let recounted_at = format!("{:.3}", Timestamp::now());
         let partitioned = self.partition(spec, resources)?;
-        let period = &spec.period;
-        let counted = partitioned.totals.counted;
-        ensure!(
-            partitioned.totals.rows > 0,
-            "the archive has no events of the stream `{}` in {period}",
-            spec.stream
-        );
+        let RecountSpec { stream, period, .. } = spec;
+        let Totals { rows, counted, .. } = partitioned.totals;
+        ensure!(rows > 0, "the archive has no events of the stream `{stream}` in {period}");
         ensure!(
             counted >= least_counted,
             "the archive has lost events of {period}: it had {least_counted}, and has {counted}"
         );
-        let written = resources.in_parallel(("Counting", partitioned.items.len()), |parts| {
+        let written = resources.in_parallel("Counting", partitioned.items.len(), |parts| {
             let context = resources.context()?;
             let mut sums = Sums::default();
             let mut files = Vec::new();
             for part in parts {
                 let name = format!("part-{part:05}.parquet");
-                let groups = partitioned.groups(&spec.grouping, part)?;
+                let groups = partitioned.groups(part)?;
                 let size = self.write_part(format!("{folder}/{name}"), groups, &context, &mut sums)?;
                 files.push((part, name, size));
             }
@@ -171,15 +165,10 @@ impl Archive {
         })
     }
 
-    /// The watermark's time, unless that is too early for these requirements.
-    fn archived_until(
-        &self,
-        stream: &str,
-        period: &Period,
-        requirements: Requirements,
-    ) -> Result<Option<i64>> {
+    /// The watermark's time. Unless a partial count is allowed, it must be after the period.
+    fn archived_until(&self, stream: &str, period: &Period, allows_partial: bool) -> Result<Option<i64>> {
         let Some(watermark) = self.watermark(stream)? else { return Ok(None) };
-        if watermark.time < period.times().end && !requirements.allows_partial {
+        if watermark.time < period.times().end && !allows_partial {
             return Err(watermark.refusal(period));
         }
         Ok(Some(watermark.time))
@@ -203,34 +192,24 @@ impl Archive {
             let least_counted =
                 last.as_ref().map_or(0, |last| last.revision.events.counted).max(requirements.least_counted);
             self.check_whole(stream, period)?;
-            let archived_until = self.archived_until(stream, period, requirements)?;
+            let archived_until = self.archived_until(stream, period, requirements.allows_partial)?;
 
-            let spec = RecountSpec {
-                stream: stream.into(),
-                period: period.clone(),
-                grouping: grouping.clone(),
-                banned: self.banned(stream)?,
-                cut: None,
-                live_from: None,
-            };
+            let spec = RecountSpec::new(stream, period.clone(), grouping.clone(), self.banned(stream)?);
             let folder = format!("{root}/tables/{period}/{}", uuid::Uuid::new_v4().simple());
             let discard = || self.objects.delete(&self.objects.list(&folder)?);
-            let revision = self
-                .write_table(&spec, folder.clone(), least_counted, archived_until, resources)
-                .inspect_err(|_| drop(discard()))?;
+            let written = self.write_table(&spec, folder.clone(), least_counted, archived_until, resources);
+            let revision = written.inspect_err(|_| drop(discard()))?;
 
-            let new =
-                |number| Table { archive: self.clone(), number, latest: number, revision: revision.clone() };
+            let number = last.as_ref().map_or(1, |last| last.number + 1);
             let events = revision.events.clone();
-            let table = new(last.as_ref().map_or(1, |last| last.number + 1));
+            let table = Table { archive: self.clone(), number, latest: number, revision };
             let is_same = |other: &Table| {
-                anyhow::Ok(
-                    other.digest()? == table.digest()? && (other.is_final(period) || !table.is_final(period)),
-                )
+                let is_as_final = other.is_final(period) || !table.is_final(period);
+                anyhow::Ok(other.digest()? == table.digest()? && is_as_final)
             };
             let path = format!("{root}/revisions/{period}/{}.json", table.number);
             if !last.as_ref().map_or(Ok(false), is_same)?
-                && self.objects.create(&path, serde_json::to_vec(&revision)?)?
+                && self.objects.create(&path, serde_json::to_vec(&table.revision)?)?
             {
                 self.sweep_tables(stream, count, period).ok();
                 return Ok(Published { table, is_new: true, events });
@@ -251,11 +230,8 @@ impl Archive {
             if table.number == table.latest {
                 let is_kept =
                     |folder: &str| folder == table.revision.folder || published.iter().any(|it| it == folder);
-                return self.objects.sweep(
-                    &format!("{}/tables/{period}", count.folder(stream)),
-                    UNPUBLISHED_AGE,
-                    is_kept,
-                );
+                let root = format!("{}/tables/{period}", count.folder(stream));
+                return self.objects.sweep(&root, UNPUBLISHED_AGE, is_kept);
             }
             published.push(table.revision.folder);
         }

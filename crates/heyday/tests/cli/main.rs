@@ -1,5 +1,6 @@
 //! Tests of the real binary.
 
+mod architecture;
 mod calendar;
 mod counting;
 mod follow;

@@ -2,6 +2,7 @@
 
 mod access;
 mod aggregates;
+mod agreement;
 mod alerts;
 mod configuration;
 mod dashboard;

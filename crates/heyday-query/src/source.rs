@@ -47,7 +47,7 @@ pub trait SummarySource {
 
     /// Gives `step` the stream's samples of posts. Writes may wait meanwhile, so each step is short.
     fn with_samples<T>(&self, _stream: &str, step: impl FnOnce(&mut StreamSamples) -> T) -> T {
-        step(&mut StreamSamples::live())
+        step(&mut StreamSamples::default())
     }
 
     /// Each term's most common spelling.

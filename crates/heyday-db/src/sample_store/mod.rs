@@ -74,7 +74,7 @@ impl SampleStore {
         let found = self.streams.read().get(stream).cloned();
         match found {
             Some(samples) => samples.with(step),
-            None => step(&mut StreamSamples::live()),
+            None => step(&mut StreamSamples::default()),
         }
     }
 
@@ -95,7 +95,7 @@ impl SampleStore {
             _ => true,
         };
         if needs_samples && !self.has_samples(stream) {
-            self.streams.write().insert(stream.clone(), LockedSamples::new(StreamSamples::live()));
+            self.streams.write().insert(stream.clone(), LockedSamples::new(StreamSamples::default()));
         }
         if events.rows() > 0 && self.has_samples(stream) {
             self.with(stream, |samples| add_rows(samples, record, only_users));

@@ -129,7 +129,7 @@ impl Gate {
         let wants_spellings = settings.kinds.is_some() && !settings.needs_samples;
         Self {
             cap: settings.per_user.map(|limit| (Cap::new(max_bytes / 2), limit.get())),
-            spellings: StreamSamples::live(),
+            spellings: StreamSamples::default(),
             spelling_bytes: if wants_spellings { max_bytes / 2 } else { 0 },
             builder: BatchBuilder::default(),
             updates: 0,

@@ -128,7 +128,7 @@ impl RisingLists<'_> {
     pub fn for_each(&mut self, mut visit: impl FnMut(RisingList) -> Result<()>) -> Result<()> {
         let Self { run, options, all_bursts, rows, .. } = self;
         let windows = run.count_plan.windows.expect("there is a window");
-        let mut stream_samples = StreamSamples::live();
+        let mut stream_samples = StreamSamples::default();
         let max_bytes = run.budget.rank_bytes;
         let rules = StreamRules {
             aliases: Aliases { is_text: run.posts.kinds.is_some(), ..Aliases::default() },

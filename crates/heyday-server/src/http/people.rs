@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, VARY};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
@@ -14,6 +14,7 @@ use utoipa::ToSchema;
 use crate::access;
 use crate::app::App;
 use crate::config::{Config, Tokens};
+use crate::http::body::refuse;
 use crate::http::{AppState, Handled, JsonBody};
 use crate::json::uncached;
 use crate::problem::{Problem, Result, require};
@@ -101,7 +102,12 @@ pub(crate) async fn get(app: AppState, Me(user): Me) -> Handled {
         (status = "default", description = "They were not changed", body = Problem),
     ),
 )]
-pub(crate) async fn put(app: AppState, Me(user): Me, JsonBody(profile): JsonBody<Profile>) -> Handled {
+pub(crate) async fn put(app: AppState, me: Result<Me>, request: Request) -> Handled {
+    let user = match me {
+        Ok(Me(user)) => user,
+        Err(problem) => return Err(refuse(request.into_body(), &app.config, problem).await),
+    };
+    let JsonBody(profile) = JsonBody::<Profile>::from_request(request, &app).await?;
     let topics = || profile.topic_weights.keys().chain(&profile.exclude_topics);
     let is_sound = |topic: &String| (1..=MAX_TOPIC_BYTES).contains(&topic.len()) && !topic.contains('\0');
     let are_sound = topics().count() <= MAX_TOPICS && topics().all(is_sound);

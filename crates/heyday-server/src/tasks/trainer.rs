@@ -12,6 +12,7 @@ use tokio::task::block_in_place;
 use crate::app::App;
 use crate::backend::local::{ResultCache, hourly_trends};
 use crate::problem::Result;
+use crate::tasks::holds::IMPORT_MINUTES;
 
 const POLL: Duration = Duration::from_millis(500);
 /// By the wall clock, it looks this long before a minute is full.
@@ -55,7 +56,8 @@ pub(crate) async fn train(app: Arc<App>) {
                 block_in_place(|| model_state.load(&local.meta_db, &stream));
                 (minute, Instant::now())
             });
-            let is_due = std::mem::replace(last, minute) != minute && wall_clock() - written < IDLE_MICROS;
+            let minutes = minute - std::mem::replace(last, minute);
+            let is_due = (1..=IMPORT_MINUTES).contains(&minutes) && wall_clock() - written < IDLE_MICROS;
             if is_due && learn(results, &stream).await.is_ok() && saved.elapsed() >= SAVE {
                 block_in_place(|| model_state.save(&local.meta_db, &stream));
                 *saved = Instant::now();

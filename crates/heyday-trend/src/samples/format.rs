@@ -68,7 +68,8 @@ impl TermSample {
 
 impl StreamSamples {
     /// Appends its bytes to `out`, which `spill` may empty at any point.
-    pub fn write(&self, out: &mut Vec<u8>, spill: &mut impl FnMut(&mut Vec<u8>)) {
+    pub fn write(&mut self, out: &mut Vec<u8>, spill: &mut impl FnMut(&mut Vec<u8>)) {
+        self.keep_new_alarms();
         out.number(self.posts);
         out.number((!self.seen.is_empty()).into());
         self.user_table.write(out, spill);
@@ -82,7 +83,7 @@ impl StreamSamples {
 
     /// What `write` gave for a server, unless it is damaged.
     pub fn read(from: &mut Take<'_>) -> Option<Self> {
-        let mut stream = Self::live();
+        let mut stream = Self::default();
         stream.posts = from.number().filter(|&posts| posts < 1 << 62)?;
         stream.seen = vec![0; if from.number()? == 0 { 0 } else { SEEN_WORDS }];
         stream.user_table = UserTable::read(from)?;

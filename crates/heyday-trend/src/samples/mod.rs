@@ -14,6 +14,7 @@ mod term_sample;
 mod user_table;
 mod words;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hashbrown::HashTable;
@@ -90,6 +91,9 @@ pub struct StreamSamples {
     inverted_index: InvertedIndex,
     /// In place of the term samples, where only users are counted.
     user_table: UserTable,
+    /// By their terms' hashes, the signals that have fired since the last post. Other lists learn of them only with the
+    /// next, so that lists of the same posts do not depend on the order in which they are asked for.
+    new_alarms: BTreeMap<u64, (Signal, i64)>,
     bytes: usize,
     posts: u64,
     /// Once term samples have had to go, a term gets one only if this filter says that it was seen lately.
@@ -97,20 +101,23 @@ pub struct StreamSamples {
     seen_len: usize,
 }
 
-impl StreamSamples {
-    pub fn live() -> Self {
+impl Default for StreamSamples {
+    fn default() -> Self {
         Self {
             terms: HashTable::new(),
             all_users: TermSample::new(0, 0),
             inverted_index: InvertedIndex::default(),
             user_table: UserTable::default(),
+            new_alarms: BTreeMap::new(),
             bytes: 0,
             posts: 0,
             seen: Vec::new(),
             seen_len: 0,
         }
     }
+}
 
+impl StreamSamples {
     pub fn memory_bytes(&self) -> usize {
         self.bytes
             + self.terms.allocation_size()
@@ -125,6 +132,7 @@ impl StreamSamples {
         post: &Post<'_>,
         terms: impl Iterator<Item = (&'a [u8], &'a [u8], impl Into<u32>)>,
     ) {
+        self.keep_new_alarms();
         self.posts += 1;
         let observation = Observation::of(post, self.posts);
         if !post.user.is_empty() {
@@ -145,7 +153,7 @@ impl StreamSamples {
     pub fn add_users<'a>(&mut self, events: impl Iterator<Item = (&'a [u8], UserEntry)>) {
         // Term samples from other settings would go stale, and be believed.
         if self.posts > 0 {
-            *self = Self::live();
+            *self = Self::default();
         }
         self.user_table.add_all(events);
     }
@@ -244,6 +252,7 @@ impl StreamSamples {
 
     /// Takes these users out of every sample.
     pub fn forget_users<'a>(&mut self, users: impl Iterator<Item = &'a [u8]>) {
+        self.keep_new_alarms();
         let users = hashbrown::HashSet::<u32>::from_iter(users.map(user_hash));
         self.user_table.forget(|user| users.contains(&user));
         self.change_all(|sample| sample.forget(|post| post.has_user && users.contains(&post.user)));

@@ -25,7 +25,8 @@ impl PublicRules<'_> {
         for sample in self.rules.members(term).filter_map(|member| stream.term_sample(member)) {
             let holds =
                 |(signal, time): (Signal, i64)| time >= self.times.start && self.signals.contains(&signal);
-            if !is_approved && sample.alarm.is_some_and(holds) && sample.first < self.times.end {
+            if !is_approved && stream.latest_alarm(sample).is_some_and(holds) && sample.first < self.times.end
+            {
                 return false;
             }
             // A crowd at another time or place does not hide who alone used the term here.

@@ -134,20 +134,32 @@ impl StreamSamples {
         }
         for (term, stats) in terms.iter().zip(&mut all_stats) {
             let hash = xxh3_64(term);
-            let found = self.terms.find_mut(hash::of_number(hash), |sample| sample.hash == hash);
-            let Some(sample) = found else { continue };
+            let Some(sample) = self.term_sample_by(hash) else { continue };
             let last = sample.last.min(times.end - 1);
-            if let Some(signal) = stats.signal
-                && times.contains(&last)
-                && sample.alarm.is_none_or(|(_, time)| time <= last)
-            {
-                sample.alarm = Some((signal, last));
-            }
             let earlier =
                 sample.alarm.filter(|(signal, time)| times.contains(time) && signals.contains(signal));
+            if let Some(signal) = stats.signal
+                && times.contains(&last)
+                && self.latest_alarm(sample).is_none_or(|(_, time)| time <= last)
+            {
+                self.new_alarms.insert(hash, (signal, last));
+            }
             stats.signal = stats.signal.or(earlier.map(|(signal, _)| signal));
         }
         all_stats
+    }
+
+    pub(super) fn latest_alarm(&self, sample: &TermSample) -> Option<(Signal, i64)> {
+        self.new_alarms.get(&sample.hash).copied().or(sample.alarm)
+    }
+
+    /// For when the samples are about to change, or to be saved.
+    pub(super) fn keep_new_alarms(&mut self) {
+        while let Some((hash, alarm)) = self.new_alarms.pop_first() {
+            if let Some(sample) = self.terms.find_mut(hash::of_number(hash), |sample| sample.hash == hash) {
+                sample.alarm = Some(alarm);
+            }
+        }
     }
 
     fn stats(&self, term: &[u8], times: &Range<i64>, scope: ScopeMask, signals: &[Signal]) -> SampleStats {

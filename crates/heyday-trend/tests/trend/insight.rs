@@ -53,7 +53,7 @@ fn the_time_to_a_peak_is_learnt_from_trends_that_are_over() {
 /// The probability for a new item with a count of 4, after 300 such that all rose, or none did.
 fn after_lessons(do_rise: bool) -> f64 {
     let (mut forecast, mut stream_samples, rules) =
-        (Forecast::default(), StreamSamples::live(), Rules::default());
+        (Forecast::default(), StreamSamples::default(), Rules::default());
     let mut outlook = |key: i64, count: u64| {
         let key = key.to_le_bytes();
         let summary =

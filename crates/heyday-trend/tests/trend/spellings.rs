@@ -2,7 +2,7 @@ use heyday_trend::StreamSamples;
 
 #[test]
 fn the_most_common_spelling_is_shown_however_many_rare_ones_come() {
-    let mut stream_samples = StreamSamples::live();
+    let mut stream_samples = StreamSamples::default();
     let rare = ["#eiffelTower", "#EIFFELTOWER", "", "#EiffeltoweR", "#eIFFELtOWER"];
     for spelling in rare.into_iter().chain(["#EiffelTower"; 9]).chain(rare) {
         stream_samples.add_spelling(b"#eiffeltower", spelling.as_bytes());

@@ -78,7 +78,7 @@ struct Case {
 
 fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
     let (mut history, mut stream_samples, mut forecast, rules) =
-        (History::of(&data.rows)?, StreamSamples::live(), Forecast::default(), Rules::default());
+        (History::of(&data.rows)?, StreamSamples::default(), Forecast::default(), Rules::default());
     let (mut rows, mut warned, mut risen) =
         (data.rows.iter().peekable(), Vec::new(), BTreeMap::<Box<[u8]>, Vec<i64>>::new());
     let (step, mut baseline) = (data.step_minutes * MINUTE, (0..0, Baseline::default()));

@@ -14,7 +14,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         aggregate::decode(&framed, "events", ARRIVAL).into_iter().flat_map(|aggregate| aggregate.records)
     {
         let mut bytes = Vec::new();
-        Record::Batch(record.clone()).write(&mut bytes); let read = Record::read_all(&bytes).unwrap()[0].batch().unwrap().clone();
+        Record::Batch(record.clone()).write(&mut bytes);
+        let read = Record::read_all(&bytes).unwrap()[0].batch().unwrap().clone();
         assert!(read.form == record.form && read.events.items.iter().eq(record.events.items.iter()));
         let admitted = Admitted::new(read.events, ARRIVAL, Horizon::NONE);
         Memtable::default().add([&admitted], 1 << 20).unwrap();

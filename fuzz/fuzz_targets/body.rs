@@ -20,8 +20,9 @@ fn check(kind: Kind, body: &[u8]) {
     assert_eq!(parsed.errors.len(), parsed.rejected.min(100) as usize);
     for events in parsed.pieces {
         let mut bytes = Vec::new();
-Record::Batch(LoggedBatch { arrival: ARRIVAL, events: events.clone(), ..LoggedBatch::default() }).write(&mut bytes);
-let read = Record::read_all(&bytes).expect("it can be read back")[0].batch().unwrap().events.clone();
+        Record::Batch(LoggedBatch { arrival: ARRIVAL, events: events.clone(), ..LoggedBatch::default() })
+            .write(&mut bytes);
+        let read = Record::read_all(&bytes).expect("it can be read back")[0].batch().unwrap().events.clone();
         assert!(read.items.iter().eq(events.items.iter()) && read.users.iter().eq(events.users.iter()));
         assert!((0..events.rows()).all(|row| read.items.row(row) == events.items.row(row)));
         assert_eq!((read.times, read.scope_columns), (events.times, events.scope_columns));

@@ -9,7 +9,8 @@ fn check_records(payload: &[u8]) {
         let mut bytes = Vec::new();
         record.write(&mut bytes);
         assert_eq!(Record::read_all(&bytes).as_deref(), Some(std::slice::from_ref(&record)));
-        let Record::Batch(batch) = record else { continue }; let admitted = Admitted::new(batch.events, batch.arrival, Horizon::NONE);
+        let Record::Batch(batch) = record else { continue };
+        let admitted = Admitted::new(batch.events, batch.arrival, Horizon::NONE);
         Memtable::default().add([&admitted], 1 << 20).unwrap();
     }
 }

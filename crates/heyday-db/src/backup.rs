@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use crate::history::{FILE, History};
-use crate::wal::{self, Step, WalFile};
+use crate::wal::{self, Visited, WalFile};
 use crate::{Disk, Error, Folder, META_DB_FILE, PROFILES_FILE, Result, archive_cursor, sample_store};
 
 /// Copies a data folder, whose server may be running, to a new one. The copy holds every event that was
@@ -45,8 +45,8 @@ pub fn back_up(from: &Path, to: &Path) -> Result<u64> {
     let mark = History::open_named(target, &copy)?.checkpoint()?.mark;
     let not_whole = "the copy is not whole, so remove it and try again";
     wal::walk(target, mark.position, mark.least_end(), |step| match step {
-        Step::Damage(damage) => Err(refuse(to, &format!("{not_whole}: {}", damage.error(target)))),
-        Step::Frame(..) => Ok(()),
+        Visited::Damage(damage) => Err(refuse(to, &format!("{not_whole}: {}", damage.error(target)))),
+        Visited::Frame(..) => Ok(()),
     })?;
     let finish =
         target.open(&copy).and_then(|mut file| file.sync()).and_then(|()| target.rename(&copy, FILE));

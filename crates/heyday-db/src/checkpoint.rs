@@ -190,7 +190,7 @@ impl Checkpointer {
         let bytes = |manifest: &Manifest| manifest.segments().map(|(_, segment)| segment.bytes).sum::<u64>();
         let before = bytes(manifest);
         for (name, horizon) in manifest.horizons_to_free(excess()?, clocks) {
-            let stream = Arc::make_mut(manifest.streams.get_mut(name).expect("the catalog named it"));
+            let stream = Arc::make_mut(manifest.streams.get_mut(name).expect("the manifest named it"));
             writing.drop_before(stream, horizon)?;
         }
         Ok(before - bytes(manifest))

@@ -14,7 +14,7 @@ use crate::checkpoint::{Checkpointer, Lsn};
 use crate::history::History;
 use crate::queue::{FullWhen, Queue, Workers};
 use crate::state::State;
-use crate::wal::{self, HEADER_BYTES, Log, Step};
+use crate::wal::{self, HEADER_BYTES, Log, Visited};
 use crate::{
     ArchiveCursor, Clock, Disk, Ending, Error, Form, IdempotencyCache, LoggedBatch, LoggedCommand, Record,
     Reply, RequestError, Result, Settings, StreamKind, TimeSource,
@@ -51,9 +51,9 @@ pub(crate) struct Ingest {
 /// Applies the log's records from a checkpoint's cut on, and returns where the log ends.
 fn replay(disk: &dyn Disk, from: Lsn, admission: &mut Admission, applier: &mut Applier) -> Result<wal::End> {
     let end = wal::walk(disk, from.position, from.least_end(), |step| match step {
-        Step::Damage(damage) => Err(damage.error(disk)),
-        Step::Frame(_, header, _) if header.position < from.position => Ok(()),
-        Step::Frame(file, header, payload) => {
+        Visited::Damage(damage) => Err(damage.error(disk)),
+        Visited::Frame(_, header, _) if header.position < from.position => Ok(()),
+        Visited::Frame(file, header, payload) => {
             let cause = format!("the frame at byte {} has a bad record", header.position - file.start);
             let mut records =
                 Record::read_all(payload).ok_or(Error::Damaged { file: disk.path(&file.name()), cause })?;

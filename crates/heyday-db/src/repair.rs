@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::checkpoint::Lsn;
 use crate::history::{FILE, History, Manifest, Segment, SegmentKind};
-use crate::wal::{self, Damage, HEADER_BYTES, Header, Step, WalFile};
+use crate::wal::{self, Damage, HEADER_BYTES, Header, Visited, WalFile};
 use crate::{Checkpoint, Disk, Error, IdempotencyCache, META_DB_FILE, Record, Result};
 
 const NEW: &str = "history.sqlite.new";
@@ -81,7 +81,7 @@ fn check_history(disk: &dyn Disk) -> Result<Lsn> {
 fn has_gaps(disk: &dyn Disk) -> Result<bool> {
     let mut has_gaps = false;
     wal::walk(disk, 0, 0, |step| {
-        has_gaps |= matches!(step, Step::Frame(_, header, _) if header.is_gap);
+        has_gaps |= matches!(step, Visited::Frame(_, header, _) if header.is_gap);
         Ok(())
     })?;
     Ok(has_gaps)
@@ -197,18 +197,18 @@ fn holes(disk: &dyn Disk, mark: Lsn) -> Result<Vec<Hole>> {
     let mut before = None;
     wal::walk(disk, from, mark.least_end(), |step| {
         match step {
-            Step::Frame(_, header, _) if header.is_gap => before = None,
-            Step::Frame(wal_file, header, payload) if Record::read_all(payload).is_none() => {
+            Visited::Frame(_, header, _) if header.is_gap => before = None,
+            Visited::Frame(wal_file, header, payload) if Record::read_all(payload).is_none() => {
                 let damage = Damage { span: header.position..header.end(), wal_file: Some(wal_file.clone()) };
                 holes.push(Hole { damage, before, after: None });
             }
-            Step::Frame(_, header, _) => {
+            Visited::Frame(_, header, _) => {
                 for hole in holes.iter_mut().rev().take_while(|hole| hole.after.is_none()) {
                     hole.after = Some(header);
                 }
                 before = Some(header);
             }
-            Step::Damage(damage) => match holes.last_mut() {
+            Visited::Damage(damage) => match holes.last_mut() {
                 Some(last) if last.after.is_none() && last.damage.wal_file == damage.wal_file => {
                     last.damage.span.end = damage.span.end
                 }

@@ -11,6 +11,7 @@ use heyday_sketch::Summary;
 use heyday_trend::StreamSamples;
 
 use crate::Clock;
+use crate::catalog::StreamMeta;
 use crate::history::{History, Segment};
 use crate::state::{State, Stream};
 
@@ -77,12 +78,22 @@ impl Source<'_> {
         }
     }
 
-    fn check_scope(&self, query: &Query, window: Window) -> Result<(), ReadError> {
-        match self.state.with_meta(&query.stream, |meta| meta.scopes.have_all_of(&query.scope, window)) {
-            Some(true) => Ok(()),
-            Some(false) => Err(ReadError::ScopeNotCounted(self.state.settings.max_scopes)),
-            None => Err(ReadError::NoStream(query.stream.clone())),
+    fn with_meta<T>(&self, query: &Query, read: impl FnOnce(&StreamMeta) -> T) -> Result<T, ReadError> {
+        self.state.with_meta(&query.stream, read).ok_or_else(|| ReadError::NoStream(query.stream.clone()))
+    }
+
+    fn rules(&self, query: &Query, meta: &StreamMeta) -> StreamRules {
+        StreamRules {
+            aliases: meta.moderation.aliases(meta.is_text()),
+            are_aliases_joined: false,
+            policy: self.state.settings.policy(&query.stream).clone(),
+            has_weighted_users: meta.has_weighted_users,
         }
+    }
+
+    fn check_scope(&self, query: &Query, window: Window) -> Result<(), ReadError> {
+        let is_whole = self.with_meta(query, |meta| meta.scopes.have_all_of(&query.scope, window))?;
+        if is_whole { Ok(()) } else { Err(ReadError::ScopeNotCounted(self.state.settings.max_scopes)) }
     }
 }
 
@@ -90,22 +101,14 @@ impl SummarySource for Source<'_> {
     type Part = Segment;
 
     fn snapshot(&self, query: &Query) -> Result<Snapshot<Segment>, ReadError> {
-        let described = self.state.with_meta(&query.stream, |meta| {
-            let rules = StreamRules {
-                aliases: meta.moderation.aliases(meta.is_text()),
-                are_aliases_joined: false,
-                policy: self.state.settings.policy(&query.stream).clone(),
-                has_weighted_users: meta.has_weighted_users,
-            };
-            (rules, meta.scopes.len(), meta.moderation.ban_changes)
-        });
-        let (rules, scopes, ban_changes) =
-            described.ok_or_else(|| ReadError::NoStream(query.stream.clone()))?;
-
         let stream = self.state.stream(&query.stream);
         let stream = stream.lock();
         let Some((now, horizon)) = self.now_and_horizon(&stream) else {
-            return Ok(Snapshot { stream: rules, ..Snapshot::default() });
+            drop(stream);
+            return Ok(Snapshot {
+                stream: self.with_meta(query, |meta| self.rules(query, meta))?,
+                ..Snapshot::default()
+            });
         };
         let last = query.at.map_or(now, |at| at - 1);
         let window = horizon.window(last, query.window_micros).ok_or(ReadError::BeyondHistory)?;
@@ -114,8 +117,11 @@ impl SummarySource for Source<'_> {
         let manifest = stream.manifest.clone();
         drop(stream);
 
-        // This comes after the counts, since the catalog learns of a scope's missed events before those are counted.
+        // The catalog is read after the counts, since it learns what a batch is, and where it is left out, before that is counted.
         self.check_scope(query, window)?;
+        let (rules, scopes, ban_changes) = self.with_meta(query, |meta| {
+            (self.rules(query, meta), meta.scopes.len(), meta.moderation.ban_changes)
+        })?;
         let last = last.min(now);
         parts.stored.extend(manifest.segments_in(window));
         let finest =
@@ -152,6 +158,8 @@ impl SummarySource for Source<'_> {
         parts.stored.extend(manifest.segments_in(window));
         let starts = parts.stored.iter().map(Part::start).chain(open_buckets);
         parts.busy = starts.map(|start| window.resolution.bucket_of(start).times().start).collect();
+        parts.busy.sort_unstable();
+        parts.busy.dedup();
         parts
     }
 

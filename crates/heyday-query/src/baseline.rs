@@ -61,7 +61,12 @@ impl<S: SummarySource> Past for ScopePast<'_, S> {
         } else {
             (&self.periods, self.layout.period_micros)
         };
-        parts.busy.range(whole_buckets(times, bucket_micros)).next().copied()
+        let times = whole_buckets(times, bucket_micros);
+        parts
+            .busy
+            .get(parts.busy.partition_point(|&start| start < times.start))
+            .copied()
+            .filter(|&start| start < times.end)
     }
 
     fn add(&mut self, times: Range<i64>, is_fine: bool, sum: &mut Sum) -> Result<(), ReadError> {
@@ -123,7 +128,7 @@ impl<S: SummarySource> Execution<'_, S> {
             past.fine = self.parts(layout.fine_micros, fine.clone());
         }
         let made_from = digest(|hash| {
-            (plan.periods(), is_young.then_some(fine)).hash(hash);
+            (plan.periods(), plan.window.end - plan.window.start, is_young.then_some(fine)).hash(hash);
             for parts in [&past.periods, &past.fine] {
                 parts.busy.hash(hash);
                 parts.hash_counts(&ALL_TIME, hash);

@@ -59,7 +59,9 @@ impl<S: SummarySource> Execution<'_, S> {
         for hour in (round_down(times.start, HOUR)..times.end).step_by(HOUR as usize) {
             let busy_before = |cycle: i64, repeats: i64| {
                 Vec::from_iter(
-                    (1..=repeats).map(|back| hour - back * cycle).filter(|start| past.busy.contains(start)),
+                    (1..=repeats)
+                        .map(|back| hour - back * cycle)
+                        .filter(|start| past.busy.binary_search(start).is_ok()),
                 )
             };
             let mut earlier = busy_before(WEEK, 4);

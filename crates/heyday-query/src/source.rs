@@ -4,7 +4,6 @@
 //! [`Part`]s, which never change, and of [`Cell`]s, which are still being counted. Each event is in exactly one of
 //! those, so a window is the sum of them all.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -104,13 +103,13 @@ pub struct Parts<P> {
     pub cells: Vec<Cell>,
     /// Those of the hidden scope that [`Aliases`] need.
     pub hidden_cells: Vec<Cell>,
-    /// The starts of the buckets in which any scope of the stream had traffic. A snapshot leaves this empty.
-    pub busy: BTreeSet<i64>,
+    /// In order, the starts of the buckets in which any scope of the stream had traffic. A snapshot leaves this empty.
+    pub busy: Vec<i64>,
 }
 
 impl<P> Default for Parts<P> {
     fn default() -> Self {
-        Self { stored: Vec::new(), cells: Vec::new(), hidden_cells: Vec::new(), busy: BTreeSet::new() }
+        Self { stored: Vec::new(), cells: Vec::new(), hidden_cells: Vec::new(), busy: Vec::new() }
     }
 }
 

@@ -18,6 +18,8 @@ use crate::{Layout, Parts, ReadError, Starts, SummarySource};
 
 /// A rise is followed back for a day, for the window or for so many periods, whichever is longest.
 const TRACED_PERIODS: i64 = 14;
+/// One whose start is known is followed back to that, up to this long before the window.
+const MOST_TRACED_MICROS: i64 = 28 * DAY;
 
 /// Some keys' counts in one bucket.
 struct BucketCounts {
@@ -62,7 +64,10 @@ impl<S: SummarySource> Execution<'_, S> {
         let seam =
             whole_buckets(layout.oldest_fine.max(end - 2 * period_micros)..end, period_micros).start.min(end);
         let fine = seam..round_down(window.end - 1, fine_micros) + fine_micros;
-        let coarse = window.start.min(end - DAY.max(TRACED_PERIODS * period_micros))..seam;
+        let known_starts = rising.iter().filter_map(|it| starts.0.get(&it.key).copied());
+        let oldest_start = known_starts.fold(window.start, i64::min).max(window.start - MOST_TRACED_MICROS);
+        let coarse =
+            round_down(oldest_start, period_micros).min(end - DAY.max(TRACED_PERIODS * period_micros))..seam;
 
         let mut trajectories =
             Vec::from_iter(rising.iter().map(|it| Trajectory::new(it.odds, starts.0.get(&it.key).copied())));

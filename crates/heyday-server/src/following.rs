@@ -33,7 +33,7 @@ impl Following {
         if self.is_loaded() {
             return Ok(());
         }
-        Err(Problem::unavailable("moderators' orders have not been read from the store `postgres` yet"))
+        Err(Problem::unavailable("moderators' commands have not been read from the store `postgres` yet"))
     }
 
     /// The same, but just after the start it waits for them.

@@ -118,7 +118,7 @@ async fn run_server(app: &Arc<App>, local: &Local, shares_profiles: bool, stop: 
     local.become_ready(db.clone());
 
     keep_running("holds", app, watch_for_campaigns);
-    keep_running("orders", app, follow_commands);
+    keep_running("commands", app, follow_commands);
     if shares_profiles {
         keep_running("profiles", app, move_to_shared_store);
     }
@@ -179,7 +179,7 @@ pub fn api(config: Config) -> Result<()> {
         let listener = bind(app.config.listen)?;
         tracing::info!(url = format!("http://{}", listener.local_addr()?), "ready");
         let listening = tokio::spawn(accept_all(listener, app.clone()));
-        keep_running("orders", &app, follow_commands);
+        keep_running("commands", &app, follow_commands);
         run_until(signal, Vec::new()).await?;
         stop.send_replace(true);
         Ok(listening.await?)

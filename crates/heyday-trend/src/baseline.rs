@@ -275,6 +275,7 @@ impl Learning<'_> {
                 usual.lump = usual.lump.max((mean * windows_per_period) as f32);
             }
         };
+        self.items.reserve(sum.len().saturating_sub(self.items.len()));
         let unknown = self.rare;
         learn(&mut self.rare, sum.floor(), false);
         for entry in sum.entries() {

@@ -69,6 +69,13 @@ pub struct TrendFilter<'a, L> {
     pub signals: &'a [Signal],
 }
 
+/// A text that many of a row's posts are copies of.
+struct CopiedText {
+    minhash: MinHash,
+    row: Box<[u8]>,
+    count: u64,
+}
+
 type Case = (Candidate, SampleStats);
 
 impl<L: SampleAccess> TrendFilter<'_, L> {
@@ -111,7 +118,7 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
     fn rows(
         &mut self,
         cases: Vec<Case>,
-        copied: &mut Vec<(MinHash, Box<[u8]>)>,
+        copied: &mut Vec<CopiedText>,
         omitted: &mut BTreeMap<Box<[u8]>, Omission>,
     ) -> Vec<Trend> {
         let mut shown_as = vec![None; cases.len()];
@@ -196,7 +203,7 @@ impl<'a> Subjects<'a> {
     }
 
     /// For each term without a row, the one that stands for it.
-    fn choose(&self, copied: &mut Vec<(MinHash, Box<[u8]>)>) -> Vec<Option<Box<[u8]>>> {
+    fn choose(&self, copied: &mut Vec<CopiedText>) -> Vec<Option<Box<[u8]>>> {
         let fullest = self.fullest_forms();
         let key = |case: usize| self.cases[case].0.key.clone();
         let mut rows = BTreeSet::new();
@@ -221,9 +228,14 @@ impl<'a> Subjects<'a> {
                     .or_else(|| neighbours.find(|&row| stats.goes_with(&self.cases[row].1)));
                 let is_approved = self.rules.get(&candidate.key) == Some(&Rule::Approve);
                 let least_share = 0.5 * candidate.excess_share;
-                let original =
-                    || copied.iter().find(|it| !is_approved && stats.share_like(it.0) >= least_share);
-                shown_as[form] = row.map(key).or_else(|| Some(original()?.1.clone()));
+                let original = || {
+                    copied.iter().find(|it| {
+                        !is_approved
+                            && stats.share_like(it.minhash) >= least_share
+                            && it.count as f64 >= 0.5 * candidate.excess
+                    })
+                };
+                shown_as[form] = row.map(key).or_else(|| Some(original()?.row.clone()));
                 if shown_as[form].is_none() {
                     rows.insert(form);
                     by_letters.insert(letters(term), form);
@@ -235,7 +247,7 @@ impl<'a> Subjects<'a> {
                         by_word.entry(word).or_default().push(form);
                     }
                     if let Some(minhash) = stats.copied_text() {
-                        copied.push((minhash, key(form)));
+                        copied.push(CopiedText { minhash, row: key(form), count: candidate.lower });
                     }
                 }
             }

@@ -96,7 +96,7 @@ pub enum Command {
         #[arg(long)]
         idle: bool,
     },
-    /// Run archived events through the live engine again
+    /// Count archived events again, as a server would
     ///
     /// With --data, it fills a stopped server's folder: to restore a lost one, to backfill history or to rebuild
     /// baselines. Without, it tries other rules, another score or more memory, and prints the list. Like the live

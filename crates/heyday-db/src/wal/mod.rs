@@ -9,7 +9,7 @@ mod writer;
 pub(crate) use self::follow::each_frame;
 pub use self::frame::{Found, scan};
 pub(crate) use self::frame::{HEADER_BYTES, Header};
-pub(crate) use self::walk::{Damage, End, Step, each_batch, each_record, walk};
+pub(crate) use self::walk::{Damage, End, Visited, each_batch, each_record, walk};
 pub(crate) use self::writer::Log;
 
 use heyday_core::MICROS_PER_SECOND;

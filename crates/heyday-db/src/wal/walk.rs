@@ -26,7 +26,7 @@ impl Damage {
     }
 }
 
-pub(crate) enum Step<'a> {
+pub(crate) enum Visited<'a> {
     Frame(&'a WalFile, Header, &'a [u8]),
     Damage(Damage),
 }
@@ -44,7 +44,7 @@ pub(crate) fn walk(
     disk: &dyn Disk,
     from: u64,
     through: u64,
-    mut visit: impl FnMut(Step<'_>) -> Result<()>,
+    mut visit: impl FnMut(Visited<'_>) -> Result<()>,
 ) -> Result<End> {
     let mut wal_files = WalFile::all(disk)?;
     wal_files.drain(..wal_files.partition_point(|wal_file| wal_file.start <= from).saturating_sub(1));
@@ -53,7 +53,7 @@ pub(crate) fn walk(
     let reach = |end: &mut End, position: u64| {
         let span = std::mem::replace(&mut end.position, position)..position;
         let wal_file = end.wal_file.clone().filter(|wal_file| span.start < wal_file.start + wal_file.len);
-        Step::Damage(Damage { span, wal_file })
+        Visited::Damage(Damage { span, wal_file })
     };
 
     for (i, wal_file) in wal_files.iter().enumerate() {
@@ -78,7 +78,7 @@ pub(crate) fn walk(
                 Found::Frame(header, payload) => {
                     end.position = header.end();
                     end.events = header.events_after();
-                    visit(Step::Frame(wal_file, header, payload))?;
+                    visit(Visited::Frame(wal_file, header, payload))?;
                 }
                 Found::Bad(_, Some(resumes)) => visit(reach(&mut end, resumes))?,
                 Found::Bad(_, None) => {}

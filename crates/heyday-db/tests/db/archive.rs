@@ -38,7 +38,7 @@ fn the_log_keeps_what_is_not_archived_and_refuses_writes_when_that_fills_it() {
         store.checkpoint();
     };
     assert!(refusal.to_string().contains("--log-size") && written > 50_000);
-    store.command(Action::Ban { user_id: "orders still go through".into() }).unwrap();
+    store.command(Action::Ban { user_id: "commands still go through".into() }).unwrap();
     store.wait(2 * DAY);
     let mut store = store.reopen(&disk, &archiving());
     let unarchived = Store::open(&disk.copy(), &settings(), store.now).err().unwrap();

@@ -254,3 +254,17 @@ fn a_decayed_leader_is_found_however_flat_its_past() {
     let list = store.decayed(ask("*", HOUR), 1, HOUR);
     assert_eq!((&*list.items[0].key, list.items[0].score), (&b"9999"[..], 11.0));
 }
+
+#[test]
+fn past_windows_that_are_rounded_to_other_lengths_have_baselines_of_their_own() {
+    let (_, mut store) = Store::new(&Settings { clock: Clock::Event, ..settings() });
+    let end = START + 50 * MINUTE;
+    store.write(&Vec::from_iter((1..=4 * 3_600).map(|second| event("a", end - second * SECOND))));
+    store.checkpoint();
+    for (ago, seconds) in [(MINUTE, 10), (40 * MINUTE, 60)] {
+        let query =
+            Query { at: Some(end - ago), subject: Subject::Item("a".into()), ..ask("*", 10 * SECOND) };
+        let Ok((_, Answer::Item(item))) = store.answer(query) else { panic!("no item") };
+        assert_eq!((item.figures.lower, item.figures.baseline.round()), (seconds, seconds as f64));
+    }
+}

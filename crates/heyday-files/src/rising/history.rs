@@ -3,7 +3,7 @@
 //! It keeps two series within a budget: the window's own buckets for the last hours, and periods of about an hour for
 //! the last weeks. All its times are [nominal](Windows::nominal), so that all days and months are equally long.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use heyday_core::{Error, Resolution, Sum, Windows};
@@ -114,13 +114,19 @@ impl SummarySeries {
     }
 }
 
+/// In order, the starts of the fine buckets and of the periods in which any scope had traffic.
+pub struct Traffic {
+    pub fine: Vec<i64>,
+    pub periods: Vec<i64>,
+}
+
 pub struct ScopeHistory<'a> {
     pub real_windows: Windows,
     pub layout: Layout,
     pub buckets: SummarySeries,
     pub periods: SummarySeries,
-    /// The starts of the fine buckets in which any scope had traffic. Without it, this scope's own stand for those.
-    pub busy: Option<&'a BTreeSet<i64>>,
+    /// Without it, this scope's own traffic stands for that of all.
+    pub traffic: Option<&'a Traffic>,
     /// The time of the newest row.
     pub newest: i64,
 }
@@ -129,6 +135,12 @@ pub struct ScopeHistory<'a> {
 pub fn fine_micros(windows: Windows) -> i64 {
     let minute = Resolution::Minute.micros();
     if minute % windows.bucket_micros() == 0 { minute } else { windows.bucket_micros() }
+}
+
+/// The fewest whole buckets that last an hour.
+pub fn period_micros(windows: Windows) -> i64 {
+    (Resolution::Hour.micros() + windows.bucket_micros() - 1) / windows.bucket_micros()
+        * windows.bucket_micros()
 }
 
 impl SummarySource for ScopeHistory<'_> {
@@ -146,17 +158,19 @@ impl SummarySource for ScopeHistory<'_> {
     }
 
     fn parts(&self, _: &Query, bucket_micros: i64, times: Range<i64>) -> Parts<StoredBucket> {
-        let series = if bucket_micros == self.periods.micros { &self.periods } else { &self.buckets };
-        let stored = Vec::from_iter(series.stored(times.clone()));
-        let start_of = |time: i64| time - time.rem_euclid(bucket_micros);
-        let busy = match self.busy {
-            None => stored.iter().map(|part| start_of(part.start)).collect(),
-            Some(all) => {
-                let first_from = |time: i64| all.range(time..times.end).next().map(|&first| start_of(first));
-                std::iter::successors(first_from(times.start), |start| first_from(start + bucket_micros))
-                    .collect()
-            }
-        };
+        let are_periods = bucket_micros == self.periods.micros;
+        let stored =
+            Vec::from_iter(if are_periods { &self.periods } else { &self.buckets }.stored(times.clone()));
+        let mut busy = Vec::new();
+        if let Some(traffic) = self.traffic {
+            let all = if are_periods { &traffic.periods } else { &traffic.fine };
+            let [start, end] =
+                [times.start, times.end].map(|time| all.partition_point(|&start| start < time));
+            busy.extend(&all[start..end]);
+        } else {
+            busy.extend(stored.iter().map(|part| part.start - part.start.rem_euclid(bucket_micros)));
+            busy.dedup();
+        }
         Parts { stored, busy, ..Parts::default() }
     }
 

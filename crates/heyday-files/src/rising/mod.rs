@@ -19,7 +19,7 @@ use heyday_trend::{
     join_by_meaning,
 };
 
-use self::history::fine_micros;
+use self::history::{Traffic, fine_micros, period_micros};
 use self::timeline::Timeline;
 use crate::count::{Counted, count};
 use crate::posts::{Ordered, Row};
@@ -70,9 +70,9 @@ pub fn rising<'a>(run: &'a Run, options: RisingOptions<'a>) -> Result<RisingList
     Ok(RisingLists { newest, report, cap_fell_short, run, options, all_bursts, rows })
 }
 
-/// The starts of the fine buckets in which any scope had traffic, so that a quiet hour of one scope does not pass for a
-/// gap in the files. `None` without scopes, or if they are too many for memory.
-fn busy_buckets(run: &Run, windows: Windows, mut partials: Merge) -> Result<Option<BTreeSet<i64>>> {
+/// When any scope had traffic, so that a quiet hour of one scope does not pass for a
+/// gap in the files. `None` without scopes, or if that is too much for memory.
+fn traffic_of(run: &Run, windows: Windows, mut partials: Merge) -> Result<Option<Traffic>> {
     let mut busy = BTreeSet::new();
     while let Some(&SortKey { ref scope, bucket, .. }) = partials.peek() {
         if scope.is_none() || busy.len() > run.budget.rank_bytes / 128 {
@@ -82,7 +82,10 @@ fn busy_buckets(run: &Run, windows: Windows, mut partials: Merge) -> Result<Opti
         busy.insert(start - start.rem_euclid(fine_micros(windows)));
         partials.next_if(|_| true)?;
     }
-    Ok(Some(busy))
+    let mut periods =
+        Vec::from_iter(busy.iter().map(|start| start - start.rem_euclid(period_micros(windows))));
+    periods.dedup();
+    Ok(Some(Traffic { fine: Vec::from_iter(busy), periods }))
 }
 
 /// In order of the windows' ends, then of scope.
@@ -94,7 +97,7 @@ fn detect_all(
     scratch: &Arc<Scratch>,
 ) -> Result<Merge> {
     let windows = run.count_plan.windows.expect("there is a window");
-    let busy = busy_buckets(run, windows, partials.clone())?;
+    let traffic = traffic_of(run, windows, partials.clone())?;
     // One window weighs as many candidates as a server does. A series would spend most of its time on those.
     let len = if windows.step().is_some() { run.count_plan.k } else { run.count_plan.k.max(TREND_LIST_LEN) };
     let mut all_bursts = Sorter::new(scratch);
@@ -102,7 +105,8 @@ fn detect_all(
     while let Some(scope) = partials.peek().map(|key| key.scope.clone()) {
         scopes += 1;
         ensure!(scopes <= MAX_SCOPES, Error::TooManyScopes);
-        let mut timeline = Timeline::new(windows, formula, len, newest, busy.as_ref(), run.budget.rank_bytes);
+        let mut timeline =
+            Timeline::new(windows, formula, len, newest, traffic.as_ref(), run.budget.rank_bytes);
         loop {
             let partial = partials
                 .next_if(|key| key.scope == scope)?
@@ -139,7 +143,8 @@ impl RisingLists<'_> {
             },
             ..StreamRules::default()
         };
-        let (mut precedents, mut words) = (Precedents::default(), Vec::new());
+        let mut precedents = Precedents::default();
+        let mut words = Vec::new();
         while let Some(SortKey { end, scope, .. }) = all_bursts.peek().cloned() {
             let times = windows.times(end);
             while let Some(row) = rows.next_before(times.end)? {

@@ -1,14 +1,12 @@
 //! Moves through one scope's partials in order of time, and asks the executor for the bursts of each window as soon as
 //! that is over. Only the past that a later window can need is kept.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
-use heyday_core::{Partial, Resolution, Windows};
+use heyday_core::{Partial, Windows};
 use heyday_query::{Executor, Layout, Query, Starts, Subject};
 use heyday_trend::{Bursts, Formula, Plan};
 
-use super::history::{ScopeHistory, SummarySeries, fine_micros};
+use super::history::{ScopeHistory, SummarySeries, Traffic, fine_micros, period_micros};
 
 /// About what an item of a baseline takes while it is being learnt.
 const BASELINE_ITEM_BYTES: usize = 256;
@@ -35,13 +33,13 @@ impl<'a> Timeline<'a> {
         formula: Formula,
         len: usize,
         newest: i64,
-        busy: Option<&'a BTreeSet<i64>>,
+        traffic: Option<&'a Traffic>,
         max_bytes: usize,
     ) -> Self {
         let windows = real_windows.nominal();
         let newest = real_windows.to_nominal(newest);
         let bucket_micros = windows.bucket_micros();
-        let period_micros = (Resolution::Hour.micros() + bucket_micros - 1) / bucket_micros * bucket_micros;
+        let period_micros = period_micros(windows);
         let items = Layout::BASELINE_ITEMS.min(max_bytes / 2 / BASELINE_ITEM_BYTES);
         let layout = Layout {
             bucket_micros,
@@ -60,7 +58,7 @@ impl<'a> Timeline<'a> {
             len,
             sum_bytes,
             executor: Executor::new(sum_bytes, max_bytes / 4),
-            history: ScopeHistory { real_windows, layout, buckets, periods, busy, newest },
+            history: ScopeHistory { real_windows, layout, buckets, periods, traffic, newest },
             next_end: None,
             last_end: windows.end_after(windows.bucket_of(newest)),
             starts: Starts::default(),

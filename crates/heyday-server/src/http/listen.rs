@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
+use axum::body::Body;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -14,11 +15,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
-use tower_service::Service;
 
 use crate::app::App;
 use crate::http::guard::FromAfar;
-use crate::http::routes::router;
+use crate::http::routes::{route, router};
 
 /// The most that a connection buffers, and so the limit on a request's head.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -94,7 +94,7 @@ async fn serve(stream: TcpStream, app: &Arc<App>, router: Router, is_remote: boo
         if is_remote {
             request.extensions_mut().insert(FromAfar);
         }
-        router.clone().call(request)
+        route(app, &router, request.map(Body::new))
     });
     let mut builder = http1::Builder::new();
     // The timer for a head starts when the last reply ends, so it covers idle connections too.

@@ -21,7 +21,7 @@ pub(crate) async fn healthz() -> Response {
     get, path = "/readyz", tag = "operations", security(()),
     responses(
         (status = 200, description = "They can", body = String),
-        (status = 503, description = "The server is starting, reading moderators' orders, catching up with Kafka, or stopping", body = Problem),
+        (status = 503, description = "The server is starting, reading moderators' commands, catching up with Kafka, or stopping", body = Problem),
     ),
 )]
 pub(crate) async fn readyz(app: AppState) -> Handled {

@@ -78,7 +78,8 @@ impl<S: Send + Sync> FromRequestParts<S> for PathPart {
     type Rejection = Problem;
 
     async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self> {
-        let part = Path::from_request_parts(head, state).await;
-        Ok(Self(part.map_err(|_| Problem::bad_request("the path must be UTF-8"))?.0))
+        let part = Path::<String>::from_request_parts(head, state).await;
+        let Path(part) = part.map_err(|_| Problem::bad_request("the path must be UTF-8"))?;
+        if part.is_empty() { Err(Problem::no_route()) } else { Ok(Self(part)) }
     }
 }

@@ -1,4 +1,4 @@
-//! Reading a request's given into a [`Query`], in one spelling, so that equal requests share a result.
+//! Reading a request's parameters into a [`Query`], in one spelling, so that equal requests share a result.
 
 use axum::http::Uri;
 use axum::http::request::Parts;
@@ -84,7 +84,7 @@ pub(crate) fn formula_in(given: &Parameters) -> Result<Option<Formula>> {
     given.read("score", "`surprise`, `ratio`, `velocity`, `log-velocity` or `burst`", Formula::named)
 }
 
-/// The one scope that the given name, however they do.
+/// The one scope that the parameters name, however they do.
 pub(crate) fn scope_in(given: &Parameters, config: &Config, stream: &str) -> Result<Scope> {
     let named = given.get("scope").map(|scope| scope.split_once('=').unwrap_or(("region", scope)));
     let short = ["region", "category", "lang"].into_iter().filter_map(|it| Some((it, given.get(it)?)));

@@ -1,11 +1,16 @@
 //! Every route, with its handler and with what the guard must know of it.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::Method;
 use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any, delete, get, post};
 use heyday_db::POSTS;
+use tower_service::Service;
 
 use crate::access::Right;
 use crate::app::App;
@@ -20,13 +25,27 @@ use crate::http::{
 };
 use crate::problem::Problem;
 
+/// A cached list costs so little that the router's layers would be a large part of it, so its usual path passes them by.
+pub(crate) async fn route(app: &Arc<App>, router: &Router, request: Request) -> Result<Response, Infallible> {
+    if request.uri().path() == "/v1/trending" && request.method() == Method::GET {
+        let trending = async |request| lists::trending(State(app.clone()), request).await.into_response();
+        return Ok(list("trending", Public::WithStream(EVENTS)).around(app, request, trending).await);
+    }
+    router.clone().call(request).await
+}
+
+/// For a route that shows a stream's items, also to other origins' pages.
+fn list(label: &'static str, public: Public) -> Guard {
+    Guard { is_shared: true, shows_terms: true, public, ..Guard::new(label, Right::Read, GET) }
+}
+
 pub(crate) fn router(app: &Arc<App>) -> Router {
     let open = |label| Guard::new(label, Right::Anybody, GET);
     let read = |label| Guard::new(label, Right::Read, GET);
     let write = |label| Guard::new(label, Right::Write, POST);
     let admin = |methods| Guard::new("admin", Right::Admin, methods);
     let terms = |label| Guard { shows_terms: true, ..read(label) };
-    let list = |label, public| Guard { is_shared: true, public, ..terms(label) };
+
     let (of_events, of_posts) = (Public::WithStream(EVENTS), Public::WithStream(POSTS));
     // These say nothing of any stream, and the handlers of the second ask who the user is.
     let places = Guard { is_shared: true, public: Public::WithAny, ..read("trends") };

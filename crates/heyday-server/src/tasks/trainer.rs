@@ -34,9 +34,15 @@ async fn learn(results: &Arc<ResultCache>, stream: &str) -> Result<()> {
     Ok(())
 }
 
+/// Where one stream's training stands.
+struct Training {
+    seen_minute: i64,
+    learnt_minute: i64,
+    saved: Instant,
+}
+
 pub(crate) async fn train(app: Arc<App>) {
-    // For each stream, the minute in which it last learnt, and when that was last saved.
-    let mut known = BTreeMap::<String, (i64, Instant)>::new();
+    let mut known = BTreeMap::<String, Training>::new();
     while let (Ok(local), Ok(results)) = (app.local(), app.results()) {
         let db = results.db();
         let settings = db.settings();
@@ -52,15 +58,20 @@ pub(crate) async fn train(app: Arc<App>) {
                 Clock::Event => db.newest(&stream).unwrap_or(0),
             };
             let minute = Resolution::Minute.bucket_of(now).number;
-            let (last, saved) = known.entry(stream.clone()).or_insert_with(|| {
+            let training = known.entry(stream.clone()).or_insert_with(|| {
                 block_in_place(|| model_state.load(&local.meta_db, &stream));
-                (minute, Instant::now())
+                Training { seen_minute: minute, learnt_minute: minute, saved: Instant::now() }
             });
-            let minutes = minute - std::mem::replace(last, minute);
-            let is_due = (1..=IMPORT_MINUTES).contains(&minutes) && wall_clock() - written < IDLE_MICROS;
-            if is_due && learn(results, &stream).await.is_ok() && saved.elapsed() >= SAVE {
+            let is_importing = minute - std::mem::replace(&mut training.seen_minute, minute) > IMPORT_MINUTES;
+            if is_importing || std::mem::replace(&mut training.learnt_minute, minute) == minute {
+                continue;
+            }
+            if wall_clock() - written < IDLE_MICROS
+                && learn(results, &stream).await.is_ok()
+                && training.saved.elapsed() >= SAVE
+            {
                 block_in_place(|| model_state.save(&local.meta_db, &stream));
-                *saved = Instant::now();
+                training.saved = Instant::now();
             }
         }
         if tokio::time::timeout(POLL, app.stopping()).await.is_ok() {

@@ -51,7 +51,7 @@ fn the_time_to_a_peak_is_learnt_from_trends_that_are_over() {
 }
 
 /// The probability for a new item with a count of 4, after 300 such that all rose, or none did.
-fn after_lessons(do_rise: bool) -> f64 {
+fn after_training(do_rise: bool) -> f64 {
     let (mut forecast, mut stream_samples, rules) =
         (Forecast::default(), StreamSamples::default(), Rules::default());
     let mut outlook = |key: i64, count: u64| {
@@ -112,7 +112,7 @@ fn hour_of_nothing() -> Baseline {
 
 #[test]
 fn a_forecast_learns_from_its_own_stream() {
-    let [after_rises, after_none] = [true, false].map(after_lessons);
+    let [after_rises, after_none] = [true, false].map(after_training);
     assert!(after_rises > 0.8 && after_none < 0.05, "{after_rises} {after_none}");
 }
 

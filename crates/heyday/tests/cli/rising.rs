@@ -292,3 +292,14 @@ fn long_posts_invent_no_story_and_hide_none() {
     );
     assert!(run("rising --key 2 --time 1 --stories", "1 a\n").stderr.contains("--text"));
 }
+
+#[test]
+fn a_rise_that_lasts_for_days_keeps_its_peak() {
+    let (mut posts, start) = (Posts::default(), SATURDAY + 8 * DAY);
+    posts.spread(SATURDAY, 10 * DAY, 4_800, "#tea");
+    posts.spread(start, HOUR, 400, "#flood");
+    posts.spread(start + HOUR, 35 * HOUR, 35 * 60, "#flood");
+    let lists = rising("--terms hashtags --window 1d --every 1h", &posts);
+    let life = &lists[8 * 24 + 30]["items"][0]["life_cycle"];
+    assert_eq!((&life["phase"], &life["peak_volume"]), (&json!("fading"), &json!(400)), "{life}");
+}

@@ -152,7 +152,7 @@ pub fn day() -> Result<()> {
     Ok(())
 }
 
-/// Two million events an hour fill an hour's pack, and the last hour comes at the full rate.
+/// Two million events an hour fill an hour's segment, and the last hour comes at the full rate.
 pub fn reads_under_writes() -> Result<()> {
     let (server, mut drift) = (Server::start("event")?, Drift::new(200_000));
     feed(&server, &mut drift, 0..DAY_MILLIS - HOUR_MILLIS, 46_000_000, |_, _, _| ())?;

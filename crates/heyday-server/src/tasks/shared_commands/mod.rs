@@ -30,7 +30,7 @@ pub(crate) async fn share_command(app: &App, stream: &str, command: &ModerationC
     let recoveries = app.following.recoveries.load(Ordering::SeqCst);
     let cursor = || app.backend.command_cursor().ok().flatten().unwrap_or_default();
     let replaced =
-        || Problem::unavailable("the store `postgres` was just replaced or restored; send the order again");
+        || Problem::unavailable("the store `postgres` was just replaced or restored; send the command again");
     let number =
         log.call(PATIENTLY, |log| log.append(cursor(), stream, command)).await?.ok_or_else(replaced)?;
     let is_done = async {
@@ -42,7 +42,7 @@ pub(crate) async fn share_command(app: &App, stream: &str, command: &ModerationC
     if app.following.recoveries.load(Ordering::SeqCst) != recoveries {
         return Err(replaced());
     }
-    let why = "the order is stored, but this server has not carried it out yet";
+    let why = "the command is stored, but this server has not carried it out yet";
     waited.map_err(|_| Problem::unavailable(why))
 }
 

@@ -15,7 +15,7 @@ use crate::tasks::shared_commands::merge::{ByStream, Latest, lost_commands};
 const COMMANDS_AT_ONCE: usize = 100;
 
 fn changed_meanwhile() -> Problem {
-    Problem::unavailable("the shared orders changed during their recovery")
+    Problem::unavailable("the shared commands changed during their recovery")
 }
 
 async fn page_after(log: &SharedLog, cursor: CommandCursor) -> Result<CommandPage> {
@@ -38,7 +38,7 @@ pub(crate) async fn recover(app: &App, log: &SharedLog) -> Result<()> {
     }
     catch_up(app, log, &known).await?;
     let message =
-        "the orders here and in PostgreSQL may have differed, as after a restore; all were compared";
+        "the commands here and in PostgreSQL may have differed, as after a restore; all were compared";
     tracing::warn!(restored, "{message}");
     Ok(())
 }

@@ -62,7 +62,7 @@ fn too_little_names_no_winner_and_enough_does_even_after_a_kill_or_from_a_backup
 }
 
 #[test]
-fn a_bad_event_is_rejected_alone_and_a_bad_question_is_refused() {
+fn a_bad_event_is_rejected_alone_and_a_bad_query_is_refused() {
     let server = Server::configured(TEST);
     let other = if variant(&server, 7) == "old" { "new" } else { "old" };
     let lines = [

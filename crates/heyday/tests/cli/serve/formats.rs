@@ -41,7 +41,7 @@ fn version_1_keeps_its_posts_rules_caps_and_profiles() {
 /// It got 40 posts of `#Final #Messi` over four minutes, whose alert found no receiver, and ten users' impressions and
 /// three clicks. Then came a clean stop.
 #[test]
-fn the_first_notebook_and_the_second_recall_keep_alerts_clicks_lessons_and_stories() {
+fn the_first_meta_db_and_the_second_sample_store_keep_alerts_clicks_forecasts_and_stories() {
     let receiver = Receiver::start(200);
     let toml = receiver.rule("news", "on = 'trending'")
         + "[experiments.calm]\nvariants = { a = 'surprise', b = 'burst' }";

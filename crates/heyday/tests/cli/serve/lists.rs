@@ -160,7 +160,7 @@ fn a_subscriber_gets_each_new_list_while_another_reads_nothing() {
 }
 
 #[test]
-fn a_wrong_question_is_told_what_is_right() {
+fn a_wrong_query_is_told_what_is_right() {
     let server = Server::start("");
     for (query, cause) in [
         ("k=0", "1 to 1,000"),

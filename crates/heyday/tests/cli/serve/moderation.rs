@@ -125,7 +125,7 @@ fn samples_are_of_different_users_and_never_deleted_or_banned() {
 }
 
 #[test]
-fn a_wrong_order_is_refused_whole() {
+fn a_wrong_command_is_refused_whole() {
     let server = Server::start("");
     for (action, body, status, cause) in [
         ("block", json!({}), 400, "`term`"),

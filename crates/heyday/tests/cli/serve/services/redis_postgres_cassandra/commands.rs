@@ -1,4 +1,4 @@
-//! Moderators' orders, when PostgreSQL is away, replaced or restored.
+//! Moderators' commands, when PostgreSQL is away, replaced or restored.
 
 use super::*;
 
@@ -90,7 +90,7 @@ fn after_a_restore_the_later_decision_wins_on_servers_and_in_the_api() {
     eventually(|| is_blocked(&api, "last"));
     ahead.kill();
 
-    // A server that knows only the backup gives orders, under numbers that the others have seen.
+    // A server that knows only the backup gives commands, under numbers that the others have seen.
     replace(&name, &restored(backup.path()));
     let fresh = Server::start(&flags);
     fresh.moderate("approve", json!({"term": "#approved"}));
@@ -189,7 +189,7 @@ fn nothing_is_listed_or_published_before_the_commands_are_read() {
         for path in
             lists.into_iter().chain(["/readyz", "/v1/items/%23tea?stream=posts", "/v1/exact?day=2020-01-01"])
         {
-            process.get(path).refuses(503, "orders");
+            process.get(path).refuses(503, "commands");
         }
     }
     assert_eq!(redis::ask(redis::URL, &["EXISTS", "own:topk:1h:global"]).unwrap(), "0");

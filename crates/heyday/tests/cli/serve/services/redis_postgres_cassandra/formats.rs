@@ -40,7 +40,7 @@ fn postgres_version_2_keeps_its_snapshots_lists_commands_episodes_and_profiles()
     assert_eq!(past[0]["sample_tweets"], json!(["77", "73", "69"]));
     assert_eq!(ask("SELECT count(*) FROM alert_episodes"), "1");
 
-    // The server that gave the orders finds them all there, and a new one gets the same.
+    // The server that gave the commands finds them all there, and a new one gets the same.
     let unpacking = format!("cp -R '{FOLDER}/server' heyday-data && gunzip heyday-data/*.gz");
     let flags = format!("--clock event {}", in_postgres(&name));
     let servers = [Server::start_after(&unpacking, &flags), Server::start(&flags)];

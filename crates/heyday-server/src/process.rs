@@ -130,7 +130,7 @@ async fn run_server(app: &Arc<App>, local: &Local, shares_profiles: bool, stop: 
     let data = local.counting.data.display().to_string();
     let seconds = started.elapsed().as_secs_f32();
     tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
-    for rule in local.counting.alerts.iter().cloned() {
+    for rule in local.counting.alerts.clone() {
         keep_running("alerts", app, move |app| watch_rule(app, rule.clone()));
     }
 
@@ -144,17 +144,17 @@ async fn run_server(app: &Arc<App>, local: &Local, shares_profiles: bool, stop: 
 /// What a server does on threads of its own.
 fn jobs(app: &Arc<App>, counting: &Arc<Counting>, db: &Arc<Db>, address: SocketAddr) -> Vec<Job> {
     let mut jobs = Vec::<Job>::new();
-    for feed in counting.feeds.iter().cloned() {
+    for feed in counting.feeds.clone() {
         let (app, db) = (app.clone(), db.clone());
         jobs.push(Box::new(move |is_over| {
             feed.run(&db, &|written| app.metrics.observe_write(Some(feed.stream()), written), is_over)
         }));
     }
-    for task in counting.tasks.iter().cloned() {
+    for task in counting.tasks.clone() {
         let db = db.clone();
         jobs.push(Box::new(move |is_over| task.run(&db, is_over)));
     }
-    for rule in counting.alerts.iter().cloned() {
+    for rule in counting.alerts.clone() {
         let app = app.clone();
         jobs.push(Box::new(move |is_over| {
             deliver(&app, &rule, is_over);

@@ -85,7 +85,7 @@ impl Traffic {
         self.last_id += 1;
         let id = self.last_id;
         let phrase = phrase.map_or(String::new(), |phrase| format!("\"{phrase}\""));
-        let score = if id % 8 == 0 { "0.9" } else { "0.1" };
+        let score = if id.is_multiple_of(8) { "0.9" } else { "0.1" };
         _ = writeln!(
             out,
             r#"{{"post_id":{id},"created_at":{time},"user_id":"{user}","woeid":"{region}","lang":"{lang}","bot_score":{score},"text":"{text}","phrases":[{phrase}]}}"#

@@ -83,11 +83,13 @@ impl StreamSamples {
 
     /// What `write` gave for a server, unless it is damaged.
     pub fn read(from: &mut Take<'_>) -> Option<Self> {
-        let mut stream = Self::default();
-        stream.posts = from.number().filter(|&posts| posts < 1 << 62)?;
-        stream.seen = vec![0; if from.number()? == 0 { 0 } else { SEEN_WORDS }];
-        stream.user_table = UserTable::read(from)?;
-        stream.all_users = TermSample::read(from)?;
+        let mut stream = Self {
+            posts: from.number().filter(|&posts| posts < 1 << 62)?,
+            seen: vec![0; if from.number()? == 0 { 0 } else { SEEN_WORDS }],
+            user_table: UserTable::read(from)?,
+            all_users: TermSample::read(from)?,
+            ..Self::default()
+        };
         let samples = from.many(|from| TermSample::read(from).map(Box::new))?;
         stream.terms.reserve(samples.len(), |sample| sample.place());
         for sample in samples {

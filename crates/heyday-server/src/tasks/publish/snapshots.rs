@@ -97,7 +97,7 @@ impl<'a> Publisher<'a> {
         }
         self.write(work, minute)?;
         if minute > work.missing {
-            let [from, until] = [work.missing, minute].map(|time| timestamp(time));
+            let [from, until] = [work.missing, minute].map(timestamp);
             let message = "these minutes have no snapshots: they are beyond --minute-history";
             tracing::error!(stream, from, until, "{message}");
         }

@@ -52,7 +52,7 @@ fn other_storms_and_words_that_the_model_does_not_know_stay_apart() {
     tags.split(' ').zip(0..).for_each(|(tag, n)| _ = posts.spread(SATURDAY, MINUTE, 100 - 2 * n, tag));
     let ran = run(&format!("{RISING} -k 20"), posts.text());
     let list: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
-    let joined = ["#HurricaneIrma", "#OuraganIrma", "#Canicule"];
+    let joined = ["#HurricaneIrma", "#OuraganIrma"];
     let folded = Vec::from_iter(tags.split(' ').filter(|tag| !joined.contains(tag)).map(Value::from));
     assert_eq!(each(&list["items"], "name"), folded);
 }

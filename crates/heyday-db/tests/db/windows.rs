@@ -259,7 +259,8 @@ fn a_decayed_leader_is_found_however_flat_its_past() {
 fn past_windows_that_are_rounded_to_other_lengths_have_baselines_of_their_own() {
     let (_, mut store) = Store::new(&Settings { clock: Clock::Event, ..settings() });
     let end = START + 50 * MINUTE;
-    store.write(&Vec::from_iter((1..=4 * 3_600).map(|second| event("a", end - second * SECOND))));
+    let times = (START - 3 * HOUR..end).step_by(SECOND as usize);
+    store.write(&Vec::from_iter(times.map(|time| event("a", time))));
     store.checkpoint();
     for (ago, seconds) in [(MINUTE, 10), (40 * MINUTE, 60)] {
         let query =

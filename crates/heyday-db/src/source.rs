@@ -117,7 +117,8 @@ impl SummarySource for Source<'_> {
         let manifest = stream.manifest.clone();
         drop(stream);
 
-        // The catalog is read after the counts, since it learns what a batch is, and where it is left out, before that is counted.
+        // A write records the stream's kind and its uncounted scopes in the catalog before it changes any count.
+        // Reading the catalog last therefore gives rules that are at least as new as the counts.
         self.check_scope(query, window)?;
         let (rules, scopes, ban_changes) = self.with_meta(query, |meta| {
             (self.rules(query, meta), meta.scopes.len(), meta.moderation.ban_changes)

@@ -25,13 +25,17 @@ use crate::http::{
 };
 use crate::problem::Problem;
 
-/// A cached list costs so little that the router's layers would be a large part of it, so its usual path passes them by.
+/// `GET /v1/trending` skips the router, whose layers would be a large part of what a cached list costs.
 pub(crate) async fn route(app: &Arc<App>, router: &Router, request: Request) -> Result<Response, Infallible> {
     if request.uri().path() == "/v1/trending" && request.method() == Method::GET {
         let trending = async |request| lists::trending(State(app.clone()), request).await.into_response();
-        return Ok(list("trending", Public::WithStream(EVENTS)).around(app, request, trending).await);
+        return Ok(trending_guard().around(app, request, trending).await);
     }
     router.clone().call(request).await
+}
+
+fn trending_guard() -> Guard {
+    list("trending", Public::WithStream(EVENTS))
 }
 
 /// For a route that shows a stream's items, also to other origins' pages.
@@ -56,8 +60,8 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         ("/v1/events", write("events"), post(write::events)),
         ("/v1/posts", write("posts"), post(write::posts)),
         ("/v1/posts/{*id}", Guard { methods: "DELETE", ..write("posts") }, delete(moderation::delete_post)),
-        ("/v1/trending", list("trending", of_events), get(lists::trending)),
-        ("/trending", list("trending", of_events), get(lists::trending)),
+        ("/v1/trending", trending_guard(), get(lists::trending)),
+        ("/trending", trending_guard(), get(lists::trending)),
         ("/v1/trending/live", list("live", of_events), get(live::live).with_state(LiveLists::new(app))),
         ("/v1/items/{*item}", list("items", of_events), get(lists::item)),
         ("/v1/exact", list("exact", Public::Never), get(exact::exact)),

@@ -75,7 +75,7 @@ pub use list::{Item, List};
 pub use memtable::{Admitted, Memtable};
 pub use partial::Partial;
 pub use rank::Ranker;
-pub use resolution::{Bucket, Horizon, Resolution, Retention, Window};
+pub use resolution::{Bucket, Horizon, Resolution, Retention, Window, round_down};
 pub use scope::{Scope, WORLD};
 pub use sum::Sum;
 pub use tally::{MAX_SCOPES, Mode, PartitionReader, Tally};

@@ -9,6 +9,12 @@ use crate::MICROS_PER_SECOND;
 const MINUTE: i64 = 60 * MICROS_PER_SECOND;
 const HOUR: i64 = 60 * MINUTE;
 
+/// The start of the step of this length that holds `time`.
+#[inline]
+pub fn round_down(time: i64, step_micros: i64) -> i64 {
+    time - time.rem_euclid(step_micros)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Resolution {
     FiveSeconds,

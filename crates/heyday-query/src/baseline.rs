@@ -4,18 +4,20 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::Sum;
+use heyday_core::{Resolution, Sum, round_down};
 use heyday_trend::{Baseline, Past, Plan};
 
 use crate::cache::{Cacheable, Slot, digest};
-use crate::execution::{Execution, round_down, whole_buckets};
+use crate::execution::{Execution, whole_buckets};
 use crate::{Layout, Parts, ReadError, SummarySource};
 
 /// So many periods are added up as one block. A week is then a few small sums rather than 168 large ones.
 const BLOCK_PERIODS: i64 = 24;
-/// A block with more keys than this drops those that came at most `RARE` times.
-const WHOLE_BLOCK_KEYS: usize = 4_096;
+/// A block drops the keys that came at most so often, which is a small part of one event in a short window.
 const RARE: u64 = 2;
+const SHORT_WINDOW_MICROS: i64 = 2 * Resolution::Hour.micros();
+/// For a longer window, a block with up to so many keys stays whole.
+const WHOLE_BLOCK_KEYS: usize = 4_096;
 const ALL_TIME: Range<i64> = i64::MIN..i64::MAX;
 
 impl Cacheable for Baseline {
@@ -37,7 +39,8 @@ impl<S: SummarySource> ScopePast<'_, S> {
         let add_up = || {
             let mut block = self.execution.new_sum();
             self.execution.add_all(&self.periods, &times, &mut block)?;
-            if block.len() > WHOLE_BLOCK_KEYS {
+            let is_short = self.execution.query.window_micros <= SHORT_WINDOW_MICROS;
+            if is_short || block.len() > WHOLE_BLOCK_KEYS {
                 block.cut(block.entries().filter(|entry| entry.upper > RARE).count());
             }
             Ok(block.summary())

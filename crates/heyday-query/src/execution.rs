@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::Sum;
+use heyday_core::{Sum, round_down};
 use heyday_sketch::{Bounds, Summary};
 use heyday_text::fold;
 use heyday_trend::Rules;
@@ -58,10 +58,6 @@ impl<P: Part> Parts<P> {
 pub(crate) fn whole_buckets(times: Range<i64>, bucket_micros: i64) -> Range<i64> {
     let start = round_down(times.start - 1, bucket_micros) + bucket_micros;
     start..round_down(times.end, bucket_micros).max(start)
-}
-
-pub(crate) fn round_down(time: i64, bucket_micros: i64) -> i64 {
-    time - time.rem_euclid(bucket_micros)
 }
 
 impl<'a, S: SummarySource> Execution<'a, S> {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::{Resolution, Sum};
+use heyday_core::{Resolution, Sum, round_down};
 use heyday_sketch::Summary;
 use heyday_trend::{
     Baseline, Bursts, Candidate, Formula, Outlook, Plan, SampleAccess, ScopeMask, StreamSamples, Trend,
@@ -18,7 +18,7 @@ use heyday_trend::{
 };
 
 use crate::cache::Slot;
-use crate::execution::{Execution, digest_of, round_down};
+use crate::execution::{Execution, digest_of};
 use crate::{Layout, ReadError, StreamRules, SummarySource};
 
 /// As long as any list of a server's may be.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use heyday_core::Resolution;
+use heyday_core::{Resolution, round_down};
 use heyday_trend::{Step, episodes};
 
-use crate::execution::{Execution, round_down};
+use crate::execution::Execution;
 use crate::rising::DAY;
 use crate::{Point, ReadError, Series, SummarySource};
 

@@ -8,11 +8,12 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
+use heyday_core::round_down;
 use heyday_trend::{Candidate, Formula, Life, Trajectory};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cache::{Cacheable, Slot, digest};
-use crate::execution::{Execution, round_down, whole_buckets};
+use crate::execution::{Execution, whole_buckets};
 use crate::rising::DAY;
 use crate::{Layout, Parts, ReadError, Starts, SummarySource};
 

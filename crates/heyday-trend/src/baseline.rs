@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use heyday_core::{Error, Sum};
+use heyday_core::{Error, Sum, round_down};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{DAY, HOUR, MINUTE, Rules, WEEK};
@@ -65,8 +65,8 @@ impl Plan {
 
     /// The whole periods that the window touches. A baseline that is not young serves while they stay the same.
     pub fn periods(&self) -> Range<i64> {
-        let round_down = |time: i64| time - time.rem_euclid(self.period_micros);
-        round_down(self.window.start)..round_down(self.window.end - 1) + self.period_micros
+        let last = round_down(self.window.end - 1, self.period_micros);
+        round_down(self.window.start, self.period_micros)..last + self.period_micros
     }
 
     /// All that it looks at in whole periods, and in the window's own buckets.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heyday_core::{Error, Resolution, Sum, Windows};
+use heyday_core::{Error, Resolution, Sum, Windows, round_down};
 use heyday_query::{Coverage, Layout, Part, Parts, Query, ReadError, Snapshot, SummarySource};
 use heyday_sketch::Summary;
 
@@ -66,7 +66,7 @@ impl SummarySeries {
 
     /// Counts of earlier buckets must have been [closed](Self::close_before). What is older than `oldest` is left out.
     pub fn add(&mut self, time: i64, oldest: i64, summary: &Summary, sum_bytes: usize) -> Result<(), Error> {
-        let start = time - time.rem_euclid(self.micros);
+        let start = round_down(time, self.micros);
         if start < oldest {
             return Ok(());
         }
@@ -168,7 +168,7 @@ impl SummarySource for ScopeHistory<'_> {
                 [times.start, times.end].map(|time| all.partition_point(|&start| start < time));
             busy.extend(&all[start..end]);
         } else {
-            busy.extend(stored.iter().map(|part| part.start - part.start.rem_euclid(bucket_micros)));
+            busy.extend(stored.iter().map(|part| round_down(part.start, bucket_micros)));
             busy.dedup();
         }
         Parts { stored, busy, ..Parts::default() }
@@ -188,7 +188,6 @@ impl SummarySource for ScopeHistory<'_> {
     }
 
     fn days_before(&self, start: i64, micros: i64) -> i64 {
-        let time = self.real_windows.days_before(start, micros);
-        time - time.rem_euclid(self.periods.micros)
+        round_down(self.real_windows.days_before(start, micros), self.periods.micros)
     }
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use heyday_core::{CountPlan, Error, MAX_SCOPES, Mode, Partial, ScopeValue, Windows};
+use heyday_core::{CountPlan, Error, MAX_SCOPES, Mode, Partial, ScopeValue, Windows, round_down};
 use heyday_input::Report;
 use heyday_query::{Aliases, StreamRules, TREND_LIST_LEN, filter_bursts};
 use heyday_text::Embedder;
@@ -73,17 +73,18 @@ pub fn rising<'a>(run: &'a Run, options: RisingOptions<'a>) -> Result<RisingList
 /// When any scope had traffic, so that a quiet hour of one scope does not pass for a
 /// gap in the files. `None` without scopes, or if that is too much for memory.
 fn traffic_of(run: &Run, windows: Windows, mut partials: Merge) -> Result<Option<Traffic>> {
+    let fine_micros = fine_micros(windows);
+    let period_micros = period_micros(windows);
     let mut busy = BTreeSet::new();
     while let Some(&SortKey { ref scope, bucket, .. }) = partials.peek() {
         if scope.is_none() || busy.len() > run.budget.rank_bytes / 128 {
             return Ok(None);
         }
         let start = windows.nominal().bucket_times(bucket).start;
-        busy.insert(start - start.rem_euclid(fine_micros(windows)));
+        busy.insert(round_down(start, fine_micros));
         partials.next_if(|_| true)?;
     }
-    let mut periods =
-        Vec::from_iter(busy.iter().map(|start| start - start.rem_euclid(period_micros(windows))));
+    let mut periods = Vec::from_iter(busy.iter().map(|&start| round_down(start, period_micros)));
     periods.dedup();
     Ok(Some(Traffic { fine: Vec::from_iter(busy), periods }))
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::http::request::Parts;
-use heyday_core::{MICROS_PER_SECOND, Resolution};
+use heyday_core::{MICROS_PER_SECOND, Resolution, round_down};
 use heyday_db::{Db, Mentions, POSTS};
 use heyday_query::{Answer, Query, ReadError, Starts, Subject};
 use heyday_trend::{Episode, Origin, TrendList};
@@ -97,7 +97,7 @@ struct FirstPlace {
 }
 
 fn to_the_second(time: i64) -> Option<String> {
-    timestamp(time - time.rem_euclid(MICROS_PER_SECOND))
+    timestamp(round_down(time, MICROS_PER_SECOND))
 }
 
 fn statement(search: &Mentions) -> String {

@@ -155,6 +155,19 @@ pub(crate) struct PlaceParameters {
     scope: Option<String>,
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes what the routes read")]
+pub(crate) struct TrendListParameters {
+    /// By default 30.
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<u32>,
+    /// From `5s` to `7d`; by default `1h`.
+    window: Option<String>,
+    /// A past time.
+    at: Option<String>,
+}
+
 pub(crate) fn place_parameters(uri: &Uri, more: &[&str]) -> Result<Parameters> {
     Parameters::among(uri, &[&["stream", "woeid", "lang", "category", "scope"], more])
 }

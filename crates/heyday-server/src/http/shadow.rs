@@ -16,7 +16,9 @@ use utoipa::ToSchema;
 
 use crate::app::App;
 use crate::http::Handled;
-use crate::http::query::{PlaceParameters, limit_in, place_of, place_parameters, query_in};
+use crate::http::query::{
+    PlaceParameters, TrendListParameters, limit_in, place_of, place_parameters, query_in,
+};
 use crate::json::{to_json, uncached_json};
 use crate::problem::Problem;
 use crate::replies::Setting;
@@ -99,9 +101,7 @@ impl<'a> Comparison<'a> {
     get, path = "/v1/experiments/shadow", tag = "experiments",
     params(
         PlaceParameters,
-        ("limit" = Option<u32>, Query, description = "By default 30.", minimum = 1, maximum = 500),
-        ("window" = Option<String>, Query, description = "From `5s` to `7d`; by default `1h`."),
-        ("at" = Option<String>, Query, description = "A past time."),
+        TrendListParameters,
     ),
     responses((status = 200, description = "The lists", body = ShadowReply), (status = "default", description = "There is no answer", body = Problem)),
 )]

@@ -10,6 +10,7 @@ use axum::response::IntoResponse;
 use heyday_db::{Ending, Key, POSTS, Rejection, Submission, Written, wall_clock};
 use heyday_input::Kind;
 use tokio::sync::{Semaphore, oneshot};
+use utoipa::IntoParams;
 
 use crate::app::App;
 use crate::backlog::Ticket;
@@ -28,6 +29,16 @@ const PARSED_BYTES_PER_BYTE: usize = 2;
 const MAX_KEY_BYTES: usize = 1_024;
 /// Each may hold a decompression window beside its body.
 static SLOW_PARSERS: Semaphore = Semaphore::const_new(2);
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes what the routes read")]
+struct WriteParameters {
+    /// Refuse the request unless the stream has this kind of scope.
+    needs_scope: Option<String>,
+    /// `body` makes the body a part of the key, or all of it.
+    idempotency: Option<String>,
+}
 
 /// What a request's head says.
 struct WriteOptions {
@@ -96,8 +107,7 @@ impl WriteOptions {
     post, path = "/v1/events", tag = "write",
     params(
         ("stream" = Option<String>, Query, description = "By default `events`. A stream is made by its first write."),
-        ("needs_scope" = Option<String>, Query, description = "Refuse the request unless the stream has this kind of scope."),
-        ("idempotency" = Option<String>, Query, description = "`body` makes the body a part of the key, or all of it."),
+        WriteParameters,
         ("Idempotency-Key" = Option<String>, Header, description = "For an hour, a repeat gets the first reply and counts nothing."),
     ),
     request_body = Vec<Event>,
@@ -122,8 +132,7 @@ pub(crate) async fn events(app: AppState, request: Request) -> Handled {
     post, path = "/v1/posts", tag = "write",
     params(
         ("stream" = Option<String>, Query, description = "By default `posts`. A stream is made by its first write."),
-        ("needs_scope" = Option<String>, Query, description = "Refuse the request unless the stream has this kind of scope."),
-        ("idempotency" = Option<String>, Query, description = "`body` makes the body a part of the key, or all of it."),
+        WriteParameters,
         ("Idempotency-Key" = Option<String>, Header, description = "For an hour, a repeat gets the first reply and counts nothing."),
     ),
     request_body = Vec<Post>,

@@ -6,6 +6,7 @@ mod precedents;
 
 use std::ops::Range;
 
+use heyday_core::round_down;
 use serde::{Deserialize, Serialize};
 
 use self::onset::Onset;
@@ -67,7 +68,7 @@ impl Life {
 
     /// A peak that goes on ends with the last whole minute, so that a list stays the same while its counts do.
     pub fn peak_minute(&self) -> i64 {
-        (self.peak_at - self.peak_at.rem_euclid(MINUTE)).max(self.started_at)
+        round_down(self.peak_at, MINUTE).max(self.started_at)
     }
 
     /// The buckets are those from its start, oldest first, and the last may end after `now`.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use heyday_archive::{Archive, ArchiveConfig, ArchiveService, Period};
 use heyday_client::http;
-use heyday_core::Resolution;
+use heyday_core::{Resolution, round_down};
 use heyday_db::{Clock, wall_clock};
 use heyday_files::Source;
 use heyday_input::{Spec, TimeFormat};
@@ -42,7 +42,7 @@ impl ArchiveFlag {
 }
 
 fn hour_of(flag: &str, text: &str, hours: i64) -> Result<i64> {
-    let today = wall_clock().div_euclid(24 * HOUR) * 24 * HOUR;
+    let today = round_down(wall_clock(), 24 * HOUR);
     let format = TimeFormat::default();
     let time = match &*text.trim().to_ascii_lowercase() {
         "today" => Some(today),

@@ -79,8 +79,14 @@ impl Topic {
 
     pub fn setting(&self, key: &str) -> String {
         let topic = ResourceSpecifier::Topic(&self.name);
-        let mut replies = block_on(self.admin.describe_configs([&topic], &patiently())).unwrap();
-        replies.remove(0).unwrap().get(key).unwrap().value.clone().unwrap()
+        let mut value = None;
+        // A broker that has not heard of a new topic yet gives no settings.
+        eventually(|| {
+            let mut replies = block_on(self.admin.describe_configs([&topic], &patiently())).unwrap();
+            value = replies.remove(0).ok().and_then(|settings| settings.get(key)?.value.clone());
+            value.is_some()
+        });
+        value.unwrap()
     }
 
     /// The partition then ends with the transaction's marker.

@@ -7,7 +7,7 @@
 mod admitted;
 mod route;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use hashbrown::HashTable;
@@ -19,6 +19,8 @@ use crate::batch::CELL_OVERHEAD_BYTES;
 use crate::budget::{Demand, divide, reservation};
 use crate::{Bucket, EXACT_KEYS, Error, Horizon, Resolution, Scope, Window, hash};
 
+/// Fewer updates are quicker one by one, and most of a small town's cells get only so few at a time.
+const LEAST_BATCH: usize = 8;
 const LEAST_CELL_BYTES: usize = 4_096;
 /// A larger counter is slower, and holds keys that a flush would drop.
 const MAX_LIMITED_CELL_BYTES: usize = 2 << 20;
@@ -79,7 +81,13 @@ impl BucketCells {
         let bytes = cell.charged_bytes();
         let keys = cell.counter.len();
         cell.traffic += route.rows.len() as u64;
-        Arc::make_mut(&mut cell.counter).add_all(route.rows.iter().map(|&row| routes.rows[row as usize]))?;
+        let counter = Arc::make_mut(&mut cell.counter);
+        let mut updates = route.rows.iter().map(|&row| routes.rows[row as usize]);
+        if updates.len() < LEAST_BATCH {
+            updates.try_for_each(|(key, weight)| counter.add(key, weight))?;
+        } else {
+            counter.add_all(updates)?;
+        }
         self.bytes = self.bytes - bytes + cell.charged_bytes();
         self.keys += cell.counter.len().saturating_sub(keys);
         Ok(())
@@ -172,12 +180,13 @@ impl Memtable {
         }
         buckets.retain(|&bucket| horizon.keeps(bucket));
         buckets.into_iter().map(|bucket| {
-            let mut scopes: BTreeMap<&str, Vec<&Counter>> = BTreeMap::new();
+            // An hour has hundreds of cells for each scope, so the scopes are sorted only once they are gathered.
+            let mut scopes: HashMap<&str, Vec<&Counter>> = HashMap::new();
             for cell in self.buckets_in(Window::ending_with(bucket, 1)).flat_map(|(_, cells)| &cells.by_scope)
             {
                 scopes.entry(&cell.scope).or_default().push(&cell.counter);
             }
-            (bucket, scopes)
+            (bucket, BTreeMap::from_iter(scopes))
         })
     }
 }

@@ -22,6 +22,7 @@ const MONTHS: [&str; 12] = [
 const OTHER_SPACES: [&str; 2] = ["\u{a0}", "\u{202f}"];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
+#[derive(Debug, PartialEq)]
 pub(super) enum Day {
     Certain(Date),
     /// Two numbers before the year. Each reading is there if it is a real date.
@@ -31,6 +32,7 @@ pub(super) enum Day {
     },
 }
 
+#[derive(Debug, PartialEq)]
 pub(super) struct Spelled<'a> {
     pub day: Day,
     pub time: Time,
@@ -189,6 +191,30 @@ impl<'a> DateParts<'a> {
 }
 
 pub(super) fn parse(text: &[u8]) -> Option<Spelled<'_>> {
+    of_access_log(text).or_else(|| of_any_spelling(text))
+}
+
+/// `17/May/2015:10:05:03 +0000`. Read as any other spelling, it takes a fifth of the time of a run over a log.
+fn of_access_log(text: &[u8]) -> Option<Spelled<'_>> {
+    let text: &[u8; 26] = text.try_into().ok()?;
+    let sign = match text[21] {
+        b'+' => 1,
+        b'-' => -1,
+        _ => return None,
+    };
+    if [2, 6, 11, 14, 17, 20].map(|at| text[at]) != *b"//::: " {
+        return None;
+    }
+    let pair = |at: usize| number::<i8>(&text[at..at + 2]);
+    let month = MONTHS.iter().position(|name| name.as_bytes()[..3].eq_ignore_ascii_case(&text[3..6]))?;
+    let date = Date::new(number(&text[7..11])?, month as i8 + 1, pair(0)?).ok()?;
+    let time = Time::new(pair(12)?, pair(15)?, pair(18)?, 0).ok()?;
+    let minutes = i32::from(pair(22)?) * 60 + i32::from(pair(24).filter(|&minutes| minutes < 60)?);
+    let offset = Offset::from_seconds(sign * minutes * 60).ok()?;
+    Some(Spelled { day: Day::Certain(date), time, offset: Some(offset), abbreviation: None })
+}
+
+fn of_any_spelling(text: &[u8]) -> Option<Spelled<'_>> {
     let mut cursor = Cursor(text);
     let mut found = DateParts::default();
     while let Some((&byte, rest)) = cursor.0.split_first() {
@@ -207,4 +233,23 @@ pub(super) fn parse(text: &[u8]) -> Option<Spelled<'_>> {
     }
     let offset = found.offset_seconds.map(Offset::from_seconds).transpose().ok()?;
     Some(Spelled { day: found.day()?, time: found.time()?, offset, abbreviation: found.abbreviation })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{of_access_log, of_any_spelling, parse};
+
+    #[test]
+    fn an_access_logs_time_with_any_byte_changed_reads_as_any_other_spelling_does() {
+        for original in [*b"17/May/2015:10:05:03 +0000", *b"29/feb/2024:23:59:59 -0930"] {
+            assert!(of_access_log(&original).is_some());
+            for at in 0..original.len() {
+                for byte in 0..=u8::MAX {
+                    let mut text = original;
+                    text[at] = byte;
+                    assert_eq!(parse(&text), of_any_spelling(&text), "{}", text.escape_ascii());
+                }
+            }
+        }
+    }
 }

@@ -69,6 +69,12 @@ impl<V: Copy + Default> KeyMap<V> {
         &mut self.slots[at as usize].value
     }
 
+    pub fn get(&self, key: &[u8]) -> Option<V> {
+        let hash = spread(hash::of_key(key) as u32);
+        let at = self.index.find(hash, |&at| self.key(&self.slots[at as usize]) == key)?;
+        Some(self.slots[*at as usize].value)
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], V)> {
         self.slots.iter().map(|slot| (self.key(slot), slot.value))
     }

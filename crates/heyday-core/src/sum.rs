@@ -99,9 +99,17 @@ impl Sum {
         }
     }
 
+    fn entry<'a>(&self, key: &'a [u8], amount: Amount) -> Entry<'a> {
+        Entry { key, lower: amount.lower, upper: amount.excess.saturating_add(self.floor).min(self.total) }
+    }
+
+    /// The bounds on any key's count, whether or not it has an entry.
+    pub fn get<'a>(&self, key: &'a [u8]) -> Entry<'a> {
+        self.entry(key, self.amounts.get(key).unwrap_or_default())
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let upper = |amount: Amount| amount.excess.saturating_add(self.floor).min(self.total);
-        self.amounts.iter().map(move |(key, amount)| Entry { key, lower: amount.lower, upper: upper(amount) })
+        self.amounts.iter().map(|(key, amount)| self.entry(key, amount))
     }
 
     pub fn summary(&self) -> Summary {

@@ -100,6 +100,9 @@ pub(crate) struct StreamMeta {
     /// Whether a user's event has weighed more than 1. A high count then shows nothing about the number of users.
     #[serde(default)]
     pub has_weighted_users: bool,
+    /// Whether any event has.
+    #[serde(default)]
+    pub has_weights: bool,
     #[serde(flatten)]
     pub scopes: Scopes,
     /// For each hour, the sum of the weights that are not light.
@@ -129,6 +132,7 @@ impl StreamMeta {
     ) -> Admitted {
         weigh(&mut self.heavy, &mut events, arrival.time);
         self.is_text |= kind == StreamKind::Text;
+        self.has_weights = self.has_weights || events.weights.iter().any(|&weight| weight > 1);
         if !self.has_weighted_users && !events.users.is_empty() {
             let is_weighted = |(row, &weight): (usize, &u64)| weight > 1 && !events.user(row).is_empty();
             self.has_weighted_users = events.weights.iter().enumerate().any(is_weighted);

@@ -120,8 +120,8 @@ impl SummarySource for Source<'_> {
         // A write records the stream's kind and its uncounted scopes in the catalog before it changes any count.
         // Reading the catalog last therefore gives rules that are at least as new as the counts.
         self.check_scope(query, window)?;
-        let (rules, scopes, ban_changes) = self.with_meta(query, |meta| {
-            (self.rules(query, meta), meta.scopes.len(), meta.moderation.ban_changes)
+        let (rules, scopes, ban_changes, is_weighted) = self.with_meta(query, |meta| {
+            (self.rules(query, meta), meta.scopes.len(), meta.moderation.ban_changes, meta.has_weights)
         })?;
         let last = last.min(now);
         parts.stored.extend(manifest.segments_in(window));
@@ -142,6 +142,7 @@ impl SummarySource for Source<'_> {
             oldest_fine: horizon.0[Resolution::Minute as usize].saturating_mul(Resolution::Minute.micros()),
             period_micros: Resolution::Hour.micros(),
             baseline_items: items.clamp(LEAST_BASELINE_ITEMS, MOST_BASELINE_ITEMS)..MOST_BASELINE_ITEMS,
+            is_weighted,
             is_sliding: false,
         };
         Ok(Snapshot { coverage, layout: Some(layout), last, parts, finest, stream: rules })

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use heyday_core::{Resolution, Sum, round_down};
-use heyday_trend::{Baseline, Past, Plan};
+use heyday_trend::{Baseline, Noise, Past, Plan};
 
 use crate::cache::{Cacheable, Slot, digest};
 use crate::execution::{Execution, whole_buckets};
@@ -26,11 +26,16 @@ impl Cacheable for Baseline {
     }
 }
 
+impl Cacheable for Option<Noise> {
+    fn memory_bytes(&self) -> usize {
+        0
+    }
+}
+
 struct ScopePast<'a, S: SummarySource> {
     execution: &'a Execution<'a, S>,
     layout: &'a Layout,
     periods: Parts<S::Part>,
-    /// Only for a young stream.
     fine: Parts<S::Part>,
 }
 
@@ -90,6 +95,17 @@ impl<S: SummarySource> Past for ScopePast<'_, S> {
         Ok(())
     }
 
+    fn count(
+        &mut self,
+        bucket: Range<i64>,
+        is_fine: bool,
+        keys: &[&[u8]],
+    ) -> Result<(u64, Vec<u64>), ReadError> {
+        let counts =
+            self.execution.count_keys(if is_fine { &self.fine } else { &self.periods }, &bucket, keys)?;
+        Ok((counts.total, counts.bounds.iter().map(|bounds| bounds.lower).collect()))
+    }
+
     fn days_before(&self, start: i64, micros: i64) -> i64 {
         self.execution.source.days_before(start, micros)
     }
@@ -108,6 +124,8 @@ impl Layout {
             latest: has_latest.then_some(window.end - Plan::LATEST_MICROS..window.end),
             window,
             period_micros: self.period_micros,
+            fine_micros: self.fine_micros,
+            is_weighted: self.is_weighted,
             items: self.baseline_items.clone(),
             sum_bytes,
         }
@@ -131,12 +149,28 @@ impl<S: SummarySource> Execution<'_, S> {
             past.fine = self.parts(layout.fine_micros, fine.clone());
         }
         let made_from = digest(|hash| {
-            (plan.periods(), plan.window.end - plan.window.start, is_young.then_some(fine)).hash(hash);
+            (plan.periods(), plan.window.end - plan.window.start, plan.is_weighted, is_young.then_some(fine))
+                .hash(hash);
             for parts in [&past.periods, &past.fine] {
                 parts.busy.hash(hash);
                 parts.hash_counts(&ALL_TIME, hash);
             }
         });
-        self.cached(Slot::Baseline, made_from, || Baseline::learn(&plan, &mut past))
+        self.cached(Slot::Baseline, made_from, || {
+            let noise = self.noise_of_periods(&plan, &mut past)?;
+            if let Some(times) = plan.noise_minutes().filter(|_| !is_young) {
+                past.fine = self.parts(layout.fine_micros, times);
+            }
+            Baseline::learn(&plan, &mut past, noise)
+        })
+    }
+
+    fn noise_of_periods(&self, plan: &Plan, past: &mut ScopePast<'_, S>) -> Result<Option<Noise>, ReadError> {
+        let times = plan.noise_periods(past);
+        let made_from = digest(|hash| {
+            (&times, plan.is_weighted).hash(hash);
+            past.periods.hash_counts(&times, hash);
+        });
+        Ok(*self.cached(Slot::Noise, made_from, || Baseline::noise_of_periods(plan, past))?)
     }
 }

@@ -39,6 +39,7 @@ pub(crate) enum Slot {
     Block {
         start: i64,
     },
+    Noise,
     Baseline,
     Trajectories(Formula),
 }

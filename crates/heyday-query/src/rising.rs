@@ -1,9 +1,9 @@
 //! The trend list of one scope, in three steps.
 //!
 //! 1. The counts of the window, and of its last minutes, are held against the baseline. That gives the *bursts*.
-//! 2. The samples of posts and the stream's rules turn bursts into rows: one for each subject, and none that is
+//! 2. Each burst is followed back to its start, which gives it its life cycle and its default score.
+//! 3. The samples of posts and the stream's rules turn bursts into rows: one for each subject, and none that is
 //!    being pushed.
-//! 3. Each row is followed back to its start.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -66,6 +66,7 @@ fn trend_filter<'a, A>(
         is_text: stream.aliases.is_text,
         min_users: stream.policy.min_users,
         signals: stream.policy.signals(stream.aliases.is_text),
+        held_words: &stream.policy.held_words,
     }
 }
 
@@ -81,21 +82,28 @@ struct Sums {
     /// The last five minutes, and the last two.
     latest: Option<Summary>,
     newest: Option<Summary>,
+    is_text: bool,
     baseline: Arc<Baseline>,
 }
 
 impl Sums {
     fn counts(&self) -> WindowCounts<'_> {
-        WindowCounts { window: &self.window, latest: self.latest.as_ref(), newest: self.newest.as_ref() }
+        WindowCounts {
+            window: &self.window,
+            latest: self.latest.as_ref(),
+            newest: self.newest.as_ref(),
+            is_text: self.is_text,
+        }
     }
 }
 
 impl<S: SummarySource> Execution<'_, S> {
     pub fn rising(&self, formula: Formula, starts: &Starts) -> Result<TrendList, ReadError> {
-        let Some((plan, layout)) = self.plan() else {
+        let Some((plan, _)) = self.plan() else {
             return Ok(TrendList { is_learning: true, ..TrendList::default() });
         };
-        let mut list = self.trend_list(&self.sums(&plan, layout)?, formula);
+        let bursts = self.bursts(formula, TREND_LIST_LEN, starts)?;
+        let mut list = self.trend_list(bursts);
         for rows in [&mut list.rising, &mut list.popular] {
             let terms = Vec::from_iter(rows.iter().map(|trend| (&*trend.figures.key, trend.figures.lower)));
             let are_private = self.are_private(self.window(), &terms);
@@ -103,12 +111,6 @@ impl<S: SummarySource> Execution<'_, S> {
                 trend.is_private |= is_private;
             }
         }
-        self.trace(
-            layout,
-            formula,
-            list.rising.iter_mut().map(|trend| &mut trend.figures).collect(),
-            starts,
-        )?;
         for trend in &mut list.rising {
             trend.since = trend.figures.life.map(|life| life.started_at);
         }
@@ -120,14 +122,16 @@ impl<S: SummarySource> Execution<'_, S> {
         let Some((plan, layout)) = self.plan() else { return Ok(Bursts::default()) };
         let sums = self.sums(&plan, layout)?;
         let mut bursts = detect_bursts(sums.counts(), &sums.baseline, formula, self.rules(), len);
-        self.trace(layout, formula, bursts.candidates_mut().iter_mut().collect(), starts)?;
+        self.trace(layout, formula, &sums.baseline, &mut bursts, starts)?;
         Ok(bursts)
     }
 
     pub fn outlook(&self) -> Result<Outlook, ReadError> {
         let Some((plan, layout)) = self.plan() else { return Ok(Outlook::default()) };
         let sums = self.sums(&plan, layout)?;
-        let list = self.trend_list(&sums, Formula::default());
+        let bursts =
+            detect_bursts(sums.counts(), &sums.baseline, Formula::default(), self.rules(), TREND_LIST_LEN);
+        let list = self.trend_list(bursts);
         let scope = ScopeMask::of(&self.query.scope);
         Ok(trend_filter(&mut &*self, &self.snapshot.stream, scope, self.window()).outlook(
             sums.counts(),
@@ -136,8 +140,7 @@ impl<S: SummarySource> Execution<'_, S> {
         ))
     }
 
-    fn trend_list(&self, sums: &Sums, formula: Formula) -> TrendList {
-        let bursts = detect_bursts(sums.counts(), &sums.baseline, formula, self.rules(), TREND_LIST_LEN);
+    fn trend_list(&self, bursts: Bursts) -> TrendList {
         let scope = ScopeMask::of(&self.query.scope);
         filter_bursts(bursts, &mut &*self, &self.snapshot.stream, scope, self.window(), TREND_LIST_LEN)
     }
@@ -173,7 +176,7 @@ impl<S: SummarySource> Execution<'_, S> {
         let window = since(plan.window.start)?;
         let latest = plan.latest.as_ref().map(|times| since(times.start)).transpose()?;
         let newest = if has_newest { Some(self.joined(tail, seam..end)?) } else { None };
-        Ok(Sums { window, latest, newest, baseline })
+        Ok(Sums { window, latest, newest, is_text: self.is_text(), baseline })
     }
 
     /// The sum of some parts, without the keys that are rare in a time of this length.

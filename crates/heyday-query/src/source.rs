@@ -70,6 +70,7 @@ pub trait SummarySource {
             scope: ScopeMask::of(&query.scope),
             min_users: stream.policy.min_users,
             signals: stream.policy.signals(true),
+            held_words: &stream.policy.held_words,
             per_user: stream.policy.cap(true).filter(|_| !stream.has_weighted_users),
         };
         self.with_samples(&query.stream, |samples| {
@@ -145,6 +146,8 @@ pub struct Layout {
     pub period_micros: i64,
     /// How many items a baseline keeps however rare they are, and how many at most.
     pub baseline_items: Range<usize>,
+    /// Whether events may weigh other than 1.
+    pub is_weighted: bool,
     /// Whether the next query will be for the next window rather than this one again. It decides which sums are
     /// cached, and changes no answer.
     pub is_sliding: bool,

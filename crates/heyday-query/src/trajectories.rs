@@ -1,4 +1,4 @@
-//! Following each trend back to its start, bucket by bucket, which gives it its life cycle.
+//! Following each trend back to its start, bucket by bucket, which gives it its life cycle and its default score.
 //!
 //! It goes back in fine buckets through the last two periods, as a rule by the minute for two hours, and then in
 //! periods.
@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use heyday_core::round_down;
-use heyday_trend::{Candidate, Formula, Life, Trajectory};
+use heyday_trend::{Baseline, Bursts, Formula, HotScore, Life, Trajectory};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cache::{Cacheable, Slot, digest};
@@ -48,14 +48,38 @@ impl Cacheable for LastRead {
     }
 }
 
+/// What is being worked out for one item from its buckets, newest first.
+struct Trace<'a> {
+    trajectory: Trajectory,
+    hot: Option<HotScore<'a>>,
+}
+
+impl Trace<'_> {
+    fn needs(&self, bucket_start: i64) -> bool {
+        !self.trajectory.is_whole() || self.hot.as_ref().is_some_and(|hot| bucket_start >= hot.start)
+    }
+
+    fn add(&mut self, times: Range<i64>, count: u64, total: u64) {
+        if let Some(hot) = &mut self.hot {
+            hot.add(times.clone(), count, total);
+        }
+        if !self.trajectory.is_whole() {
+            self.trajectory.add(times, count, total);
+        }
+    }
+}
+
 impl<S: SummarySource> Execution<'_, S> {
     pub fn trace(
         &self,
         layout: &Layout,
         formula: Formula,
-        rising: Vec<&mut Candidate>,
+        baseline: &Baseline,
+        bursts: &mut Bursts,
         starts: &Starts,
     ) -> Result<(), ReadError> {
+        let total = bursts.total();
+        let rising = bursts.candidates_mut();
         if rising.is_empty() {
             return Ok(());
         }
@@ -70,37 +94,45 @@ impl<S: SummarySource> Execution<'_, S> {
         let coarse =
             round_down(oldest_start, period_micros).min(end - DAY.max(TRACED_PERIODS * period_micros))..seam;
 
-        let mut trajectories =
-            Vec::from_iter(rising.iter().map(|it| Trajectory::new(it.odds, starts.0.get(&it.key).copied())));
+        let bucket_micros = if seam < end { layout.bucket_micros.max(fine_micros) } else { period_micros };
+        let mut traces = Vec::new();
+        for candidate in &*rising {
+            let hot = || HotScore::new(baseline, candidate, self.rules(), window.clone(), bucket_micros);
+            traces.push(Trace {
+                trajectory: Trajectory::new(candidate.odds, baseline, starts.0.get(&candidate.key).copied()),
+                hot: if formula == Formula::Hot { hot() } else { None },
+            });
+        }
         let slot = self.slot_key(Slot::Trajectories(formula));
         let last: Arc<LastRead> = self.executor.cache.get(slot, 0).unwrap_or_default();
         let mut read = LastRead::default();
         for (bucket_micros, times) in [(fine_micros, fine), (period_micros, coarse)] {
             let parts = self.parts(bucket_micros, times);
             for &start in parts.busy.iter().rev() {
-                let open =
-                    rising.iter().zip(&mut trajectories).filter(|(_, trajectory)| !trajectory.is_whole());
-                let (keys, open): (Vec<_>, Vec<_>) =
-                    open.map(|(it, trajectory)| (&*it.key, trajectory)).unzip();
+                let open = rising.iter().zip(&mut traces).filter(|(_, trace)| trace.needs(start));
+                let (keys, open): (Vec<_>, Vec<_>) = open.map(|(it, trace)| (&*it.key, trace)).unzip();
                 if keys.is_empty() {
                     break;
                 }
                 let bucket = start..start + bucket_micros;
                 let counts = self.count_bucket(&parts, &bucket, &keys, &last)?;
-                for (key, trajectory) in keys.into_iter().zip(open) {
-                    trajectory.add(bucket.clone(), counts.get(key).unwrap_or(0), counts.total);
+                for (key, trace) in keys.into_iter().zip(open) {
+                    trace.add(bucket.clone(), counts.get(key).unwrap_or(0), counts.total);
                 }
                 read.0.insert((bucket.start, bucket.end), counts);
             }
         }
         self.executor.cache.insert(slot, 0, Arc::new(read));
 
-        let bucket_micros = if seam < end { layout.bucket_micros.max(fine_micros) } else { period_micros };
         let step_micros = Life::step_micros(window.end - window.start, bucket_micros);
         let now = self.snapshot.coverage.moment().unwrap_or(window.end);
-        for (candidate, trajectory) in rising.into_iter().zip(trajectories) {
+        for (candidate, Trace { trajectory, hot }) in rising.iter_mut().zip(traces) {
             candidate.life = Some(trajectory.life(window.start, now, step_micros));
+            if let Some(hot) = hot {
+                candidate.score = hot.score(candidate, total);
+            }
         }
+        bursts.sort();
         Ok(())
     }
 

@@ -46,6 +46,18 @@ pub(crate) fn fold_into(text: &str, out: &mut String) {
     out.truncate(without_possessive(out).len());
 }
 
+/// For comparing names, which people write with and without their accents.
+pub fn without_accents(term: &str) -> String {
+    let mut plain = String::with_capacity(term.len());
+    for c in DecomposingNormalizer::new_nfd().normalize(term).chars() {
+        // In other scripts a mark makes another letter, as in и and й.
+        if !(is_accent(c) && plain.ends_with(|base: char| base.is_ascii())) {
+            plain.push(c);
+        }
+    }
+    plain
+}
+
 pub(crate) fn without_possessive(mut word: &str) -> &str {
     while let Some(stem) = word.strip_suffix("'s").filter(|stem| !stem.is_empty() && !stem.ends_with(' ')) {
         word = stem;

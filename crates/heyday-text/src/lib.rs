@@ -6,6 +6,8 @@
 //!
 //! The model that makes embeddings is the feature `embeddings`. Only it uses files, threads or the network.
 
+mod common;
+mod crude;
 mod embedding;
 mod fold;
 mod html;
@@ -18,8 +20,10 @@ mod stop_words;
 mod terms;
 mod words;
 
+pub use common::is_common_word;
+pub use crude::is_crude;
 pub use embedding::{Embedder, Embedding, Vectors};
-pub use fold::fold;
+pub use fold::{fold, without_accents};
 pub use minhash::MinHash;
 pub use name::{is_minor_at, words_of};
 pub use terms::{Kinds, MAX_TERMS, Terms, parts};

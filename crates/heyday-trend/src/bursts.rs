@@ -1,15 +1,13 @@
 //! Which of a window's items are significantly above their baseline, and by how much.
 
-use heyday_sketch::{Bounds, Summary};
+use std::cmp::Ordering;
+
+use heyday_sketch::Bounds;
 use serde::{Deserialize, Serialize};
 
-use crate::{Baseline, DAY, Life, Plan, Rules};
+use crate::look::Look;
+use crate::{Baseline, Life, Rise, Rules, WindowCounts};
 
-/// At least this much is expected, so that nothing is infinitely surprising.
-pub(crate) const PRIOR: f64 = 1.0;
-/// However sure it is, a smaller rise is not a trend.
-pub(crate) const LEAST_RISE: f64 = 1.5;
-pub(crate) const LEAST_SURPRISE: f64 = 6.0;
 const SMOOTHING: f64 = 5.0;
 /// A burst is a state with this many times the usual rate.
 const BURST_RATE: f64 = 3.0;
@@ -19,9 +17,10 @@ pub(crate) const TINY_TOTAL: u64 = 1_000;
 const SPARE: usize = 4;
 const LEAST_CANDIDATES: usize = 500;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Formula {
     #[default]
+    Hot,
     Surprise,
     Ratio,
     Velocity,
@@ -31,6 +30,7 @@ pub enum Formula {
 
 impl Formula {
     pub const NAMES: &[(&str, Self)] = &[
+        ("hot", Self::Hot),
         ("surprise", Self::Surprise),
         ("ratio", Self::Ratio),
         ("velocity", Self::Velocity),
@@ -44,15 +44,6 @@ impl Formula {
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].0
-    }
-
-    /// What a count must bring to pass the bar. Kleinberg's burst detector weighs just one higher rate against the
-    /// usual one, and the bar is its cost of changing state.
-    fn evidence(self, count: f64, expected: f64) -> f64 {
-        match self {
-            Self::Burst => count * BURST_RATE.ln() - (BURST_RATE - 1.0) * expected,
-            _ => surprise(count, expected),
-        }
     }
 }
 
@@ -79,14 +70,6 @@ pub(crate) fn surprise(count: f64, expected: f64) -> f64 {
     if count > expected { count * (count / expected).ln() - (count - expected) } else { 0.0 }
 }
 
-/// Any item could be lucky in any of a day's windows, but for the long tail that comes once or twice. Luck alone
-/// passes this bar less than once a day.
-pub(crate) fn least_surprise(window: &Summary, micros: i64) -> f64 {
-    let items = window.iter().filter(|entry| entry.lower > 2).count();
-    let chances = items as f64 * (DAY as f64 / micros as f64).max(1.0);
-    chances.ln().max(LEAST_SURPRISE)
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     pub key: Box<[u8]>,
@@ -100,20 +83,22 @@ pub struct Candidate {
     pub velocity: f64,
     /// The item's usual count divided by that of all other items.
     pub odds: f64,
+    /// What the plain count of all other items is multiplied by, to be rid of the largest ones' swings.
+    pub traffic_scale: f64,
     /// How far its count is above what was expected, and the share of it that this is.
     pub excess: f64,
     pub excess_share: f64,
+    /// Only for what is rising.
+    pub rise: Option<Rise>,
     /// Only for what is rising, once its [`Trajectory`](crate::Trajectory) has been traced.
     pub life: Option<Life>,
 }
 
-/// One scope's counts now, with aliases already joined.
-#[derive(Clone, Copy)]
-pub struct WindowCounts<'a> {
-    pub window: &'a Summary,
-    /// Those of the window's last five minutes, and of its last two.
-    pub latest: Option<&'a Summary>,
-    pub newest: Option<&'a Summary>,
+impl Candidate {
+    /// By falling score, ties by key.
+    pub(crate) fn by_rank(&self, other: &Self) -> Ordering {
+        other.score.total_cmp(&self.score).then_with(|| self.key.cmp(&other.key))
+    }
 }
 
 /// What the counts say, before the samples of posts are looked at.
@@ -121,6 +106,9 @@ pub struct WindowCounts<'a> {
 pub struct Bursts {
     pub(crate) total: u64,
     pub(crate) is_learning: bool,
+    pub(crate) formula: Formula,
+    /// Whether any key has several words.
+    pub(crate) has_phrases: bool,
     /// By falling score, ties by key.
     pub(crate) candidates: Vec<Candidate>,
     /// For a new or tiny site, its most frequent items.
@@ -144,7 +132,84 @@ impl Baseline {
     }
 }
 
-/// For a list of up to `len` rows.
+/// An item that is significantly above its baseline, in the look that shows this best.
+#[derive(Clone, Copy)]
+struct Burst<'a> {
+    key: &'a [u8],
+    /// What the formula makes of that look.
+    evidence: f64,
+    rise: Rise,
+    /// Its own count there.
+    seen: u64,
+    /// The plain count of all other items.
+    others: f64,
+    traffic_scale: f64,
+}
+
+/// A phrase is rarer than its words, so it may fall short where they do not. If most uses of a rising word are within
+/// one, it rises with that word, so that the row can have the whole name. `bursts` are the look's, in order of their keys.
+fn whole_phrases<'a>(look: &Look<'a>, bursts: &[Burst<'a>]) -> Vec<Burst<'a>> {
+    let find = |key: &[u8]| Some(bursts[bursts.binary_search_by_key(&key, |burst| burst.key).ok()?]);
+    let least = bursts.iter().map(|burst| burst.rise.count / 2.0).fold(f64::MAX, f64::min);
+    let mut phrases = Vec::new();
+    for entry in look.counts.iter().filter(|entry| entry.lower as f64 > least && entry.key.contains(&b' ')) {
+        let words = entry.key.split(|&byte| byte == b' ').filter_map(find);
+        let mut within = words.filter(|word| entry.lower as f64 > word.rise.count / 2.0);
+        if find(entry.key).is_none()
+            && let Some(word) = within.next()
+        {
+            phrases.push(Burst { key: entry.key, seen: entry.lower, ..word });
+        }
+    }
+    phrases
+}
+
+/// In order of their keys.
+fn significant<'a>(
+    counts: WindowCounts<'a>,
+    baseline: &Baseline,
+    formula: Formula,
+    rules: &Rules,
+) -> Vec<Burst<'a>> {
+    let mut rising = Vec::new();
+    let looks = Look::all(counts, baseline);
+    for look in looks.iter().flatten().filter(|look| look.is_tested) {
+        let first = rising.len();
+        for entry in look.counts.iter().filter(|entry| look.may_be_significant(entry.lower)) {
+            let count = entry.lower as f64;
+            let expected = look.expected(baseline, entry.key, entry.lower, rules);
+            let Some(rise) = look.rise(count, expected) else { continue };
+            let evidence = match formula {
+                Formula::Hot => look.noise.evidence(count, expected),
+                Formula::Burst => count * BURST_RATE.ln() - (BURST_RATE - 1.0) * expected,
+                _ => surprise(count, expected),
+            };
+            // Kleinberg's detector weighs just one higher rate against the usual one. The bar is its cost of changing.
+            if formula != Formula::Burst || evidence >= look.bar * look.noise.dispersion {
+                let others = (look.counts.total() - entry.lower) as f64;
+                let traffic_scale = look.traffic_scale(entry.key, entry.lower);
+                rising.push(Burst {
+                    key: entry.key,
+                    evidence,
+                    rise,
+                    seen: entry.lower,
+                    others,
+                    traffic_scale,
+                });
+            }
+        }
+        if counts.is_text {
+            let phrases = whole_phrases(look, &rising[first..]);
+            rising.extend(phrases);
+        }
+    }
+    rising.sort_unstable_by(|a, b| a.key.cmp(b.key).then(b.evidence.total_cmp(&a.evidence)));
+    rising.dedup_by_key(|burst| burst.key);
+    rising
+}
+
+/// For a list of up to `len` rows. With [`Formula::Hot`], the scores are a first guess until a
+/// [`HotScore`](crate::HotScore) replaces them.
 pub fn detect_bursts(
     counts: WindowCounts<'_>,
     baseline: &Baseline,
@@ -152,52 +217,40 @@ pub fn detect_bursts(
     rules: &Rules,
     len: usize,
 ) -> Bursts {
-    let looks = [
-        ((!baseline.is_of_window).then_some(counts.window), baseline.window_micros),
-        (counts.latest, Plan::LATEST_MICROS),
-        (counts.newest, Plan::NEWEST_MICROS),
-    ];
-    // Each rising key with its evidence, count, what was expected, and the traffic of the others.
-    let mut rising: Vec<(&[u8], [f64; 4])> = Vec::new();
-    for (summary, micros) in looks.into_iter().filter_map(|(summary, micros)| Some((summary?, micros))) {
-        let least = least_surprise(summary, micros);
-        for entry in summary.iter().filter(|entry| surprise(entry.lower as f64, PRIOR) >= least) {
-            let count = entry.lower as f64;
-            let others = summary.total() - entry.lower;
-            let expected = baseline.expected(baseline.usual(entry.key, rules), others, micros).max(PRIOR);
-            let evidence = formula.evidence(count, expected);
-            if count >= LEAST_RISE * expected && evidence >= least {
-                rising.push((entry.key, [evidence, count, expected, others as f64]));
-            }
-        }
-    }
-    rising.sort_unstable_by(|a, b| a.0.cmp(b.0).then(b.1[0].total_cmp(&a.1[0])));
-    rising.dedup_by_key(|&mut (key, _)| key);
-
-    let is_rising = |key: &[u8]| rising.binary_search_by_key(&key, |&(key, _)| key).is_ok();
+    let rising = significant(counts, baseline, formula, rules);
+    let is_rising = |key: &[u8]| rising.binary_search_by_key(&key, |burst| burst.key).is_ok();
     let sample = counts.window.iter().step_by(counts.window.len() / 1_000 + 1);
     let new =
         sample.filter(|entry| !is_rising(entry.key) && baseline.usual(entry.key, rules).at_this_hour == 0.0);
     let (sum, sampled) = new.fold((0.0, 0.0), |(sum, len), entry| (sum + entry.lower as f64, len + 1.0));
     let usual_for_new = if sampled > 0.0 { sum / sampled } else { 1.0 };
 
-    let candidate = |&(key, [evidence, count, expected, others]): &(&[u8], [f64; 4])| {
+    let candidate = |&Burst { key, evidence, rise, seen, others, traffic_scale }: &Burst<'_>| {
+        let Rise { count, expected, .. } = rise;
         let bounds = counts.window.get(key);
         // The last minutes are cut less, so they may know more.
-        let lower = bounds.lower.max(count as u64);
+        let lower = bounds.lower.max(seen);
         let described = baseline.describe(key, Bounds { lower, ..bounds }, usual_for_new, rules);
         let score = match formula {
-            Formula::Surprise | Formula::Burst => evidence,
+            Formula::Hot | Formula::Surprise | Formula::Burst => evidence,
             Formula::Ratio => lower as f64 / (f64::from(baseline.usual(key, rules).mean) + SMOOTHING),
             Formula::Velocity => lower as f64 * described.velocity,
             Formula::LogVelocity => (lower as f64).ln_1p() * described.velocity,
         };
-        let odds = expected / (others + 1.0);
+        let odds = expected / (others + baseline.noises.window.dispersion);
         let excess = count - expected;
-        Candidate { score, odds, excess, excess_share: excess / count, ..described }
+        Candidate {
+            score,
+            odds,
+            traffic_scale,
+            excess,
+            excess_share: excess / count,
+            rise: Some(rise),
+            ..described
+        }
     };
     let mut candidates = Vec::from_iter(rising.iter().map(candidate));
-    candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
+    candidates.sort_by(Candidate::by_rank);
     let room = len.saturating_mul(SPARE);
     candidates.truncate(room.max(LEAST_CANDIDATES));
 
@@ -211,11 +264,21 @@ pub fn detect_bursts(
         let figures = baseline.describe(entry.key, counts.window.get(entry.key), usual_for_new, rules);
         Candidate { score: entry.lower as f64, excess: entry.lower as f64, excess_share: 1.0, ..figures }
     });
-    Bursts { total, is_learning, candidates, leaders: leaders.collect(), usual_for_new }
+    let has_phrases = counts.is_text && counts.window.iter().any(|entry| entry.key.contains(&b' '));
+    Bursts { total, is_learning, formula, has_phrases, candidates, leaders: leaders.collect(), usual_for_new }
 }
 
 impl Bursts {
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
     pub fn candidates_mut(&mut self) -> &mut [Candidate] {
         &mut self.candidates
+    }
+
+    /// For when their scores have been changed.
+    pub fn sort(&mut self) {
+        self.candidates.sort_by(Candidate::by_rank);
     }
 }

@@ -1,6 +1,6 @@
 //! What is rising, and whether to believe it. Internal to the `heyday` binary: any release may change it.
 //!
-//! A [`Cap`] says which of a post's terms count. A [`Baseline`] is learnt from the counts of the past.
+//! A [`Cap`] says which of a post's terms count. A [`Baseline`] and its [`Noise`] are learnt from the past.
 //! [`detect_bursts`] holds a window's counts against it, and a [`TrendFilter`] makes a [`TrendList`] of what is
 //! rising, with the [`StreamSamples`] of a few posts for each term, and the moderators' [`Rules`].
 //!
@@ -15,22 +15,31 @@ mod cap;
 mod experiment;
 mod filter;
 mod forecast;
+mod hold;
+mod hot;
 mod life;
+mod look;
+mod noise;
 mod origin;
 mod policy;
 mod profile;
 mod rules;
 mod samples;
 mod story;
+mod subjects;
 mod trend_list;
 
 pub use baseline::{Baseline, Past, Plan};
-pub use bursts::{Bursts, Candidate, Formula, POPULAR, VIRAL, WindowCounts, detect_bursts, label, rounded};
+pub use bursts::{Bursts, Candidate, Formula, POPULAR, VIRAL, detect_bursts, label, rounded};
 pub use cap::{Cap, CappedPost, Shortfall};
 pub use experiment::{Arm, variant_of, winner};
 pub use filter::{Omission, SampleAccess, Trend, TrendFilter};
 pub use forecast::{Forecast, Outlook, Prospect};
+pub use hold::{HeldWords, Hold};
+pub use hot::HotScore;
 pub use life::{Episode, Life, Phase, Precedents, Step, Trajectory, episodes};
+pub use look::{Rise, WindowCounts};
+pub use noise::Noise;
 pub use origin::{Mention, Origin, origin};
 pub use policy::Policy;
 pub use profile::Profile;

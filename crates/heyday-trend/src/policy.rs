@@ -1,6 +1,6 @@
 //! A stream's rules against abuse: which events count, and which trends are shown.
 
-use crate::{MAX_QUICK_USERS, Signal};
+use crate::{HeldWords, MAX_QUICK_USERS, Signal};
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -10,13 +10,20 @@ pub struct Policy {
     pub min_users: usize,
     /// The signals that hold a trend for review. By default, all for text and none for plain items.
     pub holds: Option<Vec<Signal>>,
+    pub held_words: HeldWords,
     /// By default, for text only.
     pub early_warning: Option<bool>,
 }
 
 impl Policy {
-    pub const USUAL: &Self =
-        &Self { max_bot_score: 0.7, per_user: None, min_users: 3, holds: None, early_warning: None };
+    pub const USUAL: &Self = &Self {
+        max_bot_score: 0.7,
+        per_user: None,
+        min_users: 3,
+        holds: None,
+        held_words: HeldWords::USUAL,
+        early_warning: None,
+    };
 
     /// The limit for each user, if there is one.
     pub fn cap(&self, is_text: bool) -> Option<u16> {

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use crate::bursts::TINY_TOTAL;
-use crate::filter::Filtered;
-use crate::{Bursts, Candidate, Omission, SampleAccess, Trend, TrendFilter};
+use crate::filter::{Filtered, Judging};
+use crate::{Bursts, Formula, Omission, SampleAccess, Trend, TrendFilter};
 
 /// Each list is by falling score, ties by key.
 #[derive(Default)]
@@ -27,26 +27,28 @@ impl TrendList {
     pub fn note(&self) -> Option<&'static str> {
         self.rising.is_empty().then_some(match self.total {
             0 => "nothing was counted in this window",
-            _ if !self.held.is_empty() => "all that is rising is held for review",
+            _ if self.held.iter().any(|trend| trend.figures.rise.is_some()) => {
+                "all that is rising is held for review"
+            }
             _ if self.is_learning => "nothing is rising yet: what is usual here is still being learnt",
             1..TINY_TOTAL => "nothing is rising: with so little traffic, only a large rise is significant",
             _ => "nothing is significantly above its usual rate",
         })
     }
 
-    /// Puts each held row among the rising ones, at the rank of its score. It keeps its signal, and its own story.
+    /// Puts each held row among the rising or the popular ones, at the rank of its score. It keeps its hold, and its own
+    /// story.
     pub fn list_held_rows(&mut self) {
+        self.popular.extend(self.held.extract_if(.., |trend| trend.figures.rise.is_none()));
+        self.popular.sort_by(|a, b| a.figures.by_rank(&b.figures));
         let stories = self.rising.iter().map(|trend| trend.story).max().unwrap_or(0);
         for mut trend in self.held.drain(..) {
             if trend.story > 0 {
                 trend.story += stories;
             }
             self.rising.push(trend);
-            self.popular.clear();
         }
-        self.rising.sort_by(|a, b| {
-            b.figures.score.total_cmp(&a.figures.score).then(a.figures.key.cmp(&b.figures.key))
-        });
+        self.rising.sort_by(|a, b| a.figures.by_rank(&b.figures));
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -61,8 +63,11 @@ impl TrendList {
 
 impl<L: SampleAccess> TrendFilter<'_, L> {
     pub fn trend_list(&mut self, bursts: Bursts, len: usize) -> TrendList {
-        let Bursts { total, is_learning, candidates, mut leaders, usual_for_new } = bursts;
-        let Filtered { listed: mut rising, held, omitted } = self.apply(candidates);
+        let Bursts { total, is_learning, formula, has_phrases, candidates, mut leaders, usual_for_new } =
+            bursts;
+        let judging =
+            Judging { is_discounted: formula == Formula::Hot, has_phrases, min_users: self.min_users };
+        let Filtered { listed: mut rising, mut held, omitted } = self.apply(candidates, judging);
         rising.truncate(len);
         let is_held = |key: &[u8]| held.iter().any(|trend| *trend.figures.key == *key);
         leaders.retain(|leader| match omitted.get(&leader.key) {
@@ -70,16 +75,16 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
             Some(Omission::ShownAs(row)) => !is_held(row),
             _ => !is_held(&leader.key),
         });
-        let least_users = self.min_users;
-        let mut popular_with = |min_users: usize, leaders: Vec<Candidate>| {
-            let times = self.times.clone();
-            let stream_samples = &mut *self.stream_samples;
-            TrendFilter { stream_samples, times, min_users, signals: &[], ..*self }.apply(leaders).listed
-        };
-        let mut popular = popular_with(least_users, leaders.clone());
+        let judging = Judging { is_discounted: false, ..judging };
+        let frequent = self.apply(leaders.clone(), judging);
+        held.extend(frequent.held.into_iter().map(|trend| Trend { story: 0, ..trend }));
+        let mut popular = frequent.listed;
         // Whoever tries the server out should see a list too, but the public must not see one person's post.
         if popular.is_empty() && held.is_empty() {
-            popular = popular_with(0, leaders);
+            let stream_samples = &mut *self.stream_samples;
+            let mut lenient =
+                TrendFilter { stream_samples, times: self.times.clone(), signals: &[], ..*self };
+            popular = lenient.apply(leaders, Judging { min_users: 0, has_phrases: false, ..judging }).listed;
             for trend in &mut popular {
                 trend.is_private = true;
             }

@@ -165,15 +165,23 @@ pub struct RisingFlags {
     #[command(flatten)]
     pub list: ListFlags,
 
-    /// What to order by: statistical surprise, the count over the week's mean, the count or its logarithm times
-    /// velocity, or a burst detector
-    #[arg(long, value_name = "FORMULA", default_value = "surprise", value_parser = one_of(Formula::NAMES), help_heading = "Counting")]
+    /// What to order by: how far an item is above its baseline right now, the surprise of a Poisson count, the count
+    /// over the week's mean, the count or its logarithm times velocity, or a burst detector
+    #[arg(long, value_name = "FORMULA", default_value = "hot", value_parser = one_of(Formula::NAMES), help_heading = "Counting")]
     pub score: Formula,
 
     /// With --user, how many different ones an item needs
     #[arg(long, value_name = "N", default_value = "3", requires = "user", help_heading = "Counting")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=heyday_trend::MAX_MIN_USERS as i64))]
     pub min_users: u8,
+
+    /// Mark these words and phrases as held; * stands for any characters and ? for one
+    #[arg(long, value_name = "WORD,...", value_delimiter = ',', help_heading = "Counting")]
+    pub deny: Vec<String>,
+
+    /// Whether to mark English swear words and slurs as held [default: true with --text]
+    #[arg(long, value_name = "BOOL", help_heading = "Counting")]
+    pub crude_words: Option<bool>,
 
     /// List only the first row of each story
     #[arg(long, requires = "text", help_heading = "Counting")]

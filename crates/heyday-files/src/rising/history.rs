@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use heyday_core::{Error, Resolution, Sum, Windows, round_down};
-use heyday_query::{Coverage, Layout, Part, Parts, Query, ReadError, Snapshot, SummarySource};
+use heyday_query::{Coverage, Layout, Part, Parts, Query, ReadError, Snapshot, StreamRules, SummarySource};
 use heyday_sketch::Summary;
 
 /// What a summary takes beside its entries.
@@ -127,6 +127,7 @@ pub struct ScopeHistory<'a> {
     pub periods: SummarySeries,
     /// Without it, this scope's own traffic stands for that of all.
     pub traffic: Option<&'a Traffic>,
+    pub stream: StreamRules,
     /// The time of the newest row.
     pub newest: i64,
 }
@@ -153,6 +154,7 @@ impl SummarySource for ScopeHistory<'_> {
             parts: Parts { stored: self.buckets.stored(window.clone()).collect(), ..Parts::default() },
             coverage: Coverage { as_of: Some(self.newest + 1), times: Some(window), ..Coverage::default() },
             layout: Some(self.layout.clone()),
+            stream: self.stream.clone(),
             ..Snapshot::default()
         })
     }

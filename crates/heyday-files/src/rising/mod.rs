@@ -15,8 +15,8 @@ use heyday_input::Report;
 use heyday_query::{Aliases, StreamRules, TREND_LIST_LEN, filter_bursts};
 use heyday_text::Embedder;
 use heyday_trend::{
-    Formula, Policy, Post, Precedents, STORY_ROWS, ScopeMask, Signal, StreamSamples, TrendList, each_word,
-    join_by_meaning,
+    Formula, HeldWords, Policy, Post, Precedents, STORY_ROWS, ScopeMask, Signal, StreamSamples, TrendList,
+    each_word, join_by_meaning,
 };
 
 use self::history::{Traffic, fine_micros, period_micros};
@@ -34,6 +34,7 @@ pub struct RisingOptions<'a> {
     pub formula: Formula,
     /// How many different users an item needs, if rows have users.
     pub min_users: usize,
+    pub held_words: &'a HeldWords,
     /// It joins stories across languages.
     pub embedder: Option<&'a dyn Embedder>,
 }
@@ -106,8 +107,7 @@ fn detect_all(
     while let Some(scope) = partials.peek().map(|key| key.scope.clone()) {
         scopes += 1;
         ensure!(scopes <= MAX_SCOPES, Error::TooManyScopes);
-        let mut timeline =
-            Timeline::new(windows, formula, len, newest, traffic.as_ref(), run.budget.rank_bytes);
+        let mut timeline = Timeline::new(run, formula, len, newest, traffic.as_ref());
         loop {
             let partial = partials
                 .next_if(|key| key.scope == scope)?
@@ -140,6 +140,7 @@ impl RisingLists<'_> {
             policy: Policy {
                 min_users: options.min_users,
                 holds: Some(Signal::ALL.into()),
+                held_words: options.held_words.clone(),
                 ..Policy::default()
             },
             ..StreamRules::default()

@@ -3,10 +3,11 @@
 
 use anyhow::Result;
 use heyday_core::{Partial, Windows};
-use heyday_query::{Executor, Layout, Query, Starts, Subject};
+use heyday_query::{Aliases, Executor, Layout, Query, Starts, StreamRules, Subject};
 use heyday_trend::{Bursts, Formula, Plan};
 
 use super::history::{ScopeHistory, SummarySeries, Traffic, fine_micros, period_micros};
+use crate::Run;
 
 /// About what an item of a baseline takes while it is being learnt.
 const BASELINE_ITEM_BYTES: usize = 256;
@@ -28,14 +29,9 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     /// For lists of `len` rows. The last window is the first that ends after `newest`.
-    pub fn new(
-        real_windows: Windows,
-        formula: Formula,
-        len: usize,
-        newest: i64,
-        traffic: Option<&'a Traffic>,
-        max_bytes: usize,
-    ) -> Self {
+    pub fn new(run: &Run, formula: Formula, len: usize, newest: i64, traffic: Option<&'a Traffic>) -> Self {
+        let real_windows = run.count_plan.windows.expect("there is a window");
+        let max_bytes = run.budget.rank_bytes;
         let windows = real_windows.nominal();
         let newest = real_windows.to_nominal(newest);
         let bucket_micros = windows.bucket_micros();
@@ -47,10 +43,13 @@ impl<'a> Timeline<'a> {
             oldest_fine: i64::MIN,
             period_micros,
             baseline_items: items..items,
+            is_weighted: run.spec.weight.is_some(),
             is_sliding: true,
         };
         let buckets = SummarySeries::new(bucket_micros, false, max_bytes / 4);
         let periods = SummarySeries::new(period_micros, true, max_bytes / 2);
+        let aliases = Aliases { is_text: run.posts.kinds.is_some(), ..Aliases::default() };
+        let stream = StreamRules { aliases, ..StreamRules::default() };
         let sum_bytes = max_bytes / 4;
         Self {
             windows,
@@ -58,7 +57,7 @@ impl<'a> Timeline<'a> {
             len,
             sum_bytes,
             executor: Executor::new(sum_bytes, max_bytes / 4),
-            history: ScopeHistory { real_windows, layout, buckets, periods, traffic, newest },
+            history: ScopeHistory { real_windows, layout, buckets, periods, traffic, stream, newest },
             next_end: None,
             last_end: windows.end_after(windows.bucket_of(newest)),
             starts: Starts::default(),

@@ -29,11 +29,11 @@ export function noteOf({ reason, moderator }) {
 /**
  * @param {string} stream
  * @param {string} name
- * @param {boolean} isHeld Only then are its accounts offered.
+ * @param {boolean} isCampaign Only then are its accounts offered.
  */
-function askForBan(stream, name, isHeld) {
+function askForBan(stream, name, isCampaign) {
   const accounts = element("textarea", { name: "accounts", rows: "7", required: "", spellcheck: "false" });
-  const [lead, effect] = [aside(isHeld ? "Looking for the accounts behind it…" : "It is not held, so no accounts are offered."), element("span")];
+  const [lead, effect] = [aside(isCampaign ? "Looking for the accounts behind it…" : "It is not held as a campaign, so no accounts are offered."), element("span")];
   const ids = () => accounts.value.split("\n").map((id) => id.trim()).filter(Boolean);
   const count = () => fill(effect, `Ban ${ids().length === 1 ? "this account" : `these ${ids().length} accounts`}, and take back their counts for good`);
   const consent = element("label", { class: "consent" }, element("input", { type: "checkbox", required: "" }), effect);
@@ -49,15 +49,17 @@ function askForBan(stream, name, isHeld) {
     count();
     return "These accounts posted it first in its latest burst. Take out any that are honest.";
   };
-  if (isHeld) look().catch(() => "Its accounts could not be found, so give them yourself.").then((text) => fill(lead, text));
+  if (isCampaign) look().catch(() => "Its accounts could not be found, so give them yourself.").then((text) => fill(lead, text));
 }
 
 /**
  * @param {string} stream
  * @param {string} name
- * @param {boolean} isHeld
+ * @param {string | undefined} held Why it is held, if it is.
  */
-export function moderationButtons(stream, name, isHeld) {
+export function moderationButtons(stream, name, held) {
+  // Those who use a crude or a denied word are not suspects.
+  const isCampaign = Boolean(held) && held !== "crude" && held !== "denied";
   /** @type {(verb: string, effect: string) => HTMLElement} */
   const ruling = (verb, effect) => {
     const asking = () => {
@@ -68,10 +70,10 @@ export function moderationButtons(stream, name, isHeld) {
   };
   return element(
     "div",
-    { class: "buttons", "data-held": String(isHeld) },
+    { class: "buttons", "data-held": String(isCampaign) },
     ruling("Approve", "will never be held for review."),
     ruling("Block", "will be left out of every list."),
     ruling("Alias", "will count as another term."),
-    button("Ban accounts", () => askForBan(stream, name, isHeld), `Ban accounts of ${name}`),
+    button("Ban accounts", () => askForBan(stream, name, isCampaign), `Ban accounts of ${name}`),
   );
 }

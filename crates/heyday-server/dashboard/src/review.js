@@ -17,7 +17,7 @@ function heldTerm(stream, { term: item_id, name, signal, reason, count, sample_i
   const title = element("h3", {}, itemLink({ item_id, name }), " ", element("span", { class: "tag hot" }, signal.replace("_", " ")));
   const samples = sample_ids.flatMap((id, at) => [at ? ", " : " Samples: ", term(id)]);
   const facts = aside(`At least ${whole(count)} in the hour; held since ${time(held_since)}.`, ...samples);
-  return element("li", {}, title, element("p", {}, `Held because ${reason}.`), facts, moderationButtons(stream, name ?? item_id, true));
+  return element("li", {}, title, element("p", {}, `Held because ${reason}.`), facts, moderationButtons(stream, name ?? item_id, signal));
 }
 
 /**

@@ -128,7 +128,7 @@ export function showTrend(setting) {
     const found = await lookUp(setting);
     fill(title, term(found.name ?? found.item_id));
     fill(facts, ...headline(found), aside(span(found, window)));
-    fill(actions, overview.is_admin && overview.has_counts && moderationButtons(stream, item, Boolean(found.held) && !at));
+    fill(actions, overview.is_admin && overview.has_counts && moderationButtons(stream, item, at ? undefined : found.held));
     fill(story.body, ...related(found));
     if (!at) reportAge("item", found);
   };

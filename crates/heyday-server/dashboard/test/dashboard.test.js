@@ -130,7 +130,9 @@ test("markup in a term, an id or a URL stays text", async (test) => {
 test("a moderator signs in, and approves, blocks, aliases, bans and lifts", async (test) => {
   const [server, page] = await begin(test, "--read-token", "reader", "--admin-token", "boss");
   const pushed = ["#Fine", "#Scam", "#Twin", "#Bots"].flatMap((tag, at) => posts(30, tag, `offer${at} buy${at} now${at} here${at} cheap${at}`));
-  await server.call("/v1/posts", [...pushed, ...posts(40, "#Real")]);
+  // Nothing rises in a stream without a past.
+  const past = { text: "#First", created_at: Date.now() - 4 * 3_600_000 };
+  await server.call("/v1/posts", [past, ...pushed, ...posts(40, "#Real")]);
   const answer = async (button, verb, fields = {}) => {
     await page.getByRole("button", { name: button, exact: true }).click();
     for (const [label, text] of Object.entries(fields)) await page.getByRole("dialog").getByLabel(label).fill(text);

@@ -2,7 +2,7 @@
 
 use heyday_core::MICROS_PER_SECOND;
 use heyday_input::Places;
-use heyday_trend::{Signal, rounded};
+use heyday_trend::{Hold, rounded};
 
 use crate::alerts::message::{Alert, AlertData, quoted};
 use crate::alerts::rule::{AlertRule, Trigger};
@@ -16,7 +16,7 @@ pub(crate) struct Finding {
     pub upper: u64,
     pub total: u64,
     pub velocity: Option<f64>,
-    pub signal: Option<Signal>,
+    pub hold: Option<Hold>,
     /// As in a trend.
     pub story: u32,
     pub awaits_model: bool,
@@ -34,7 +34,7 @@ impl Finding {
         let news = match rule.trigger {
             Trigger::Trending => "is trending".into(),
             Trigger::Viral => "has gone viral".into(),
-            Trigger::Held => format!("is held for review, since {}", self.signal.map_or("", Signal::meaning)),
+            Trigger::Held => format!("is held for review, since {}", self.hold.map_or("", Hold::meaning)),
             Trigger::Count(count) => format!("has reached a count of {count}"),
             Trigger::Share(..) => format!("has {:.0}% of the traffic", (100.0 * self.share()).floor()),
         };
@@ -61,7 +61,7 @@ impl Finding {
             upper: self.upper,
             total: self.total,
             velocity: self.velocity.map(rounded),
-            signal: self.signal.map(|signal| signal.name().into()),
+            signal: self.hold.map(|hold| hold.name().into()),
             related: self.related.clone(),
         };
         Alert::new(rule.trigger.name(), text, data).to_json()

@@ -49,7 +49,7 @@ pub(crate) struct ListParameters {
     by: Option<String>,
     /// With `by=decayed`; by default a quarter of the window.
     half_life: Option<String>,
-    /// With `by=rising`: `surprise`, the default, `ratio`, `velocity`, `log-velocity` or `burst`.
+    /// With `by=rising`: `hot`, the default, `surprise`, `ratio`, `velocity`, `log-velocity` or `burst`.
     score: Option<String>,
     /// With `by=rising`: list only the first row of each story.
     stories: Option<bool>,
@@ -81,7 +81,7 @@ fn past_time(text: &str) -> Option<i64> {
 }
 
 pub(crate) fn formula_in(given: &Parameters) -> Result<Option<Formula>> {
-    given.read("score", "`surprise`, `ratio`, `velocity`, `log-velocity` or `burst`", Formula::named)
+    given.read("score", "`hot`, `surprise`, `ratio`, `velocity`, `log-velocity` or `burst`", Formula::named)
 }
 
 /// The one scope that the parameters name, however they do.

@@ -49,7 +49,7 @@ fn variant<'a>(app: &'a App, head: &Parts, given: &Parameters) -> Result<Option<
     params(
         PlaceParameters,
         TrendListParameters,
-        ("score" = Option<String>, Query, description = "`surprise`, the default, `ratio`, `velocity`, `log-velocity` or `burst`."),
+        ("score" = Option<String>, Query, description = "`hot`, the default, `surprise`, `ratio`, `velocity`, `log-velocity` or `burst`."),
         ("stories" = Option<bool>, Query, description = "List only the first row of each story."),
         ("experiment" = Option<String>, Query, description = "Use the score of the user's variant in this one."),
         ("user_id" = Option<String>, Query, description = "With `experiment`; by default the user of the bearer JWT."),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use heyday_query::ItemCount;
-use heyday_trend::{Omission, Signal, Trend, TrendList, label, rounded, tell};
+use heyday_trend::{Hold, Omission, Trend, TrendList, label, rounded, tell};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -45,7 +45,7 @@ pub(crate) struct ItemReply<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(format = DateTime)]
     trending_since: Option<String>,
-    /// The signal that holds it for review: `few_accounts`, `similar_texts` or `same_group`.
+    /// Why it is held for review: `few_accounts`, `similar_texts`, `same_group`, `crude` or `denied`.
     #[serde(skip_serializing_if = "Option::is_none")]
     held: Option<&'static str>,
     #[serde(flatten)]
@@ -62,7 +62,7 @@ impl<'a> ItemReply<'a> {
         let shown = Vec::from_iter(trend_list.rising.iter().filter(|trend| !(is_public && trend.is_private)));
         let is_it = |trend: &Trend| trend.figures.key == figures.key;
         let listed = shown.iter().copied().zip(1..).find(|(trend, _)| is_it(trend));
-        let signal = trend_list.held.iter().find(|trend| is_it(trend)).and_then(|trend| trend.signal);
+        let hold = trend_list.held.iter().find(|trend| is_it(trend)).and_then(|trend| trend.hold);
         let mut baseline = figures.baseline;
         if !figures.has_baseline {
             baseline = baseline.max(trend_list.usual_for_new);
@@ -70,14 +70,14 @@ impl<'a> ItemReply<'a> {
         let count = figures.lower;
         let velocity = count as f64 / baseline.max(1.0);
         let against = format!("a count of {count}, where about {baseline:.0} is usual");
-        let reason = match (listed, signal, trend_list.omitted.get(&figures.key)) {
+        let reason = match (listed, hold, trend_list.omitted.get(&figures.key)) {
             (Some(_), ..) if trend_list.is_learning => {
                 format!("it is rising, as far as can be told yet: {against}")
             }
             (Some(_), ..) => format!(
                 "it is significantly above its usual rate, in this window or its last minutes: {against}"
             ),
-            (_, Some(signal), _) => format!("it is rising, but held for review: {}", signal.meaning()),
+            (_, Some(hold), _) => format!("it is held for review: {}", hold.meaning()),
             (.., Some(omission)) => explain(omission, &shown, &trend_list.held, is_public),
             _ if figures.upper == 0 => "it was not counted in this window".into(),
             _ => format!("it is not significantly above its usual rate, given the traffic: {against}"),
@@ -99,7 +99,7 @@ impl<'a> ItemReply<'a> {
             score: listed.map(|(trend, _)| trend.figures.score),
             label: listed.map(|_| label(velocity)),
             trending_since: listed.and_then(|(trend, _)| timestamp(trend.since)),
-            held: signal.map(Signal::name),
+            held: hold.map(Hold::name),
             insight: told.map(|(trend, story)| InsightReply::new(trend, story)).unwrap_or_default(),
         }
     }
@@ -111,6 +111,9 @@ fn explain(omission: &Omission, shown: &[&Trend], held: &[Trend], is_public: boo
         Omission::Blocked => "it is blocked by a moderator".into(),
         Omission::FewUsers(users) => {
             format!("it is rising, but too few different users are behind it: {users}")
+        }
+        Omission::CommonWord => {
+            "it is rising, but is a common word, which is listed only within a phrase".into()
         }
         Omission::ShownAs(other) if is_public && !shown.iter().any(|it| it.figures.key == *other) => {
             "it is rising, but goes with a term that is not public".into()

@@ -74,7 +74,7 @@ fn findings_by_rising(trigger: Trigger, list: &TrendList) -> Vec<Finding> {
         upper: trend.figures.upper,
         total: list.total,
         velocity: Some(trend.figures.velocity),
-        signal: trend.signal,
+        hold: trend.hold,
         story: trend.story,
         awaits_model: trend.awaits_model,
         started_at: trend.since.unwrap_or(0),

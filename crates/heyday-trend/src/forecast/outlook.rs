@@ -3,10 +3,9 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::bursts::{LEAST_RISE, PRIOR, least_surprise, surprise};
+use crate::look::{LEAST_RISE, Look};
 use crate::{
-    Baseline, MAX_MIN_USERS, Omission, Plan, SampleAccess, StreamSamples, TrendFilter, TrendList,
-    WindowCounts,
+    Baseline, MAX_MIN_USERS, Omission, SampleAccess, StreamSamples, TrendFilter, TrendList, WindowCounts,
 };
 
 pub(super) const FEATURES: usize = 12;
@@ -51,23 +50,21 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
         let rows = list.rising.iter().chain(&list.held).map(|trend| &trend.figures.key);
         let mut risen = Vec::from_iter(rows.chain(shown_as.map(|(key, _)| key)).map(|key| xxh3_64(key)));
         risen.sort_unstable();
-        let Some(latest) = counts.latest else { return Outlook { risen, ..Outlook::default() } };
-        let latest_look = (latest, Plan::LATEST_MICROS);
-        let newest_look = counts.newest.map_or(latest_look, |newest| (newest, Plan::NEWEST_MICROS));
-        let looks = [(counts.window, baseline.window_micros), latest_look, newest_look];
-        let bars = looks.map(|(summary, micros)| least_surprise(summary, micros));
+        let [Some(window), Some(latest), newest] = &Look::all(counts, baseline) else {
+            return Outlook { risen, ..Outlook::default() };
+        };
+        let looks = [window, latest, newest.as_ref().unwrap_or(latest)];
 
         // Each with its score, and for each look its count and what was expected.
         let mut near = Vec::new();
-        for key in latest.iter().filter(|entry| entry.lower > 0).map(|entry| entry.key) {
+        for key in latest.counts.iter().filter(|entry| entry.lower > 0).map(|entry| entry.key) {
             if counts.window.get(key).lower >= LEAST_COUNT && risen.binary_search(&xxh3_64(key)).is_err() {
-                let usual = baseline.usual(key, self.rules);
-                let figures = looks.map(|(summary, micros)| {
-                    let count = summary.get(key).lower;
-                    (count as f64, baseline.expected(usual, summary.total() - count, micros))
+                let figures = looks.map(|look| {
+                    let count = look.counts.get(key).lower;
+                    (count as f64, look.expected(baseline, key, count, self.rules))
                 });
-                let surprises = figures.map(|(count, expected)| surprise(count, expected.max(PRIOR)));
-                near.push((surprises.into_iter().fold(0.0, f64::max), key, figures));
+                let evidence = looks.iter().zip(figures).map(|(look, it)| look.noise.evidence(it.0, it.1));
+                near.push((evidence.fold(0.0, f64::max), key, figures));
             }
         }
         near.retain(|&(score, key, _)| score > 0.0 && !self.rules.is_blocked(key, self.is_text));
@@ -76,20 +73,19 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
 
         let keys = Vec::from_iter(near.iter().map(|&(_, key, _)| key));
         let sampled = self.stream_samples.with_samples(|samples| {
-            let all_stats = samples.all_stats(&keys, &self.times, self.scope, &[]);
+            let all_stats = samples.all_stats(&keys, &self.times, self.scope, &[], |_, _| true);
             let names = keys.iter().map(|key| self.is_text.then(|| StreamSamples::name([&*samples], key)));
             Vec::from_iter(names.zip(all_stats))
         });
         let prospects = near.into_iter().zip(sampled).map(|((score, key, figures), (name, stats))| {
             // From 0 for no rise to 1 for a significant one.
             let [in_window, lately, just_now] = [0, 1, 2].map(|look| {
-                let count = figures[look].0;
-                let expected = figures[look].1.max(PRIOR);
-                let surprise = (surprise(count, expected) / bars[look]).sqrt();
+                let (count, expected) = figures[look];
+                let surprise = (looks[look].noise.evidence(count, expected) / looks[look].bar).sqrt();
                 surprise.min((count / expected - 1.0).max(0.0) / (LEAST_RISE - 1.0)).min(1.2)
             });
             let [(count, expected), (latest_count, _), (newest_count, _)] = figures;
-            let log = |count: f64| count.ln_1p().min(8.0) / 2.0;
+            let log = |count: f64| (count / window.noise.dispersion).ln_1p().min(8.0) / 2.0;
             let users = stats.users.unwrap_or(MAX_MIN_USERS);
             let lacking = self.min_users.saturating_sub(users).min(2) as f64;
             Prospect {

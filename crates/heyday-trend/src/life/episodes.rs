@@ -1,7 +1,7 @@
 //! Finding an item's past rises in its counts, so that nothing has to be stored of them.
 
 use super::{Life, Onset};
-use crate::bursts::{LEAST_SURPRISE, PRIOR};
+use crate::look::{LEAST_SURPRISE, PRIOR};
 use crate::{HOUR, MINUTE};
 
 /// A rise is over once it has added nothing for this long, and for two steps.
@@ -66,9 +66,9 @@ pub fn episodes(steps: &[Step], step_micros: i64, now: i64) -> Vec<Episode> {
         let highest = (first..next).rev().max_by_key(|&at| steps[at].count).unwrap_or(first);
         let [mut start, mut whole] = [Onset::default(); 2];
         for at in (first..next).rev() {
-            whole.add(steps[at].start, steps[at].count, expected[at]);
+            whole.add(steps[at].start, steps[at].count as f64, expected[at]);
             if at <= highest {
-                start.add(steps[at].start, steps[at].count, expected[at]);
+                start.add(steps[at].start, steps[at].count as f64, expected[at]);
             }
         }
         let started_at = start.time.into_iter().chain(whole.time).min();
@@ -79,7 +79,7 @@ pub fn episodes(steps: &[Step], step_micros: i64, now: i64) -> Vec<Episode> {
         let buckets = Vec::from_iter(its.map(|step| (step.start..step.start + step_micros, step.count)));
         episodes.push(Episode {
             count: buckets.iter().fold(0, |sum, (_, count)| count.saturating_add(sum)),
-            life: Life::of(buckets, started_at, now, Life::step_micros(0, step_micros)),
+            life: Life::of(buckets, started_at, now, Life::step_micros(0, step_micros), 1.0),
             ended_at: is_over.then(|| steps[next].start),
         });
         if !is_over {

@@ -10,7 +10,7 @@ use heyday_core::round_down;
 use serde::{Deserialize, Serialize};
 
 use self::onset::Onset;
-use crate::{HOUR, MINUTE, Plan};
+use crate::{Baseline, HOUR, MINUTE, Plan};
 
 pub use self::episodes::{Episode, Step, episodes};
 pub use self::precedents::Precedents;
@@ -72,7 +72,13 @@ impl Life {
     }
 
     /// The buckets are those from its start, oldest first, and the last may end after `now`.
-    fn of(mut buckets: Vec<(Range<i64>, u64)>, started_at: i64, now: i64, step_micros: i64) -> Self {
+    fn of(
+        mut buckets: Vec<(Range<i64>, u64)>,
+        started_at: i64,
+        now: i64,
+        step_micros: i64,
+        dispersion: f64,
+    ) -> Self {
         let whole_steps = buckets.iter().map(|(times, _)| times.end - step_micros..times.end);
         let counts = Vec::from_iter(whole_steps.map(|times| (count_in(&buckets, times.clone()), times.end)));
         let first_highest = counts.into_iter().rev().max_by(|a, b| a.0.total_cmp(&b.0));
@@ -85,7 +91,7 @@ impl Life {
         let before = |steps: f64| now - (steps * step_micros as f64) as i64;
         let [newest, latest, earlier] = [(NEWEST_SHARE, 0.0), (1.0, 0.0), (2.0, 1.0)]
             .map(|(from, to)| count_in(&buckets, before(from)..before(to)));
-        let is_surely_more = |more: f64, less: f64| more - less > (more + less).sqrt();
+        let is_surely_more = |more: f64, less: f64| more - less > ((more + less) * dispersion).sqrt();
         let phase = if latest < FADING_SHARE * peak && is_surely_more(peak, latest) {
             Phase::Fading
         } else if latest >= (EMERGING_SHARE * peak).max(LEAST_GROWTH * earlier)
@@ -102,7 +108,7 @@ impl Life {
             peak_at: peak_end.min(now),
             peak_count: peak as u64,
             step_micros,
-            growth: (100.0 * (latest + 1.0) / (earlier + 1.0)) as u16,
+            growth: (100.0 * (latest + dispersion) / (earlier + dispersion)) as u16,
             micros_to_peak: None,
         }
     }
@@ -111,6 +117,7 @@ impl Life {
 /// It is given a rising item's buckets from the newest back, until it [is whole](Self::is_whole).
 pub struct Trajectory {
     odds: f64,
+    dispersion: f64,
     onset: Onset,
     known_start: Option<i64>,
     reached: i64,
@@ -119,8 +126,16 @@ pub struct Trajectory {
 
 impl Trajectory {
     /// `odds` is the item's usual count divided by that of all other items. A start that was once found stays.
-    pub fn new(odds: f64, known_start: Option<i64>) -> Self {
-        Self { odds, onset: Onset::default(), known_start, reached: i64::MAX, buckets: Vec::new() }
+    pub fn new(odds: f64, baseline: &Baseline, known_start: Option<i64>) -> Self {
+        let dispersion = baseline.noises.newest.dispersion;
+        Self {
+            odds,
+            dispersion,
+            onset: Onset::default(),
+            known_start,
+            reached: i64::MAX,
+            buckets: Vec::new(),
+        }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -129,7 +144,8 @@ impl Trajectory {
 
     pub fn add(&mut self, times: Range<i64>, count: u64, total: u64) {
         self.reached = times.start;
-        self.onset.add(times.start, count, self.odds * total.saturating_sub(count) as f64);
+        let expected = self.odds * total.saturating_sub(count) as f64;
+        self.onset.add(times.start, count as f64 / self.dispersion, expected / self.dispersion);
         if count > 0 {
             self.buckets.push((times, count));
         }
@@ -142,6 +158,6 @@ impl Trajectory {
         if let Some((times, _)) = self.buckets.first_mut() {
             times.start = times.start.max(start);
         }
-        Life::of(self.buckets, start, now, step_micros)
+        Life::of(self.buckets, start, now, step_micros, self.dispersion)
     }
 }

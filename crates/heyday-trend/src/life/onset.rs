@@ -1,6 +1,7 @@
 //! Finds when a rise began: the start from which the item's count is most surprising.
 
-use crate::bursts::{PRIOR, surprise};
+use crate::bursts::surprise;
+use crate::look::PRIOR;
 
 /// The search ends after this many buckets in a row that do not add to the surprise.
 const PATIENCE: u32 = 10;
@@ -16,11 +17,12 @@ pub(super) struct Onset {
 }
 
 impl Onset {
-    pub fn add(&mut self, start: i64, count: u64, expected: f64) {
+    /// Both figures are in independent events.
+    pub fn add(&mut self, start: i64, count: f64, expected: f64) {
         if self.is_found() {
             return;
         }
-        self.count += count as f64;
+        self.count += count;
         self.expected += expected;
         let surprise = surprise(self.count, self.expected + PRIOR);
         // The usual trickle before a burst also adds a little, now and then.

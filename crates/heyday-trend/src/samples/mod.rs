@@ -91,9 +91,9 @@ pub struct StreamSamples {
     inverted_index: InvertedIndex,
     /// In place of the term samples, where only users are counted.
     user_table: UserTable,
-    /// By their terms' hashes, the signals that have fired since the last post. Other lists learn of them only with the
+    /// By their terms' hashes, the signals that have fired or ended since the last post. Other lists learn of them only with the
     /// next, so that lists of the same posts do not depend on the order in which they are asked for.
-    new_alarms: BTreeMap<u64, (Signal, i64)>,
+    new_alarms: BTreeMap<u64, Option<(Signal, i64)>>,
     bytes: usize,
     posts: u64,
     /// Once term samples have had to go, a term gets one only if this filter says that it was seen lately.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{ScopeMask, Signal, StreamSamples};
-use crate::{HOUR, Rule, Rules};
+use crate::{HOUR, HeldWords, Rule, Rules};
 
 /// The rules for one window and scope of a stream of text.
 pub struct PublicRules<'a> {
@@ -13,6 +13,7 @@ pub struct PublicRules<'a> {
     pub scope: ScopeMask,
     pub min_users: usize,
     pub signals: &'a [Signal],
+    pub held_words: &'a HeldWords,
     /// The cap, if it limits what one user adds to a count.
     pub per_user: Option<u16>,
 }
@@ -21,6 +22,9 @@ impl PublicRules<'_> {
     /// Whether a term with at least this count has enough users, and is not held for review.
     pub fn allow(&self, stream: &StreamSamples, term: &[u8], count: u64) -> bool {
         let is_approved = self.rules.get(term) == Some(&Rule::Approve);
+        if !is_approved && self.held_words.hold_of(&StreamSamples::name([stream], term), true).is_some() {
+            return false;
+        }
         let mut users = BTreeSet::new();
         for sample in self.rules.members(term).filter_map(|member| stream.term_sample(member)) {
             let holds =

@@ -8,7 +8,8 @@ use heyday_text::MinHash;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{SampledPost, ScopeMask, StreamSamples, TermSample, lifetimes};
+use super::term_sample::MOST_COPIES;
+use super::{SampledPost, ScopeMask, StreamSamples, TermSample};
 
 /// A user with this many posts on one term is pushing it.
 const INSISTENT_POSTS: u16 = 3;
@@ -16,6 +17,8 @@ const INSISTENT_POSTS: u16 = 3;
 const FLOODING_POSTS_PER_USER: f64 = 8.0;
 /// Fewer sampled posts than these show nothing about texts.
 const LEAST_COPIES: usize = 5;
+/// A few of a campaign's posts pass for honest ones by chance, so their number is lowered by so many of these.
+const STANDARD_ERRORS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,17 +30,20 @@ pub enum Signal {
 
 impl Signal {
     pub const ALL: [Self; 3] = [Self::FewAccounts, Self::SimilarTexts, Self::SameGroup];
+}
 
-    pub fn name(self) -> &'static str {
-        ["few_accounts", "similar_texts", "same_group"][self as usize]
-    }
+/// How much of a term's count comes from people who speak for themselves.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Voices {
+    /// The share that is left if the copies of a text count once, and so does an account that keeps posting.
+    pub share: f64,
+    /// The least share, allowing for the sample's error, that is left without any such posts.
+    pub honest_share: f64,
+}
 
-    pub fn meaning(self) -> &'static str {
-        match self {
-            Self::FewAccounts => "a few accounts keep posting it",
-            Self::SimilarTexts => "most of its posts have near-identical texts",
-            Self::SameGroup => "it comes from the same accounts as other terms did",
-        }
+impl Default for Voices {
+    fn default() -> Self {
+        Self { share: 1.0, honest_share: 0.0 }
     }
 }
 
@@ -47,6 +53,9 @@ pub(crate) struct SampleStats {
     /// The most different users that it may have in the scope, if they are all known.
     pub users: Option<usize>,
     pub signal: Option<Signal>,
+    pub voices: Voices,
+    /// Whether it would be listed without its suspect posts.
+    pub stands_alone: bool,
     pub(super) posts: Vec<SampledPost>,
     /// A post that ranks below this could have had the term without being a sampled post.
     pub(super) bar: f64,
@@ -86,11 +95,7 @@ impl SampleStats {
     fn has_few_accounts(&self, sample: &TermSample) -> bool {
         let posts = || self.posts.iter().map(|post| u32::from(post.uses.min(INSISTENT_POSTS)));
         let insistent: u32 = posts().filter(|&posts| posts == u32::from(INSISTENT_POSTS)).sum();
-        // Each sampled post stands for as many users as its chance of being one is small.
-        let mut users = sample.posts.iter().map(|post| {
-            let odds = (lifetimes(post.time) - sample.bar).exp();
-            (-lifetimes(sample.last - post.time)).exp() / -(-odds).exp_m1()
-        });
+        let mut users = sample.posts.iter().map(|post| sample.users_behind(post));
         let mut sum = 0.0;
         let is_flooded = users.all(|users| {
             sum += users;
@@ -99,32 +104,73 @@ impl SampleStats {
         insistent > 0 && 5 * insistent >= 3 * posts().sum::<u32>() || is_flooded && self.len() > 0
     }
 
-    fn has_similar_texts(&self) -> bool {
-        let originals = || self.posts.iter().map(|post| post.minhash).filter(|minhash| !minhash.is_repost());
-        // On a narrow subject, two short texts are often alike by chance. Three seldom are.
-        let is_copy = |minhash: MinHash| {
-            let alike = originals().filter(|other| other.is_like(minhash));
-            let (alike, equal) = alike.fold((0, 0), |(alike, equal), other| {
-                (alike + 1, equal + usize::from(other.is_all_but_equal(minhash)))
-            });
-            alike >= 3 || equal >= 2
-        };
-        // Most terms have no copies, so it stops once too few are left.
-        let spare = originals().count().checked_sub(LEAST_COPIES.max(self.len().div_ceil(2)));
-        spare.is_some_and(|spare| originals().filter(|&minhash| !is_copy(minhash)).nth(spare).is_none())
+    /// For each post, the first that it is a copy of, which may be itself. A repost says that it is one, and is none here.
+    fn copies(&self) -> Vec<Option<usize>> {
+        let texts = Vec::from_iter(self.posts.iter().map(|post| post.minhash));
+        let mut copies = vec![None; texts.len()];
+        for (copy, &text) in copies.iter_mut().zip(&texts).filter(|(_, text)| !text.is_repost()) {
+            let mut first = None;
+            let mut alike = 0;
+            let mut equal = 0;
+            for (at, other) in texts.iter().enumerate().filter(|(_, it)| !it.is_repost() && it.is_like(text))
+            {
+                first = first.or(Some(at));
+                alike += 1;
+                equal += usize::from(other.is_all_but_equal(text));
+            }
+            // On a narrow subject, two short texts are often alike by chance. Three seldom are.
+            *copy = first.filter(|_| alike >= 3 || equal >= 2);
+        }
+        copies
+    }
+
+    fn count_voices(&self, sample: &TermSample, copies: &[Option<usize>], minds_accounts: bool) -> Voices {
+        let has_copies = copies.iter().flatten().count() >= MOST_COPIES;
+        let mut all = 0.0;
+        let mut honest = 0.0;
+        let mut voices = 0.0;
+        let mut honest_users: f64 = 0.0;
+        for (at, post) in self.posts.iter().enumerate() {
+            let users = if has_copies && sample.is_full() { sample.users_behind(post) } else { 1.0 };
+            let posts = users * f64::from(post.uses.min(INSISTENT_POSTS));
+            all += posts;
+            match copies.get(at).copied().flatten() {
+                Some(first) if first == at => voices += users.min(1.0),
+                Some(_) => {}
+                None if minds_accounts && post.uses >= INSISTENT_POSTS => voices += users,
+                None => {
+                    voices += posts;
+                    honest += posts;
+                    honest_users += 1.0;
+                }
+            }
+        }
+        if all == 0.0 {
+            return Voices::default();
+        }
+        let is_whole = self.users.is_some();
+        let sure_share = if is_whole { 1.0 } else { (1.0 - STANDARD_ERRORS / honest_users.sqrt()).max(0.0) };
+        Voices { share: voices / all, honest_share: sure_share * honest / all }
     }
 }
 
 impl StreamSamples {
-    /// A signal that fires is remembered, and holds for as long as a window has posts from before it did.
+    /// A signal stands only if the term could not `do_without` the suspect posts: that is given a term's place, and the
+    /// share of its count that would be left. A signal that stands is remembered for as long as a window has posts from
+    /// before it fired, or until the term can do without them.
     pub(crate) fn all_stats(
         &mut self,
         terms: &[&[u8]],
         times: &Range<i64>,
         scope: ScopeMask,
         signals: &[Signal],
+        do_without: impl Fn(usize, f64) -> bool,
     ) -> Vec<SampleStats> {
         let mut all_stats = Vec::from_iter(terms.iter().map(|term| self.stats(term, times, scope, signals)));
+        for (at, stats) in all_stats.iter_mut().enumerate() {
+            stats.stands_alone = stats.len() >= LEAST_COPIES && do_without(at, stats.voices.honest_share);
+            stats.signal.take_if(|_| stats.stands_alone);
+        }
         if signals.contains(&Signal::SameGroup) {
             let are_pushed = self.find_groups(&all_stats, times);
             let pushed = all_stats.iter_mut().zip(are_pushed).filter(|&(_, is_pushed)| is_pushed);
@@ -133,31 +179,43 @@ impl StreamSamples {
             }
         }
         for (term, stats) in terms.iter().zip(&mut all_stats) {
+            let stands_alone = stats.stands_alone;
             let hash = xxh3_64(term);
             let Some(sample) = self.term_sample_by(hash) else { continue };
             let last = sample.last.min(times.end - 1);
+            let alarm = self.latest_alarm(sample);
             let earlier =
                 sample.alarm.filter(|(signal, time)| times.contains(time) && signals.contains(signal));
-            if let Some(signal) = stats.signal
-                && times.contains(&last)
-                && self.latest_alarm(sample).is_none_or(|(_, time)| time <= last)
-            {
-                self.new_alarms.insert(hash, (signal, last));
+            let is_now = times.contains(&last) && alarm.is_none_or(|(_, time)| time <= last);
+            match (stats.signal, earlier) {
+                (Some(signal), _) if is_now => _ = self.new_alarms.insert(hash, Some((signal, last))),
+                (Some(_), _) => {}
+                // A group's posts look honest one by one, so nothing shows that it has gone.
+                (None, Some((signal, _))) if !stands_alone || signal == Signal::SameGroup => {
+                    stats.signal = Some(signal)
+                }
+                (None, _)
+                    if is_now
+                        && stands_alone
+                        && alarm.is_some_and(|(signal, _)| signal != Signal::SameGroup) =>
+                {
+                    self.new_alarms.insert(hash, None);
+                }
+                (None, _) => {}
             }
-            stats.signal = stats.signal.or(earlier.map(|(signal, _)| signal));
         }
         all_stats
     }
 
     pub(super) fn latest_alarm(&self, sample: &TermSample) -> Option<(Signal, i64)> {
-        self.new_alarms.get(&sample.hash).copied().or(sample.alarm)
+        self.new_alarms.get(&sample.hash).copied().unwrap_or(sample.alarm)
     }
 
     /// For when the samples are about to change, or to be saved.
     pub(super) fn keep_new_alarms(&mut self) {
         while let Some((hash, alarm)) = self.new_alarms.pop_first() {
             if let Some(sample) = self.terms.find_mut(hash::of_number(hash), |sample| sample.hash == hash) {
-                sample.alarm = Some(alarm);
+                sample.alarm = alarm;
             }
         }
     }
@@ -176,9 +234,12 @@ impl StreamSamples {
         // Later posts hide who was there in a past window, but it had no more users than the term has had since.
         let users = if sample.last < times.end { here.count() } else { sample.posts.len() };
         stats.users = Some(users).filter(|&users| !sample.is_full() && is_whole && users > 0);
+        let copies = if signals.contains(&Signal::SimilarTexts) { stats.copies() } else { Vec::new() };
+        let copied = copies.iter().flatten().count();
+        stats.voices = stats.count_voices(sample, &copies, signals.contains(&Signal::FewAccounts));
         stats.signal = signals.iter().copied().find(|signal| match signal {
             Signal::FewAccounts => stats.has_few_accounts(sample),
-            Signal::SimilarTexts => stats.has_similar_texts(),
+            Signal::SimilarTexts => copied >= LEAST_COPIES.max(stats.len().div_ceil(2)),
             Signal::SameGroup => false,
         });
         stats

@@ -12,6 +12,9 @@ use super::{Post, ScopeMask, Signal, Words, lifetimes};
 use crate::{HOUR, MINUTE};
 
 pub(super) const SAMPLE_SIZE: usize = 24;
+/// Once a full sample has so many copies of one text, they take no more places from other posts. A campaign of any size
+/// then leaves enough of those to show whether the term would rise without it.
+pub(super) const MOST_COPIES: usize = 13;
 pub(super) const SPELLINGS: usize = 3;
 /// What the allocator adds to a term sample's three blocks.
 const OVERHEAD_BYTES: usize = 48;
@@ -172,8 +175,13 @@ impl TermSample {
             Some(known) => known.uses = known.uses.saturating_add(1),
             None if !may_join => return,
             None if is_full => {
-                let weakest = self.posts.iter_mut().min_by(|a, b| a.priority().total_cmp(&b.priority()));
-                *weakest.expect("it is full") = observation.sampled_post(1);
+                let weakest_copy = self.weakest_copy(observation.post.minhash);
+                if weakest_copy.is_some_and(|at| self.posts[at].priority() > observation.priority) {
+                    return;
+                }
+                let weakest = weakest_copy.or_else(|| self.spare_place());
+                let weakest = weakest.or_else(|| self.weakest_of(0..SAMPLE_SIZE)).expect("it is full");
+                self.posts[weakest] = observation.sampled_post(1);
             }
             None => {
                 if self.posts.len() == self.posts.capacity() {
@@ -185,9 +193,41 @@ impl TermSample {
         self.update_bar();
     }
 
+    fn weakest_of(&self, places: impl Iterator<Item = usize>) -> Option<usize> {
+        places.min_by(|&a, &b| self.posts[a].priority().total_cmp(&self.posts[b].priority()))
+    }
+
+    fn copies_of(&self, text: MinHash) -> impl Iterator<Item = usize> + Clone {
+        let is_copy = move |other: MinHash| other.is_like(text) && !other.is_repost() && !text.is_repost();
+        (0..self.posts.len()).filter(move |&at| is_copy(self.posts[at].minhash))
+    }
+
+    /// The place of the weakest copy of a text, if that has all the places that it may.
+    fn weakest_copy(&self, text: MinHash) -> Option<usize> {
+        self.weakest_of(Some(self.copies_of(text)).filter(|it| it.clone().count() >= MOST_COPIES)?)
+    }
+
+    /// The place of the weakest copy of a text that filled the sample before others came, and so has places to spare.
+    fn spare_place(&self) -> Option<usize> {
+        // A text with more than half of the places is in two neighbouring ones.
+        let pairs = self.posts.windows(2).filter(|pair| pair[0].minhash.is_like(pair[1].minhash));
+        let mut copies = pairs.map(|pair| self.copies_of(pair[0].minhash));
+        self.weakest_of(copies.find(|copies| copies.clone().count() > MOST_COPIES)?)
+    }
+
+    /// How many users a sampled post stands for, each weighted by their post's age. It is more, the smaller its chance was
+    /// of being sampled, which for a much-copied text was among its copies only.
+    pub fn users_behind(&self, post: &SampledPost) -> f64 {
+        let weakest = if self.is_full() { self.weakest_copy(post.minhash) } else { None };
+        let bar = weakest.map_or(self.bar, |at| self.posts[at].priority());
+        let odds = (lifetimes(post.time) - bar).exp();
+        (-lifetimes(self.last - post.time)).exp() / -(-odds).exp_m1()
+    }
+
     pub fn update_bar(&mut self) {
         if self.is_full() {
-            self.bar = self.posts.iter().map(SampledPost::priority).fold(f64::MAX, f64::min);
+            let lowest = self.posts.iter().map(SampledPost::priority).fold(f64::MAX, f64::min);
+            self.bar = if self.spare_place().is_some() { f64::NEG_INFINITY } else { lowest };
         }
         self.count_texts();
     }

@@ -58,8 +58,10 @@ fn after_training(do_rise: bool) -> f64 {
         let key = key.to_le_bytes();
         let summary =
             Summary::from_entries(count, 0, [Entry { key: &key, lower: count, upper: count }]).unwrap();
-        let (counts, baseline) =
-            (WindowCounts { window: &summary, latest: Some(&summary), newest: None }, hour_of_nothing());
+        let (counts, baseline) = (
+            WindowCounts { window: &summary, latest: Some(&summary), newest: None, is_text: false },
+            hour_of_nothing(),
+        );
         let (times, scope) = (0..1, ScopeMask::default());
         let mut filter = TrendFilter {
             stream_samples: &mut stream_samples,
@@ -69,6 +71,7 @@ fn after_training(do_rise: bool) -> f64 {
             is_text: false,
             min_users: 0,
             signals: &[],
+            held_words: &heyday_trend::HeldWords::USUAL,
         };
         let trend_list =
             filter.trend_list(detect_bursts(counts, &baseline, Formula::Surprise, &rules, 10), 10);
@@ -87,8 +90,17 @@ fn hour_of_nothing() -> Baseline {
     impl Past for Nothing {
         type Error = heyday_core::Error;
 
-        fn first_traffic(&self, _: std::ops::Range<i64>, _: bool) -> Option<i64> {
-            None
+        fn first_traffic(&self, times: std::ops::Range<i64>, _: bool) -> Option<i64> {
+            (!times.is_empty()).then_some(times.start)
+        }
+
+        fn count(
+            &mut self,
+            _: std::ops::Range<i64>,
+            _: bool,
+            _: &[&[u8]],
+        ) -> Result<(u64, Vec<u64>), Self::Error> {
+            Ok((0, Vec::new()))
         }
 
         fn add(
@@ -104,10 +116,12 @@ fn hour_of_nothing() -> Baseline {
         window: 0..60 * MINUTE,
         latest: None,
         period_micros: 60 * MINUTE,
+        fine_micros: MINUTE,
+        is_weighted: false,
         items: 9..9,
         sum_bytes: 1 << 20,
     };
-    Baseline::learn(&plan, &mut Nothing).unwrap()
+    Baseline::learn(&plan, &mut Nothing, None).unwrap()
 }
 
 #[test]

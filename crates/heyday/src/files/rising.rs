@@ -2,10 +2,10 @@
 
 use std::io::{self, BufWriter, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use heyday_core::Length;
 use heyday_files::{RisingList, RisingOptions};
-use heyday_trend::TrendList;
+use heyday_trend::{HeldWords, TrendList};
 
 use super::setup::{self, TopOptions};
 use super::{OUTPUT_BUFFER_BYTES, notes};
@@ -16,7 +16,9 @@ use crate::output::{Printer, Style, grouped, note};
 const DEFAULT_WINDOW: Length = Length::Seconds(3_600);
 const MAX_K: usize = 10_000;
 
-pub fn rising(RisingFlags { mut list, score, min_users, stories, embeddings }: RisingFlags) -> Result<()> {
+pub fn rising(flags: RisingFlags) -> Result<()> {
+    let RisingFlags { mut list, score, min_users, deny, crude_words, stories, embeddings } = flags;
+    let held_words = &HeldWords::new(crude_words, &deny).map_err(|cause| anyhow!("--deny {cause}"))?;
     ensure!(list.k.get() <= MAX_K, "-k may be 10,000 at most");
     list.window = list.window.or(list.every).or(Some(DEFAULT_WINDOW));
     let style = Style { folds_stories: stories, ..setup::style(&list) };
@@ -26,7 +28,7 @@ pub fn rising(RisingFlags { mut list, score, min_users, stories, embeddings }: R
 
     let model = embeddings.as_deref().map(embeddings::for_files).transpose()?;
     let embedder = model.as_ref().map(|model| model as _);
-    let options = RisingOptions { formula: score, min_users: min_users.into(), embedder };
+    let options = RisingOptions { formula: score, min_users: min_users.into(), held_words, embedder };
     let mut found = heyday_files::rising(&run, options)?;
     ensure!(found.report.usable() > 0, "the input has no rows");
 

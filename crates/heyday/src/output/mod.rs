@@ -90,7 +90,7 @@ struct Row<'a> {
 
 impl<'a> Row<'a> {
     fn of_trend(rank: usize, trend: &'a Trend, story: Option<Story<'a>>, is_rising: bool) -> Self {
-        let Trend { figures, name, signal, .. } = trend;
+        let Trend { figures, name, hold, .. } = trend;
         let [baseline, velocity] = [figures.baseline, figures.velocity].map(heyday_trend::rounded);
         Self {
             rank,
@@ -103,7 +103,7 @@ impl<'a> Row<'a> {
             baseline,
             velocity,
             label: if is_rising { heyday_trend::label(velocity) } else { heyday_trend::POPULAR },
-            held: signal.map(heyday_trend::Signal::name),
+            held: hold.map(heyday_trend::Hold::name),
             story,
             life: figures.life,
         }

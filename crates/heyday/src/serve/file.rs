@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, Args, Command};
-use heyday_trend::{MAX_MIN_USERS, Policy, Signal};
+use heyday_trend::{HeldWords, MAX_MIN_USERS, Policy, Signal};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
@@ -30,6 +30,8 @@ pub struct StreamConfig {
     per_user: Option<u16>,
     min_users: Option<usize>,
     holds: Option<Vec<Signal>>,
+    crude_words: Option<bool>,
+    deny: Vec<String>,
     early_warning: Option<bool>,
 }
 
@@ -43,6 +45,8 @@ impl StreamConfig {
             per_user: self.per_user,
             min_users: self.min_users.unwrap_or(Policy::USUAL.min_users),
             holds: self.holds.clone(),
+            held_words: HeldWords::new(self.crude_words, &self.deny)
+                .map_err(|cause| anyhow!("`deny` {cause}"))?,
             early_warning: self.early_warning,
         })
     }

@@ -3,9 +3,12 @@
 mod architecture;
 mod calendar;
 mod counting;
+mod editing;
 mod follow;
+mod noise;
 mod output;
 mod posts;
+mod random;
 mod refusals;
 mod rising;
 #[cfg(unix)]

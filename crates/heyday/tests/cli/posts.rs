@@ -40,6 +40,13 @@ impl Posts {
         &mut self.rows[first..]
     }
 
+    /// With one post some hours before this time, since nothing rises in a stream without a past.
+    pub fn with_past(time: i64) -> Self {
+        let mut posts = Self::default();
+        posts.post(time - 4 * HOUR, "first", "#first");
+        posts
+    }
+
     /// Those so far. Later ones still have words of their own.
     pub fn take(&mut self) -> Self {
         Self { rows: std::mem::take(&mut self.rows), words: 0 }

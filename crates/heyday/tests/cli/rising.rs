@@ -10,12 +10,12 @@ fn rising(flags: &str, posts: &Posts) -> Vec<Value> {
     ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn last(flags: &str, posts: &Posts) -> Value {
+pub fn last(flags: &str, posts: &Posts) -> Value {
     rising(flags, posts).pop().unwrap()
 }
 
 /// Some hours of two steady tags, which end at the returned time.
-fn steady(hours: i64) -> (Posts, i64) {
+pub fn steady(hours: i64) -> (Posts, i64) {
     let mut posts = Posts::default();
     posts.spread(SATURDAY, hours * HOUR, hours * 120, "#tea");
     posts.spread(SATURDAY, hours * HOUR, hours * 60, "#coffee");
@@ -123,9 +123,9 @@ fn a_new_site_has_a_list_at_once_and_a_tiny_one_gets_the_most_popular() {
     assert!(run(flags, posts.text()).stderr.contains("nothing is rising yet"));
     assert!(run(&format!("{flags} --output table"), posts.text()).stdout.contains("popular"));
 
-    posts.spread(SATURDAY, MINUTE, 20, "#Hello");
+    posts.spread(SATURDAY + 10 * MINUTE, MINUTE, 40, "#Hello");
     let list = last("--terms hashtags", &posts);
-    assert!(each(&list["items"], "count") == [22] && list["learning"] == true && list.get("note").is_none());
+    assert!(each(&list["items"], "count") == [42] && list["learning"] == true && list.get("note").is_none());
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn pushed_terms_are_flagged_and_one_user_makes_no_trend() {
 #[test]
 fn neither_the_order_of_rows_nor_the_threads_change_a_list() {
     let (mut posts, now) = steady(26);
-    (0..90).for_each(|n| _ = posts.post(now - 20 * n - 1, n % 15, "#Late night"));
+    (0..90).for_each(|n| _ = posts.post(now - 20 * n - 1, n % 15, "#Late Okafor"));
     let flags = "--user user_id --per-user 2 --window 2h --every 30m";
     let sorted = rising(&format!("{flags} --threads 1"), &posts);
     posts.rows.reverse();
@@ -249,7 +249,7 @@ fn stories_and_life_cycles_are_in_every_output() {
     posts.spread(now - 10 * MINUTE, 5 * MINUTE, 30, "#Goal #Messi");
     posts.spread(now - 5 * MINUTE, 5 * MINUTE, 150, "#Goal #Messi");
     posts.spread(now - 5 * MINUTE, 5 * MINUTE, 50, "#Goal");
-    let items = last("--terms hashtags", &posts)["items"].take();
+    let items = last("--terms hashtags --score surprise", &posts)["items"].take();
     assert_eq!(each(&items, "name"), ["#Over", "#Goal", "#Messi"]);
     assert_eq!(each(&json!(each(&items, "life_cycle")), "phase"), ["fading", "emerging", "emerging"]);
     assert_eq!(items[2]["story"], json!({"name": "#Goal", "related": ["#Goal"], "lower": 230, "upper": 410}));
@@ -271,14 +271,14 @@ fn stories_and_life_cycles_are_in_every_output() {
             .flatten(),
     );
     assert_eq!(
-        ["phase", "peak_volume", "story", "story_lower", "related"].map(|column| &*rows[1][column]),
+        ["phase", "peak_volume", "story", "story_lower", "related"].map(|column| &*rows[0][column]),
         ["emerging", "200", "#Goal", "230", "#Messi"]
     );
 }
 
 #[test]
 fn long_posts_invent_no_story_and_hide_none() {
-    let mut posts = Posts::default();
+    let mut posts = Posts::with_past(SATURDAY);
     for (tag, user) in (0..100).flat_map(|tag| (0..24).map(move |user| (tag, user))) {
         let words = String::from_iter((0..45).map(|word| format!(" w{tag}x{user}x{word}")));
         let partner = if tag == 0 && user % 3 > 0 { " #Partner" } else { "" };

@@ -8,8 +8,8 @@ use anyhow::Result;
 use heyday_core::{Error, Sum};
 use heyday_sketch::{Entry, Summary};
 use heyday_trend::{
-    Baseline, Forecast, Formula, Omission, Past, Plan, Post, Rules, ScopeMask, StreamSamples, TrendFilter,
-    WindowCounts, detect_bursts,
+    Baseline, Forecast, Formula, HeldWords, Omission, Past, Plan, Post, Rules, ScopeMask, StreamSamples,
+    TrendFilter, WindowCounts, detect_bursts,
 };
 
 use super::data::{Data, Row};
@@ -68,6 +68,11 @@ impl Past for History {
     fn add(&mut self, times: Range<i64>, is_fine: bool, sum: &mut Sum) -> Result<(), Error> {
         self.0[usize::from(is_fine)].range(times).try_for_each(|(_, summary)| sum.add_summary(summary))
     }
+
+    fn count(&mut self, bucket: Range<i64>, is_fine: bool, keys: &[&[u8]]) -> Result<(u64, Vec<u64>), Error> {
+        let summary = &self.0[usize::from(is_fine)][&bucket.start];
+        Ok((summary.total(), keys.iter().map(|key| summary.get(key).lower).collect()))
+    }
 }
 
 struct Case {
@@ -98,15 +103,23 @@ fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
             window: now - HOUR..now,
             latest,
             period_micros: HOUR,
+            fine_micros: MINUTE,
+            is_weighted: !data.is_text,
             items: 32_768..32_768,
             sum_bytes: ROOM,
         };
         if baseline.0 != plan.periods() {
-            baseline = (plan.periods(), Baseline::learn(&plan, &mut history)?);
+            let noise = Baseline::noise_of_periods(&plan, &mut history)?;
+            baseline = (plan.periods(), Baseline::learn(&plan, &mut history, noise)?);
         }
         let (window, latest) = (history.last(HOUR, now)?, history.last(Plan::LATEST_MICROS, now)?);
         let newest = (step == MINUTE).then(|| history.last(Plan::NEWEST_MICROS, now)).transpose()?;
-        let counts = WindowCounts { window: &window, latest: Some(&latest), newest: newest.as_ref() };
+        let counts = WindowCounts {
+            window: &window,
+            latest: Some(&latest),
+            newest: newest.as_ref(),
+            is_text: data.is_text,
+        };
         let mut filter = TrendFilter {
             stream_samples: &mut stream_samples,
             rules: &rules,
@@ -115,6 +128,7 @@ fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
             is_text: data.is_text,
             min_users: 3,
             signals: &[],
+            held_words: &HeldWords::USUAL,
         };
         let trend_list =
             filter.trend_list(detect_bursts(counts, &baseline.1, Formula::default(), &rules, 1_000), 1_000);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use heyday_core::{MICROS_PER_SECOND, Scope};
 use heyday_db::wall_clock;
 use heyday_query::{Query, Subject};
-use heyday_trend::{Signal, Trend};
+use heyday_trend::{Hold, Trend};
 use parking_lot::Mutex;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -26,7 +26,7 @@ pub(crate) struct Held {
     /// The most common spelling.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    /// `few_accounts`, `similar_texts` or `same_group`.
+    /// `few_accounts`, `similar_texts`, `same_group`, `crude` or `denied`.
     signal: &'static str,
     reason: &'static str,
     /// Where its count is highest among the lists that were asked for; null for everywhere.
@@ -45,8 +45,8 @@ pub(crate) struct Held {
 struct State {
     /// By stream and term.
     held: BTreeMap<(String, Box<[u8]>), Held>,
-    /// For each stream, how many terms each signal has put here.
-    totals: BTreeMap<String, [u64; Signal::ALL.len()]>,
+    /// For each stream, how many terms each kind of hold has put here.
+    totals: BTreeMap<(String, Hold), u64>,
     /// Lists from before this revision of the rules are no longer believed.
     least_revision: u64,
 }
@@ -65,7 +65,7 @@ impl ReviewQueue {
             return;
         }
         for trend in trends {
-            let Some(signal) = trend.signal else { continue };
+            let Some(hold) = trend.hold else { continue };
             let key = (stream.to_owned(), trend.figures.key.clone());
             let scope = (!scope.is_world()).then(|| scope.to_string());
             let is_higher_elsewhere = |known: &Held| {
@@ -76,15 +76,15 @@ impl ReviewQueue {
                 Some(known) => known.held_since.clone(),
                 None if state.held.len() >= MAX_TERMS => continue,
                 None => {
-                    state.totals.entry(stream.into()).or_default()[signal as usize] += 1;
+                    *state.totals.entry((stream.into(), hold)).or_default() += 1;
                     timestamp(wall_clock() / MICROS_PER_SECOND * MICROS_PER_SECOND)
                 }
             };
             let held = Held {
                 term: String::from_utf8_lossy(&key.1).into(),
                 name: trend.name.clone(),
-                signal: signal.name(),
-                reason: signal.meaning(),
+                signal: hold.name(),
+                reason: hold.meaning(),
                 scope,
                 count: trend.figures.lower,
                 sample_ids: trend.samples.clone(),
@@ -108,7 +108,7 @@ impl ReviewQueue {
         held.map(|(_, held)| held.clone()).collect()
     }
 
-    pub fn totals(&self) -> BTreeMap<String, [u64; Signal::ALL.len()]> {
+    pub fn totals(&self) -> BTreeMap<(String, Hold), u64> {
         self.0.lock().totals.clone()
     }
 }

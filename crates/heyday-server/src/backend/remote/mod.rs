@@ -88,10 +88,10 @@ impl Remote {
         let has_trends = is_of_place && *window_micros == HOUR_MICROS;
         let ((tag, list), age) = match (subject, at, window) {
             (Subject::Top { .. }, None, Some(window)) => self.latest(top_name(stream, window, scope)).await?,
-            (Subject::Rising(Formula::Surprise), None, _) if has_trends => {
+            (Subject::Rising(Formula::Hot), None, _) if has_trends => {
                 self.latest(trends_name(&self.config.places, stream, scope)).await?
             }
-            (Subject::Rising(Formula::Surprise), &Some(at), _) if has_trends => {
+            (Subject::Rising(Formula::Hot), &Some(at), _) if has_trends => {
                 ((0, self.snapshot(query, at).await?), None)
             }
             (&Subject::Series { ref item, micros, step_micros }, ..) if is_of_place => {

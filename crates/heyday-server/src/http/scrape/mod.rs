@@ -8,7 +8,7 @@ use std::time::Duration;
 use heyday_core::Verdict;
 use heyday_db::{BotShare, Storage, StreamInfo, wall_clock};
 use heyday_query::{Answer, Query, Subject, TopList};
-use heyday_trend::{Omission, Signal};
+use heyday_trend::{Hold, Omission};
 use tokio::time::timeout_at;
 
 use crate::app::App;
@@ -109,8 +109,8 @@ fn register_rules(results: &ResultCache, scrape: &mut Scrape) {
         for (rule, verdict) in [("bot", Verdict::Bot), ("ban", Verdict::Banned), ("cap", Verdict::Capped)] {
             items([stream, rule], held_back.items.get(stream).map_or(0, |items| items[verdict as usize]));
         }
-        for signal in Signal::ALL {
-            holds([stream, signal.name()], totals.get(stream).map_or(0, |totals| totals[signal as usize]));
+        for hold in Hold::all() {
+            holds([stream, hold.name()], totals.get(&(stream.clone(), hold)).copied().unwrap_or(0));
         }
     }
     let help = "About how many pairs of a user and an item the cap forgot within their hour";

@@ -1,19 +1,7 @@
 //! The same posts give the same lists as a file and through a server.
 
 use super::*;
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, end: i64) -> i64 {
-        self.0 += 1;
-        (xxhash_rust::xxh3::xxh3_64(&self.0.to_le_bytes()) % end as u64) as i64
-    }
-
-    fn zipf(&mut self, end: i64) -> i64 {
-        (end as f64).powf(self.below(1 << 30) as f64 / (1 << 30) as f64) as i64
-    }
-}
+use crate::random::Random;
 
 /// Steady tags for up to nine days, bursts of all lengths near the end, and a campaign. Busy users pass the cap.
 fn random_posts(seed: u64) -> Posts {

@@ -202,7 +202,7 @@ fn each_chat_service_gets_only_its_own_fields_and_no_mention() {
 
 #[test]
 fn a_long_story_fits_a_message_on_discord() {
-    let (receiver, mut posts) = (Receiver::start(200), Posts::default());
+    let (receiver, mut posts) = (Receiver::start(200), Posts::with_past(now()));
     let server =
         Server::configured(&format!("[alerts.a]\non = 'trending'\nurl = '{}{DISCORD}'", receiver.origin));
     let tags = Vec::from_iter((0..12).map(|n| format!("#T{n}{}", "x".repeat(200))));
@@ -272,7 +272,7 @@ fn a_share_needs_traffic_and_a_new_episode_a_quiet_time() {
 
 #[test]
 fn a_story_that_trends_goes_viral_or_is_held_has_one_alert_of_each() {
-    let (receiver, mut posts) = (Receiver::start(200), Posts::default());
+    let (receiver, mut posts) = (Receiver::start(200), Posts::with_past(now()));
     let server = Server::configured(&String::from_iter(
         ["trending", "viral", "held"].map(|on| receiver.rule(on, &format!("on = '{on}'"))),
     ));

@@ -13,7 +13,7 @@ const RISING: &str =
 
 #[test]
 fn the_model_joins_languages_and_keeps_rivals_apart() {
-    let mut posts = Posts::default();
+    let mut posts = Posts::with_past(SATURDAY);
     let tags = [
         "#WorldCup",
         "#CopaMundial",
@@ -48,7 +48,7 @@ fn the_model_joins_languages_and_keeps_rivals_apart() {
 fn other_storms_and_words_that_the_model_does_not_know_stay_apart() {
     let tags = "#Hurricanes #HurricaneIrma #OuraganIrma #HurricaneHarvey #StormDennis #RealMadrid #AtléticoMadrid \
         #Heatwave #Canicule #ad #np #ufa #Омск #MAGA #Рига #ᏣᎳᎩ #ᚠᚢᚦ";
-    let mut posts = Posts::default();
+    let mut posts = Posts::with_past(SATURDAY);
     tags.split(' ').zip(0..).for_each(|(tag, n)| _ = posts.spread(SATURDAY, MINUTE, 100 - 2 * n, tag));
     let ran = run(&format!("{RISING} -k 20"), posts.text());
     let list: Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
@@ -118,7 +118,7 @@ fn a_model_that_cannot_be_loaded_is_named_and_stops_no_server() {
     let ran = run(&format!("rising --text text --time ts {flag}"), r#"{"text": "tea", "ts": 1}"#);
     assert!(!ran.succeeded && ran.stderr.contains("config.json"), "{}", ran.stderr);
     let (receiver, mut posts, file) =
-        (Receiver::start(200), Posts::default(), folder.path().join("heyday.toml"));
+        (Receiver::start(200), Posts::with_past(now()), folder.path().join("heyday.toml"));
     std::fs::write(&file, receiver.rule("new", "on = 'trending'")).unwrap();
     let server = Server::start(&format!("{flag} --config {}", file.display()));
     ["#A1", "#B2"].iter().for_each(|tag| _ = posts.spread(now(), 1, 30, tag));

@@ -48,7 +48,9 @@ fn the_first_meta_db_and_the_second_sample_store_keep_alerts_clicks_forecasts_an
     let prelude = format!("{}; cat >heyday.toml <<'END'\n{toml}\nEND", unpacking("version-2"));
     let mut server = Server::start_after(&prelude, "--clock event --config heyday.toml");
     assert_eq!(receiver.taken(1)[0]["timestamp"], "2026-12-29T01:22:29.353095Z");
-    assert_eq!(server.trends("", &["#Final", "#Messi"])["trends"][0]["story"]["lower"], 40);
+    let newest: jiff::Timestamp = server.list("stream=posts", 80)["as_of"].as_str().unwrap().parse().unwrap();
+    server.send(&Posts::with_past(newest.as_second()));
+    eventually(|| server.trends("", &["#Final", "#Messi"])["trends"][0]["story"]["lower"] == 40);
     let variants = server.get("/v1/experiments").json()[0]["variants"].take();
     assert_eq!(
         ["users", "clicks"].map(|field| each(&variants, field).iter().flat_map(Value::as_u64).sum::<u64>()),

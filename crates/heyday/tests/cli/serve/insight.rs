@@ -164,11 +164,11 @@ fn shadow_lists_show_where_scores_differ() {
     server.send(&only_hashtags(posts));
     server.trends("", &["#Big", "#Small"]);
     let scores = server.get("/v1/experiments/shadow").json()["scores"].take();
-    assert_eq!(each(&scores, "score"), ["surprise", "ratio", "velocity", "log-velocity", "burst"]);
+    assert_eq!(each(&scores, "score"), ["hot", "surprise", "ratio", "velocity", "log-velocity", "burst"]);
     assert_eq!(
-        (each(&scores[3]["items"], "live_rank"), &scores[3]["mean_rank_change"]),
+        (each(&scores[4]["items"], "live_rank"), &scores[4]["mean_rank_change"]),
         (vec![json!(2), json!(1)], &json!(1.0))
     );
     // Less than twice the usual is no burst, however sure.
-    assert_eq!((&scores[4]["missing"], &scores[4]["overlap"]), (&json!(["#big"]), &json!(0.5)));
+    assert_eq!((&scores[5]["missing"], &scores[5]["overlap"]), (&json!(["#big"]), &json!(0.5)));
 }

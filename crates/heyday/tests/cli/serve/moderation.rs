@@ -234,7 +234,7 @@ fn a_ban_does_not_make_a_faded_term_look_pushed() {
 
 #[test]
 fn a_post_with_a_term_and_its_alias_counts_once_and_clearing_parts_them_again() {
-    let (server, mut posts) = (Server::start(""), Posts::default());
+    let (server, mut posts) = (Server::start(""), Posts::with_past(now()));
     let mut send = |total| {
         for (how_many, tags) in [(80, "#Oscars"), (40, "#Oscars2027"), (50, "#Oscars #Oscars2027")] {
             posts.spread(now() - 30, 20, how_many, tags);

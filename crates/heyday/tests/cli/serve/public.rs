@@ -156,3 +156,21 @@ fn a_campaign_is_held_on_a_public_list_of_the_past_too() {
     eventually(|| server.call("GET", &path, &[("authorization", "Bearer r")], "").text.contains("#scam"));
     assert_eq!(counts(&server.call("GET", &path, &PROXY, "").json()), [("#tea", 3)]);
 }
+
+#[test]
+fn crude_and_denied_words_are_on_no_public_list_until_they_are_approved() {
+    let server = Server::configured("public = ['posts']\n[streams.posts]\ndeny = ['*coin']");
+    let mut posts = Posts::with_past(now());
+    for (how_many, tag) in [(90, "#Wankers"), (60, "#SpamCoin"), (30, "#Tea")] {
+        posts.spread(now() - 30, 20, how_many, tag);
+    }
+    server.send(&only_hashtags(posts));
+    let names = |path: &str, rows: &str| each(&server.call("GET", path, &PROXY, "").json()[rows], "name");
+    eventually(|| names("/v1/trends", "trends") == ["#Tea"]);
+    assert_eq!(names("/v1/trending?stream=posts", "items"), ["#Tea"]);
+    assert_eq!(server.call("GET", "/v1/items/%23wankers?stream=posts", &PROXY, "").status, 404);
+    assert_eq!(each(&server.get("/v1/moderation/queue").json(), "signal"), ["crude", "denied"]);
+
+    server.moderate("approve", json!({"term": "#spamcoin"}));
+    assert_eq!(names("/v1/trends", "trends"), ["#SpamCoin", "#Tea"]);
+}

@@ -514,7 +514,8 @@ fn replicas_send_one_alert_and_the_api_has_stories_and_life_cycles() {
     }
     assert_eq!(alerts::items(&receiver.taken(3)), ["both", "first", "second"]);
 
-    let (mut posts, minute) = (Posts::default(), (now() - HOUR) / MINUTE * MINUTE);
+    let minute = (now() - HOUR) / MINUTE * MINUTE;
+    let mut posts = Posts::with_past(minute);
     posts.spread(minute - 30, 20, 80, "#Goal #Messi");
     posts.post(minute + 1, "late", "#tea");
     replicas[0].send(&only_hashtags(posts));

@@ -191,7 +191,7 @@ fn nginx_gives_tls_a_cache_and_unbuffered_events_with_the_shipped_file() {
 
 #[test]
 fn schemathesis_finds_no_error_and_no_reply_that_differs_from_the_description() {
-    let (_turn, mut posts) = (need(&[Service::Tools]), Posts::default());
+    let (_turn, mut posts) = (need(&[Service::Tools]), Posts::with_past(now()));
     let server = Server::configured(
         "jwt_secret = 'a-secret-that-is-shared-with-the-issuer'\narchive = 'archive'\n[experiments.calmer]\nvariants = { a = 'ratio', b = 'burst' }",
     );

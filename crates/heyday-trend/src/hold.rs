@@ -1,0 +1,90 @@
+//! Why a term is kept from the public until a moderator approves it.
+
+use std::collections::BTreeSet;
+
+use heyday_text::{fold, is_crude};
+use wildmatch::WildMatch;
+
+use crate::Signal;
+use crate::rules::mentions;
+
+const MAX_DENIED_WORDS: usize = 10_000;
+/// Each is tried on every term of a list.
+const MAX_DENIED_PATTERNS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    Campaign(Signal),
+    Crude,
+    Denied,
+}
+
+impl Hold {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Signal::ALL.into_iter().map(Self::Campaign).chain([Self::Crude, Self::Denied])
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Campaign(Signal::FewAccounts) => "few_accounts",
+            Self::Campaign(Signal::SimilarTexts) => "similar_texts",
+            Self::Campaign(Signal::SameGroup) => "same_group",
+            Self::Crude => "crude",
+            Self::Denied => "denied",
+        }
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Campaign(Signal::FewAccounts) => "a few accounts keep posting it",
+            Self::Campaign(Signal::SimilarTexts) => "most of its posts have near-identical texts",
+            Self::Campaign(Signal::SameGroup) => "it comes from the same accounts as other terms did",
+            Self::Crude => "it has a crude word",
+            Self::Denied => "it matches the stream's `deny` list",
+        }
+    }
+}
+
+/// The terms that are held for what they say, whoever posts them.
+#[derive(Clone, Debug, Default)]
+pub struct HeldWords {
+    /// By default, for text only.
+    crude: Option<bool>,
+    words: BTreeSet<String>,
+    patterns: Vec<WildMatch>,
+}
+
+impl HeldWords {
+    pub const USUAL: Self = Self { crude: None, words: BTreeSet::new(), patterns: Vec::new() };
+
+    /// In `deny`, `*` stands for any characters and `?` for one.
+    pub fn new(crude: Option<bool>, deny: &[String]) -> Result<Self, String> {
+        let mut held = Self { crude, ..Self::default() };
+        for entry in deny.iter().map(|entry| fold(entry)).filter(|entry| !entry.is_empty()) {
+            if entry.contains(['*', '?']) {
+                held.patterns.push(WildMatch::new(&entry));
+            } else {
+                // A phrase is also denied as it would be in a hashtag.
+                held.words.insert(format!("#{}", entry.trim_start_matches('#').replace(' ', "")));
+                held.words.insert(entry);
+            }
+        }
+        if deny.len() > MAX_DENIED_WORDS || held.patterns.len() > MAX_DENIED_PATTERNS {
+            return Err(format!(
+                "may have 10,000 entries at most, and {MAX_DENIED_PATTERNS} with `*` or `?`"
+            ));
+        }
+        Ok(held)
+    }
+
+    /// `name` is the term's most common spelling, or a plain item itself.
+    pub fn hold_of(&self, name: &str, is_text: bool) -> Option<Hold> {
+        let is_denied =
+            |part: &str| self.words.contains(part) || self.patterns.iter().any(|it| it.matches(part));
+        let has_deny = !self.words.is_empty() || !self.patterns.is_empty();
+        if has_deny && mentions(&fold(name), true, is_denied) {
+            return Some(Hold::Denied);
+        }
+        (self.crude.unwrap_or(is_text) && is_crude(name)).then_some(Hold::Crude)
+    }
+}

@@ -1,0 +1,124 @@
+//! Deciding which rising terms of text are about the same thing, so that each subject gets one row.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hashbrown::HashMap;
+use heyday_text::{MinHash, parts, without_accents};
+
+use crate::filter::Case;
+use crate::{Rule, Rules};
+
+/// A text that many of a row's posts are copies of.
+pub(crate) struct CopiedText {
+    minhash: MinHash,
+    row: Box<[u8]>,
+    count: u64,
+    is_held: bool,
+}
+
+pub(crate) struct Subjects<'a> {
+    cases: &'a [Case],
+    rules: &'a Rules,
+    terms: Vec<&'a str>,
+    /// For each term, the other candidates that lie within it.
+    parts: Vec<Vec<usize>>,
+}
+
+/// The same for "#BostonMarathon" and "boston marathon", for "hat" and "hats", and for "Muñoz" and "Munoz".
+fn letters(term: &str) -> String {
+    let mut letters = without_accents(term).replace(['#', ' ', '_', '\''], "");
+    letters.truncate(letters.strip_suffix('s').map_or(letters.len(), str::len));
+    letters
+}
+
+/// The words and phrases within a term. A hashtag has none.
+fn words_of(term: &str) -> Vec<&str> {
+    if term.starts_with('#') { Vec::new() } else { parts(term) }
+}
+
+impl<'a> Subjects<'a> {
+    pub fn new(cases: &'a [Case], rules: &'a Rules) -> Self {
+        let terms =
+            Vec::from_iter(cases.iter().map(|case| str::from_utf8(&case.figures.key).unwrap_or_default()));
+        let places = BTreeMap::from_iter(terms.iter().copied().zip(0..));
+        let within =
+            |term: &&str| Vec::from_iter(words_of(term).iter().flat_map(|part| places.get(part)).copied());
+        Self { cases, rules, parts: terms.iter().map(within).collect(), terms }
+    }
+
+    /// For each term, the longest phrase that accounts for most of its rise, or else itself.
+    fn fullest_forms(&self) -> Vec<usize> {
+        let mut fullest = Vec::from_iter(0..self.terms.len());
+        let excess = |case: usize| self.cases[case].figures.excess;
+        for (phrase, parts) in self.parts.iter().enumerate() {
+            for &part in parts.iter().filter(|&&part| excess(phrase) > 0.5 * excess(part)) {
+                if self.terms[phrase].len() > self.terms[fullest[part]].len() {
+                    fullest[part] = phrase;
+                }
+            }
+        }
+        fullest
+    }
+
+    /// For each term without a row, the one that stands for it.
+    pub fn choose(&self, copied: &mut Vec<CopiedText>) -> Vec<Option<Box<[u8]>>> {
+        let fullest = self.fullest_forms();
+        let key = |case: usize| self.cases[case].figures.key.clone();
+        let mut rows = BTreeSet::new();
+        let mut shown_as = vec![None; self.terms.len()];
+        // The rows by their letters, by the candidates within them, and by their words.
+        let mut by_letters = BTreeMap::<String, usize>::new();
+        let mut by_part = BTreeMap::<usize, usize>::new();
+        let mut by_word = BTreeMap::<&str, Vec<usize>>::new();
+        // A thousand phrases may share a word, and only those that share a post too are worth comparing.
+        let mut by_post = HashMap::<(u32, i64), Vec<usize>>::new();
+        for (case, &form) in fullest.iter().enumerate() {
+            if !rows.contains(&form) && shown_as[form].is_none() {
+                let Case { figures: candidate, stats, hold, .. } = &self.cases[form];
+                let term = self.terms[form];
+                let words = words_of(term);
+                let met = BTreeSet::from_iter(stats.posts().filter_map(|post| by_post.get(&post)).flatten());
+                let neighbours =
+                    words.iter().filter(|_| !met.is_empty()).filter_map(|word| by_word.get(word)).flatten();
+                let mut neighbours = neighbours.filter(|row| met.contains(row)).copied();
+                let row = (by_letters.get(&letters(term)).or(by_part.get(&form)).copied())
+                    .or_else(|| self.parts[form].iter().copied().find(|part| rows.contains(part)))
+                    .or_else(|| neighbours.find(|&row| stats.goes_with(&self.cases[row].stats)));
+                let is_approved = self.rules.get(&candidate.key) == Some(&Rule::Approve);
+                let least_share = 0.5 * candidate.excess_share;
+                let original = || {
+                    copied.iter().find(|it| {
+                        !is_approved
+                            && !(it.is_held && stats.stands_alone)
+                            && stats.share_like(it.minhash) >= least_share
+                            && it.count as f64 >= 0.5 * candidate.excess
+                    })
+                };
+                shown_as[form] = row.map(key).or_else(|| Some(original()?.row.clone()));
+                if shown_as[form].is_none() {
+                    rows.insert(form);
+                    by_letters.insert(letters(term), form);
+                    by_part.extend(self.parts[form].iter().map(|&part| (part, form)));
+                    for post in stats.posts() {
+                        by_post.entry(post).or_default().push(form);
+                    }
+                    for word in words {
+                        by_word.entry(word).or_default().push(form);
+                    }
+                    if let Some(minhash) = stats.copied_text() {
+                        copied.push(CopiedText {
+                            minhash,
+                            row: key(form),
+                            count: candidate.lower,
+                            is_held: hold.is_some(),
+                        });
+                    }
+                }
+            }
+            if case != form && !rows.contains(&case) {
+                shown_as[case] = shown_as[form].clone().or(Some(key(form)));
+            }
+        }
+        shown_as
+    }
+}

@@ -1,0 +1,119 @@
+//! Counts that only wobble are no trends, in any unit.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::posts::{DAY, HOUR, MINUTE, SATURDAY, each};
+use crate::random::Random;
+use crate::run;
+
+const ITEMS: usize = 300;
+const HOURS: usize = 6 * 24;
+const JUDGED_HOURS: usize = 3 * 24;
+
+fn rising(flags: &str, table: &str) -> Vec<Value> {
+    let ran =
+        run(&format!("rising --format csv --key item --time time --output json -k 1000 {flags}"), table);
+    assert!(ran.succeeded, "{}", ran.stderr);
+    ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The hours and items that have ten times their usual count.
+fn planted() -> BTreeSet<(usize, usize)> {
+    (0..10).map(|n| (HOURS - 1 - 7 * n, 29 * n + 3)).collect()
+}
+
+fn hourly_counts(swing: f64, clump: u64, unit: u64) -> String {
+    let mut random = Random(7);
+    let planted = planted();
+    let mut table = String::from("time,item,weight\n");
+    for hour in 0..HOURS {
+        for item in 0..ITEMS {
+            let usual = 20_000.0 / (item + 1) as f64;
+            let factor = if planted.contains(&(hour, item)) { 10.0 } else { (swing * random.normal()).exp() };
+            let clumps = usual * factor / clump as f64;
+            let count = (clumps + clumps.sqrt() * random.normal()).round().max(0.0) as u64 * clump;
+            let count = count + random.below(clump as i64) as u64;
+            table += &format!("{},{item},{}\n", SATURDAY + hour as i64 * HOUR, count * unit);
+        }
+    }
+    table
+}
+
+/// In order, each row's hour and item.
+fn listed(table: &str) -> Vec<(usize, usize)> {
+    let mut rows = Vec::new();
+    for (hour, list) in rising("--weight weight --every 1h", table).iter().enumerate() {
+        let items = each(&list["items"], "item_id");
+        rows.extend(items.iter().map(|item| (hour, item.as_str().unwrap().parse::<usize>().unwrap())));
+    }
+    rows
+}
+
+#[test]
+fn swings_and_clumps_are_no_trends_and_a_tenfold_hour_is() {
+    for (swing, clump) in [(0.0, 1), (0.3, 1), (0.0, 5), (0.2, 3)] {
+        let rows = listed(&hourly_counts(swing, clump, 1));
+        let rows = BTreeSet::from_iter(rows.into_iter().filter(|&(hour, _)| hour >= HOURS - JUDGED_HOURS));
+        assert!(
+            rows.is_superset(&planted()) && rows.len() <= planted().len() + 2,
+            "{swing} {clump}: {rows:?}"
+        );
+    }
+}
+
+#[test]
+fn grams_give_the_same_lists_as_kilograms() {
+    for swing in [0.0, 0.3] {
+        assert_eq!(listed(&hourly_counts(swing, 1, 1_000)), listed(&hourly_counts(swing, 1, 1)));
+    }
+}
+
+#[test]
+fn the_last_minutes_have_a_noise_of_their_own() {
+    // Each minute is far noisier than an hour of them.
+    let mut random = Random(8);
+    let mut table = String::from("time,item,weight\n");
+    let end = SATURDAY + 8 * HOUR;
+    for time in (SATURDAY..end).step_by(MINUTE as usize) {
+        for item in 0..40 {
+            let factor =
+                if item == 20 && time >= end - 2 * MINUTE { 10.0 } else { (0.4 * random.normal()).exp() };
+            table += &format!("{time},{item},{}\n", (20_000.0 / f64::from(item + 1) * factor) as u64);
+        }
+    }
+    let lists = rising("--weight weight --window 1h --every 1m", &table);
+    let (last, earlier) = lists[3 * 60..].split_last().unwrap();
+    assert_eq!(each(&last["items"], "item_id"), ["20"]);
+    let with_rows = earlier.iter().filter(|list| !each(&list["items"], "item_id").is_empty()).count();
+    assert!(with_rows <= 8, "{with_rows} of {} lists have rows", earlier.len());
+}
+
+#[test]
+fn one_large_item_neither_hides_a_rise_nor_invents_one() {
+    for (large, small, expected) in [(500, 100, vec![]), (100_000, 500, vec!["large", "small"])] {
+        let mut random = Random(9);
+        let mut table = String::from("time,item,weight\n");
+        for time in (SATURDAY..=SATURDAY + DAY).step_by(HOUR as usize) {
+            let [large, small] = if time == SATURDAY + DAY { [large, small] } else { [10_000, 100] };
+            for (item, count) in [("large", large), ("small", small), ("a", 300), ("b", 200), ("c", 150)] {
+                table += &format!("{time},{item},{}\n", count + random.below(9));
+            }
+        }
+        assert_eq!(each(&rising("--weight weight --every 1h", &table)[24]["items"], "item_id"), expected);
+    }
+}
+
+#[test]
+fn a_steady_stream_that_has_just_begun_is_only_popular() {
+    let row =
+        |second: i64| format!("{},{}\n", SATURDAY + 40 + second, if second % 10 == 0 { 404 } else { 200 });
+    let table = format!("time,item\n{}", String::from_iter((0..3 * HOUR).map(row)));
+    for list in rising("--window 1h --every 1m", &table) {
+        assert!(
+            each(&list["items"], "item_id").is_empty() && list["popular"][0]["item_id"] == "200",
+            "{list}"
+        );
+    }
+}

@@ -9,6 +9,8 @@ const HASHES: usize = 15;
 /// Texts that share 70% of their words agree in this many four times in five. Those that share 20% do once in
 /// a thousand.
 const AGREEING: u32 = 10;
+/// Texts that share half of their words agree in this many three times in four, and unrelated ones hardly ever.
+const LOOSELY_AGREEING: u32 = 7;
 /// People write a shorter text, such as "RIP Roger Ebert", alike without copying.
 const LEAST_WORDS: usize = 4;
 const PRESENT: u64 = 1 << 63;
@@ -28,6 +30,10 @@ impl MinHash {
 
     pub fn is_like(self, other: Self) -> bool {
         self.agreeing(other) >= AGREEING
+    }
+
+    pub fn is_loosely_like(self, other: Self) -> bool {
+        self.agreeing(other) >= LOOSELY_AGREEING
     }
 
     pub fn is_all_but_equal(self, other: Self) -> bool {

@@ -88,8 +88,8 @@ impl<'a> Subjects<'a> {
                 let least_share = 0.5 * candidate.excess_share;
                 let original = || {
                     copied.iter().find(|it| {
-                        !is_approved
-                            && !(it.is_held && stats.stands_alone)
+                        let is_free = is_approved || it.is_held && stats.stands_alone;
+                        !is_free
                             && stats.share_like(it.minhash) >= least_share
                             && it.count as f64 >= 0.5 * candidate.excess
                     })

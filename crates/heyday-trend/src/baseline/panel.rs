@@ -166,9 +166,9 @@ impl Panel {
             let start = self.end - (number(&rows[0]) + 1) * micros;
             let mut chunk = Row { start, total: 0, counts: vec![0; rows[0].counts.len()] };
             for row in rows {
-                chunk.total += row.total;
+                chunk.total = chunk.total.saturating_add(row.total);
                 for (sum, count) in chunk.counts.iter_mut().zip(&row.counts) {
-                    *sum += count;
+                    *sum = sum.saturating_add(*count);
                 }
             }
             chunks.push(chunk);

@@ -126,6 +126,11 @@ impl SampleStats {
 
     fn count_voices(&self, sample: &TermSample, copies: &[Option<usize>], minds_accounts: bool) -> Voices {
         let has_copies = copies.iter().flatten().count() >= MOST_COPIES;
+        // A copy with a few words changed is too unlike the others to count as one, but it shows no honest voice.
+        let copied = || self.posts.iter().zip(copies).filter(|(_, copy)| copy.is_some());
+        let is_reworded = |post: &SampledPost| {
+            !post.minhash.is_repost() && copied().any(|(copy, _)| copy.minhash.is_loosely_like(post.minhash))
+        };
         let mut all = 0.0;
         let mut honest = 0.0;
         let mut voices = 0.0;
@@ -138,6 +143,7 @@ impl SampleStats {
                 Some(first) if first == at => voices += users.min(1.0),
                 Some(_) => {}
                 None if minds_accounts && post.uses >= INSISTENT_POSTS => voices += users,
+                None if is_reworded(post) => voices += posts,
                 None => {
                     voices += posts;
                     honest += posts;

@@ -7,7 +7,7 @@
 mod admitted;
 mod route;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hashbrown::HashTable;
@@ -181,10 +181,12 @@ impl Memtable {
         buckets.retain(|&bucket| horizon.keeps(bucket));
         buckets.into_iter().map(|bucket| {
             // An hour has hundreds of cells for each scope, so the scopes are sorted only once they are gathered.
-            let mut scopes: HashMap<&str, Vec<&Counter>> = HashMap::new();
+            let mut scopes: HashTable<(&str, Vec<&Counter>)> = HashTable::new();
             for cell in self.buckets_in(Window::ending_with(bucket, 1)).flat_map(|(_, cells)| &cells.by_scope)
             {
-                scopes.entry(&cell.scope).or_default().push(&cell.counter);
+                let scope = cell.scope.as_str();
+                let entry = scopes.entry(cell.hash(), |it| it.0 == scope, |it| hash::of_key(it.0.as_bytes()));
+                entry.or_insert((scope, Vec::new())).into_mut().1.push(&cell.counter);
             }
             (bucket, BTreeMap::from_iter(scopes))
         })

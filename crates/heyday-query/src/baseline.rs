@@ -13,10 +13,11 @@ use crate::{Layout, Parts, ReadError, SummarySource};
 
 /// So many periods are added up as one block. A week is then a few small sums rather than 168 large ones.
 const BLOCK_PERIODS: i64 = 24;
-/// A block drops the keys that came at most so often, which is a small part of one event in a short window.
+/// A block drops the keys whose count is at most this.
 const RARE: u64 = 2;
+/// In a window of up to this length, such keys are expected far less than once, so dropping them costs little.
 const SHORT_WINDOW_MICROS: i64 = 2 * Resolution::Hour.micros();
-/// For a longer window, a block with up to so many keys stays whole.
+/// For a longer window, a block drops them only if it has more keys than this.
 const WHOLE_BLOCK_KEYS: usize = 4_096;
 const ALL_TIME: Range<i64> = i64::MIN..i64::MAX;
 

@@ -19,7 +19,7 @@ use crate::batch::CELL_OVERHEAD_BYTES;
 use crate::budget::{Demand, divide, reservation};
 use crate::{Bucket, EXACT_KEYS, Error, Horizon, Resolution, Scope, Window, hash};
 
-/// Fewer updates are quicker one by one, and most of a small town's cells get only so few at a time.
+/// A cell with fewer updates than this takes them one by one, to spare the set-up of `Counter::add_all`.
 const LEAST_BATCH: usize = 8;
 const LEAST_CELL_BYTES: usize = 4_096;
 /// A larger counter is slower, and holds keys that a flush would drop.

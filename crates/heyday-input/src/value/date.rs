@@ -194,7 +194,7 @@ pub(super) fn parse(text: &[u8]) -> Option<Spelled<'_>> {
     of_access_log(text).or_else(|| of_any_spelling(text))
 }
 
-/// `17/May/2015:10:05:03 +0000`. Read as any other spelling, it takes a fifth of the time of a run over a log.
+/// A fast path for `17/May/2015:10:05:03 +0000`. The general parser takes a fifth of a run over an unsorted log.
 fn of_access_log(text: &[u8]) -> Option<Spelled<'_>> {
     let text: &[u8; 26] = text.try_into().ok()?;
     let sign = match text[21] {

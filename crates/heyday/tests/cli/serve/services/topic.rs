@@ -2,7 +2,7 @@
 
 use heyday_connect::clients::futures_executor::block_on;
 use heyday_connect::clients::rdkafka;
-use heyday_services::kafka::BROKERS;
+use heyday_services::kafka::{BROKERS, partition_folder};
 use rdkafka::admin::{
     AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
 };
@@ -102,6 +102,9 @@ impl Topic {
 
     pub fn made_anew(self, partitions: i32) -> Self {
         block_on(self.admin.delete_topics(&[&self.name], &patiently())).unwrap().remove(0).unwrap();
+        // A broker that has not deleted it yet would take the new topic's records into the old one.
+        let brokers = Service::Kafka.nodes();
+        eventually(|| brokers.iter().all(|broker| !partition_folder(broker, &self.name, 0).exists()));
         Self::with_settings(&self.name, partitions, 3, &[])
     }
 

@@ -19,8 +19,6 @@ use crate::batch::CELL_OVERHEAD_BYTES;
 use crate::budget::{Demand, divide, reservation};
 use crate::{Bucket, EXACT_KEYS, Error, Horizon, Resolution, Scope, Window, hash};
 
-/// A cell with fewer updates than this takes them one by one, to spare the set-up of `Counter::add_all`.
-const LEAST_BATCH: usize = 8;
 const LEAST_CELL_BYTES: usize = 4_096;
 /// A larger counter is slower, and holds keys that a flush would drop.
 const MAX_LIMITED_CELL_BYTES: usize = 2 << 20;
@@ -81,13 +79,7 @@ impl BucketCells {
         let bytes = cell.charged_bytes();
         let keys = cell.counter.len();
         cell.traffic += route.rows.len() as u64;
-        let counter = Arc::make_mut(&mut cell.counter);
-        let mut updates = route.rows.iter().map(|&row| routes.rows[row as usize]);
-        if updates.len() < LEAST_BATCH {
-            updates.try_for_each(|(key, weight)| counter.add(key, weight))?;
-        } else {
-            counter.add_all(updates)?;
-        }
+        Arc::make_mut(&mut cell.counter).add_all(route.rows.iter().map(|&row| routes.rows[row as usize]))?;
         self.bytes = self.bytes - bytes + cell.charged_bytes();
         self.keys += cell.counter.len().saturating_sub(keys);
         Ok(())

@@ -158,10 +158,16 @@ pub(crate) struct PlaceParameters {
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 #[expect(dead_code, reason = "it only describes what the routes read")]
-pub(crate) struct TrendListParameters {
+pub(crate) struct LimitParameter {
     /// By default 30.
     #[param(minimum = 1, maximum = 500)]
     limit: Option<u32>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes what the routes read")]
+pub(crate) struct TrendListParameters {
     /// From `5s` to `7d`; by default `1h`.
     window: Option<String>,
     /// A past time.

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use crate::app::App;
 use crate::http::Handled;
 use crate::http::query::{
-    PlaceParameters, TrendListParameters, limit_in, place_of, place_parameters, query_in,
+    LimitParameter, PlaceParameters, TrendListParameters, limit_in, place_of, place_parameters, query_in,
 };
 use crate::json::{to_json, uncached_json};
 use crate::problem::Problem;
@@ -101,6 +101,7 @@ impl<'a> Comparison<'a> {
     get, path = "/v1/experiments/shadow", tag = "experiments",
     params(
         PlaceParameters,
+        LimitParameter,
         TrendListParameters,
     ),
     responses((status = 200, description = "The lists", body = ShadowReply), (status = "default", description = "There is no answer", body = Problem)),

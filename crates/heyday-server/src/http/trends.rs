@@ -13,8 +13,8 @@ use crate::backend::local::hourly_trends;
 use crate::external_lists::Refresh;
 use crate::http::people::{profile_of, uncachable, user_of};
 use crate::http::query::{
-    PlaceParameters, TrendListParameters, formula_in, limit_in, micros_of, place_of, place_parameters,
-    query_in, scope_of,
+    LimitParameter, PlaceParameters, TrendListParameters, formula_in, limit_in, micros_of, place_of,
+    place_parameters, query_in, scope_of,
 };
 use crate::http::{AppState, Handled, JsonBody, Parameters, PathPart};
 use crate::json::{timestamp, uncached};
@@ -48,6 +48,7 @@ fn variant<'a>(app: &'a App, head: &Parts, given: &Parameters) -> Result<Option<
     get, path = "/v1/trends", tag = "trends",
     params(
         PlaceParameters,
+        LimitParameter,
         TrendListParameters,
         ("score" = Option<String>, Query, description = "`surprise`, the default, `ratio`, `velocity`, `log-velocity` or `burst`."),
         ("stories" = Option<bool>, Query, description = "List only the first row of each story."),

@@ -11,7 +11,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::backend::local::Learnt;
-use crate::http::query::{PlaceParameters, limit_in, place_of, place_parameters, query_in};
+use crate::http::query::{LimitParameter, PlaceParameters, limit_in, place_of, place_parameters, query_in};
 use crate::http::{AppState, Handled};
 use crate::json::uncached;
 use crate::problem::Problem;
@@ -47,7 +47,7 @@ struct Warning<'a> {
 /// Those that are rising or held are left out, and for the whole stream also those that were within the last hour.
 #[utoipa::path(
     get, path = "/v1/moderation/warnings", tag = "moderation",
-    params(PlaceParameters, ("limit" = Option<u32>, Query, description = "By default 30.", minimum = 1, maximum = 500)),
+    params(PlaceParameters, LimitParameter),
     responses((status = 200, description = "The terms", body = WarningsReply), (status = "default", description = "There is no answer", body = Problem)),
 )]
 pub(crate) async fn warnings(app: AppState, head: Parts) -> Handled {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use heyday_core::{MICROS_PER_SECOND, Scope};
+use heyday_core::{MICROS_PER_SECOND, Scope, round_down};
 use heyday_db::wall_clock;
 use heyday_query::{Query, Subject};
 use heyday_trend::{Signal, Trend};
@@ -77,7 +77,7 @@ impl ReviewQueue {
                 None if state.held.len() >= MAX_TERMS => continue,
                 None => {
                     state.totals.entry(stream.into()).or_default()[signal as usize] += 1;
-                    timestamp(wall_clock() / MICROS_PER_SECOND * MICROS_PER_SECOND)
+                    timestamp(round_down(wall_clock(), MICROS_PER_SECOND))
                 }
             };
             let held = Held {

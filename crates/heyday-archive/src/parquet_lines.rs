@@ -67,10 +67,11 @@ impl Read for Lines {
 }
 
 /// Only the columns that `fields` name are read: by their names in any case, by the start of a dotted path, or by their
-/// numbers from 1. Without any, all are. `progress` gets the share that has been read.
+/// numbers from 1. Without any, all are. So is the `optional` one, if it is there. `progress` gets the share that has been read.
 pub fn parquet_lines(
     file: File,
     fields: &[&str],
+    optional: Option<&str>,
     mut progress: impl FnMut(f64) + Send + 'static,
 ) -> Result<Box<dyn Read + Send>> {
     let builder = ParquetRecordBatchReaderBuilder::try_new(file)?;
@@ -88,6 +89,7 @@ pub fn parquet_lines(
         found.with_context(|| format!("there is no field `{field}`; the fields are: {}", names.join(", ")))
     };
     let mut columns = fields.iter().map(find).collect::<Result<Vec<_>>>()?;
+    columns.extend(optional.and_then(|name| Some((name.to_owned(), named(name)?))));
     if fields.is_empty() {
         columns.extend(names.iter().zip(0..).map(|(&name, at)| (name.to_owned(), at)));
     }
@@ -132,7 +134,7 @@ mod tests {
         let mut file = tempfile::tempfile().unwrap();
         let (sender, shares) = std::sync::mpsc::channel();
         file.write_all(&crate::archive::to_bytes(batch.schema(), &[batch]).unwrap()).unwrap();
-        let mut lines = parquet_lines(file, &[], move |share| sender.send(share).unwrap()).unwrap();
+        let mut lines = parquet_lines(file, &[], None, move |share| sender.send(share).unwrap()).unwrap();
         assert_eq!(io::copy(&mut lines, &mut io::sink()).unwrap(), 100 * 100_012);
         assert_eq!(shares.try_iter().count(), 50);
     }

@@ -25,10 +25,13 @@ pub enum Verdict {
     Capped,
     /// Rejected, since its hour had no room for its weight.
     TooHeavy,
+    /// It was sent to a feed before its user's ban but read during it, and counts once the ban is lifted.
+    Withheld,
 }
 
 impl Verdict {
-    pub const ALL: [Self; 5] = [Self::Counted, Self::Bot, Self::Banned, Self::Capped, Self::TooHeavy];
+    pub const ALL: [Self; 6] =
+        [Self::Counted, Self::Bot, Self::Banned, Self::Capped, Self::TooHeavy, Self::Withheld];
 }
 
 /// A column is either empty, and then costs nothing, or has a value for every row or every item.

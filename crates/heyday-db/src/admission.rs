@@ -5,11 +5,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use heyday_core::{MICROS_PER_SECOND, Verdict};
+use heyday_core::{Batch, MICROS_PER_SECOND, Verdict};
 use heyday_trend::{Cap, Policy, Shortfall};
 
 use crate::state::State;
-use crate::{Disk, EVERY_STREAM, Form, LoggedBatch, POSTS, Record, Result, Settings, wal};
+use crate::{Disk, EVERY_STREAM, Form, LoggedBatch, Moderation, POSTS, Record, Result, Settings, wal};
 
 /// The sample store is saved at least this often, and not for less log than this.
 const SAVE_MICROS: i64 = 600 * MICROS_PER_SECOND;
@@ -95,6 +95,20 @@ pub fn judge(
     }
 }
 
+/// Keeps out what banned users sent before their bans, in a way that an unban can undo.
+fn withhold(events: &mut Batch, moderation: &Moderation) {
+    for row in 0..events.rows() {
+        if moderation.is_banned(events.user(row)) {
+            events.verdicts.resize(events.items.len(), Verdict::Counted);
+            for verdict in
+                events.verdicts[events.items.row(row)].iter_mut().filter(|it| **it == Verdict::Counted)
+            {
+                *verdict = Verdict::Withheld;
+            }
+        }
+    }
+}
+
 /// Visits each row that the cap has let some items of through: its user, its time, those items and the limit.
 fn each_admitted(batch: &LoggedBatch, settings: &Settings, mut visit: impl FnMut(&[u8], i64, &[&[u8]], u16)) {
     let LoggedBatch { stream, arrival, events, .. } = batch;
@@ -137,6 +151,9 @@ impl Admission {
         let moderation = moderation.unwrap_or_default();
         let is_banned = moderation.has_bans().then_some(|user: &[u8], sent| moderation.bars(user, sent));
         judge(batch, self.state.settings.policy(&batch.stream), &mut self.cap, is_banned);
+        if moderation.has_bans() && !batch.sent.is_empty() {
+            withhold(&mut batch.events, &moderation);
+        }
     }
 
     /// Undoes the judging of a batch that could not be logged, so that it is not capped when it comes again.
@@ -169,7 +186,7 @@ impl Admission {
         if !batch.events.verdicts.is_empty() {
             let held_back = self.held_back.items.entry(batch.stream.clone()).or_default();
             for &verdict in &batch.events.verdicts {
-                held_back[verdict as usize] += 1;
+                held_back[if verdict == Verdict::Withheld { Verdict::Banned } else { verdict } as usize] += 1;
             }
         }
     }

@@ -24,7 +24,7 @@ pub(crate) struct Applier {
     /// Where the last checkpoint was cut, and what has come since.
     pub cut_at: Lsn,
     pub events_since_cut: u64,
-    /// Whether a ban or an alias waits for a checkpoint to change past counts.
+    /// Whether a ban, an unban or an alias waits for a checkpoint to change past counts.
     pub has_pending_rewrites: bool,
 }
 
@@ -60,7 +60,9 @@ impl Applier {
 
     fn apply_command(&mut self, LoggedCommand { stream, time, command }: &LoggedCommand, lsn: Lsn) {
         self.state.catalog.lock().apply_command(stream, command, *time, lsn.position);
-        let rewrites_past = |action: &Action| matches!(action, Action::Ban { .. } | Action::Alias { .. });
+        let rewrites_past = |action: &Action| {
+            matches!(action, Action::Ban { .. } | Action::Unban { .. } | Action::Alias { .. })
+        };
         self.has_pending_rewrites |= command.actions.iter().any(rewrites_past);
         if !matches!(command.actions[..], [Action::DeletePost { .. }]) {
             self.state.revise();
@@ -77,6 +79,7 @@ impl Applier {
         drop(catalog);
 
         let mut meta = meta.lock();
+        meta.note_weights(&events.weights, !are_whole_posts);
         let mut admitted = meta.admit(events, kind, arrival, &self.state.settings, &mut reply);
         let aliases = meta.moderation.aliases(meta.is_text());
         drop(meta);
@@ -91,6 +94,7 @@ impl Applier {
     pub fn finish_request(&mut self, ending: Ending, arrival: i64) -> Reply {
         let mut reply = std::mem::take(&mut self.state.catalog.lock().reply);
         reply.rejected = reply.rejected.saturating_add(ending.rejected);
+        reply.filtered = reply.filtered.saturating_add(ending.private);
         reply.errors.extend(ending.errors);
         reply.errors.sort_by_key(|rejection| rejection.index);
         reply.errors.truncate(Rejection::SHOWN);
@@ -108,21 +112,21 @@ impl Applier {
         catalog.tidy(&self.state.settings);
         self.replies.expire(catalog.clock.now());
         let has_pending_rewrites = std::mem::take(&mut self.has_pending_rewrites);
-        let mut retractions = BTreeMap::new();
+        let mut ban_changes = BTreeMap::new();
         let mut new_groups = BTreeMap::new();
         for (name, meta) in &catalog.streams {
             let mut meta = meta.lock();
             if has_pending_rewrites {
-                retractions.insert(name.clone(), meta.moderation.collect_retractions(catalog.ban_reach));
+                ban_changes.insert(name.clone(), meta.moderation.take_ban_changes());
             }
             let targets = std::mem::take(&mut meta.moderation.new_groups);
             if !targets.is_empty() && meta.is_text() {
                 new_groups.insert(name.clone(), targets);
             }
         }
-        retractions.retain(|_, of_stream| !of_stream.is_empty());
+        ban_changes.retain(|_, of_stream| !of_stream.is_empty());
         let replies = self.replies.save();
         let catalog = catalog.detached();
-        Cut { mark: lsn, now, catalog, replies, retractions, new_groups, latest_horizon: None }
+        Cut { mark: lsn, now, catalog, replies, ban_changes, new_groups, latest_horizon: None }
     }
 }

@@ -102,7 +102,10 @@ pub(crate) struct StreamMeta {
     pub has_weighted_users: bool,
     /// Whether any event has.
     #[serde(default)]
-    pub has_weights: bool,
+    has_weights: bool,
+    /// Whether workers have sent sums, none of which was 1. Nothing else shows that their events have weights.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    has_only_heavy_sums: Option<bool>,
     #[serde(flatten)]
     pub scopes: Scopes,
     /// For each hour, the sum of the weights that are not light.
@@ -132,7 +135,6 @@ impl StreamMeta {
     ) -> Admitted {
         weigh(&mut self.heavy, &mut events, arrival.time);
         self.is_text |= kind == StreamKind::Text;
-        self.has_weights = self.has_weights || events.weights.iter().any(|&weight| weight > 1);
         if !self.has_weighted_users && !events.users.is_empty() {
             let is_weighted = |(row, &weight): (usize, &u64)| weight > 1 && !events.user(row).is_empty();
             self.has_weighted_users = events.weights.iter().enumerate().any(is_weighted);
@@ -158,6 +160,19 @@ impl StreamMeta {
         let unscoped = self.scopes.note_refusals(&events, arrival.time, &refused);
         reply.unscoped = reply.unscoped.saturating_add(unscoped as u32);
         Admitted { refused, newest: newest_of_all, ..Admitted::new(events, arrival.time, horizon) }
+    }
+
+    pub fn note_weights(&mut self, weights: &[u64], are_sums: bool) {
+        if are_sums {
+            self.has_only_heavy_sums = Some(self.has_only_heavy_sums != Some(false) && !weights.contains(&1));
+        } else {
+            self.has_weights = self.has_weights || weights.iter().any(|&weight| weight > 1);
+        }
+    }
+
+    /// Whether events may weigh other than 1.
+    pub fn is_weighted(&self) -> bool {
+        self.has_weights || self.has_only_heavy_sums == Some(true)
     }
 
     fn start_event_clock(&mut self) {
@@ -270,6 +285,7 @@ impl Catalog {
         for meta in self.streams.values() {
             let mut meta = meta.lock();
             meta.start_event_clock();
+            meta.moderation.upgrade_bans();
             if meta.is_text {
                 meta.moderation.upgrade(position);
             }
@@ -347,7 +363,7 @@ impl Catalog {
         }
         self.everywhere.apply(command, time, position);
         // A stream that is made later has nothing to take back.
-        self.everywhere.collect_retractions(0);
+        self.everywhere.take_ban_changes();
     }
 
     /// Takes up the clock of this start, unless that would drop all that a stream has counted.

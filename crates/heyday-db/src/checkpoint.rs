@@ -11,9 +11,9 @@ use crate::catalog::Catalog;
 use crate::compaction::Compactor;
 use crate::history::{History, Manifest, Writing};
 use crate::idempotency::KEEP_MICROS;
-use crate::moderation::Retractions;
+use crate::moderation::BanChanges;
 use crate::state::{Frozen, State};
-use crate::{Disk, Recounts, Result, Settings, Storage, envelope, wal};
+use crate::{Disk, LoggedBatch, Recounts, Result, Settings, Storage, envelope, wal};
 
 const MAGIC: &[u8; 3] = b"HDC";
 const VERSION: u8 = 2;
@@ -39,8 +39,8 @@ pub(crate) struct Cut {
     pub catalog: Catalog,
     /// How many cached replies are new, and their bytes.
     pub replies: (usize, Vec<u8>),
-    /// For each stream with new bans.
-    pub retractions: BTreeMap<String, Retractions>,
+    /// For each stream with bans that were just given or lifted.
+    pub ban_changes: BTreeMap<String, BanChanges>,
     /// For each stream with new aliases, their targets.
     pub new_groups: BTreeMap<String, Arc<BTreeSet<String>>>,
     /// By the wall clock, no stream's may be later.
@@ -136,8 +136,11 @@ impl Checkpointer {
             if let Some(targets) = cut.new_groups.get(name) {
                 compactor.backfill(targets, &meta, cut.catalog.ban_reach)?;
             }
-            if let Some(retractions) = cut.retractions.get(name) {
-                compactor.retract(retractions, &meta.moderation.aliases(meta.is_text()))?;
+            if let Some(changes) = cut.ban_changes.get(name) {
+                let aliases = meta.moderation.aliases(meta.is_text());
+                let only_users = settings.policy(name).needs_only_users(meta.is_text());
+                let resample = |record: &LoggedBatch| state.sample_store.add(record, only_users);
+                compactor.apply_bans(changes, &aliases, cut.catalog.ban_reach, resample)?;
             }
             compactor.merge(&touched, settings.has_archive)?;
         }

@@ -239,7 +239,8 @@ impl Ingest {
         } else if ending.key.is_some() {
             pieces.push(Batch::default());
         } else {
-            let reply = Reply { rejected: ending.rejected, errors: ending.errors, ..Reply::default() };
+            let Ending { rejected, private: filtered, errors, .. } = ending;
+            let reply = Reply { rejected, filtered, errors, ..Reply::default() };
             return Ok(Disposition::Settled(Written { reply, is_repeat: false }));
         }
         let reply = frame.replies;

@@ -117,7 +117,7 @@ impl Db {
         self.state.revision.load(Ordering::SeqCst)
     }
 
-    /// Whether a ban or an alias at this position of the log has changed the past counts.
+    /// Whether a ban, an unban or an alias at this position of the log has changed the past counts.
     pub fn has_rewritten_past(&self, position: u64) -> bool {
         self.state.checkpointed.load(Ordering::SeqCst) > position
     }

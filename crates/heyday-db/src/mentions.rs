@@ -62,7 +62,7 @@ fn id_of(events: &Batch, row: usize) -> &[u8] {
 struct Search<'a> {
     query: &'a Query,
     /// One for the key, and one for each of its aliases.
-    finders: Vec<Finder<'a>>,
+    finders: &'a [Finder<'a>],
     moderation: &'a Moderation,
     sample_store: &'a SampleStore,
     start: i64,
@@ -88,7 +88,7 @@ impl Search<'_> {
             }
             let mut is_here = self.query.scope.is_world();
             events.each_scope(row, |scope| is_here |= events.scopes[scope].0 == self.query.scope);
-            if !is_here || self.moderation.bars(events.user(row), Some(record.arrival)) {
+            if !is_here || self.moderation.is_banned(events.user(row)) {
                 continue;
             }
             self.seen += 1;
@@ -117,7 +117,7 @@ impl Search<'_> {
 }
 
 /// Chooses the log files to read, and notes how far they reach.
-fn choose_files(mut files: Vec<WalFile>, start: i64, found: &mut Mentions) -> Vec<WalFile> {
+pub(crate) fn choose_files(mut files: Vec<WalFile>, start: i64, found: &mut Mentions) -> Vec<WalFile> {
     // Nothing arrives more than a minute before its time.
     let earliest = found.from - Resolution::Minute.micros();
     let begun = |file: &WalFile| file.begun_seconds as i64 * MICROS_PER_SECOND;
@@ -137,34 +137,47 @@ fn choose_files(mut files: Vec<WalFile>, start: i64, found: &mut Mentions) -> Ve
 }
 
 impl Db {
-    /// The posts of this key and its aliases that counted. `start` is about when the burst began.
-    pub fn mentions(&self, query: &Query, key: &[u8], start: i64) -> Result<Mentions> {
-        let moderation = &self.state.moderation(&query.stream).unwrap_or_default();
-        let finders = moderation.rules.members(key).map(Finder::new).collect();
-        let sample_store = &self.state.sample_store;
-        let before = BinaryHeap::new();
-        let after = BinaryHeap::new();
-        let mut search = Search { query, finders, moderation, sample_store, start, before, after, seen: 0 };
-        let mut found = Mentions { from: start - LOOK_BACK_MICROS, ..Mentions::default() };
-        let files = choose_files(WalFile::all(&*self.disk)?, start, &mut found);
-        for file in &files {
+    /// Visits a stream's batches in those frames of the files that have any of the finders' bytes.
+    pub(crate) fn search_log(
+        &self,
+        files: &[WalFile],
+        stream: &str,
+        finders: &[Finder<'_>],
+        mut visit: impl FnMut(&LoggedBatch),
+    ) -> Result<()> {
+        for file in files {
             let bytes = match self.disk.read(&file.name()) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 read => read.map_err(self.disk.blame(&file.name()))?,
             };
             for frame in scan(&bytes, file.start) {
                 if let Found::Frame(_, payload) = frame
-                    && search.finders.iter().any(|finder| finder.find(payload).is_some())
+                    && finders.iter().any(|finder| finder.find(payload).is_some())
                 {
                     let records = Record::read_all(payload).unwrap_or_default();
-                    for batch in
-                        records.iter().filter_map(Record::batch).filter(|it| it.stream == query.stream)
-                    {
-                        search.visit(batch, &mut found);
-                    }
+                    records
+                        .iter()
+                        .filter_map(Record::batch)
+                        .filter(|it| it.stream == stream)
+                        .for_each(&mut visit);
                 }
             }
         }
+        Ok(())
+    }
+
+    /// The posts of this key and its aliases that counted. `start` is about when the burst began.
+    pub fn mentions(&self, query: &Query, key: &[u8], start: i64) -> Result<Mentions> {
+        let moderation = &self.state.moderation(&query.stream).unwrap_or_default();
+        let finders = Vec::from_iter(moderation.rules.members(key).map(Finder::new));
+        let sample_store = &self.state.sample_store;
+        let before = BinaryHeap::new();
+        let after = BinaryHeap::new();
+        let mut search =
+            Search { query, finders: &finders, moderation, sample_store, start, before, after, seen: 0 };
+        let mut found = Mentions { from: start - LOOK_BACK_MICROS, ..Mentions::default() };
+        let files = choose_files(WalFile::all(&*self.disk)?, start, &mut found);
+        self.search_log(&files, &query.stream, &finders, |batch| search.visit(batch, &mut found))?;
         found.is_cut = search.after.len() == MAX_POSTS;
         found.posts = search.before.into_iter().map(|Reverse(post)| post).chain(search.after).collect();
         found.posts.sort_unstable();

@@ -1,7 +1,6 @@
 //! What moderators have decided about a stream. It changes only by logged commands.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
@@ -9,6 +8,7 @@ use heyday_query::Aliases;
 use heyday_trend::{Rule, Rules};
 use serde::{Deserialize, Serialize};
 
+use crate::ban::{Ban, BanChange};
 use crate::{RequestError, refold};
 
 /// In the place of a stream's name, for a ban that holds for all of them, also those that are made later.
@@ -59,36 +59,8 @@ pub struct Decision {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Ban {
-    /// A lifted ban is kept, so that another takes nothing back twice.
-    is_lifted: bool,
-    /// When it was last given or lifted.
-    #[serde(default)]
-    time: i64,
-    /// The number of that change.
-    #[serde(default)]
-    change: u64,
-    /// The positions in the log whose counts are yet to be taken back. Those before it have been.
-    #[serde(rename = "owed")]
-    pending: Range<u64>,
-}
-
-impl Ban {
-    /// A replica may read a feed's records before or after it learns of the commands, and must count the same.
-    fn reaches_until(&self) -> i64 {
-        if self.is_lifted { self.time } else { i64::MAX }
-    }
-}
-
-/// What is to be taken back from one user.
-pub(crate) struct Retraction {
-    pub positions: Range<u64>,
-    /// Of a feed's rows, only those that were sent before this.
-    pub sent_before: i64,
-}
-
-pub(crate) type Retractions = HashMap<Box<[u8]>, Retraction>;
+/// By user.
+pub(crate) type BanChanges = HashMap<Box<[u8]>, BanChange>;
 
 /// A clone shares everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +72,7 @@ pub struct Moderation {
     /// The targets of groups whose past the next checkpoint has to count.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) new_groups: Arc<BTreeSet<String>>,
+    /// A lifted ban is kept, since it still covers what was sent while it was in force.
     bans: Arc<BTreeMap<String, Ban>>,
     /// How often a ban was given or lifted.
     #[serde(default)]
@@ -129,6 +102,10 @@ impl Moderation {
         self.change_rules(rules.iter().map(|(term, rule)| (term, Some(rule.clone()))).collect(), position);
     }
 
+    pub(crate) fn upgrade_bans(&mut self) {
+        Arc::make_mut(&mut self.bans).values_mut().for_each(Ban::upgrade);
+    }
+
     pub fn has_bans(&self) -> bool {
         !self.bans.is_empty()
     }
@@ -147,14 +124,22 @@ impl Moderation {
         self.bans.iter().filter(move |(_, ban)| ban.change > changes).map(|(user, _)| user.as_str())
     }
 
-    /// That of the last ban or alias, which both change past counts.
+    /// That of the last ban, unban or alias, which all change past counts.
     pub fn last_retroactive_position(&self) -> u64 {
         let bans = self.bans.values().map(|ban| ban.pending.end);
         bans.chain(self.formed_at.values().copied()).max().unwrap_or(0)
     }
 
+    fn ban_of(&self, user: &[u8]) -> Option<&Ban> {
+        self.bans.get(str::from_utf8(user).ok().filter(|_| !self.bans.is_empty())?)
+    }
+
     pub(crate) fn was_banned(&self, user: &[u8]) -> bool {
-        !self.bans.is_empty() && str::from_utf8(user).is_ok_and(|user| self.bans.contains_key(user))
+        self.ban_of(user).is_some()
+    }
+
+    pub(crate) fn is_banned(&self, user: &[u8]) -> bool {
+        self.ban_of(user).is_some_and(|ban| !ban.is_lifted)
     }
 
     /// The actions that would make the same rules and bans.
@@ -167,10 +152,9 @@ impl Moderation {
         rules.chain(self.banned().map(|user| Action::Ban { user_id: user.into() })).collect()
     }
 
-    /// Whether a user's row does not count. `sent` is when it was sent to a feed.
+    /// Whether a user's new row can never count. `sent` is when it was sent to a feed.
     pub(crate) fn bars(&self, user: &[u8], sent: Option<i64>) -> bool {
-        let ban = str::from_utf8(user).ok().and_then(|user| self.bans.get(user));
-        ban.is_some_and(|ban| !ban.is_lifted || sent.is_some_and(|sent| sent < ban.reaches_until()))
+        self.ban_of(user).is_some_and(|ban| ban.bars(sent))
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
@@ -226,9 +210,9 @@ impl Moderation {
                 Action::Approve { term } => changes.push((term, Some(Rule::Approve))),
                 Action::Alias { term, to } => changes.push((term, Some(Rule::Alias(to.clone())))),
                 Action::Clear { term } => changes.push((term, None)),
-                Action::Ban { user_id } => self.change_ban(user_id, false, time).pending.end = position,
-                Action::Unban { user_id } if self.bars(user_id.as_bytes(), None) => {
-                    _ = self.change_ban(user_id, true, time)
+                Action::Ban { user_id } => self.change_ban(user_id, false, time, position),
+                Action::Unban { user_id } if self.is_banned(user_id.as_bytes()) => {
+                    self.change_ban(user_id, true, time, position);
                 }
                 Action::Unban { .. } => {}
                 Action::DeletePost { .. } => continue,
@@ -243,11 +227,10 @@ impl Moderation {
         }
     }
 
-    fn change_ban(&mut self, user: &str, is_lifted: bool, time: i64) -> &mut Ban {
+    fn change_ban(&mut self, user: &str, is_lifted: bool, time: i64, position: u64) {
         self.ban_changes += 1;
         let ban = Arc::make_mut(&mut self.bans).entry(user.into()).or_default();
-        *ban = Ban { is_lifted, time, change: self.ban_changes, pending: ban.pending.clone() };
-        ban
+        ban.set(is_lifted, time, position, self.ban_changes);
     }
 
     fn change_rules(&mut self, changes: Vec<(&String, Option<Rule>)>, position: u64) {
@@ -267,17 +250,12 @@ impl Moderation {
         self.formed_at = Arc::new(formed_at);
     }
 
-    /// What is pending from position `reach` on, which the caller's checkpoint must now take back.
-    pub(crate) fn collect_retractions(&mut self, reach: u64) -> Retractions {
-        if self.bans.values().all(|ban| ban.pending.is_empty()) {
-            return Retractions::new();
+    /// What the caller's checkpoint must now do to the stored counts.
+    pub(crate) fn take_ban_changes(&mut self) -> BanChanges {
+        if !self.bans.values().any(Ban::is_pending) {
+            return BanChanges::new();
         }
-        let pending = Arc::make_mut(&mut self.bans).iter_mut().filter(|(_, ban)| !ban.pending.is_empty());
-        let collect = |(user, ban): (&String, &mut Ban)| {
-            let start = std::mem::replace(&mut ban.pending.start, ban.pending.end);
-            let positions = start.max(reach)..ban.pending.end;
-            (user.as_bytes().into(), Retraction { positions, sent_before: ban.reaches_until() })
-        };
-        pending.map(collect).collect()
+        let pending = Arc::make_mut(&mut self.bans).iter_mut().filter(|(_, ban)| ban.is_pending());
+        pending.map(|(user, ban)| (user.as_bytes().into(), ban.take_change())).collect()
     }
 }

@@ -14,6 +14,8 @@ const EVENTS: u8 = 1;
 const EXTENDED: u8 = 2;
 /// The same, followed by what only a feed needs.
 const FED: u8 = 3;
+/// The same, followed by how many of the request's posts were not public.
+const WITH_PRIVATE: u8 = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "nearly all records are batches")]
@@ -167,6 +169,8 @@ impl LoggedBatch {
 pub struct Ending {
     pub key: Option<Key>,
     pub rejected: u32,
+    /// Posts that were not public, of which nothing else is kept.
+    pub private: u32,
     pub errors: Vec<Rejection>,
 }
 
@@ -215,11 +219,18 @@ impl LoggedBatch {
 
     fn write(&self, out: &mut Vec<u8>, command: Option<&ModerationCommand>, progress: Option<&Progress>) {
         let events = &self.events;
-        let is_fed =
-            self.form != Form::Events || progress.is_some() || !self.sent.is_empty() || self.is_replayed;
-        let is_extended = is_fed || events.are_posts() || !events.verdicts.is_empty() || command.is_some();
-        let unfed = if is_extended { EXTENDED } else { EVENTS };
-        out.push(if is_fed { FED } else { unfed });
+        let private = self.ending.as_ref().map_or(0, |ending| ending.private);
+        let kind = if private > 0 {
+            WITH_PRIVATE
+        } else if self.form != Form::Events || progress.is_some() || !self.sent.is_empty() || self.is_replayed
+        {
+            FED
+        } else if events.are_posts() || !events.verdicts.is_empty() || command.is_some() {
+            EXTENDED
+        } else {
+            EVENTS
+        };
+        out.push(kind);
         out.text(&self.stream);
         out.signed(self.arrival);
         for column in [&events.items, &events.users, &events.ids] {
@@ -243,7 +254,7 @@ impl LoggedBatch {
             out.number(ending.rejected.into());
             Rejection::write_all(&ending.errors, out);
         });
-        if is_extended {
+        if kind >= EXTENDED {
             out.number(events.minhashes.len() as u64);
             for (row, minhash) in events.minhashes.iter().enumerate() {
                 out.number(events.items.row(row).len() as u64);
@@ -255,7 +266,7 @@ impl LoggedBatch {
                 out.text(&serde_json::to_string(command).expect("it is plain data"))
             });
         }
-        if is_fed {
+        if kind >= FED {
             self.write_form(out);
             out.list(progress.as_slice(), |out, Progress { source, offsets }| {
                 out.text(source);
@@ -265,19 +276,22 @@ impl LoggedBatch {
                 });
             });
         }
+        if kind >= WITH_PRIVATE {
+            out.number(private.into());
+        }
     }
 
     fn read(from: &mut Take<'_>) -> Option<Record> {
-        let [kind @ (EVENTS | EXTENDED | FED)] = from.array()? else { return None };
+        let [kind @ EVENTS..=WITH_PRIVATE] = from.array()? else { return None };
         let stream = from.text()?.to_owned();
         let arrival = from.signed().filter(|&time| is_time(time))?;
         let mut events = Self::read_events(from, arrival)?;
         let mut endings = from.many(|from| {
             let key = from.many(Key::read)?.pop();
-            Some(Ending { key, rejected: from.small()?, errors: Rejection::read_all(from)? })
+            Some(Ending { key, rejected: from.small()?, private: 0, errors: Rejection::read_all(from)? })
         })?;
         let mut command = None;
-        if kind != EVENTS {
+        if kind >= EXTENDED {
             let posts =
                 from.many(|from| Some((from.small()? as usize, u64::from_le_bytes(from.array()?))))?;
             if !posts.is_empty() {
@@ -290,7 +304,7 @@ impl LoggedBatch {
         }
         let mut batch = Self { stream, arrival, events, ending: endings.pop(), ..Self::default() };
         let mut progress = None;
-        if kind == FED {
+        if kind >= FED {
             let offset = |from: &mut Take<'_>| Some((from.signed()?.try_into().ok()?, from.signed()?));
             batch.read_form(from)?;
             let read = |from: &mut Take<'_>| {
@@ -298,6 +312,9 @@ impl LoggedBatch {
                 Some(Progress { source, offsets: from.many(offset)?.into_iter().collect() })
             };
             progress = from.many(read)?.pop();
+        }
+        if kind >= WITH_PRIVATE {
+            batch.ending.as_mut()?.private = from.small()?;
         }
         match (command, progress, batch.events.rows()) {
             (None, None, _) => Self::is_square(&batch.events).then_some(Record::Batch(batch)),

@@ -121,7 +121,7 @@ impl SummarySource for Source<'_> {
         // Reading the catalog last therefore gives rules that are at least as new as the counts.
         self.check_scope(query, window)?;
         let (rules, scopes, ban_changes, is_weighted) = self.with_meta(query, |meta| {
-            (self.rules(query, meta), meta.scopes.len(), meta.moderation.ban_changes, meta.has_weights)
+            (self.rules(query, meta), meta.scopes.len(), meta.moderation.ban_changes, meta.is_weighted())
         })?;
         let last = last.min(now);
         parts.stored.extend(manifest.segments_in(window));

@@ -6,7 +6,7 @@ use crate::format::directive::{self, Directives};
 use crate::format::header::{self, Table};
 use crate::format::json;
 use crate::format::table::Dialect;
-use crate::{Error, Field, Format, Origin, Spec};
+use crate::{Error, Field, Format, Origin, Spec, VISIBILITY};
 
 /// JSON paths are tracked in the bits of a word.
 const MAX_FIELDS: usize = 63;
@@ -26,9 +26,11 @@ pub(crate) enum Shape {
 pub(crate) struct Layout {
     pub origin: Origin,
     pub shape: Shape,
-    /// The fields of the spec, and then an access log's own time.
+    /// The fields of the spec, and then an access log's own time. A text's visibility comes just before the time.
     pub fields: Vec<Field>,
     pub has_time: bool,
+    /// Its place among the fields, if the rows may have one.
+    pub visibility: Option<usize>,
     /// Where the rows start, after any title and header.
     pub body_start: usize,
     /// A table's header as it was written.
@@ -121,6 +123,7 @@ impl Layout {
             shape: Shape::Lines { words: Vec::new() },
             fields: spec.fields().cloned().collect(),
             has_time: spec.time.is_some(),
+            visibility: None,
             body_start: 0,
             header: Vec::new(),
             is_header_named: false,
@@ -143,6 +146,9 @@ impl Layout {
         match format {
             Some(Format::AccessLog) => layout.read_as_access_log(head)?,
             Some(format @ (Format::Json | Format::JsonLines)) => {
+                if spec.minds_visibility() {
+                    layout.add_visibility();
+                }
                 let paths = layout.fields.iter().map(|field| field.name.as_bytes().into()).collect();
                 layout.shape = Shape::Json { paths, is_document: is_json_document(head, spec, format) };
             }
@@ -152,11 +158,11 @@ impl Layout {
                 && let Some(table) = directive::find(head, spec) =>
             {
                 layout.is_header_named = true;
-                layout.read_as_table(table)?;
+                layout.read_as_table(table, spec)?;
             }
             _ if is_named && !spec.no_header => {
                 layout.is_header_named = true;
-                let outcome = layout.read_as_table(header::find_by_names(head, spec, format));
+                let outcome = layout.read_as_table(header::find_by_names(head, spec, format), spec);
                 // A container's log or a system journal may begin with many lines that are not requests.
                 let may_be_log = format.is_none() && spec.separator.is_none();
                 if outcome.is_err() && may_be_log && all_lines(head).any(access_log::is_log_line) {
@@ -172,7 +178,7 @@ impl Layout {
                         if table.has_title { "rows were read as a title and" } else { "row was read as" };
                     let note = format!("the first {rows} a header; with --no-header, every row counts");
                     layout.note = (!table.names.is_empty()).then_some(note);
-                    layout.read_as_table(table)?;
+                    layout.read_as_table(table, spec)?;
                 }
                 None => layout.read_as_lines()?,
             },
@@ -204,7 +210,7 @@ impl Layout {
 
     fn read_as_access_log(&mut self, head: &[u8]) -> Result<(), Error> {
         if !self.has_time {
-            self.fields.push(Field { text: "time".into(), name: "time".into(), network_bits: None });
+            self.fields.push(Field::named("time"));
             self.has_time = true;
         }
         let mut parts = Vec::new();
@@ -223,7 +229,18 @@ impl Layout {
         Ok(())
     }
 
-    fn read_as_table(&mut self, table: Table) -> Result<(), Error> {
+    fn add_visibility(&mut self) {
+        let place = self.fields.len() - usize::from(self.has_time);
+        self.fields.insert(place, Field::named(VISIBILITY));
+        self.visibility = Some(place);
+    }
+
+    fn read_as_table(&mut self, table: Table, spec: &Spec) -> Result<(), Error> {
+        if spec.minds_visibility()
+            && !header::columns_named(&table.names, &Field::named(VISIBILITY)).is_empty()
+        {
+            self.add_visibility();
+        }
         let mut columns = Vec::new();
         for (i, field) in self.fields.iter().enumerate() {
             let is_in_table = |&position: &usize| table.names.is_empty() || position < table.names.len();

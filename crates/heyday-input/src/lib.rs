@@ -33,4 +33,4 @@ pub use places::{Place, Places};
 pub use report::{Cause, Report, Skip};
 pub use spec::{Field, Format, Spec};
 pub use text::is_active;
-pub use value::{DateOrder, Filter, TimeFormat, length, seconds};
+pub use value::{DateOrder, Filter, TimeFormat, VISIBILITY, length, seconds};

@@ -11,7 +11,7 @@ use crate::fault::{Fault, FaultKind, IS_ARRAY, MISSING, TEXT_NOT_UTF8, fault};
 use crate::format::{access_log, json};
 use crate::layout::{Layout, Shape};
 use crate::row::{Row, State};
-use crate::value::{Clock, address, refuse_future, weight};
+use crate::value::{Clock, address, is_public, refuse_future, weight};
 use crate::{MAX_ROW_BYTES, Spec};
 
 const MAX_SCOPE_BYTES: usize = 1_024;
@@ -83,6 +83,11 @@ impl RowReader {
                 Ok(true) => {}
                 outcome => return self.leave_out(layout, row, record, outcome.err()),
             }
+        }
+        if let Some(field) = layout.visibility
+            && (matches!(row.state(field), State::Bad(_)) || !row.texts(record, field).all(is_public))
+        {
+            return self.leave_out(layout, row, record, None);
         }
         let Some(time) = self.time(layout, row, record)? else { return Ok(RowOutcome::Postponed) };
         if !self.is_in_period(time) {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use encoding_rs::Encoding;
 
-use crate::{Filter, TimeFormat};
+use crate::{Filter, TimeFormat, VISIBILITY};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -30,6 +30,10 @@ pub struct Field {
 }
 
 impl Field {
+    pub(crate) fn named(name: &str) -> Self {
+        Self { text: name.into(), name: name.into(), network_bits: None }
+    }
+
     /// The position that the name stands for, from 0, if it is a number from 1.
     pub(crate) fn position(&self) -> Option<usize> {
         self.name.parse::<usize>().ok()?.checked_sub(1)
@@ -87,6 +91,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Whether texts that are not public are left out. A filter on that field says itself which are wanted.
+    pub fn minds_visibility(&self) -> bool {
+        self.is_text && !self.filters.iter().any(|filter| filter.field.name.eq_ignore_ascii_case(VISIBILITY))
+    }
+
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
         self.fields().map(|field| field.name.as_str())
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use heyday_core::{Sum, round_down};
 use heyday_sketch::{Bounds, Summary};
 use heyday_text::fold;
-use heyday_trend::Rules;
+use heyday_trend::{Rule, Rules};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::cache::{Cacheable, Slot, digest};
@@ -101,10 +101,15 @@ impl<'a, S: SummarySource> Execution<'a, S> {
         if self.is_text() { self.source.names(&self.query.stream, keys) } else { Vec::new() }
     }
 
-    /// No plain item is private.
+    /// A plain item is private only while a list of held words, or the want of a review, keeps it back.
     pub fn are_private(&self, times: Range<i64>, terms: &[(&[u8], u64)]) -> Vec<bool> {
         if !self.is_text() {
-            return vec![false; terms.len()];
+            let held_words = &self.snapshot.stream.policy.held_words;
+            let is_held = |item: &[u8]| {
+                held_words.hold_of(&String::from_utf8_lossy(item), false).is_some()
+                    && self.rules().get(item) != Some(&Rule::Approve)
+            };
+            return terms.iter().map(|(item, _)| is_held(item)).collect();
         }
         self.source.are_private(self.query, &self.snapshot.stream, times, terms)
     }

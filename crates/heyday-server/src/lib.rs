@@ -22,6 +22,7 @@ mod payout_csv;
 mod problem;
 mod process;
 mod replies;
+mod shown;
 mod stores;
 mod tasks;
 

@@ -25,6 +25,7 @@ use crate::http::listen::{accept_all, bind};
 use crate::http::operations::healthz;
 use crate::meta_db::profiles::Profiles;
 use crate::metrics::Scrape;
+use crate::shown;
 use crate::tasks::{
     deliver, follow_commands, move_to_shared_store, start_publishing, supervisor, train, watch_for_campaigns,
     watch_rule,
@@ -127,6 +128,7 @@ async fn run_server(app: &Arc<App>, local: &Local, shares_profiles: bool, stop: 
     }
     start_publishing(app, local.results().expect("it is ready"))?;
     let trainer = keep_running("forecasts", app, train);
+    let recorder = keep_running("record", app, shown::keep_saving);
     let data = local.counting.data.display().to_string();
     let seconds = started.elapsed().as_secs_f32();
     tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
@@ -136,7 +138,9 @@ async fn run_server(app: &Arc<App>, local: &Local, shares_profiles: bool, stop: 
 
     let outcome = run_until(signal, jobs(app, &local.counting, &db, address)).await;
     stop.send_replace(true);
-    timeout(STOP_PATIENCE, trainer).await.ok();
+    for task in [trainer, recorder] {
+        timeout(STOP_PATIENCE, task).await.ok();
+    }
     listening.await?;
     outcome
 }

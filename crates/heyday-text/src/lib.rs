@@ -26,4 +26,5 @@ pub use embedding::{Embedder, Embedding, Vectors};
 pub use fold::{fold, without_accents};
 pub use minhash::MinHash;
 pub use name::{is_minor_at, words_of};
+pub use stop_words::OwnStopWords;
 pub use terms::{Kinds, MAX_TERMS, Terms, parts};

@@ -1,8 +1,8 @@
-//! Words that are too common in their language to be a subject.
+//! Words that are too common in their language to be a subject, and those that a stream never wants as terms.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::fold;
 
@@ -27,6 +27,26 @@ const ENGLISH: Languages = 1;
 /// For words outside the Latin script, which mean nothing else in another language.
 const ANY: Languages = u64::MAX;
 const HAS_NO_VOTE: Languages = 1 << 63;
+
+const MAX_OWN_WORDS: usize = 10_000;
+
+/// Words, phrases and hashtags that the user has named. A clone shares them.
+#[derive(Clone, Debug, Default)]
+pub struct OwnStopWords(Option<Arc<HashSet<String>>>);
+
+impl OwnStopWords {
+    pub fn new(words: &[String]) -> Result<Self, &'static str> {
+        if words.len() > MAX_OWN_WORDS {
+            return Err("may have 10,000 entries at most");
+        }
+        Ok(Self((!words.is_empty()).then(|| Arc::new(words.iter().map(|word| fold(word)).collect()))))
+    }
+
+    #[inline]
+    pub(crate) fn contains(&self, folded: &str) -> bool {
+        self.0.as_ref().is_some_and(|words| words.contains(folded))
+    }
+}
 
 pub(crate) struct StopWords {
     codes: Vec<&'static str>,

@@ -8,6 +8,7 @@ use crate::fold::fold_into;
 use crate::html;
 use crate::minhash::{MinHash, MinHasher};
 use crate::pieces::{Piece, each_piece};
+use crate::stop_words::OwnStopWords;
 use crate::words::Words;
 
 /// Of one post. Its later terms are passed over, and so is any that is longer than a key may be.
@@ -80,6 +81,7 @@ impl TermSet {
 #[derive(Default)]
 pub struct Terms {
     terms: TermSet,
+    stop_words: OwnStopWords,
     minhasher: MinHasher,
     words: Words,
     folded: String,
@@ -87,6 +89,10 @@ pub struct Terms {
 }
 
 impl Terms {
+    pub fn without(stop_words: OwnStopWords) -> Self {
+        Self { stop_words, ..Self::default() }
+    }
+
     pub fn clear(&mut self) {
         self.terms.keys.clear();
         self.terms.spellings.clear();
@@ -117,7 +123,8 @@ impl Terms {
             }
         });
         if kinds.words || kinds.phrases {
-            self.words.each_term(kinds, lang, |key, spelling| self.terms.add(key, spelling));
+            self.words
+                .each_term(kinds, lang, &self.stop_words, |key, spelling| self.terms.add(key, spelling));
         }
     }
 
@@ -140,7 +147,7 @@ impl Terms {
         }
         fold_into(text, &mut self.folded);
         self.spelled.push_str(text);
-        if self.folded.len() > sign.len() {
+        if self.folded.len() > sign.len() && !self.stop_words.contains(&self.folded) {
             self.terms.add(&self.folded, &self.spelled);
         }
     }

@@ -8,7 +8,7 @@ use icu_segmenter::{WordSegmenter, WordSegmenterBorrowed};
 
 use crate::fold::{TITLES, fold_word_into, is_optional, without_possessive};
 use crate::pieces::{is_letter_or_mark, is_mark};
-use crate::stop_words::{Languages, STOP_WORDS, likeliest};
+use crate::stop_words::{Languages, OwnStopWords, STOP_WORDS, likeliest};
 use crate::terms::{Kinds, is_unspaced};
 
 /// The neural models are smaller than the dictionaries, but far slower.
@@ -93,10 +93,17 @@ impl Words {
 
     /// Visits each term, folded and as spelled. A phrase starts with a word that is a term itself, and ends
     /// with one or with a number: "game of thrones", "iphone 5".
-    pub fn each_term(&self, kinds: Kinds, lang: Option<&str>, mut visit: impl FnMut(&str, &str)) {
+    pub fn each_term(
+        &self,
+        kinds: Kinds,
+        lang: Option<&str>,
+        own: &OwnStopWords,
+        mut visit: impl FnMut(&str, &str),
+    ) {
         let language = lang.and_then(|tag| STOP_WORDS.language(tag));
         let language = language.unwrap_or_else(|| likeliest(self.words.iter().map(|word| word.stops_in)));
-        let is_kept = |word: &Word| word.stops_in & language == 0;
+        let is_kept =
+            |word: &Word| word.stops_in & language == 0 && !own.contains(&self.folded[word.folded.clone()]);
         for (at, first) in self.words.iter().enumerate().filter(|(_, word)| is_kept(word) && word.has_letters)
         {
             let later = self.words[at + 1..].iter().take(if kinds.phrases { 2 } else { 0 });
@@ -108,7 +115,9 @@ impl Words {
             let later = later.take_while(|word| word.goes_on).filter(|word| is_kept(word) && !is_date(word));
             for last in (kinds.words && !first.is_title).then_some(first).into_iter().chain(later) {
                 let folded = &self.folded[first.folded.start..last.folded.end];
-                visit(folded, &self.spelled[first.spelled.start..last.spelled.end]);
+                if !own.contains(folded) {
+                    visit(folded, &self.spelled[first.spelled.start..last.spelled.end]);
+                }
             }
         }
     }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use heyday_text::is_common_word;
+use heyday_text::{fold, is_common_word};
 
+use crate::headline::{self, Phrase, headline};
 use crate::samples::SampleStats;
 use crate::story::join_by_co_occurrence;
 use crate::subjects::{CopiedText, Subjects};
-use crate::{Candidate, HeldWords, Hold, Rule, Rules, ScopeMask, Signal, StreamSamples};
+use crate::{Candidate, HeldWords, Hold, Rule, Rules, ScopeMask, Signal, StreamSamples, Suspects};
 
 /// More than are shown, since some may be deleted.
 const SAMPLES: usize = 6;
@@ -23,8 +24,14 @@ pub struct Trend {
     pub figures: Candidate,
     /// Only for a term of text.
     pub name: Option<String>,
+    /// How many different people are behind it, if that is known.
+    pub users: Option<u64>,
+    pub headline: Option<String>,
+    /// The ids of some posts. Those of a campaign are suspect ones.
     pub samples: Vec<String>,
     pub hold: Option<Hold>,
+    /// Only for a campaign.
+    pub suspects: Option<Box<Suspects>>,
     /// The rows of a story have the same number, and a row by itself has 0.
     pub story: u32,
     /// Whether its story may change once the embedding model has caught up.
@@ -83,7 +90,7 @@ pub struct TrendFilter<'a, L> {
 pub(crate) struct Case {
     pub figures: Candidate,
     pub stats: SampleStats,
-    name: String,
+    pub name: String,
     pub hold: Option<Hold>,
 }
 
@@ -121,6 +128,7 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
             }
             cases.sort_by(|a, b| a.figures.by_rank(&b.figures));
         }
+        let phrases = if self.is_text { Phrase::all(&cases) } else { Vec::new() };
         if judging.has_phrases {
             self.omit_common_words(&mut cases, &mut filtered.omitted);
         }
@@ -131,6 +139,9 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
         let mut copied = Vec::new();
         filtered.held = self.rows(pushed, &mut copied, &mut filtered.omitted);
         filtered.listed = self.rows(cases, &mut copied, &mut filtered.omitted);
+        for trend in filtered.listed.iter_mut().take(headline::ROWS) {
+            trend.headline = headline(&trend.figures.key, &phrases).filter(|text| self.may_show(text));
+        }
         for trend in self.rows(unfit, &mut Vec::new(), &mut filtered.omitted) {
             filtered.held.push(Trend { story: 0, ..trend });
         }
@@ -167,13 +178,21 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
                 omitted.insert(figures.key, Omission::FewUsers(users));
                 continue;
             }
-            let stats = members.into_iter().max_by_key(SampleStats::len).expect("a term is its own member");
+            // Among aliases, the one that is used most speaks for all.
+            let stats = members.into_iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
+            let stats = stats.expect("a term is its own member");
             let mut hold =
                 stats.signal.map(Hold::Campaign).or_else(|| self.held_words.hold_of(&name, self.is_text));
             hold.take_if(|_| self.is_approved(&figures));
             cases.push(Case { figures, stats, name, hold });
         }
         cases
+    }
+
+    /// Phrases that are fit to show may still join into words that are not.
+    fn may_show(&self, headline: &str) -> bool {
+        self.held_words.hold_of(headline, true).is_none()
+            && !self.rules.is_blocked(fold(headline).as_bytes(), true)
     }
 
     fn is_approved(&self, figures: &Candidate) -> bool {
@@ -200,7 +219,13 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
             if let Some(other) = shown_as {
                 omitted.insert(figures.key, Omission::ShownAs(other));
             } else {
-                rows.push(Trend { figures, name: self.is_text.then_some(name), hold, ..Trend::default() });
+                let mut row = Trend { figures, name: self.is_text.then_some(name), hold, ..Trend::default() };
+                if let Some(Hold::Campaign(signal)) = hold {
+                    let (suspects, ids) = stats.suspects(signal);
+                    row.suspects = Some(suspects.into());
+                    row.samples = ids.into_iter().take(SAMPLES).collect();
+                }
+                rows.push(row);
                 all_stats.push(stats);
             }
         }
@@ -215,7 +240,13 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
 
     fn add_samples(&mut self, rows: &mut [Trend]) {
         self.stream_samples.with_samples(|stream_samples| {
-            for Trend { figures, samples, .. } in rows {
+            for Trend { figures, users, samples, suspects, .. } in rows {
+                let estimate =
+                    stream_samples.users(self.rules.members(&figures.key), &self.times, self.scope);
+                *users = estimate.map(|users| users.min(figures.upper));
+                if suspects.is_some() {
+                    continue;
+                }
                 let of_member = |member| stream_samples.samples(member, &self.times, self.scope, SAMPLES);
                 // From one member, so that they stay different users'.
                 *samples =

@@ -17,11 +17,13 @@ pub enum Hold {
     Campaign(Signal),
     Crude,
     Denied,
+    /// Every term of the stream waits for a moderator.
+    Review,
 }
 
 impl Hold {
     pub fn all() -> impl Iterator<Item = Self> {
-        Signal::ALL.into_iter().map(Self::Campaign).chain([Self::Crude, Self::Denied])
+        Signal::ALL.into_iter().map(Self::Campaign).chain([Self::Crude, Self::Denied, Self::Review])
     }
 
     pub fn name(self) -> &'static str {
@@ -31,6 +33,7 @@ impl Hold {
             Self::Campaign(Signal::SameGroup) => "same_group",
             Self::Crude => "crude",
             Self::Denied => "denied",
+            Self::Review => "review",
         }
     }
 
@@ -41,6 +44,7 @@ impl Hold {
             Self::Campaign(Signal::SameGroup) => "it comes from the same accounts as other terms did",
             Self::Crude => "it has a crude word",
             Self::Denied => "it matches the stream's `deny` list",
+            Self::Review => "no moderator has approved it yet",
         }
     }
 }
@@ -52,10 +56,13 @@ pub struct HeldWords {
     crude: Option<bool>,
     words: BTreeSet<String>,
     patterns: Vec<WildMatch>,
+    /// Whether all other terms are held too.
+    pub reviews_first: bool,
 }
 
 impl HeldWords {
-    pub const USUAL: Self = Self { crude: None, words: BTreeSet::new(), patterns: Vec::new() };
+    pub const USUAL: Self =
+        Self { crude: None, words: BTreeSet::new(), patterns: Vec::new(), reviews_first: false };
 
     /// In `deny`, `*` stands for any characters and `?` for one.
     pub fn new(crude: Option<bool>, deny: &[String]) -> Result<Self, String> {
@@ -85,6 +92,9 @@ impl HeldWords {
         if has_deny && mentions(&fold(name), true, is_denied) {
             return Some(Hold::Denied);
         }
-        (self.crude.unwrap_or(is_text) && is_crude(name)).then_some(Hold::Crude)
+        if self.crude.unwrap_or(is_text) && is_crude(name) {
+            return Some(Hold::Crude);
+        }
+        self.reviews_first.then_some(Hold::Review)
     }
 }

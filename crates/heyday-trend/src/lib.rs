@@ -5,16 +5,19 @@
 //! rising, with the [`StreamSamples`] of a few posts for each term, and the moderators' [`Rules`].
 //!
 //! A trend list's rows make up each [`Story`], and each has a [`Life`]. A [`Forecast`] says what may rise next,
-//! [`origin()`] who began a burst, and [`winner`] which score people prefer.
+//! [`origin()`] who began a burst, [`Suspects`] who is behind a campaign,
+//! and [`winner`] which score people prefer.
 //!
 //! There is no I/O, clock or thread here. Times are microseconds since the Unix epoch.
 
 mod baseline;
 mod bursts;
+mod campaign;
 mod cap;
 mod experiment;
 mod filter;
 mod forecast;
+mod headline;
 mod hold;
 mod hot;
 mod life;
@@ -31,6 +34,7 @@ mod trend_list;
 
 pub use baseline::{Baseline, Past, Plan};
 pub use bursts::{Bursts, Candidate, Formula, POPULAR, VIRAL, detect_bursts, label, rounded};
+pub use campaign::{CampaignPost, Suspects};
 pub use cap::{Cap, CappedPost, Shortfall};
 pub use experiment::{Arm, variant_of, winner};
 pub use filter::{Omission, SampleAccess, Trend, TrendFilter};

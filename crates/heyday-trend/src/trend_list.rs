@@ -53,7 +53,13 @@ impl TrendList {
 
     pub fn memory_bytes(&self) -> usize {
         let texts = |trend: &Trend| {
-            trend.samples.iter().chain(&trend.name).map(|text| 48 + text.len()).sum::<usize>()
+            trend
+                .samples
+                .iter()
+                .chain(&trend.name)
+                .chain(&trend.headline)
+                .map(|text| 48 + text.len())
+                .sum::<usize>()
         };
         let trends = self.rising.iter().chain(&self.popular).chain(&self.held);
         trends.map(|trend| size_of::<Trend>() + trend.figures.key.len() + texts(trend)).sum::<usize>()

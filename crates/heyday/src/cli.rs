@@ -247,6 +247,16 @@ pub struct ListFlags {
     #[arg(long, value_name = "N", requires = "user", help_heading = "Counting")]
     pub per_user: Option<NonZeroU16>,
 
+    /// Words, phrases and hashtags of --text that are never terms
+    #[arg(
+        long,
+        value_name = "WORD,...",
+        value_delimiter = ',',
+        requires = "text",
+        help_heading = "Counting"
+    )]
+    pub stop_words: Vec<String>,
+
     /// A cap on the whole process's resident memory, from 16MB
     #[arg(long, value_name = "SIZE", default_value = "100MB", help_heading = "Counting")]
     pub memory: bytesize::ByteSize,

@@ -151,7 +151,10 @@ impl Rows {
             self.weights.extend(rows.clone().map(|row| events.weights[row] as i64));
         }
         let verdicts = events.verdicts.get(items.clone()).unwrap_or_default();
-        self.verdicts.extend(verdicts.iter().map(|&verdict| verdict as u32));
+        // A recount goes by who is banned at its own time.
+        let label =
+            |&verdict: &Verdict| if verdict == Verdict::Withheld { Verdict::Counted } else { verdict };
+        self.verdicts.extend(verdicts.iter().map(|verdict| label(verdict) as u32));
         let spans = &events.items.spans[items.clone()];
         self.item_lengths.extend(spans.iter().map(|span| i64::from(span.end - span.start)));
         for run in spans.chunk_by(|a, b| a.end == b.start) {

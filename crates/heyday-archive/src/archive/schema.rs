@@ -5,7 +5,8 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use heyday_core::Verdict;
 
-pub(crate) const VERDICTS: [&str; Verdict::ALL.len()] = ["counted", "bot", "banned", "capped", "rejected"];
+pub(crate) const VERDICTS: [&str; Verdict::Withheld as usize] =
+    ["counted", "bot", "banned", "capped", "rejected"];
 
 pub(crate) fn schema() -> SchemaRef {
     static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {

@@ -225,6 +225,7 @@ impl FeedWriter<'_> {
             tracing::error!(stream = source.stream, rejection.error, "events from Kafka were not counted");
         }
         written.reply.rejected += batch.dead_letters.len() as u32;
+        written.reply.filtered += batch.private_posts;
         (self.observe)(&written);
         self.stored.clone_from(next);
         self.last_records.extend(&batch.last_records);

@@ -29,6 +29,7 @@ const SUMMARY_GROWTH: usize = 5;
 pub(super) struct PolledBatch {
     pub records: Vec<LoggedBatch>,
     pub dead_letters: Vec<DeadLetter>,
+    pub private_posts: u32,
     /// How many of Kafka's records it was made from, and when the first event of them all was sent.
     pub len: usize,
     pub sent: Option<i64>,
@@ -148,7 +149,9 @@ impl<'a> BatchReader<'a> {
             let stream = self.source.stream.clone();
             LoggedBatch { stream, arrival: now, events, sent, offsets, ..LoggedBatch::default() }
         };
-        batch.records.extend(parser.finish().pieces.into_iter().map(record));
+        let parsed = parser.finish();
+        batch.records.extend(parsed.pieces.into_iter().map(record));
+        batch.private_posts = parsed.private;
         Ok((!is_cancelled()).then_some(batch))
     }
 

@@ -85,6 +85,10 @@ impl NewSegment<'_> {
         Ok(())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.directory.is_empty()
+    }
+
     pub fn finish(self, stream: &str, bucket: Bucket) -> Result<Segment> {
         let Self { id, kind, entries, ref directory, .. } = self;
         let bytes = (self.bytes + directory.len() + ROW_OVERHEAD_BYTES) as u64;

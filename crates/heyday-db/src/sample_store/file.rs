@@ -92,7 +92,10 @@ impl SampleStore {
         let deleted = [ids()?, ids()?];
         let mut all = std::collections::BTreeMap::new();
         while !from.0.is_empty() {
-            all.insert(from.text()?.to_owned(), LockedSamples::new(StreamSamples::read(&mut from)?));
+            all.insert(
+                from.text()?.to_owned(),
+                LockedSamples::new(StreamSamples::read(&mut from, version >= 3)?),
+            );
         }
         *self.deleted.write() = deleted;
         *self.streams.write() = all;

@@ -187,9 +187,11 @@ fn add_rows(samples: &mut StreamSamples, record: &LoggedBatch, only_users: bool)
             _ => u32::from(events.verdict(item) == Verdict::Counted),
         };
         let term = |item| (events.items.get(item), spelling(item), posts(item));
+        let is_dropped =
+            |item| matches!(events.verdict(item), Verdict::Bot | Verdict::Banned | Verdict::Withheld);
         let mut words = Vec::new();
         for (row, items) in (0..events.rows()).map(|row| (row, events.items.row(row))) {
-            if !items.is_empty() && !matches!(events.verdict(items.start), Verdict::Bot | Verdict::Banned) {
+            if !items.is_empty() && !items.clone().all(is_dropped) {
                 words.clear();
                 items.clone().for_each(|item| each_word(events.items.get(item), |word| words.push(word)));
                 samples.add(&Post { words: &words, ..post(row) }, items.map(term));

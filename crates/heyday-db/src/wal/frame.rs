@@ -1,7 +1,7 @@
 //! The frames that a log file is made of. Each is one write and one fsync, so only the last can be torn.
 
 pub(crate) const HEADER_BYTES: usize = 48;
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const RECORDS: &[u8; 3] = b"HDL";
 /// Written by a repair over frames that were lost.
 const GAP: &[u8; 3] = b"HDG";
@@ -82,7 +82,7 @@ pub fn scan(bytes: &[u8], start: u64) -> impl Iterator<Item = Found<'_>> {
         };
         next = header.end();
         Some(match from(at).get(HEADER_BYTES..usize::try_from(header.len).unwrap_or(usize::MAX)) {
-            _ if version != VERSION => Found::Newer(version),
+            _ if !(1..=VERSION).contains(&version) => Found::Newer(version),
             _ if header.is_gap => Found::Frame(header, &[]),
             Some(payload) if crc32fast::hash(payload) == header.payload_crc => Found::Frame(header, payload),
             _ => Found::Bad(at, (next < end).then_some(next)),

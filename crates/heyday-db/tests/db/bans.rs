@@ -54,11 +54,11 @@ fn random_story(seed: u64, memory_bytes: usize) -> usize {
                 .map(|(row, _)| row),
         );
 
+        store.now += 1;
         let user_id = random.zipf(30).to_string();
         match random.below(6) {
             0 | 1 => {
                 store.command(Action::Ban { user_id: user_id.clone() }).unwrap();
-                counted.retain(|(user, _)| *user != user_id);
                 banned.push(user_id);
             }
             2 => banned.drain(..).for_each(|user_id| _ = store.command(Action::Unban { user_id }).unwrap()),
@@ -81,7 +81,7 @@ fn random_story(seed: u64, memory_bytes: usize) -> usize {
             };
             counted
                 .iter()
-                .filter(|(_, event)| is_in(event))
+                .filter(|(user, event)| is_in(event) && !banned.contains(user))
                 .for_each(|(_, event)| *truth.entry(event.item.as_bytes()).or_default() += event.weight);
             assert_eq!(list.total, truth.values().sum::<u64>());
             for item in &list.items {
@@ -98,7 +98,7 @@ fn random_story(seed: u64, memory_bytes: usize) -> usize {
 }
 
 #[test]
-fn a_ban_takes_back_exactly_what_was_counted_and_only_once() {
+fn a_ban_takes_back_exactly_what_was_counted_and_an_unban_restores_it() {
     assert_eq!((0..3).map(|seed| random_story(seed, 512_000_000)).sum::<usize>(), 0);
 }
 

@@ -71,10 +71,10 @@ fn a_workers_samples_of_a_banned_user_are_logged_as_banned() {
 }
 
 #[test]
-fn a_lifted_ban_covers_what_was_sent_before_whether_that_is_read_first_or_last() {
-    let mut events = piece(&[event(1, START), event(2, START)]);
-    (0..2).for_each(|_| events.users.push(b"ann"));
-    let sent = vec![START - SECOND, START + 5 * SECOND];
+fn a_lifted_ban_covers_only_what_was_sent_during_it_whenever_that_is_read() {
+    let mut events = piece(&Vec::from_iter((0..5).map(|item| event(item, START))));
+    (0..5).for_each(|_| events.users.push(b"ann"));
+    let sent = Vec::from_iter((0..5).map(|n| START + (2 * n - 1) * SECOND));
     let read = Record::Batch(LoggedBatch {
         stream: "events".into(),
         arrival: START,
@@ -82,18 +82,26 @@ fn a_lifted_ban_covers_what_was_sent_before_whether_that_is_read_first_or_last()
         sent,
         ..LoggedBatch::default()
     });
-    let command = |action, time| {
-        let command = ModerationCommand { actions: vec![action], ..ModerationCommand::default() };
-        Record::Command(LoggedCommand { stream: "events".into(), time, command })
+    let command = |n: i64| {
+        let user_id = "ann".into();
+        let actions = vec![if n % 2 == 0 { Action::Ban { user_id } } else { Action::Unban { user_id } }];
+        let command = ModerationCommand { actions, ..ModerationCommand::default() };
+        Record::Command(LoggedCommand { stream: "events".into(), time: START + 2 * n * SECOND, command })
     };
-    let [ban, unban] = [Action::Ban { user_id: "ann".into() }, Action::Unban { user_id: "ann".into() }];
-    let commands =
-        vec![command(ban, START), command(unban.clone(), START + SECOND), command(unban, START + 9 * SECOND)];
-    for batches in [[vec![read.clone()], commands.clone()], [commands, vec![read]]] {
+    let counted = BTreeMap::from(["0", "2", "4"].map(|item| (item.to_owned(), 1)));
+    // The second ban is given at 4 s. A replica that has yet to hear of the first unban cannot have read what follows it.
+    for (read_before, checkpoints) in
+        [0, 2, 3, 4].into_iter().flat_map(|at| (0..32).map(move |bits| (at, bits)))
+    {
         let mut store = Store::open(&FakeDisk::default(), &settings(), START).unwrap();
-        batches.into_iter().for_each(|batch| _ = store.db().write_records(batch).unwrap());
+        let mut records = Vec::from_iter((0..4).map(command));
+        records.insert(read_before, read.clone());
+        for (step, record) in records.into_iter().enumerate() {
+            store.db().write_records(vec![record]).unwrap();
+            (checkpoints >> step & 1 == 1).then(|| store.checkpoint());
+        }
         store.checkpoint();
-        assert_eq!(store.counts(ask("*", HOUR)), [("2".to_owned(), 1)].into());
+        assert_eq!(store.counts(ask("*", HOUR)), counted, "{read_before} {checkpoints}");
     }
 }
 

@@ -10,7 +10,7 @@ use std::num::NonZeroU16;
 
 use anyhow::Result;
 use heyday_core::{Batch, BatchBuilder, BatchSink, RowValues};
-use heyday_text::{Kinds, MinHash, Terms};
+use heyday_text::{Kinds, MinHash, OwnStopWords, Terms};
 use heyday_trend::{Cap, Shortfall, StreamSamples};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
@@ -23,6 +23,7 @@ type Count<'a> = BatchSink<'a, anyhow::Error>;
 pub struct Settings {
     /// If the items are texts, the terms to take from them.
     pub kinds: Option<Kinds>,
+    pub stop_words: &'static OwnStopWords,
     pub per_user: Option<NonZeroU16>,
     pub needs_samples: bool,
 }
@@ -70,7 +71,8 @@ pub struct Intake {
 
 impl Intake {
     pub fn new(settings: Settings, max_bytes: usize, ordering: Option<Ordering>) -> Self {
-        Self { settings, terms: Terms::default(), gate: Gate::new(settings, max_bytes), ordering }
+        let terms = Terms::without(settings.stop_words.clone());
+        Self { settings, terms, gate: Gate::new(settings, max_bytes), ordering }
     }
 
     pub fn add(&mut self, batch: &Batch, count: Count<'_>) -> Result<()> {

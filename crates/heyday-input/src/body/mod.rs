@@ -11,17 +11,19 @@ use heyday_text::Terms;
 
 use self::framing::Framing;
 pub use self::schema::{Kind, Limits, Schema};
-use self::schema::{MAX_SCOPE_FIELDS, Paths, REGION};
+use self::schema::{MAX_SCOPE_FIELDS, Paths, REGION, VISIBILITY};
 use self::values::{Items, TOO_LONG, Values};
 use crate::fault::Fault;
 use crate::format::json;
 use crate::row::Row;
-use crate::value::{Clock, refuse_future};
+use crate::value::{Clock, is_public, refuse_future};
 
 #[derive(Debug, Default)]
 pub struct Parsed {
     pub pieces: Vec<Batch>,
     pub rejected: u32,
+    /// How many posts were left out because they were not public.
+    pub private: u32,
     /// The first few: each one's place among the body's events, from 0, and the cause.
     pub errors: Vec<(u32, String)>,
     /// What the terms of posts take, which can be many times their text. Past the limit, reading stops.
@@ -99,6 +101,10 @@ impl BodyReader<'_> {
         let items = match self.kind {
             Kind::Events => Items::One(fields.item()?),
             Kind::Posts => {
+                if fields.get(VISIBILITY)?.is_some_and(|(_, text)| !is_public(text)) {
+                    self.parsed.private += 1;
+                    return Ok(());
+                }
                 fields.find_terms(&mut self.terms)?;
                 let bytes = self.terms.iter().map(|(key, spelled)| key.len() + spelled.len() + 16);
                 self.parsed.term_bytes += bytes.sum::<usize>();
@@ -154,7 +160,7 @@ impl Schema {
             kind,
             arrival,
             builder: BatchBuilder::new(arrival),
-            terms: Terms::default(),
+            terms: Terms::without(self.stop_words.clone()),
             hints: json::Hints::new(self.limits.json_depth),
             clock: Clock::default(),
             row,

@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use heyday_core::Scope;
+use heyday_text::OwnStopWords;
 
 use crate::Places;
 
 const MAX_DECLARED_SCOPES: usize = 16;
 
 /// The fields that every stream has, each with its spellings in an event and in a post.
-const FIELDS: [[&[&str]; 2]; 12] = [
+const FIELDS: [[&[&str]; 2]; 13] = [
     [&["item_id", "itemId"], &[]],
     [&[], &["text"]],
     [&[], &["hashtags"]],
@@ -23,6 +24,7 @@ const FIELDS: [[&[&str]; 2]; 12] = [
     [&["user_id"], &["user_id"]],
     [&["event_id"], &["tweet_id", "post_id"]],
     [&["bot_score"], &["bot_score"]],
+    [&[], &[crate::VISIBILITY]],
     [&["region", "scope", "woeid"], &["woeid", "region", "scope"]],
     [&["category"], &["category"]],
     [&["lang"], &["lang"]],
@@ -36,9 +38,10 @@ pub(super) const WEIGHT: usize = 5;
 pub(super) const USER: usize = 6;
 pub(super) const ID: usize = 7;
 pub(super) const BOT_SCORE: usize = 8;
+pub(super) const VISIBILITY: usize = 9;
 /// From here on, every field is a kind of scope.
-pub(super) const REGION: usize = 9;
-pub(super) const LANG: usize = 11;
+pub(super) const REGION: usize = 10;
+pub(super) const LANG: usize = 12;
 pub(super) const MAX_SCOPE_FIELDS: usize = FIELDS.len() - REGION + MAX_DECLARED_SCOPES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +77,7 @@ pub struct Schema {
     pub(super) paths: [Paths; 2],
     pub(super) scope_names: Vec<String>,
     pub(super) limits: Limits,
+    pub(super) stop_words: OwnStopWords,
     places: Arc<Places>,
 }
 
@@ -92,7 +96,7 @@ impl Schema {
             if name.is_empty() || name.len() > 64 || name.contains('=') {
                 return Err(format!("the scope `{name}` needs a name of 1 to 64 bytes, without `=`"));
             }
-            if fields.iter().flatten().flatten().any(|known| known == name) {
+            if name != crate::VISIBILITY && fields.iter().flatten().flatten().any(|known| known == name) {
                 return Err(format!(
                     "the scope `{name}` has the name of another field; give it a new name, and its path in `fields`"
                 ));
@@ -129,7 +133,12 @@ impl Schema {
             return Err("`fields` leaves no path for `item_id`".into());
         }
         let scope_names = fields[REGION..].iter().map(|[names, _]| names[0].into()).collect();
-        Ok(Self { paths, scope_names, limits, places })
+        Ok(Self { paths, scope_names, limits, stop_words: OwnStopWords::default(), places })
+    }
+
+    #[must_use]
+    pub fn with_stop_words(self, stop_words: OwnStopWords) -> Self {
+        Self { stop_words, ..self }
     }
 
     /// The kinds of scope.

@@ -57,3 +57,10 @@ fn decimal(text: &str, shift: i32) -> Option<(i128, bool)> {
     let is_whole = figures.skip(point).all(|byte| byte == b'0');
     Some((if mantissa.starts_with('-') { -value - i128::from(!is_whole) } else { value }, is_whole))
 }
+
+/// The field that says who may see a post.
+pub const VISIBILITY: &str = "visibility";
+
+pub(crate) fn is_public(visibility: &[u8]) -> bool {
+    visibility.trim_ascii().eq_ignore_ascii_case(b"public")
+}

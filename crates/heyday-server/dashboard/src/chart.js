@@ -28,9 +28,10 @@ function shade(plot, episodes) {
 /**
  * Returns the function that gives it its points.
  * @param {HTMLElement} parent
+ * @param {boolean} isLive Whether the last step is still filling.
  * @param {AbortSignal} signal
  */
-export function chart(parent, signal) {
+export function chart(parent, isLive, signal) {
   /** @type {Series["episodes"]} */
   let episodes = [];
   const lines = { stroke: () => colour("--line"), width: 1 };
@@ -67,8 +68,8 @@ export function chart(parent, signal) {
     plot.destroy();
   });
   return (/** @type {Series} */ { data_points, episodes: its }) => {
-    // The last step is still filling, and would look like a fall, unless it has passed the one before.
-    const points = data_points.filter((point, at) => at < data_points.length - 1 || point.lower > (data_points[at - 1]?.lower ?? -1));
+    // A step that is still filling would look like a fall, unless it has passed the one before.
+    const points = data_points.filter((point, at) => !isLive || at < data_points.length - 1 || point.lower > (data_points[at - 1]?.lower ?? -1));
     episodes = its;
     plot.setData([
       points.map(({ ts }) => Date.parse(ts) / 1_000),

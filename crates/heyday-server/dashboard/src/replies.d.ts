@@ -24,6 +24,7 @@ interface Listed extends Bounds, Named {
   baseline?: number;
   velocity?: number;
   label?: string;
+  users?: number;
   story?: Bounds & { related: string[] };
   life_cycle?: LifeCycle;
 }
@@ -59,19 +60,24 @@ interface Series {
 
 interface Origin {
   posts: { id: string | null; ts: string; user_id?: string }[];
-  accounts?: string[];
   first_place: { name: string; rose_at: string } | null;
   evidence: string;
 }
 
 interface Held {
   term: string;
+  terms: string[];
   name?: string;
   signal: string;
   reason: string;
   count: number;
   sample_ids: string[];
   held_since: string;
+}
+
+interface Campaign {
+  accounts: { user_id: string }[];
+  complete: boolean;
 }
 
 interface Rules {
@@ -92,7 +98,7 @@ interface Decision {
 
 interface Warnings {
   learning: boolean;
-  warnings: (Named & { probability: number; count: number; latest_count: number })[];
+  warnings: (Named & { probability: number | null; count: number; latest_count: number })[];
 }
 
 interface Experiment {

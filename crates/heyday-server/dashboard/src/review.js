@@ -8,16 +8,42 @@ import { moderationButtons, noteFields, noteOf, order } from "./moderate.js";
 import { itemLink } from "./url.js";
 
 const MOST_SHOWN = 200;
+const MOST_TERMS = 10;
 
 /**
  * @param {string} stream
  * @param {Held} held
  */
-function heldTerm(stream, { term: item_id, name, signal, reason, count, sample_ids, held_since }) {
+function heldTerm(stream, { term: item_id, terms, name, signal, reason, count, sample_ids, held_since }) {
   const title = element("h3", {}, itemLink({ item_id, name }), " ", element("span", { class: "tag hot" }, signal.replace("_", " ")));
   const samples = sample_ids.flatMap((id, at) => [at ? ", " : " Samples: ", term(id)]);
   const facts = aside(`At least ${whole(count)} in the hour; held since ${time(held_since)}.`, ...samples);
-  return element("li", {}, title, element("p", {}, `Held because ${reason}.`), facts, moderationButtons(stream, name ?? item_id, signal));
+  const others = terms.slice(1, 1 + MOST_TERMS).flatMap((other, at) => [at ? ", " : " The same accounts push ", term(other)]);
+  const cause = element("p", {}, `Held because ${reason}.`, ...others, terms.length > 1 + MOST_TERMS && " and more", others.length > 0 && ".");
+  return element("li", {}, title, cause, facts, moderationButtons(stream, name ?? item_id, signal, terms));
+}
+
+/**
+ * One row for each command, however many terms or accounts it had. A ban can be undone from there.
+ * @param {string} stream
+ * @param {Decision[]} decisions
+ */
+function decisionRows(stream, decisions) {
+  /** @type {Map<string, Decision[]>} */
+  const commands = new Map();
+  for (const decision of decisions) {
+    const key = `${decision.at} ${decision.action}`;
+    (commands.get(key) ?? commands.set(key, []).get(key))?.push(decision);
+  }
+  return [...commands.values()].slice(0, 20).map((all) => {
+    const [{ at, action, moderator, reason }] = all;
+    const subjects = all.map((it) => it.term ?? it.user_id ?? "");
+    const subject = all.length > 1 ? `${whole(all.length)} ${all[0].term ? "terms" : "accounts"}` : subjects[0];
+    const undo = (/** @type {Record<string, string>} */ answers) => order(stream, "unban", { user_ids: subjects, ...noteOf(answers) });
+    const asking = () => ask("Undo", [element("p", {}, "The ban of ", term(subject), " will end, and the counts that it took will come back."), ...noteFields()], undo);
+    const doing = element("span", {}, action, " ", action === "ban" && button("Undo", asking, `Undo the ban of ${subject}`));
+    return [time(at), doing, ...[subject, moderator, reason].map((text) => text && term(text))];
+  });
 }
 
 /**
@@ -60,9 +86,7 @@ export function showReview({ picked: { stream }, signal }) {
     return [rows.length ? table(["Term or account", "Rule", "Action"], shown) : aside("There are none."), more(rows.length)];
   });
   keepFilled(trail.body, 30, signal, async () => {
-    /** @type {Decision[]} */
-    const decisions = await get("v1/moderation/audit", { stream }, signal);
-    const rows = decisions.slice(0, 20).map((it) => [time(it.at), it.action, ...[it.term ?? it.user_id, it.moderator, it.reason].map((text) => text && term(text))]);
+    const rows = decisionRows(stream, await get("v1/moderation/audit", { stream }, signal));
     return [rows.length ? table(["When", "Action", "Term or account", "By", "Reason"], rows) : aside("There are none.")];
   });
   return [element("h1", { class: "unseen" }, "Review"), element("div", { class: "grid" }, queue.root, rules.root), trail.root];

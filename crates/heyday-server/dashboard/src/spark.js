@@ -27,8 +27,8 @@ export async function drawSparkline(svg, item, { picked: { stream, scope, at, wi
   const reach = resolution.endsWith("h") ? Math.max(hours, 12) : hours;
   /** @type {Series} */
   const { data_points } = await get(`v1/trends/${inPath(item)}/history`, { stream, scope, at, hours: reach, resolution }, signal);
-  // The last step is still filling, and would look like a fall.
-  const counts = data_points.slice(0, -1).map(({ lower }) => lower);
+  // A step that is still filling would look like a fall.
+  const counts = data_points.slice(0, at ? undefined : -1).map(({ lower }) => lower);
   if (counts.length < 2) return;
   const most = Math.max(1, ...counts);
   const points = counts.map((count, at) => `${(100 * at) / (counts.length - 1)},${100 - (100 * count) / most}`).join(" ");

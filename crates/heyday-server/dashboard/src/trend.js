@@ -52,7 +52,7 @@ function lifeCard({ picked: { stream, scope, at, window, item }, signal }) {
   const minutes = hours <= 6 ? 2 : 60;
   const [drawing, message] = [element("div", { role: "img", "aria-label": "The volume over time, against the usual volume" }), element("div")];
   body.replaceChildren(drawing, message);
-  const draw = chart(drawing, signal);
+  const draw = chart(drawing, !at, signal);
   const look = async () => {
     draw(await get(`v1/trends/${inPath(item)}/history`, { stream, scope, at, hours, resolution: `${minutes}m` }, signal));
     drawing.hidden = false;

@@ -150,7 +150,7 @@ test("a moderator signs in, and approves, blocks, aliases, bans and lifts", asyn
   await answer("Approve #Fine", "Approve");
   await answer("Block #Scam", "Block", { Reason: "a scam", "Your name": "night shift" });
   await page.getByRole("button", { name: "Ban accounts of #Bots" }).click();
-  await page.getByText("These accounts posted it first").waitFor();
+  await page.getByText("Only the accounts behind its suspect posts").waitFor();
   await page.getByLabel("Ban these 30 accounts").check();
   await page.getByRole("dialog").getByRole("button", { name: "Ban" }).click();
   await answer("Lift user #Bots-7", "Lift");
@@ -172,6 +172,51 @@ test("a moderator signs in, and approves, blocks, aliases, bans and lifts", asyn
   await page.goto(`${server.url}/?item=%23scam`);
   await page.getByText("blocked").first().waitFor();
   assert.equal(await page.getByRole("button", { name: /^Approve/ }).count(), 0);
+});
+
+test("a campaign goes from the queue to its ban and back, and no honest account is touched", async (test) => {
+  const [server, page] = await begin(test);
+  const copies = posts(60, "#Zorb", "buy the wonderful zorb coin here today").map((post) => ({ ...post, phrases: ["zorb coin", "wonderful"] }));
+  const honest = ["what is this about", "seems like a scam to me", "never heard of that one"].map((text, at) => ({ ...posts(1, "#Zorb", text)[0], post_id: `own-${at}`, user_id: `honest ${at}` }));
+  await server.call("/v1/posts", [{ text: "#First", created_at: Date.now() - 4 * 3_600_000 }, ...honest, ...copies]);
+  const count = async () => (await server.call("/v1/items/%23zorb?stream=posts")).lower;
+  await page.goto(`${server.url}/?view=review`);
+  await page.getByRole("button", { name: /^Ban accounts of/ }).click();
+  assert.equal(await page.locator(".queue li").count(), 1);
+  assert.doesNotMatch(await page.locator(".queue").textContent(), /own-/);
+  await page.getByLabel("Ban these 60 accounts").check();
+  await page.getByRole("dialog").getByRole("button", { name: "Ban" }).click();
+  await page.getByText("Nothing is held.").waitFor();
+  assert.deepEqual((await server.call("/v1/moderation/rules")).banned, copies.map(({ user_id }) => user_id).sort());
+  assert.equal(await count(), 3);
+
+  await page.getByRole("button", { name: "Undo the ban of 60 accounts" }).click();
+  await page.getByRole("dialog").getByRole("button", { name: "Undo" }).click();
+  await page.locator(".queue li").waitFor();
+  assert.deepEqual([await count(), (await server.call("/v1/moderation/rules")).banned], [63, []]);
+});
+
+test("a past page's figures and charts are the API's, up to the chosen time", async (test) => {
+  const [server, page] = await begin(test);
+  const end = Math.floor(Date.now() / 3_600_000 - 30) * 3_600_000;
+  const hours = [[3, 50], [2, 90], [1, 7]].map(([ago, weight]) => ({ item_id: "tea", weight, region: "JP", ts: end - ago * 3_600_000 }));
+  await server.call("/v1/events", [...hours, { item_id: "coffee", weight: 21, ts: end - 1 }]);
+  const past = `stream=events&at=${new Date(end).toJSON()}`;
+  await page.goto(`${server.url}/?${past}`);
+  const line = row(page, "Popular", "tea").locator(".spark path[d]:not(.area)");
+  const { data_points } = await server.call(`/v1/trends/tea/history?${past}&hours=12&resolution=1h`);
+  const heights = (await line.getAttribute("d")).split(" ").map((point) => Math.round(0.9 * (100 - point.split(",")[1])));
+  assert.deepEqual(heights, data_points.map(({ lower }) => lower));
+  const { items } = await server.call(`/v1/trending?${past}`);
+  assert.deepEqual(await list(page, "Popular").locator(".count").allTextContents(), items.map(({ lower }) => String(lower)));
+
+  await page.goto(`${server.url}/?${past}&item=tea`);
+  await page.getByText("Each point is 60 min").waitFor();
+  await page.getByText("25%").waitFor();
+  await list(page, "Places").getByRole("cell", { name: "7", exact: true }).waitFor();
+  const plot = page.locator(".u-over");
+  await plot.hover({ position: { x: (await plot.boundingBox()).width - 2, y: 20 } });
+  await page.locator(".u-series", { hasText: "At least" }).getByText("7", { exact: true }).waitFor();
 });
 
 test("the demo fills every view, each accessible, wide and light or narrow and dark", async (test) => {

@@ -18,6 +18,7 @@ mod origin;
 mod parameters;
 mod people;
 mod query;
+mod review;
 mod routes;
 mod scrape;
 mod shadow;

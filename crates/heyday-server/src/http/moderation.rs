@@ -13,7 +13,6 @@ use tokio::sync::oneshot;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::app::App;
-use crate::backend::local::{Held, hourly_trends};
 use crate::http::{AppState, Handled, JsonBody, Parameters, PathPart};
 use crate::json::{Id, timestamp, uncached};
 use crate::problem::{Problem, Result, require};
@@ -22,17 +21,17 @@ use crate::tasks::share_command;
 const ACTIONS: &str = "the actions are block, approve, alias, clear, ban and unban";
 const MAX_TEXT_BYTES: usize = 1_024;
 const MAX_NOTE_BYTES: usize = 200;
-const MAX_SUBJECTS: usize = 10_000;
+pub(crate) const MAX_SUBJECTS: usize = 10_000;
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
 #[expect(dead_code, reason = "it only describes what the routes read")]
-struct Stream {
+pub(crate) struct Stream {
     /// By default `posts`; for `ban` and `unban`, every stream.
     stream: Option<String>,
 }
 
-fn stream(head: &Parts) -> Result<String> {
+pub(crate) fn stream(head: &Parts) -> Result<String> {
     Ok(Parameters::of(&head.uri, &["stream"])?.stream(POSTS)?.into())
 }
 
@@ -103,7 +102,7 @@ impl ModerationRequest {
     }
 }
 
-/// For a ban or an alias, returns its position in the log.
+/// For a command that changes past counts, returns its position in the log.
 async fn log(app: &App, stream: &str, command: ModerationCommand) -> Result<u64> {
     if app.stores.commands.is_some() {
         share_command(app, stream, &command).await?;
@@ -117,7 +116,7 @@ async fn log(app: &App, stream: &str, command: ModerationCommand) -> Result<u64>
 /// Block, approve or alias terms, or ban users
 ///
 /// It acts on the next read of every route. `clear` takes a term's rule away. A ban also takes back what the
-/// log still has of those users, which `unban` does not restore. Without `stream`, both hold for every stream,
+/// log still has of those users, and `unban` restores that. Without `stream`, both hold for every stream,
 /// also those that are made later.
 #[utoipa::path(
     post, path = "/v1/moderation/{action}", tag = "moderation",
@@ -152,16 +151,17 @@ pub(crate) async fn act(
     let moderator = command.moderator.clone();
     let position = log(&app, &stream, command).await?;
     tracing::info!(stream, action, subjects, moderator, "moderated");
-    while matches!(&*action, "ban" | "alias") && !db.has_rewritten_past(position) {
+    if !matches!(&*action, "ban" | "unban" | "alias") {
+        return Ok(StatusCode::NO_CONTENT);
+    }
+    while !db.has_rewritten_past(position) {
         if let Some(fault) = db.stats().checkpoint_fault {
             return Err(fault.into());
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
-    if action == "ban" {
-        for StreamInfo { name, .. } in db.streams().iter().filter(|it| is_everywhere || it.name == stream) {
-            results.evaluator.review_queue.forget(name, db.revision());
-        }
+    for StreamInfo { name, .. } in db.streams().iter().filter(|it| is_everywhere || it.name == stream) {
+        results.evaluator.review_queue.forget(name, db.revision());
     }
     Ok(StatusCode::NO_CONTENT)
 }
@@ -180,28 +180,6 @@ pub(crate) async fn delete_post(app: AppState, PathPart(id): PathPart, head: Par
     let actions = vec![Action::DeletePost { id }];
     log(&app, &stream(&head)?, ModerationCommand { actions, ..ModerationCommand::default() }).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-/// List the terms that are held for review
-///
-/// Those of the overall list, and of any other that was read in the last ten minutes, by falling count.
-#[utoipa::path(
-    get, path = "/v1/moderation/queue", tag = "moderation", params(Stream),
-    responses((status = 200, description = "The terms", body = Vec<Held>), (status = "default", description = "There is no answer", body = Problem)),
-)]
-pub(crate) async fn queue(app: AppState, head: Parts) -> Handled {
-    let stream = stream(&head)?;
-    let results = app.results()?;
-    results.get(&hourly_trends(&stream)).await?;
-    let (rules, is_text) = app.backend.rules(&stream)?;
-    let mut held = results.evaluator.review_queue.held(&stream);
-    let is_undecided = |term: &[u8]| rules.get(term).is_none() && !rules.is_blocked(term, is_text);
-    held.retain(|held| is_undecided(held.term.as_bytes()));
-    for held in &mut held {
-        held.sample_ids.retain(|id| !app.backend.is_deleted(&stream, id));
-    }
-    held.sort_by_key(|held| std::cmp::Reverse(held.count));
-    Ok(uncached(&held))
 }
 
 #[derive(Default, Serialize, ToSchema)]

@@ -7,7 +7,7 @@ use utoipa::{Modify, OpenApi};
 use crate::alerts::Webhooks;
 use crate::http::{
     dashboard_files, exact, experiments, exposures, lists, live, moderation, operations, origin, people,
-    shadow, trends, warnings, write,
+    review, shadow, trends, warnings, write,
 };
 use crate::json::uncached;
 
@@ -17,7 +17,7 @@ use crate::json::uncached;
     paths(
         write::events, write::posts, lists::trending, live::live, lists::item, exact::exact, trends::list, trends::available,
         trends::history, origin::origin, trends::refresh, people::get, people::put, people::delete, moderation::delete_post,
-        moderation::act, moderation::queue, moderation::rules, moderation::audit, warnings::warnings,
+        moderation::act, review::queue, review::campaign, moderation::rules, moderation::audit, warnings::warnings,
         experiments::report, shadow::shadow, exposures::take, operations::checkpoint, operations::healthz,
         operations::readyz, operations::metrics, openapi, dashboard_files::file
     ),

@@ -21,7 +21,7 @@ use crate::http::origin::{self, Origins};
 use crate::http::shadow::{self, Shadows};
 use crate::http::{
     dashboard, dashboard_files, exact, experiments, exposures, lists, moderation, openapi, operations,
-    people, trends, warnings, write,
+    people, review, trends, warnings, write,
 };
 use crate::problem::Problem;
 
@@ -76,7 +76,8 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         ("/v1/internal/trends/refresh", admin(POST), post(trends::refresh)),
         ("/v1/users/me/interests", interests, get(people::get).put(people::put).delete(people::delete)),
         ("/v1/moderation/{action}", admin(POST), post(moderation::act)),
-        ("/v1/moderation/queue", admin(GET), get(moderation::queue)),
+        ("/v1/moderation/queue", admin(GET), get(review::queue)),
+        ("/v1/moderation/queue/{*term}", admin(GET), get(review::campaign)),
         ("/v1/moderation/rules", admin(GET), get(moderation::rules)),
         ("/v1/moderation/audit", admin(GET), get(moderation::audit)),
         ("/v1/moderation/warnings", admin(GET), get(warnings::warnings)),

@@ -5,9 +5,9 @@ use axum::http::request::Parts;
 use heyday_core::Resolution;
 use heyday_db::{POSTS, wall_clock};
 use heyday_query::{Query, Subject};
+use heyday_text::fold;
 use heyday_trend::{Formula, Trend, tell};
 
-use crate::access;
 use crate::app::App;
 use crate::backend::local::hourly_trends;
 use crate::external_lists::Refresh;
@@ -21,6 +21,7 @@ use crate::json::{timestamp, uncached};
 use crate::problem::{Problem, Result, require};
 use crate::replies::{Available, HistoryReply, Location, Page, TrendReply, TrendsReply, available_places};
 use crate::stores::{CANDIDATES, HOUR_MICROS};
+use crate::{access, shown};
 
 const MAX_HOURS: usize = 90 * 24;
 const MAX_POINTS: i64 = 10_080;
@@ -75,8 +76,9 @@ pub(crate) async fn list(app: AppState, head: Parts) -> Handled {
     let place = place_of(&app, &query)?;
     let (rules, is_text) = app.backend.rules(&query.stream)?;
 
-    let is_usual = formula.is_none() && query.at.is_none() && query.window_micros == HOUR_MICROS;
-    let published = app.external_lists.get(&query.stream, &query.scope).filter(|_| is_usual);
+    let is_usual = formula.is_none() && query.window_micros == HOUR_MICROS;
+    let is_live = is_usual && query.at.is_none();
+    let published = app.external_lists.get(&query.stream, &query.scope).filter(|_| is_live);
     let scope = (!query.scope.is_world()).then(|| query.scope.to_string());
     let mut reply = TrendsReply { location: Location::new(&place), scope, ..TrendsReply::default() };
     let result;
@@ -85,7 +87,15 @@ pub(crate) async fn list(app: AppState, head: Parts) -> Handled {
         reply.ttl_s = list.seconds_left();
         (&list.trends, true)
     } else {
-        result = app.answer(&query).await?;
+        let recorded = if is_usual { shown::recall(&app, &query).await? } else { None };
+        reply.recomputed = query.at.is_some() && recorded.is_none();
+        result = match recorded {
+            Some(recorded) => recorded,
+            None => app.answer(&query).await?,
+        };
+        if is_live {
+            shown::note(&app, &query, &result);
+        }
         let list = result.trend_list();
         reply.describe(&result.coverage, list);
         if list.rising.is_empty() { (&list.popular, false) } else { (&list.rising, true) }
@@ -107,6 +117,10 @@ pub(crate) async fn list(app: AppState, head: Parts) -> Handled {
     reply.variant = variant.map(|(name, _)| &**name);
     let ranked = tell(&trends, given.flag("stories")?).zip(1..=limit);
     reply.trends = ranked.map(|(trend, rank)| TrendReply::new(rank, trend, is_rising, is_deleted)).collect();
+    // A list that was recorded or published is from before today's blocks.
+    for trend in &mut reply.trends {
+        trend.headline.take_if(|headline| rules.is_blocked(fold(headline).as_bytes(), true));
+    }
     // A cache must not give this URL's public list to a user either.
     if is_personal || variant.is_some() {
         return Ok(uncachable(uncached(&reply)));

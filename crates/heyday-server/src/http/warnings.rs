@@ -36,7 +36,9 @@ struct Warning<'a> {
     /// A term's most common spelling.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
-    probability: f64,
+    /// Null unless such probabilities have come true on this stream, and always for a scope.
+    #[schema(required)]
+    probability: Option<f64>,
     /// In the last hour, and in the last five minutes. The true counts are never less.
     count: u64,
     latest_count: u64,
@@ -65,17 +67,19 @@ pub(crate) async fn warnings(app: AppState, head: Parts) -> Handled {
     let coverage = &answer.coverage;
     let Answer::Outlook(outlook) = &answer.answer else { unreachable!("it was asked for") };
     let now = coverage.moment().unwrap_or(0);
-    let (learning, likeliest) = results.evaluator.model_state.with(stream, |Learnt { forecast, .. }| {
-        (forecast.is_learning(), forecast.warnings(now, outlook, query.scope.is_world()))
-    });
-    let warnings = likeliest.into_iter().take(limit).map(|(prospect, probability)| Warning {
-        item_id: String::from_utf8_lossy(&prospect.key),
-        name: prospect.name.as_deref(),
-        probability: rounded(probability),
-        count: prospect.count,
-        latest_count: prospect.latest_count,
+    let is_overall = query.scope.is_world();
+    let (learning, warnings) = results.evaluator.model_state.with(stream, |Learnt { forecast, .. }| {
+        let likeliest = forecast.warnings(now, outlook, is_overall).into_iter().take(limit);
+        let warnings = likeliest.map(|(prospect, probability)| Warning {
+            item_id: String::from_utf8_lossy(&prospect.key),
+            name: prospect.name.as_deref(),
+            probability: forecast.stands_by(probability, is_overall).then(|| rounded(probability)),
+            count: prospect.count,
+            latest_count: prospect.latest_count,
+        });
+        (forecast.is_learning(), warnings.collect())
     });
     let setting = Setting::new(coverage, &query.scope);
     let horizon_s = Forecast::HORIZON_MICROS / MICROS_PER_SECOND;
-    Ok(uncached(&WarningsReply { setting, horizon_s, learning, warnings: warnings.collect() }))
+    Ok(uncached(&WarningsReply { setting, horizon_s, learning, warnings }))
 }

@@ -93,7 +93,7 @@ impl WriteOptions {
         ticket.shrink_to(text.len() * PARSED_BYTES_PER_BYTE);
         ticket.grow(parsed.term_bytes * PARSED_BYTES_PER_BYTE)?;
         let errors = parsed.errors.into_iter().map(|(index, error)| Rejection { index, error }).collect();
-        let ending = Ending { key, rejected: parsed.rejected, errors };
+        let ending = Ending { key, rejected: parsed.rejected, private: parsed.private, errors };
         Ok((Submission { stream: self.stream, arrival, pieces: parsed.pieces, ending }, ticket))
     }
 }

@@ -1,10 +1,11 @@
-//! What a server notes beside its counts: what its forecasts have learnt, experiments' clicks, alerts and deleted
-//! posts. It is an SQLite file of its own, which is made when first needed.
+//! What a server notes beside its counts: what its forecasts have learnt, experiments' clicks, alerts, deleted
+//! posts and the trends that were shown. It is an SQLite file of its own, which is made when first needed.
 
 pub(crate) mod alerts;
 mod deletions;
 pub(crate) mod experiments;
 pub(crate) mod profiles;
+pub(crate) mod shown;
 
 use std::sync::Arc;
 

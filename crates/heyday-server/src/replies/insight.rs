@@ -69,7 +69,7 @@ struct LifeReply {
     phase: &'static str,
     #[serde(flatten)]
     course: CourseReply,
-    /// The median of past trends at this point. Null once it is fading.
+    /// The median of past trends at this point. Null once it is fading, or unless such estimates have proved useful here.
     #[schema(required)]
     time_to_peak_s: Option<i64>,
     /// Four in five of those peaked within this range.

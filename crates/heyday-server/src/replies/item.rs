@@ -45,7 +45,7 @@ pub(crate) struct ItemReply<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(format = DateTime)]
     trending_since: Option<String>,
-    /// Why it is held for review: `few_accounts`, `similar_texts`, `same_group`, `crude` or `denied`.
+    /// Why it is held for review: `few_accounts`, `similar_texts`, `same_group`, `crude`, `denied` or `review`.
     #[serde(skip_serializing_if = "Option::is_none")]
     held: Option<&'static str>,
     #[serde(flatten)]

@@ -134,6 +134,9 @@ struct ListedRow<'a> {
     /// `rising`, `trending` above a velocity of 3, or `viral` above 10; `popular` for what is not rising.
     #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<&'static str>,
+    /// How many different people are behind it, if that is known. Only by rising, and as for a trend.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    users: Option<u64>,
     #[serde(flatten)]
     insight: InsightReply<'a>,
 }
@@ -143,9 +146,10 @@ impl<'a> ListedRow<'a> {
         Self { rank, item_id: String::from_utf8_lossy(key), count: lower, lower, upper, ..Self::default() }
     }
 
-    fn of_trend(rank: usize, Trend { figures, name, .. }: &'a Trend, is_rising: bool) -> Self {
+    fn of_trend(rank: usize, Trend { figures, name, users, .. }: &'a Trend, is_rising: bool) -> Self {
         Self {
             name: name.as_deref(),
+            users: *users,
             score: is_rising.then_some(figures.score),
             baseline: Some(rounded(figures.baseline)),
             velocity: Some(rounded(figures.velocity)),

@@ -47,6 +47,8 @@ pub(crate) struct Post {
     tweet_id: Option<Id>,
     user_id: Option<Id>,
     text: Option<String>,
+    /// If it is given and is not `public`, the post is filtered, and nothing of it is stored.
+    visibility: Option<String>,
     /// With or without `#`. If it is absent, they are taken from the text.
     hashtags: Option<Vec<String>>,
     /// If it is absent, words and phrases are taken from the text.

@@ -58,6 +58,10 @@ pub(crate) struct TrendsReply<'a> {
     #[schema(required)]
     pub scope: Option<String>,
     pub personalized: bool,
+    /// Present for a past time if there is no record of what was shown then, so that the list was worked out afterwards.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub recomputed: bool,
     /// Only with `experiment`: the user's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<&'a str>,
@@ -89,6 +93,13 @@ pub(crate) struct TrendReply<'a> {
     name: Cow<'a, str>,
     /// The name, percent-encoded.
     query: String,
+    /// A few words that several users wrote about it, if there are any.
+    #[schema(required)]
+    pub headline: Option<&'a str>,
+    /// How many different people are behind it: exact below 48, and else with a standard error of 15%, or up to 30% in a
+    /// place. Null if it is not known.
+    #[schema(required)]
+    users: Option<u64>,
     /// The count in the window. The true count is never less.
     tweet_volume: u64,
     /// The count in the last 24 clock hours, the open one included. The true count is never less.
@@ -120,6 +131,8 @@ impl<'a> TrendReply<'a> {
             rank,
             query: utf8_percent_encode(&name, ESCAPED).to_string(),
             name,
+            headline: trend.headline.as_deref(),
+            users: trend.users,
             tweet_volume: figures.lower,
             volume_24h: trend.day_count,
             velocity: rounded(figures.velocity),

@@ -90,13 +90,17 @@ pub struct Listed {
 }
 
 /// As in a [`Trend`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Insight {
     #[serde(skip_serializing_if = "is_default")]
     story: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     life: Option<Life>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    users: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) headline: Option<String>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -138,19 +142,35 @@ impl Listed {
             day_count: trend.day_count,
             since: trend.since,
             samples: trend.samples.clone(),
-            insight: Insight { story: trend.story, life },
+            insight: Insight {
+                story: trend.story,
+                life,
+                users: trend.users,
+                headline: trend.headline.clone(),
+            },
             is_private: trend.is_private,
         }
     }
 
     fn to_trend(&self) -> Trend {
         let Self { lower, upper, score, baseline, velocity, .. } = *self;
-        let Self { item, name, samples, is_private, since, day_count, .. } = self.clone();
-        let Insight { story, life } = self.insight;
+        let Self { item, name, samples, is_private, since, day_count, insight, .. } = self.clone();
+        let Insight { story, life, users, headline } = insight;
         let key = item.into_bytes().into();
         let figures =
             Candidate { key, lower, upper, score, baseline, velocity, life, ..Candidate::default() };
-        Trend { figures, name, samples, story, is_private, since, day_count, ..Trend::default() }
+        Trend {
+            figures,
+            name,
+            users,
+            headline,
+            samples,
+            story,
+            is_private,
+            since,
+            day_count,
+            ..Trend::default()
+        }
     }
 }
 
@@ -178,8 +198,14 @@ impl Listing {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        let texts =
-            |it: &Listed| it.samples.iter().chain(&it.name).map(|text| 48 + text.len()).sum::<usize>();
+        let texts = |it: &Listed| {
+            it.samples
+                .iter()
+                .chain(&it.name)
+                .chain(&it.insight.headline)
+                .map(|text| 48 + text.len())
+                .sum::<usize>()
+        };
         self.items.iter().map(|listed| size_of::<Listed>() + 16 + listed.item.len() + texts(listed)).sum()
     }
 }

@@ -1,5 +1,5 @@
 //! Keeps making the overall trend list of each busy stream that has holds, so that a campaign is caught while its signs
-//! are fresh, whether or not anybody reads.
+//! are fresh, whether or not anybody reads. The list also goes on record.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use heyday_db::{Clock, wall_clock};
 
 use crate::app::App;
 use crate::backend::local::{WATCH, hourly_trends};
+use crate::shown;
 
 /// An event clock that has moved further between two looks is an import's. A look would then fall on a chance moment
 /// of it, and what that held would stay held.
@@ -30,7 +31,10 @@ pub(crate) async fn watch_for_campaigns(app: Arc<App>) {
                 && stream.last_write > Some(since)
                 && (is_steady || db.settings().clock == Clock::Wall)
             {
-                results.get(&hourly_trends(&stream.name)).await.ok();
+                let query = hourly_trends(&stream.name);
+                if let Ok(result) = results.get(&query).await {
+                    shown::note(&app, &query, &result);
+                }
             }
         }
     }

@@ -1,10 +1,12 @@
 //! Early warning: the chance that an item trends within a quarter of an hour.
 //!
 //! Once a minute it notes each prospect's recent counts against its baseline. A quarter of an hour later it knows
-//! whether that one rose, and a logistic regression learns from it.
+//! whether that one rose, and a logistic regression learns from it. A probability is given out only if those
+//! like it have come true.
 
 mod logistic;
 mod outlook;
+mod track_record;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::logistic::Logistic;
 use self::outlook::FEATURES;
+use self::track_record::TrackRecord;
 use crate::{HOUR, MINUTE, WEEK};
 
 pub use self::outlook::{Outlook, Prospect};
@@ -31,6 +34,7 @@ struct Case {
     time: i64,
     item: u64,
     features: [f64; FEATURES],
+    probability: f64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +42,8 @@ pub struct Forecast {
     model: Logistic,
     /// How many of the cases that it has learnt from rose.
     rises: u64,
+    #[serde(default)]
+    track_record: TrackRecord,
     #[serde(skip)]
     open: VecDeque<Case>,
     /// When each item last rose.
@@ -50,7 +56,14 @@ pub struct Forecast {
 impl Default for Forecast {
     fn default() -> Self {
         let model = Logistic::new(FIRST_WEIGHTS);
-        Self { model, rises: 0, open: VecDeque::new(), risen: BTreeMap::new(), now: 0 }
+        Self {
+            model,
+            rises: 0,
+            track_record: TrackRecord::default(),
+            open: VecDeque::new(),
+            risen: BTreeMap::new(),
+            now: 0,
+        }
     }
 }
 
@@ -61,18 +74,24 @@ impl Forecast {
         self.rises < LEAST_RISES
     }
 
+    /// Whether such a probability may be given out. Only those of the whole stream are ever put to the test.
+    pub fn stands_by(&self, probability: f64, is_overall: bool) -> bool {
+        is_overall && self.track_record.supports(probability)
+    }
+
     /// `None` for an item that has lately risen overall, which is no news there.
     fn case(&self, now: i64, prospect: &Prospect, is_overall: bool) -> Option<Case> {
         let item = xxh3_64(&prospect.key);
         let mut features = prospect.features;
         let ago = self.risen.get(&item).map(|time| now - time);
         features[FEATURES - 1] = f64::from(u8::from(ago.is_some_and(|ago| ago < WEEK)));
-        ago.is_none_or(|ago| ago > RECENT || !is_overall).then_some(Case { time: now, item, features })
+        let case = Case { time: now, item, features, probability: self.model.probability(&features) };
+        ago.is_none_or(|ago| ago > RECENT || !is_overall).then_some(case)
     }
 
     /// The likeliest first. What has lately risen overall may still be news in a scope.
     pub fn warnings<'a>(&self, now: i64, outlook: &'a Outlook, is_overall: bool) -> Vec<(&'a Prospect, f64)> {
-        let chance = |it| Some((it, self.model.probability(&self.case(now, it, is_overall)?.features)));
+        let chance = |it| Some((it, self.case(now, it, is_overall)?.probability));
         let mut warnings = Vec::from_iter(outlook.prospects.iter().filter_map(chance));
         warnings.sort_by(|a, b| b.1.total_cmp(&a.1));
         warnings
@@ -87,6 +106,7 @@ impl Forecast {
         // A case that rose waits its time too, or every burst would first teach that everything rises.
         while let Some(case) = self.open.pop_front_if(|case| now - case.time >= Self::HORIZON_MICROS) {
             let has_risen = self.risen.get(&case.item).is_some_and(|&time| time > case.time);
+            self.track_record.add(case.probability, has_risen);
             self.model.learn(&case.features, has_risen);
             self.rises += u64::from(has_risen);
         }

@@ -46,7 +46,7 @@ pub struct Life {
     pub step_micros: i64,
     /// The last step's count, in percent of the one before.
     pub growth: u16,
-    /// The estimate, and the range that holds in four cases of five. [`Precedents`] give these, unless it is fading.
+    /// The estimate, and the range that holds in four cases of five. [`Precedents`] may give these, unless it is fading.
     pub micros_to_peak: Option<[i64; 3]>,
 }
 

@@ -4,6 +4,7 @@ use heyday_core::wire::{Put, Take, is_time};
 use heyday_text::MinHash;
 
 use super::term_sample::{SAMPLE_SIZE, SPELLINGS, sampling_key};
+use super::user_sketch::UserSketch;
 use super::{SEEN_WORDS, SampledPost, ScopeMask, Signal, StreamSamples, TermSample, UserTable, Words};
 
 fn time(from: &mut Take<'_>) -> Option<i64> {
@@ -35,9 +36,11 @@ impl TermSample {
             out.extend([post.minhash.0, post.scopes.0].into_iter().flat_map(u64::to_le_bytes));
             out.extend(post.words.0.into_iter().flat_map(u32::to_le_bytes));
         });
+        out.signed(self.users_from);
+        self.users.write(out);
     }
 
-    fn read(from: &mut Take<'_>) -> Option<Self> {
+    fn read(from: &mut Take<'_>, has_users: bool) -> Option<Self> {
         let mut sample = Self::new(word(from)?, 0);
         sample.weight = f64::from_bits(word(from)?);
         sample.first = time(from)?;
@@ -61,6 +64,12 @@ impl TermSample {
                 words: Words([from.array()?, from.array()?, from.array()?].map(u32::from_le_bytes)),
             })
         })?;
+        if has_users {
+            sample.users_from = from.signed()?;
+            sample.users = UserSketch::read(from)?;
+        } else if sample.is_full() {
+            sample.users_from = sample.last + 1;
+        }
         sample.update_bar();
         (sample.posts.len() <= SAMPLE_SIZE && sample.spellings.len() <= SPELLINGS).then_some(sample)
     }
@@ -81,16 +90,16 @@ impl StreamSamples {
         }
     }
 
-    /// What `write` gave for a server, unless it is damaged.
-    pub fn read(from: &mut Take<'_>) -> Option<Self> {
+    /// What `write` gave for a server, unless it is damaged. The first release had no sketches of users.
+    pub fn read(from: &mut Take<'_>, has_users: bool) -> Option<Self> {
         let mut stream = Self {
             posts: from.number().filter(|&posts| posts < 1 << 62)?,
             seen: vec![0; if from.number()? == 0 { 0 } else { SEEN_WORDS }],
             user_table: UserTable::read(from)?,
-            all_users: TermSample::read(from)?,
+            all_users: TermSample::read(from, has_users)?,
             ..Self::default()
         };
-        let samples = from.many(|from| TermSample::read(from).map(Box::new))?;
+        let samples = from.many(|from| TermSample::read(from, has_users).map(Box::new))?;
         stream.terms.reserve(samples.len(), |sample| sample.place());
         for sample in samples {
             stream.bytes += sample.memory_bytes();

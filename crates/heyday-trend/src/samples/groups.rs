@@ -47,8 +47,9 @@ impl Suspects<'_> {
 }
 
 impl StreamSamples {
-    /// A group has pushed a term if, in other posts, it also made up two other terms, or one that was held.
-    pub(super) fn find_groups(&mut self, all_stats: &[SampleStats], times: &Range<i64>) -> Vec<bool> {
+    /// For each term, the users of the group that has pushed it, if one has. It has if, in other posts, it also made up
+    /// two other terms, or one that was held.
+    pub(super) fn find_groups(&mut self, all_stats: &[SampleStats], times: &Range<i64>) -> Vec<Vec<u32>> {
         let mut suspects = Suspects::default();
         let is_open = |stats: &SampleStats| stats.signal.is_none() && stats.len() >= LEAST_GROUP;
         for (term, stats) in all_stats.iter().enumerate().filter(|(_, stats)| is_open(stats)) {
@@ -73,7 +74,7 @@ impl StreamSamples {
 
         // For each term, another post of each of its users, and whether they have a further one.
         let mut other_posts = vec![Vec::<(&SampledPost, bool)>::new(); all_stats.len()];
-        let mut are_pushed = vec![false; all_stats.len()];
+        let mut groups = vec![Vec::new(); all_stats.len()];
         for other in others.into_iter().filter_map(|hash| self.term_sample_by(hash)).filter(is_recent) {
             for shared in suspects.shared_with(other, false).chunk_by(|a, b| a.0 == b.0) {
                 let term = shared[0].0;
@@ -90,7 +91,7 @@ impl StreamSamples {
                 }
                 let twice = posts.iter().filter(|&&(_, has_further)| has_further).count();
                 if other.alarm.is_some() || 4 * twice >= stats.len() {
-                    are_pushed[term] = true;
+                    groups[term] = posts.iter().map(|(post, _)| post.user).collect();
                     suspects.dismiss(term, stats);
                 }
             }
@@ -98,6 +99,6 @@ impl StreamSamples {
                 break;
             }
         }
-        are_pushed
+        groups
     }
 }

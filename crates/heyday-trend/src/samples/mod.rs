@@ -11,6 +11,7 @@ mod inverted_index;
 mod public;
 mod signals;
 mod term_sample;
+mod user_sketch;
 mod user_table;
 mod words;
 
@@ -24,13 +25,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::inverted_index::InvertedIndex;
 use self::term_sample::{Observation, SampledPost, TermSample};
+use self::user_sketch::{Visit, count_users};
 use self::user_table::UserTable;
 use self::words::Words;
 use crate::MINUTE;
 
 pub use self::public::PublicRules;
-pub(crate) use self::signals::SampleStats;
 pub use self::signals::Signal;
+pub(crate) use self::signals::{INSISTENT_POSTS, SampleStats};
 pub use self::term_sample::user_hash;
 pub use self::user_table::UserEntry;
 pub(crate) use self::words::CoOccurrence;
@@ -135,12 +137,16 @@ impl StreamSamples {
         self.keep_new_alarms();
         self.posts += 1;
         let observation = Observation::of(post, self.posts);
+        let visit = Visit::new(observation.user, post.time, post.scopes);
         if !post.user.is_empty() {
             self.all_users.see(&observation.at(post.time / ALL_USERS_PATIENCE), 1);
         }
         for (term, spelling, posts) in terms {
             let posts = posts.into();
             self.change(term, post.time, |sample| {
+                if posts > 0 && !post.user.is_empty() {
+                    sample.count_user(visit);
+                }
                 sample.see(&observation, posts);
                 if posts > 0 {
                     sample.spell(spelling);
@@ -255,7 +261,10 @@ impl StreamSamples {
         self.keep_new_alarms();
         let users = hashbrown::HashSet::<u32>::from_iter(users.map(user_hash));
         self.user_table.forget(|user| users.contains(&user));
-        self.change_all(|sample| sample.forget(|post| post.has_user && users.contains(&post.user)));
+        self.change_all(|sample| {
+            sample.users.forget(|user| users.contains(&user));
+            sample.forget(|post| post.has_user && users.contains(&post.user));
+        });
     }
 
     /// Drops the terms with posts from a clock that was ahead, since no later post could take the place of those.
@@ -277,6 +286,27 @@ impl StreamSamples {
             change(sample);
         }
         self.bytes = self.terms.iter().map(|sample| sample.memory_bytes()).sum();
+    }
+
+    /// How many different users had any of these terms within some times and a scope. `None` if that is not known, as
+    /// after later posts, which hide their users' earlier ones.
+    pub fn users<'a>(
+        &self,
+        terms: impl Iterator<Item = &'a [u8]>,
+        times: &Range<i64>,
+        scope: ScopeMask,
+    ) -> Option<u64> {
+        let mut visits = Vec::new();
+        for sample in terms.filter_map(|term| self.term_sample(term)) {
+            if sample.last >= times.end || sample.users_from > times.start {
+                return None;
+            }
+            if sample.users.is_empty() {
+                visits.extend(sample.within(times).filter_map(SampledPost::visit));
+            }
+            visits.extend(sample.users.visits());
+        }
+        count_users(visits, times.start, scope)
     }
 
     /// The ids of some posts with the term, each from another user, newest first.

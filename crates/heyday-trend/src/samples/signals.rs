@@ -9,14 +9,17 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::term_sample::MOST_COPIES;
-use super::{SampledPost, ScopeMask, StreamSamples, TermSample};
+use super::{SampledPost, ScopeMask, StreamSamples, TermSample, Words, lifetimes};
+use crate::Suspects;
 
 /// A user with this many posts on one term is pushing it.
-const INSISTENT_POSTS: u16 = 3;
+pub(crate) const INSISTENT_POSTS: u16 = 3;
 /// Without a cap, so many posts for each user show a few accounts even among many others.
 const FLOODING_POSTS_PER_USER: f64 = 8.0;
 /// Fewer sampled posts than these show nothing about texts.
 const LEAST_COPIES: usize = 5;
+/// So many texts that share half of their words are copies of one, with some words changed.
+const LEAST_REWORDED: usize = 4;
 /// A few of a campaign's posts pass for honest ones by chance, so their number is lowered by so many of these.
 const STANDARD_ERRORS: f64 = 2.0;
 
@@ -48,7 +51,7 @@ impl Default for Voices {
 }
 
 /// What a term's sampled posts within a window say.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct SampleStats {
     /// The most different users that it may have in the scope, if they are all known.
     pub users: Option<usize>,
@@ -56,7 +59,11 @@ pub(crate) struct SampleStats {
     pub voices: Voices,
     /// Whether it would be listed without its suspect posts.
     pub stands_alone: bool,
+    /// Its count, decayed to the window's end.
+    pub weight: f64,
     pub(super) posts: Vec<SampledPost>,
+    /// The users of the group that has pushed it, if one has.
+    group: Vec<u32>,
     /// A post that ranks below this could have had the term without being a sampled post.
     pub(super) bar: f64,
 }
@@ -92,6 +99,33 @@ impl SampleStats {
         shared > 0 && 2 * shared >= comparable.count()
     }
 
+    /// Whether most of its posts have these words, as far as their filters tell.
+    pub fn mostly_have(&self, words: &[u64]) -> bool {
+        let mut lacking = self.posts.iter().filter(|post| !post.words.holds(Words::of(words, post.user)));
+        lacking.nth(self.len() / 3).is_none()
+    }
+
+    /// Who fits the signal, and the ids of their posts, newest first.
+    pub fn suspects(&self, signal: Signal) -> (Suspects, Vec<String>) {
+        let mut posts = Vec::new();
+        for (post, copy) in self.posts.iter().zip(self.copies()) {
+            let is_suspect = match signal {
+                Signal::FewAccounts => post.uses >= INSISTENT_POSTS,
+                Signal::SimilarTexts => copy.is_some(),
+                Signal::SameGroup => self.group.contains(&post.user),
+            };
+            if is_suspect {
+                posts.push(post);
+            }
+        }
+        posts.sort_by_key(|post| (-post.time, post.user));
+        let texts =
+            posts.iter().filter(|_| signal == Signal::SimilarTexts).map(|post| post.minhash).collect();
+        let users = posts.iter().filter(|post| post.has_user).map(|post| post.user).collect();
+        let ids = posts.iter().filter(|post| !post.id.is_empty()).map(|post| post.id.to_string()).collect();
+        (Suspects { signals: [signal].into(), users, texts }, ids)
+    }
+
     fn has_few_accounts(&self, sample: &TermSample) -> bool {
         let posts = || self.posts.iter().map(|post| u32::from(post.uses.min(INSISTENT_POSTS)));
         let insistent: u32 = posts().filter(|&posts| posts == u32::from(INSISTENT_POSTS)).sum();
@@ -120,6 +154,11 @@ impl SampleStats {
             }
             // On a narrow subject, two short texts are often alike by chance. Three seldom are.
             *copy = first.filter(|_| alike >= 3 || equal >= 2);
+            if copy.is_none() {
+                let is_near = |&at: &usize| !texts[at].is_repost() && texts[at].is_loosely_like(text);
+                let mut near = (0..texts.len()).filter(is_near);
+                *copy = near.next().filter(|_| 1 + near.count() >= LEAST_REWORDED);
+            }
         }
         copies
     }
@@ -178,10 +217,10 @@ impl StreamSamples {
             stats.signal.take_if(|_| stats.stands_alone);
         }
         if signals.contains(&Signal::SameGroup) {
-            let are_pushed = self.find_groups(&all_stats, times);
-            let pushed = all_stats.iter_mut().zip(are_pushed).filter(|&(_, is_pushed)| is_pushed);
-            for (stats, _) in pushed {
+            let groups = self.find_groups(&all_stats, times);
+            for (stats, group) in all_stats.iter_mut().zip(groups).filter(|(_, group)| !group.is_empty()) {
                 stats.signal = Some(Signal::SameGroup);
+                stats.group = group;
             }
         }
         for (term, stats) in terms.iter().zip(&mut all_stats) {
@@ -233,7 +272,8 @@ impl StreamSamples {
         };
         let mut posts = Vec::with_capacity(sample.posts.len());
         posts.extend(sample.within(times).cloned());
-        let mut stats = SampleStats { posts, bar: sample.bar, ..SampleStats::default() };
+        let weight = sample.weight * lifetimes((sample.last - times.end).min(0)).exp();
+        let mut stats = SampleStats { posts, weight, bar: sample.bar, ..SampleStats::default() };
         let here = stats.posts.iter().filter(|post| post.scopes.holds(scope));
         // A term sample that was begun late knows only its latest users, unless those are all that keep coming.
         let is_whole = self.seen.is_empty() || here.clone().map(|post| u32::from(post.uses)).sum::<u32>() > 4;

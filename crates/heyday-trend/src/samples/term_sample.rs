@@ -8,6 +8,7 @@ use heyday_core::hash;
 use heyday_text::MinHash;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::user_sketch::{UserSketch, Visit};
 use super::{Post, ScopeMask, Signal, Words, lifetimes};
 use crate::{HOUR, MINUTE};
 
@@ -50,6 +51,10 @@ impl SampledPost {
         lifetimes(self.time) + f64::from(self.sampling_key)
     }
 
+    pub fn visit(&self) -> Option<Visit> {
+        self.has_user.then(|| Visit::new(self.user, self.time, self.scopes))
+    }
+
     pub fn is_same_post(&self, other: &Self) -> bool {
         (self.user, self.time, self.minhash, &self.id) == (other.user, other.time, other.minhash, &other.id)
     }
@@ -59,7 +64,7 @@ impl SampledPost {
 #[derive(Clone, Copy)]
 pub(super) struct Observation<'a> {
     post: Post<'a>,
-    user: u32,
+    pub user: u32,
     words: Words,
     sampling_key: f32,
     priority: f64,
@@ -104,6 +109,10 @@ pub(super) struct TermSample {
     /// The lowest priority of a sampled post, once there is no room for more.
     pub bar: f64,
     pub posts: Vec<SampledPost>,
+    /// Empty for as long as the sampled posts have all of its users.
+    pub users: UserSketch,
+    /// Users from before this time may be missing from both.
+    pub users_from: i64,
     /// Each with its votes, in the way of Misra and Gries. The term itself is empty.
     pub spellings: Vec<(CompactString, u32)>,
     /// The last signal that fired, and the time of the newest post then.
@@ -113,14 +122,21 @@ pub(super) struct TermSample {
 
 impl TermSample {
     pub fn new(hash: u64, time: i64) -> Self {
-        Self { hash, first: time, last: time, bar: f64::NEG_INFINITY, ..Self::default() }
+        Self {
+            hash,
+            first: time,
+            last: time,
+            bar: f64::NEG_INFINITY,
+            users_from: i64::MIN,
+            ..Self::default()
+        }
     }
 
     #[inline]
     pub fn memory_bytes(&self) -> usize {
         let lists = self.posts.capacity() * size_of::<SampledPost>()
             + self.spellings.capacity() * size_of::<(CompactString, u32)>();
-        size_of::<Self>() + OVERHEAD_BYTES + lists + self.text_bytes
+        size_of::<Self>() + OVERHEAD_BYTES + lists + self.users.memory_bytes() + self.text_bytes
     }
 
     /// Where it lies in a table.
@@ -141,6 +157,20 @@ impl TermSample {
     pub fn rate(&self, now: i64) -> f64 {
         let age = lifetimes(now - self.first + MINUTE / 2).min(1.0);
         self.weight * (-lifetimes(now - self.last)).exp() / age
+    }
+
+    /// Must come before [`see`](Self::see), which may drop a sampled post.
+    #[inline]
+    pub fn count_user(&mut self, visit: Visit) {
+        if self.users.is_empty() {
+            if !self.is_full() {
+                return;
+            }
+            for earlier in self.posts.iter().filter_map(SampledPost::visit) {
+                self.users.add(earlier);
+            }
+        }
+        self.users.add(visit);
     }
 
     #[inline]

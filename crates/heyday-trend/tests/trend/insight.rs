@@ -24,30 +24,35 @@ fn trend(key: u64, life: Life) -> Trend {
     Trend { figures, ..Trend::default() }
 }
 
-#[test]
-fn the_time_to_a_peak_is_learnt_from_trends_that_are_over() {
+/// The estimate for a young trend, after some that each peaked so many minutes after they were listed.
+fn time_to_peak(trends: u64, minutes: impl Fn(u64) -> i64) -> Option<[i64; 3]> {
     let (mut precedents, step_micros) = (Precedents::default(), 5 * MINUTE);
-    let life = |started_at: i64, age: i64| {
-        let peak_at = started_at + age;
-        Life {
-            phase: Phase::Emerging,
-            started_at,
-            peak_at,
-            peak_count: age as u64,
-            step_micros,
-            growth: 200,
-            micros_to_peak: None,
-        }
+    let life = |phase: Phase, started_at: i64, age: i64| Life {
+        phase,
+        started_at,
+        peak_at: started_at + age,
+        peak_count: age as u64,
+        step_micros,
+        growth: 200,
+        micros_to_peak: None,
     };
-    for key in 0..70 {
+    for key in 0..trends {
         let start = key as i64 * 200 * MINUTE;
-        for age in [5, 15, 25, 35].map(|minutes| minutes * MINUTE) {
-            precedents.observe(0, start + age, &[trend(key, life(start, age))]);
-        }
+        precedents.observe(0, start + step_micros, &[trend(key, life(Phase::Emerging, start, step_micros))]);
+        let over = life(Phase::Fading, start, step_micros + minutes(key) * MINUTE);
+        precedents.observe(0, start + 2 * step_micros, &[trend(key, over)]);
     }
-    let mut new = [trend(99, life(0, 5 * MINUTE))];
-    precedents.estimate(5 * MINUTE, &mut new);
-    assert_eq!(new[0].figures.life.unwrap().micros_to_peak, Some([30 * MINUTE; 3]));
+    let mut new = [trend(0, life(Phase::Emerging, 0, step_micros))];
+    precedents.estimate(step_micros, &mut new);
+    new[0].figures.life.unwrap().micros_to_peak
+}
+
+#[test]
+fn the_time_to_a_peak_is_given_only_once_it_has_beaten_saying_now() {
+    let regular = |key| [20, 30, 30, 30, 40][key as usize % 5] + i64::from(key % 5 == 4) * 60;
+    assert_eq!(time_to_peak(400, regular), Some([30, 20, 30].map(|minutes| minutes * MINUTE)));
+    assert_eq!(time_to_peak(100, regular), None);
+    assert_eq!(time_to_peak(400, |key| [0, 0, 0, 5, 60][key as usize % 5]), None);
 }
 
 /// The probability for a new item with a count of 4, after 300 such that all rose, or none did.

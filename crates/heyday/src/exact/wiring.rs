@@ -150,5 +150,6 @@ pub fn read_parquet(
             copy
         }
     };
-    heyday_archive::parquet_lines(file, &Vec::from_iter(spec.field_names()), source.progress())
+    let optional = spec.minds_visibility().then_some(heyday_input::VISIBILITY);
+    heyday_archive::parquet_lines(file, &Vec::from_iter(spec.field_names()), optional, source.progress())
 }

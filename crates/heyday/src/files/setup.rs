@@ -3,10 +3,11 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use heyday_core::{Algorithm, CountPlan, Length, MICROS_PER_SECOND, Windows};
 use heyday_db::wall_clock;
 use heyday_files::{Budget, Pass, PostSettings, Run, Source};
+use heyday_text::OwnStopWords;
 use jiff::tz::TimeZone;
 
 use crate::cli::{ListFlags, Output};
@@ -48,11 +49,19 @@ pub fn run(flags: &ListFlags, options: TopOptions) -> Result<Run> {
     let threads = if options.follows { NonZeroUsize::new(1) } else { flags.threads };
     let budget = Budget::new(flags.memory.as_u64(), threads, spec.is_text || spec.user.is_some())?;
     memory::limit_what_is_kept(budget.cap_bytes / 48, None);
+    let stop_words = OwnStopWords::new(&flags.stop_words).map_err(|cause| anyhow!("--stop-words {cause}"))?;
+    // Like the zone, so that the settings can be `Copy`.
+    let stop_words = Box::leak(Box::new(stop_words));
     Ok(Run {
         sources: Source::all(flags.files.clone(), exact::read_parquet)?,
         spec: Arc::new(spec),
         count_plan,
-        posts: PostSettings { kinds: flags.input.kinds(), per_user: flags.per_user, needs_samples: false },
+        posts: PostSettings {
+            kinds: flags.input.kinds(),
+            stop_words,
+            per_user: flags.per_user,
+            needs_samples: false,
+        },
         budget,
         started,
         start_progress,

@@ -9,7 +9,7 @@ use super::text::{csv_cell, json_string, plain};
 use super::{By, ListView, Row, or_else, timestamp};
 
 const RISING_COLUMNS: &str = "score,baseline,velocity,label,held,phase,started_at,peak_at,peak_volume,step_s,\
-    time_to_peak_s,soonest_peak_s,latest_peak_s,story,story_lower,story_upper,related";
+    time_to_peak_s,soonest_peak_s,latest_peak_s,story,story_lower,story_upper,related,users,headline";
 
 impl ListView<'_> {
     fn times(&self) -> [Option<jiff::Timestamp>; 3] {
@@ -71,6 +71,12 @@ fn write_json_row(out: &mut impl Write, row: &Row<'_>, by: By) -> io::Result<()>
             out,
             r#""score":{score:?},"baseline":{baseline:?},"velocity":{velocity:?},"label":"{label}""#
         )?,
+    }
+    if let Some(users) = row.users {
+        write!(out, r#","users":{users}"#)?;
+    }
+    if let Some(headline) = row.headline {
+        write!(out, r#","headline":{}"#, json_string(headline.as_bytes()))?;
     }
     if let Some(signal) = row.held {
         write!(out, r#","held":"{signal}""#)?;
@@ -146,7 +152,10 @@ pub(super) fn write_csv(out: &mut impl Write, view: &ListView<'_>, with_header: 
                 });
                 let held = row.held.unwrap_or_default();
                 let story = or_else(story, ",,,");
-                writeln!(out, "{score:?},{baseline:?},{velocity:?},{label},{held},{life},{story}")?
+                let users = or_else(row.users, "");
+                let headline = or_else(row.headline.map(|text| csv_cell(text.as_bytes(), false)), "");
+                write!(out, "{score:?},{baseline:?},{velocity:?},{label},{held},{life},{story},")?;
+                writeln!(out, "{users},{headline}")?
             }
         }
     }

@@ -53,12 +53,15 @@ pub(super) fn write(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()>
     }
     let decimals = if is_rising { 1 } else { 3 };
     type Column<'a> = (&'static str, bool, &'a dyn Fn(&Row<'_>) -> String);
-    let columns: [Column<'_>; 10] = [
+    let columns: [Column<'_>; 11] = [
         ("#", true, &|row| row.rank.to_string()),
         ("proven", is_by_count, &|row| if row.is_proven { "yes" } else { "no" }.into()),
         ("score", !is_by_count && !view.rows.is_empty(), &|row| format!("{:.decimals$}", row.score)),
         ("count", true, &|row| grouped(row.lower)),
         ("at most", rows.iter().any(|row| row.upper > row.lower), &|row| grouped(row.upper)),
+        ("users", rows.iter().any(|row| row.users.is_some()), &|row| {
+            row.users.map(grouped).unwrap_or_default()
+        }),
         ("usual", is_rising, &|row| format!("{:.1}", row.baseline)),
         ("velocity", is_rising, &|row| format!("{:.1}", row.velocity)),
         ("label", is_rising, &|row| row.label.into()),
@@ -89,8 +92,9 @@ pub(super) fn write(out: &mut impl Write, view: &ListView<'_>) -> io::Result<()>
             Some(it) => format!("  (see {})", it.name),
             None => String::new(),
         };
-        let story = plain(story.as_bytes(), false);
-        writeln!(out, "{:BAR_CELLS$}  {key}{story}", bar(lower, upper, longest))?;
+        let context = row.headline.map(|text| format!("  “{text}”")).unwrap_or_default() + &story;
+        let context = plain(context.as_bytes(), false);
+        writeln!(out, "{:BAR_CELLS$}  {key}{context}", bar(lower, upper, longest))?;
     }
     Ok(())
 }

@@ -32,7 +32,18 @@ pub struct StreamConfig {
     holds: Option<Vec<Signal>>,
     crude_words: Option<bool>,
     deny: Vec<String>,
+    pub stop_words: Vec<String>,
+    review: Review,
     early_warning: Option<bool>,
+}
+
+/// Whether moderators see a term before the public does, or after.
+#[derive(Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Review {
+    First,
+    #[default]
+    After,
 }
 
 impl StreamConfig {
@@ -40,13 +51,15 @@ impl StreamConfig {
         let max_bot_score = self.max_bot_score.unwrap_or(Policy::USUAL.max_bot_score);
         ensure!((0.0..=1.0).contains(&max_bot_score), "`max_bot_score` must be from 0 to 1");
         ensure!(self.min_users <= Some(MAX_MIN_USERS), "`min_users` may be {MAX_MIN_USERS} at most");
+        let mut held_words =
+            HeldWords::new(self.crude_words, &self.deny).map_err(|cause| anyhow!("`deny` {cause}"))?;
+        held_words.reviews_first = self.review == Review::First;
         Ok(Policy {
             max_bot_score,
             per_user: self.per_user,
             min_users: self.min_users.unwrap_or(Policy::USUAL.min_users),
             holds: self.holds.clone(),
-            held_words: HeldWords::new(self.crude_words, &self.deny)
-                .map_err(|cause| anyhow!("`deny` {cause}"))?,
+            held_words,
             early_warning: self.early_warning,
         })
     }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use heyday_db::POSTS;
 use heyday_input::{Limits, Places, Schema};
 use heyday_server::check_stream_name;
+use heyday_text::OwnStopWords;
 use heyday_trend::Policy;
 
 use super::file::{self, ConfigFile};
@@ -50,7 +51,11 @@ impl Streams {
         let mut policies = BTreeMap::new();
         let mut of_posts = BTreeSet::from([POSTS.into()]);
         for (name, stream) in &file.streams {
-            let checked = check_stream_name(name).and_then(|()| schema(&stream.scopes, &stream.fields));
+            let checked = check_stream_name(name).and_then(|()| {
+                let words =
+                    OwnStopWords::new(&stream.stop_words).map_err(|cause| format!("`stop_words` {cause}"))?;
+                Ok(schema(&stream.scopes, &stream.fields)?.with_stop_words(words))
+            });
             schemas.insert(name.clone(), checked.map_err(|cause| anyhow!("the stream `{name}`: {cause}"))?);
             policies.insert(name.clone(), stream.policy().with_context(|| format!("the stream `{name}`"))?);
             if stream.posts {

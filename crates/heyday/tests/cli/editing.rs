@@ -118,3 +118,55 @@ fn a_campaign_in_the_first_minutes_is_held_among_the_popular() {
         json!([["#Pushed", "#tea"], ["similar_texts", null]])
     );
 }
+
+#[test]
+fn a_row_says_how_many_people_are_behind_it() {
+    let (mut posts, now) = steady(4);
+    for (tag, users, each) in [("#Many", 3_000, 2), ("#Some", 40, 2), ("#Few", 12, 2)] {
+        for n in 0..users * each {
+            let text = format!("{tag} {}", posts.filler());
+            posts.post(
+                now - 50 * MINUTE + n * 50 * MINUTE / (users * each),
+                format!("{tag}{}", n % users),
+                &text,
+            );
+        }
+    }
+    let items = last("--terms hashtags --user user_id --score surprise", &posts)["items"].take();
+    assert_eq!(each(&items, "name"), ["#Many", "#Some", "#Few"]);
+    assert_eq!(each(&items, "users")[1..], [40, 12]);
+    assert!((2_000..4_000).contains(&items[0]["users"].as_u64().unwrap()), "{items}");
+    assert_eq!(last("--terms hashtags", &posts)["items"][0]["users"], Value::Null);
+}
+
+#[test]
+fn a_headline_is_what_several_people_wrote_and_never_one_person_or_a_crude_phrase() {
+    let (mut posts, now) = steady(4);
+    posts.spread(now - 10 * MINUTE, 10 * MINUTE, 200, "#Derby");
+    posts.spread(now - 10 * MINUTE, 10 * MINUTE, 20, "Okafor scores winning penalty tonight #Derby");
+    posts.spread(now - 10 * MINUTE, 10 * MINUTE, 150, "#Quiet");
+    posts.spread(now - 10 * MINUTE, 10 * MINUTE, 20, "fucking referee #Quiet");
+    for n in 0..30 {
+        let text = format!("Jane Roe steals #Quiet, {}", posts.filler());
+        posts.post(now - 30 + n, "troll", &text);
+    }
+    let items = last("--user user_id", &posts)["items"].take();
+    let headline =
+        |name: &str| &items.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["headline"];
+    assert_eq!(headline("#Derby"), "Okafor scores winning penalty tonight");
+    assert_eq!(headline("#Quiet"), &Value::Null);
+}
+
+#[test]
+fn stop_words_and_posts_that_are_not_public_do_not_count_in_files() {
+    let jsonl =
+        r#"{"t": "tea"} {"t": "tea, milk", "visibility": "public"} {"t": "secret", "visibility": "direct"}"#;
+    let jsonl = jsonl.replace("} ", "}\n");
+    let csv = "t;Visibility;at\ntea;;1\ntea, milk; Public;2\nsecret;private;3\n";
+    for (flags, input) in [("", &*jsonl), ("--format csv", csv), ("--format csv --time at", csv)] {
+        let top = |more: &str| run(&format!("top --text t {flags} {more}"), input).stdout;
+        assert_eq!(top(""), "2\ttea\n1\tmilk\n");
+        assert_eq!(top("--stop-words TEA"), "1\tmilk\n");
+        assert!(top("--where visibility!=public").contains("secret"));
+    }
+}

@@ -1,4 +1,4 @@
-//! The time to a peak, at every fifth minute at which a listed trend has an estimate.
+//! The time to a peak, at every fifth minute at which a listed trend is not fading.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::data::{Data, Row, rising};
 use super::{Half, percent, row};
-use crate::bench::median;
 use crate::bench::streams::FIRST_MINUTE;
 use crate::random::Random;
 
@@ -18,9 +17,8 @@ const QUIET: f64 = 15.0;
 /// All times are minutes.
 struct Moment {
     now: f64,
-    age: f64,
-    /// The estimate and its range.
-    ahead: [f64; 3],
+    /// The estimate and its range, if they are given.
+    ahead: Option<[f64; 3]>,
 }
 
 #[derive(Default)]
@@ -61,12 +59,10 @@ fn runs(data: &Data) -> Result<Vec<Run>> {
             }
             let seconds =
                 [&life["time_to_peak_s"], &life["time_to_peak_range_s"][0], &life["time_to_peak_range_s"][1]];
-            if now % 5.0 == 0.0 && seconds[0].is_number() {
-                run.moments.push(Moment {
-                    now,
-                    age: now - start,
-                    ahead: seconds.map(|it| it.as_f64().unwrap_or(0.0) / 60.0),
-                });
+            if now % 5.0 == 0.0 && life["phase"] != "fading" {
+                let ahead =
+                    seconds[0].is_number().then(|| seconds.map(|it| it.as_f64().unwrap_or(0.0) / 60.0));
+                run.moments.push(Moment { now, ahead });
             }
         }
     }
@@ -109,31 +105,27 @@ fn generated() -> Data {
 pub fn measure(folder: &Path, half: Half) -> Result<()> {
     for data in [Data::tweets(folder, false)?, Data::volumes(folder)?, generated()] {
         let (runs, mut errors, mut within, mut trends) = (runs(&data)?, Vec::<[f64; 2]>::new(), 0, 0);
+        let mut moments = 0;
         for run in runs.iter().filter(|run| half.has(run.start, data.split_seconds as f64 / 60.0)) {
             trends += 1;
-            for &Moment { now, age, ahead: [estimate, soonest, latest] } in &run.moments {
-                let past = runs
-                    .iter()
-                    .take_while(|past| past.end + QUIET < now)
-                    .map(|past| past.peak.1 - past.start);
-                let (truth, usual) = ((run.peak.1 - now).max(0.0), median(past.chain([0.0])));
-                errors.push([estimate, (usual - age).max(0.0)].map(|estimate| (estimate - truth).abs()));
+            for &Moment { now, ahead } in &run.moments {
+                moments += 1;
+                let Some([estimate, soonest, latest]) = ahead else { continue };
+                let truth = (run.peak.1 - now).max(0.0);
+                errors.push([(estimate - truth).abs(), truth]);
                 within += usize::from((soonest..=latest).contains(&truth));
             }
         }
+        let name = format!("{}, {trends} trends", data.name);
+        if errors.is_empty() {
+            row("Time to peak", &name, "never given", "");
+            continue;
+        }
         let [ours, theirs] =
             [0, 1].map(|side| errors.iter().map(|both| both[side]).sum::<f64>() / errors.len() as f64);
-        let figures = format!(
-            "mean error {ours:.1} min, {:+.0}%; the range holds {}",
-            100.0 * (ours / theirs - 1.0),
-            percent(within, errors.len())
-        );
-        row(
-            "Time to peak",
-            &format!("{}, {trends} trends", data.name),
-            &figures,
-            &format!("The median of past trends: {theirs:.1} min"),
-        );
+        let [given, within] = [percent(errors.len(), moments), percent(within, errors.len())];
+        let figures = format!("given for {given}; mean error {ours:.1} min; the range holds {within}");
+        row("Time to peak", &name, &figures, &format!("The peak is now: {theirs:.1} min"));
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use heyday_trend::{
 };
 
 use super::data::{Data, Row};
-use super::{Half, row};
+use super::{Half, percent, row};
 
 const MINUTE: i64 = 60_000_000;
 const HOUR: i64 = 60 * MINUTE;
@@ -78,6 +78,8 @@ impl Past for History {
 struct Case {
     /// Its probability, its score, and its score if it has enough users.
     ranks: [f64; 3],
+    /// Whether a server would give its probability out.
+    is_given: bool,
     has_risen: bool,
 }
 
@@ -144,13 +146,14 @@ fn cases(data: &Data, half: Half) -> Result<Vec<Case>> {
         }
         if half.has(now, data.split_seconds * 1_000_000) {
             warned.extend(forecast.warnings(now, &outlook, true).into_iter().map(|(it, probability)| {
-                (now, it.key.clone(), [probability, it.score, if it.has_users { it.score } else { 0.0 }])
+                let ranks = [probability, it.score, if it.has_users { it.score } else { 0.0 }];
+                (now, it.key.clone(), ranks, forecast.stands_by(probability, true))
             }));
         }
     }
-    let case = |(now, key, ranks): (i64, Box<[u8]>, [f64; 3])| {
+    let case = |(now, key, ranks, is_given): (i64, Box<[u8]>, [f64; 3], bool)| {
         let next = risen.get(&key).and_then(|times| times.get(times.partition_point(|&time| time <= now)));
-        Case { ranks, has_risen: next.is_some_and(|&time| time <= now + Forecast::HORIZON_MICROS) }
+        Case { ranks, is_given, has_risen: next.is_some_and(|&time| time <= now + Forecast::HORIZON_MICROS) }
     };
     Ok(warned.into_iter().map(case).collect())
 }
@@ -181,10 +184,13 @@ pub fn measure(folder: &Path, half: Half) -> Result<()> {
         let mut cases = cases(&data, half)?;
         let [ours, plain, with_users] = [0, 1, 2].map(|rank| precisions(&mut cases, rank));
         let theirs = [0, 1].map(|at| plain[at].max(with_users[at]));
-        let figures =
-            format!("precision {:.2} and {:.2}; said → seen: {}", ours[0], ours[1], calibration(&cases));
         let name =
             format!("{}, {} cases that rose", data.name, cases.iter().filter(|case| case.has_risen).count());
+        let all = cases.len();
+        cases.retain(|case| case.is_given);
+        let [given, bands] = [percent(cases.len(), all), calibration(&cases)];
+        let figures =
+            format!("precision {:.2} and {:.2}; given for {given}; said → seen: {bands}", ours[0], ours[1]);
         row("Early warning", &name, &figures, &format!("By score: {:.2} and {:.2}", theirs[0], theirs[1]));
     }
     Ok(())

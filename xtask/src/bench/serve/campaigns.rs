@@ -153,7 +153,9 @@ pub fn campaigns() -> Result<()> {
         if posts[0].0 >= QUIET_HOURS * 3_600 {
             server.settle(&agent)?;
             listed.extend(names(&server.json(&agent, "/v1/trends?limit=500")?["trends"], "name")?);
-            held.extend(names(&server.json(&agent, "/v1/moderation/queue")?, "term")?);
+            for row in server.json(&agent, "/v1/moderation/queue")?.as_array().context("no queue")? {
+                held.extend(serde_json::from_value::<Vec<String>>(row["terms"].clone())?);
+            }
         }
     }
     println!("| Planted | Terms | Held | Ever listed |\n|{}", "---|".repeat(4));

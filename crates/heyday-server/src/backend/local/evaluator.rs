@@ -80,7 +80,8 @@ impl Evaluator {
         if let Answer::Rising(list) = &answer
             && query.at.is_none()
         {
-            self.review_queue.note(&query.stream, &query.scope, &list.held, revision);
+            let start = coverage.times.as_ref().map_or(0, |times| times.start);
+            self.review_queue.note(&query.stream, &query.scope, list, start, revision);
         }
         let by_cost = started.elapsed() * LIFETIME_PER_COST;
         let lifetime = match query.subject {

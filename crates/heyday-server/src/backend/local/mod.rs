@@ -4,11 +4,12 @@ mod evaluator;
 mod model_state;
 mod result_cache;
 mod review_queue;
+mod shown_lists;
 
 pub(crate) use self::evaluator::{Evaluated, Evaluator, Reach};
 pub(crate) use self::model_state::Learnt;
 pub(crate) use self::result_cache::{ResultCache, yield_to_others};
-pub(crate) use self::review_queue::{Held, WATCH, hourly_trends};
+pub(crate) use self::review_queue::{Held, WATCH, hourly_trends, one_row_for_each_campaign};
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -20,6 +21,7 @@ use heyday_query::Query;
 use heyday_trend::Rules;
 use tokio::task::spawn_blocking;
 
+use self::shown_lists::ShownLists;
 use crate::backend::Backend;
 use crate::backend::result::QueryResult;
 use crate::config::Counting;
@@ -36,6 +38,7 @@ pub(crate) struct Local {
     pub counting: Arc<Counting>,
     pub disk: Arc<dyn Disk>,
     pub meta_db: Arc<MetaDb>,
+    pub shown_lists: ShownLists,
     /// Empty while the log is replayed.
     results: OnceLock<Arc<ResultCache>>,
 }
@@ -43,7 +46,13 @@ pub(crate) struct Local {
 impl Local {
     pub fn new(counting: Counting, disk: Arc<dyn Disk>) -> Self {
         let meta_db = Arc::new(MetaDb::new(disk.clone()));
-        Self { counting: Arc::new(counting), meta_db, disk, results: OnceLock::new() }
+        Self {
+            counting: Arc::new(counting),
+            meta_db,
+            shown_lists: ShownLists::default(),
+            disk,
+            results: OnceLock::new(),
+        }
     }
 
     pub fn become_ready(&self, db: Arc<Db>) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use heyday_core::{MICROS_PER_SECOND, Scope, round_down};
 use heyday_db::wall_clock;
 use heyday_query::{Query, Subject};
-use heyday_trend::{Hold, Trend};
+use heyday_trend::{Hold, Suspects, TrendList};
 use parking_lot::Mutex;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -17,28 +17,37 @@ use crate::stores::HOUR_MICROS;
 /// A term stays for so long after a list last held it. Past the limit, no more join.
 const LINGER: Duration = Duration::from_secs(600);
 const MAX_TERMS: usize = 2_000;
+/// Only so many of the queue's first rows take in others.
+const MAX_JOINING: usize = 200;
 /// How often a busy stream is looked at, whether or not anybody reads.
 pub(crate) const WATCH: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Serialize, ToSchema)]
 pub(crate) struct Held {
     pub term: String,
+    /// That term, and any others of the same campaign.
+    pub terms: Vec<String>,
     /// The most common spelling.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    /// `few_accounts`, `similar_texts`, `same_group`, `crude` or `denied`.
+    /// `few_accounts`, `similar_texts`, `same_group`, `crude`, `denied` or `review`.
     signal: &'static str,
     reason: &'static str,
     /// Where its count is highest among the lists that were asked for; null for everywhere.
     #[schema(required)]
     scope: Option<String>,
     pub count: u64,
-    /// The ids of some of its posts, each from another user.
+    /// The ids of some of its posts, each from another user. Those of a campaign are suspect ones.
     pub sample_ids: Vec<String>,
     #[schema(format = DateTime, value_type = String)]
     held_since: Option<String>,
     #[serde(skip)]
     seen: Instant,
+    #[serde(skip)]
+    pub suspects: Option<Box<Suspects>>,
+    /// Of the list that held it.
+    #[serde(skip)]
+    pub window_start: i64,
 }
 
 #[derive(Default)]
@@ -55,7 +64,8 @@ struct State {
 pub(crate) struct ReviewQueue(Mutex<State>);
 
 impl ReviewQueue {
-    pub fn note(&self, stream: &str, scope: &Scope, trends: &[Trend], revision: u64) {
+    pub fn note(&self, stream: &str, scope: &Scope, list: &TrendList, window_start: i64, revision: u64) {
+        let trends = &list.held;
         let state = &mut *self.0.lock();
         let seen = Instant::now();
         if !trends.is_empty() {
@@ -80,8 +90,10 @@ impl ReviewQueue {
                     timestamp(round_down(wall_clock(), MICROS_PER_SECOND))
                 }
             };
+            let term = String::from_utf8_lossy(&key.1).into_owned();
             let held = Held {
-                term: String::from_utf8_lossy(&key.1).into(),
+                terms: vec![term.clone()],
+                term,
                 name: trend.name.clone(),
                 signal: hold.name(),
                 reason: hold.meaning(),
@@ -90,12 +102,14 @@ impl ReviewQueue {
                 sample_ids: trend.samples.clone(),
                 held_since,
                 seen,
+                suspects: trend.suspects.clone(),
+                window_start,
             };
             state.held.insert(key, held);
         }
     }
 
-    /// After a ban, only the next lists can tell what is still held.
+    /// After a change to past counts, only the next lists can tell what is still held.
     pub(crate) fn forget(&self, stream: &str, revision: u64) {
         let mut state = self.0.lock();
         state.held.retain(|(of, _), _| of != stream);
@@ -111,6 +125,25 @@ impl ReviewQueue {
     pub fn totals(&self) -> BTreeMap<(String, Hold), u64> {
         self.0.lock().totals.clone()
     }
+}
+
+/// Joins each row to the first before it that has the same suspects.
+pub(crate) fn one_row_for_each_campaign(held: Vec<Held>) -> Vec<Held> {
+    let mut rows = Vec::<Held>::new();
+    for row in held {
+        let is_same = |first: &&mut Held| {
+            first.suspects.as_ref().zip(row.suspects.as_ref()).is_some_and(|(known, new)| known.include(new))
+        };
+        match (rows.iter_mut().take(MAX_JOINING).find(is_same), &row.suspects) {
+            (Some(Held { suspects: Some(known), terms, window_start, .. }), Some(new)) => {
+                known.join(new);
+                *window_start = row.window_start.min(*window_start);
+                terms.push(row.term);
+            }
+            _ => rows.push(row),
+        }
+    }
+    rows
 }
 
 /// The query whose answer shows what is held overall.

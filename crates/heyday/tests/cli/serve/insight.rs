@@ -69,7 +69,7 @@ fn a_trend_emerges_peaks_and_fades_and_its_history_keeps_that() {
         [json!("emerging"), json!("peak"), json!("fading"), Value::Null]
     );
     assert_eq!((&lives[0]["started_at"], &lives[0]["peak_volume"]), (&json!(at(0)), &json!(180)));
-    assert!(lives[0]["time_to_peak_s"].as_i64() < lives[0]["time_to_peak_range_s"][1].as_i64());
+    assert_eq!(lives[0]["time_to_peak_s"], Value::Null);
     let fading = json!({
         "phase": "fading", "started_at": at(0), "peak_at": at(20), "peak_volume": 400, "step_s": 300,
         "time_to_peak_s": null, "time_to_peak_range_s": null,
@@ -120,7 +120,7 @@ fn an_origin_is_the_bursts_own_and_names_accounts_only_to_an_administrator() {
     order("POST", "/v1/moderation/ban", r#"{"user_id": "witness1"}"#);
     assert!(!origin(&admin).text.contains("\"witness1\""));
     order("POST", "/v1/moderation/unban", r#"{"user_id": "witness1"}"#);
-    assert!(!origin(&admin).text.contains("\"witness1\""));
+    assert!(origin(&admin).text.contains("\"witness1\""));
     order("POST", "/v1/moderation/block", r##"{"term": "#quake"}"##);
     origin(&admin).refuses(404, "blocked");
     server.get("/v1/trends/%23tea/origin").refuses(404, "no burst");
@@ -148,8 +148,7 @@ fn warnings_are_of_what_is_near_to_rising_and_only_for_moderators() {
     let mut warnings = reply["warnings"].as_array().unwrap().clone();
     warnings.retain(|warning| warning["name"] != "#tea");
     assert_eq!(each(&json!(warnings), "name"), ["#Near", "#Far"]);
-    let [near, far] = [0, 1].map(|at| warnings[at]["probability"].as_f64().unwrap());
-    assert!(near > 4.0 * far && near < 1.0 && reply["learning"] == true && reply["horizon_s"] == 900);
+    assert!(warnings[0]["probability"].is_null() && reply["learning"] == true && reply["horizon_s"] == 900);
     server.get("/v1/moderation/warnings?stream=events").refuses(404, "early_warning = true");
     Server::start("--admin-token boss").get("/v1/moderation/warnings").refuses(401, "admin token");
 }

@@ -8,6 +8,7 @@ mod configuration;
 mod dashboard;
 mod demo;
 mod durability;
+mod editing;
 #[cfg(feature = "embeddings")]
 mod embeddings;
 #[cfg(feature = "exact")]

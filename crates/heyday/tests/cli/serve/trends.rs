@@ -33,12 +33,14 @@ fn a_trend_has_its_figures_in_its_place_and_above_and_after_a_kill() {
             let is_its_post =
                 |id: &Value| posts.rows[id.as_str().unwrap().parse::<usize>().unwrap()]["woeid"] == 2459115;
             assert_eq!(samples.as_array().unwrap().iter().filter(|id| is_its_post(id)).count(), 3);
+            let users = reply["trends"][0].as_object_mut().unwrap().remove("users").unwrap();
+            assert!((140..=200).contains(&users.as_u64().unwrap()), "{users}");
             let expected = json!({
-                "rank": 1, "name": "#WorldCup", "query": "%23WorldCup", "tweet_volume": 200, "velocity": 200.0, "label": "viral",
+                "rank": 1, "name": "#WorldCup", "headline": null, "query": "%23WorldCup", "tweet_volume": 200, "velocity": 200.0, "label": "viral",
                 "volume_24h": if woeid == 1 { 202 } else { 200 }, "trending_since": "2026-02-14T23:40:00Z",
                 "life_cycle": {
                     "phase": "peak", "started_at": "2026-02-14T23:40:00Z", "peak_at": "2026-02-14T23:45:00Z", "peak_volume": 50,
-                    "step_s": 300, "time_to_peak_s": 0, "time_to_peak_range_s": [0, 1_800],
+                    "step_s": 300, "time_to_peak_s": null, "time_to_peak_range_s": null,
                 },
             });
             assert_eq!(reply["trends"][0], expected);

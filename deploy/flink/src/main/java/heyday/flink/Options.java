@@ -10,6 +10,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
+import java.util.Set;
 import java.util.TreeSet;
 import org.apache.flink.util.ParameterTool;
 import org.apache.flink.util.TimeUtils;
@@ -31,6 +32,7 @@ record Options(
     boolean posts,
     Places places,
     List<String> scopes,
+    Set<String> stopWords,
     float maxBotScore,
     int perUser,
     boolean fromGroupOffsets)
@@ -57,6 +59,11 @@ record Options(
     boolean posts = flags.remove("posts") != null;
     String reach = take(flags, "kafka-reach", "7d");
     String scopes = take(flags, "scopes", "");
+    Set<String> stopWords = new TreeSet<>();
+    for (String word : take(flags, "stop-words", "").split(",")) {
+      String text = Fold.trim(word);
+      stopWords.add(text.startsWith("#") ? Fold.term("#", text.substring(1)) : Fold.term("", text));
+    }
     Options options =
         new Options(
             kafka,
@@ -68,6 +75,7 @@ record Options(
             posts,
             new Places(new ObjectMapper().readTree(file(flags.remove("places"), Places.BUILT_IN))),
             scopes.isEmpty() ? List.of() : List.of(scopes.split(",")),
+            stopWords,
             Float.parseFloat(take(flags, "max-bot-score", "0.7")),
             Integer.parseInt(take(flags, "per-user", posts ? "3" : "0")),
             flags.remove("from-group-offsets") != null);

@@ -76,6 +76,10 @@ final class RecordParser extends ProcessFunction<KafkaRecord, Event> {
   }
 
   private List<Event> events(Values values, long sent, long now) {
+    String visibility = options.posts() ? values.text("visibility") : "";
+    if (!visibility.isEmpty() && !visibility.strip().equalsIgnoreCase("public")) {
+      return List.of();
+    }
     long time = options.posts() ? values.time(sent, "created_at", "ts") : values.time(sent, "ts");
     require(time <= now + MAX_AHEAD_MICROS, "its time is more than a minute ahead of the clock");
     String user = values.id("user_id");
@@ -84,7 +88,9 @@ final class RecordParser extends ProcessFunction<KafkaRecord, Event> {
     List<Event> events = new ArrayList<>();
     if (options.posts()) {
       String id = values.id("tweet_id", "post_id");
-      for (Map.Entry<String, String> term : terms(values).entrySet()) {
+      Map<String, String> terms = terms(values);
+      terms.keySet().removeAll(options.stopWords());
+      for (Map.Entry<String, String> term : terms.entrySet()) {
         Sum.Sample[] samples = {new Sum.Sample(time, user, id, term.getValue(), true)};
         events.add(new Event(user, new Sum(term.getKey(), time, first, scopes, 1, samples)));
       }

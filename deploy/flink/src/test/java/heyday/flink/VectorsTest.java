@@ -54,6 +54,15 @@ class VectorsTest {
   }
 
   @Test
+  void stopWordsAreNoTerms() throws IOException {
+    String post = "{\"hashtags\": [\"Live\", \"Cup\"], \"phrases\": [\"GOAL\"]}";
+    RecordParser reader = new RecordParser(options("--posts --stop-words #LIVE,Goal"));
+    SumTable sums = new SumTable();
+    reader.read(post.getBytes(StandardCharsets.UTF_8), 0, 0, event -> sums.add(event.sum()));
+    assertEquals(List.of("#cup"), sums.drain().stream().map(Sum::item).toList());
+  }
+
+  @Test
   void aggregatesFitKafkasRecords() throws IOException {
     SumTable sums = new SumTable();
     for (int n = 0; n < 5_000; n++) {

@@ -1,0 +1,63 @@
+//! Searching the log for the posts that have any of a campaign's terms.
+
+use heyday_core::Verdict;
+use heyday_text::MinHash;
+use heyday_trend::CampaignPost;
+use memchr::memmem::Finder;
+
+use crate::mentions::choose_files;
+use crate::sample_store::post_id;
+use crate::wal::WalFile;
+use crate::{Db, Form, Mentions, Result};
+
+const MAX_POSTS: usize = 100_000;
+
+#[derive(Debug, Default)]
+pub struct CampaignPosts {
+    /// In order of arrival. Deleted ones, banned users' and those without a user are left out.
+    pub posts: Vec<CampaignPost>,
+    /// False if a limit was reached, or workers had sent only samples.
+    pub is_whole: bool,
+}
+
+impl Db {
+    /// Those from this time on, capped or not. Only the first [`CampaignPost::MAX_TERMS`] terms are looked for.
+    pub fn campaign_posts(&self, stream: &str, terms: &[&[u8]], since: i64) -> Result<CampaignPosts> {
+        let moderation = self.state.moderation(stream).unwrap_or_default();
+        let terms = &terms[..terms.len().min(CampaignPost::MAX_TERMS)];
+        let members = |(&term, place): (_, u32)| moderation.rules.members(term).map(move |it| (it, place));
+        let (keys, places): (Vec<&[u8]>, Vec<u32>) = terms.iter().zip(0..).flat_map(members).unzip();
+        let finders = Vec::from_iter(keys.iter().map(Finder::new));
+
+        let mut reach = Mentions { from: since, ..Mentions::default() };
+        let files = choose_files(WalFile::all(&*self.disk)?, since, &mut reach);
+        let mut found = CampaignPosts { posts: Vec::new(), is_whole: reach.read_until.is_none() };
+        self.search_log(&files, stream, &finders, |record| {
+            let events = &record.events;
+            found.is_whole &= record.form == Form::Events;
+            for row in (0..events.rows()).filter(|&row| events.time(row, record.arrival) >= since) {
+                let mut terms = 0;
+                for item in events.items.row(row) {
+                    if let Some(at) = keys.iter().position(|&key| key == events.items.get(item))
+                        && matches!(events.verdict(item), Verdict::Counted | Verdict::Capped)
+                    {
+                        terms |= 1 << places[at];
+                    }
+                }
+                let user = events.user(row);
+                if terms == 0 || user.is_empty() || moderation.is_banned(user) {
+                    continue;
+                }
+                let [user, id] =
+                    [user, post_id(events, row)].map(|it| String::from_utf8_lossy(it).into_owned());
+                if found.posts.len() == MAX_POSTS {
+                    found.is_whole = false;
+                } else if !self.is_deleted(stream, &id) {
+                    let minhash = MinHash(events.minhashes.get(row).copied().unwrap_or(0));
+                    found.posts.push(CampaignPost { user, id, minhash, terms });
+                }
+            }
+        })?;
+        Ok(found)
+    }
+}

@@ -1,0 +1,105 @@
+//! The record of what `/v1/trends` showed: each scope's last hourly list of each minute.
+//!
+//! A list waits here until its minute is over, and then goes to the metadata database.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heyday_core::Scope;
+use heyday_query::Query;
+use parking_lot::Mutex;
+
+use crate::backend::QueryResult;
+use crate::meta_db::MetaDb;
+use crate::meta_db::shown::ShownList;
+use crate::stores::{CANDIDATES, Listed, Listing};
+
+/// A list that no later one has followed is saved after this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Beyond so many, a list is not recorded.
+const MAX_WAITING: usize = 4_000;
+
+/// A stream, a scope and the end of the window.
+type Key = (String, Scope, i64);
+
+#[derive(Clone)]
+struct Waiting {
+    result: Arc<QueryResult>,
+    ban_changes: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct ShownLists(Mutex<BTreeMap<Key, Waiting>>);
+
+impl Waiting {
+    fn to_record(&self) -> ShownList {
+        let QueryResult { coverage, .. } = &*self.result;
+        let trends = self.result.trend_list();
+        let shown = if trends.rising.is_empty() { &trends.popular } else { &trends.rising };
+        let list = Listing {
+            as_of: coverage.as_of,
+            window: coverage.times.as_ref().map(|times| (times.start, times.end)),
+            is_learning: trends.is_learning,
+            total: trends.total,
+            items: shown.iter().take(CANDIDATES).map(Listed::of_trend).collect(),
+            ..Listing::default()
+        };
+        ShownList { list, ban_changes: self.ban_changes }
+    }
+}
+
+impl ShownLists {
+    /// `ban_changes` is the stream's, and is asked for only if the list is new.
+    pub fn note(&self, query: &Query, result: &Arc<QueryResult>, ban_changes: impl FnOnce() -> u64) {
+        let Some(times) = &result.coverage.times else { return };
+        let key = (query.stream.clone(), query.scope.clone(), times.end);
+        let mut waiting = self.0.lock();
+        if waiting
+            .get(&key)
+            .map_or(waiting.len() < MAX_WAITING, |known| known.result.started < result.started)
+        {
+            waiting.insert(key, Waiting { result: result.clone(), ban_changes: ban_changes() });
+        }
+    }
+
+    /// Saves the lists that are final, or with `is_last` all of them.
+    pub fn save(&self, meta_db: &MetaDb, is_last: bool) {
+        let mut due = Vec::new();
+        let waiting = self.0.lock();
+        let mut lists = waiting.iter().peekable();
+        while let Some((key, list)) = lists.next() {
+            let is_followed = lists.peek().is_some_and(|(next, _)| (&next.0, &next.1) == (&key.0, &key.1));
+            if is_last || is_followed || list.result.started.elapsed() > PATIENCE {
+                due.push((key.clone(), list.clone()));
+            }
+        }
+        drop(waiting);
+        if due.is_empty() {
+            return;
+        }
+        let records =
+            due.iter().map(|((stream, scope, end), list)| (&**stream, scope, *end, list.to_record()));
+        if let Err(error) = meta_db.save_shown(records) {
+            tracing::warn!(%error, "the record of the trends that were shown cannot be saved");
+        }
+        let mut waiting = self.0.lock();
+        for (key, saved) in due {
+            if waiting.get(&key).is_some_and(|list| Arc::ptr_eq(&list.result, &saved.result)) {
+                waiting.remove(&key);
+            }
+        }
+    }
+
+    /// The list whose window ended at this time, if there is a record of it that can be read.
+    pub fn find(&self, meta_db: &MetaDb, query: &Query, end: i64) -> Option<ShownList> {
+        let waiting = self.0.lock().get(&(query.stream.clone(), query.scope.clone(), end)).cloned();
+        if let Some(list) = waiting {
+            return Some(list.to_record());
+        }
+        meta_db.shown(&query.stream, &query.scope, end).unwrap_or_else(|error| {
+            tracing::warn!(%error, "the record of the trends that were shown cannot be read");
+            None
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Recording the trend lists that the public sees, and giving them back for a past time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heyday_core::Resolution;
+use heyday_query::{Answer, Query};
+use heyday_trend::{Hold, Rule};
+use tokio::task::{block_in_place, spawn_blocking};
+use tokio::time::timeout;
+
+use crate::app::App;
+use crate::backend::QueryResult;
+use crate::meta_db::shown::ShownList;
+use crate::problem::Result;
+use crate::stores::Listed;
+
+const SAVE_EVERY: Duration = Duration::from_secs(10);
+
+/// For the default list of the last hour. One that a list from elsewhere hides was not shown.
+pub(crate) fn note(app: &App, query: &Query, result: &Arc<QueryResult>) {
+    if let (Ok(local), Ok(db)) = (app.local(), app.db())
+        && app.external_lists.get(&query.stream, &query.scope).is_none()
+    {
+        local.shown_lists.note(query, result, || db.moderation(&query.stream).map_or(0, |it| it.ban_changes));
+    }
+}
+
+pub(crate) async fn keep_saving(app: Arc<App>) {
+    while let Ok(local) = app.local() {
+        let is_last = timeout(SAVE_EVERY, app.stopping()).await.is_ok();
+        block_in_place(|| local.shown_lists.save(&local.meta_db, is_last));
+        if is_last {
+            return;
+        }
+    }
+}
+
+/// What was shown just before the query's time, less what is blocked or denied now. `None` if there is no record.
+pub(crate) async fn recall(app: &Arc<App>, query: &Query) -> Result<Option<Arc<QueryResult>>> {
+    let (Ok(_), Some(at)) = (app.local(), query.at) else { return Ok(None) };
+    let app = app.clone();
+    let query = query.clone();
+    let read = move || {
+        let (local, db) = (app.local()?, app.db()?);
+        let end = Resolution::Minute.bucket_of(at - 1).times().end;
+        let Some(ShownList { mut list, ban_changes }) = local.shown_lists.find(&local.meta_db, &query, end)
+        else {
+            return Ok(None);
+        };
+        let moderation = db.moderation(&query.stream)?;
+        let is_text = db.stream(&query.stream)?.is_text();
+        let held_words = &db.settings().policy(&query.stream).held_words;
+        let is_denied = |text: &str| held_words.hold_of(text, is_text) == Some(Hold::Denied);
+        for listed in &mut list.items {
+            listed.insight.headline.take_if(|headline| is_denied(headline));
+            listed.samples.retain(|_| ban_changes == moderation.ban_changes);
+        }
+        let is_shown = |Listed { item, .. }: &Listed| {
+            let is_approved = moderation.rules.get(item.as_bytes()) == Some(&Rule::Approve);
+            !moderation.rules.is_blocked(item.as_bytes(), is_text) && (is_approved || !is_denied(item))
+        };
+        let answer = Answer::Rising(list.trend_list(is_shown));
+        Ok(Some(Arc::new(QueryResult::new(&query, list.coverage(None), answer, Duration::ZERO))))
+    };
+    spawn_blocking(read).await?
+}

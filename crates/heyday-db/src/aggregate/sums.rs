@@ -2,25 +2,27 @@
 
 use hashbrown::HashTable;
 use heyday_core::wire::Put;
-use heyday_core::{MAX_WEIGHT, Resolution, Verdict, hash};
+use heyday_core::{MAX_WEIGHT, Resolution, Span, Verdict, hash};
 use heyday_sketch::{Entry, Summary};
 use heyday_trend::UserEntry;
 
 use super::encode::{PART_BYTES, Piece, Section, Writer};
 
 const ANYBODY: [u32; 2] = [UserEntry::ANYBODY; 2];
+/// So that a [`Span`] reaches all of a cell's keys.
+const MAX_KEY_BYTES: usize = 1 << 30;
 
 /// One item of one event, and then the sum of all with its key.
 #[derive(Clone, Copy)]
-struct Sum<'a> {
-    key: &'a [u8],
+struct Sum {
+    key: Span,
     weight: u64,
     hash: u32,
     /// Once there are more than two, it may be anybody's.
     users: [u32; 2],
 }
 
-impl Sum<'_> {
+impl Sum {
     #[inline]
     fn add(&mut self, other: &Self) {
         self.weight += other.weight;
@@ -33,17 +35,19 @@ impl Sum<'_> {
     }
 }
 
-struct Cell<'a> {
+struct Cell {
     hash: u64,
     bucket: i64,
     scopes: Vec<u32>,
     newest: i64,
     total: u64,
-    items: Vec<Sum<'a>>,
+    items: Vec<Sum>,
+    /// Copies of the items' keys. In their batches they lie so far apart that each comparison would miss the cache.
+    keys: Vec<u8>,
 }
 
-fn sort_into_cells<'a>(pieces: &[Piece<'a>], has_users: bool) -> Vec<Cell<'a>> {
-    let mut cells = Vec::<Cell<'a>>::new();
+fn sort_into_cells(pieces: &[Piece<'_>], has_users: bool) -> Vec<Cell> {
+    let mut cells = Vec::<Cell>::new();
     let mut open = HashTable::<usize>::new();
     for piece in pieces {
         let events = piece.events;
@@ -64,16 +68,29 @@ fn sort_into_cells<'a>(pieces: &[Piece<'a>], has_users: bool) -> Vec<Cell<'a>> {
                 };
                 let at = open.entry(hash, is_it, |&at| cells[at].hash).or_insert(cells.len()).into_mut();
                 // No sum may be heavier than one event.
-                if cells.get(*at).is_none_or(|cell| cell.total + weight > MAX_WEIGHT) {
+                let is_full =
+                    |cell: &Cell| cell.total + weight > MAX_WEIGHT || cell.keys.len() > MAX_KEY_BYTES;
+                if cells.get(*at).is_none_or(is_full) {
                     *at = cells.len();
                     let scopes = scopes.clone().collect();
-                    cells.push(Cell { hash, bucket, scopes, newest: time, total: 0, items: Vec::new() });
+                    cells.push(Cell {
+                        hash,
+                        bucket,
+                        scopes,
+                        newest: time,
+                        total: 0,
+                        items: Vec::new(),
+                        keys: Vec::new(),
+                    });
                 }
                 let cell = &mut cells[*at];
                 let key = events.items.get(item);
                 cell.newest = cell.newest.max(time);
                 cell.total += weight;
-                cell.items.push(Sum { key, weight, hash: hash::of_key(key) as u32, users });
+                let start = cell.keys.len() as u32;
+                cell.keys.extend_from_slice(key);
+                let span = Span { start, end: cell.keys.len() as u32 };
+                cell.items.push(Sum { key: span, weight, hash: hash::of_key(key) as u32, users });
             }
         }
     }
@@ -85,12 +102,14 @@ fn spread(hash: u32) -> u64 {
 }
 
 /// Leaves one sum for each key, and returns their places by hash.
-fn combine(sums: &mut Vec<Sum<'_>>) -> HashTable<u32> {
+fn combine(sums: &mut Vec<Sum>, keys: &[u8]) -> HashTable<u32> {
     let mut index = HashTable::with_capacity(sums.len() / 2);
     let mut len = 0;
     for next in 0..sums.len() {
         let new = sums[next];
-        let is_it = |&at: &u32| sums[at as usize].hash == new.hash && sums[at as usize].key == new.key;
+        let is_it = |&at: &u32| {
+            sums[at as usize].hash == new.hash && sums[at as usize].key.of(keys) == new.key.of(keys)
+        };
         let at =
             *index.entry(spread(new.hash), is_it, |&at| spread(sums[at as usize].hash)).or_insert(len).get();
         if at == len {
@@ -105,20 +124,24 @@ fn combine(sums: &mut Vec<Sum<'_>>) -> HashTable<u32> {
 }
 
 pub(super) fn write(pieces: &[Piece<'_>], has_users: bool, writer: &mut Writer<'_>) {
-    for Cell { newest, scopes, mut items, .. } in sort_into_cells(pieces, has_users) {
-        let index = combine(&mut items);
+    for Cell { newest, scopes, mut items, keys, .. } in sort_into_cells(pieces, has_users) {
+        let index = combine(&mut items, &keys);
         let mut bytes = 0;
         let users_of = |key: &[u8]| {
-            let at = index.find(spread(hash::of_key(key) as u32), |&at| items[at as usize].key == key);
+            let at =
+                index.find(spread(hash::of_key(key) as u32), |&at| items[at as usize].key.of(&keys) == key);
             items[*at.expect("it is one of these") as usize].users
         };
-        let is_full = |last: &Sum<'_>| {
-            bytes += last.key.len() + 24;
+        let is_full = |last: &Sum| {
+            bytes += last.key.of(&keys).len() + 24;
             bytes >= PART_BYTES && std::mem::take(&mut bytes) > 0
         };
         for part in items.split_inclusive(is_full) {
-            let entries =
-                part.iter().map(|&Sum { key, weight, .. }| Entry { key, lower: weight, upper: weight });
+            let entries = part.iter().map(|&Sum { key, weight, .. }| Entry {
+                key: key.of(&keys),
+                lower: weight,
+                upper: weight,
+            });
             let summary = Summary::from_entries(part.iter().map(|sum| sum.weight).sum(), 0, entries);
             let summary = summary.expect("each key comes once");
             writer.add(Section::Sums, newest, &scopes, |out| {

@@ -27,6 +27,8 @@ use crate::replies::{Cut, Page};
 /// How often a list is looked at, and how long a subscriber goes without one at most.
 const POLL: Duration = Duration::from_millis(150);
 const HEARTBEAT: Duration = Duration::from_millis(4_850);
+/// A result that has just expired is still served while the next is made, so that one is looked for sooner.
+const RENEWAL_POLL: Duration = Duration::from_millis(30);
 
 #[derive(Clone)]
 struct Event {
@@ -101,8 +103,10 @@ impl Follower {
                 // The same list with a later `as_of` wakes nobody, and is there for the heartbeats.
                 self.sender.send_if_modified(|event| std::mem::replace(event, new).etag != event.etag);
             }
+            let is_being_renewed =
+                (answer.lifetime..answer.lifetime + POLL).contains(&answer.started.elapsed());
             last = Some(answer);
-            sleep(POLL).await;
+            sleep(if is_being_renewed { RENEWAL_POLL } else { POLL }).await;
         }
     }
 }

@@ -8,6 +8,7 @@ mod values;
 
 use heyday_core::{Batch, BatchBuilder};
 use heyday_text::Terms;
+use smallvec::SmallVec;
 
 use self::framing::Framing;
 pub use self::schema::{Kind, Limits, Schema};
@@ -112,17 +113,15 @@ impl BodyReader<'_> {
             let cause = "it has no time, and its record's is more than a minute ahead of the clock";
             values.time = Some(refuse_future(time, self.arrival).map_err(|_| cause)?);
         }
-        let mut scopes = [(0, &[][..]); MAX_SCOPE_FIELDS];
-        let mut len = 0;
+        let mut scopes = SmallVec::<[_; MAX_SCOPE_FIELDS]>::new();
         for field in REGION..paths.fields.len() {
             if let Some((_, text)) = fields.get(field)? {
-                scopes[len] = (field, text);
-                len += 1;
+                scopes.push((field, text));
             }
         }
 
         self.rows += 1;
-        if batches::push(&mut self.builder, self.schema, index, items, values, &scopes[..len]) {
+        if batches::push(&mut self.builder, self.schema, index, items, values, &scopes) {
             let full = std::mem::replace(&mut self.builder, BatchBuilder::new(self.arrival));
             self.parsed.pieces.extend(batches::finish(full));
         }

@@ -160,7 +160,7 @@ impl State {
                 meta.lock().kept_from = oldest_hour.checked_mul(Resolution::Hour.micros());
             }
         }
-        if !cut.retractions.is_empty() || !cut.new_groups.is_empty() {
+        if !cut.ban_changes.is_empty() || !cut.new_groups.is_empty() {
             self.revise();
         }
         self.checkpointed.store(cut.mark.position, Ordering::SeqCst);

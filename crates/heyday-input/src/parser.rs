@@ -216,7 +216,8 @@ impl RecordParser {
         text: &[u8],
         line: &mut impl FnMut() -> u64,
     ) -> Result<(), Error> {
-        report.fields_seen |= self.row.fields_found();
+        // Nobody asked for the visibility, so no row need have it.
+        report.fields_seen |= self.row.fields_found() | layout.visibility.map_or(0, |field| 1 << field);
         if report.usable == 0 && report.first_skip().is_none() && !self.row.is_complete() {
             report.learn_fields(layout, text, line());
         }

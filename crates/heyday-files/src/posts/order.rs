@@ -125,7 +125,12 @@ mod tests {
 
     #[test]
     fn rows_come_back_in_order_with_the_verdicts_that_they_were_counted_by() {
-        let settings = Settings { kinds: None, per_user: std::num::NonZeroU16::new(1), needs_samples: true };
+        let settings = Settings {
+            kinds: None,
+            stop_words: Box::leak(Box::default()),
+            per_user: std::num::NonZeroU16::new(1),
+            needs_samples: true,
+        };
         let mut batch = Batch::default();
         for (time, user, item) in [(3, "ann", "a"), (1, "ann", "a"), (2, "", "a"), (4, "ann", "b")] {
             batch.times.push(time);

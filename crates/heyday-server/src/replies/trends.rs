@@ -93,13 +93,6 @@ pub(crate) struct TrendReply<'a> {
     name: Cow<'a, str>,
     /// The name, percent-encoded.
     query: String,
-    /// A few words that several users wrote about it, if there are any.
-    #[schema(required)]
-    pub headline: Option<&'a str>,
-    /// How many different people are behind it: exact below 48, and else with a standard error of 15%, or up to 30% in a
-    /// place. Null if it is not known.
-    #[schema(required)]
-    users: Option<u64>,
     /// The count in the window. The true count is never less.
     tweet_volume: u64,
     /// The count in the last 24 clock hours, the open one included. The true count is never less.
@@ -108,6 +101,13 @@ pub(crate) struct TrendReply<'a> {
     velocity: f64,
     /// `rising`, `trending` above a velocity of 3, or `viral` above 10; `popular` for what is not rising.
     label: &'static str,
+    /// A few words that several users wrote about it, if there are any.
+    #[schema(required)]
+    pub headline: Option<&'a str>,
+    /// How many different people are behind it: exact below 48, and else with a standard error of 15%, or up to 30% in a
+    /// place. Null if it is not known.
+    #[schema(required)]
+    users: Option<u64>,
     /// When the rise began. Null for what is not rising.
     #[schema(format = DateTime, required)]
     trending_since: Option<String>,

@@ -18,8 +18,6 @@ pub(crate) const INSISTENT_POSTS: u16 = 3;
 const FLOODING_POSTS_PER_USER: f64 = 8.0;
 /// Fewer sampled posts than these show nothing about texts.
 const LEAST_COPIES: usize = 5;
-/// So many texts that share half of their words are copies of one, with some words changed.
-const LEAST_REWORDED: usize = 4;
 /// A few of a campaign's posts pass for honest ones by chance, so their number is lowered by so many of these.
 const STANDARD_ERRORS: f64 = 2.0;
 
@@ -154,11 +152,6 @@ impl SampleStats {
             }
             // On a narrow subject, two short texts are often alike by chance. Three seldom are.
             *copy = first.filter(|_| alike >= 3 || equal >= 2);
-            if copy.is_none() {
-                let is_near = |&at: &usize| !texts[at].is_repost() && texts[at].is_loosely_like(text);
-                let mut near = (0..texts.len()).filter(is_near);
-                *copy = near.next().filter(|_| 1 + near.count() >= LEAST_REWORDED);
-            }
         }
         copies
     }
@@ -223,7 +216,7 @@ impl StreamSamples {
                 stats.group = group;
             }
         }
-        for (term, stats) in terms.iter().zip(&mut all_stats) {
+        for (at, (term, stats)) in terms.iter().zip(&mut all_stats).enumerate() {
             let stands_alone = stats.stands_alone;
             let hash = xxh3_64(term);
             let Some(sample) = self.term_sample_by(hash) else { continue };
@@ -235,6 +228,8 @@ impl StreamSamples {
             match (stats.signal, earlier) {
                 (Some(signal), _) if is_now => _ = self.new_alarms.insert(hash, Some((signal, last))),
                 (Some(_), _) => {}
+                // So little is left of it, as after a ban, that no campaign can be hiding there.
+                (None, Some(_)) if !do_without(at, 1.0) => {}
                 // A group's posts look honest one by one, so nothing shows that it has gone.
                 (None, Some((signal, _))) if !stands_alone || signal == Signal::SameGroup => {
                     stats.signal = Some(signal)

@@ -59,7 +59,7 @@ fn with_review_first_nothing_is_public_until_it_is_approved() {
     );
     assert!(items().is_empty());
     let queue = server.get("/v1/moderation/queue").json();
-    assert_eq!(each(&queue, "name")[..2], ["Okafor scores twice", "#Derby"]);
+    assert_eq!(each(&queue, "name")[..3], ["Okafor scores twice", "#tea", "#Derby"]);
     assert!(each(&queue, "signal").iter().all(|signal| signal == "review"));
 
     server.moderate("approve", json!({"term": "okafor"}));

@@ -56,10 +56,11 @@ fn every_route_of_the_description_answers_as_described() {
         people::signed(JWT_SECRET, json!({"sub": 1, "exp": now() + 600})),
     );
     let paths = description["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 27);
-    // Its own tests have an archive.
+    assert_eq!(paths.len(), 28);
+    // Their own tests have an archive, and a campaign.
     server.get("/v1/exact?day=2026-03-01").refuses(404, "--archive");
-    for (path, methods) in paths.iter().filter(|(path, _)| *path != "/v1/exact") {
+    let others = ["/v1/exact", "/v1/moderation/queue/{term}"];
+    for (path, methods) in paths.iter().filter(|(path, _)| !others.contains(&path.as_str())) {
         for (method, operation) in methods.as_object().unwrap() {
             let body = match &**path {
                 "/v1/moderation/{action}" => r#"{"term": "b"}"#,

@@ -17,8 +17,10 @@ const BLOCK_PERIODS: i64 = 24;
 const RARE: u64 = 2;
 /// In a window of up to this length, such keys are expected far less than once, so dropping them costs little.
 const SHORT_WINDOW_MICROS: i64 = 2 * Resolution::Hour.micros();
-/// For a longer window, a block drops them only if it has more keys than this.
-const WHOLE_BLOCK_KEYS: usize = 4_096;
+/// A block drops them only if it has more keys than these, for such a window and for a longer one. On a tiny site, they
+/// are much of the traffic.
+const WHOLE_BLOCK_KEYS: usize = 64;
+const WHOLE_LONG_BLOCK_KEYS: usize = 4_096;
 const ALL_TIME: Range<i64> = i64::MIN..i64::MAX;
 
 impl Cacheable for Baseline {
@@ -46,7 +48,7 @@ impl<S: SummarySource> ScopePast<'_, S> {
             let mut block = self.execution.new_sum();
             self.execution.add_all(&self.periods, &times, &mut block)?;
             let is_short = self.execution.query.window_micros <= SHORT_WINDOW_MICROS;
-            if is_short || block.len() > WHOLE_BLOCK_KEYS {
+            if block.len() > if is_short { WHOLE_BLOCK_KEYS } else { WHOLE_LONG_BLOCK_KEYS } {
                 block.cut(block.entries().filter(|entry| entry.upper > RARE).count());
             }
             Ok(block.summary())

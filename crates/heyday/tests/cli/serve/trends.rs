@@ -239,3 +239,14 @@ fn send_turns_rows_with_a_text_into_posts() {
     );
     server.list("stream=posts", 13);
 }
+
+#[test]
+fn a_tiny_site_has_the_same_trends_at_every_hour_of_the_day() {
+    for now in [0, 1, 3].map(|hours| SATURDAY + hours * HOUR + 15 * MINUTE) {
+        let (server, mut posts) = (Server::start("--clock event"), Posts::with_past(now));
+        posts.spread(now - 30, 20, 150, "#Large");
+        posts.spread(now - 30, 20, 30, "#Small");
+        server.send(&only_hashtags(posts));
+        server.trends("", &["#Large", "#Small"]);
+    }
+}

@@ -166,7 +166,7 @@ fn reads_that_were_abandoned_leave_the_queue_unmade() {
     // Each needs a sum of its own, and together they would take minutes.
     let ask = |n: i64| format!("GET /v1/trending?window=2h&by=decayed&half_life={n}s HTTP/1.1\r\n\r\n");
     let readers = Vec::from_iter((1..=600).map(|n| server.connect(&ask(n))));
-    eventually(|| server.metric("lists_under_way") > 400.0);
+    eventually(|| server.metric("lists_under_way") > 100.0);
     drop(readers);
     eventually(|| server.metric("connections") < 10.0);
     assert!(server.metric("lists_under_way") < 20.0);

@@ -163,7 +163,7 @@ test("a moderator signs in, and approves, blocks, aliases, bans and lifts", asyn
   await list(page, "Latest decisions").getByText("unban").waitFor();
   await page.getByRole("link", { name: "Lists" }).click();
   await row(page, "Rising", "#Fine").waitFor();
-  assert.deepEqual(await list(page, "Popular").getByRole("link").allTextContents(), ["#Fine", "#Real"]);
+  assert.deepEqual(await list(page, "Popular").getByRole("link").allTextContents(), ["#Fine", "#Real", "#Bots"]);
 
   await page.getByLabel("Find any item").fill("real");
   await page.keyboard.press("Enter");

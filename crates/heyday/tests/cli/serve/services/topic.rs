@@ -2,6 +2,7 @@
 
 use heyday_connect::clients::futures_executor::block_on;
 use heyday_connect::clients::rdkafka;
+use heyday_services::Node;
 use heyday_services::kafka::{BROKERS, partition_folder};
 use rdkafka::admin::{
     AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
@@ -68,7 +69,15 @@ impl Topic {
         let mut new = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas));
         new.config = settings.to_vec();
         eventually(|| block_on(topic.admin.create_topics([&new], &patiently())).unwrap()[0].is_ok());
+        eventually(|| topic.brokers_with(partitions - 1) >= replicas);
         topic
+    }
+
+    /// Brokers hear of a change one by one. A producer that asks one which lags loses its records without a word, so
+    /// each change is waited for on their disks.
+    fn brokers_with(&self, partition: i32) -> i32 {
+        let has_it = |broker: &&Node| partition_folder(broker, &self.name, partition).exists();
+        Service::Kafka.nodes().iter().filter(has_it).count() as i32
     }
 
     /// The brokers that have its first partition; none if it is not there.
@@ -102,9 +111,7 @@ impl Topic {
 
     pub fn made_anew(self, partitions: i32) -> Self {
         block_on(self.admin.delete_topics(&[&self.name], &patiently())).unwrap().remove(0).unwrap();
-        // A broker that has not deleted it yet would take the new topic's records into the old one.
-        let brokers = Service::Kafka.nodes();
-        eventually(|| brokers.iter().all(|broker| !partition_folder(broker, &self.name, 0).exists()));
+        eventually(|| self.brokers_with(0) == 0);
         Self::with_settings(&self.name, partitions, 3, &[])
     }
 
@@ -168,6 +175,7 @@ impl Topic {
             .unwrap()
             .remove(0)
             .unwrap();
+        eventually(|| self.brokers_with(partitions as i32 - 1) == 3);
     }
 
     /// As retention would.

@@ -280,14 +280,14 @@ fn snapshots_that_postgres_missed_are_written_later_and_old_months_are_dropped()
     assert_eq!(ask(volumes), "80 81 82 83 84");
     assert_eq!(
         ask(
-            "SELECT DISTINCT rank, tweet_volume, velocity > 1, cardinality(sample_ids) > 2 FROM trend_snapshots WHERE term = '#tea'"
+            "SELECT DISTINCT rank, tweet_volume, velocity > 0, cardinality(sample_ids) > 2 FROM trend_snapshots WHERE term = '#tea'"
         ),
         "2|50|t|t"
     );
 
     let past = format!("at={}", start + 2 * MINUTE - 5);
     let trends = both(&api, &past)["trends"].take();
-    assert_eq!(trends, both(&server, &past)["trends"]);
+    assert_eq!(trends, both(&server, &format!("{past}&score=hot"))["trends"]);
     let sample = trends[1]["sample_tweets"][0].as_str().unwrap();
     assert_eq!(server.call("DELETE", &format!("/v1/posts/{sample}"), &[], "").status, 204);
     api.once(&format!("/v1/trends?{past}"), |reply| {

@@ -40,6 +40,7 @@ impl UserNotes {
     pub fn add(&mut self, sums: &Batch, users: &[[u32; 2]]) {
         let scope_columns = vec![Vec::new(); sums.scope_columns.len()];
         let mut new = Rows { events: Batch { scope_columns, ..Batch::default() }, users: Vec::new() };
+        let are_counts = sums.weights.contains(&1);
         for (row, &few) in users.iter().enumerate() {
             let bits = self.seen.entry(item_and_minute(sums, row)).or_default();
             if *bits == MANY {
@@ -51,11 +52,16 @@ impl UserNotes {
             if few == ANYBODY || bits.count_ones() as usize > MAX_QUICK_USERS {
                 *bits = MANY;
             }
-            new.users.push(if *bits == MANY { ANYBODY } else { few });
-            new.events.items.push(sums.items.get(row));
-            new.events.times.push(sums.times[row]);
-            for (column, from) in new.events.scope_columns.iter_mut().zip(&sums.scope_columns) {
-                column.push(from[row]);
+            let few = if *bits == MANY { ANYBODY } else { few };
+            // Without its weight, a server could not tell a burst from one event.
+            let repeats = if are_counts { UserEntry::repeats(few, sums.weight(row)) } else { 1 };
+            for _ in 0..repeats {
+                new.users.push(few);
+                new.events.items.push(sums.items.get(row));
+                new.events.times.push(sums.times[row]);
+                for (column, from) in new.events.scope_columns.iter_mut().zip(&sums.scope_columns) {
+                    column.push(from[row]);
+                }
             }
         }
         if !new.users.is_empty() {

@@ -233,8 +233,11 @@ fn add_rows(samples: &mut StreamSamples, record: &LoggedBatch, only_users: bool)
     let is_dropped =
         |item| !matches!(events.verdict(item), Verdict::Counted | Verdict::Capped | Verdict::TooHeavy);
     if let Form::Sums { users, .. } = form {
-        let of_row = |(row, &[first, second]): (usize, &[u32; 2])| {
-            std::iter::once(head(row, first)).chain((second != UserEntry::ANYBODY).then(|| head(row, second)))
+        let are_counts = events.weights.contains(&1);
+        let of_row = |(row, &few @ [first, second]): (usize, &[u32; 2])| {
+            let repeats = if are_counts { UserEntry::repeats(few, events.weight(row)) } else { 1 };
+            let second = (second != UserEntry::ANYBODY).then(|| head(row, second));
+            std::iter::repeat_n(head(row, first), repeats).chain(second)
         };
         samples.add_users(users.iter().enumerate().flat_map(of_row), true);
     } else if let Form::Retractions(_) = form {

@@ -198,6 +198,30 @@ fn an_item_of_few_users_keeps_them_and_one_of_many_needs_one_row() {
 }
 
 #[test]
+fn one_users_burst_is_known_for_one_among_many_items_behind_either_stage() {
+    let sums = |items: Vec<String>, user: &str| {
+        let mut events = piece(&Vec::from_iter(items.iter().map(|item| event(item, START - 1))));
+        items.iter().for_each(|_| events.users.push(user.as_bytes()));
+        encode(&[events], Policy::USUAL, false, START)
+    };
+    for has_mergers in [false, true] {
+        let (_, store) = Store::new(&settings());
+        let pass =
+            |sums: Vec<Vec<u8>>| feed(&store, &if has_mergers { merged(&sums, 1_000_000) } else { sums });
+        pass(sums((0..200_000).map(|n| format!("tail{n}")).collect(), "bob"));
+        pass(sums((0..4_001).map(|n| format!("burst{}", n / 500)).collect(), "ann"));
+        let rising = Query::overall("events", MINUTE, Subject::Rising(Default::default()));
+
+        let (_, Answer::Rising(list)) = store.answer(rising).unwrap() else { panic!() };
+        for burst in (0..8).map(|n| format!("burst{n}")) {
+            let listed = list.popular.iter().find(|trend| *trend.figures.key == *burst.as_bytes());
+            assert!(listed.is_none_or(|trend| trend.is_private), "{burst}, with mergers: {has_mergers}");
+        }
+        assert_eq!(list.total, 204_001);
+    }
+}
+
+#[test]
 fn a_scope_of_long_keys_still_fits_a_record_of_kafkas() {
     let rows = Vec::from_iter((0..5_000).map(|n| event(format!("{n:01000}"), START - 1)));
     let messages = merged(&encode(&[piece(&rows)], Policy::USUAL, false, START), 150_000);

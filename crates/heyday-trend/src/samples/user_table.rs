@@ -71,6 +71,14 @@ impl UserEntry {
         Self { user, minute: minute(time), scopes: narrow(scopes) }
     }
 
+    /// How often to add the users of a sum of so many unweighted events. A burst by one or two of them then takes its
+    /// item's slot, as its events would have.
+    #[inline]
+    pub fn repeats(users: [u32; 2], events: u64) -> usize {
+        let enough = MOST_VOTES + PROBATION;
+        if users[0] != Self::ANYBODY && events >= enough.into() { enough.into() } else { 1 }
+    }
+
     fn visit(self) -> Visit {
         let scopes = u64::from(self.scopes);
         Visit::new(self.user, i64::from(self.minute) * MINUTE, ScopeMask(scopes | scopes << 32))

@@ -212,14 +212,15 @@ tests:
 
   - interval: 1m
     input_series:
-      - { series: 'heyday_kafka_lag{instance="a", stream="events"}', values: 0 0 stale }
+      - { series: 'heyday_kafka_lag{instance="a", stream="events", topic="events.summaries"}', values: 0 0 stale }
+      - { series: 'heyday_kafka_lag{instance="b", stream="events", topic="events"}', values: 0x9 }
     alert_rule_test:
       - { alertname: HeydayNoWorkers, eval_time: 1m }
       - alertname: HeydayNoWorkers
         eval_time: 5m
         exp_alerts:
-          - exp_labels: { severity: critical, stream: events }
-            exp_annotations: { summary: "A stream that had workers has none", runbook: "docs/runbook.md#heydaynoworkers" }
+          - exp_labels: { severity: critical, stream: events, topic: events.summaries }
+            exp_annotations: { summary: "A topic that had workers or mergers has none", runbook: "docs/runbook.md#heydaynoworkers" }
   - interval: 1m
     input_series:
       - { series: 'heyday_kafka_lag{instance="a", stream="events"}', values: 0 0 stale }

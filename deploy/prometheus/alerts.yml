@@ -71,12 +71,12 @@ groups:
 
       - alert: HeydayNoWorkers
         expr: |
-          count by (stream) (last_over_time(heyday_kafka_lag[6h]) unless on (instance) last_over_time(heyday_writable[6h]))
-          unless count by (stream) (heyday_kafka_lag unless on (instance) heyday_writable)
+          count by (stream, topic) (last_over_time(heyday_kafka_lag[6h]) unless on (instance) last_over_time(heyday_writable[6h]))
+          unless count by (stream, topic) (heyday_kafka_lag unless on (instance) heyday_writable)
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: A stream that had workers has none
+          summary: A topic that had workers or mergers has none
           runbook: docs/runbook.md#heydaynoworkers
 
       - alert: HeydayBrokenBound

@@ -108,7 +108,7 @@ fn watermarks_name(source: &Source) -> String {
 
 impl KafkaFeed {
     pub fn new(source: Source, metrics: &Metrics) -> Self {
-        Self { status: metrics.add(&source.stream), source }
+        Self { status: metrics.add(&source), source }
     }
 
     fn read(&self, consumer: &KafkaConsumer, mut writer: FeedWriter<'_>) -> Result<()> {

@@ -43,7 +43,7 @@ struct MergedBatch {
 impl MergeWorker {
     pub fn new(source: Source, budget_rows: usize, metrics: &Metrics) -> Self {
         let output = format!("{}{MERGED}", source.topic);
-        Self { status: metrics.add(&source.stream), source: Arc::new(source), output, budget_rows }
+        Self { status: metrics.add(&source), source: Arc::new(source), output, budget_rows }
     }
 
     /// Works until `is_over`.

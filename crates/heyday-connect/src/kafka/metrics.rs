@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::ConsumerStatus;
+use super::{ConsumerStatus, Source};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -23,7 +23,8 @@ pub(super) struct StreamMetrics {
 }
 
 pub struct Metrics {
-    statuses: Mutex<Vec<(Labels<1>, Arc<ConsumerStatus>)>>,
+    /// With their streams and topics.
+    statuses: Mutex<Vec<(Labels<1>, String, Arc<ConsumerStatus>)>>,
     records: Family<Labels<1>, Counter>,
     dead_letters: Family<Labels<1>, Counter>,
     archive_failures: Family<Labels<1>, Counter>,
@@ -45,22 +46,22 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub(super) fn add(&self, stream: &str) -> Arc<ConsumerStatus> {
-        let labels = [("stream", stream.to_owned())];
+    pub(super) fn add(&self, source: &Source) -> Arc<ConsumerStatus> {
+        let labels = [("stream", source.stream.clone())];
         let status = Arc::new(ConsumerStatus::new(StreamMetrics {
             records: self.records.get_or_create_owned(&labels),
             archive_failures: self.archive_failures.get_or_create_owned(&labels),
             dead_letters: self.dead_letters.get_or_create_owned(&labels),
             freshness: self.freshness.get_or_create_owned(&labels),
         }));
-        self.statuses.lock().push((labels, status.clone()));
+        self.statuses.lock().push((labels, source.topic.clone(), status.clone()));
         status
     }
 
     pub fn register_bots(&self, registry: &mut Registry) {
         for (at, (name, help)) in BotShare::METRICS.into_iter().enumerate() {
             let events = Family::<Labels<1>, Counter>::default();
-            for (labels, status) in self.statuses.lock().iter() {
+            for (labels, _, status) in self.statuses.lock().iter() {
                 let BotShare { scored, bots } = *status.bots.lock();
                 events.get_or_create(labels).inc_by([scored, bots][at]);
             }
@@ -69,12 +70,13 @@ impl Metrics {
     }
 
     pub fn register(&self, registry: &mut Registry) {
-        let lags = Family::<Labels<2>, Gauge>::default();
+        let lags = Family::<Labels<3>, Gauge>::default();
         let skews = Family::<Labels<1>, Gauge<f64, AtomicU64>>::default();
-        for (labels @ [stream], status) in self.statuses.lock().iter() {
+        for (labels @ [stream], topic, status) in self.statuses.lock().iter() {
             skews.get_or_create(labels).set(status.skew());
             for (partition, lag) in status.lags() {
-                lags.get_or_create(&[stream.clone(), ("partition", partition.to_string())]).set(lag);
+                let labels = [stream.clone(), ("partition", partition.to_string()), ("topic", topic.clone())];
+                lags.get_or_create(&labels).set(lag);
             }
         }
         registry.register("kafka_lag", "Records of its own partitions that are not counted yet", lags);

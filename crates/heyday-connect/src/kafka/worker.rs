@@ -43,7 +43,7 @@ impl Worker {
         chunks: Option<ChunkTopic>,
         metrics: &Metrics,
     ) -> Self {
-        Self { status: metrics.add(&source.stream), source: Arc::new(source), summaries, policy, chunks }
+        Self { status: metrics.add(&source), source: Arc::new(source), summaries, policy, chunks }
     }
 
     /// Works until `is_over`.

@@ -4,9 +4,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use ureq::Agent;
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
+
+const USUAL_URL: &str = "http://127.0.0.1:7400";
 
 #[allow(deprecated, reason = "the provider that replaces it is a large C library, and slow to build")]
 fn cryptography() -> rustls::crypto::CryptoProvider {
@@ -21,6 +24,15 @@ pub fn install_cryptography() {
 /// `None` unless its scheme is `http` or `https`.
 pub fn parse_url(text: &str) -> Option<Uri> {
     text.parse().ok().filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")))
+}
+
+/// What `--to` comes to, without a route or a last slash.
+pub fn server_url(given: Option<&str>) -> anyhow::Result<(String, Uri)> {
+    let base = given.unwrap_or(USUAL_URL).trim_end_matches('/');
+    let base = base.trim_end_matches("/v1/events").trim_end_matches("/v1/posts");
+    let url = format!("{}{base}", if base.contains("://") { "" } else { "http://" });
+    let uri = parse_url(&url).filter(|uri| uri.query().is_none());
+    Ok((url, uri.context("--to must be the server's URL, such as http://127.0.0.1:7400")?))
 }
 
 /// It follows no redirect, and reaches this machine without a proxy.

@@ -80,6 +80,10 @@ pub struct Batch {
     pub withdrawals: Vec<Withdrawal>,
     /// Nor are these: each time that a row names a scope that was folded, its index and how the row spelled its value.
     pub spelled_scopes: Vec<(u32, Box<[u8]>)>,
+    /// Nor these: each link of a post, after its row. A database moves them to the [link stream](crate::link_stream).
+    pub links: Vec<(usize, Box<str>)>,
+    /// Nor these: in order, the rows that can only replace an earlier post, and take its time.
+    pub edit_rows: Vec<usize>,
 }
 
 /// A post that is not public. It has no row, but takes the place of any earlier post with its id.
@@ -204,6 +208,8 @@ impl Batch {
         self.verdicts.clear();
         self.withdrawals.clear();
         self.spelled_scopes.clear();
+        self.links.clear();
+        self.edit_rows.clear();
     }
 
     /// The most scopes that a row can count in.

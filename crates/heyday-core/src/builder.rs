@@ -264,6 +264,11 @@ impl BatchBuilder {
             self.batch.verdicts.push(from.verdict(item));
             self.batch.spellings.push(if from.spellings.is_empty() { &[] } else { from.spellings.get(item) });
         }
+        self.end_as_post(from, row, arrival);
+    }
+
+    /// Ends a row that has all but the items of another batch's post.
+    pub fn end_as_post(&mut self, from: &Batch, row: usize, arrival: i64) {
         self.batch.minhashes.push(from.minhashes[row]);
         for (kind, column) in from.scope_columns.iter().enumerate() {
             let scope = self.copy_scope(from, column[row]);

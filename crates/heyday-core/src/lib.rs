@@ -52,6 +52,7 @@ pub mod hash;
 mod key_filter;
 mod key_map;
 mod labels;
+pub mod link_stream;
 mod list;
 mod live_list;
 mod memtable;

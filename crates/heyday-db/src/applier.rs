@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use heyday_core::link_stream;
+
 use crate::checkpoint::{Cut, Lsn};
 use crate::correction::Corrections;
 use crate::queue::Queue;
@@ -95,7 +97,9 @@ impl Applier {
         let mut catalog = self.state.catalog.lock();
         let meta = catalog.meta(stream);
         let arrival = catalog.arrive(time, &self.state.settings);
-        let mut reply = std::mem::take(&mut catalog.reply);
+        // A post's links are no further events of its request.
+        let has_reply = !link_stream::is(stream);
+        let mut reply = if has_reply { std::mem::take(&mut catalog.reply) } else { Reply::default() };
         drop(catalog);
 
         let mut meta = meta.lock();
@@ -109,7 +113,9 @@ impl Applier {
         drop(meta);
         admitted.cut = cut;
 
-        self.state.catalog.lock().reply = reply;
+        if has_reply {
+            self.state.catalog.lock().reply = reply;
+        }
         if !edits.is_empty() {
             self.corrections.take_edits(stream, &mut admitted, &edits, &aliases);
         }

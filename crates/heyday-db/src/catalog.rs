@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use heyday_core::wire::is_time;
-use heyday_core::{Admitted, Batch, Resolution, Verdict, WeightStats};
+use heyday_core::{Admitted, Batch, Resolution, Verdict, WeightStats, link_stream};
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ use crate::retention_clock::RetentionClock;
 use crate::scopes::Scopes;
 use crate::{
     Action, Clock, EVERY_STREAM, Error, LoggedBatch, Moderation, ModerationCommand, Offsets, POSTS, Record,
-    Rejection, Reply, Result, Settings,
+    Rejection, Reply, Result, Settings, feed_cursor,
 };
 
 /// A week of hours this heavy still fits 64 bits, beside any number of light events that could ever be sent.
@@ -391,14 +391,33 @@ impl Catalog {
         if let Some(meta) = self.streams.get(stream) {
             return meta.clone();
         }
-        let moderation = self.everywhere.clone();
-        let new = StreamMeta { moderation, is_text: stream == POSTS, ..StreamMeta::default() };
+        let new = self.empty_link_stream(stream).unwrap_or_else(|| {
+            let is_text = stream == POSTS || link_stream::is(stream);
+            StreamMeta { moderation: self.everywhere.clone(), is_text, ..StreamMeta::default() }
+        });
         self.streams.entry(stream.into()).or_insert(new.into()).clone()
+    }
+
+    /// What a link stream is before its first link, if it has an owner that may be of text.
+    pub fn empty_link_stream(&self, stream: &str) -> Option<StreamMeta> {
+        let owner = self.streams.get(link_stream::owner(stream)).filter(|_| link_stream::is(stream))?.lock();
+        let mut moderation = owner.moderation.clone();
+        // It has no past to change.
+        moderation.take_ban_changes();
+        moderation.new_groups = Arc::default();
+        (owner.kind() != Some(StreamKind::Events)).then(|| StreamMeta {
+            moderation,
+            is_text: true,
+            ..StreamMeta::default()
+        })
     }
 
     /// Carries out the command at this position of the log.
     pub fn apply_command(&mut self, stream: &str, command: &ModerationCommand, time: i64, position: u64) {
         if stream != EVERY_STREAM {
+            if let Some(links) = self.streams.get(&link_stream::of(stream)) {
+                links.lock().moderation.apply(command, time, position);
+            }
             return self.meta(stream).lock().moderation.apply(command, time, position);
         }
         for meta in self.streams.values() {
@@ -420,10 +439,16 @@ impl Catalog {
     pub fn delete_stream(&mut self, name: &str, purge: Purge, settings: &Settings) {
         self.streams.remove(name);
         self.offsets.remove(&format!("replay:{name}"));
+        self.offsets.retain(|source, _| !feed_cursor::is_of_stream(source, name));
         self.purges.push(purge);
         if settings.streams.iter().any(|configured| configured == name) {
             self.meta(name);
         }
+    }
+
+    /// How many there are, without link streams.
+    pub fn own_streams(&self) -> usize {
+        self.streams.keys().filter(|name| !link_stream::is(name)).count()
     }
 
     pub fn is_being_deleted(&self, stream: &str) -> bool {

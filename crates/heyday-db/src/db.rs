@@ -34,6 +34,7 @@ pub struct Db {
     pub(crate) queue: Arc<Queue>,
     pub(crate) time: Arc<dyn TimeSource>,
     pub(crate) purge_turn: Mutex<()>,
+    pub(crate) feed_turn: Mutex<()>,
     pub(crate) archive: OnceLock<Arc<dyn ArchivedEvents>>,
     executor: Executor,
     idle_histories: Mutex<Vec<History>>,
@@ -96,13 +97,14 @@ impl Db {
             Writer::Thread(spawn("log", move || writer.run()))
         });
         let state = queue.state.clone();
-        let (purge_turn, archive, idle_histories) = Default::default();
+        let (purge_turn, feed_turn, archive, idle_histories) = Default::default();
         let db = Self {
             disk,
             state,
             queue,
             time,
             purge_turn,
+            feed_turn,
             archive,
             executor,
             idle_histories,

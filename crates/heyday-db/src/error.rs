@@ -76,6 +76,10 @@ pub enum RequestError {
     NotForPosts(String),
     #[error("the stream `{0}` holds terms of posts; send plain events to another")]
     OnlyForPosts(String),
+    #[error("the cursor of the stream `{0}` has moved, perhaps because another process reads the same feed")]
+    FeedMoved(String),
+    #[error("a stream may have {0} feeds, and a feed's cursor {0} partitions, each with a short name")]
+    FeedTooLarge(usize),
     #[error("{0}")]
     Unavailable(String),
 }

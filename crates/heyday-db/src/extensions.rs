@@ -11,13 +11,42 @@ use heyday_query::{Columns, ReadError};
 
 use crate::{Db, LoggedBatch, Progress, RequestError, Written};
 
-/// The one source of a stream's events.
+/// How a connection to a live service is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FeedState {
+    #[default]
+    Connecting,
+    CatchingUp,
+    Live,
+    /// It has failed, and waits to connect again.
+    Down,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct FeedStatus {
+    /// The service's name, as people write it.
+    pub service: &'static str,
+    pub state: FeedState,
+    /// Why it is down.
+    pub cause: Option<String>,
+    /// The times of the last gap since the start.
+    pub gap: Option<Range<i64>>,
+    pub connections: u64,
+    pub bad_frames: u64,
+}
+
+/// A source that a server reads a stream's events from.
 pub trait Feed: Send + Sync {
     fn stream(&self) -> &str;
+    /// Only a live service has one. Any other feed is a topic, and its stream can have no other source.
+    fn status(&self) -> Option<FeedStatus> {
+        None
+    }
     /// The last time before which all that was sent is known to be in the log. `None` until it has caught up.
     fn caught_up_at(&self) -> Option<i64>;
     /// Reads until `is_over`. An error means that going on would lose or repeat events.
-    fn run(&self, db: &Db, observe: &dyn Fn(&Written), is_over: &AtomicBool) -> Result<()>;
+    fn run(&self, db: &Db, observe: &(dyn Fn(&Written) + Sync), is_over: &AtomicBool) -> Result<()>;
 }
 
 /// Work that a server does beside counting.

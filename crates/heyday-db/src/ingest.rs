@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use heyday_core::{Batch, Resolution};
+use heyday_core::{Batch, Resolution, link_stream};
 use heyday_text::fold;
 
 use crate::admission::Admission;
@@ -14,6 +14,7 @@ use crate::checkpoint::{Checkpointer, Lsn};
 use crate::correction::Corrections;
 use crate::edits::mark_edits;
 use crate::history::History;
+use crate::links::take_links;
 use crate::post_index::PostIndex;
 use crate::queue::{FullWhen, Queue, Workers};
 use crate::state::State;
@@ -275,7 +276,7 @@ impl Ingest {
             }
             let found = state.with_meta(stream, StreamMeta::kind);
             if found.is_none() {
-                if state.catalog.lock().streams.len() + frame.new_streams >= state.settings.max_streams {
+                if state.catalog.lock().own_streams() + frame.new_streams >= state.settings.max_streams {
                     return Err(RequestError::TooManyStreams(state.settings.max_streams));
                 }
                 frame.new_streams += 1;
@@ -293,8 +294,16 @@ impl Ingest {
     /// Gives a frame's rows their verdicts, and adds the retractions of the posts that it edits or deletes.
     fn admit(&mut self, records: &mut Vec<Record>, now: i64) -> Result<()> {
         let position = self.wal.position();
-        let retractions =
-            mark_edits(&*self.disk, &self.post_index, &self.applier.state, records, position, now)?;
+        let mark = |records: &mut [Record], of_links: bool| {
+            let streams = |stream: &str| link_stream::is(stream) == of_links;
+            mark_edits(&*self.disk, &self.post_index, &self.applier.state, records, position, now, streams)
+        };
+        let (mut retractions, known) = mark(records, false)?;
+        let links = take_links(records, &known);
+        // A feed's offsets stay last.
+        let end = records.iter().rposition(|it| !matches!(it, Record::Offsets(_))).map_or(0, |last| last + 1);
+        records.splice(end..end, links);
+        retractions.extend(mark(records, true)?.0);
         for retractions in &retractions {
             self.admission.refund(&retractions.batch);
         }
@@ -309,6 +318,11 @@ impl Ingest {
             let end = records.iter().rposition(|it| it.batch().is_some()).map_or(0, |last| last + 1);
             records.insert(if batch.retracted()[0].is_sample { end } else { 0 }, Record::Batch(batch));
         }
+        records.retain_mut(|record| {
+            let Record::Batch(batch) = record else { return true };
+            batch.events.withdrawals.clear();
+            batch.events.rows() > 0 || !link_stream::is(&batch.stream)
+        });
         Ok(())
     }
 

@@ -13,6 +13,7 @@ mod admission;
 pub mod aggregate;
 mod applier;
 mod archive_cursor;
+mod authors;
 mod backfill;
 mod backup;
 mod ban;
@@ -28,10 +29,12 @@ mod edits;
 mod envelope;
 mod error;
 mod extensions;
+mod feed_cursor;
 mod history;
 mod idempotency;
 mod ingest;
 mod inspect;
+mod links;
 mod log_index;
 mod mentions;
 mod moderation;
@@ -62,6 +65,7 @@ mod wal_writer;
 
 pub use admission::{BotShare, HeldBack, judge};
 pub use archive_cursor::ArchiveCursor;
+pub use authors::Authorship;
 pub use backup::back_up;
 pub use campaign::CampaignPosts;
 pub use catalog::StreamKind;
@@ -71,7 +75,9 @@ pub use disk::{Disk, File, Folder, META_DB_FILE, PROFILES_FILE};
 pub use error::{Error, RequestError, Result};
 pub use extensions::{
     Archive, ArchivedEvents, ArchivedHour, BackgroundTask, ExactFacts, ExactTable, ExactTables, Feed,
+    FeedState, FeedStatus,
 };
+pub use feed_cursor::FeedCursor;
 pub use idempotency::{IdempotencyCache, Key, Rejection, Reply};
 pub use ingest::{Outcome, Submission, Written};
 pub use inspect::{Extent, Stats, StreamInfo};

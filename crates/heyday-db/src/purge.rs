@@ -247,9 +247,21 @@ impl Db {
     /// Returns once nothing of the stream is left in the folder or the archive. One that is configured is then there
     /// again, empty.
     pub fn delete_stream(&self, name: &str) -> Result<(), RequestError> {
-        if !self.has_stream(name) && !self.state.catalog.lock().is_being_deleted(name) {
+        let is_there = |name: &str| self.has_stream(name) || self.state.catalog.lock().is_being_deleted(name);
+        let links = heyday_core::link_stream::of(name);
+        if !is_there(name) && !is_there(&links) {
             return Err(RequestError::NoStream(name.into()));
         }
+        // The links go first, so that a crash leaves none without their stream. A post may bring more meanwhile.
+        for name in [&links, name, &links] {
+            if is_there(name) {
+                self.delete_one_stream(name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn delete_one_stream(&self, name: &str) -> Result<(), RequestError> {
         let delete_here = || {
             let _turn = self.purge_turn.lock();
             if self.has_stream(name) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heyday_core::{Resolution, Retention, Scope};
+use heyday_core::{Resolution, Retention, Scope, link_stream};
 use heyday_trend::Policy;
 use jiff::tz::TimeZone;
 
@@ -52,11 +52,11 @@ impl Settings {
 
     pub(crate) fn zone(&self, stream: &str) -> &TimeZone {
         static UTC: TimeZone = TimeZone::UTC;
-        self.zones.get(stream).unwrap_or(&UTC)
+        self.zones.get(link_stream::owner(stream)).unwrap_or(&UTC)
     }
 
     pub fn policy(&self, stream: &str) -> &Policy {
-        self.policies.get(stream).unwrap_or(Policy::USUAL)
+        self.policies.get(link_stream::owner(stream)).unwrap_or(Policy::USUAL)
     }
 
     fn working_bytes(&self) -> usize {

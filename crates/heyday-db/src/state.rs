@@ -108,7 +108,12 @@ impl State {
 
     /// `None` if there is no such stream.
     pub fn with_meta<T>(&self, stream: &str, read: impl FnOnce(&StreamMeta) -> T) -> Option<T> {
-        let meta = self.catalog.lock().streams.get(stream)?.clone();
+        let catalog = self.catalog.lock();
+        let meta = match catalog.streams.get(stream) {
+            Some(meta) => meta.clone(),
+            None => catalog.empty_link_stream(stream)?.into(),
+        };
+        drop(catalog);
         let meta = meta.lock();
         Some(read(&meta))
     }
@@ -210,7 +215,8 @@ impl State {
     pub fn all_moderation(&self) -> BTreeMap<String, Moderation> {
         let catalog = self.catalog.lock();
         let mut all = BTreeMap::from([(EVERY_STREAM.into(), catalog.everywhere.clone())]);
-        all.extend(catalog.streams.iter().map(|(name, meta)| (name.clone(), meta.lock().moderation.clone())));
+        let streams = catalog.streams.iter().filter(|(name, _)| !heyday_core::link_stream::is(name));
+        all.extend(streams.map(|(name, meta)| (name.clone(), meta.lock().moderation.clone())));
         all
     }
 

@@ -48,6 +48,8 @@ pub enum Answer {
     /// With the start of each step.
     Totals(Vec<(i64, Amount)>),
     Series(Series),
+    /// Newest first, the start of each day that is kept whole, with each key's count.
+    Days(Vec<(i64, Vec<u64>)>),
     Causes(Explanation),
 }
 
@@ -131,6 +133,7 @@ impl Answer {
                 .flat_map(|cause| &cause.conditions)
                 .map(|text| 64 + text.len())
                 .sum(),
+            Self::Days(days) => days.iter().map(|(_, counts)| 32 + size_of_val(&counts[..])).sum(),
             Self::Totals(steps) => size_of_val(&steps[..]),
             Self::Series(series) => size_of_val(&series.points[..]) + size_of_val(&series.episodes[..]),
         }

@@ -4,9 +4,9 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::{Sum, Unit, WeightKind, round_down};
+use heyday_core::{Sum, Unit, WeightKind, link_stream, round_down};
 use heyday_sketch::{Bounds, Summary};
-use heyday_text::{fold, fold_key};
+use heyday_text::{fold, fold_key, link};
 use heyday_trend::Rules;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -159,6 +159,9 @@ impl<'a, S: SummarySource> Execution<'a, S> {
 
     fn folded(&self, item: &str) -> Vec<u8> {
         match item {
+            text if link_stream::is(&self.query.stream) => {
+                link::key(text).unwrap_or(text.into()).into_bytes()
+            }
             term if self.aliases().is_text => fold(term).into_bytes(),
             item if self.snapshot.stream.policy.folds => fold_key(item.as_bytes()),
             item => item.into(),

@@ -155,6 +155,7 @@ impl<S: SummarySource> Execution<'_, S> {
             Subject::Series { ref item, micros, step_micros } => {
                 Answer::Series(self.series(item, micros, step_micros)?)
             }
+            Subject::Days { ref keys, days } => Answer::Days(self.days(keys, days)?),
             Subject::Places(_) => unreachable!("each place has an execution of its own"),
         })
     }
@@ -163,7 +164,7 @@ impl<S: SummarySource> Execution<'_, S> {
     fn warm_up(&self) -> Result<(), ReadError> {
         match self.query.subject {
             Subject::Rising(_) | Subject::Outlook => self.baseline().map(drop),
-            Subject::Series { .. } | Subject::Totals { .. } => Ok(()),
+            Subject::Series { .. } | Subject::Totals { .. } | Subject::Days { .. } => Ok(()),
             _ => self.answer(&Starts::default()).map(drop),
         }
     }

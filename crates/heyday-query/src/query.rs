@@ -51,6 +51,8 @@ pub enum Subject {
     Places(String),
     /// An item's count in each step of the last `micros`, the open step included. A step is whole minutes.
     Series { item: String, micros: i64, step_micros: i64 },
+    /// The least count of each of these keys on each of the last UTC days, the open one included.
+    Days { keys: Vec<Box<[u8]>>, days: usize },
 }
 
 impl Query {

@@ -70,6 +70,20 @@ impl<S: SummarySource> Execution<'_, S> {
         Ok(series)
     }
 
+    pub fn days(&self, keys: &[Box<[u8]>], days: usize) -> Result<Vec<(i64, Vec<u64>)>, ReadError> {
+        let keys = Vec::from_iter(keys.iter().map(|key| &**key));
+        let mut all = Vec::new();
+        for start in (0..days as i64).map(|back| round_down(self.snapshot.last, DAY) - back * DAY) {
+            let day = start..start + DAY;
+            if self.source.check_whole(self.query, HOUR, day.clone()).is_err() {
+                break;
+            }
+            let counts = self.count_keys(&self.parts(HOUR, day.clone())?, &day, &keys)?;
+            all.push((start, counts.bounds.iter().map(|it| it.lower / self.unit().per_one()).collect()));
+        }
+        Ok(all)
+    }
+
     /// A past series leaves out what came after its end, as far as the buckets that are kept can tell.
     fn count_step(
         &self,

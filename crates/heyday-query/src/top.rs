@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use heyday_core::{EXACT_KEYS, Item, List, LiveParts, MICROS_PER_SECOND, NetBounds, Scores, Sum, Unit};
+use heyday_core::{
+    EXACT_KEYS, Item, List, LiveParts, MICROS_PER_SECOND, NetBounds, Scores, Sum, Unit, link_stream,
+};
 use heyday_input::Field;
 use heyday_sketch::{Bounds, Summary};
 use heyday_text::{fold_key_prefix, fold_prefix};
@@ -159,8 +161,11 @@ impl<S: SummarySource> Execution<'_, S> {
         let stream = &self.snapshot.stream;
         let is_folded = |key: &Field| !stream.dimensions.contains(key.name()) && key.name() != USER_FIELD;
         Some(match prefix {
-            text if self.is_text() => fold_prefix(text).into_bytes(),
-            text if stream.policy.folds && self.query.selection.key.as_ref().is_none_or(is_folded) => {
+            text if self.is_text() && !link_stream::is(&self.query.stream) => fold_prefix(text).into_bytes(),
+            text if stream.policy.folds
+                && !self.is_text()
+                && self.query.selection.key.as_ref().is_none_or(is_folded) =>
+            {
                 fold_key_prefix(text)
             }
             text => text.clone().into_bytes(),

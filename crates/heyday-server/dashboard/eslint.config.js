@@ -4,6 +4,6 @@ import globals from "globals";
 export default [
   { ignores: ["vendor"] },
   js.configs.recommended,
-  { files: ["src/**"], languageOptions: { globals: { ...globals.browser, uPlot: "readonly" } } },
+  { files: ["src/**", "widget.js"], languageOptions: { globals: { ...globals.browser, uPlot: "readonly" } } },
   { files: ["test/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -18,6 +18,8 @@ use crate::problem::{Problem, Result};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Right {
     Anybody,
+    /// No token helps: the route is only for public streams.
+    OnlyPublic,
     Read,
     Write,
     Admin,
@@ -45,7 +47,7 @@ pub(crate) fn is_token(headers: &HeaderMap, token: &Option<String>) -> bool {
 /// Whether a reader who has been let in gets only what anybody may see of this stream.
 pub(crate) fn sees_public_view(config: &Config, headers: &HeaderMap, stream: &str) -> bool {
     let Tokens { read, admin, .. } = &config.tokens;
-    config.public.contains(stream) && !is_token(headers, read) && !is_token(headers, admin)
+    config.is_public(stream) && !is_token(headers, read) && !is_token(headers, admin)
 }
 
 pub(crate) fn is_admin(config: &Config, head: &Parts) -> bool {
@@ -77,6 +79,9 @@ pub(crate) fn check(config: &Config, right: Right, head: &Parts, is_remote: bool
     let headers = &head.headers;
     let (name, wanted) = match right {
         Right::Anybody => return Ok(()),
+        Right::OnlyPublic => {
+            return forbidden("the widget shows only streams that the server names in --public");
+        }
         Right::Read => ("read", read),
         Right::Write => ("write", write),
         Right::Admin => ("admin", admin),

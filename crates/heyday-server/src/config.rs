@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use heyday_core::link_stream;
 use heyday_db::{ArchivedEvents, BackgroundTask, Db, Feed, Settings};
 use heyday_input::{Places, Schema};
-use heyday_text::{Embedder, fold};
+use heyday_text::{Embedder, fold, link};
 use heyday_trend::Formula;
 use prometheus_client::registry::Registry;
 use xxhash_rust::xxh3::xxh3_64;
@@ -39,6 +40,10 @@ pub struct Config {
     /// The origins whose pages may read, or `*`. Without them, any page may read what is public, and none anything
     /// else.
     pub cors_origins: Option<Vec<String>>,
+    /// The stream that Mastodon's API is of, since its clients cannot name one.
+    pub mastodon_stream: String,
+    /// For a stream that a service feeds, the address of that service's page for a hashtag, without the tag.
+    pub hashtag_pages: BTreeMap<String, String>,
     pub max_body_bytes: usize,
     pub max_connections: usize,
     pub timeout: Duration,
@@ -92,12 +97,25 @@ pub struct Counting {
 
 impl Config {
     pub fn schema(&self, stream: &str) -> &Schema {
-        self.schemas.get(stream).unwrap_or(&self.default_schema)
+        self.schemas.get(link_stream::owner(stream)).unwrap_or(&self.default_schema)
+    }
+
+    pub(crate) fn is_public(&self, stream: &str) -> bool {
+        self.public.contains(link_stream::owner(stream))
+    }
+
+    /// The fields that anybody may rank and filter a public stream by, if there are any.
+    pub(crate) fn public_dimensions_of(&self, stream: &str) -> Option<&BTreeSet<String>> {
+        self.public_dimensions.get(link_stream::owner(stream)).filter(|names| !names.is_empty())
     }
 
     /// The key that a stream counts an item or a term under.
     pub(crate) fn key_of(&self, stream: &str, is_text: bool, item: &str) -> String {
-        if is_text { fold(item) } else { self.schema(stream).key_of(item) }
+        match link::key(item) {
+            Some(key) if link_stream::is(stream) => key,
+            _ if is_text => fold(item),
+            _ => self.schema(stream).key_of(item),
+        }
     }
 
     /// For lists that were computed elsewhere.
@@ -114,7 +132,12 @@ impl Counting {
     }
 
     pub(crate) fn feed(&self, stream: &str) -> Option<&dyn Feed> {
-        self.feeds.iter().map(|feed| &**feed).find(|feed| feed.stream() == stream)
+        self.feeds.iter().map(|feed| &**feed).find(|feed| feed.stream() == link_stream::owner(stream))
+    }
+
+    /// The feeds that are their streams' only sources.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<dyn Feed>> {
+        self.feeds.iter().filter(|feed| feed.status().is_none())
     }
 }
 

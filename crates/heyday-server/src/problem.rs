@@ -92,9 +92,11 @@ impl From<RequestError> for Problem {
             RequestError::TooManyStreams(_)
             | RequestError::TooManyRules(..)
             | RequestError::NoRoomForRules
+            | RequestError::FeedTooLarge(_)
             | RequestError::AliasOfBlocked(_)
             | RequestError::NotForPosts(_)
             | RequestError::OnlyForPosts(_) => StatusCode::BAD_REQUEST,
+            RequestError::FeedMoved(_) => StatusCode::PRECONDITION_FAILED,
             RequestError::NoStream(_) => StatusCode::NOT_FOUND,
             RequestError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -12,6 +12,7 @@ mod crude;
 mod embedding;
 mod fold;
 mod html;
+pub mod link;
 mod minhash;
 #[cfg(feature = "embeddings")]
 pub mod model;

@@ -1,5 +1,5 @@
-//! Finds the terms of a post: its hashtags, its words, and its phrases of two or three words. Markup, links and
-//! mentions are left out. Each term comes once, as a folded key and as it was spelled.
+//! Finds the terms of a post: its hashtags, its words, and its phrases of two or three words. Markup and
+//! mentions are left out, and links unless they are asked for. Each term comes once, as a folded key and as it was spelled.
 
 use std::hint::select_unpredictable;
 
@@ -8,11 +8,11 @@ use hashbrown::hash_table::Entry;
 use heyday_core::{Column, hash};
 
 use crate::fold::fold_into;
-use crate::html;
 use crate::minhash::{MinHash, MinHasher};
 use crate::pieces::{Piece, each_piece};
 use crate::stop_words::OwnStopWords;
 use crate::words::Words;
+use crate::{html, link};
 
 /// Of one post. Its later terms are passed over, and so is any that is longer than a key may be.
 pub const MAX_TERMS: usize = 10_000;
@@ -28,10 +28,11 @@ pub struct Kinds {
     pub hashtags: bool,
     pub words: bool,
     pub phrases: bool,
+    pub links: bool,
 }
 
 impl Kinds {
-    pub const ALL: Self = Self { hashtags: true, words: true, phrases: true };
+    pub const USUAL: Self = Self { hashtags: true, words: true, phrases: true, links: false };
 }
 
 /// Thai, Lao, Myanmar, Khmer, kana and Han.
@@ -138,6 +139,15 @@ impl Terms {
 
     /// `lang` picks the stop words. Without it they are those of the language that the text has most of.
     pub fn add_text(&mut self, text: &str, kinds: Kinds, lang: Option<&str>) {
+        if kinds.links {
+            let mut left = link::MAX_PER_POST;
+            link::each_in(text, |key| {
+                if left > 0 {
+                    left -= 1;
+                    self.terms.add(key.as_bytes(), key.as_bytes());
+                }
+            });
+        }
         let mut text = html::visible_text(text);
         // Twitter's and Reddit's texts come escaped, some of them twice.
         if memchr::memchr(b'&', text.as_bytes()).is_some() {

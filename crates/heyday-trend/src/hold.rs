@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use heyday_text::{fold, is_crude, without_accents, words_of};
+use heyday_text::{fold, is_crude, link, without_accents, words_of};
 use wildmatch::WildMatch;
 
 use crate::rules::mentions;
@@ -61,7 +61,7 @@ pub struct HeldWords {
 }
 
 fn plain(text: &str) -> String {
-    without_accents(&fold(text))
+    link::key(text).unwrap_or_else(|| without_accents(&fold(text)))
 }
 
 impl HeldWords {
@@ -71,6 +71,7 @@ impl HeldWords {
     /// In `deny`, `*` stands for any characters and `?` for one.
     pub fn new(crude: Option<bool>, deny: &[String]) -> Result<Self, String> {
         let mut held = Self { crude, ..Self::default() };
+        held.words.extend(deny.iter().filter_map(|entry| link::domain_key(&fold(entry))));
         for entry in deny.iter().map(|entry| plain(entry)).filter(|entry| !entry.is_empty()) {
             if entry.contains(['*', '?']) {
                 held.patterns.push(WildMatch::new(&entry));
@@ -105,7 +106,8 @@ impl HeldWords {
         if has_deny && (has_denied(name) || name.starts_with('#') && has_denied(&words_of(name).join(" "))) {
             return Some(Hold::Denied);
         }
-        if self.crude.unwrap_or(is_text) && is_crude(name) {
+        let has_crude = || if link::is_link(name) { is_crude(&link::words_of(name)) } else { is_crude(name) };
+        if self.crude.unwrap_or(is_text) && has_crude() {
             return Some(Hold::Crude);
         }
         self.reviews_first.then_some(Hold::Review)

@@ -5,7 +5,7 @@
 //! without a capital, or it is a phrase whose words mostly come apart.
 
 use hashbrown::HashSet;
-use heyday_text::{Frequency, frequency};
+use heyday_text::{Frequency, frequency, link};
 
 use crate::filter::Case;
 use crate::samples::{Usage, each_word};
@@ -64,6 +64,9 @@ fn is_stretched(word: &str) -> bool {
 }
 
 fn of_word(word: &str, case: &Case) -> Wording {
+    if link::is_link(word) {
+        return Wording::Subject;
+    }
     let Usage { lower_case, upper_case, is_chant, is_often_repeated, .. } = case.usage;
     let has_one_capital = has_one_capital(&case.name);
     // An emote is spelled like "HypeFrog" or "team2024", where a cheering crowd would write "OKAFOR".

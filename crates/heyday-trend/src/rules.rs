@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use heyday_sketch::{Bounds, Entry, Summary};
-use heyday_text::{parts, without_accents};
+use heyday_text::{fold, link, parts, without_accents};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +41,8 @@ impl From<BTreeMap<String, Rule>> for Rules {
             let plain = without_accents(term);
             blocked_text.extend(plain.contains(' ').then(|| format!("#{}", plain.replace(' ', ""))));
             blocked_text.insert(plain);
+            // A post may also have given a link as one of its phrases.
+            blocked_text.extend(if link::is_link(term) { Some(fold(term)) } else { link::domain_key(term) });
         }
         Self { terms, aliases, blocked_text }
     }
@@ -53,8 +55,14 @@ impl From<Rules> for BTreeMap<String, Rule> {
 }
 
 /// Whether a text's term, or any word or phrase within it, is one of the wanted. The word of a
-/// hashtag lies within it.
+/// hashtag lies within it, and so do a link's domains and words.
 pub(crate) fn mentions(term: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
+    if link::is_link(term) {
+        let words = without_accents(&link::words_of(term));
+        return is_wanted(term)
+            || link::domains_of(term).iter().any(|domain| is_wanted(domain))
+            || parts(&words).into_iter().any(is_wanted);
+    }
     let bare = term.strip_prefix('#').unwrap_or(term);
     is_wanted(term) || is_wanted(bare) || parts(bare).into_iter().any(is_wanted)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
-use heyday_text::{MinHash, parts, without_accents};
+use heyday_text::{MinHash, link, parts, without_accents};
 
 use crate::Rules;
 use crate::filter::Case;
@@ -27,6 +27,9 @@ pub(crate) struct Subjects<'a> {
 
 /// The same for "#BostonMarathon" and "boston marathon", for "hat" and "hats", and for "Muñoz" and "Munoz".
 fn letters(term: &str) -> String {
+    if link::is_link(term) {
+        return term.into();
+    }
     let mut letters = without_accents(term).replace(['#', ' ', '_', '\''], "");
     letters.truncate(letters.strip_suffix('s').map_or(letters.len(), str::len));
     // "Australian" goes with "Australia". Shorter words, such as "Ian" and "Asian", are too often something else.

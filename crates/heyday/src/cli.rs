@@ -44,6 +44,13 @@ impl Cli {
     }
 }
 
+/// A feed has its own form, so a flag about reading files would be ignored without a word.
+fn not_with_feed(flag: clap::Arg) -> clap::Arg {
+    let is_of_files =
+        flag.get_help_heading().is_some_and(|heading| !["Live feeds", "Kafka"].contains(&heading));
+    if is_of_files && flag.get_env().is_none() { flag.conflicts_with("from") } else { flag }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// List the most frequent items of files or standard input
@@ -89,11 +96,12 @@ pub enum Command {
     /// It keeps nothing, so any number can run. If Redis is down, it serves the last snapshot and says how old
     /// that is.
     Api(Box<ApiFlags>),
-    /// Feed files or standard input to a server, or to Kafka
+    /// Send files, standard input or a live feed to a server, or files to Kafka
     ///
     /// Rows are read as by `heyday top`, and sent in batches. A batch is tried again with the same
     /// idempotency key until the server has it, so each row counts once. If no field is named, JSON objects
-    /// are sent as they are.
+    /// are sent as they are. With --from, it reads a live feed, and the server keeps the cursor.
+    #[command(mut_args = not_with_feed)]
     Send(Box<SendFlags>),
     /// Count a day, an hour or a range of the archive exactly
     ///
@@ -354,7 +362,7 @@ pub struct InputFlags {
     #[arg(long, value_name = "FIELD", conflicts_with = "key")]
     pub text: Option<Field>,
 
-    /// The kinds of term, with commas between them [default: all three]
+    /// The kinds of term, with commas between them [default: all but links]
     #[arg(long, value_name = "KINDS", value_delimiter = ',', requires = "text", conflicts_with = "key")]
     terms: Vec<Term>,
 
@@ -452,14 +460,20 @@ enum Term {
     Hashtags,
     Words,
     Phrases,
+    Links,
 }
 
 impl InputFlags {
     /// Unless there is no text.
     pub fn kinds(&self) -> Option<Kinds> {
-        let has = |kind| self.terms.is_empty() || self.terms.contains(&kind);
-        let [hashtags, words, phrases] = [Term::Hashtags, Term::Words, Term::Phrases].map(has);
-        self.text.as_ref().map(|_| Kinds { hashtags, words, phrases })
+        self.text.as_ref().map(|_| self.chosen_kinds().unwrap_or(Kinds::USUAL))
+    }
+
+    /// Those that `--terms` names, if it is given.
+    pub fn chosen_kinds(&self) -> Option<Kinds> {
+        let kinds = [Term::Hashtags, Term::Words, Term::Phrases, Term::Links];
+        let [hashtags, words, phrases, links] = kinds.map(|kind| self.terms.contains(&kind));
+        (!self.terms.is_empty()).then_some(Kinds { hashtags, words, phrases, links })
     }
 }
 

@@ -5,6 +5,7 @@ mod connect;
 mod embeddings;
 mod exact;
 mod explore;
+mod feeds;
 mod files;
 mod folder;
 mod input;

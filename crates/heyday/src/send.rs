@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use heyday_client::send::{Server, ServerSettings, Shape, Target, Totals, send};
 use heyday_db::{POSTS, wall_clock};
@@ -13,6 +13,7 @@ use heyday_text::Kinds;
 
 use crate::cli::{InputFlags, RowFlags};
 use crate::connect::{self, ClusterFlags};
+use crate::feeds::{self, ContactFlag};
 use crate::output::{grouped, note};
 use crate::progress::Progress;
 use crate::{exact, input};
@@ -27,7 +28,15 @@ pub struct SendFlags {
     #[arg(long, value_name = "URL", value_hint = ValueHint::Url)]
     to: Option<String>,
 
-    /// The stream to count in [default: events, or posts for posts]
+    /// Instead of files, read a live feed: `bluesky`, `wikipedia` or `mastodon=URL`. Each takes `=URL` for another address
+    #[arg(long, value_name = "FEED", help_heading = "Live feeds")]
+    #[arg(conflicts_with_all = ["files", "posts", "id", "dimension", "scope_as", "retry_for", "kafka_topic"])]
+    from: Option<String>,
+
+    #[command(flatten)]
+    contact: ContactFlag,
+
+    /// The stream to count in [default: events, posts for posts, or a feed's name]
     #[arg(long, value_name = "NAME")]
     stream: Option<String>,
 
@@ -116,7 +125,17 @@ fn topic(flags: &SendFlags, are_posts: bool) -> Result<Box<dyn Target>> {
     Ok(Box::new(Topic::new(&connect::cluster(&flags.cluster)?, settings)?))
 }
 
+fn send_feed(flags: &SendFlags, source: &str) -> Result<()> {
+    let feeds = feeds::settings(&[source.into()], flags.stream.as_deref(), &flags.contact)?;
+    let feed = feeds.first().context("--from: give bluesky, wikipedia or mastodon=URL")?;
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    heyday_feeds::send(feed, flags.to.as_deref(), flags.token.as_deref(), &false.into())
+}
+
 pub fn run(flags: SendFlags) -> Result<()> {
+    if let Some(source) = &flags.from {
+        return send_feed(&flags, source);
+    }
     let InputFlags { key, text, rows: RowFlags { weight, .. }, .. } = &flags.input;
     let are_posts =
         flags.posts || text.is_some() || (flags.stream.as_deref() == Some(POSTS) && key.is_empty());
@@ -129,7 +148,10 @@ pub fn run(flags: SendFlags) -> Result<()> {
         }
         (None, None) => String::new(),
     };
-    let shape = Shape { kinds: are_posts.then(|| flags.input.kinds().unwrap_or(Kinds::ALL)), scope_name };
+    let shape = Shape {
+        kinds: are_posts.then(|| flags.input.chosen_kinds().unwrap_or(Kinds { links: true, ..Kinds::USUAL })),
+        scope_name,
+    };
     for (name, flag) in [("item_id", "--key"), ("user_id", "--user")] {
         let is_it = flags.dimension.iter().any(|field| field.name() == name);
         ensure!(

@@ -15,6 +15,7 @@ pub mod postgres;
 pub mod redis;
 pub mod s3;
 pub mod spark;
+pub mod stand_in;
 pub mod tools;
 pub mod webhooks;
 

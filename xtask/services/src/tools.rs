@@ -22,7 +22,10 @@ const FROM_DEBIAN: [(&str, &str); 10] = [
 
 pub(crate) fn install() -> Result<()> {
     FROM_DEBIAN.into_iter().try_for_each(|(program, package)| install::debian(program, package))?;
-    install::pip(Tools, &["schemathesis==4.32.5", "opentelemetry-exporter-otlp-proto-http==1.46.2"])?;
+    install::pip(
+        Tools,
+        &["schemathesis==4.32.5", "opentelemetry-exporter-otlp-proto-http==1.46.2", "Mastodon.py==2.4.0"],
+    )?;
     install::conda_into(&Tools.programs().with_file_name("compose"), "docker-compose")
 }
 

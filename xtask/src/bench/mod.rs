@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 
 use self::plot::Panel;
 
-const PARTS: [&str; 25] = [
+const PARTS: [&str; 27] = [
     "inputs",
     "files",
     "logs",
@@ -33,6 +33,8 @@ const PARTS: [&str; 25] = [
     "cap",
     "tenfold",
     "posts",
+    "feed",
+    "backlog",
     "bursts",
     "campaigns",
     "flink",
@@ -70,6 +72,8 @@ pub fn run(parts: &[&str]) -> Result<()> {
             "isolation" => serve::isolation()?,
             "cap" => cap::full_hour(),
             "posts" => serve::posts()?,
+            "feed" => serve::feed()?,
+            "backlog" => serve::backlog()?,
             "bursts" => serve::bursts()?,
             "campaigns" => serve::campaigns()?,
             "flink" => serve::against_flink()?,

@@ -170,7 +170,7 @@ impl ArchiveService {
             return self.archive.set_watermark(stream, Writer::Folder(&cursor.folder()), time, is_active);
         }
         // A server that reads summaries archives nothing of its topic. There the workers keep the watermark.
-        let prefix = format!("kafka:{stream}:");
+        let prefix = format!("kafka:{}:", heyday_core::link_stream::owner(stream));
         if db
             .offsets()
             .keys()

@@ -71,7 +71,7 @@ impl ArchiveService {
     }
 
     fn feed_of(&self, stream: &str) -> Option<&Arc<dyn Feed>> {
-        self.config.feeds.iter().find(|feed| feed.stream() == stream)
+        self.config.feeds.iter().find(|feed| feed.stream() == heyday_core::link_stream::owner(stream))
     }
 
     pub fn register(&self, registry: &mut Registry) {

@@ -21,10 +21,11 @@ pub struct Shape {
 /// The server takes from the text whatever kind of term a post does not give.
 fn write_text(out: &mut Vec<u8>, text: &[u8], kinds: Kinds) -> Result<()> {
     let hashtags = if kinds.hashtags { "" } else { r#","hashtags":[]"# };
-    write!(out, r#"{{"text":{}{hashtags}"#, json_string(text))?;
+    let links = if kinds.links { "" } else { r#","links":[]"# };
+    write!(out, r#"{{"text":{}{hashtags}{links}"#, json_string(text))?;
     if !(kinds.words && kinds.phrases) {
         let mut terms = Terms::default();
-        terms.add_text(str::from_utf8(text)?, Kinds { hashtags: false, ..kinds }, None);
+        terms.add_text(str::from_utf8(text)?, Kinds { hashtags: false, links: false, ..kinds }, None);
         let spelled = terms.iter().map(|(key, spelling)| if spelling.is_empty() { key } else { spelling });
         let spelled = spelled.map(|term| json_string(term).to_string());
         write!(out, r#","phrases":[{}]"#, Vec::from_iter(spelled).join(","))?;

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use backon::{BlockingRetryable, ExponentialBuilder};
 use serde::Deserialize;
 use ureq::Agent;
@@ -22,7 +22,6 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(25))
     .with_max_delay(Duration::from_secs(2))
     .without_max_times();
-const USUAL_URL: &str = "http://127.0.0.1:7400";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -92,12 +91,9 @@ impl Target for Server {
 impl Server {
     pub fn new(settings: ServerSettings<'_>) -> Result<Self> {
         let ServerSettings { url, stream, are_posts, token, retry_for, on_delay } = settings;
-        let base = url.unwrap_or(USUAL_URL).trim_end_matches('/');
-        let base = base.trim_end_matches("/v1/events").trim_end_matches("/v1/posts");
+        let (base, uri) = http::server_url(url)?;
         let route = if are_posts { "posts" } else { "events" };
-        let url = format!("{}{base}/v1/{route}", if base.contains("://") { "" } else { "http://" });
-        let uri = http::parse_url(&url).filter(|uri| uri.query().is_none());
-        let uri = uri.context("--to must be the server's URL, such as http://127.0.0.1:7400")?;
+        let url = format!("{base}/v1/{route}");
         ensure!(
             retry_for <= Some(MAX_RETRY_FOR),
             "--retry-for may be 50m at most, since a server holds a key for an hour"

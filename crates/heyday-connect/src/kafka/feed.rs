@@ -47,7 +47,7 @@ impl Feed for KafkaFeed {
         self.status.caught_up_at()
     }
 
-    fn run(&self, db: &Db, observe: &dyn Fn(&Written), is_over: &AtomicBool) -> Result<()> {
+    fn run(&self, db: &Db, observe: &(dyn Fn(&Written) + Sync), is_over: &AtomicBool) -> Result<()> {
         let source @ Source { stream, topic, .. } = &self.source;
         let mut all = db.offsets();
         let prefix = offsets_name(source, "");

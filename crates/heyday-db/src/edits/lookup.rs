@@ -16,6 +16,8 @@ pub(super) struct Post {
     /// Its rows that are not retracted. As a rule there is one.
     pub versions: Vec<Version>,
     pub is_deleted: bool,
+    /// That of its latest row, if that is no version: it has no terms, or is in the frame that is being worked out.
+    pub time: Option<i64>,
 }
 
 impl Post {
@@ -28,7 +30,7 @@ impl Post {
 /// By id.
 pub(super) type Posts = HashMap<Vec<u8>, Post>;
 
-pub(super) fn deleted_ids<'a>(record: &'a Record, stream: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+pub(crate) fn deleted_ids<'a>(record: &'a Record, stream: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let actions = match record {
         Record::Command(logged) if logged.stream == stream => &logged.command.actions[..],
         _ => &[],
@@ -113,7 +115,11 @@ pub(super) fn read_posts(disk: &dyn Disk, stream: &str, frames: Frames, reach: u
                 if number >= reach && !events.items.row(row).all(is_void) {
                     posts.entry_ref(events.post_id(row)).or_default().add(Version::of(batch, row, number));
                 }
-                if batch.form == Form::Events {
+                // Without terms it has no verdict to show whether it came after a deletion.
+                if events.items.row(row).is_empty() {
+                    let post = posts.entry_ref(events.post_id(row)).or_default();
+                    post.time.get_or_insert(events.time(row, batch.arrival));
+                } else if batch.form == Form::Events {
                     settled.insert(hash_of(events.post_id(row)));
                 }
             }

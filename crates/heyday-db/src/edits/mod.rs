@@ -12,9 +12,10 @@ mod version;
 use std::collections::BTreeSet;
 
 use hashbrown::{HashMap, HashSet};
-use heyday_core::{Resolution, Verdict};
+use heyday_core::{Batch, Resolution, Verdict};
 
-use self::lookup::{Found, Posts, deleted_ids, read_posts};
+pub(crate) use self::lookup::deleted_ids;
+use self::lookup::{Found, Posts, read_posts};
 pub(crate) use self::retractions::Retractions;
 use self::retractions::RetractionsBuilder;
 use self::version::Version;
@@ -35,6 +36,20 @@ struct Edits<'a> {
     repeats: HashMap<u64, usize>,
     recounts: Recounts,
     retractions: RetractionsBuilder,
+}
+
+/// The hashes of those of a frame's ids that the log may have already, or that come twice.
+#[derive(Default)]
+pub(crate) struct KnownIds(HashSet<u64>);
+
+impl KnownIds {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, stream: &str, id: &[u8]) -> bool {
+        !self.is_empty() && !id.is_empty() && self.0.contains(&post_hasher(stream)(id))
+    }
 }
 
 fn streams_with_ids(records: &[Record]) -> BTreeSet<String> {
@@ -69,7 +84,7 @@ fn hashes_of_ids(records: &[Record], stream: &str) -> (Vec<u64>, Vec<u64>) {
 }
 
 /// Marks the repeats and edits of a frame that is to be logged at this position, and gives its retractions. Most frames
-/// have only new ids, and give none.
+/// have only new ids, and give none. `streams` says whose rows are meant.
 pub(crate) fn mark_edits(
     disk: &dyn Disk,
     index: &PostIndex,
@@ -77,9 +92,11 @@ pub(crate) fn mark_edits(
     records: &mut [Record],
     position: u64,
     now: i64,
-) -> Result<Vec<Retractions>> {
+    streams: impl Fn(&str) -> bool,
+) -> Result<(Vec<Retractions>, KnownIds)> {
     let mut all = Vec::new();
-    for stream in &streams_with_ids(records) {
+    let mut known = KnownIds::default();
+    for stream in streams_with_ids(records).iter().filter(|stream| streams(stream)) {
         let (sent, deleted) = hashes_of_ids(records, stream);
         let mut seen = HashSet::with_capacity(sent.len());
         let mut repeats = HashMap::new();
@@ -92,6 +109,7 @@ pub(crate) fn mark_edits(
         if wanted.is_empty() {
             continue;
         }
+        known.0.extend(&wanted);
         let reach = state.catalog.lock().ban_reach;
         let mut edits = Edits {
             stream,
@@ -111,11 +129,20 @@ pub(crate) fn mark_edits(
     }
     for record in records {
         if let Record::Batch(batch) = record {
-            batch.events.withdrawals.clear();
+            // Those that are left have found nothing to replace.
+            for row in std::mem::take(&mut batch.events.edit_rows) {
+                leave_out(&mut batch.events, row);
+            }
             batch.edits.sort_unstable();
         }
     }
-    Ok(all)
+    Ok((all, known))
+}
+
+/// Neither the post nor its links count.
+fn leave_out(events: &mut Batch, row: usize) {
+    events.set_verdict(row, Verdict::Repeated);
+    events.links.retain(|&(of, _)| of != row);
 }
 
 impl Edits<'_> {
@@ -175,18 +202,37 @@ impl Edits<'_> {
         }
     }
 
+    /// Gives a row that can only be an edit the time of what it replaces, if there is such a post here or in the log.
+    fn settle_time(&mut self, batch: &mut LoggedBatch, row: usize, id: &[u8]) {
+        let events = &mut batch.events;
+        let post = self.posts.entry_ref(id).or_default();
+        let Ok(place) = events.edit_rows.binary_search(&row) else {
+            post.time = Some(events.time(row, batch.arrival));
+            return;
+        };
+        if let Some(time) = post.time.or(post.versions.first().map(Version::time)) {
+            events.edit_rows.remove(place);
+            events.times.resize(events.rows(), batch.arrival);
+            events.times[row] = time;
+        }
+    }
+
     fn mark_post(&mut self, batch: &mut LoggedBatch, place: usize, row: usize) {
-        let id = batch.events.post_id(row);
+        let id = &batch.events.post_id(row).to_vec()[..];
+        self.settle_time(batch, row, id);
         if !self.is_last_in_frame(id) {
             return batch.events.set_verdict(row, Verdict::Repeated);
         }
         let Some(post) = self.posts.get_mut(id) else { return };
+        if post.is_deleted {
+            return leave_out(&mut batch.events, row);
+        }
         post.versions.retain(|it| !self.recounts.was_replayed_after(it.hour(), it.source.number));
         if batch.is_replayed {
             // A replay of an hour replaces only what it has itself brought.
             post.versions.retain(|it| it.is_replayed && it.hour() == hour_of(batch, row));
         }
-        if post.is_deleted || matches!(&post.versions[..], [only] if only.is_repeated_by(batch, row)) {
+        if matches!(&post.versions[..], [only] if only.is_repeated_by(batch, row)) {
             return batch.events.set_verdict(row, Verdict::Repeated);
         }
         if post.versions.is_empty() {

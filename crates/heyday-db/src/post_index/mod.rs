@@ -50,7 +50,9 @@ fn each_hash(record: &Record, mut visit: impl FnMut(u64)) {
             let events = &batch.events;
             let hash_of = post_hasher(&batch.stream);
             for row in (0..events.rows()).filter(|&row| !events.post_id(row).is_empty()) {
-                if events.items.row(row).any(|item| events.verdict(item) != Verdict::Repeated) {
+                // A post without terms may have links.
+                let mut items = events.items.row(row);
+                if items.is_empty() || items.any(|item| events.verdict(item) != Verdict::Repeated) {
                     visit(hash_of(events.post_id(row)));
                 }
             }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hashbrown::HashSet;
-use heyday_core::{Batch, Verdict};
+use heyday_core::{Batch, Verdict, link_stream};
 use heyday_text::MinHash;
 use heyday_trend::{Post, ScopeMask, StreamSamples, UserEntry, each_word};
 use parking_lot::{Mutex, MutexGuard, RwLock};
@@ -171,7 +171,7 @@ impl SampleStore {
         if banned.is_empty() && erased.is_empty() {
             return;
         }
-        let is_meant = |name: &str| name == stream || stream == EVERY_STREAM;
+        let is_meant = |name: &str| link_stream::owner(name) == stream || stream == EVERY_STREAM;
         let is_gone = |user: u32| banned.contains(&user) || erased.iter().any(|it| it.may_be_of(user));
         for (_, samples) in self.streams.read().iter().filter(|(name, _)| is_meant(name)) {
             samples.with(|samples| samples.forget_users(is_gone));

@@ -129,6 +129,7 @@ impl BodyReader<'_> {
                 scopes.push((field, text));
             }
         }
+        let links = if self.kind == Kind::Posts { fields.find_links()? } else { Vec::new() };
 
         if self.row.fields_found() & (paths.fields[DIMENSIONS] | paths.fields[NAME]) != 0
             || !paths.dimensions.is_empty()
@@ -143,6 +144,14 @@ impl BodyReader<'_> {
                     Some(kind) => scopes.push((REGION + kind, value)),
                 }
             }
+        }
+        if self.kind == Kind::Posts {
+            let row = self.builder.rows();
+            for link in links {
+                self.parsed.term_bytes += link.len() + 16;
+                self.builder.batch.links.push((row, link.into()));
+            }
+            self.builder.batch.edit_rows.extend(fields.is_edit().then_some(row));
         }
         self.rows += 1;
         if batches::push(&mut self.builder, self.schema, index, items, values, &scopes) {

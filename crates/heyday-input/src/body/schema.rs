@@ -16,7 +16,7 @@ const MAX_DECLARED_SCOPES: usize = 16;
 const MAX_PATHS: usize = 63;
 
 /// The fields that every stream has, each with its spellings in an event and in a post.
-const FIELDS: [[&[&str]; 2]; 15] = [
+const FIELDS: [[&[&str]; 2]; 17] = [
     [&["item_id", "itemId"], &[]],
     [&[], &["text"]],
     [&[], &["hashtags"]],
@@ -29,6 +29,8 @@ const FIELDS: [[&[&str]; 2]; 15] = [
     [&[], &[crate::VISIBILITY]],
     [&["dimensions"], &["dimensions"]],
     [&[Dimension::NAME], &[]],
+    [&[], &["links"]],
+    [&[], &["is_edit"]],
     [&["region", "scope", "woeid"], &["woeid", "region", "scope"]],
     [&["category"], &["category"]],
     [&["lang"], &["lang"]],
@@ -45,9 +47,11 @@ pub(super) const BOT_SCORE: usize = 8;
 pub(super) const VISIBILITY: usize = 9;
 pub(super) const DIMENSIONS: usize = 10;
 pub(super) const NAME: usize = 11;
+pub(super) const LINKS: usize = 12;
+pub(super) const IS_EDIT: usize = 13;
 /// From here on, every field is a kind of scope.
-pub(super) const REGION: usize = 12;
-pub(super) const LANG: usize = 14;
+pub(super) const REGION: usize = 14;
+pub(super) const LANG: usize = 16;
 pub(super) const MAX_SCOPE_FIELDS: usize = FIELDS.len() - REGION + MAX_DECLARED_SCOPES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +109,7 @@ impl Schema {
             if name.is_empty() || name.len() > 64 || name.contains(|c: char| c == '=' || c.is_control()) {
                 return Err(format!("the scope `{name}` needs a name of 1 to 64 bytes, without `=`"));
             }
-            if ![crate::VISIBILITY, Dimension::NAME].contains(&name.as_str())
+            if ![crate::VISIBILITY, Dimension::NAME, "links", "is_edit"].contains(&name.as_str())
                 && fields.iter().flatten().flatten().any(|known| known == name)
             {
                 return Err(format!(
@@ -169,6 +173,19 @@ impl Schema {
         }
         let scope_names = fields[REGION..].iter().map(|[names, _]| names[0].into()).collect();
         Ok(Self { paths, scope_names, limits, stop_words: OwnStopWords::default(), folds: false, places })
+    }
+
+    /// With one more kind of scope, unless it has that. Only an event's dimension of that name gives its value.
+    pub fn with_scope(mut self, name: &str) -> Result<Self, String> {
+        if self.scope_fields().all(|known| known != name) {
+            if self.scope_names.len() == MAX_SCOPE_FIELDS {
+                return Err(format!(
+                    "there is no room for the scope `{name}`; {MAX_DECLARED_SCOPES} may be declared"
+                ));
+            }
+            self.scope_names.push(name.into());
+        }
+        Ok(self)
     }
 
     #[must_use]

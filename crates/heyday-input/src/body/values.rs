@@ -2,11 +2,12 @@
 //! mend it: every value is UTF-8 and within `--max-key`, an id is a string or an integer, and no date is ambiguous.
 
 use heyday_core::{Dimension, RowValues};
-use heyday_text::{Kinds, Terms};
+use heyday_text::{Kinds, Terms, link};
 
 use super::Schema;
 use super::schema::{
-    BOT_SCORE, DIMENSIONS, HASHTAGS, ID, ITEM, LANG, NAME, PHRASES, Paths, TEXT, TIME, USER, WEIGHT,
+    BOT_SCORE, DIMENSIONS, HASHTAGS, ID, IS_EDIT, ITEM, LANG, LINKS, NAME, PHRASES, Paths, TEXT, TIME, USER,
+    WEIGHT,
 };
 use crate::fault::{Fault, MISSING, NOT_UTF8, Outcome, fault};
 use crate::format::json;
@@ -153,13 +154,37 @@ impl<'a> Values<'a> {
             }
         })?;
         let has_phrases = self.each_text(PHRASES, |phrase| terms.add_phrase(phrase))?;
-        let kinds = Kinds { hashtags: !has_hashtags, words: !has_phrases, phrases: !has_phrases };
+        let kinds =
+            Kinds { hashtags: !has_hashtags, words: !has_phrases, phrases: !has_phrases, links: false };
         let lang = self.get(LANG)?.and_then(|(_, tag)| str::from_utf8(tag).ok());
         let has_text = self.each_text(TEXT, |text| terms.add_text(text, kinds, lang))?;
-        if !(has_text || has_hashtags || has_phrases) {
-            return Err("a post needs `text`, `hashtags` or `phrases`".into());
+        if !(has_text || has_hashtags || has_phrases || self.each_text(LINKS, |_| {}).is_ok_and(|has| has)) {
+            return Err("a post needs `text`, `hashtags`, `phrases` or `links`".into());
         }
         Ok(())
+    }
+
+    /// The keys of its different links. They come from the text unless the post lists them as strings, since many sites'
+    /// posts have a `links` of another form.
+    pub fn find_links(self) -> Result<Vec<String>, Fault> {
+        let mut keys = Vec::new();
+        let mut add = |key: String| {
+            if keys.len() < link::MAX_PER_POST
+                && key.len() <= self.schema.limits.key_bytes
+                && !keys.contains(&key)
+            {
+                keys.push(key);
+            }
+        };
+        if !self.each_text(LINKS, |text| link::key(text).into_iter().for_each(&mut add)).is_ok_and(|has| has)
+        {
+            self.each_text(TEXT, |text| link::each_in(text, &mut add))?;
+        }
+        Ok(keys)
+    }
+
+    pub fn is_edit(self) -> bool {
+        matches!(self.get(IS_EDIT), Ok(Some((_, b"true"))))
     }
 
     #[inline(always)]

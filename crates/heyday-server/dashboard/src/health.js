@@ -1,7 +1,8 @@
 // How the server is doing, from its metrics.
 
-import { getText, repeat, showFailure } from "./api.js";
+import { get, getText, keepFilled, repeat, showFailure } from "./api.js";
 import { aside, bar, card, element, fill } from "./dom.js";
+import { describe, describeGap } from "./feed.js";
 import { duration, percent, size, time, whole } from "./format.js";
 
 /** @typedef {{ all: (name: string, label?: string) => number[], sum: (name: string, label?: string) => number }} Metrics */
@@ -68,8 +69,19 @@ const TILES = {
   },
 };
 
+/** @param {AbortSignal} signal */
+function feedsCard(signal) {
+  const { root, body } = card("Feeds");
+  keepFilled(body, 2, signal, async () => {
+    /** @type {Overview} */
+    const { feeds = [], now } = await get("dashboard/overview", {}, signal);
+    return feeds.flatMap((feed) => [big(feed.stream, feed.state === "down"), aside(`${describe(feed, Date.parse(now))}. `, describeGap(feed))]);
+  });
+  return root;
+}
+
 /** @param {import("./main.js").Setting} setting */
-export function showHealth({ signal }) {
+export function showHealth({ overview, signal }) {
   const tiles = Object.entries(TILES).map(([title, make]) => ({ ...card(title), make }));
   /** @type {{ metrics: Metrics, at: number }[]} */
   let recent = [];
@@ -82,5 +94,6 @@ export function showHealth({ signal }) {
     tiles.forEach(({ body, make }) => fill(body, ...make(metrics, rate)));
   };
   repeat(2, signal, look, (error) => tiles.forEach(({ body }) => showFailure(body, error)));
-  return [element("h1", { class: "unseen" }, "Health"), element("div", { class: "grid small" }, ...tiles.map(({ root }) => root))];
+  const feeds = overview.feeds?.length ? [feedsCard(signal)] : [];
+  return [element("h1", { class: "unseen" }, "Health"), element("div", { class: "grid small" }, ...feeds, ...tiles.map(({ root }) => root))];
 }

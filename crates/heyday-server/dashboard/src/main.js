@@ -115,7 +115,7 @@ function start() {
   const look = async () => {
     const overview = /** @type {Overview} */ (known = await get("dashboard/overview", {}, signal));
     const written = overview.streams.filter(({ written_at }) => written_at).map(({ name }) => name);
-    proposeStream(["posts", "events"].find((name) => written.includes(name)) ?? written[0]);
+    proposeStream(overview.feeds?.[0]?.stream ?? ["posts", "events"].find((name) => written.includes(name)) ?? written[0]);
     showFrame(overview);
     reportOverview(overview, picked());
     turnTo(choose(overview), overview);

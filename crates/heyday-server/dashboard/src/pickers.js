@@ -2,6 +2,7 @@
 
 import { get, inPath } from "./api.js";
 import { element, fill, find } from "./dom.js";
+import { LINKS } from "./feed.js";
 import { localTime, utcTime } from "./format.js";
 import { UNEXPLORED, go, picked, urlWith } from "./url.js";
 
@@ -26,7 +27,7 @@ function offer(name, choices) {
 /** @param {Overview} overview */
 export function offerStreamsAndWindows({ streams, has_counts }) {
   offer("window", Object.entries(WINDOWS).filter(([window]) => has_counts || PUBLISHED.includes(window)));
-  offer("stream", streams.map(({ name }) => [name, name]));
+  offer("stream", streams.map(({ name }) => [name, name.replace(LINKS, ": links")]));
 }
 
 /** @param {AbortSignal} signal */

@@ -133,7 +133,17 @@ interface Overview {
   has_counts: boolean;
   is_event_clock: boolean;
   streams: { name: string; written_at: string | null }[];
+  feeds?: Feed[];
   files: Files | null;
+}
+
+interface Feed {
+  stream: string;
+  service: string;
+  state: "connecting" | "catching_up" | "live" | "down";
+  cause: string | null;
+  gap: { since: string; until: string } | null;
+  read_until: string | null;
 }
 
 interface Files {

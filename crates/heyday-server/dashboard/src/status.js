@@ -2,6 +2,7 @@
 
 import { Refusal } from "./api.js";
 import { fill, find } from "./dom.js";
+import { describe, feedOf } from "./feed.js";
 import { duration, time } from "./format.js";
 
 /** @typedef {{ state: "lost" | "stale" | "past" | "quiet" | "live", text: string, trouble?: string, since?: number }} Report */
@@ -57,8 +58,11 @@ export function reportOverview(overview, { stream, at }) {
   [skewMs, isEventClock, heardAt] = [Date.parse(overview.now) - Date.now(), overview.is_event_clock, Date.now()];
   const writtenAt = overview.streams.find(({ name }) => name === stream)?.written_at;
   const idle = writtenAt ? (now() - Date.parse(writtenAt)) / 1_000 : 0;
+  const feed = feedOf(overview, stream);
   if (overview.files) set("server", { state: "past", text: "From files" });
   else if (at) set("server", { state: "past", text: "In the past" });
+  else if (feed?.state === "down") set("server", { state: "lost", text: `${feed.service} is disconnected`, trouble: `${describe(feed, now())}. Trying again…` });
+  else if (feed) set("server", { state: feed.state === "live" ? "live" : "stale", text: describe(feed, now()) });
   else if (idle > QUIET_SECONDS) set("server", { state: "quiet", text: `No events for ${duration(idle)}` });
   else set("server", { state: "live", text: "Live" });
 }

@@ -3,6 +3,7 @@
 import { Refusal, get, inPath, isLasting, keepFilled, repeat, showFailure } from "./api.js";
 import { chart } from "./chart.js";
 import { aside, bar, card, element, figures, fill, table, term } from "./dom.js";
+import { LINKS } from "./feed.js";
 import { duration, percent, range, secondsOf, sentence, short, span, time, whole } from "./format.js";
 import { moderationButtons } from "./moderate.js";
 import { isOld } from "./spark.js";
@@ -125,7 +126,9 @@ export function showTrend(setting) {
   const actions = element("div");
   const look = async () => {
     const found = await lookUp(setting);
-    fill(title, term(found.name ?? found.item_id));
+    const name = term(found.name ?? found.item_id);
+    const isLink = LINKS.test(stream) && /^https?:\/\//.test(found.item_id);
+    fill(title, isLink ? element("a", { href: found.item_id, rel: "nofollow noopener noreferrer", target: "_blank" }, name) : name);
     fill(facts, ...headline(found), aside(span(found, window)));
     // An alias's page is that of what it counts as, and so must its buttons be.
     fill(actions, overview.is_admin && overview.has_counts && moderationButtons(stream, found.item_id, at ? undefined : found.held));

@@ -2,7 +2,7 @@
 
 use axum::http::request::Parts;
 use heyday_core::{MICROS_PER_SECOND, Resolution, Scope, round_down};
-use heyday_db::{Clock, wall_clock};
+use heyday_db::{Clock, Feed, FeedStatus, wall_clock};
 use heyday_input::Places;
 use heyday_query::{Answer, Query, Subject};
 use heyday_trend::Formula;
@@ -36,6 +36,15 @@ fn files(files: &dyn Files) -> Value {
     })
 }
 
+fn feed(feed: &dyn Feed) -> Option<Value> {
+    let FeedStatus { service, state, cause, gap, .. } = feed.status()?;
+    let gap = gap.map(|gap| json!({"since": timestamp(gap.start), "until": timestamp(gap.end)}));
+    let read_until = timestamp(feed.caught_up_at());
+    Some(json!({
+        "stream": feed.stream(), "service": service, "state": state, "cause": cause, "gap": gap, "read_until": read_until,
+    }))
+}
+
 pub(crate) async fn overview(app: AppState, head: Parts) -> Handled {
     let stream = |(name, written): (_, Option<_>)| json!({"name": name, "written_at": timestamp(written)});
     let streams = Vec::from_iter(app.backend.streams().await?.into_iter().map(stream));
@@ -49,6 +58,7 @@ pub(crate) async fn overview(app: AppState, head: Parts) -> Handled {
         "has_counts": counting.is_some(),
         "is_event_clock": counting.is_some_and(|counting| counting.settings.clock == Clock::Event),
         "streams": streams,
+        "feeds": Vec::from_iter(counting.iter().flat_map(|it| &it.feeds).filter_map(|it| feed(&**it))),
         "files": counting.and_then(|counting| counting.files.as_deref()).map(files),
     });
     Ok(uncached(&overview))
@@ -66,7 +76,7 @@ fn named(places: &Places, scope: &Scope) -> Value {
 pub(crate) async fn scopes(app: AppState, head: Parts) -> Handled {
     let parameters = Parameters::of(&head.uri, &["stream"])?;
     let places = &app.config.places;
-    let scopes = app.backend.scopes(parameters.stream(EVENTS)?)?;
+    let scopes = app.backend.scopes(&parameters.listed_stream(EVENTS)?)?;
     let scopes = scopes.iter().filter(|scope| !scope.is_world()).take(MAX_SCOPES);
     Ok(uncached(&Value::from_iter(scopes.map(|scope| named(places, scope)))))
 }

@@ -45,6 +45,7 @@ static FILES: LazyLock<Vec<File>> = LazyLock::new(|| {
         "src/experiments.js",
         "src/explain.js",
         "src/explore.js",
+        "src/feed.js",
         "src/format.js",
         "src/health.js",
         "src/lists.js",
@@ -65,6 +66,7 @@ static FILES: LazyLock<Vec<File>> = LazyLock::new(|| {
         "vendor/uPlot.LICENSE",
         "vendor/uPlot.css",
         "vendor/uPlot.js",
+        "widget.js",
     ]
 });
 
@@ -95,7 +97,24 @@ impl File {
     ),
 )]
 pub(crate) async fn file(head: Parts) -> Handled {
-    let name = head.uri.path().strip_prefix(PATH).unwrap_or("index.html");
+    respond(head.uri.path().strip_prefix(PATH).unwrap_or("index.html"), "no-cache", &head)
+}
+
+/// Give the widget
+///
+/// It is a script that shows a public stream's trends on any page.
+#[utoipa::path(
+    get, path = "/widget.js", tag = "trends", security(()),
+    responses(
+        (status = 200, description = "The script", content_type = "text/javascript", body = String),
+        (status = 304, description = "It still has the tag given in `If-None-Match`"),
+    ),
+)]
+pub(crate) async fn widget(head: Parts) -> Handled {
+    respond("widget.js", "public, max-age=3600", &head)
+}
+
+fn respond(name: &str, caching: &'static str, head: &Parts) -> Handled {
     let file = FILES.iter().find(|file| file.name == name).ok_or_else(Problem::no_route)?;
     let takes_gzip = head.headers.get(ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
     let body = if has_etag(&head.headers, &file.etag) {
@@ -109,7 +128,7 @@ pub(crate) async fn file(head: Parts) -> Handled {
         (CONTENT_TYPE, file.content_type()),
         (CONTENT_SECURITY_POLICY, POLICY),
         (REFERRER_POLICY, "no-referrer"),
-        (CACHE_CONTROL, "no-cache"),
+        (CACHE_CONTROL, caching),
         (VARY, "Accept-Encoding"),
     ];
     Ok((headers, [(ETAG, file.etag.clone())], body).into_response())

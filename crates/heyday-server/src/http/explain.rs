@@ -30,13 +30,11 @@ use crate::replies::{ExplanationReply, Page};
 )]
 pub(crate) async fn explain(app: AppState, head: Parts) -> Handled {
     let given = Parameters::among(&head.uri, &[STREAM_PARAMETERS, TIME_PARAMETERS, &["where"]])?;
-    let stream = given.stream(EVENTS)?;
+    let stream = &given.listed_stream(EVENTS)?;
     let mut fields = app.explaining_fields(stream)?;
     let is_public = access::sees_public_view(&app.config, &head.headers, stream);
     // Without any, the guard has let in only those who may read everything.
-    if let Some(public) =
-        app.config.public_dimensions.get(stream).filter(|names| is_public && !names.is_empty())
-    {
+    if let Some(public) = app.config.public_dimensions_of(stream).filter(|_| is_public) {
         fields.retain(|name| public.contains(name));
         if fields.is_empty() {
             let why =

@@ -34,6 +34,7 @@ pub(crate) enum Public {
     WithStream(&'static str),
     /// The same for `events` by default, if the stream also has `public_dimensions`.
     WithDimensions,
+    WithMastodonStream,
     WithAny,
 }
 
@@ -57,20 +58,22 @@ impl Guard {
     }
 
     fn is_public(self, config: &Config, uri: &Uri) -> bool {
+        let has_public_stream = |default: &str| {
+            let Ok(given) = Parameters::any(uri) else { return false };
+            let stream = given.listed_stream(default);
+            stream.is_ok_and(|stream| {
+                config.is_public(&stream) && has_only_public_fields(&given, config, &stream)
+            })
+        };
         match self.public {
             _ if config.public.is_empty() => false,
             Public::Never => false,
-            Public::WithStream(default) => Parameters::any(uri).is_ok_and(|given| {
-                let is_public =
-                    |stream| config.public.contains(stream) && has_only_public_fields(&given, config, stream);
-                given.stream(default).is_ok_and(is_public)
-            }),
+            Public::WithStream(default) => has_public_stream(default),
+            Public::WithMastodonStream => has_public_stream(&config.mastodon_stream),
             Public::WithDimensions => {
-                let stream = Parameters::any(uri).and_then(|given| Ok(given.stream(EVENTS)?.to_owned()));
-                let has_any =
-                    |stream| config.public_dimensions.get(&stream).is_some_and(|names| !names.is_empty());
-                stream.is_ok_and(has_any)
-                    && Self { public: Public::WithStream(EVENTS), ..self }.is_public(config, uri)
+                let stream = Parameters::any(uri).and_then(|given| given.listed_stream(EVENTS));
+                stream.is_ok_and(|stream| config.public_dimensions_of(&stream).is_some())
+                    && has_public_stream(EVENTS)
             }
             Public::WithAny => true,
         }

@@ -1,12 +1,13 @@
 //! Moderators' routes, and deleting a post. Every change goes through the log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use heyday_core::link_stream;
 use heyday_db::{Action, EVERY_STREAM, ModerationCommand, POSTS, StreamInfo};
-use heyday_text::fold;
+use heyday_text::{fold, link};
 use heyday_trend::Rule;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -32,7 +33,8 @@ pub(crate) struct Stream {
 }
 
 pub(crate) fn stream(head: &Parts) -> Result<String> {
-    Ok(Parameters::of(&head.uri, &["stream"])?.stream(POSTS)?.into())
+    // A stream's rules are its links' too.
+    Ok(link_stream::owner(&Parameters::of(&head.uri, &["stream"])?.listed_stream(POSTS)?).into())
 }
 
 /// Give `term` or `terms`, or for a ban `user_id` or `user_ids`; up to 10,000.
@@ -141,9 +143,11 @@ pub(crate) async fn act(
     let schema = app.config.schema(&stream);
     // A stream that is still empty may yet turn out to be of text.
     let keys = |term: &str| match fold(term) {
-        folded if info.is_text() => vec![folded],
+        folded if info.is_text() => vec![link::key(term).unwrap_or(folded)],
         _ if schema.folds() => vec![schema.key_of(term)],
-        folded if info.kind.is_none() && folded != term && action != "alias" => vec![term.into(), folded],
+        folded if info.kind.is_none() && folded != term && action != "alias" => {
+            Vec::from_iter(BTreeSet::from([term.into(), link::key(term).unwrap_or(folded)]))
+        }
         _ => vec![term.into()],
     };
     let command = request.command(&action, keys)?;
@@ -162,7 +166,9 @@ pub(crate) async fn act(
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
-    for StreamInfo { name, .. } in db.streams().iter().filter(|it| is_everywhere || it.name == stream) {
+    for StreamInfo { name, .. } in
+        db.streams().iter().filter(|it| is_everywhere || link_stream::owner(&it.name) == stream)
+    {
         results.evaluator.review_queue.forget(name, db.revision());
     }
     Ok(StatusCode::NO_CONTENT)

@@ -6,8 +6,8 @@ use utoipa::{Modify, OpenApi};
 
 use crate::alerts::Webhooks;
 use crate::http::{
-    dashboard_files, erasure, exact, experiments, explain, exposures, lists, live, moderation, operations,
-    origin, otlp, people, review, shadow, streams, trends, warnings, write,
+    dashboard_files, erasure, exact, experiments, explain, exposures, lists, live, mastodon, moderation,
+    operations, origin, otlp, people, review, shadow, streams, trends, warnings, write,
 };
 use crate::json::uncached;
 
@@ -17,10 +17,10 @@ use crate::json::uncached;
     paths(
         write::events, write::posts, otlp::logs, lists::trending, live::live, lists::item, explain::explain, streams::streams, streams::delete,
         exact::exact, trends::list, trends::available,
-        trends::history, origin::origin, trends::refresh, people::get, people::put, people::delete, moderation::delete_post,
+        trends::history, origin::origin, trends::refresh, mastodon::tags, mastodon::links, people::get, people::put, people::delete, moderation::delete_post,
         moderation::act, review::queue, review::campaign, moderation::rules, moderation::audit, warnings::warnings,
         experiments::report, shadow::shadow, exposures::take, operations::checkpoint, erasure::erase, operations::healthz,
-        operations::readyz, operations::metrics, openapi, dashboard_files::file
+        operations::readyz, operations::metrics, openapi, dashboard_files::file, dashboard_files::widget
     ),
     security((), ("token" = [])),
     modifiers(&Api),

@@ -4,6 +4,8 @@ use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::Uri;
 use axum::http::request::Parts;
 
+use heyday_core::link_stream;
+
 use crate::config::check_stream_name;
 use crate::problem::{Problem, Result};
 
@@ -78,6 +80,14 @@ impl Parameters {
     pub fn stream<'a>(&'a self, default: &'a str) -> Result<&'a str> {
         let name = self.get("stream").unwrap_or(default);
         check_stream_name(name).map(|()| name).map_err(Problem::bad_request)
+    }
+
+    /// For a read, which may be of a stream's links. The dashboard names their stream itself.
+    pub fn listed_stream(&self, default: &str) -> Result<String> {
+        let name = self.get("stream").unwrap_or(default);
+        check_stream_name(link_stream::owner(name)).map_err(Problem::bad_request)?;
+        let is_of_links = self.choice("kind", "`terms` or `links`", &[("terms", false), ("links", true)])?;
+        Ok(if is_of_links { link_stream::of(name) } else { name.into() })
     }
 }
 

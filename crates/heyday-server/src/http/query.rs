@@ -29,6 +29,8 @@ const MAX_HALF_LIFE_MICROS: i64 = 366 * 24 * HOUR_MICROS;
 pub(crate) struct StreamParameters {
     /// By default `events`.
     stream: Option<String>,
+    /// For a stream of posts: `terms`, the default, or `links`.
+    kind: Option<String>,
     /// A country code, a WOEID or any label.
     region: Option<String>,
     category: Option<String>,
@@ -65,7 +67,7 @@ pub(crate) struct ListParameters {
     stories: Option<bool>,
 }
 
-pub(crate) const STREAM_PARAMETERS: &[&str] = &["stream", "region", "category", "lang", "scope"];
+pub(crate) const STREAM_PARAMETERS: &[&str] = &["stream", "kind", "region", "category", "lang", "scope"];
 const LIST_PARAMETERS: &[&str] =
     &["k", "offset", "prefix", "key", "where", "by", "half_life", "score", "stories"];
 
@@ -122,7 +124,7 @@ fn selection_in(given: &Parameters, config: &Config, stream: &str) -> Result<(Sc
 /// Whether a request ranks and filters only by fields that anybody may.
 pub(crate) fn has_only_public_fields(given: &Parameters, config: &Config, stream: &str) -> bool {
     let is_public =
-        |name: &str| config.public_dimensions.get(stream).is_some_and(|names| names.contains(name));
+        |name: &str| config.public_dimensions_of(stream).is_some_and(|names| names.contains(name));
     let is_public_field =
         |text: &str| text.parse().is_ok_and(|field: Field| is_public(field.name()) || is_public(text.trim()));
     let scopes = scopes_in(given, config.schema(stream)).unwrap_or_default();
@@ -200,10 +202,10 @@ pub(crate) fn selecting_query_in(
     stream: &str,
     subject: Subject,
 ) -> Result<Query> {
-    let stream = given.stream(stream)?;
+    let stream = given.listed_stream(stream)?;
     let Times { window_micros, at, since } = times_in(given)?;
-    let (scope, selection) = selection_in(given, config, stream)?;
-    Ok(Query { stream: stream.into(), scope, window_micros, at, since, subject, selection, is_public: false })
+    let (scope, selection) = selection_in(given, config, &stream)?;
+    Ok(Query { stream, scope, window_micros, at, since, subject, selection, is_public: false })
 }
 
 #[derive(IntoParams)]
@@ -212,6 +214,8 @@ pub(crate) fn selecting_query_in(
 pub(crate) struct PlaceParameters {
     /// By default `posts`.
     stream: Option<String>,
+    /// For a stream of posts: `terms`, the default, or `links`.
+    kind: Option<String>,
     /// A WOEID or a country code; by default 1, the world.
     woeid: Option<String>,
     /// Instead of a place.
@@ -232,7 +236,7 @@ pub(crate) struct LimitParameter {
 }
 
 pub(crate) fn place_parameters(uri: &Uri, more: &[&str]) -> Result<Parameters> {
-    Parameters::among(uri, &[&["stream", "woeid", "lang", "category", "scope"], more])
+    Parameters::among(uri, &[&["stream", "kind", "woeid", "lang", "category", "scope"], more])
 }
 
 pub(crate) fn limit_in(given: &Parameters) -> Result<usize> {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::http::request::Parts;
+use heyday_core::link_stream;
 use heyday_db::CampaignPosts;
+use heyday_text::link;
 use heyday_trend::Suspects;
 use serde::Serialize;
 use tokio::sync::Semaphore;
@@ -47,6 +49,10 @@ async fn rows(app: &App, stream: &str) -> Result<Vec<Held>> {
 pub(crate) async fn queue(app: AppState, head: Parts) -> Handled {
     let stream = stream(&head)?;
     let mut held = rows(&app, &stream).await?;
+    if app.db()?.has_stream(&link_stream::of(&stream)) {
+        held.extend(rows(&app, &link_stream::of(&stream)).await?);
+        held.sort_by_key(|held| Reverse(held.count));
+    }
     for held in &mut held {
         held.sample_ids.retain(|id| !app.backend.is_deleted(&stream, id));
     }
@@ -102,7 +108,10 @@ impl<'a> CampaignReply<'a> {
     ),
 )]
 pub(crate) async fn campaign(app: AppState, PathPart(term): PathPart, head: Parts) -> Handled {
-    let stream = stream(&head)?;
+    let mut stream = stream(&head)?;
+    if link::is_link(&term) && app.db()?.has_stream(&link_stream::of(&stream)) {
+        stream = link_stream::of(&stream);
+    }
     let (rules, is_text) = app.backend.rules(&stream)?;
     let key = app.config.key_of(&stream, is_text, &term);
     let has_it = |held: &Held| held.terms.iter().any(|term| term.as_bytes() == rules.target(key.as_bytes()));

@@ -17,11 +17,12 @@ use crate::app::App;
 use crate::config::EVENTS;
 use crate::http::guard::{GET, Guard, POST, Public, guard};
 use crate::http::live::{self, LiveLists};
+use crate::http::mastodon::{self, MastodonLists};
 use crate::http::origin::{self, Origins};
 use crate::http::shadow::{self, Shadows};
 use crate::http::{
-    dashboard, dashboard_files, erasure, exact, experiments, explain, exposures, lists, moderation, openapi,
-    operations, otlp, people, review, streams, trends, warnings, write,
+    dashboard, dashboard_files, erasure, exact, experiments, explain, exposures, feeds, lists, moderation,
+    openapi, operations, otlp, people, review, streams, trends, warnings, write,
 };
 use crate::problem::Problem;
 
@@ -56,6 +57,9 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
     let interests =
         Guard { label: "interests", right: Right::Anybody, methods: "GET, HEAD, PUT, DELETE", ..places };
 
+    let of_mastodon = list("mastodon", Public::WithMastodonStream);
+    let mastodon_lists = MastodonLists::new(app);
+
     let routes: [(&str, Guard, MethodRouter<Arc<App>>); _] = [
         ("/v1/events", write("events"), post(write::events)),
         ("/v1/posts", write("posts"), post(write::posts)),
@@ -77,6 +81,15 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
             list("origin", Public::Never),
             get(origin::origin).with_state(Origins::new(app)),
         ),
+        ("/api/v1/trends", of_mastodon, get(mastodon::tags).with_state(mastodon_lists.clone())),
+        ("/api/v1/trends/tags", of_mastodon, get(mastodon::tags).with_state(mastodon_lists.clone())),
+        ("/api/v1/trends/links", of_mastodon, get(mastodon::links).with_state(mastodon_lists)),
+        ("/widget.js", open("widget"), get(dashboard_files::widget)),
+        ("/widget/trends", Guard { right: Right::OnlyPublic, ..list("widget", of_posts) }, get(trends::list)),
+        ("/feeds/v1/cursor", Guard { methods: GET, ..write("feeds") }, get(feeds::cursor)),
+        ("/feeds/v1/events", write("feeds"), post(feeds::events)),
+        ("/feeds/v1/posts", write("feeds"), post(feeds::posts)),
+        ("/feeds/v1/closed", write("feeds"), post(feeds::closed)),
         ("/v1/internal/trends/refresh", admin(POST), post(trends::refresh)),
         ("/v1/users/me/interests", interests, get(people::get).put(people::put).delete(people::delete)),
         ("/v1/moderation/{action}", admin(POST), post(moderation::act)),

@@ -2,6 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use heyday_core::link_stream;
 use heyday_db::{StreamInfo, StreamKind, wall_clock};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -45,7 +46,8 @@ struct StreamReply<'a> {
 pub(crate) async fn streams(app: AppState, head: Parts) -> Handled {
     Parameters::of(&head.uri, &[])?;
     let db = app.db()?;
-    let streams = db.streams();
+    let mut streams = db.streams();
+    streams.retain(|stream| !link_stream::is(&stream.name));
     let mut replies = Vec::new();
     for stream @ StreamInfo { name, kind, last_write, .. } in &streams {
         let extent = db.extent(name, wall_clock());
@@ -53,7 +55,7 @@ pub(crate) async fn streams(app: AppState, head: Parts) -> Handled {
             name,
             kind: kind.map(|kind| if kind == StreamKind::Text { "posts" } else { "events" }),
             dimensions: dimensions(app.config.schema(name), stream).collect(),
-            bytes: extent.bytes,
+            bytes: extent.bytes + db.extent(&link_stream::of(name), wall_clock()).bytes,
             oldest: timestamp(extent.oldest),
             oldest_event: timestamp(extent.oldest.max(db.log_reach(name)?)),
             written_at: timestamp(*last_write),
@@ -71,7 +73,7 @@ pub(crate) async fn streams(app: AppState, head: Parts) -> Handled {
     responses(
         (status = 204, description = "It is gone for good"),
         (status = 404, description = "There is no such stream", body = Problem),
-        (status = 409, description = "It is read from Kafka, which would bring it back", body = Problem),
+        (status = 409, description = "It is read from Kafka or a live feed, which would bring it back", body = Problem),
         (status = "default", description = "It may not be gone; ask again", body = Problem),
     ),
 )]
@@ -79,16 +81,19 @@ pub(crate) async fn delete(app: AppState, PathPart(name): PathPart, head: Parts)
     Parameters::of(&head.uri, &[])?;
     check_stream_name(&name).map_err(Problem::bad_request)?;
     if app.local()?.counting.feed(&name).is_some() {
-        let why = "this stream is read from Kafka, which would bring it back; first start the server without that topic";
+        let why = "this stream is read from a topic or a feed, which would bring it back; first start the server without that";
         return Err(Problem::new(StatusCode::CONFLICT, why));
     }
     // Once the stream is gone, nobody could ask again. Its lists may be published once more meanwhile.
-    if app.db()?.has_stream(&name) {
-        app.stores.forget_stream(&name).await?;
+    let names = [link_stream::of(&name), name.clone()];
+    for name in names.iter().filter(|name| app.db().is_ok_and(|db| db.has_stream(name))) {
+        app.stores.forget_stream(name).await?;
     }
-    let (own, stream) = (app.0.clone(), name.clone());
-    tokio::task::spawn_blocking(move || own.local()?.delete_stream(&stream)).await??;
-    app.external_lists.forget(&name);
-    app.stores.forget_stream(&name).await?;
+    let own = app.0.clone();
+    tokio::task::spawn_blocking(move || own.local()?.delete_stream(&name)).await??;
+    for name in &names {
+        app.external_lists.forget(name);
+        app.stores.forget_stream(name).await?;
+    }
     Ok(StatusCode::NO_CONTENT)
 }

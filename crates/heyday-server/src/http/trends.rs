@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use heyday_core::Resolution;
+use heyday_core::{Resolution, link_stream};
 use heyday_db::{POSTS, wall_clock};
 use heyday_query::{Query, Subject};
 use heyday_text::fold;
@@ -120,6 +120,9 @@ pub(crate) async fn list(app: AppState, head: Parts) -> Handled {
     // A list that was recorded or published is from before today's blocks.
     for trend in &mut reply.trends {
         trend.headline.take_if(|headline| rules.is_blocked(fold(headline).as_bytes(), true));
+    }
+    if link_stream::is(&query.stream) {
+        reply.trends.iter_mut().for_each(TrendReply::set_url);
     }
     // A cache must not give this URL's public list to a user either.
     if is_personal || variant.is_some() {

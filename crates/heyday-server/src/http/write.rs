@@ -58,7 +58,7 @@ pub(crate) fn idempotency_key(head: &Parts) -> Result<Option<Vec<u8>>> {
 }
 
 pub(crate) fn check_not_fed(app: &App, stream: &str) -> Result<()> {
-    if app.local()?.counting.feed(stream).is_some() {
+    if app.local()?.counting.topics().any(|feed| feed.stream() == stream) {
         let why = format!("the stream `{stream}` is fed by Kafka; produce to its topic instead");
         return Err(Problem::new(StatusCode::CONFLICT, why));
     }

@@ -4,6 +4,7 @@ mod explanation;
 mod insight;
 mod item;
 mod list;
+mod mastodon;
 mod page;
 mod receipt;
 mod trends;
@@ -12,6 +13,9 @@ pub(crate) use self::explanation::ExplanationReply;
 pub(crate) use self::insight::EpisodeReply;
 pub(crate) use self::item::ItemReply;
 pub(crate) use self::list::{Cut, ListReply, Setting};
+pub(crate) use self::mastodon::{DayReply, LinkReply, TagReply};
 pub(crate) use self::page::{Page, etag_of, has_etag, respond_with_csv};
 pub(crate) use self::receipt::{Event, Post, Receipt};
-pub(crate) use self::trends::{Available, HistoryReply, Location, TrendReply, TrendsReply, available_places};
+pub(crate) use self::trends::{
+    Available, ESCAPED, HistoryReply, Location, TrendReply, TrendsReply, available_places,
+};

@@ -43,7 +43,7 @@ pub(crate) struct Event {
     bot_score: Option<f32>,
 }
 
-/// It needs `text`, `hashtags` or `phrases`.
+/// It needs `text`, `hashtags`, `phrases` or `links`.
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it only describes what the parser reads")]
 pub(crate) struct Post {
@@ -57,6 +57,11 @@ pub(crate) struct Post {
     hashtags: Option<Vec<String>>,
     /// If it is absent, words and phrases are taken from the text.
     phrases: Option<Vec<String>>,
+    /// If it is absent, they are taken from the text. Up to 20 count.
+    links: Option<Vec<String>>,
+    /// If true, the post only replaces an earlier one with its id, and takes that one's time. Without such a post, it is
+    /// filtered.
+    is_edit: Option<bool>,
     lang: Option<String>,
     category: Option<String>,
     /// A WOEID, a country code or any label. Also spelled `region`.

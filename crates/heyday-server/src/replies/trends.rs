@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use heyday_core::NetBounds;
 use heyday_input::Place;
 use heyday_query::{Coverage, Point, Series};
+use heyday_text::link;
 use heyday_trend::{POPULAR, Story, Trend, TrendList, label, rounded};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -18,7 +19,7 @@ use crate::stores::Listed;
 
 const SAMPLES: usize = 3;
 const TTL_SECONDS: u64 = 5;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Default, Serialize, ToSchema)]
 pub(crate) struct Location<'a> {
@@ -94,6 +95,9 @@ pub(crate) struct TrendReply<'a> {
     name: Cow<'a, str>,
     /// The name, percent-encoded.
     query: String,
+    /// Only with `kind=links`: the link, which is always `http` or `https`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
     /// The count in the window. The true count is never less.
     tweet_volume: u64,
     /// The count in the last 24 clock hours, the open one included. The true count is never less.
@@ -119,6 +123,11 @@ pub(crate) struct TrendReply<'a> {
 }
 
 impl<'a> TrendReply<'a> {
+    /// A moderator may have made a link the alias of a term.
+    pub fn set_url(&mut self) {
+        self.url = link::key(&self.name);
+    }
+
     pub fn new(
         rank: usize,
         (trend, story): (&'a Trend, Option<Story<'a>>),
@@ -131,6 +140,7 @@ impl<'a> TrendReply<'a> {
         Self {
             rank,
             query: utf8_percent_encode(&name, ESCAPED).to_string(),
+            url: None,
             name,
             headline: trend.headline.as_deref(),
             users: trend.users,

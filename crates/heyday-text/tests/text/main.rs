@@ -2,7 +2,7 @@ use heyday_text::{Kinds, Terms, fold};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-const NONE: Kinds = Kinds { hashtags: false, words: false, phrases: false };
+const NONE: Kinds = Kinds { hashtags: false, words: false, phrases: false, links: false };
 const HASHTAGS: Kinds = Kinds { hashtags: true, ..NONE };
 const WORDS: Kinds = Kinds { words: true, ..NONE };
 const PHRASES: Kinds = Kinds { phrases: true, ..NONE };
@@ -69,7 +69,7 @@ fn the_variants_of_turkish_greek_and_arabic_letters_are_one_term() {
         }
     }
     check(HASHTAGS, &[("#sık #sik #żal #zal #آب #اب #мой #мои", "#sık|#sik|#żal|#zal|#آب|#اب|#мой|#мои")]);
-    check(Kinds::ALL, &[("مصر ـــ قطر #ـــ", "مصر|قطر"), ("Είναι γάτα", "γατα")]);
+    check(Kinds::USUAL, &[("مصر ـــ قطر #ـــ", "مصر|قطر"), ("Είναι γάτα", "γατα")]);
 }
 
 #[test]
@@ -123,7 +123,7 @@ proptest! {
     #[test]
     fn any_term_can_be_asked_for_by_its_key(text in "([ #@.:/'’&;\\-]|http|com|[a-cA-C1]|[ßİｓ＃東ล่άیا۱\u{301}\u{307}\u{a8}\u{fe0f}\u{640}\u{64e}\u{654}\u{200c}\u{fe71}]|\\PC){0,30}") {
         let mut terms = Terms::default();
-        terms.add_text(&text, Kinds::ALL, None);
+        terms.add_text(&text, Kinds::USUAL, None);
         for (key, _) in terms.iter() {
             let key = str::from_utf8(key).unwrap();
             prop_assert_eq!(fold(key), key);
@@ -168,7 +168,7 @@ fn html_gives_the_terms_that_a_reader_sees() {
         ("<!-- wp:paragraph -->\n<p>tea</p><!-- /wp:paragraph -->", "tea"),
         ("<blockquote>Caf&eacute; &lt;3 &#35;tea <a href=\"cut", "Café <3 #tea"),
     ] {
-        assert_eq!(terms_in(html, Kinds::ALL, None), terms_in(seen, Kinds::ALL, None), "{html}");
+        assert_eq!(terms_in(html, Kinds::USUAL, None), terms_in(seen, Kinds::USUAL, None), "{html}");
     }
     check(
         WORDS,

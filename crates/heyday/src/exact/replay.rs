@@ -31,7 +31,12 @@ pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
     ensure!(flags.window.is_none_or(is_window), "--window must be whole hours, up to 7d");
     let streams = match &flags.stream {
         Some(stream) if let Err(cause) = check_stream_name(stream) => bail!("--stream: {cause}"),
-        Some(stream) => vec![stream.clone()],
+        Some(stream) if has_list => vec![stream.clone()],
+        Some(stream) => {
+            let links = heyday_core::link_stream::of(stream);
+            let has_links = archive.streams()?.contains(&links);
+            [stream.clone()].into_iter().chain(has_links.then_some(links)).collect()
+        }
         None if has_list => vec!["events".into()],
         None => archive.streams()?,
     };

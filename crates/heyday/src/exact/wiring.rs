@@ -116,7 +116,7 @@ pub fn add_archive_service(flags: &ArchiveFlags, file: &ConfigFile, counting: &m
         memory_bytes: counting.settings.memory_bytes,
         recount_bytes: flags.recount_memory.as_u64().min(1 << 40) as usize,
         data: counting.data.clone(),
-        feeds: counting.feeds.clone(),
+        feeds: counting.topics().cloned().collect(),
     };
     let service = Arc::new(ArchiveService::new(open_for_writing(address)?, config));
     counting.tasks.push(service.clone());

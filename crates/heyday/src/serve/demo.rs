@@ -9,11 +9,13 @@ use heyday_db::Clock;
 
 use super::{ConfigFile, ServeFlags, Traffic};
 
-/// Whatever is configured, it reaches no data folder, archive, broker, store or webhook.
+/// Whatever is configured, it reaches no feed, data folder, archive, broker, store or webhook.
 pub fn demo(mut flags: ServeFlags) -> Result<()> {
     let folder =
         tempfile::TempDir::with_prefix("heyday-demo-").context("the demo needs a temporary folder")?;
     flags.folder.data = folder.path().into();
+    flags.from.clear();
+    flags.stream = None;
     flags.kafka = Default::default();
     flags.stores = Default::default();
     flags.archive.archiving.place.archive = None;

@@ -199,7 +199,9 @@ pub fn check_variables() -> Result<()> {
         let Some(rest) = name.to_str().and_then(|name| name.strip_prefix("HEYDAY_")) else { continue };
         // `heyday send` has the first, and Kubernetes sets the others for services that are named after heyday.
         let is_foreign = rest == "TOKEN" || rest.split('_').any(|word| word == "SERVICE" || word == "PORT");
-        let is_known = is_foreign || flags.iter().any(|flag| flag.get_env() == Some(&name));
+        let is_known = is_foreign
+            || name == heyday_feeds::MASTODON_TOKEN
+            || flags.iter().any(|flag| flag.get_env() == Some(&name));
         ensure!(is_known, "there is no setting HEYDAY_{rest}; `heyday serve --help` lists them");
     }
     Ok(())

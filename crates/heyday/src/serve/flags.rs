@@ -11,6 +11,7 @@ use heyday_db::Clock;
 use crate::cli::one_of;
 use crate::connect::{KafkaFlags, StoreFlags};
 use crate::exact::{ArchiveFlag, ArchiveFlags, ArchivingFlags};
+use crate::feeds::ContactFlag;
 
 #[derive(Args)]
 pub struct FolderFlags {
@@ -222,10 +223,28 @@ pub struct StorageFlags {
 
 #[derive(Args)]
 pub struct ServeFlags {
-    /// Show generated traffic, in a temporary folder; no data, archive, broker, store or alert that is
+    /// Show generated traffic, in a temporary folder; no feed, data, archive, broker, store or alert that is
     /// configured is touched
     #[arg(long, env = "HEYDAY_DEMO", value_parser = BoolishValueParser::new())]
     pub demo: bool,
+
+    /// Count a live feed, in the stream of its name: `bluesky`, `wikipedia` or `mastodon=URL`. Each takes `=URL` for
+    /// another address. Repeat it for several
+    #[arg(
+        long,
+        env = "HEYDAY_FROM",
+        value_name = "FEED",
+        value_delimiter = ',',
+        help_heading = "Live feeds"
+    )]
+    pub from: Vec<String>,
+
+    /// The stream to count that feed in instead
+    #[arg(long, env = "HEYDAY_STREAM", value_name = "NAME", help_heading = "Live feeds")]
+    pub stream: Option<String>,
+
+    #[command(flatten)]
+    pub contact: ContactFlag,
 
     #[command(flatten)]
     pub process: ProcessFlags,

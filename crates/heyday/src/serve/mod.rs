@@ -6,21 +6,22 @@ mod flags;
 mod insight;
 mod streams;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use heyday_core::{Retention, Scope};
-use heyday_db::{Clock, Settings};
-use heyday_server::{Config, Counting, Demo, Files, JwtKeys, Tokens, Verifier, check_stream_name};
+use heyday_db::{Clock, POSTS, Settings};
+use heyday_feeds::{LiveFeed, Service};
+use heyday_server::{Config, Counting, Demo, EVENTS, Files, JwtKeys, Tokens, Verifier, check_stream_name};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::flags::{HttpFlags, MessageFormat};
 use crate::connect::{self, StoreFlags};
-use crate::{embeddings, exact, folder, memory};
+use crate::{embeddings, exact, feeds, folder, memory};
 
 pub use self::demo::demo;
 pub use self::file::{ConfigFile, parse_file};
@@ -60,7 +61,19 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, traffic: Traffic) -> Result<()>
         listen.ip().to_canonical().is_loopback() || write_token.is_some() || flags.allow_anonymous_writes,
         "anyone who can reach {listen} could write to it; set a --write-token, or --allow-anonymous-writes"
     );
-    let (feeds, feed_metrics) = connect::feeds(&flags.kafka, flags.events.clock, &streams)?;
+    let (mut feeds, feed_metrics) = connect::feeds(&flags.kafka, flags.events.clock, &streams)?;
+    let live = feeds::settings(&flags.from, flags.stream.as_deref(), &flags.contact)?;
+    // `heyday send` may bring it.
+    streams.add_feed(Service::Wikipedia.name(), Service::Wikipedia).ok();
+    for feed in &live {
+        let stream = &feed.stream;
+        ensure!(
+            feeds.iter().all(|it| it.stream() != stream),
+            "the stream `{stream}` has both a topic and --from"
+        );
+        streams.add_feed(stream, feed.source.service)?;
+        feeds.push(Arc::new(LiveFeed::new(feed.clone(), streams.schema(stream).clone())));
+    }
     let fed = feeds.iter().map(|feed| feed.stream());
     let place = &flags.archive.archiving.place;
     let settings = store_settings(&flags.storage, flags.events.clock, &streams, fed)?;
@@ -76,6 +89,9 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, traffic: Traffic) -> Result<()>
     let model = flags.embeddings.as_deref().map(embeddings::for_server).transpose()?.map(Arc::new);
     let embedder = model.clone().map(|model| model as _);
     let mut config = configure(&flags.http, &flags.stores, streams, max_body_bytes as usize)?;
+    config
+        .hashtag_pages
+        .extend(live.iter().filter_map(|it| Some((it.stream.clone(), it.source.hashtag_page()?))));
     let data = flags.folder.data.clone();
     let tasks = Vec::new();
     let metrics = vec![feed_metrics];
@@ -138,13 +154,17 @@ pub fn begin(flags: &ProcessFlags, memory_bytes: usize) {
 }
 
 fn configure(flags: &HttpFlags, stores: &StoreFlags, streams: Streams, body_bytes: usize) -> Result<Config> {
+    let public = public_streams(flags)?;
+    let mastodon_stream = mastodon_stream(flags, &streams);
     let Streams { memory_bytes, places, schemas, default_schema, .. } = streams;
     Ok(Config {
+        mastodon_stream,
+        hashtag_pages: BTreeMap::new(),
         listen: flags.listen,
         tokens: tokens(flags)?,
         allows_anonymous_writes: false,
         verifier: verifier(flags)?,
-        public: public_streams(flags)?,
+        public,
         public_dimensions: streams.public_dimensions,
         cors_origins: flags.cors_origins.as_deref().map(cors_origins).transpose()?,
         max_connections: flags.max_connections.unwrap_or(memory_bytes / 128_000),
@@ -236,6 +256,20 @@ fn public_streams(flags: &HttpFlags) -> Result<BTreeSet<String>> {
         streams.insert(stream.into());
     }
     Ok(streams)
+}
+
+/// The first public one that is known to have posts, or that may have. Without any, the only one beside `posts`.
+fn mastodon_stream(flags: &HttpFlags, streams: &Streams) -> String {
+    let public = || {
+        flags
+            .public
+            .iter()
+            .map(|name| name.trim())
+            .filter(|name| !["none", EVENTS, "wikipedia"].contains(name))
+    };
+    let others = Vec::from_iter(streams.of_posts.iter().map(String::as_str).filter(|&name| name != POSTS));
+    let chosen = public().find(|&name| streams.of_posts.contains(name)).or(public().next());
+    chosen.unwrap_or(if let [only] = others[..] { only } else { POSTS }).into()
 }
 
 fn cors_origins(given: &[String]) -> Result<Vec<String>> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use heyday_db::POSTS;
+use heyday_feeds::Service;
 use heyday_input::{Limits, Places, Schema};
 use heyday_server::check_stream_name;
 use heyday_text::OwnStopWords;
@@ -28,8 +29,7 @@ pub struct Streams {
     pub policies: BTreeMap<String, Policy>,
     pub public_dimensions: BTreeMap<String, BTreeSet<String>>,
     pub zones: BTreeMap<String, TimeZone>,
-    /// Those whose topics have posts.
-    #[cfg_attr(not(feature = "connect"), expect(dead_code))]
+    /// Those that are known to have posts.
     pub of_posts: BTreeSet<String>,
 }
 
@@ -86,6 +86,18 @@ impl Streams {
             zones,
             of_posts,
         })
+    }
+
+    /// Says what a feed's stream holds. Wikipedia's has each wiki as a scope.
+    pub fn add_feed(&mut self, stream: &str, service: Service) -> Result<()> {
+        if service != Service::Wikipedia {
+            self.of_posts.insert(stream.into());
+            return Ok(());
+        }
+        let schema = self.schema(stream).clone().with_scope("wiki");
+        self.schemas
+            .insert(stream.into(), schema.map_err(|cause| anyhow!("the stream `{stream}`: {cause}"))?);
+        Ok(())
     }
 
     pub fn schema(&self, stream: &str) -> &Schema {

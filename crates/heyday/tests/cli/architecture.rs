@@ -27,6 +27,7 @@ const NEVER_KNOWS: &[(&str, &[&[&str]])] = &[
     ("heyday-connect", &[FLAGS, ROUTES, &["datafusion"]]),
     ("heyday-archive", &[FLAGS, ROUTES, &["rdkafka", "heyday_connect"]]),
     ("heyday-client", &[FLAGS, ROUTES]),
+    ("heyday-feeds", &[FLAGS, ROUTES]),
     ("heyday", &[ROUTES, CLIENTS, &["rusqlite"]]),
 ];
 

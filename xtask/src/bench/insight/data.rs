@@ -45,7 +45,7 @@ fn seconds(time: &str) -> Result<i64> {
 impl Data {
     pub fn tweets(folder: &Path, of_words: bool) -> Result<Self> {
         let (kinds, mut terms) =
-            (Kinds { hashtags: !of_words, words: of_words, phrases: false }, Terms::default());
+            (Kinds { hashtags: !of_words, words: of_words, phrases: false, links: false }, Terms::default());
         let row = |record: &csv::StringRecord| {
             terms.clear();
             terms.add_text(&record[4], kinds, None);

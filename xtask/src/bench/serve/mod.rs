@@ -3,6 +3,7 @@
 mod bursts;
 mod campaigns;
 mod exact;
+mod feed;
 mod flink;
 mod isolation;
 mod mergers;
@@ -26,6 +27,7 @@ pub use self::simulation::{day, reads_under_writes, tenfold};
 pub use self::{
     bursts::bursts,
     campaigns::campaigns,
+    feed::{backlog, feed},
     flink::against_flink,
     isolation::isolation,
     mergers::mergers,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+use heyday_core::link_stream;
 use heyday_db::{Clock, Db, wall_clock};
 use heyday_query::{Answer, Coverage, Query, ReadError, Starts, Subject};
 use heyday_trend::join_by_meaning;
@@ -65,7 +66,9 @@ impl Evaluator {
             let moment = coverage.moment().unwrap_or(0);
             let estimate = |learnt: &Learnt| learnt.precedents.estimate(moment, &mut list.rising);
             self.model_state.with(&query.stream, estimate);
-            if let Some(embedder) = &self.counting.embedder {
+            if let Some(embedder) =
+                self.counting.embedder.as_ref().filter(|_| !link_stream::is(&query.stream))
+            {
                 join_by_meaning(&mut list.rising, &**embedder);
             }
         }

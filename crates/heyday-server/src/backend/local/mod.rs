@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use heyday_core::Scope;
-use heyday_db::{Action, Db, Disk, LoggedCommand, Moderation, Progress, Record};
+use heyday_core::{Scope, link_stream};
+use heyday_db::{Action, Db, Disk, LoggedCommand, Moderation, Progress, Record, StreamKind};
 use heyday_query::Query;
 use heyday_trend::Rules;
 use tokio::task::spawn_blocking;
@@ -74,21 +74,34 @@ impl Local {
     pub fn delete_stream(&self, name: &str) -> Result<()> {
         let evaluator = &self.results()?.evaluator;
         // These go first: once the stream is gone, nobody could ask again.
-        self.shown_lists.forget(name);
-        evaluator.model_state.forget(name);
-        self.meta_db.forget_stream(name)?;
+        let names = [name, &link_stream::of(name)];
+        for name in names {
+            self.shown_lists.forget(name);
+            evaluator.model_state.forget(name);
+            self.meta_db.forget_stream(name)?;
+        }
         evaluator.db.delete_stream(name)?;
-        evaluator.review_queue.forget_stream(name);
+        names.into_iter().for_each(|name| evaluator.review_queue.forget_stream(name));
         tracing::info!(stream = name, "a stream was deleted");
         Ok(())
     }
+}
+
+fn check_has_links(db: &Db, stream: &str) -> Result<()> {
+    let info = db.stream(stream)?;
+    let why = match info.kind {
+        Some(StreamKind::Events) => "holds plain events, and only posts have links",
+        _ if info.has_sums => "is counted by workers, which count no links",
+        _ => return Ok(()),
+    };
+    Err(Problem::not_found(format!("the stream `{stream}` {why}")))
 }
 
 #[async_trait]
 impl Backend for Local {
     fn check_ready(&self) -> Result<()> {
         self.results()?;
-        if self.counting.feeds.iter().any(|feed| feed.caught_up_at().is_none()) {
+        if self.counting.topics().any(|feed| feed.caught_up_at().is_none()) {
             // Anybody may ask, so the stream is not named.
             return Err(Problem::unavailable("a stream has yet to catch up with Kafka"));
         }
@@ -97,6 +110,9 @@ impl Backend for Local {
 
     async fn answer(&self, query: &Query) -> Result<Arc<QueryResult>> {
         let results = self.results()?;
+        if link_stream::is(&query.stream) {
+            check_has_links(results.db(), link_stream::owner(&query.stream))?;
+        }
         // Making the trend list is what puts a term on hold.
         if query.is_public && results.db().stream(&query.stream)?.is_text() {
             results.get(&query.rising()).await?;
@@ -118,11 +134,16 @@ impl Backend for Local {
 
     fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool)> {
         let db = self.db()?;
+        if link_stream::is(stream) {
+            check_has_links(db, link_stream::owner(stream))?;
+        }
         Ok((db.moderation(stream)?.rules, db.stream(stream)?.is_text()))
     }
 
     fn is_deleted(&self, stream: &str, post_id: &str) -> bool {
-        self.db().is_ok_and(|db| db.is_deleted(stream, post_id))
+        self.db().is_ok_and(|db| {
+            db.is_deleted(stream, post_id) || db.is_deleted(link_stream::owner(stream), post_id)
+        })
     }
 
     fn all_moderation(&self) -> Result<BTreeMap<String, Moderation>> {

@@ -307,7 +307,7 @@ impl ResultCache {
 
     /// Starts on a result, unless one is under way by today's rules.
     fn start(self: &Arc<Self>, query: &Query) -> Result<Pending> {
-        if !self.db().has_stream(&query.stream) {
+        if !self.db().has_stream(heyday_core::link_stream::owner(&query.stream)) {
             return Err(ReadError::NoStream(query.stream.clone()).into());
         }
         let mut under_way = self.under_way.lock();

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::http::StatusCode;
-use heyday_core::{MICROS_PER_SECOND, Scope};
+use heyday_core::{MICROS_PER_SECOND, Scope, link_stream};
 use heyday_db::{LoggedCommand, Moderation, POSTS, SampleStore, wall_clock};
 use heyday_query::{Answer, Coverage, Executor, Query, ReadError, Series, Starts, Subject};
 use heyday_trend::{Formula, Rules};
@@ -243,11 +243,18 @@ impl Backend for Remote {
 
     /// Only a list says whether its stream is of text, and a term's rules hide more than a plain item's.
     fn rules(&self, stream: &str) -> Result<(Arc<Rules>, bool)> {
-        Ok((self.moderation.read().get(stream).map(|it| it.rules.clone()).unwrap_or_default(), true))
+        Ok((
+            self.moderation
+                .read()
+                .get(link_stream::owner(stream))
+                .map(|it| it.rules.clone())
+                .unwrap_or_default(),
+            true,
+        ))
     }
 
     fn is_deleted(&self, stream: &str, post_id: &str) -> bool {
-        self.sample_store.is_deleted(stream, post_id)
+        self.sample_store.is_deleted(link_stream::owner(stream), post_id)
     }
 
     fn all_moderation(&self) -> Result<BTreeMap<String, Moderation>> {

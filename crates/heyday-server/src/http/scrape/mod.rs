@@ -1,6 +1,7 @@
 //! A scrape's figures that are not counted as they happen, but read off the database, the disk and the stores.
 
 mod archive;
+mod feeds;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +37,7 @@ pub(crate) async fn scrape(app: &App) -> Scrape {
         register_streams(results, &mut scrape).await;
         register_rules(results, &mut scrape);
         archive::register(results.db(), &mut scrape);
+        feeds::register(results.db(), &results.evaluator.counting, &mut scrape);
     }
     scrape
 }

@@ -16,11 +16,15 @@ mod embeddings;
 mod exact;
 mod experiments;
 mod explain;
+#[cfg(unix)]
+mod feeds;
 mod formats;
 mod insight;
 mod limits;
+mod links;
 mod lists;
 mod manual;
+mod mastodon_api;
 mod moderation;
 mod operations;
 mod otlp;

@@ -191,6 +191,21 @@ fn nginx_gives_tls_a_cache_and_unbuffered_events_with_the_shipped_file() {
 }
 
 #[test]
+fn a_mastodon_client_reads_the_trends() {
+    let server = super::super::mastodon_api::serve_tea();
+    let program = "
+import sys, mastodon
+client = mastodon.Mastodon(api_base_url='http://' + sys.argv[1], version_check_mode='none')
+tag, link = client.trending_tags(limit=5)[0], client.trending_links()[0]
+print(tag.name, link.url, link.title, [sum(int(day.accounts) for day in it.history) for it in (tag, link)], tag.history[0].day.hour)";
+    let mut python = heyday_services::tools::command("python3");
+    let output = python.args(["-c", program, &server.address]).env("TZ", "UTC").output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    let expected = "GreenTea https://example.com/tea example.com/tea [8, 8] 0";
+    assert_eq!(said.trim(), expected, "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
 fn schemathesis_finds_no_error_and_no_reply_that_differs_from_the_description() {
     let (_turn, mut posts) = (need(&[Service::Tools]), Posts::with_past(now()));
     let server = Server::configured(

@@ -1,0 +1,87 @@
+//! A feed that a server reads into its own database.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use heyday_db::{Db, Feed, FeedCursor, FeedState, FeedStatus, Rejection, RequestError, Written, wall_clock};
+use heyday_input::Schema;
+
+use crate::sink::{Failure, Sink};
+use crate::source::Settings;
+use crate::writer::{Progress, run};
+
+pub struct LiveFeed {
+    settings: Settings,
+    schema: Schema,
+    progress: Progress,
+}
+
+struct DbSink<'a> {
+    feed: &'a LiveFeed,
+    db: &'a Db,
+    observe: &'a (dyn Fn(&Written) + Sync),
+}
+
+impl From<RequestError> for Failure {
+    fn from(error: RequestError) -> Self {
+        match error {
+            RequestError::Unavailable(cause) => Self::Passing(cause),
+            RequestError::FeedMoved(_) => Self::Moved(error.to_string()),
+            _ => Self::Lasting(error.to_string()),
+        }
+    }
+}
+
+impl Sink for DbSink<'_> {
+    fn cursor(&self) -> Result<FeedCursor, Failure> {
+        let Settings { source, stream, .. } = &self.feed.settings;
+        Ok(self.db.feed_cursor(stream, &source.cursor_name()))
+    }
+
+    fn write(&self, rows: &[u8], cursor: &FeedCursor) -> Result<Option<Rejection>, Failure> {
+        let Settings { source, stream, .. } = &self.feed.settings;
+        let arrival = wall_clock();
+        let mut parsed = self.feed.schema.parse(source.service.kind(), rows, arrival, 1);
+        let mut written =
+            self.db.write_feed(stream, &source.cursor_name(), arrival, parsed.pieces, cursor)?;
+        written.reply.rejected += parsed.rejected;
+        written.reply.filtered += parsed.private;
+        (self.observe)(&written);
+        Ok(parsed.errors.pop().map(|(index, error)| Rejection { index, error }))
+    }
+
+    fn withdraw_posts_of(&self, users: &[String]) -> Result<(), Failure> {
+        Ok(self.db.withdraw_posts_of(&self.feed.settings.stream, users)?)
+    }
+}
+
+impl LiveFeed {
+    pub fn new(settings: Settings, schema: Schema) -> Self {
+        Self { settings, schema, progress: Progress::default() }
+    }
+}
+
+impl Feed for LiveFeed {
+    fn stream(&self) -> &str {
+        &self.settings.stream
+    }
+
+    fn status(&self) -> Option<FeedStatus> {
+        Some(FeedStatus {
+            service: self.settings.source.service.title(),
+            ..self.progress.status.lock().clone()
+        })
+    }
+
+    fn caught_up_at(&self) -> Option<i64> {
+        // A quiet server's heartbeats are seconds apart.
+        if !self.settings.source.service.replays() && self.progress.status.lock().state == FeedState::Live {
+            return Some(wall_clock());
+        }
+        Some(self.progress.stored_time.load(Ordering::Relaxed).min(wall_clock())).filter(|&time| time > 0)
+    }
+
+    fn run(&self, db: &Db, observe: &(dyn Fn(&Written) + Sync), is_over: &AtomicBool) -> Result<()> {
+        run(&self.settings, &DbSink { feed: self, db, observe }, &self.progress, is_over)
+    }
+}

@@ -456,3 +456,14 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations: { summary: "A background task has failed and was started again", runbook: "docs/runbook.md#heydaytaskrestarts" }
+
+  - interval: 1m
+    input_series:
+      - { series: 'heyday_feed_connected{instance="a", stream="bluesky"}', values: 1 0x12 }
+    alert_rule_test:
+      - { alertname: HeydayFeedDown, eval_time: 9m }
+      - alertname: HeydayFeedDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, stream: bluesky }
+            exp_annotations: { summary: "A live feed cannot be read", runbook: "docs/runbook.md#heydayfeeddown" }

@@ -79,6 +79,14 @@ groups:
           summary: A topic that had workers or mergers has none
           runbook: docs/runbook.md#heydaynoworkers
 
+      - alert: HeydayFeedDown
+        expr: heyday_feed_connected == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A live feed cannot be read
+          runbook: docs/runbook.md#heydayfeeddown
+
       - alert: HeydayBrokenBound
         expr: |
           increase(heyday_audit_broken_bounds_total[1d]) > 0

@@ -127,6 +127,12 @@ impl Batch {
         self.verdicts[self.items.row(row)].fill(verdict);
     }
 
+    /// A row without items never is.
+    pub fn is_repeated(&self, row: usize) -> bool {
+        let mut items = self.items.row(row);
+        !items.is_empty() && items.all(|item| self.verdict(item) == Verdict::Repeated)
+    }
+
     /// Empty for a plain event, and for a post without one.
     #[inline]
     pub fn post_id(&self, row: usize) -> &[u8] {

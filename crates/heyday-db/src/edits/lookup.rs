@@ -119,7 +119,7 @@ pub(super) fn read_posts(disk: &dyn Disk, stream: &str, frames: Frames, reach: u
                 if events.items.row(row).is_empty() {
                     let post = posts.entry_ref(events.post_id(row)).or_default();
                     post.time.get_or_insert(events.time(row, batch.arrival));
-                } else if batch.form == Form::Events {
+                } else if batch.form == Form::Events && !events.is_repeated(row) {
                     settled.insert(hash_of(events.post_id(row)));
                 }
             }

@@ -8,8 +8,8 @@ mod run;
 
 use std::sync::Arc;
 
-use hashbrown::HashTable;
-use heyday_core::{Verdict, hash};
+use hashbrown::{HashSet, HashTable};
+use heyday_core::hash;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use self::filter::{Filter, Probe};
@@ -49,11 +49,14 @@ fn each_hash(record: &Record, mut visit: impl FnMut(u64)) {
         Record::Batch(batch) if batch.events.are_posts() => {
             let events = &batch.events;
             let hash_of = post_hasher(&batch.stream);
-            for row in (0..events.rows()).filter(|&row| !events.post_id(row).is_empty()) {
-                // A post without terms may have links.
-                let mut items = events.items.row(row);
-                if items.is_empty() || items.any(|item| events.verdict(item) != Verdict::Repeated) {
-                    visit(hash_of(events.post_id(row)));
+            let mut repeated = HashSet::new();
+            for row in (0..events.rows()).rev().filter(|&row| !events.post_id(row).is_empty()) {
+                let hash = hash_of(events.post_id(row));
+                // A post without terms may have links. It has no verdict to show that a later row has replaced it.
+                if events.is_repeated(row) {
+                    repeated.insert(hash);
+                } else if !events.items.row(row).is_empty() || !repeated.contains(&hash) {
+                    visit(hash);
                 }
             }
         }

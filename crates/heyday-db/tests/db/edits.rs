@@ -153,7 +153,7 @@ fn random_story(seed: u64) {
 
 #[test]
 fn the_counts_are_those_of_each_posts_last_version() {
-    (0..8).for_each(random_story);
+    (0..24).for_each(random_story);
 }
 
 #[test]

@@ -201,7 +201,7 @@ fn significant<'a>(
                 _ => surprise(count, expected),
             };
             // Kleinberg's detector weighs just one higher rate against the usual one. The bar is its cost of changing.
-            if formula != Formula::Burst || evidence >= look.bar * look.noise.dispersion {
+            if formula != Formula::Burst || evidence >= look.bar(count) * look.noise.dispersion {
                 let others = (look.counts.total() - entry.lower) as f64;
                 let traffic_scale = look.traffic_scale(entry.key, entry.lower);
                 rising.push(Burst {

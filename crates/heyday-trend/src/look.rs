@@ -53,8 +53,9 @@ pub(crate) struct Look<'a> {
     micros: i64,
     pub noise: Noise,
     traffic: Traffic,
-    /// The evidence that a count needs.
-    pub bar: f64,
+    /// The evidence that a count needs against a large past.
+    least_bar: f64,
+    shortfall: f64,
     /// Whether the baseline has a past that lies before this look.
     pub is_tested: bool,
 }
@@ -76,15 +77,15 @@ impl<'a> Look<'a> {
         // Any item could be lucky in any of a day's windows. Luck alone passes this bar less than once a day.
         let items = counts.iter().filter(|entry| entry.lower as f64 > TAIL_EVENTS * noise.dispersion).count();
         let chances = items as f64 * (DAY as f64 / micros as f64).max(1.0);
-        let bar = chances.ln().max(LEAST_SURPRISE);
-        Self {
-            counts,
-            micros,
-            noise,
-            traffic: baseline.traffic(counts, micros),
-            bar,
-            is_tested: baseline.has_past,
-        }
+        let traffic = baseline.traffic(counts, micros);
+        let (least_bar, shortfall) = (chances.ln().max(LEAST_SURPRISE), baseline.shortfall(&traffic));
+        Self { counts, micros, noise, traffic, least_bar, shortfall, is_tested: baseline.has_past }
+    }
+
+    /// The evidence that this count needs. An item's own count does not make the past seem smaller.
+    pub fn bar(&self, count: f64) -> f64 {
+        let share_of_others = 1.0 - count / self.counts.total().max(1) as f64;
+        self.least_bar * (self.shortfall * share_of_others).max(1.0)
     }
 
     /// The estimate of the count of all other items, divided by their plain sum.
@@ -101,7 +102,7 @@ impl<'a> Look<'a> {
 
     /// `None` unless it is significant.
     pub fn rise(&self, count: f64, expected: f64) -> Option<Rise> {
-        Some(Rise { count, expected, noise: self.noise, bar: self.bar })
+        Some(Rise { count, expected, noise: self.noise, bar: self.bar(count) })
             .filter(|rise| rise.strength(1.0) >= 1.0)
     }
 

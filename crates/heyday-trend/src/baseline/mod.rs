@@ -34,6 +34,8 @@ const HABIT: f64 = 4.0;
 const LEAST_BEFORE: i64 = 10 * MINUTE;
 /// With less than this, nothing is known to be usual, and so nothing rises.
 const LEAST_PAST: i64 = 3 * MINUTE;
+/// A past with less than so many times the traffic that is tested has more luck of its own than its margin covers.
+const ENOUGH_PAST: f64 = 3.0;
 
 /// An item's figures for one window.
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,6 +84,8 @@ pub struct Baseline {
     mix: Mix,
     /// The count of all items in a microsecond.
     usual_rate: f64,
+    /// The count of all items in the largest stretch, with the steadying events.
+    sample_total: f64,
     pub(crate) noises: Noises,
     pub(crate) window_micros: i64,
     pub(crate) period_micros: i64,
@@ -99,6 +103,7 @@ struct Learning<'a> {
     mix: &'a Mix,
     usual_rate: f64,
     dispersion: f64,
+    sample_total: f64,
     /// With each item's odds in the last week.
     items: HashMap<u64, (Usual, f32)>,
     rare: (Usual, f32),
@@ -195,6 +200,7 @@ impl Baseline {
             mix: &mix,
             usual_rate,
             dispersion,
+            sample_total: 0.0,
             items: HashMap::new(),
             rare: Default::default(),
         };
@@ -202,6 +208,7 @@ impl Baseline {
             learning.add(Stretch::LastWeek, sum, recent.micros, 1.0);
         }
         let finest = learning.add_habits(past)?;
+        let sample_total = learning.sample_total;
         let (items, rare) = learning.finish();
         let week_ago = plan.reach()[0].start..plan.periods().start - WEEK + plan.period_micros;
         Ok(Self {
@@ -209,6 +216,7 @@ impl Baseline {
             rare,
             mix,
             usual_rate,
+            sample_total,
             noises: noises.unwrap_or_default(),
             window_micros: plan.micros(),
             period_micros: plan.period_micros,
@@ -241,6 +249,11 @@ impl Baseline {
             of_leaders,
             self.noises.window.dispersion,
         )
+    }
+
+    /// Above 1, the past is so many times too small a sample for this traffic, as after a start or a gap.
+    pub(crate) fn shortfall(&self, traffic: &Traffic) -> f64 {
+        ENOUGH_PAST * traffic.others(0, 0) / self.sample_total.max(1.0)
     }
 
     /// What is expected in a time of this length, in which everything else had a count of `others`.
@@ -311,6 +324,8 @@ impl Learning<'_> {
         let windows = micros as f64 / self.plan.micros() as f64;
         let windows_per_period = self.plan.period_micros as f64 / self.plan.micros() as f64;
         let dispersion = self.dispersion;
+        self.sample_total =
+            self.sample_total.max(sum.total() as f64 + STEADYING_EVENTS * dispersion * windows);
         let learn = |(usual, last_week): &mut (Usual, f32), hash: Option<u64>, count: u64| {
             let others = traffic.others(hash.unwrap_or(0), count) / windows + STEADYING_EVENTS * dispersion;
             let count = count as f64;

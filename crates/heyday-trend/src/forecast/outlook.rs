@@ -81,7 +81,7 @@ impl<L: SampleAccess> TrendFilter<'_, L> {
             // From 0 for no rise to 1 for a significant one.
             let [in_window, lately, just_now] = [0, 1, 2].map(|look| {
                 let (count, expected) = figures[look];
-                let surprise = (looks[look].noise.evidence(count, expected) / looks[look].bar).sqrt();
+                let surprise = (looks[look].noise.evidence(count, expected) / looks[look].bar(count)).sqrt();
                 surprise.min((count / expected - 1.0).max(0.0) / (LEAST_RISE - 1.0)).min(1.2)
             });
             let [(count, expected), (latest_count, _), (newest_count, _)] = figures;

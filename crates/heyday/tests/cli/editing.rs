@@ -49,7 +49,7 @@ fn a_name_is_whole_even_if_only_one_of_its_words_is_significant() {
 
 #[test]
 fn a_common_word_has_a_row_only_if_it_is_the_news() {
-    let (mut posts, now) = steady(4);
+    let (mut posts, now) = steady(14);
     posts.spread(now - 10 * MINUTE, 10 * MINUTE, 200, "Okafor, gets");
     posts.spread(now - 10 * MINUTE, 10 * MINUTE, 100, "mother");
     posts.spread(now - 10 * MINUTE, 10 * MINUTE, 12, "thought");
@@ -173,7 +173,7 @@ fn stop_words_and_posts_that_are_not_public_do_not_count_in_files() {
 
 /// Four steady hours, and then so many posts of each text in ten minutes.
 fn burst_of(texts: &[(i64, &str)]) -> Posts {
-    let (mut posts, now) = steady(4);
+    let (mut posts, now) = steady(14);
     for &(how_many, text) in texts {
         posts.spread(now - 10 * MINUTE, 10 * MINUTE, how_many, text);
     }

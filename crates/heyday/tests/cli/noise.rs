@@ -146,3 +146,25 @@ fn a_long_tail_hides_no_small_trend_of_a_day() {
         assert_eq!(small, list("2GB"), "{window}");
     }
 }
+
+#[test]
+fn a_short_past_before_a_gap_makes_nothing_rise_but_a_real_burst() {
+    for (before, gap) in [(10 * MINUTE, 0), (2 * MINUTE, 30 * MINUTE), (5 * MINUTE, 3 * HOUR), (MINUTE, DAY)]
+    {
+        let mut random = Random(3);
+        let mut table = String::from("time,item\n");
+        let end = before + gap + 70 * MINUTE;
+        for second in (0..before).chain(before + gap..end) {
+            for _ in 0..60 {
+                table += &format!("{},{}\n", SATURDAY + second, random.zipf(2_000));
+            }
+            if second >= end - 4 * MINUTE {
+                table += &format!("{},burst\n", SATURDAY + second).repeat(5);
+            }
+        }
+        let lists = rising("--window 1h --every 1m", &table);
+        let mut rows = Vec::from_iter(lists.iter().flat_map(|list| each(&list["items"], "item_id")));
+        rows.dedup();
+        assert_eq!(rows, ["burst"], "{before} s, and then a gap of {gap} s");
+    }
+}

@@ -19,7 +19,7 @@ fn a_flag_overrides_its_variable_and_that_overrides_the_file() {
 #[test]
 fn anything_unknown_or_out_of_range_is_an_error_that_names_it() {
     for (toml, cause) in [
-        ("memroy = '1GB'", "no setting `memroy`; the settings are: demo, memory, "),
+        ("memroy = '1GB'", "no setting `memroy`; the settings are: demo, from, "),
         ("memory = 'lots'", "`memory`"),
         ("memory = '1MB'", "at least 128MB"),
         ("clock = 'sun'", "`clock`: give one of wall, event"),

@@ -17,6 +17,7 @@ pub(super) fn serve_tea() -> Server {
     posts.spread(now(), 1, 6, "#shitshow");
     assert_eq!(server.call("POST", "/v1/posts?stream=toots", &[], posts.text()).status, 200);
     server.once("/api/v1/trends/tags", |tags| tags[1].is_object());
+    server.once("/api/v1/trends/links", |links| links[0].is_object());
     server
 }
 

@@ -55,8 +55,9 @@ pub(crate) fn take_links(records: &mut [Record], known: &KnownIds) -> Vec<Record
     let mut batches = Vec::new();
     for record in records {
         match record {
-            Record::Batch(posts) if posts.form == Form::Events && !posts.is_replayed => {
-                if !posts.events.links.is_empty() || !known.is_empty() {
+            Record::Batch(posts) => {
+                let may_change_links = !posts.events.links.is_empty() || !known.is_empty();
+                if may_change_links && posts.form == Form::Events && !posts.is_replayed {
                     batches.push(links_of(posts, known));
                 }
             }

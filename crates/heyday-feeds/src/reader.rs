@@ -119,12 +119,15 @@ impl<'a> Reader<'a> {
             } else {
                 tracing::warn!(stream, cause, seconds, "{service} cannot be read; trying again");
             }
-            let mut status = self.status.lock();
-            status.state = FeedState::Down;
-            status.cause = Some(cause);
-            drop(status);
+            self.set_state(FeedState::Down, Some(cause));
             sleep(pause).await;
         }
+    }
+
+    fn set_state(&self, state: FeedState, cause: Option<String>) {
+        let mut status = self.status.lock();
+        status.state = state;
+        status.cause = cause;
     }
 
     async fn read_connection(&mut self, client: &Client) -> Ending {
@@ -138,11 +141,8 @@ impl<'a> Reader<'a> {
                 return ending;
             }
         };
-        let mut status = self.status.lock();
-        status.connections += 1;
-        status.cause = None;
-        status.state = FeedState::Connecting;
-        drop(status);
+        self.status.lock().connections += 1;
+        self.set_state(FeedState::Connecting, None);
         tracing::info!(stream, "connected to {}", source.service.title());
 
         let mut is_first = true;

@@ -68,6 +68,8 @@ test("its list goes quietly when the server does", async (test) => {
   const server = await new Server("--public", "posts").start();
   await fill(server, "posts");
   const page = await visit(test, server, "");
+  // A route turns off the browser's cache, whose clock cannot be set.
+  await page.route("**/widget/trends*", (route) => route.continue());
   await page.clock.install();
   await page.reload();
   await page.locator(".heyday").waitFor();

@@ -30,9 +30,9 @@ fn posts_count_with_their_language_tags_and_links_at_the_time_they_came() {
     let odd = json!({"text": "#odd", "langs": 7, "facets": {}, "embed": {"external": {"uri": "https://a.example/b.gif?w=1"}}});
     bluesky.push(|time| commit(time, "di", "1", "create", odd));
     bluesky.push(|time| json!({"did": "did:plc:ann", "time_us": time, "kind": "identity", "identity": {}}));
-    server.has("stream=bluesky", &[("#outside", 3), ("#sencha", 3), ("#odd", 1)]);
-    server.has("stream=bluesky&lang=pt", &[("#outside", 3), ("#sencha", 3)]);
-    server.has("stream=bluesky&kind=links", &[("https://example.com/tea", 3)]);
+    server.await_counts("stream=bluesky", &[("#outside", 3), ("#sencha", 3), ("#odd", 1)]);
+    server.await_counts("stream=bluesky&lang=pt", &[("#outside", 3), ("#sencha", 3)]);
+    server.await_counts("stream=bluesky&kind=links", &[("https://example.com/tea", 3)]);
     let trends = server.once("/v1/trends?stream=bluesky", |reply| reply["trends"][0].is_object());
     assert_eq!(trends["trends"][0]["label"], "popular");
     assert!(trends["trends"][0]["sample_tweets"][0].as_str().unwrap().starts_with("at://did:plc:"));
@@ -66,9 +66,9 @@ fn deletes_edits_adult_labels_and_closed_accounts_take_posts_back() {
     });
     bluesky.push(|time| account(time, "closes", "takendown"));
     bluesky.push(|time| account(time, "throttled", "throttled"));
-    server.has("stream=sky", &[("#after", 1), ("#stays", 1), ("#throttled", 1)]);
+    server.await_counts("stream=sky", &[("#after", 1), ("#stays", 1), ("#throttled", 1)]);
     let links = ["after", "stays", "throttled"].map(|path| format!("https://example.com/{path}"));
-    server.has("stream=sky&kind=links", &links.each_ref().map(|link| (&**link, 1)));
+    server.await_counts("stream=sky&kind=links", &links.each_ref().map(|link| (&**link, 1)));
     // The edit keeps its post's time.
     server.list("stream=sky&window=1h", 2);
     server.list("stream=sky&window=1h&kind=links", 2);
@@ -89,5 +89,5 @@ fn an_account_that_closed_just_before_a_kill_still_loses_its_posts() {
     }
     eventually(|| server.feed()["read_until"].is_string());
     server.restart();
-    server.has("stream=bluesky", &[("#kept", 1)]);
+    server.await_counts("stream=bluesky", &[("#kept", 1)]);
 }

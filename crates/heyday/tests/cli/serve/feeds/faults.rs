@@ -37,7 +37,7 @@ impl Service {
             "bluesky" => bluesky::post(time, "last", "1", "#last"),
             _ => wikipedia::edit(time, "#last", Value::Null),
         });
-        server.has(&format!("stream={}", self.name), &[("#tea", total), ("#last", 1)]);
+        server.await_counts(&format!("stream={}", self.name), &[("#tea", total), ("#last", 1)]);
         assert_eq!(
             server.metric(&format!(r#"feed_gap_seconds_total{{stream="{0}",feed="{0}"}}"#, self.name)),
             0.0
@@ -55,7 +55,7 @@ fn twenty_kills_and_cut_connections_leave_the_exact_total() {
         let total = 1 + service.run_rounds(|| server.restart());
         service.check_total(&server, total);
         if protocol == Protocol::Jetstream {
-            server.has("stream=bluesky&kind=links", &[("https://example.com/tea", total)]);
+            server.await_counts("stream=bluesky&kind=links", &[("https://example.com/tea", total)]);
         }
     }
 }
@@ -86,7 +86,7 @@ fn so_do_twenty_kills_of_a_sender_which_withdraws_closed_accounts_too() {
             service.push(|time| bluesky::post(time, "gone", "1", "#gone"));
             service.push(|time| bluesky::account(time, "gone", "deactivated"));
         } else {
-            server.has("stream=wikipedia&scope=wiki=enwiki", &[("#tea", total)]);
+            server.await_counts("stream=wikipedia&scope=wiki=enwiki", &[("#tea", total)]);
         }
         service.check_total(&server, total);
     }
@@ -161,7 +161,7 @@ fn a_silent_connection_is_given_up() {
             service.await_requests(1);
             (0..5).for_each(|_| service.push_tea());
             let is_whole = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                server.has("stream=s", &[("#tea", 5)])
+                server.await_counts("stream=s", &[("#tea", 5)])
             }));
             is_over.store(true, Ordering::SeqCst);
             assert!(is_whole.is_ok());

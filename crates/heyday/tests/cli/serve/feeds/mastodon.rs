@@ -36,8 +36,9 @@ fn only_public_posts_of_people_without_a_warning_count() {
     mastodon.push_at(0, "delete", "7");
     mastodon.push_at(0, "status.update", status(8, "<p>#mended</p>", Value::Null));
     mastodon.push_at(0, "status.update", status(9, "<p>#hidden</p>", json!({"sensitive": true})));
-    server.has("stream=mastodon&lang=de", &[("#extra", 1), ("#mended", 1), ("#tee", 1), ("kanne", 1)]);
-    server.has("stream=mastodon&kind=links", &[("https://b.example/tee", 1)]);
+    server
+        .await_counts("stream=mastodon&lang=de", &[("#extra", 1), ("#mended", 1), ("#tee", 1), ("kanne", 1)]);
+    server.await_counts("stream=mastodon&kind=links", &[("https://b.example/tee", 1)]);
 }
 
 #[test]

@@ -57,7 +57,7 @@ impl Service {
 impl Server {
     /// The items of a list of the last day, once they are these.
     #[track_caller]
-    fn has(&self, query: &str, expected: &[(&str, u64)]) {
+    fn await_counts(&self, query: &str, expected: &[(&str, u64)]) {
         self.once(&format!("/v1/trending?window=1d&k=100&{query}"), |list| {
             list["items"].is_array() && counts(list) == expected
         });

@@ -26,9 +26,9 @@ fn peoples_edits_of_articles_count_by_title_and_wiki() {
     ] {
         wikipedia.push(|time| edit(time, title, more));
     }
-    server.has("stream=wikipedia", &[("Tea", 2), ("緑茶", 1)]);
-    server.has("stream=wikipedia&scope=wiki=dewiki", &[("Tea", 1)]);
-    server.has("stream=wikipedia&lang=ja", &[("緑茶", 1)]);
+    server.await_counts("stream=wikipedia", &[("Tea", 2), ("緑茶", 1)]);
+    server.await_counts("stream=wikipedia&scope=wiki=dewiki", &[("Tea", 1)]);
+    server.await_counts("stream=wikipedia&lang=ja", &[("緑茶", 1)]);
     let request = &wikipedia.stand_in.requests()[0];
     assert!(
         request.starts_with("GET /v2/stream/recentchange ") && request.contains("(ops@example.com)"),

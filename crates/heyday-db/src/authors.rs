@@ -1,5 +1,6 @@
 //! What only the log can say of the authors of posts: which posts are theirs, and how many have used a term.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
 use hashbrown::{HashMap, HashSet};
@@ -23,32 +24,36 @@ pub struct Authorship {
     pub users: u64,
 }
 
-/// The ids of these users' posts in one frame.
-fn ids_in(payload: &[u8], stream: &str, users: &HashSet<&[u8]>) -> Vec<Box<[u8]>> {
-    let ids = |records: Vec<Record>| {
+/// The ids of these users' posts in one frame, up to each user's time.
+fn ids_in(payload: &[u8], stream: &str, users: &HashMap<&[u8], i64>) -> Vec<Box<[u8]>> {
+    let ids = |records: Vec<Record>, has_times: bool| {
         let mut ids = Vec::new();
-        for LoggedBatch { events, .. } in records
+        for LoggedBatch { events, arrival, .. } in records
             .iter()
             .filter_map(Record::batch)
             .filter(|it| it.stream == stream && it.retracted().is_empty())
         {
-            let rows = (0..events.users.len()).filter(|&row| users.contains(events.user(row)));
+            let rows = (0..events.users.len()).filter(|&row| {
+                let until = users.get(events.user(row));
+                until.is_some_and(|&until| !has_times || events.time(row, *arrival) <= until)
+            });
             ids.extend(rows.map(|row| Box::from(events.post_id(row))));
         }
         ids
     };
     // Most frames have none, which their users alone show.
     let only_users = Columns { users: true, ..Columns::default() };
-    if ids(Record::read_columns(payload, Some(&only_users)).unwrap_or_default()).is_empty() {
+    if ids(Record::read_columns(payload, Some(&only_users)).unwrap_or_default(), false).is_empty() {
         return Vec::new();
     }
-    ids(Record::read_all(payload).unwrap_or_default())
+    ids(Record::read_all(payload).unwrap_or_default(), true)
 }
 
 impl Db {
-    /// Withdraws each post with an id that the log has of these users. It reads the whole log.
-    pub fn withdraw_posts_of(&self, stream: &str, users: &[String]) -> Result<(), RequestError> {
-        let users = HashSet::from_iter(users.iter().map(String::as_bytes).filter(|user| !user.is_empty()));
+    /// Withdraws each post with an id that the log has of these users, up to each one's time. It reads the whole log.
+    pub fn withdraw_posts_of(&self, stream: &str, users: &BTreeMap<String, i64>) -> Result<(), RequestError> {
+        let users = users.iter().filter(|(user, _)| !user.is_empty());
+        let users = HashMap::from_iter(users.map(|(user, &until)| (user.as_bytes(), until)));
         for file in WalFile::all(&*self.disk)? {
             let bytes = match self.disk.read(&file.name()) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,

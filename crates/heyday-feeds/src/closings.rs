@@ -17,17 +17,25 @@ const MAX_ID_BYTES: usize = 1_024;
 const SEARCH_BYTES: usize = 400_000;
 const MAX_WAITING: usize = 100_000;
 
-/// By the user's id, the time of the closing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Closing {
+    /// A replay from here has the closing again.
+    pub cursor_time: i64,
+    /// Later posts count, since the account has then been opened again.
+    pub until: i64,
+}
+
+/// By the user's id.
 #[derive(Default)]
-pub(crate) struct Closings(Mutex<BTreeMap<String, i64>>);
+pub(crate) struct Closings(Mutex<BTreeMap<String, Closing>>);
 
 impl Closings {
-    /// The user's posts must all have been stored. Without a time, the account is open again.
-    pub fn set(&self, user: String, time: Option<i64>) {
-        let mut waiting = self.0.lock();
-        match time {
-            Some(time) if user.len() <= MAX_ID_BYTES => _ = waiting.entry(user).or_insert(time),
-            _ => _ = waiting.remove(&user),
+    /// The user's earlier posts must all have been stored.
+    pub fn add(&self, user: String, closing: Closing) {
+        if user.len() <= MAX_ID_BYTES {
+            let mut waiting = self.0.lock();
+            let known = waiting.entry(user).or_insert(closing);
+            known.until = known.until.max(closing.until);
         }
     }
 
@@ -36,16 +44,16 @@ impl Closings {
     }
 
     pub fn oldest(&self) -> Option<i64> {
-        self.0.lock().values().min().copied()
+        self.0.lock().values().map(|closing| closing.cursor_time).min()
     }
 
     /// The oldest, and whether those are all.
-    fn next(&self) -> (Vec<(i64, String)>, bool) {
-        let mut all = Vec::from_iter(self.0.lock().iter().map(|(user, &time)| (time, user.clone())));
+    fn next(&self) -> (Vec<(Closing, String)>, bool) {
+        let mut all = Vec::from_iter(self.0.lock().iter().map(|(user, &closing)| (closing, user.clone())));
         all.sort_unstable();
         let (len, mut bytes) = (all.len(), 0);
         all.retain(|(_, user)| {
-            bytes += user.len() + 3;
+            bytes += user.len() + 21;
             bytes <= SEARCH_BYTES
         });
         let are_all = all.len() == len;
@@ -58,7 +66,8 @@ impl Closings {
             let started = Instant::now();
             let (closed, are_all) = self.next();
             if !closed.is_empty() {
-                let users = Vec::from_iter(closed.iter().map(|(_, user)| user.clone()));
+                let users =
+                    BTreeMap::from_iter(closed.iter().map(|(closing, user)| (user.clone(), closing.until)));
                 let took = retry(is_over, || {
                     let started = Instant::now();
                     sink.withdraw_posts_of(&users).map(|()| started.elapsed())
@@ -66,8 +75,8 @@ impl Closings {
                 pause = if are_all { LEAST_PAUSE.max(took * PAUSE_PER_COST) } else { started.elapsed() };
             }
             let mut waiting = self.0.lock();
-            for (time, user) in closed {
-                if waiting.get(&user) == Some(&time) {
+            for (closing, user) in closed {
+                if waiting.get(&user) == Some(&closing) {
                     waiting.remove(&user);
                 }
             }

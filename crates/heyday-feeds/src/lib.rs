@@ -11,6 +11,7 @@ mod closings;
 mod connection;
 mod local;
 mod message;
+mod outliers;
 mod reader;
 mod remote;
 mod service;

@@ -1,10 +1,13 @@
 //! A feed that a server reads into its own database.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
-use heyday_db::{Db, Feed, FeedCursor, FeedState, FeedStatus, Rejection, RequestError, Written, wall_clock};
-use heyday_input::Schema;
+use anyhow::{Result, ensure};
+use heyday_db::{
+    Db, Feed, FeedCursor, FeedState, FeedStatus, Rejection, RequestError, StreamKind, Written, wall_clock,
+};
+use heyday_input::{Kind, Schema};
 
 use crate::sink::{Failure, Sink};
 use crate::source::Settings;
@@ -50,7 +53,7 @@ impl Sink for DbSink<'_> {
         Ok(parsed.errors.pop().map(|(index, error)| Rejection { index, error }))
     }
 
-    fn withdraw_posts_of(&self, users: &[String]) -> Result<(), Failure> {
+    fn withdraw_posts_of(&self, users: &BTreeMap<String, i64>) -> Result<(), Failure> {
         Ok(self.db.withdraw_posts_of(&self.feed.settings.stream, users)?)
     }
 }
@@ -82,6 +85,16 @@ impl Feed for LiveFeed {
     }
 
     fn run(&self, db: &Db, observe: &(dyn Fn(&Written) + Sync), is_over: &AtomicBool) -> Result<()> {
+        let Settings { source, stream, .. } = &self.settings;
+        let (other, what) = match source.service.kind() {
+            Kind::Posts => (StreamKind::Events, "plain events"),
+            Kind::Events => (StreamKind::Text, "posts"),
+        };
+        ensure!(
+            !db.stream(stream).is_ok_and(|info| info.kind == Some(other)),
+            "the stream `{stream}` is of {what}; give {} another with --stream",
+            source.service.title()
+        );
         run(&self.settings, &DbSink { feed: self, db, observe }, &self.progress, is_over)
     }
 }

@@ -25,8 +25,8 @@ pub(crate) enum Change {
     New(i64, Vec<u8>),
     /// An edit or a withdrawal as JSON. To repeat one does no harm, and after a post that is repeated it is needed.
     Amendment(Vec<u8>),
-    Closed(String),
-    Reopened(String),
+    /// An account, and the time up to which its posts are withdrawn.
+    Closed(String, i64),
 }
 
 /// As `/v1/posts` takes it.
@@ -37,7 +37,6 @@ pub(crate) struct Post<'a> {
     pub ts: i64,
     pub text: &'a str,
     pub lang: Option<String>,
-    pub hashtags: Option<Vec<&'a str>>,
     pub links: Option<Vec<&'a str>>,
     pub bot_score: Option<u8>,
     pub is_edit: bool,

@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::connection::{Connection, Ending, client};
 use crate::message::{BadFrame, Change, Message};
+use crate::outliers::OutlierFilter;
 use crate::service::bluesky::REWIND_MICROS;
 use crate::source::Settings;
 
@@ -47,6 +48,7 @@ pub(crate) struct Reader<'a> {
     items: SyncSender<Item>,
     /// How far it has handed on, which is ahead of what is stored.
     cursor: FeedCursor,
+    outliers: OutlierFilter,
     /// The latest time that it has had.
     newest: i64,
     /// Up to this time, it reads again only for the accounts that were closed.
@@ -66,7 +68,15 @@ impl<'a> Reader<'a> {
             cursor.time = stored.closed_since.min(stored.time);
             counted_until = stored.time - REWIND_MICROS;
         }
-        Self { settings, status, items, cursor, newest: stored.time, counted_until }
+        Self {
+            settings,
+            status,
+            items,
+            cursor,
+            outliers: OutlierFilter::default(),
+            newest: stored.time,
+            counted_until,
+        }
     }
 
     /// Returns once `is_over`. It fails only if a feed that has never worked is refused.
@@ -145,17 +155,20 @@ impl<'a> Reader<'a> {
         self.set_state(FeedState::Connecting, None);
         tracing::info!(stream, "connected to {}", source.service.title());
 
-        let mut is_first = true;
+        let mut may_have_gap = true;
         let mut next = Ok(Message::default());
         loop {
             match next.and_then(|message| self.with_sound_time(message)) {
-                Ok(message) => self.hand_on(message, &mut is_first),
+                Ok(message) => self.hand_on(message, &mut may_have_gap),
                 Err(BadFrame(cause)) => self.note_bad_frame(&cause),
             }
             next = match timeout(*silence, connection.next()).await {
                 Ok(Ok(next)) => next,
                 Ok(Err(ending)) => {
-                    self.hand_on(self.with_sound_time(Message::default()).unwrap_or_default(), &mut is_first);
+                    self.hand_on(
+                        self.with_sound_time(Message::default()).unwrap_or_default(),
+                        &mut may_have_gap,
+                    );
                     return ending;
                 }
                 Err(_) => return silent(),
@@ -175,18 +188,23 @@ impl<'a> Reader<'a> {
         if is_sound { Ok(message) } else { Err(BadFrame("its time is far from this machine's".into())) }
     }
 
-    fn hand_on(&mut self, mut message: Message, is_first: &mut bool) {
+    fn hand_on(&mut self, mut message: Message, may_have_gap: &mut bool) {
         let Some(time) = message.time else { return };
+        let now = wall_clock();
+        self.outliers.apply(&mut message, &self.cursor, now);
+        let confirmed = message.time.unwrap_or(time);
         let tolerance = if self.settings.source.service.replays() { GAP_MICROS } else { 0 };
-        if std::mem::take(is_first) && self.newest > 0 && time > self.newest + tolerance {
-            self.note_gap(self.newest..time);
+        if self.newest == 0 || time <= self.newest + tolerance {
+            *may_have_gap = false;
+        } else if confirmed > self.newest + tolerance && std::mem::take(may_have_gap) {
+            self.note_gap(self.newest..confirmed);
         }
         if time < self.counted_until && matches!(message.change, Change::New(..) | Change::Amendment(_)) {
             message.change = Change::None;
         }
-        self.newest = self.newest.max(time.min(wall_clock()));
+        self.newest = self.newest.max(confirmed);
         message.advance(&mut self.cursor);
-        let is_live = wall_clock() - time <= LIVE_MICROS;
+        let is_live = now - time <= LIVE_MICROS;
         self.status.lock().state = if is_live { FeedState::Live } else { FeedState::CatchingUp };
         // The writer is gone only once all is over.
         self.items.send(Item::Message(message)).ok();

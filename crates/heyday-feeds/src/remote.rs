@@ -1,5 +1,6 @@
 //! A feed that `heyday send` reads into a server, which stores the cursor too.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -99,8 +100,8 @@ impl Sink for ServerSink<'_> {
         Ok(serde_json::from_slice::<Reply>(&reply).unwrap_or_default().errors.into_iter().next())
     }
 
-    fn withdraw_posts_of(&self, users: &[String]) -> Result<(), Failure> {
-        self.post("closed", json!({"user_ids": users}).to_string().as_bytes()).map(drop)
+    fn withdraw_posts_of(&self, users: &BTreeMap<String, i64>) -> Result<(), Failure> {
+        self.post("closed", json!({"until": users}).to_string().as_bytes()).map(drop)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where a feed's rows and its cursor are stored.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -23,7 +24,8 @@ pub(crate) trait Sink: Sync {
     /// Stores JSON Lines and the cursor in one step. A repeat of the last call changes nothing. Gives the cause of the
     /// first row that was rejected, if any was.
     fn write(&self, rows: &[u8], cursor: &FeedCursor) -> Result<Option<Rejection>, Failure>;
-    fn withdraw_posts_of(&self, users: &[String]) -> Result<(), Failure>;
+    /// Each up to a time.
+    fn withdraw_posts_of(&self, users: &BTreeMap<String, i64>) -> Result<(), Failure>;
 }
 
 /// Tries until the failure is no passing one.

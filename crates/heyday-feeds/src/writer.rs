@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use heyday_db::{FeedCursor, FeedStatus, rest};
 use parking_lot::Mutex;
 
-use crate::closings::Closings;
+use crate::closings::{Closing, Closings};
 use crate::message::{Change, Message};
 use crate::reader::{Item, Reader};
 use crate::sink::{Failure, Sink, retry};
@@ -77,8 +77,7 @@ struct Writer<'a, S> {
     /// Those of the next write.
     cursor: FeedCursor,
     rows: Vec<u8>,
-    /// In order, each with its time unless it was opened again.
-    accounts: Vec<(String, Option<i64>)>,
+    accounts: Vec<(String, Closing)>,
     rejections: u64,
 }
 
@@ -105,14 +104,15 @@ impl<S: Sink> Writer<'_, S> {
                 self.rows.extend(row);
                 self.rows.push(b'\n');
             }
-            Change::Closed(user) => self.accounts.push((user, time)),
-            Change::Reopened(user) => self.accounts.push((user, None)),
+            Change::Closed(user, until) => {
+                self.accounts.push((user, Closing { cursor_time: time.unwrap_or(until), until }));
+            }
             Change::None => {}
         }
     }
 
     fn write(&mut self, is_over: &AtomicBool) -> Result<(), Failure> {
-        let closings = self.accounts.iter().filter_map(|&(_, time)| time).chain(self.closings.oldest());
+        let closings = self.accounts.iter().map(|(_, it)| it.cursor_time).chain(self.closings.oldest());
         let unread = self.rereading.as_ref().map(|rereading| rereading.start);
         self.cursor.closed_since = closings.chain(unread).min().unwrap_or(0);
         self.cursor.writes += 1;
@@ -125,8 +125,8 @@ impl<S: Sink> Writer<'_, S> {
         self.progress.stored_time.store(self.cursor.time, Ordering::Relaxed);
         self.rows.clear();
         self.cursor.seen.clear();
-        for (user, time) in self.accounts.drain(..) {
-            self.closings.set(user, time);
+        for (user, closing) in self.accounts.drain(..) {
+            self.closings.add(user, closing);
         }
         while self.closings.is_full() && rest(WRITE_EVERY, is_over) {}
         Ok(())

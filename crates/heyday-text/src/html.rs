@@ -34,28 +34,68 @@ pub(crate) fn is_html(text: &str) -> bool {
 /// What a reader sees of a text that begins with a block tag. Any other text is plain, and stays as it is.
 #[inline]
 pub(crate) fn visible_text(text: &str) -> Cow<'_, str> {
-    if is_html(text) { without_markup(text, |_, _, _| {}).into() } else { text.into() }
+    if !is_html(text) {
+        return text.into();
+    }
+    let without_mention = |link: Link, text: &mut String| {
+        let is_tag = link.is_hashtag || text[link.start..].starts_with(['#', '＃']);
+        if link.is_mention && !is_tag {
+            text.truncate(link.start);
+            text.push('\n');
+        }
+    };
+    without_markup(text, without_mention).into()
 }
 
 /// The visible text outside of links, and the targets of the links that are no mentions or hashtags.
 pub(crate) fn split_links(html: &str) -> (String, Vec<String>) {
     let mut targets = Vec::new();
-    let rest = without_markup(html, |target, text, start| {
-        if text.get(start..).is_some_and(|label| !label.trim_start().starts_with(['#', '＃', '@'])) {
-            targets.push(target);
+    let rest = without_markup(html, |link, text| {
+        let has_sign = text[link.start..].trim_start().starts_with(['#', '＃', '@']);
+        if !(has_sign || link.is_hashtag || link.is_mention) {
+            targets.push(link.target);
         }
-        text.truncate(start);
+        text.truncate(link.start);
         text.push('\n');
     });
     (rest, targets)
 }
 
-/// At the end of each link, `end_link` gets its target, the text so far, and where the link's own text starts.
-fn without_markup(html: &str, mut end_link: impl FnMut(String, &mut String, usize)) -> String {
+#[derive(Default)]
+struct Link {
+    target: String,
+    /// Where its own text starts.
+    start: usize,
+    is_hashtag: bool,
+    /// It names an account, or the post that is quoted.
+    is_mention: bool,
+}
+
+impl Link {
+    fn read_attribute(&mut self, name: &[u8], value: &[u8]) {
+        match name {
+            b"href" => self.target = String::from_utf8_lossy(value).into(),
+            b"rel" => self.is_hashtag |= has_token(value, "tag"),
+            b"class" => {
+                self.is_hashtag |= has_token(value, "hashtag");
+                self.is_mention |= has_token(value, "mention");
+            }
+            _ => {}
+        }
+    }
+}
+
+fn has_token(list: &[u8], token: &str) -> bool {
+    list.split(u8::is_ascii_whitespace).any(|it| it == token.as_bytes())
+}
+
+/// At the end of each link, `end_link` gets it and the text so far.
+fn without_markup(html: &str, mut end_link: impl FnMut(Link, &mut String)) -> String {
     let mut text = String::with_capacity(html.len());
     let mut is_hidden = false;
-    let mut is_target = false;
-    let mut link: Option<(String, usize)> = None;
+    let mut attribute = Vec::new();
+    let mut follows_quote = false;
+    let mut link: Option<Link> = None;
     let mut emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| {
         match event {
             CallbackEvent::String { value } if !is_hidden => {
@@ -63,14 +103,16 @@ fn without_markup(html: &str, mut end_link: impl FnMut(String, &mut String, usiz
                 let piece = String::from_utf8_lossy(value);
                 text.extend(piece.chars().map(|c| if c.is_ascii_whitespace() { ' ' } else { c }));
             }
-            OpenStartTag { name: b"a" } if !is_hidden => link = Some((String::new(), text.len())),
-            AttributeName { name } => is_target = name == b"href",
-            AttributeValue { value } if is_target && let Some((target, _)) = &mut link => {
-                *target = String::from_utf8_lossy(value).into();
+            OpenStartTag { name: b"a" } if !is_hidden => {
+                let is_mention = std::mem::take(&mut follows_quote);
+                link = Some(Link { start: text.len(), is_mention, ..Link::default() });
             }
-            EndTag { name: b"a" } if let Some((target, start)) = link.take() => {
-                end_link(target, &mut text, start)
-            }
+            AttributeName { name } => name.clone_into(&mut attribute),
+            AttributeValue { value } => match &mut link {
+                Some(link) => link.read_attribute(&attribute, value),
+                None => follows_quote |= attribute == b"class" && has_token(value, "quote-inline"),
+            },
+            EndTag { name: b"a" } if let Some(link) = link.take() => end_link(link, &mut text),
             OpenStartTag { name } if HIDDEN.contains(&name) => is_hidden = true,
             EndTag { name } if HIDDEN.contains(&name) => is_hidden = false,
             OpenStartTag { name: b"img" } => text.push('\n'),

@@ -14,9 +14,10 @@ const MAX_BYTES: usize = 1_024;
 pub const MAX_PER_POST: usize = 20;
 
 /// What advertising and newsletter services add to any site's links.
-const TRACKING_PREFIXES: [&str; 6] = ["utm_", "mtm_", "pk_", "hsa_", "_hs", "at_"];
-const TRACKING: &str = "_ga _gl cmpid dclid fbclid gad_source gbraid gclid gclsrc igsh igshid mc_cid mc_eid mkt_tok \
-    msclkid oly_anon_id oly_enc_id ref_src ref_url smid srsltid ttclid twclid vero_id wbraid wt_mc yclid";
+const TRACKING_PREFIXES: [&str; 7] = ["utm_", "mtm_", "hsa_", "_hs", "at_link_", "at_ptr_", "at_campaign"];
+const TRACKING: &str = "_ga _gl at_bbc_team at_format at_medium cmpid dclid fbclid gad_source gbraid gclid gclsrc igsh \
+    igshid mc_cid mc_eid mkt_tok msclkid oly_anon_id oly_enc_id pk_campaign pk_content pk_keyword pk_kwd pk_medium \
+    pk_source ref_src ref_url smid srsltid ttclid twclid vero_id wbraid wt_mc yclid";
 /// What some sites' share buttons add, under names that mean something else on other sites.
 const TRACKING_BY_SITE: [(&str, &str); 3] = [
     ("youtube.com youtu.be spotify.com", "si feature"),
@@ -62,7 +63,42 @@ pub fn key(text: &str) -> Option<String> {
     if url.host_str() != Some(&host) {
         url.set_host(Some(&host)).ok()?;
     }
-    Some(String::from(url)).filter(|key| key.len() <= MAX_BYTES)
+    Some(with_normal_escapes(url.as_str())).filter(|key| key.len() <= MAX_BYTES)
+}
+
+/// As RFC 3986 has them: in capitals, and only for characters that need one.
+fn with_normal_escapes(url: &str) -> String {
+    let mut pieces = url.split('%');
+    let mut normal = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let digits = piece.get(..2).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        let Some(byte) = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) else {
+            // It is no escape, and must not become one by what follows.
+            return url.into();
+        };
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            normal.push(byte.into());
+        } else {
+            normal += &format!("%{byte:02X}");
+        }
+        normal += &piece[2..];
+    }
+    normal
+}
+
+/// The key of a page that is written without its scheme, as lists show it: `example.com/page`.
+pub fn key_of_address(text: &str) -> Option<String> {
+    let (host, path) = text.trim().split_once('/')?;
+    let is_address = host.contains('.') && !path.is_empty() && !text.trim().contains(' ');
+    key(&format!("https://{host}/{path}")).filter(|_| is_address)
+}
+
+/// The same key with `http` for `https`, or the other way round.
+pub fn with_other_scheme(key: &str) -> String {
+    match key.strip_prefix("https") {
+        Some(rest) => format!("http{rest}"),
+        None => key.replacen("http", "https", 1),
+    }
 }
 
 /// Where a link ends that runs into an emoji, a quotation mark, or a script without spaces.
@@ -113,7 +149,9 @@ pub fn domains_of(key: &str) -> Vec<String> {
 
 /// For a folded term that could be a domain, what links to it are found by. Folding has made spaces of its hyphens.
 pub fn domain_key(term: &str) -> Option<String> {
-    let name = Some(term.trim_end_matches('/')).filter(|name| name.contains('.'))?;
+    let name = term.trim_start_matches("*.").trim_end_matches('/');
+    let without_port = name.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+    let name = Some(without_port.map_or(name, |(host, _)| host)).filter(|name| name.contains('.'))?;
     // Its ASCII form has two hyphens in a row, and so would not survive the way back.
     if name.is_ascii() {
         Some(name.into())
@@ -146,11 +184,16 @@ mod tests {
             "HTTPS://Example.COM:443/Tea?id=7#top",
             "https://example.com./Tea?utm_source=x&id=7&UTM_Medium=y&fbclid=1&",
             " https://ann:secret@example.com/a/../Tea?id=7 ",
+            "https://example.com/%54e%61?id=%37&pk_campaign=x",
         ] {
             assert_eq!(key(form).as_deref(), Some("https://example.com/Tea?id=7"), "{form}");
         }
         assert_eq!(key("https://youtu.be/x?si=1&t=9").unwrap(), "https://youtu.be/x?t=9");
         assert_eq!(key("https://example.com/?si=1&s=tea").unwrap(), "https://example.com/?si=1&s=tea");
+        assert_eq!(
+            key("https://a.example/caf%c3%a9?pk_id=7").unwrap(),
+            "https://a.example/caf%C3%A9?pk_id=7"
+        );
         assert_eq!(key("http://Bücher.example?gclid=1").unwrap(), "http://xn--bcher-kva.example/");
     }
 
@@ -188,6 +231,8 @@ mod tests {
     fn in_html_it_is_the_target_unless_that_is_a_mention_or_a_hashtag() {
         let html = r#"<p><a href="https://m.example/@ann">@<span>ann</span></a> <a href="https://m.example/tags/tea">#tea</a>
             <a href="https://a.example/long?a=1&amp;b=2">https://a.example/lo</a> <a href="javascript:x">x</a>
+            #<a rel="tag" href="https://m.example/?tag=tea">tea</a> <a href="https://m.example/bo" class="u-url mention">Bo</a>
+            <span class="quote-inline">RE: <a href="https://m.example/@ann/1">https://m.example/@ann/1</a></span>
             https://b.example/</p>"#;
         assert_eq!(links(html), ["https://a.example/long?a=1&b=2", "https://b.example/"]);
     }

@@ -72,6 +72,7 @@ impl HeldWords {
     pub fn new(crude: Option<bool>, deny: &[String]) -> Result<Self, String> {
         let mut held = Self { crude, ..Self::default() };
         held.words.extend(deny.iter().filter_map(|entry| link::domain_key(&fold(entry))));
+        held.words.extend(deny.iter().filter_map(|entry| link::key_of_address(entry)));
         for entry in deny.iter().map(|entry| plain(entry)).filter(|entry| !entry.is_empty()) {
             if entry.contains(['*', '?']) {
                 held.patterns.push(WildMatch::new(&entry));

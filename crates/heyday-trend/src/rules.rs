@@ -60,6 +60,7 @@ pub(crate) fn mentions(term: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
     if link::is_link(term) {
         let words = without_accents(&link::words_of(term));
         return is_wanted(term)
+            || is_wanted(&link::with_other_scheme(term))
             || link::domains_of(term).iter().any(|domain| is_wanted(domain))
             || parts(&words).into_iter().any(is_wanted);
     }

@@ -10,6 +10,7 @@ mod files;
 mod folder;
 mod input;
 mod memory;
+mod messages;
 mod output;
 mod progress;
 mod send;

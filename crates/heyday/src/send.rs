@@ -14,6 +14,7 @@ use heyday_text::Kinds;
 use crate::cli::{InputFlags, RowFlags};
 use crate::connect::{self, ClusterFlags};
 use crate::feeds::{self, ContactFlag};
+use crate::messages::{self, MessageFlags};
 use crate::output::{grouped, note};
 use crate::progress::Progress;
 use crate::{exact, input};
@@ -35,6 +36,9 @@ pub struct SendFlags {
 
     #[command(flatten)]
     contact: ContactFlag,
+
+    #[command(flatten)]
+    messages: MessageFlags,
 
     /// The stream to count in [default: events, posts for posts, or a feed's name]
     #[arg(long, value_name = "NAME")]
@@ -128,7 +132,7 @@ fn topic(flags: &SendFlags, are_posts: bool) -> Result<Box<dyn Target>> {
 fn send_feed(flags: &SendFlags, source: &str) -> Result<()> {
     let feeds = feeds::settings(&[source.into()], flags.stream.as_deref(), &flags.contact)?;
     let feed = feeds.first().context("--from: give bluesky, wikipedia or mastodon=URL")?;
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    messages::start(&flags.messages);
     heyday_feeds::send(feed, flags.to.as_deref(), flags.token.as_deref(), &false.into())
 }
 

@@ -12,6 +12,8 @@ use crate::message::{BadFrame, Change, Message, Post, language};
 const POSTS: &str = "app.bsky.feed.post";
 /// Jetstream advises going back a few seconds, so that nothing is missed.
 pub(crate) const REWIND_MICROS: i64 = 5_000_000;
+/// Bluesky allows 64 graphemes, and a letter with its marks is one.
+const MAX_TAG_CHARS: usize = 128;
 /// With one of these, the author has said that the post is for adults, or only for those who are signed in.
 const HIDING_LABELS: [&str; 6] = ["porn", "sexual", "nudity", "graphic-media", "gore", "!no-unauthenticated"];
 
@@ -63,6 +65,10 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+fn is_tag(tag: &str) -> bool {
+    tag.chars().count() <= MAX_TAG_CHARS && !tag.contains(|c: char| c.is_whitespace() || "/<".contains(c))
+}
+
 /// Its time is when Jetstream saw it. `createdAt` is whatever the author likes.
 fn post(id: &str, user: &str, time: i64, commit: &Commit) -> Result<Change, BadFrame> {
     let record = &commit.record;
@@ -70,10 +76,13 @@ fn post(id: &str, user: &str, time: i64, commit: &Commit) -> Result<Change, BadF
     if commit.operation == "delete" || labels.any(|label| HIDING_LABELS.contains(&label)) {
         return Change::withdrawal(id);
     }
-    let text = record["text"].as_str().ok_or(BadFrame("its post has no text".into()))?;
+    let mut text = record["text"].as_str().ok_or(BadFrame("its post has no text".into()))?.to_owned();
     let features = || each(&record["facets"]).flat_map(|facet| each(&facet["features"]));
     let tags = features().map(|feature| &feature["tag"]).chain(each(&record["tags"]));
-    let tags = Vec::from_iter(tags.filter_map(Value::as_str));
+    // An author can give any text as a tag, so it is read as one in the text would be.
+    for tag in tags.filter_map(Value::as_str).filter(|tag| is_tag(tag)) {
+        text.extend(["\n#", tag.trim_start_matches('#')]);
+    }
     // The app's picker of GIFs attaches each as a card.
     let is_gif = |link: &&str| link.split('?').next().is_some_and(|path| path.ends_with(".gif"));
     let cards = [&record["embed"], &record["embed"]["media"]].map(|embed| embed["external"]["uri"].as_str());
@@ -83,10 +92,9 @@ fn post(id: &str, user: &str, time: i64, commit: &Commit) -> Result<Change, BadF
         post_id: id,
         user_id: user,
         ts: time,
-        text,
+        text: &text,
         lang: record["langs"][0].as_str().and_then(language),
         // Without facets, they are taken from the text.
-        hashtags: Some(tags).filter(|tags| !tags.is_empty()),
         links: Some(links).filter(|links| !links.is_empty()),
         bot_score: None,
         is_edit: commit.operation == "update",
@@ -99,12 +107,11 @@ pub(crate) fn read(frame: &[u8], now: i64) -> Result<Message, BadFrame> {
         (Some(commit), _) if commit.collection == POSTS => {
             post(&format!("at://{did}/{POSTS}/{}", commit.rkey), &did, time_us.min(now), &commit)?
         }
-        (_, Some(Account { active: true, .. })) => Change::Reopened(did.into()),
         // These two say only that the relay is behind with the account.
-        (_, Some(Account { status, .. }))
+        (_, Some(Account { active: false, status }))
             if !matches!(status.as_deref(), Some("throttled" | "desynchronized")) =>
         {
-            Change::Closed(did.into())
+            Change::Closed(did.into(), time_us.min(now))
         }
         _ => Change::None,
     };

@@ -74,7 +74,6 @@ impl Status {
                 .min(now),
             text: &self.html(),
             lang: self.language.as_deref().and_then(language),
-            hashtags: None,
             links: None,
             bot_score: (self.account.bot == Some(true)).then_some(1),
             is_edit,

@@ -1,5 +1,7 @@
 //! The routes by which `heyday send --from` keeps a live feed's cursor with its counts. They are that command's own.
 
+use std::collections::BTreeMap;
+
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -88,7 +90,8 @@ async fn write(kind: Kind, app: AppState, request: Request) -> Handled {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Closed {
-    user_ids: Vec<String>,
+    /// By the user's id, the time of the closing.
+    until: BTreeMap<String, i64>,
 }
 
 /// Withdraws the posts of accounts that were closed.
@@ -102,6 +105,6 @@ pub(crate) async fn closed(
         .try_acquire()
         .map_err(|_| Problem::too_many("other accounts are being searched for; try again"))?;
     let db = app.db()?.clone();
-    spawn_blocking(move || (db.withdraw_posts_of(&stream, &closed.user_ids), turn).0).await??;
+    spawn_blocking(move || (db.withdraw_posts_of(&stream, &closed.until), turn).0).await??;
     Ok(StatusCode::NO_CONTENT)
 }

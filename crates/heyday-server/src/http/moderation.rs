@@ -143,10 +143,15 @@ pub(crate) async fn act(
     let schema = app.config.schema(&stream);
     // A stream that is still empty may yet turn out to be of text.
     let keys = |term: &str| match fold(term) {
-        folded if info.is_text() => vec![link::key(term).unwrap_or(folded)],
+        folded if info.is_text() => {
+            let page = link::key_of_address(term).filter(|_| action != "alias");
+            Vec::from_iter([link::key(term).unwrap_or(folded)].into_iter().chain(page))
+        }
         _ if schema.folds() => vec![schema.key_of(term)],
         folded if info.kind.is_none() && folded != term && action != "alias" => {
-            Vec::from_iter(BTreeSet::from([term.into(), link::key(term).unwrap_or(folded)]))
+            let mut keys = BTreeSet::from([term.into(), link::key(term).unwrap_or(folded)]);
+            keys.extend(link::key_of_address(term));
+            Vec::from_iter(keys)
         }
         _ => vec![term.into()],
     };

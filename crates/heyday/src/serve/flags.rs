@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser, RangedU64ValueParser};
-use clap::{Args, ValueEnum, ValueHint};
+use clap::{Args, ValueHint};
 use heyday_db::Clock;
 
 use crate::cli::one_of;
 use crate::connect::{KafkaFlags, StoreFlags};
 use crate::exact::{ArchiveFlag, ArchiveFlags, ArchivingFlags};
 use crate::feeds::ContactFlag;
+use crate::messages::MessageFlags;
 
 #[derive(Args)]
 pub struct FolderFlags {
@@ -40,13 +41,8 @@ pub struct ProcessFlags {
     #[arg(long, env = "HEYDAY_PLACES", value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub places: Option<PathBuf>,
 
-    /// How to write messages to standard error [default: text on a terminal, json otherwise]
-    #[arg(long, env = "HEYDAY_MESSAGE_FORMAT", value_name = "FORMAT")]
-    pub message_format: Option<MessageFormat>,
-
-    /// The least that a message must matter
-    #[arg(long, env = "HEYDAY_MESSAGE_LEVEL", value_name = "LEVEL", default_value = "info", value_parser = one_of(LEVELS))]
-    pub message_level: tracing::Level,
+    #[command(flatten)]
+    pub messages: MessageFlags,
 }
 
 #[derive(Args)]
@@ -283,20 +279,7 @@ pub struct ServeFlags {
     pub stores: StoreFlags,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum MessageFormat {
-    Text,
-    Json,
-}
-
 const CLOCKS: &[(&str, Clock)] = &[("wall", Clock::Wall), ("event", Clock::Event)];
-
-const LEVELS: &[(&str, tracing::Level)] = &[
-    ("error", tracing::Level::ERROR),
-    ("warn", tracing::Level::WARN),
-    ("info", tracing::Level::INFO),
-    ("debug", tracing::Level::DEBUG),
-];
 
 fn up_to(most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most)

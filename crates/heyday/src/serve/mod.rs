@@ -7,7 +7,6 @@ mod insight;
 mod streams;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,12 +15,10 @@ use heyday_core::{Retention, Scope};
 use heyday_db::{Clock, POSTS, Settings};
 use heyday_feeds::{LiveFeed, Service};
 use heyday_server::{Config, Counting, Demo, EVENTS, Files, JwtKeys, Tokens, Verifier, check_stream_name};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use self::flags::{HttpFlags, MessageFormat};
+use self::flags::HttpFlags;
 use crate::connect::{self, StoreFlags};
-use crate::{embeddings, exact, feeds, folder, memory};
+use crate::{embeddings, exact, feeds, folder, memory, messages};
 
 pub use self::demo::demo;
 pub use self::file::{ConfigFile, parse_file};
@@ -71,6 +68,8 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, traffic: Traffic) -> Result<()>
             feeds.iter().all(|it| it.stream() != stream),
             "the stream `{stream}` has both a topic and --from"
         );
+        let fits = stream != POSTS || feed.source.service != Service::Wikipedia;
+        ensure!(fits, "the stream `{stream}` is of posts; give Wikipedia another with --stream");
         streams.add_feed(stream, feed.source.service)?;
         feeds.push(Arc::new(LiveFeed::new(feed.clone(), streams.schema(stream).clone())));
     }
@@ -141,16 +140,7 @@ pub fn work(flags: WorkerFlags, file: &ConfigFile) -> Result<()> {
 pub fn begin(flags: &ProcessFlags, memory_bytes: usize) {
     memory::limit_what_is_kept(memory_bytes / 128, Some(memory_bytes / 256_000_000 + 1));
     memory::give_back_near(memory_bytes);
-    let messages = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(flags.message_level);
-    let messages = messages.with_target(false).log_internal_errors(false);
-    // It tells of every retry, and the archiver of the outcome.
-    let filter =
-        Targets::new().with_default(flags.message_level).with_target("object_store", tracing::Level::WARN);
-    if flags.message_format.map_or(io::stderr().is_terminal(), |format| format == MessageFormat::Text) {
-        messages.finish().with(filter).init();
-    } else {
-        messages.json().flatten_event(true).finish().with(filter).init();
-    }
+    messages::start(&flags.messages);
 }
 
 fn configure(flags: &HttpFlags, stores: &StoreFlags, streams: Streams, body_bytes: usize) -> Result<Config> {

@@ -101,8 +101,15 @@ fn the_public_sees_no_link_of_few_users_nor_one_that_is_held_or_of_a_blocked_dom
         ["https://denied-site.example/", "https://good.example/best-casino", "https://good.example/oh-shit"];
     assert_eq!(each(&server.get("/v1/moderation/queue").json(), "term"), held);
 
-    server.moderate("block", json!({"term": "https://GOOD.example/b?utm_source=x"}));
+    server.moderate("block", json!({"term": "http://GOOD.example/b?utm_source=x"}));
     server.moderate("approve", json!({"term": held[1]}));
     shown[1] = held[1];
     server.trends("kind=links", &shown);
+
+    for (form, left) in
+        [("good.example/a", &shown[1..]), ("*.notbad-site.example", &shown[1..2]), ("good.example:8443", &[])]
+    {
+        server.moderate("block", json!({"term": form}));
+        server.trends("kind=links", left);
+    }
 }

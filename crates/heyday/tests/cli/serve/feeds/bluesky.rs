@@ -22,7 +22,7 @@ fn posts_count_with_their_language_tags_and_links_at_the_time_they_came() {
     for (user, created) in [("ann", "1970-01-01T00:00:00Z"), ("bob", "2999-01-01T00:00:00Z"), ("cy", "soon")]
     {
         let record = json!({
-            "text": "example.com/te... #Sencha", "createdAt": created, "langs": ["pt-BR"], "tags": ["outside"],
+            "text": "example.com/te... #Sencha", "createdAt": created, "langs": ["pt-BR"], "tags": ["outside", "#Sencha!", "<b>x</b>", "https://a.example/b", "x".repeat(900)],
             "facets": [{"features": features}], "embed": {"external": {"uri": "https://example.com/tea"}},
         });
         bluesky.push(|time| commit(time, user, "1", "create", record));
@@ -66,11 +66,13 @@ fn deletes_edits_adult_labels_and_closed_accounts_take_posts_back() {
     });
     bluesky.push(|time| account(time, "closes", "takendown"));
     bluesky.push(|time| account(time, "throttled", "throttled"));
-    server.await_counts("stream=sky", &[("#after", 1), ("#stays", 1), ("#throttled", 1)]);
+    bluesky.push(|time| account(time, "closes", "active"));
+    bluesky.push(|time| post(time, "closes", "2", "#back"));
+    server.await_counts("stream=sky", &[("#after", 1), ("#back", 1), ("#stays", 1), ("#throttled", 1)]);
     let links = ["after", "stays", "throttled"].map(|path| format!("https://example.com/{path}"));
     server.await_counts("stream=sky&kind=links", &links.each_ref().map(|link| (&**link, 1)));
     // The edit keeps its post's time.
-    server.list("stream=sky&window=1h", 2);
+    server.list("stream=sky&window=1h", 3);
     server.list("stream=sky&window=1h&kind=links", 2);
 }
 

@@ -114,6 +114,24 @@ fn a_bad_or_oversized_frame_costs_only_itself() {
 }
 
 #[test]
+fn a_misdated_frame_before_a_cut_loses_nothing() {
+    for protocol in [Protocol::Jetstream, Protocol::Wikimedia] {
+        let service = Service::start(protocol);
+        let mut server = service.server("");
+        (0..3).for_each(|_| service.push_tea());
+        let ahead = micros() + HOUR * 1_000_000;
+        let misdated = [bluesky::post(ahead, "a", "1", "#tea"), wikipedia::edit(ahead, "#tea", Value::Null)];
+        service.push_at(ahead, "message", misdated[usize::from(protocol == Protocol::Wikimedia)].to_string());
+        server.list(&format!("stream={}", service.name), 4);
+        server.kill();
+        service.script.frames().pop();
+        (0..5).for_each(|_| service.push_tea());
+        (server.child, server.messages, server.address) = launch(&server.folder, "", &server.flags);
+        service.check_total(&server, 9);
+    }
+}
+
+#[test]
 fn it_waits_as_long_as_it_is_asked_and_serves_meanwhile() {
     let bluesky = Service::start(Protocol::Jetstream);
     let answers = ["503 Service Unavailable", "429 Too Many Requests\r\nRetry-After: 3000"];

@@ -15,7 +15,7 @@ fn only_public_posts_of_people_without_a_warning_count() {
     let mastodon = Service::start(Protocol::Mastodon);
     let server = mastodon.server("");
     let html = r#"<p><span class="h-card"><a href="https://a.example/@ann" class="u-url mention">@<span>ann</span></a></span>
-        :blobcat: <a href="https://a.example/tags/Tee" class="mention hashtag" rel="tag">#<span>Tee</span></a>
+        <a href="https://a.example/bo" class="mention">Bobby</a> :blobcat: <a href="https://a.example/tags/Tee" class="mention hashtag" rel="tag">#<span>Tee</span></a>
         <a href="https://b.example/tee?fbclid=1"><span class="invisible">https://</span><span>b.example/tee</span></a></p>"#;
     let first = json!({"tags": [{"name": "tee"}, {"name": "extra"}], "emojis": [{"shortcode": "blobcat"}]});
     for (event, data) in [

@@ -80,6 +80,7 @@ fn flags_that_cannot_work_are_refused() {
     assert!(refusal("--from mastodon").contains("name the server"));
     assert!(refusal("--stream a").contains("one --from"));
     assert!(refusal("--from bluesky=ws://127.0.0.1:1 --from bluesky=ws://127.0.0.1:2").contains("twice"));
+    assert!(refusal("--from wikipedia=http://127.0.0.1:1 --stream posts").contains("another with --stream"));
     for flags in ["--key a", "a.csv", "--where a=b", "--posts"] {
         let ran = run(&format!("send --from bluesky=ws://127.0.0.1:1 {flags}"), "");
         assert!(!ran.succeeded && ran.stderr.contains("cannot be used with"), "{}", ran.stderr);

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use linkify::{LinkFinder, LinkKind};
 use url::{Host, Url};
 
+use crate::pieces::is_letter_or_mark;
 use crate::terms::is_unspaced;
 use crate::{fold, html};
 
@@ -105,7 +106,8 @@ pub fn with_other_scheme(key: &str) -> String {
 fn len_of(found: &str) -> usize {
     let mut before = ' ';
     for (at, c) in found.char_indices() {
-        if !c.is_ascii() && (!c.is_alphanumeric() || is_unspaced(c) && before.is_ascii_alphanumeric()) {
+        let is_in_word = c.is_alphanumeric() || is_letter_or_mark(c);
+        if !c.is_ascii() && (!is_in_word || is_unspaced(c) && before.is_ascii_alphanumeric()) {
             return at;
         }
         before = c;
@@ -224,6 +226,9 @@ mod tests {
             "https://f.example/wiki/%E6%9D%B1%E4%BA%AC",
         ];
         assert_eq!(links(text), expected);
+        for link in ["https://a.example/हिन्दी", "https://a.example/cafe\u{301}s"] {
+            assert_eq!(links(link), [key(link).unwrap()]);
+        }
         assert_eq!(links("RT http://t.co/ab… or http://t.co/c... example.com/x"), [""; 0]);
     }
 

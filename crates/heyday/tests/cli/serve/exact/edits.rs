@@ -77,3 +77,25 @@ fn recounts_and_replays_have_each_posts_last_version() {
         has(&Server::start(&data), &truth, false);
     }
 }
+
+#[test]
+fn links_are_recounted_and_replayed_with_their_posts() {
+    let (tea, coffee) = ("https://example.com/tea", "https://example.com/coffee");
+    let path = "/v1/trending?stream=posts&kind=links&window=6d";
+    let server = Server::start(&format!("--archive archive {QUICKLY}"));
+    (1..=5).for_each(|id| send(&server, id, 1, &format!("#tea {tea}?utm_source={id}")));
+    send(&server, 1, 1, &format!("#coffee {coffee}"));
+    send(&server, 2, 1, "#tea");
+    delete(&server, 3);
+    let has_links = |list: &Value| counts(list) == [(tea, 2), (coffee, 1)];
+    server.once(path, |list| {
+        has_links(list) && list["reconciled_until"].is_string() && list.get("recount_pending").is_none()
+    });
+    assert_eq!(server.sum("audit_broken_bounds_total"), 0.0);
+
+    let folder = tempfile::tempdir().unwrap();
+    let data = format!("--data {}", folder.path().display());
+    let ran = run(&format!("replay --archive {} --stream posts {data}", server.archive()), "");
+    assert!(ran.succeeded, "{}", ran.stderr);
+    Server::start(&data).once(path, has_links);
+}

@@ -110,7 +110,8 @@ fn a_model_that_cannot_be_loaded_is_named_and_stops_no_server() {
     let folder = tempfile::tempdir().unwrap();
     let flag = format!("--embeddings {}", folder.path().display());
     assert!(
-        refusal(&flag).contains("has no config.json") && refusal("--embeddings ../x").contains("no folder")
+        refusal(&flag).contains("has no config.json")
+            && refusal("--embeddings ../no/such/folder").contains("no folder")
     );
     for file in ["config.json", "tokenizer.json", "model.safetensors"] {
         std::fs::write(folder.path().join(file), "{}").unwrap();

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use axum::extract::State;
 use axum::http::header::HOST;
 use axum::http::request::Parts;
+use axum::response::Response;
 use heyday_core::{MICROS_PER_SECOND, link_stream};
 use heyday_db::{Authorship, Db};
 use heyday_query::{Answer, Query, Starts, Subject};
@@ -18,6 +19,7 @@ use tokio::task::spawn_blocking;
 use crate::app::App;
 use crate::backend::local::hourly_trends;
 use crate::http::{Handled, Parameters};
+use crate::json::uncached;
 use crate::problem::{Problem, Result};
 use crate::replies::{DayReply, ESCAPED, LinkReply, Page, TagReply};
 use crate::stores::HOUR_MICROS;
@@ -205,4 +207,9 @@ pub(crate) async fn links(State(lists): State<Arc<MastodonLists>>, head: Parts) 
     let links =
         rows.iter().filter_map(|row| LinkReply::new(&row.name, &row.history)).skip(offset).take(limit);
     Ok(Page::new(&Vec::from_iter(links)).respond(&app.config, &head.headers))
+}
+
+/// Clients ask for the version before they ask for trends, whose routes came with this one.
+pub(crate) async fn instance() -> Response {
+    uncached(&serde_json::json!({"title": "heyday", "version": "3.5.0 (compatible; heyday)"}))
 }

@@ -84,6 +84,8 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         ("/api/v1/trends", of_mastodon, get(mastodon::tags).with_state(mastodon_lists.clone())),
         ("/api/v1/trends/tags", of_mastodon, get(mastodon::tags).with_state(mastodon_lists.clone())),
         ("/api/v1/trends/links", of_mastodon, get(mastodon::links).with_state(mastodon_lists)),
+        ("/api/v1/instance", Guard { is_shared: true, ..open("trends") }, get(mastodon::instance)),
+        ("/api/v1/instance/", Guard { is_shared: true, ..open("trends") }, get(mastodon::instance)),
         ("/widget.js", open("widget"), get(dashboard_files::widget)),
         ("/widget/trends", Guard { right: Right::OnlyPublic, ..list("widget", of_posts) }, get(trends::list)),
         ("/feeds/v1/cursor", Guard { methods: GET, ..write("feeds") }, get(feeds::cursor)),

@@ -195,7 +195,7 @@ fn a_mastodon_client_reads_the_trends() {
     let server = super::super::mastodon_api::serve_tea();
     let program = "
 import sys, mastodon
-client = mastodon.Mastodon(api_base_url='http://' + sys.argv[1], version_check_mode='none')
+client = mastodon.Mastodon(api_base_url='http://' + sys.argv[1])
 tag, link = client.trending_tags(limit=5)[0], client.trending_links()[0]
 print(tag.name, link.url, link.title, [sum(int(day.accounts) for day in it.history) for it in (tag, link)], tag.history[0].day.hour)";
     let mut python = heyday_services::tools::command("python3");

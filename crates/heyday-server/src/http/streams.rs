@@ -81,7 +81,7 @@ pub(crate) async fn delete(app: AppState, PathPart(name): PathPart, head: Parts)
     Parameters::of(&head.uri, &[])?;
     check_stream_name(&name).map_err(Problem::bad_request)?;
     if app.local()?.counting.feed(&name).is_some() {
-        let why = "this stream is read from a topic or a feed, which would bring it back; first start the server without that";
+        let why = "this stream is read from Kafka or a live feed, which would bring it back; first start the server without that";
         return Err(Problem::new(StatusCode::CONFLICT, why));
     }
     // Once the stream is gone, nobody could ask again. Its lists may be published once more meanwhile.

@@ -1,5 +1,7 @@
 //! The metrics that the shipped alerts and Grafana's dashboard name. It needs Redis and PostgreSQL too.
 
+use heyday_services::stand_in::{Protocol, Script, StandIn};
+
 use std::collections::BTreeSet;
 
 use heyday_services::redis;
@@ -19,6 +21,8 @@ fn every_metric_that_is_named_has_a_value_somewhere() {
         (format!("--redis {} {}", redis::URL, in_postgres(&database())), Truth::default());
     let server = Server::start(&format!("{} {stores} --archive archive {QUICKLY}", topic.direct("events")));
     let (api, worker) = (Server::start(&format!("api {stores}")), topic.worker("events", ""));
+    let bluesky = StandIn::start(Protocol::Jetstream, std::sync::Arc::new(Script::default())).unwrap();
+    let fed = Server::start(&format!("--from bluesky={}", bluesky.url));
     topic.send_keyed(&truth.events(1_700), "none");
     let files = [
         include_str!("../../../../../../deploy/prometheus/alerts.yml"),
@@ -30,7 +34,7 @@ fn every_metric_that_is_named_has_a_value_somewhere() {
     while !missing.is_empty() {
         assert!(started.elapsed() < Duration::from_secs(150), "{missing:?}");
         api.get("/v1/trending");
-        for text in [&server, &api].map(|process| process.get("/metrics").text) {
+        for text in [&server, &api, &fed].map(|process| process.get("/metrics").text) {
             text.lines()
                 .filter(|line| !line.starts_with('#'))
                 .flat_map(names)

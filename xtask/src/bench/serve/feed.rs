@@ -13,7 +13,7 @@ use crate::random::{Random, scramble};
 
 const PER_SECOND: usize = 2_000;
 const STEP_MICROS: i64 = 1_000_000 / PER_SECOND as i64;
-const LIVE_SECONDS: u64 = 720;
+const LIVE_SECONDS: u64 = 300;
 const TEXTS: u64 = 500_000;
 const USERS: u64 = 2_000_000;
 /// One frame in so many deletes a post, and one in so many closes an account.

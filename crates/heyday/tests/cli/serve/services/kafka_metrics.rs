@@ -1,10 +1,9 @@
 //! The metrics that the shipped alerts and Grafana's dashboard name. It needs Redis and PostgreSQL too.
 
-use heyday_services::stand_in::{Protocol, Script, StandIn};
-
 use std::collections::BTreeSet;
 
 use heyday_services::redis;
+use heyday_services::stand_in::{Protocol, Script, StandIn};
 
 use super::super::exact::QUICKLY;
 use super::redis_postgres_cassandra::{database, in_postgres};

@@ -118,9 +118,8 @@ impl MastodonLists {
 
     async fn rows(self: Arc<Self>, stream: String) -> Result<Arc<[Row]>> {
         let db = self.app.db()?.clone();
-        if !db.stream(link_stream::owner(&stream))?.is_text()
-            && db.stream(link_stream::owner(&stream))?.kind.is_some()
-        {
+        let owner = db.stream(link_stream::owner(&stream))?;
+        if !owner.is_text() && owner.kind.is_some() {
             return Err(Problem::not_found(
                 "that stream holds plain events, and only posts have hashtags and links",
             ));
@@ -209,7 +208,7 @@ pub(crate) async fn links(State(lists): State<Arc<MastodonLists>>, head: Parts) 
     Ok(Page::new(&Vec::from_iter(links)).respond(&app.config, &head.headers))
 }
 
-/// Clients ask for the version before they ask for trends, whose routes came with this one.
+/// Clients ask for the server's version first. 3.5.0 is the first Mastodon with both routes of trends.
 pub(crate) async fn instance() -> Response {
     uncached(&serde_json::json!({"title": "heyday", "version": "3.5.0 (compatible; heyday)"}))
 }

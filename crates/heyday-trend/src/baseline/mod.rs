@@ -34,7 +34,7 @@ const HABIT: f64 = 4.0;
 const LEAST_BEFORE: i64 = 10 * MINUTE;
 /// With less than this, nothing is known to be usual, and so nothing rises.
 const LEAST_PAST: i64 = 3 * MINUTE;
-/// A past with less than so many times the traffic that is tested has more luck of its own than its margin covers.
+/// With less than this multiple of the tested traffic, the sampling error of the past exceeds the margin in its odds.
 const ENOUGH_PAST: f64 = 3.0;
 
 /// An item's figures for one window.

@@ -60,7 +60,7 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, traffic: Traffic) -> Result<()>
     );
     let (mut feeds, feed_metrics) = connect::feeds(&flags.kafka, flags.events.clock, &streams)?;
     let live = feeds::settings(&flags.from, flags.stream.as_deref(), &flags.contact)?;
-    // `heyday send` may bring it.
+    // Even without --from, since `heyday send --from wikipedia` needs the scope `wiki` in this stream.
     streams.add_feed(Service::Wikipedia.name(), Service::Wikipedia).ok();
     for feed in &live {
         let stream = &feed.stream;

@@ -4,20 +4,14 @@
 use std::fmt;
 use std::ops::Range;
 
-use heyday_core::Resolution;
+use heyday_core::{HOUR, hour_of};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-const HOUR: i64 = Resolution::Hour.micros();
-
 /// The hours' numbers from the epoch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Period(pub Range<i64>);
-
-pub(crate) fn hour_of(time: i64) -> i64 {
-    time.div_euclid(HOUR)
-}
 
 pub(crate) fn write_hour(hour: i64, pattern: &str) -> String {
     Timestamp::from_second(hour * 3_600).unwrap_or(Timestamp::MAX).strftime(pattern).to_string()

@@ -4,12 +4,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use ureq::Agent;
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
-
-const USUAL_URL: &str = "http://127.0.0.1:7400";
 
 #[allow(deprecated, reason = "the provider that replaces it is a large C library, and slow to build")]
 fn cryptography() -> rustls::crypto::CryptoProvider {
@@ -26,19 +23,15 @@ pub fn parse_url(text: &str) -> Option<Uri> {
     text.parse().ok().filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")))
 }
 
-/// What `--to` comes to, without a route or a last slash.
-pub fn server_url(given: Option<&str>) -> anyhow::Result<(String, Uri)> {
-    let base = given.unwrap_or(USUAL_URL).trim_end_matches('/');
-    let base = base.trim_end_matches("/v1/events").trim_end_matches("/v1/posts");
-    let url = format!("{}{base}", if base.contains("://") { "" } else { "http://" });
-    let uri = parse_url(&url).filter(|uri| uri.query().is_none());
-    Ok((url, uri.context("--to must be the server's URL, such as http://127.0.0.1:7400")?))
+/// Whether a URL's host is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse();
+    host == "localhost" || address.is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// It follows no redirect, and reaches this machine without a proxy.
 pub fn agent(to: &Uri, connect_timeout: Duration, timeout: Duration) -> Agent {
-    let host = to.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let is_local = to.host().is_some_and(is_loopback);
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(cryptography()));

@@ -13,8 +13,12 @@ pub const NO_SCOPE: u32 = u32::MAX;
 pub const MAX_WEIGHT: u64 = 1 << 53;
 
 /// What a key takes in a counter beside its bytes, and what an empty cell takes.
-const KEY_OVERHEAD_BYTES: usize = 48;
-pub(crate) const CELL_OVERHEAD_BYTES: usize = 384;
+pub const KEY_OVERHEAD_BYTES: usize = 48;
+pub const CELL_OVERHEAD_BYTES: usize = 384;
+/// What an item may add to one scope's counts, beside its key.
+pub const ITEM_OVERHEAD_BYTES: usize = KEY_OVERHEAD_BYTES + CELL_OVERHEAD_BYTES;
+/// A batch with so many is full. Each takes a code for every row, so events with ever new names must not share a batch.
+pub const FULL_DIMENSIONS: usize = 96;
 
 /// What the rules decided about one item of one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use crate::MICROS_PER_SECOND;
+use crate::{DAY, MICROS_PER_SECOND};
 
 const IN_RANGE: &str = "times and window lengths are limited to keep this in range";
 
@@ -39,7 +39,6 @@ pub(crate) fn first_instant(zone: &TimeZone, local: i64) -> i64 {
 
 /// The instants of the zone's day that holds this one.
 pub fn day_around(zone: &TimeZone, time: i64) -> Range<i64> {
-    const DAY: i64 = 86_400 * MICROS_PER_SECOND;
     let midnight = crate::round_down(time + offset(zone, time), DAY);
     first_instant(zone, midnight)..first_instant(zone, midnight + DAY)
 }

@@ -65,13 +65,17 @@ mod sum;
 mod table;
 mod tally;
 pub mod temporary;
+mod time;
 mod unit;
 mod users;
 mod weight;
 mod windows;
 pub mod wire;
 
-pub use batch::{Batch, BatchSink, MAX_WEIGHT, NO_SCOPE, Verdict, Withdrawal};
+pub use batch::{
+    Batch, BatchSink, CELL_OVERHEAD_BYTES, FULL_DIMENSIONS, ITEM_OVERHEAD_BYTES, KEY_OVERHEAD_BYTES,
+    MAX_WEIGHT, NO_SCOPE, Verdict, Withdrawal,
+};
 pub use budget::{BucketBudget, ScopeSize, fit_scopes, share_out, share_rows};
 pub use builder::{BatchBuilder, RowValues};
 pub use calendar::day_around;
@@ -83,7 +87,7 @@ pub use error::Error;
 pub use key_filter::KeyFilter;
 pub use labels::{Labels, Recency};
 pub use list::{Item, List};
-pub use live_list::LiveParts;
+pub use live_list::{LiveParts, live_bounds};
 pub use memtable::{Admitted, Cut, CutPart, Memtable, SHARDS, Updates, shard_of};
 pub use partial::Partial;
 pub use rank::Ranker;
@@ -91,10 +95,11 @@ pub use resolution::{Bucket, Horizon, Resolution, Retention, Window, round_down}
 pub use scope::{Scope, WORLD};
 pub use sum::Sum;
 pub use tally::{MAX_SCOPES, Mode, PartitionReader, Tally};
+pub use time::{DAY, HOUR, MICROS_PER_SECOND, MINUTE, WEEK, hour_of};
 pub use unit::{Amount, NetBounds, Unit};
 pub use users::UserCounter;
 pub use weight::{MILLION, Weight, WeightKind, WeightStats};
-pub use windows::{Length, MICROS_PER_SECOND, Windows};
+pub use windows::{Length, Windows};
 
 /// Up to this many distinct keys, summed over buckets and scopes, counts are exact.
 pub const EXACT_KEYS: usize = 100_000;

@@ -7,9 +7,20 @@
 use std::cmp::Reverse;
 
 use hashbrown::HashTable;
-use heyday_sketch::{Counter, Entry, Summary};
+use heyday_sketch::{Bounds, Counter, Entry, Summary};
 
 use crate::{Error, List, hash};
+
+/// One key's bounds in a stored sum and some cells together.
+pub fn live_bounds<'a>(stored: &Summary, cells: impl Iterator<Item = &'a Counter>, key: &[u8]) -> Bounds {
+    let mut sum = stored.get(key);
+    for cell in cells {
+        let bounds = cell.get(key);
+        sum.lower += bounds.lower;
+        sum.upper += bounds.upper;
+    }
+    sum
+}
 
 pub struct LiveParts<'a> {
     stored: &'a Summary,
@@ -58,13 +69,8 @@ impl<'a> LiveParts<'a> {
     }
 
     fn get(&self, key: &'a [u8]) -> Entry<'a> {
-        let mut sum = self.stored.get(key);
-        for cell in self.cells {
-            let bounds = cell.get(key);
-            sum.lower += bounds.lower;
-            sum.upper += bounds.upper;
-        }
-        Entry { key, lower: sum.lower, upper: sum.upper }
+        let Bounds { lower, upper } = live_bounds(self.stored, self.cells.iter().copied(), key);
+        Entry { key, lower, upper }
     }
 
     /// A lower bound that more than `k` visible keys reach, or 0.

@@ -4,10 +4,7 @@
 
 use std::ops::Range;
 
-use crate::MICROS_PER_SECOND;
-
-const MINUTE: i64 = 60 * MICROS_PER_SECOND;
-const HOUR: i64 = 60 * MINUTE;
+use crate::{HOUR, MICROS_PER_SECOND, MINUTE};
 
 /// The start of the step of this length that holds `time`.
 #[inline]

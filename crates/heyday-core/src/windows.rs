@@ -8,12 +8,8 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
-use crate::{Error, Resolution, calendar};
+use crate::{DAY, Error, HOUR, MICROS_PER_SECOND, Resolution, WEEK, calendar};
 
-pub const MICROS_PER_SECOND: i64 = 1_000_000;
-const HOUR: i64 = 3_600 * MICROS_PER_SECOND;
-const DAY: i64 = 24 * HOUR;
-const WEEK: i64 = 7 * DAY;
 const NOMINAL_MONTH: i64 = 30 * DAY;
 /// The epoch was a Thursday.
 const MONDAY_TO_EPOCH: i64 = 3 * DAY;

@@ -1,12 +1,12 @@
 //! What is done with a record once it is in the log, whether it is new or replayed: it changes the catalog, and its
-//! rows are queued for counting. The applier also cuts checkpoints, since it knows where in the log it stands.
+//! rows are queued for counting. The applier knows where in the log it stands, so it also makes each checkpoint's barrier.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use heyday_core::link_stream;
 
-use crate::checkpoint::{Cut, Lsn};
+use crate::checkpoint::{Barrier, Lsn};
 use crate::correction::Corrections;
 use crate::queue::Queue;
 use crate::state::State;
@@ -22,7 +22,7 @@ pub(crate) struct Applier {
     pub state: Arc<State>,
     pub queue: Arc<Queue>,
     pub replies: IdempotencyCache,
-    /// Where the last checkpoint was cut, and what has come since.
+    /// Where the last checkpoint's barrier is, and what has come since.
     pub cut_at: Lsn,
     pub events_since_cut: u64,
     /// Whether a ban, an unban or an alias waits for a checkpoint to change past counts.
@@ -51,8 +51,8 @@ impl Applier {
             || lsn.position - self.cut_at.position >= self.state.settings.log_bytes / 4;
         let is_due = has_long_replay || self.corrections.bytes >= self.state.settings.queue_bytes();
         if self.queue.is_full() || (is_due && self.queue.may_checkpoint(true)) {
-            let cut = self.cut(lsn, arrival);
-            self.queue.push_cut(cut);
+            let barrier = self.barrier(lsn, arrival);
+            self.queue.push_barrier(barrier);
         }
         if batch.events.rows() > 0 {
             let meta = self.state.catalog.lock().meta(&batch.stream);
@@ -139,7 +139,7 @@ impl Applier {
     }
 
     /// All that a checkpoint at `lsn` needs from this stage.
-    pub fn cut(&mut self, lsn: Lsn, now: i64) -> Cut {
+    pub fn barrier(&mut self, lsn: Lsn, now: i64) -> Barrier {
         self.cut_at = lsn;
         self.events_since_cut = 0;
         let catalog = self.state.catalog.lock().clone();
@@ -162,6 +162,15 @@ impl Applier {
         let replies = self.replies.save();
         let catalog = catalog.detached();
         let corrections = std::mem::take(&mut self.corrections);
-        Cut { mark: lsn, now, catalog, replies, corrections, ban_changes, new_groups, latest_horizon: None }
+        Barrier {
+            mark: lsn,
+            now,
+            catalog,
+            replies,
+            corrections,
+            ban_changes,
+            new_groups,
+            latest_horizon: None,
+        }
     }
 }

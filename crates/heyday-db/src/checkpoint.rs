@@ -35,7 +35,7 @@ impl Lsn {
 }
 
 /// The ingest stage's side of a checkpoint.
-pub(crate) struct Cut {
+pub(crate) struct Barrier {
     pub mark: Lsn,
     pub now: i64,
     pub catalog: Catalog,
@@ -50,7 +50,7 @@ pub(crate) struct Cut {
     pub latest_horizon: Option<Horizon>,
 }
 
-impl Cut {
+impl Barrier {
     pub fn lowered(&self, horizon: Horizon) -> Horizon {
         self.latest_horizon.map_or(horizon, |latest| horizon.earlier(latest))
     }
@@ -126,47 +126,47 @@ impl Drop for Checkpointer {
 impl Checkpointer {
     /// After an error nothing has changed, and the same cells must be tried again.
     pub fn write(&mut self, frozen: &Frozen, state: &State) -> Result<()> {
-        let cut = &frozen.cut;
+        let barrier = &frozen.barrier;
         let settings = &*self.settings;
         let mut manifest = self.manifest.clone();
         let mut writing = self.history.begin(manifest.next_id)?;
         let mut clocks = BTreeMap::new();
         let mut settled = BTreeMap::new();
-        let is_erasing = cut.catalog.purges.iter().any(Purge::is_erasure);
+        let is_erasing = barrier.catalog.purges.iter().any(Purge::is_erasure);
         for (name, (cells, horizon)) in &frozen.streams {
-            if cut.catalog.newest_event(name).is_none() {
+            if barrier.catalog.newest_event(name).is_none() {
                 continue;
             }
-            let now = cut.catalog.retention_time(name, settings.clock);
+            let now = barrier.catalog.retention_time(name, settings.clock);
             clocks.insert(name.as_str(), now);
             let stream = Arc::make_mut(manifest.streams.entry(name.clone()).or_default());
-            stream.horizon = cut.lowered(stream.horizon);
+            stream.horizon = barrier.lowered(stream.horizon);
             // Dropping comes first, so that a full disk can reuse the pages.
-            writing.drop_before(stream, cut.lowered(horizon.later(settings.retention.horizon(now))))?;
+            writing.drop_before(stream, barrier.lowered(horizon.later(settings.retention.horizon(now))))?;
             let pinned = self.pinned.as_ref().filter(|(stream, _)| stream == name).map(|&(_, hour)| hour);
             let disk = &*self.disk;
             let sum_bytes = settings.sum_bytes();
             let mut compactor =
                 Compactor { disk, writing: &mut writing, name, manifest: stream, now, pinned, sum_bytes };
             let touched = compactor.add(cells)?;
-            let meta = cut.catalog.streams[name].lock();
-            let reach = cut.catalog.ban_reach;
-            if let Some(targets) = cut.new_groups.get(name) {
-                compactor.backfill(targets, &meta, reach, cut.mark)?;
+            let meta = barrier.catalog.streams[name].lock();
+            let reach = barrier.catalog.ban_reach;
+            if let Some(targets) = barrier.new_groups.get(name) {
+                compactor.backfill(targets, &meta, reach, barrier.mark)?;
             }
-            if let Some(corrections) = cut.corrections.streams.get(name) {
+            if let Some(corrections) = barrier.corrections.streams.get(name) {
                 compactor.correct(
                     corrections,
                     &meta,
-                    cut.new_groups.get(name).map(AsRef::as_ref),
-                    cut.ban_changes.get(name),
+                    barrier.new_groups.get(name).map(AsRef::as_ref),
+                    barrier.ban_changes.get(name),
                 )?;
             }
-            if let Some(changes) = cut.ban_changes.get(name) {
+            if let Some(changes) = barrier.ban_changes.get(name) {
                 let aliases = meta.moderation.aliases(meta.is_text());
                 let only_users = settings.policy(name).needs_only_users(meta.is_text());
                 let resample = |record: &LoggedBatch| state.sample_store.add(record, only_users);
-                compactor.apply_bans(changes, &aliases, reach, cut.mark, resample)?;
+                compactor.apply_bans(changes, &aliases, reach, barrier.mark, resample)?;
             }
             // From the Flink job, a post's sum may come after its sample has been taken back.
             let keeps_retractions = settings.has_archive || meta.has_sums() && !is_erasing;
@@ -181,14 +181,18 @@ impl Checkpointer {
             }
             settled.insert(name.as_str(), (Resolution::Hour.bucket_of(now).number - 2, touched));
         }
-        let trimmed_early = self.fit_history(&writing, &mut manifest, cut, &clocks)?;
+        let trimmed_early = self.fit_history(&writing, &mut manifest, barrier, &clocks)?;
         writing.roll_up(&manifest, &settled, settings.sum_bytes())?;
 
-        if cut.replies.0 > 0 {
-            manifest.replies.push_back(writing.add_replies(cut.now, cut.replies.0, &cut.replies.1)?);
+        if barrier.replies.0 > 0 {
+            manifest.replies.push_back(writing.add_replies(
+                barrier.now,
+                barrier.replies.0,
+                &barrier.replies.1,
+            )?);
         }
         let mut keys: usize = manifest.replies.iter().map(|saved| saved.keys).sum();
-        let oldest = cut.catalog.clock.now() - KEEP_MICROS;
+        let oldest = barrier.catalog.clock.now() - KEEP_MICROS;
         let max_keys = settings.max_idempotency_keys;
         let replies = &mut manifest.replies;
         while let Some(old) = replies.pop_front_if(|old| old.time < oldest || keys - old.keys >= max_keys) {
@@ -197,12 +201,12 @@ impl Checkpointer {
         }
 
         manifest.next_id = writing.next_id;
-        writing.commit(&Checkpoint::new(cut.mark, cut.catalog.clone(), &manifest))?;
-        state.settle(&manifest, cut);
+        writing.commit(&Checkpoint::new(barrier.mark, barrier.catalog.clone(), &manifest))?;
+        state.settle(&manifest, barrier);
         state.note_trimmed_early(Storage::History, trimmed_early);
         self.manifest = manifest;
-        self.committed = cut.mark;
-        self.catalog = cut.catalog.clone();
+        self.committed = barrier.mark;
+        self.catalog = barrier.catalog.clone();
         Ok(())
     }
 
@@ -211,7 +215,7 @@ impl Checkpointer {
         &self,
         writing: &Writing<'_>,
         manifest: &mut Manifest,
-        cut: &Cut,
+        barrier: &Barrier,
         clocks: &BTreeMap<&str, i64>,
     ) -> Result<u64> {
         // The rest of the cap is for what the next checkpoint adds.
@@ -222,7 +226,7 @@ impl Checkpointer {
         }
         // The finest buckets pile up while a jump of the clock is in doubt, and minutes have their counts too.
         for (name, stream) in &mut manifest.streams {
-            let Some(now) = cut.catalog.now_of(name, self.settings.clock, cut.now) else { continue };
+            let Some(now) = barrier.catalog.now_of(name, self.settings.clock, barrier.now) else { continue };
             let mut horizon = Horizon::NONE;
             let finest = Resolution::FiveSeconds as usize;
             horizon.0[finest] = self.settings.retention.horizon(now).0[finest];

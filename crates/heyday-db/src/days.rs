@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use heyday_core::{Bucket, BucketBudget, Resolution, Window, day_around, round_down};
+use heyday_core::{Bucket, BucketBudget, DAY, HOUR, Resolution, Window, day_around, round_down};
 use heyday_query::ReadError;
 use jiff::tz::TimeZone;
 
@@ -14,8 +14,6 @@ use crate::Result;
 use crate::compaction::{Compactor, add_up};
 use crate::history::{Segment, SegmentKind, StreamManifest};
 
-const HOUR: i64 = Resolution::Hour.micros();
-const DAY: i64 = 24 * HOUR;
 /// One checkpoint begins no further day once it has read so much.
 const MAX_BYTES: u64 = 64 << 20;
 

@@ -54,7 +54,7 @@ pub(crate) struct Ingest {
     _workers: Workers,
 }
 
-/// Applies the log's records from a checkpoint's cut on, and returns where the log ends.
+/// Applies the log's records from a checkpoint's barrier on, and returns where the log ends.
 fn replay(disk: &dyn Disk, from: Lsn, admission: &mut Admission, applier: &mut Applier) -> Result<wal::End> {
     let end = wal::walk(disk, from.position, from.least_end(), |step| match step {
         Visited::Damage(damage) => Err(damage.error(disk)),
@@ -384,11 +384,11 @@ impl Ingest {
         // An idle log file must end too, or it would never be trimmed. If that fails, the next write says so.
         self.wal.prepare(now).ok();
         self.read_clock(now);
-        let mut cut = self.applier.cut(Lsn { position: self.wal.position(), records: 0 }, now);
+        let mut barrier = self.applier.barrier(Lsn { position: self.wal.position(), records: 0 }, now);
         if self.applier.state.settings.clock == Clock::Wall {
-            cut.latest_horizon = cut.catalog.clock.latest_horizon(now);
+            barrier.latest_horizon = barrier.catalog.clock.latest_horizon(now);
         }
-        self.applier.queue.push_cut(cut);
+        self.applier.queue.push_barrier(barrier);
     }
 
     fn read_clock(&mut self, now: i64) {

@@ -1,7 +1,7 @@
 //! The second and third stages of a write, and the queue in front of them.
 //!
 //! The log's writer queues each batch that it has logged. The *counter* takes all that waits and adds it to the
-//! memtables. When the writer has queued a checkpoint's cut, the counter then freezes them, and the *checkpointer*
+//! memtables. When the writer has queued a checkpoint's barrier, the counter then freezes them, and the *checkpointer*
 //! writes them as segments. The queue is bounded, so a writer that is too far ahead waits.
 
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use heyday_core::Admitted;
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::checkpoint::{Checkpointer, Cut};
+use crate::checkpoint::{Barrier, Checkpointer};
 use crate::state::{Frozen, State};
 use crate::threads::spawn;
 use crate::{Error, RequestError, Result, Stats, TimeSource};
@@ -30,10 +30,10 @@ pub(crate) type FullWhen = Box<dyn Fn() -> bool + Send + Sync>;
 #[derive(Default)]
 struct Waiting {
     stats: Stats,
-    /// What waits for the counter. Nothing is added behind a cut until the counter has taken it.
+    /// What waits for the counter. Nothing is added behind a barrier until the counter has taken it.
     batches: BTreeMap<String, Vec<Admitted>>,
     waiting_since: Option<Instant>,
-    cut: Option<Cut>,
+    barrier: Option<Barrier>,
     /// What waits for the checkpointer.
     frozen: Option<Frozen>,
     /// Of the batches that wait, and of those being counted.
@@ -117,7 +117,7 @@ impl Queue {
                     && waiting.stats.memtable_bytes + ahead + bytes <= settings.most_memtable_bytes()
             }
         };
-        let mut waiting = self.wait_until(|waiting| waiting.cut.is_none() && fits(waiting));
+        let mut waiting = self.wait_until(|waiting| waiting.barrier.is_none() && fits(waiting));
         waiting.waiting_bytes += bytes;
         waiting.batches.entry(stream.into()).or_default().push(admitted);
         waiting.stats.uncounted_since.get_or_insert_with(Instant::now);
@@ -130,9 +130,9 @@ impl Queue {
     }
 
     /// Has all that was pushed before frozen and written. The last checkpoint must have been written.
-    pub fn push_cut(&self, cut: Cut) {
+    pub fn push_barrier(&self, barrier: Barrier) {
         let mut waiting = self.waiting.lock();
-        waiting.cut = Some(cut);
+        waiting.barrier = Some(barrier);
         waiting.is_checkpointing = true;
         waiting.is_hurried = true;
         self.changed.notify_all();
@@ -148,7 +148,7 @@ impl Queue {
         let waiting = self.waiting.lock();
         let has_margin = waiting.is_write_small && waiting.is_checkpointing;
         let max_bytes = if has_margin { settings.most_memtable_bytes() } else { settings.memtable_bytes() };
-        let is_full = waiting.cut.is_none() && waiting.stats.memtable_bytes >= max_bytes;
+        let is_full = waiting.barrier.is_none() && waiting.stats.memtable_bytes >= max_bytes;
         drop(waiting);
         (is_full || self.stepped.as_ref().is_some_and(|is_full| is_full())) && self.may_checkpoint(true)
     }
@@ -174,7 +174,7 @@ impl Queue {
         if !waiting.is_checkpointing || waiting.stats.checkpoint_fault.is_some() {
             return true;
         }
-        let counted = if waiting.cut.is_some() { 0 } else { waiting.stats.memtable_bytes };
+        let counted = if waiting.barrier.is_some() { 0 } else { waiting.stats.memtable_bytes };
         counted < settings.memtable_bytes()
             && counted + waiting.waiting_bytes + waiting.counting_bytes + bytes
                 <= settings.most_memtable_bytes()
@@ -203,15 +203,15 @@ impl Queue {
     /// One round of the counter. Says whether anything waited.
     pub fn count(&self) -> bool {
         let mut waiting = self.waiting.lock();
-        if waiting.batches.is_empty() && waiting.cut.is_none() {
+        if waiting.batches.is_empty() && waiting.barrier.is_none() {
             return false;
         }
         let batches = std::mem::take(&mut waiting.batches);
-        let cut = waiting.cut.take();
+        let barrier = waiting.barrier.take();
         waiting.counting_bytes = std::mem::take(&mut waiting.waiting_bytes);
         waiting.waiting_since = None;
         waiting.is_hurried = false;
-        if cut.is_some() {
+        if barrier.is_some() {
             waiting.stats.memtable_bytes = 0;
         }
         self.changed.notify_all();
@@ -219,7 +219,7 @@ impl Queue {
 
         self.count_streams(batches);
         let mut memtable_bytes = self.state.memtable_bytes();
-        let frozen = cut.map(|cut| self.state.freeze(cut));
+        let frozen = barrier.map(|barrier| self.state.freeze(barrier));
 
         let mut waiting = self.waiting.lock();
         if frozen.is_some() {
@@ -294,8 +294,8 @@ impl Queue {
         loop {
             let mut waiting = self.waiting.lock();
             self.changed
-                .wait_while(&mut waiting, |it| it.batches.is_empty() && it.cut.is_none() && !it.is_over);
-            if waiting.is_over && waiting.cut.is_none() {
+                .wait_while(&mut waiting, |it| it.batches.is_empty() && it.barrier.is_none() && !it.is_over);
+            if waiting.is_over && waiting.barrier.is_none() {
                 return;
             }
             drop(waiting);

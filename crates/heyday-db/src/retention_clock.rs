@@ -8,10 +8,9 @@
 use std::collections::BTreeMap;
 
 use heyday_core::wire::is_time;
-use heyday_core::{Horizon, Resolution};
+use heyday_core::{HOUR, Horizon, Resolution, hour_of};
 use serde::{Deserialize, Serialize};
 
-const HOUR: i64 = Resolution::Hour.micros();
 const LEAST_HOURS: i64 = 3;
 const MOST_HOURS: i64 = 24;
 /// The first day of the year 1, by which nothing is old.
@@ -33,10 +32,6 @@ impl Default for RetentionClock {
     fn default() -> Self {
         Self { now: NEVER, earliest: NEVER, ahead: BTreeMap::new() }
     }
-}
-
-fn hour_of(time: i64) -> i64 {
-    time.div_euclid(HOUR)
 }
 
 impl RetentionClock {

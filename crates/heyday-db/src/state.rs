@@ -11,7 +11,7 @@ use heyday_core::{Admitted, Horizon, Memtable, Resolution, Scope, Updates};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::catalog::{Catalog, StreamMeta};
-use crate::checkpoint::Cut;
+use crate::checkpoint::Barrier;
 use crate::history::{Manifest, StreamManifest};
 use crate::purge::Purge;
 use crate::{
@@ -65,7 +65,7 @@ pub enum Storage {
 
 /// All that a checkpoint has to write.
 pub(crate) struct Frozen {
-    pub cut: Cut,
+    pub barrier: Barrier,
     pub streams: BTreeMap<String, (Arc<Memtable>, Horizon)>,
 }
 
@@ -142,22 +142,22 @@ impl State {
     }
 
     /// Sets the memtables aside. Those of the checkpoint before must have been written.
-    pub fn freeze(&self, cut: Cut) -> Frozen {
+    pub fn freeze(&self, barrier: Barrier) -> Frozen {
         let mut streams = BTreeMap::new();
         for (name, stream) in self.streams.read().clone() {
             let mut stream = stream.lock();
             let memtable = Arc::new(std::mem::take(&mut stream.memtable));
             assert!(stream.frozen.replace(memtable.clone()).is_none(), "two checkpoints overlap");
-            let horizon = cut.lowered(stream.horizon());
+            let horizon = barrier.lowered(stream.horizon());
             stream.horizon = Some(horizon);
             streams.insert(name, (memtable, horizon));
         }
         self.memtable_bytes.store(0, Ordering::Relaxed);
-        Frozen { cut, streams }
+        Frozen { barrier, streams }
     }
 
     /// Puts the segments that a checkpoint wrote in the place of the frozen memtables.
-    pub fn settle(&self, manifest: &Manifest, cut: &Cut) {
+    pub fn settle(&self, manifest: &Manifest, barrier: &Barrier) {
         let streams = self.streams.read().clone();
         for (name, stream) in streams {
             let mut stream = stream.lock();
@@ -172,10 +172,10 @@ impl State {
                 meta.lock().kept_from = oldest_hour.checked_mul(Resolution::Hour.micros());
             }
         }
-        if !cut.ban_changes.is_empty() || !cut.new_groups.is_empty() {
+        if !barrier.ban_changes.is_empty() || !barrier.new_groups.is_empty() {
             self.revise();
         }
-        self.checkpointed.store(cut.mark.position, Ordering::SeqCst);
+        self.checkpointed.store(barrier.mark.position, Ordering::SeqCst);
     }
 
     /// Its memtable must be empty.

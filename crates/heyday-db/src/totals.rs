@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use heyday_core::{Bucket, Resolution, WORLD};
+use heyday_core::{Bucket, HOUR, MINUTE, WORLD};
 use heyday_query::{Query, ReadError, Subject, SummarySource};
 
 use crate::Db;
 use crate::db::NEVER_CANCELLED;
-
-const MINUTE: i64 = Resolution::Minute.micros();
-const HOUR: i64 = Resolution::Hour.micros();
 
 /// For one stream, the total of each minute's segments, with their ids.
 #[derive(Default)]

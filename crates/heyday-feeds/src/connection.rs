@@ -14,7 +14,7 @@ use reqwest::header::{
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Upgraded};
 use sha1::{Digest, Sha1};
 use soketto::connection::{self, Builder, Mode, Receiver};
-use sse_core::{SseDecoder, SseEvent};
+use sse_core::{MessageEvent, SseDecoder, SseEvent};
 use tokio::io::BufReader;
 use tokio_util::compat::{Compat, TokioAsyncReadCompatExt};
 use url::Url;
@@ -52,13 +52,15 @@ impl From<reqwest::Error> for Ending {
     }
 }
 
+type ReadEvent = fn(&MessageEvent) -> Result<Message, BadFrame>;
+
 pub(crate) enum Connection {
     WebSocket {
         receiver: Box<Receiver<Compat<BufReader<Upgraded>>>>,
         frame: Vec<u8>,
     },
     Events {
-        service: Service,
+        read: ReadEvent,
         response: Box<Response>,
         decoder: Box<SseDecoder>,
         ready: VecDeque<Result<Message, BadFrame>>,
@@ -147,7 +149,17 @@ impl Connection {
                 Self::open_websocket(client, settings, bluesky::address(&settings.source.url, cursor.time))
                     .await
             }
-            _ => Self::open_events(client, settings, wikipedia::last_event_id(cursor)).await,
+            Service::Mastodon => {
+                let read: ReadEvent = |event| mastodon::read(&event.event, &event.data, wall_clock());
+                Self::open_events(client, settings, None, read).await
+            }
+            Service::Wikipedia => {
+                let read: ReadEvent = |event| {
+                    let id = event.last_event_id.as_deref().unwrap_or_default();
+                    wikipedia::read(&event.event, &event.data, id, wall_clock())
+                };
+                Self::open_events(client, settings, wikipedia::last_event_id(cursor), read).await
+            }
         }
     }
 
@@ -176,6 +188,7 @@ impl Connection {
         client: &Client,
         settings: &Settings,
         last_id: Option<String>,
+        read: ReadEvent,
     ) -> Result<Self, Ending> {
         let prepare = |mut request: RequestBuilder| {
             if let Some(token) = &settings.token {
@@ -193,12 +206,7 @@ impl Connection {
             return Err(refusal(&response, settings));
         }
         let decoder = SseDecoder::with_limit(NonZeroUsize::new(MAX_FRAME_BYTES).expect("it is not 0")).into();
-        Ok(Self::Events {
-            service: settings.source.service,
-            response: response.into(),
-            decoder,
-            ready: VecDeque::new(),
-        })
+        Ok(Self::Events { read, response: response.into(), decoder, ready: VecDeque::new() })
     }
 
     /// A heartbeat gives a message without a change.
@@ -215,30 +223,19 @@ impl Connection {
                     Err(error) => Err(Ending::new(error.to_string())),
                 }
             }
-            Self::Events { service, response, decoder, ready } => {
+            Self::Events { read, response, decoder, ready } => {
                 if ready.is_empty() {
                     let mut chunk = response.chunk().await.ok().flatten().ok_or_else(hung_up)?;
                     while let Some(event) = decoder.next(&mut chunk) {
-                        ready.push_back(
-                            event.map_err(|_| too_large()).and_then(|event| read_event(*service, event)),
-                        );
+                        ready.push_back(match event {
+                            Ok(SseEvent::Message(event)) => read(&event),
+                            Ok(_) => Ok(Message::default()),
+                            Err(_) => Err(too_large()),
+                        });
                     }
                 }
                 Ok(ready.pop_front().unwrap_or(Ok(Message::default())))
             }
         }
-    }
-}
-
-fn read_event(service: Service, event: SseEvent) -> Result<Message, BadFrame> {
-    let SseEvent::Message(event) = event else { return Ok(Message::default()) };
-    match service {
-        Service::Mastodon => mastodon::read(&event.event, &event.data, wall_clock()),
-        _ => wikipedia::read(
-            &event.event,
-            &event.data,
-            event.last_event_id.as_deref().unwrap_or_default(),
-            wall_clock(),
-        ),
     }
 }

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use heyday_db::{FeedCursor, Rejection, rest};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(5))
+    .without_max_times();
 
 #[derive(Debug)]
 pub(crate) enum Failure {
@@ -30,8 +33,7 @@ pub(crate) trait Sink: Sync {
 
 /// Tries until the failure is no passing one.
 pub(crate) fn retry<T>(is_over: &AtomicBool, attempt: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
-    let mut pause = FIRST_PAUSE;
-    for failures in 1u64.. {
+    for (failures, pause) in (1_u64..).zip(BACKOFF.build()) {
         match attempt() {
             Err(Failure::Passing(cause)) if failures.is_power_of_two() && failures > 2 => {
                 tracing::warn!(cause, "a feed's events cannot be stored; still trying");
@@ -42,7 +44,6 @@ pub(crate) fn retry<T>(is_over: &AtomicBool, attempt: impl Fn() -> Result<T, Fai
         if !rest(pause, is_over) {
             break;
         }
-        pause = LONGEST_PAUSE.min(2 * pause);
     }
     Err(Failure::Stopped)
 }

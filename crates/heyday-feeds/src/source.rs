@@ -1,6 +1,5 @@
 //! Which feed to read, and how.
 
-use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -21,20 +20,42 @@ pub enum Service {
 impl Service {
     /// As it is typed, and as its stream is called.
     pub fn name(self) -> &'static str {
-        ["bluesky", "mastodon", "wikipedia"][self as usize]
+        match self {
+            Self::Bluesky => "bluesky",
+            Self::Mastodon => "mastodon",
+            Self::Wikipedia => "wikipedia",
+        }
     }
 
-    pub(crate) fn title(self) -> &'static str {
-        ["Bluesky", "Mastodon", "Wikipedia"][self as usize]
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Bluesky => "Bluesky",
+            Self::Mastodon => "Mastodon",
+            Self::Wikipedia => "Wikipedia",
+        }
     }
 
     pub fn kind(self) -> Kind {
-        if self == Self::Wikipedia { Kind::Events } else { Kind::Posts }
+        match self {
+            Self::Bluesky | Self::Mastodon => Kind::Posts,
+            Self::Wikipedia => Kind::Events,
+        }
+    }
+
+    /// The kind of scope that its events have, beside those of every stream.
+    pub fn scope(self) -> Option<&'static str> {
+        match self {
+            Self::Bluesky | Self::Mastodon => None,
+            Self::Wikipedia => Some("wiki"),
+        }
     }
 
     /// Whether it can send again what a reader has missed.
     pub(crate) fn replays(self) -> bool {
-        self != Self::Mastodon
+        match self {
+            Self::Bluesky | Self::Wikipedia => true,
+            Self::Mastodon => false,
+        }
     }
 }
 
@@ -75,8 +96,7 @@ impl FromStr for Source {
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    url.host_str().is_some_and(heyday_client::http::is_loopback)
 }
 
 impl Source {

@@ -52,14 +52,21 @@ pub fn json_string(bytes: &[u8]) -> impl Display {
 }
 
 /// A CSV cell that no spreadsheet runs as a formula. Dropping one leading apostrophe undoes the guard.
-///
-/// A spreadsheet may split at semicolons or tabs instead of commas, so a cell that holds one is quoted too.
 pub fn csv_cell(bytes: &[u8], keeps_tabs: bool) -> String {
     let mut cell = plain(bytes, keeps_tabs).to_string();
-    if cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-        || cell.starts_with(['\t', '\''])
-    {
+    if needs_apostrophe(&cell) {
         cell.insert(0, '\'');
     }
+    csv_quoted(cell)
+}
+
+/// Whether a spreadsheet may take it for a formula, or for a cell that is guarded already.
+pub fn needs_apostrophe(cell: &str) -> bool {
+    cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        || cell.starts_with(['\t', '\''])
+}
+
+/// A spreadsheet may split at semicolons or tabs instead of commas, so a cell that holds one is quoted too.
+pub fn csv_quoted(cell: String) -> String {
     if cell.contains([',', '"', ';', '\t']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
 }

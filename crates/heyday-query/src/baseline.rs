@@ -4,13 +4,12 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::{Resolution, Sum, round_down};
+use heyday_core::{DAY, Resolution, Sum, round_down};
 use heyday_sketch::Summary;
 use heyday_trend::{Baseline, Noise, Past, Plan};
 
 use crate::cache::{Cacheable, Slot, digest};
 use crate::execution::{Execution, whole_buckets};
-use crate::rising::DAY;
 use crate::{Layout, Parts, ReadError, SummarySource};
 
 /// So many periods are added up as one block. A week is then a few small sums rather than 168 large ones.

@@ -29,7 +29,7 @@ pub use aliases::{Aliases, hidden_scope, is_hidden_scope};
 pub use answer::{Answer, Coverage, DecayedItem, DecayedList, ItemCount, Point, Reconciled, Series, TopList};
 pub use error::ReadError;
 pub use executor::Executor;
-pub use explain::{Cause, Explanation, OpenEvents, Question, explain};
+pub use explain::{Cause, ExplainQuery, Explanation, OpenEvents, explain};
 pub use query::{Query, Subject};
 pub use rising::{Starts, TREND_LIST_LEN, filter_bursts};
 pub use scan::{Columns, EventPart, Events};

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::{Resolution, Sum, round_down};
+use heyday_core::{DAY, HOUR, Sum, round_down};
 use heyday_sketch::Summary;
 use heyday_trend::{
     Baseline, Bursts, Candidate, Formula, Outlook, Plan, SampleAccess, ScopeMask, StreamSamples, Trend,
@@ -27,8 +27,6 @@ pub const TREND_LIST_LEN: usize = 1_000;
 const MOST_KEYS: usize = 65_536;
 /// The last minutes keep at least so many keys.
 const WHOLE_NEWEST: usize = 1_000;
-const HOUR: i64 = Resolution::Hour.micros();
-pub(crate) const DAY: i64 = 24 * HOUR;
 
 /// When the rises of an earlier list began. A start that was once found stays.
 #[derive(Clone, Default)]

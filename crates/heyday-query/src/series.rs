@@ -4,16 +4,12 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use heyday_core::{NetBounds, Resolution, round_down};
+use heyday_core::{DAY, HOUR, NetBounds, WEEK, round_down};
 use heyday_sketch::Bounds;
 use heyday_trend::{Step, episodes};
 
 use crate::execution::{Execution, KeyCounts};
-use crate::rising::DAY;
 use crate::{Layout, Parts, Point, ReadError, Series, SummarySource};
-
-const HOUR: i64 = Resolution::Hour.micros();
-const WEEK: i64 = 7 * DAY;
 
 impl<S: SummarySource> Execution<'_, S> {
     pub fn series(&self, item: &str, micros: i64, step: i64) -> Result<Series, ReadError> {

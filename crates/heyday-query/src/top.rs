@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use heyday_core::{
     EXACT_KEYS, Item, List, LiveParts, MICROS_PER_SECOND, NetBounds, Scores, Sum, Unit, link_stream,
+    live_bounds,
 };
 use heyday_input::Field;
 use heyday_sketch::{Bounds, Summary};
@@ -55,13 +56,8 @@ struct LookUp<'a, S: SummarySource> {
 
 impl<S: SummarySource> LookUp<'_, S> {
     fn alone(&self, key: &[u8]) -> Bounds {
-        let mut sum = self.leaders.summary.get(key);
-        for cell in &self.execution.snapshot.parts.cells {
-            let bounds = cell.counter.get(key);
-            sum.lower += bounds.lower;
-            sum.upper += bounds.upper;
-        }
-        sum
+        let cells = self.execution.snapshot.parts.cells.iter().map(|cell| &*cell.counter);
+        live_bounds(&self.leaders.summary, cells, key)
     }
 
     fn with_aliases(&self, key: &[u8]) -> Bounds {

@@ -8,13 +8,12 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heyday_core::round_down;
+use heyday_core::{DAY, round_down};
 use heyday_trend::{Baseline, Bursts, Formula, HotScore, Life, Trajectory};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cache::{Cacheable, Slot, digest};
 use crate::execution::{Execution, whole_buckets};
-use crate::rising::DAY;
 use crate::{Layout, Parts, ReadError, Starts, SummarySource};
 
 /// A rise is followed back for a day, for the window or for so many periods, whichever is longest.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heyday_core::Scope;
+use heyday_core::{HOUR, Scope};
 use heyday_input::TimeFormat;
 use heyday_text::fold;
 use heyday_trend::{Candidate, Trend, TrendList};
@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 
 use crate::json::Id;
 use crate::problem::{Problem, Result, require};
-use crate::stores::{CANDIDATES, HOUR_MICROS};
+use crate::stores::CANDIDATES;
 
 const LIFETIME: Duration = Duration::from_secs(120);
 const SAMPLES: usize = 6;
@@ -56,7 +56,7 @@ impl Refresh {
     pub fn check(self, is_text: bool, now: i64) -> Result<(String, ExternalList)> {
         let text = self.window_end.as_str().map_or_else(|| self.window_end.to_string(), str::to_owned);
         // One that was far ahead would shut out every later list.
-        let latest = now + HOUR_MICROS;
+        let latest = now + HOUR;
         let Some(window_end) = TimeFormat::default().parse(&text).filter(|&time| time <= latest) else {
             return Err(Problem::bad_request("`window_end` must be a time, at most an hour ahead"));
         };

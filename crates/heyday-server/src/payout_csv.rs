@@ -2,19 +2,13 @@
 
 use std::fmt::Write;
 
-use heyday_input::text::is_active;
-
-/// Spreadsheets take the full-width forms for the same.
-const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+use heyday_input::text::{csv_quoted, is_active, needs_apostrophe};
 
 /// A cell that does not begin with an apostrophe is the text itself. After an apostrophe comes the text with `\\` for
 /// each backslash, and `\uXXXX` for each character that a terminal would act on.
 pub fn payout_cell(text: &str) -> String {
-    let needs_guard =
-        text.starts_with('\'') || text.trim_start().starts_with(FORMULA_SIGNS) || text.contains(is_active);
-    let cell = if needs_guard { guarded(text) } else { text.to_owned() };
-    // Some spreadsheets split at semicolons.
-    if cell.contains([',', '"', ';']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
+    let needs_guard = needs_apostrophe(text) || text.contains(is_active);
+    csv_quoted(if needs_guard { guarded(text) } else { text.to_owned() })
 }
 
 fn guarded(text: &str) -> String {

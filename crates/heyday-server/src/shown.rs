@@ -39,7 +39,7 @@ pub(crate) async fn keep_saving(app: Arc<App>) {
 }
 
 /// What was shown just before the query's time, less what is blocked or denied now. `None` if there is no record.
-pub(crate) async fn recall(app: &Arc<App>, query: &Query) -> Result<Option<Arc<QueryResult>>> {
+pub(crate) async fn recorded_list(app: &Arc<App>, query: &Query) -> Result<Option<Arc<QueryResult>>> {
     let (Ok(_), Some(at)) = (app.local(), query.at) else { return Ok(None) };
     let app = app.clone();
     let query = query.clone();

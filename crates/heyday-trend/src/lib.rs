@@ -10,6 +10,8 @@
 //!
 //! There is no I/O, clock or thread here. Times are microseconds since the Unix epoch.
 
+use heyday_core::{DAY, HOUR, MINUTE, WEEK};
+
 mod baseline;
 mod bursts;
 mod campaign;
@@ -55,8 +57,3 @@ pub use samples::{
 };
 pub use story::{STORY_ROWS, Story, join_by_meaning, tell};
 pub use trend_list::TrendList;
-
-const MINUTE: i64 = 60 * heyday_core::MICROS_PER_SECOND;
-const HOUR: i64 = 60 * MINUTE;
-const DAY: i64 = 24 * HOUR;
-const WEEK: i64 = 7 * DAY;

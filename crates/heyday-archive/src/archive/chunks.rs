@@ -6,7 +6,7 @@ use std::iter::repeat_n;
 use std::ops::Range;
 
 use anyhow::Result;
-use heyday_core::Dimension;
+use heyday_core::{Dimension, hour_of};
 use heyday_db::LoggedBatch;
 
 use super::Chunk;
@@ -15,7 +15,6 @@ use super::parquet::GROUP_ROWS;
 use super::rows::{ROW_BYTES, RecordContext, Rows};
 use super::scope_lists::ScopeLists;
 use crate::Period;
-use crate::period::hour_of;
 
 /// Rows are added so many at a time, and a chunk may end after each step.
 const STEP_BYTES: usize = 128 << 10;

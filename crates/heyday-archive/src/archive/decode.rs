@@ -8,16 +8,11 @@ use datafusion::arrow::array::{Array, AsArray, RecordBatch, StringViewArray};
 use datafusion::arrow::datatypes::{Float32Type, Int32Type, Int64Type, TimestampMicrosecondType};
 use hashbrown::HashMap;
 use heyday_core::wire::is_time;
-use heyday_core::{Batch, Dimension, NO_SCOPE, Verdict, WeightKind};
+use heyday_core::{Batch, Dimension, FULL_DIMENSIONS, ITEM_OVERHEAD_BYTES, NO_SCOPE, Verdict, WeightKind};
 use serde::Deserialize;
 
 use super::{DELETED, VERDICTS};
 use crate::recount::{texts, weights};
-
-/// What an item may add to one scope's counts, beside its key.
-const ROW_BYTES: usize = 432;
-/// Each takes a code for every row of its piece.
-const FULL_DIMENSIONS: usize = 96;
 
 /// It is copied only if it has escapes.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -71,7 +66,7 @@ impl Piece {
             self.codes.push(HashMap::new());
         }
         let Dimension { values, codes, .. } = &mut dimensions[place];
-        self.bytes += value.len() + ROW_BYTES;
+        self.bytes += value.len() + ITEM_OVERHEAD_BYTES;
         let code = *self.codes[place].entry_ref(value).or_insert_with(|| {
             values.push(value.as_bytes());
             values.len() as u32
@@ -166,7 +161,8 @@ impl<'a> Decoder<'a> {
                 events.items.end_row(events.times.len() - 1);
                 continue;
             }
-            *bytes += (item.len() + ROW_BYTES) * (events.scope_columns.len() + 2) + user.len() + id.len();
+            *bytes +=
+                (item.len() + ITEM_OVERHEAD_BYTES) * (events.scope_columns.len() + 2) + user.len() + id.len();
             events.items.push(item.as_bytes());
             events.spellings.push(spelling.as_bytes());
             events.verdicts.push(Verdict::ALL[verdict]);

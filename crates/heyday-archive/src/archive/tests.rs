@@ -1,14 +1,11 @@
 use std::time::Duration;
 
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use heyday_core::{Batch, Dimension, NO_SCOPE, Verdict, Weight};
+use heyday_core::{Batch, Dimension, HOUR, NO_SCOPE, Verdict, Weight, hour_of};
 use heyday_db::Offsets;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::*;
-use crate::period::hour_of;
-
-const HOUR: i64 = 3_600_000_000;
 
 /// Any mix of columns, with the text of each of its rows.
 fn random_record(seed: u64) -> (LoggedBatch, Vec<(i64, String)>) {

@@ -11,11 +11,10 @@ use datafusion::arrow::array::{AsArray, BinaryBuilder, Int64Builder, RecordBatch
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::execution::TaskContext;
 use hashbrown::HashSet;
-use heyday_core::WeightKind;
 use heyday_core::wire::Put;
+use heyday_core::{WeightKind, hour_of};
 
 use super::{Contribution, Plan, RecountSpec, SpillFile, SpillWriter, each_row, numbers};
-use crate::period::hour_of;
 
 const CANDIDATE_TEXTS: [&str; 4] = ["event_id", "item_id", "scopes", "user_id"];
 const CANDIDATE_NUMBERS: [&str; 6] = ["post_hour", "age", "ts", "kind", "weight", "live"];

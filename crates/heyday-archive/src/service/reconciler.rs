@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use heyday_core::Resolution;
+use heyday_core::{Resolution, hour_of};
 use heyday_db::{
     Audit, Clock, Db, Offsets, Pin, Recounted, Recounts, StreamInfo, StreamStatus, rest, rest_until,
     wall_clock,
@@ -19,7 +19,6 @@ use super::schedule::{Outlook, Schedule, Work};
 use super::{ArchiveService, cursor_of};
 use crate::hour::{HourOutcome, HourRecount};
 use crate::job::{ChildTask, ScopeSummary};
-use crate::period::hour_of;
 use crate::{Count, Period, Totals};
 
 const ARCHIVE_PATIENCE: Duration = Duration::from_secs(120);

@@ -68,9 +68,9 @@ impl RetentionClock {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use heyday_core::HOUR;
 
-    const HOUR: i64 = 3_600_000_000;
+    use super::*;
 
     #[test]
     fn a_jump_is_followed_slowly_and_believed_after_a_week() {

@@ -13,10 +13,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use ureq::Agent;
 
 use self::traffic::{HOUR, MINUTE, Traffic};
-use crate::http;
+use crate::api_client::ApiClient;
 
 /// The experiment that the clicks are of.
 pub const SERVER_CONFIG: &str =
@@ -31,20 +30,17 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(50);
 
 struct Client<'a> {
-    agent: Agent,
-    url: String,
-    token: &'a str,
+    api: ApiClient,
     is_over: &'a AtomicBool,
 }
 
 impl<'a> Client<'a> {
-    fn new(mut address: SocketAddr, token: &'a str, is_over: &'a AtomicBool) -> Result<Self> {
+    fn new(mut address: SocketAddr, token: &str, is_over: &'a AtomicBool) -> Result<Self> {
         if address.ip().is_unspecified() {
             let ip = if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() };
             address.set_ip(ip);
         }
-        let url = format!("http://{address}");
-        Ok(Self { agent: http::agent(&url.parse()?, TIMEOUT, TIMEOUT), url, token, is_over })
+        Ok(Self { api: ApiClient::new(Some(&address.to_string()), Some(token), TIMEOUT)?, is_over })
     }
 
     /// What a busy server turns away is only left out.
@@ -52,13 +48,9 @@ impl<'a> Client<'a> {
         if body.is_empty() || self.is_over.load(Ordering::SeqCst) {
             return Ok(());
         }
-        let request = self.agent.post(format!("{}{path}", self.url));
-        let request = request.header("authorization", format!("Bearer {}", self.token));
-        let Ok(mut reply) = request.send(body) else { return Ok(()) };
-        let status = reply.status();
-        let said = reply.body_mut().read_to_string().unwrap_or_default();
-        let is_refused = status.is_client_error() && ![408, 429].contains(&status.as_u16());
-        ensure!(!is_refused, "the demo's traffic was refused: {said}");
+        if let Ok(reply) = self.api.post(path, &[], None, body.as_bytes()) {
+            ensure!(reply.status < 400, "the demo's traffic was refused: {}", reply.cause());
+        }
         Ok(())
     }
 
@@ -74,7 +66,7 @@ impl<'a> Client<'a> {
 pub fn send_traffic(address: SocketAddr, token: &str, is_over: &AtomicBool) -> Result<()> {
     let client = Client::new(address, token, is_over)?;
     tracing::info!(
-        dashboard = client.url,
+        dashboard = client.api.url(),
         "this is a demo: its events are generated, and nothing that it is sent is kept"
     );
     let started = jiff::Timestamp::now().as_second();

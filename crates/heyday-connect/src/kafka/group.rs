@@ -53,6 +53,17 @@ impl Assignment {
 }
 
 impl Source {
+    /// A name for this process's transactions. Each new producer with it ends whatever the one before left open.
+    pub(super) fn new_transactional_id(&self) -> String {
+        format!("{}-{}", self.group, uuid::Uuid::new_v4())
+    }
+
+    pub(super) fn transactional_producer(&self, id: &str) -> Result<Arc<KafkaProducer>> {
+        let producer = KafkaProducer::with(&self.cluster, &[("transactional.id", id)])?;
+        producer.0.init_transactions(3 * REQUEST_TIMEOUT)?;
+        Ok(Arc::new(producer))
+    }
+
     /// Whether the group has no offsets. It then starts days back, so it must be the first to write to its `output`, and
     /// must tell servers that it is behind.
     pub(super) fn is_new_group(

@@ -49,7 +49,7 @@ impl MergeWorker {
     /// Works until `is_over`.
     pub fn run(&self, is_over: &AtomicBool) -> Result<()> {
         let source = &*self.source;
-        let id = format!("{}-{}", source.group, uuid::Uuid::new_v4());
+        let id = self.source.new_transactional_id();
         let tasks: [BackgroundTask<'_>; 2] =
             [&|is_done| self.status.watch(source, is_done), &|is_done| source.watch_topic(is_done)];
         run_with_tasks(is_over, &tasks, |is_over| {
@@ -75,8 +75,7 @@ impl MergeWorker {
             producer.send_to(&self.output, PARTITION, None, &nothing_yet.to_bytes())?;
             producer.flush()?;
         }
-        let producer = Arc::new(KafkaProducer::with(&source.cluster, &[("transactional.id", id)])?);
-        producer.0.init_transactions(3 * REQUEST_TIMEOUT)?;
+        let producer = source.transactional_producer(id)?;
         consumer.subscribe(&[&source.topic])?;
 
         let mut assignment: Option<Assignment> = None;

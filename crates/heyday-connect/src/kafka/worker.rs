@@ -18,9 +18,8 @@ use rdkafka::producer::Producer;
 
 use super::{
     Assignment, BackgroundTask, BanList, BatchReader, ChunkTopic, ConsumerStatus, FetchQueue, GroupMember,
-    KafkaProducer, Metrics, NOTHING_YET, Offsets, OutputPartitions, PolledBatch, REQUEST_TIMEOUT,
-    SUMMARIES_SETTINGS, Source, WatermarkWriter, WorkerCap, offsets, retry_until_stopped, run_with_tasks,
-    watermarks,
+    KafkaProducer, Metrics, NOTHING_YET, Offsets, OutputPartitions, PolledBatch, SUMMARIES_SETTINGS, Source,
+    WatermarkWriter, WorkerCap, offsets, retry_until_stopped, run_with_tasks, watermarks,
 };
 
 const BATCH: Duration = Duration::from_secs(1);
@@ -48,8 +47,7 @@ impl Worker {
 
     /// Works until `is_over`.
     pub fn run(&self, is_over: &AtomicBool) -> Result<()> {
-        // Each new producer with this id ends whatever the one before it left open.
-        let id = format!("{}-{}", self.source.group, uuid::Uuid::new_v4());
+        let id = self.source.new_transactional_id();
         let source = &*self.source;
         let tasks: [BackgroundTask<'_>; 3] = [
             &|is_done| self.status.watch(source, is_done),
@@ -88,8 +86,7 @@ impl Worker {
         let outputs =
             self.chunks.as_ref().map(|chunks| chunks.prepare(source, partitions.len())).transpose()?;
         let mut bans = BanList::follow(source, &self.summaries)?;
-        let producer = Arc::new(KafkaProducer::with(&source.cluster, &[("transactional.id", id)])?);
-        producer.0.init_transactions(3 * REQUEST_TIMEOUT)?;
+        let producer = source.transactional_producer(id)?;
         // Posts and Avro take far longer to read than to fetch, and can grow too much to be taken many at a time.
         let is_light = source.kind == Kind::Events && source.avro.is_none();
         let fetch_queue =

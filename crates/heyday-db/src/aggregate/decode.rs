@@ -2,7 +2,9 @@
 
 use hashbrown::HashSet;
 use heyday_core::wire::{Take, is_time};
-use heyday_core::{Batch, NO_SCOPE, Resolution, Scope, WeightKind, Withdrawal};
+use heyday_core::{
+    Batch, CELL_OVERHEAD_BYTES, KEY_OVERHEAD_BYTES, NO_SCOPE, Resolution, Scope, WeightKind, Withdrawal,
+};
 use heyday_sketch::Summary;
 use heyday_trend::UserEntry;
 
@@ -16,8 +18,6 @@ const MAX_KINDS: usize = 32;
 const MAX_DEPTH: usize = 8;
 /// The most that counting one record may take, which is what the smallest server allows a request's piece.
 const RECORD_BYTES: usize = 4_000_000;
-const KEY_OVERHEAD_BYTES: usize = 48;
-const CELL_OVERHEAD_BYTES: usize = 384;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {

@@ -35,7 +35,7 @@ fn digest(block: &[Segment]) -> i64 {
     block.iter().fold(0, |sum, segment| sum.wrapping_add(segment.checksum))
 }
 
-fn seal(block: i64, was_exact: bool, scope: &str, bytes: &[u8]) -> i64 {
+fn rollup_checksum(block: i64, was_exact: bool, scope: &str, bytes: &[u8]) -> i64 {
     summary_checksum(block ^ i64::from(was_exact), scope, bytes)
 }
 
@@ -78,7 +78,7 @@ impl History {
         let sql = "SELECT was_exact, seal, bytes FROM rollups WHERE block = ? AND scope = ?";
         let found = self.first_row(sql, (block, scope), |row| {
             let (was_exact, bytes) = (row.get(0)?, blob(row, 2)?);
-            let is_sound = row.get::<_, i64>(1)? == seal(block, was_exact, scope, bytes);
+            let is_sound = row.get::<_, i64>(1)? == rollup_checksum(block, was_exact, scope, bytes);
             Ok(packed::unpack(bytes).filter(|_| is_sound).map(|rollup| (rollup, was_exact)))
         });
         found.ok()??
@@ -147,7 +147,8 @@ impl Writing<'_> {
                 was_exact &= sum.len() <= EXACT_KEYS;
                 sum.cut(ROLLUP_KEYS);
                 let bytes = packed::pack(&sum.summary());
-                let row = (digest, &scope, was_exact, seal(digest, was_exact, &scope, &bytes), &bytes);
+                let row =
+                    (digest, &scope, was_exact, rollup_checksum(digest, was_exact, &scope, &bytes), &bytes);
                 history.change("REPLACE INTO rollups VALUES (?, ?, ?, ?, ?)", row)?;
             }
         }

@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use heyday_core::{Batch, MICROS_PER_SECOND, Resolution, Verdict, round_down};
+use heyday_core::{Batch, MICROS_PER_SECOND, MINUTE, Resolution, Verdict, round_down};
 use heyday_query::{Columns, EventPart, ReadError};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -18,7 +18,6 @@ use crate::wal::{self, WalFile};
 use crate::{Db, Error, Form, LoggedBatch, Moderation, Record, Recounts};
 
 const MAX_BYTES: u64 = 4_000_000_000;
-const MINUTE: i64 = Resolution::Minute.micros();
 
 pub(super) struct LogEvents<'a> {
     db: &'a Db,

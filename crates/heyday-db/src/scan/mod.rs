@@ -8,7 +8,7 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use heyday_core::{Batch, Resolution, round_down};
+use heyday_core::{Batch, HOUR, round_down};
 use heyday_query::{Columns, EventPart, Events, ReadError};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -20,7 +20,6 @@ use crate::wal::WalFile;
 
 /// Each has a counter of its own, so more would need more memory.
 const MAX_THREADS: usize = 4;
-const HOUR: i64 = Resolution::Hour.micros();
 
 fn digest(of: impl Hash) -> u128 {
     let mut hash = Xxh3::new();

@@ -16,12 +16,11 @@ pub(crate) use self::frames::Frames;
 pub(crate) use self::walk::{Damage, End, Visited, each_batch, each_record, walk};
 pub(crate) use self::writer::Log;
 
-use heyday_core::MICROS_PER_SECOND;
+use heyday_core::{HOUR, MICROS_PER_SECOND};
 
 use crate::{Disk, Error, Result, Settings};
 
 pub(crate) const INDEX_SUFFIX: &str = ".ids";
-const HOUR: i64 = 3_600 * MICROS_PER_SECOND;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WalFile {

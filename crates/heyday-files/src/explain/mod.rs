@@ -7,7 +7,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use heyday_core::{MICROS_PER_SECOND, Resolution, round_down};
 use heyday_input::Report;
-use heyday_query::{Events, Explanation, Question};
+use heyday_query::{Events, ExplainQuery, Explanation};
 
 use self::spool::{Spool, SpooledEvents};
 use crate::{Input, Read};
@@ -88,7 +88,8 @@ fn explain_spools(
     let times = starts.min().unwrap_or(end - 1)..end;
     let window = span.window(times)?;
 
-    let question = Question { window: window.clone(), fields, left_out_times: &left_out_times, memory_bytes };
+    let query =
+        ExplainQuery { window: window.clone(), fields, left_out_times: &left_out_times, memory_bytes };
     let open = |times| Ok(Box::new(SpooledEvents::new(spools, times)) as Box<dyn Events>);
-    Ok((window, heyday_query::explain(&open, &question)?))
+    Ok((window, heyday_query::explain(&open, &query)?))
 }

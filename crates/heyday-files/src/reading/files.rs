@@ -16,7 +16,7 @@ enum Reader {
     Compressed(ReadAhead),
 }
 
-struct Open<'a> {
+struct OpenFile<'a> {
     source: &'a Source,
     reader: Reader,
     is_gzip: bool,
@@ -27,7 +27,7 @@ pub struct Files<'a> {
     pass: Pass,
     most_open: usize,
     /// The first gives the next block.
-    open: VecDeque<Open<'a>>,
+    open: VecDeque<OpenFile<'a>>,
     unopened: &'a [Source],
     done_bytes: u64,
 }
@@ -73,7 +73,7 @@ impl<'a> Files<'a> {
                 Some(_) if budget.threads > 1 => Reader::Compressed(ReadAhead::start(blocks)),
                 _ => Reader::Plain(Box::new(blocks)),
             };
-            self.open.push_back(Open { source, reader, is_gzip: compression == Some(Compression::Gzip) });
+            self.open.push_back(OpenFile { source, reader, is_gzip: compression == Some(Compression::Gzip) });
         }
         Ok(())
     }

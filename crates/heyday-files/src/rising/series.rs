@@ -10,13 +10,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use heyday_core::{Error, Resolution, Sum, round_down};
+use heyday_core::{Error, HOUR, Sum, round_down};
 use heyday_query::{Part, ReadError};
 use heyday_sketch::Summary;
 
 use crate::spill::{Scratch, TapeReader, TapeWriter};
 
-const HOUR: i64 = Resolution::Hour.micros();
 /// What a summary takes beside its entries.
 const OVERHEAD_BYTES: usize = 128;
 /// A spilled summary is read again for many windows, so it keeps no more than this for each hour that it lasts.

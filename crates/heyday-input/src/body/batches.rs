@@ -3,17 +3,13 @@
 //! A scope enters a batch under its one spelling, so `us`, `US` and that country's WOEID are the same scope. A
 //! region brings the wider regions that it lies in.
 
-use heyday_core::{Batch, BatchBuilder, NO_SCOPE, RowValues, Scope};
+use heyday_core::{Batch, BatchBuilder, FULL_DIMENSIONS, ITEM_OVERHEAD_BYTES, NO_SCOPE, RowValues, Scope};
 use heyday_text::fold_key;
 
 use super::schema::{REGION, Schema};
 use super::values::Items;
 
 const MAX_ROWS: usize = 8_192;
-/// Each takes a code for every row, so events with ever new names must not share a batch.
-const FULL_DIMENSIONS: usize = 96;
-/// What a row may add to one scope's counts, beside its key.
-const ROW_BYTES: usize = 432;
 
 /// Adds an event, which is at `index` in its body, and says whether the batch is now full.
 #[inline(always)]
@@ -47,7 +43,7 @@ pub(super) fn push(
     }
     builder.end_row(values);
     let items = &builder.batch.items;
-    let bytes = (items.bytes.len() + items.len() * ROW_BYTES) * (scopes.len() + 2);
+    let bytes = (items.bytes.len() + items.len() * ITEM_OVERHEAD_BYTES) * (scopes.len() + 2);
     builder.rows() == MAX_ROWS
         || bytes + 4 * builder.dimension_bytes() > schema.limits.piece_bytes
         || builder.batch.dimensions.len() >= FULL_DIMENSIONS

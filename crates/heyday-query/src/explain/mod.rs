@@ -55,7 +55,7 @@ pub struct Cause {
 pub type OpenEvents<'a, 'e> = &'a dyn Fn(Range<i64>) -> Result<Box<dyn Events + 'e>, ReadError>;
 
 /// Which events to explain, and by what.
-pub struct Question<'a> {
+pub struct ExplainQuery<'a> {
     pub window: Range<i64>,
     /// Those that a cause may name.
     pub fields: &'a [String],
@@ -122,21 +122,21 @@ impl Scan<'_> {
 fn explain_selected(
     open: OpenEvents<'_, '_>,
     selector: &Selector<'_>,
-    question: &Question<'_>,
+    query: &ExplainQuery<'_>,
 ) -> Result<Explanation, ReadError> {
-    let (scan, periods) = Periods::find(open, selector, question)?;
+    let (scan, periods) = Periods::find(open, selector, query)?;
     let fields =
-        Vec::from_iter(question.fields.iter().map(String::as_str).filter(|name| Filter::can_name(name)));
-    let sample = Sample::draw(&scan, &periods, &fields, question.memory_bytes)?;
+        Vec::from_iter(query.fields.iter().map(String::as_str).filter(|name| Filter::can_name(name)));
+    let sample = Sample::draw(&scan, &periods, &fields, query.memory_bytes)?;
     let mut causes = count::causes(&scan, &periods, search::causes(&sample, &periods))?;
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
     Ok(Explanation { total: periods.total, baseline: periods.usual(&periods.weights), causes })
 }
 
 /// For events that no moderator has judged.
-pub fn explain(open: OpenEvents<'_, '_>, question: &Question<'_>) -> Result<Explanation, ReadError> {
+pub fn explain(open: OpenEvents<'_, '_>, query: &ExplainQuery<'_>) -> Result<Explanation, ReadError> {
     let (scope, rules) = (Scope::world(), Rules::default());
-    explain_selected(open, &Selector::new(&scope, Selection::default(), &rules, None), question)
+    explain_selected(open, &Selector::new(&scope, Selection::default(), &rules, None), query)
 }
 
 impl<S: SummarySource> Execution<'_, S> {
@@ -149,8 +149,8 @@ impl<S: SummarySource> Execution<'_, S> {
         if let Some(now) = self.snapshot.coverage.as_of.filter(|&now| now > window.start) {
             window.end = window.end.min(now + MOST_AHEAD);
         }
-        let question =
-            Question { window, fields, left_out_times: &[], memory_bytes: 2 * self.executor.sum_bytes };
-        explain_selected(&|times| self.source.events(self.query, times), &self.selector(None)?, &question)
+        let query =
+            ExplainQuery { window, fields, left_out_times: &[], memory_bytes: 2 * self.executor.sum_bytes };
+        explain_selected(&|times| self.source.events(self.query, times), &self.selector(None)?, &query)
     }
 }

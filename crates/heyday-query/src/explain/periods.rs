@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use heyday_core::Amount;
 
-use super::{OpenEvents, Question, Scan};
+use super::{ExplainQuery, OpenEvents, Scan};
 use crate::ReadError;
 use crate::scan::Selector;
 
@@ -54,9 +54,9 @@ impl Periods {
     pub fn find<'a, 'e: 'a>(
         open: OpenEvents<'_, 'e>,
         selector: &'a Selector<'a>,
-        question: &Question<'_>,
+        query: &ExplainQuery<'_>,
     ) -> Result<(Scan<'a>, Self), ReadError> {
-        let Range { start, end } = question.window;
+        let Range { start, end } = query.window;
         for are_later in [false, true] {
             let mut reach = MAX_OTHERS as i64 * (end - start);
             let (events, times) = loop {
@@ -73,7 +73,7 @@ impl Periods {
                 }
             };
             let scan = Scan { events, selector };
-            let periods = Self { window: start..end, times, ..Self::default() }.measured(&scan, question)?;
+            let periods = Self { window: start..end, times, ..Self::default() }.measured(&scan, query)?;
             if periods.others().next().is_some() {
                 return Ok((scan, periods));
             }
@@ -81,7 +81,7 @@ impl Periods {
         Err(ReadError::NoBaseline)
     }
 
-    fn measured(self, scan: &Scan<'_>, question: &Question<'_>) -> Result<Self, ReadError> {
+    fn measured(self, scan: &Scan<'_>, query: &ExplainQuery<'_>) -> Result<Self, ReadError> {
         let found = Mutex::new((self.clone(), Extent::default()));
         scan.each_batch(
             &[],
@@ -111,7 +111,7 @@ impl Periods {
             },
         )?;
         let (mut periods, mut extent) = found.into_inner().expect("a panic aborts");
-        for times in question.left_out_times {
+        for times in query.left_out_times {
             extent.add(&self, times.clone());
         }
         periods.set_scales(&extent);

@@ -12,7 +12,7 @@ const SILENCE_MS = 12_000;
 const LONGEST_PAUSE_MS = 8_000;
 
 /** The server's own answer, as opposed to a failure to reach it. */
-export class Refusal extends Error {
+export class RequestError extends Error {
   /**
    * @param {number} status
    * @param {string} cause
@@ -25,7 +25,7 @@ export class Refusal extends Error {
 
 /** @param {unknown} error */
 export function isLasting(error) {
-  return error instanceof Refusal && error.status < 500 && error.status !== 429;
+  return error instanceof RequestError && error.status < 500 && error.status !== 429;
 }
 
 /** It is forgotten when the tab is closed. */
@@ -72,7 +72,7 @@ async function request(url, options) {
   if (reply.ok) return reply;
   const cause = await reply.json().then((body) => body.error, () => undefined);
   // Without a cause, it is a proxy's answer.
-  throw cause ? new Refusal(reply.status, String(cause)) : new Error(`The server cannot be reached (${reply.status})`);
+  throw cause ? new RequestError(reply.status, String(cause)) : new Error(`The server cannot be reached (${reply.status})`);
 }
 
 /**
@@ -103,7 +103,7 @@ export function post(path, parameters, body) {
 
 /** @param {string} item */
 export function inPath(item) {
-  if (item === "." || item === "..") throw new Refusal(400, "a browser cannot ask for an item that is only dots");
+  if (item === "." || item === "..") throw new RequestError(400, "a browser cannot ask for an item that is only dots");
   return encodeURIComponent(item);
 }
 
@@ -150,7 +150,7 @@ export function keepFilled(parent, seconds, signal, make) {
  * @param {unknown} error
  */
 export function showFailure(parent, error) {
-  if (error instanceof Refusal || ["", "Loading…"].includes(parent.textContent ?? "")) fill(parent, problem(error));
+  if (error instanceof RequestError || ["", "Loading…"].includes(parent.textContent ?? "")) fill(parent, problem(error));
 }
 
 /**

@@ -51,11 +51,11 @@ export function fill(parent, ...children) {
   const scrolled = [...parent.querySelectorAll(".scrolls")].map(({ scrollLeft }) => scrollLeft);
   parent.replaceChildren(...next.childNodes);
   parent.querySelectorAll(".scrolls").forEach((part, at) => scrolled[at] && (part.scrollLeft = scrolled[at]));
-  if (focused) controls(parent).find((control) => likeness(control) === likeness(focused))?.focus({ preventScroll: true });
+  if (focused) controls(parent).find((control) => identity(control) === identity(focused))?.focus({ preventScroll: true });
 }
 
 /** @param {HTMLElement} control */
-function likeness(control) {
+function identity(control) {
   return control.ariaLabel ?? control.getAttribute("href") ?? control.textContent;
 }
 

@@ -1,6 +1,6 @@
 // Drilling down: any range, any filters, and a panel for each dimension beside the items.
 
-import { Refusal, get, repeat, showFailure } from "./api.js";
+import { RequestError, get, repeat, showFailure } from "./api.js";
 import { aside, card, element, fill, problem, term } from "./dom.js";
 import { explanation } from "./explain.js";
 import { localTime, time, utcTime } from "./format.js";
@@ -116,7 +116,7 @@ export function showExplore({ picked, overview: { files }, signal }) {
     const [range, before] = [{ since: start, until: end }, { since: utcTime(2 * Date.parse(start) - Date.parse(end)), until: start }];
     const previous = compare ? await get("dashboard/totals", { ...selected, ...before }, signal).catch((error) => error) : undefined;
     const hasPrevious = previous && !(previous instanceof Error);
-    fill(trouble, previous instanceof Refusal && problem(`The previous period cannot be shown. ${previous.message}`));
+    fill(trouble, previous instanceof RequestError && problem(`The previous period cannot be shown. ${previous.message}`));
     fill(over.note, `From ${time(start)} to ${time(end)}`);
     showSteps(totals, hasPrevious ? previous : undefined);
     await causes?.update({ ...selected, ...range });

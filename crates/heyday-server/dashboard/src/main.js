@@ -1,6 +1,6 @@
 // The frame: it keeps in touch with the server, and shows the view that the URL names.
 
-import { Refusal, get, isLasting, repeat, token } from "./api.js";
+import { RequestError, get, isLasting, repeat, token } from "./api.js";
 import { ask, input } from "./dialog.js";
 import { aside, button, element, fill, find, inert, problem } from "./dom.js";
 import { showExperiments } from "./experiments.js";
@@ -127,7 +127,7 @@ function start() {
       return reportLost("server", error);
     }
     forget("server");
-    const needsToken = error instanceof Refusal && [401, 403].includes(error.status);
+    const needsToken = error instanceof RequestError && [401, 403].includes(error.status);
     const view = needsToken
       ? locked(token.get() ? "That token does not let you read. Try another." : "This server shows its lists only with a token.")
       : { title: "Error", pickers: [], show: () => [problem(error)] };

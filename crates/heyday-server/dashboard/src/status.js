@@ -1,6 +1,6 @@
 // Whether what is shown is live. Each part of the page reports for itself, and the worst is shown.
 
-import { Refusal } from "./api.js";
+import { RequestError } from "./api.js";
 import { fill, find } from "./dom.js";
 import { describe, feedOf } from "./feed.js";
 import { duration, time } from "./format.js";
@@ -45,7 +45,7 @@ export function forget(part) {
  */
 export function reportLost(part, error) {
   const since = reports.get(part)?.since ?? heardAt;
-  const cause = error instanceof Refusal ? error.message : "The connection is lost";
+  const cause = error instanceof RequestError ? error.message : "The connection is lost";
   const trouble = `${cause}. ${since ? `What you see is from ${time(since)}. ` : ""}Trying again…`;
   set(part, { state: "lost", text: "Disconnected", trouble, since });
 }

@@ -1,6 +1,6 @@
 // One item's page.
 
-import { Refusal, get, inPath, isLasting, keepFilled, repeat, showFailure } from "./api.js";
+import { RequestError, get, inPath, isLasting, keepFilled, repeat, showFailure } from "./api.js";
 import { chart } from "./chart.js";
 import { aside, bar, card, element, figures, fill, table, term } from "./dom.js";
 import { LINKS } from "./feed.js";
@@ -60,7 +60,7 @@ function lifeCard({ picked: { stream, scope, at, window, item }, signal }) {
     fill(message);
   };
   repeat(10, signal, look, (error) => {
-    drawing.hidden ||= error instanceof Refusal;
+    drawing.hidden ||= error instanceof RequestError;
     showFailure(message, error);
   });
   return root;
@@ -96,7 +96,7 @@ async function origin({ picked: { stream, scope, at, item }, signal }) {
     const place = first_place && element("p", {}, "It rose first in ", term(first_place.name), `, at ${time(first_place.rose_at)}.`);
     return [place, plainList(rows), aside(evidence)];
   } catch (error) {
-    if (error instanceof Refusal && error.message.includes("no burst")) return [aside("No burst was found in the 24 hours before.")];
+    if (error instanceof RequestError && error.message.includes("no burst")) return [aside("No burst was found in the 24 hours before.")];
     throw error;
   }
 }
@@ -116,7 +116,7 @@ async function lookUp({ picked: { stream, scope, window, at, item }, overview, s
     const row = list?.items.find(({ item_id, name }) => [item.toLowerCase(), item].includes(item_id) || name === item);
     if (list && row) return { .../** @type {Frame} */ (list), ...row, trending: by === "rising", reason: `it is No. ${row.rank} by ${by}` };
   }
-  throw new Refusal(404, "it is in no published list; `heyday serve` can look up any item");
+  throw new RequestError(404, "it is in no published list; `heyday serve` can look up any item");
 }
 
 /** @param {Setting} setting */
@@ -137,7 +137,7 @@ export function showTrend(setting) {
   };
   repeat(2, signal, look, (error) => {
     showFailure(facts, error);
-    if (error instanceof Refusal) [actions, story.body].forEach((part) => fill(part));
+    if (error instanceof RequestError) [actions, story.body].forEach((part) => fill(part));
   });
   signal.addEventListener("abort", () => forget("item"));
   const head = element("section", { class: "card" }, title, facts, actions);

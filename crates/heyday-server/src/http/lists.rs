@@ -9,21 +9,21 @@ use crate::http::query::{ListParameters, StreamParameters, item_query, list_para
 use crate::http::times::TimeParameters;
 use crate::http::{AppState, Handled, PathPart};
 use crate::problem::Problem;
-use crate::replies::{Cut, ItemReply, ListReply, Page, Setting, respond_with_csv};
+use crate::replies::{ItemReply, ListReply, ListView, Page, Setting, respond_with_csv};
 
-fn reply_of<'a>(result: &'a QueryResult, query: &'a Query, cut: Cut) -> ListReply<'a> {
+fn reply_of<'a>(result: &'a QueryResult, query: &'a Query, view: ListView) -> ListReply<'a> {
     let setting = Setting::new(&result.coverage, &query.scope);
     let reply = match &result.answer {
-        Answer::Top(list) => ListReply::by_count(setting, query, list, cut.k),
+        Answer::Top(list) => ListReply::by_count(setting, query, list, view.k),
         Answer::Decayed(list) => ListReply::decayed(setting, list),
-        _ => ListReply::rising(setting, result.trend_list(), cut),
+        _ => ListReply::rising(setting, result.trend_list(), view),
     };
-    reply.without_first(cut.offset)
+    reply.without_first(view.offset)
 }
 
-pub(crate) fn page_of(result: &QueryResult, query: &Query, cut: Cut) -> Page {
-    let written = result.page.clone().filter(|_| cut.offset == 0);
-    written.unwrap_or_else(|| Page::new(&reply_of(result, query, cut)))
+pub(crate) fn page_of(result: &QueryResult, query: &Query, view: ListView) -> Page {
+    let written = result.page.clone().filter(|_| view.offset == 0);
+    written.unwrap_or_else(|| Page::new(&reply_of(result, query, view)))
 }
 
 /// List the leading items
@@ -46,12 +46,12 @@ pub(crate) async fn trending(app: AppState, request: Request) -> Handled {
     let (head, _) = request.into_parts();
     let given = list_parameters(&head.uri, &["format"])?;
     let is_csv = given.choice("format", "`json` or `csv`", &[("json", false), ("csv", true)])?;
-    let (query, cut) = list_query(&given, &head, &app.config)?;
+    let (query, view) = list_query(&given, &head, &app.config)?;
     let answer = app.answer(&query).await?;
     if is_csv {
-        return Ok(respond_with_csv(reply_of(&answer, &query, cut).to_csv(), &app.config, &head.headers));
+        return Ok(respond_with_csv(reply_of(&answer, &query, view).to_csv(), &app.config, &head.headers));
     }
-    Ok(page_of(&answer, &query, cut).respond(&app.config, &head.headers))
+    Ok(page_of(&answer, &query, view).respond(&app.config, &head.headers))
 }
 
 /// Look up any item, and say why it is or is not trending

@@ -23,7 +23,7 @@ use crate::http::query::{ListParameters, StreamParameters, list_parameters, list
 use crate::http::times::TimeParameters;
 use crate::json::to_json;
 use crate::problem::Problem;
-use crate::replies::{Cut, Page};
+use crate::replies::{ListView, Page};
 
 /// How often a list is looked at, and how long a subscriber goes without one at most.
 const POLL: Duration = Duration::from_millis(150);
@@ -48,7 +48,7 @@ impl Event {
     }
 }
 
-type Topic = (Query, Cut);
+type Topic = (Query, ListView);
 
 pub(crate) struct LiveLists {
     app: Arc<App>,
@@ -92,7 +92,7 @@ impl Follower {
     }
 
     async fn run(self) {
-        let (query, cut) = self.topic.clone();
+        let (query, view) = self.topic.clone();
         let mut last = None::<Arc<QueryResult>>;
         while self.has_subscribers() && !*self.live.app.is_stopping.borrow() {
             let answer = match self.live.app.answer(&query).await {
@@ -100,7 +100,7 @@ impl Follower {
                 Err(problem) => return drop(self.sender.send_replace(Event::error(&problem))),
             };
             if last.as_ref().is_none_or(|last| !Arc::ptr_eq(last, &answer)) {
-                let new = Event::list(page_of(&answer, &query, cut));
+                let new = Event::list(page_of(&answer, &query, view));
                 // The same list with a later `as_of` wakes nobody, and is there for the heartbeats.
                 self.sender.send_if_modified(|event| std::mem::replace(event, new).etag != event.etag);
             }
@@ -176,8 +176,8 @@ pub(crate) async fn live(State(live): State<Arc<LiveLists>>, head: Parts) -> Han
     let topic = list_query(&list_parameters(&head.uri, &[])?, &head, &app.config)?;
     let why = "there are too many subscribers; raise --max-connections";
     let _place = live.places.clone().try_acquire_owned().map_err(|_| Problem::unavailable(why))?;
-    let (query, cut) = &topic;
-    let first = Event::list(page_of(&*app.answer(query).await?, query, *cut));
+    let (query, view) = &topic;
+    let first = Event::list(page_of(&*app.answer(query).await?, query, *view));
     let events = subscribe(&live, topic, &first);
     let heartbeat_at = Instant::now();
     let subscriber = Subscriber { events, first: Some(first), last_etag: None, heartbeat_at, _place };

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::header::HOST;
 use axum::http::request::Parts;
 use axum::response::Response;
-use heyday_core::{MICROS_PER_SECOND, link_stream};
+use heyday_core::{DAY, HOUR, MICROS_PER_SECOND, link_stream};
 use heyday_db::{Authorship, Db};
 use heyday_query::{Answer, Query, Starts, Subject};
 use heyday_trend::Omission;
@@ -22,9 +22,7 @@ use crate::http::{Handled, Parameters};
 use crate::json::uncached;
 use crate::problem::{Problem, Result};
 use crate::replies::{DayReply, ESCAPED, LinkReply, Page, TagReply};
-use crate::stores::HOUR_MICROS;
 
-const DAY_MICROS: i64 = 24 * HOUR_MICROS;
 const DAYS: usize = 7;
 const MAX_ROWS: usize = 60;
 /// The hashtags that a rising row stands for are looked for among so many of the day's.
@@ -57,7 +55,7 @@ pub(crate) struct MastodonLists {
 async fn choose(app: &App, stream: &str) -> Result<Vec<(Box<[u8]>, String)>> {
     let prefix = if link_stream::is(stream) { "http" } else { "#" };
     let subject = Subject::Completions { prefix: prefix.into(), k: VETTED };
-    let day = app.answer(&Query { is_public: true, ..Query::overall(stream, DAY_MICROS, subject) }).await?;
+    let day = app.answer(&Query { is_public: true, ..Query::overall(stream, DAY, subject) }).await?;
     let Answer::Top(day) = &day.answer else { unreachable!("it was asked for") };
     let popular = Vec::from_iter(day.list.items.iter().map(|item| &item.key).zip(&day.names));
     let hour = app.answer(&hourly_trends(stream)).await?;
@@ -93,14 +91,13 @@ fn accounts(uses: u64, of_day: Authorship, of_week: &[Authorship]) -> u64 {
 
 fn with_history(db: &Db, stream: &str, chosen: Vec<(Box<[u8]>, String)>) -> Result<Vec<Row>> {
     let subject = Subject::Days { keys: chosen.iter().map(|(key, _)| key.clone()).collect(), days: DAYS };
-    let (_, Answer::Days(days)) =
-        db.query(&Query::overall(stream, HOUR_MICROS, subject), &Starts::default())?
+    let (_, Answer::Days(days)) = db.query(&Query::overall(stream, HOUR, subject), &Starts::default())?
     else {
         unreachable!("they were asked for")
     };
     let keys = Vec::from_iter(chosen.iter().map(|(key, _)| &**key));
     let start = days.last().map_or(0, |(start, _)| *start);
-    let authorship = db.authorship(stream, &keys, start, DAY_MICROS, days.len())?;
+    let authorship = db.authorship(stream, &keys, start, DAY, days.len())?;
     let mut rows = Vec::new();
     for (place, ((_, name), of_week)) in chosen.into_iter().zip(authorship).enumerate() {
         let day = |((start, counts), &of_day): (&(i64, Vec<u64>), &Authorship)| {

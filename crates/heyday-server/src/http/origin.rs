@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::http::request::Parts;
-use heyday_core::{MICROS_PER_SECOND, Resolution, round_down};
+use heyday_core::{HOUR, MICROS_PER_SECOND, Resolution, round_down};
 use heyday_db::{Db, Mentions, POSTS};
 use heyday_query::{Answer, Query, ReadError, Starts, Subject};
 use heyday_trend::{Episode, Origin, TrendList};
@@ -22,7 +22,6 @@ use crate::http::{Handled, PathPart};
 use crate::json::{timestamp, uncached};
 use crate::problem::{Problem, Result};
 use crate::replies::EpisodeReply;
-use crate::stores::HOUR_MICROS;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const LIFETIME_PER_COST: u32 = 20;
@@ -122,14 +121,14 @@ fn statement(search: &Mentions) -> String {
 /// The key that a term is counted under, and its latest burst.
 fn latest_burst(db: &Db, query: &Query, term: &str, trend_list: &TrendList) -> Result<(Vec<u8>, Episode)> {
     let series_of = |hours: i64, step_micros: i64| {
-        let subject = Subject::Series { item: term.into(), micros: hours * HOUR_MICROS, step_micros };
+        let subject = Subject::Series { item: term.into(), micros: hours * HOUR, step_micros };
         match db.query(&Query { subject, ..query.clone() }, &Starts::default())? {
             (_, Answer::Series(series)) => Ok(series),
             _ => unreachable!("a series was asked for"),
         }
     };
     let series = match series_of(24, 5 * Resolution::Minute.micros()) {
-        Err(ReadError::BeyondMinutes) => series_of(24, HOUR_MICROS)?,
+        Err(ReadError::BeyondMinutes) => series_of(24, HOUR)?,
         series => series?,
     };
     let why = "that term has had no burst here in the last 24 hours; for an earlier one, give `at`";

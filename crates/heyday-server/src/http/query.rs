@@ -2,7 +2,7 @@
 
 use axum::http::Uri;
 use axum::http::request::Parts;
-use heyday_core::Scope;
+use heyday_core::{HOUR, Scope};
 use heyday_input::{Field, Place, Schema};
 use heyday_query::{Query, Selection, Subject};
 use heyday_trend::Formula;
@@ -14,14 +14,14 @@ use crate::config::{Config, EVENTS};
 use crate::http::Parameters;
 use crate::http::times::{TIME_PARAMETERS, Times, micros_of, times_in};
 use crate::problem::{Problem, Result, require};
-use crate::replies::Cut;
+use crate::replies::ListView;
 use crate::selection::select;
-use crate::stores::{CANDIDATES, HOUR_MICROS};
+use crate::stores::CANDIDATES;
 
 const MAX_K: usize = 1_000;
 const MAX_OFFSET: usize = 9_000;
 const MAX_PREFIX_BYTES: usize = 1_024;
-const MAX_HALF_LIFE_MICROS: i64 = 366 * 24 * HOUR_MICROS;
+const MAX_HALF_LIFE_MICROS: i64 = 366 * 24 * HOUR;
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -142,7 +142,7 @@ pub(crate) fn list_parameters(uri: &Uri, more: &[&str]) -> Result<Parameters> {
     Parameters::among(uri, &[STREAM_PARAMETERS, TIME_PARAMETERS, LIST_PARAMETERS, more])
 }
 
-pub(crate) fn list_query(given: &Parameters, head: &Parts, config: &Config) -> Result<(Query, Cut)> {
+pub(crate) fn list_query(given: &Parameters, head: &Parts, config: &Config) -> Result<(Query, ListView)> {
     let offset = |text: &str| text.parse().ok().filter(|&offset| offset <= MAX_OFFSET);
     let offset = given.read("offset", "a whole number from 0 to 9,000", offset)?.unwrap_or(0);
     let k = offset + given.number("k", "a whole number from 1 to 1,000", MAX_K)?.unwrap_or(10);
@@ -179,7 +179,7 @@ pub(crate) fn list_query(given: &Parameters, head: &Parts, config: &Config) -> R
     require(is_rising || !is_folded, "`stories` goes with `by=rising`")?;
     let is_public = access::sees_public_view(config, &head.headers, &query.stream);
     query.is_public = is_public && !is_rising;
-    Ok((query, Cut { k, offset, is_public, is_folded }))
+    Ok((query, ListView { k, offset, is_public, is_folded }))
 }
 
 pub(crate) fn item_query(head: &Parts, config: &Config, item: String) -> Result<Query> {

@@ -22,7 +22,7 @@ use crate::json::{to_json, uncached_json};
 use crate::problem::Problem;
 use crate::replies::Setting;
 
-/// Five lists hold writes up, so a comparison serves for many times as long as it took.
+/// A list for each score holds writes up, so a comparison serves for many times as long as it took.
 const LIFETIME_PER_COST: u32 = 100;
 const LONGEST_LIFETIME: Duration = Duration::from_secs(60);
 

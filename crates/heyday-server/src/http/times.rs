@@ -1,6 +1,6 @@
 //! Reading the parameters that say which times a query is about.
 
-use heyday_core::MICROS_PER_SECOND;
+use heyday_core::{HOUR, MICROS_PER_SECOND};
 use heyday_db::wall_clock;
 use heyday_input::TimeFormat;
 use jiff::fmt::temporal::DateTimeParser;
@@ -9,9 +9,8 @@ use utoipa::IntoParams;
 
 use crate::http::Parameters;
 use crate::problem::{Result, require};
-use crate::stores::HOUR_MICROS;
 
-const MAX_WINDOW_MICROS: i64 = 3_660 * 24 * HOUR_MICROS;
+const MAX_WINDOW_MICROS: i64 = 3_660 * 24 * HOUR;
 
 pub(crate) const TIME_PARAMETERS: &[&str] = &["window", "at", "since", "until", "timezone"];
 
@@ -68,7 +67,7 @@ pub(crate) fn times_in(given: &Parameters) -> Result<Times> {
     let at = given.read("at", in_the_past, past_time)?;
     let since = given.read("since", in_the_past, past_time)?;
     let until = given.read("until", "a time such as 2026-03-01T14:00:00Z", time)?;
-    let window_micros = window.unwrap_or(HOUR_MICROS);
+    let window_micros = window.unwrap_or(HOUR);
     let (since, until) = match (since, until) {
         (None, None) => return Ok(Times { window_micros, at, since: None }),
         (None, Some(until)) => (until - window_micros, Some(until)),

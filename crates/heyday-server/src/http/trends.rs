@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use heyday_core::{Resolution, link_stream};
+use heyday_core::{HOUR, Resolution, link_stream};
 use heyday_db::{POSTS, wall_clock};
 use heyday_query::{Query, Subject};
 use heyday_text::fold;
@@ -20,7 +20,7 @@ use crate::http::{AppState, Handled, JsonBody, Parameters, PathPart};
 use crate::json::{timestamp, uncached};
 use crate::problem::{Problem, Result, require};
 use crate::replies::{Available, HistoryReply, Location, Page, TrendReply, TrendsReply, available_places};
-use crate::stores::{CANDIDATES, HOUR_MICROS};
+use crate::stores::CANDIDATES;
 use crate::{access, shown};
 
 const MAX_HOURS: usize = 90 * 24;
@@ -76,7 +76,7 @@ pub(crate) async fn list(app: AppState, head: Parts) -> Handled {
     let place = place_of(&app, &query)?;
     let (rules, is_text) = app.backend.rules(&query.stream)?;
 
-    let is_usual = formula.is_none() && query.window_micros == HOUR_MICROS && query.since.is_none();
+    let is_usual = formula.is_none() && query.window_micros == HOUR && query.since.is_none();
     let is_live = is_usual && query.at.is_none();
     let published = app.external_lists.get(&query.stream, &query.scope).filter(|_| is_live);
     let scope = (!query.scope.is_world()).then(|| query.scope.to_string());
@@ -87,7 +87,7 @@ pub(crate) async fn list(app: AppState, head: Parts) -> Handled {
         reply.ttl_s = list.seconds_left();
         (&list.trends, true)
     } else {
-        let recorded = if is_usual { shown::recall(&app, &query).await? } else { None };
+        let recorded = if is_usual { shown::recorded_list(&app, &query).await? } else { None };
         reply.recomputed = query.at.is_some() && recorded.is_none();
         result = match recorded {
             Some(recorded) => recorded,
@@ -165,10 +165,10 @@ pub(crate) async fn history(app: AppState, PathPart(term): PathPart, head: Parts
     let minute = Resolution::Minute.micros();
     let hours = given.number("hours", "from 1 to 2,160", MAX_HOURS)?.unwrap_or(24);
     let step = given.read("resolution", "whole minutes up to 7d, such as 5m", |text| {
-        micros_of(text, 7 * 24 * HOUR_MICROS).filter(|micros| micros % minute == 0)
+        micros_of(text, 7 * 24 * HOUR).filter(|micros| micros % minute == 0)
     })?;
-    let micros = hours as i64 * HOUR_MICROS;
-    let step_micros = step.unwrap_or(if hours > 24 { HOUR_MICROS } else { 5 * minute });
+    let micros = hours as i64 * HOUR;
+    let step_micros = step.unwrap_or(if hours > 24 { HOUR } else { 5 * minute });
     let why = "that is more than the limit of 10,080 points; ask for a coarser `resolution`";
     require(micros / step_micros <= MAX_POINTS, why)?;
     let subject = Subject::Series { item: term, micros, step_micros };

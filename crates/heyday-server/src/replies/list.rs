@@ -40,7 +40,7 @@ impl Recounted {
 
 /// Which rows of an answer are shown.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Cut {
+pub(crate) struct ListView {
     /// The last rank, and how many of the first are left out.
     pub k: usize,
     pub offset: usize,
@@ -212,7 +212,7 @@ impl<'a> ListReply<'a> {
     pub fn rising(
         setting: Setting<'a>,
         list: &'a TrendList,
-        Cut { k, is_public, is_folded, .. }: Cut,
+        ListView { k, is_public, is_folded, .. }: ListView,
     ) -> Self {
         let listed = |trends: &'a [Trend], is_rising| {
             let listed = |((trend, story), rank)| ListedRow {

@@ -12,7 +12,7 @@ mod trends;
 pub(crate) use self::explanation::ExplanationReply;
 pub(crate) use self::insight::EpisodeReply;
 pub(crate) use self::item::ItemReply;
-pub(crate) use self::list::{Cut, ListReply, Setting};
+pub(crate) use self::list::{ListReply, ListView, Setting};
 pub(crate) use self::mastodon::{DayReply, LinkReply, TagReply};
 pub(crate) use self::page::{Page, etag_of, has_etag, respond_with_csv};
 pub(crate) use self::receipt::{Event, Post, Receipt};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use heyday_core::{Resolution, Scope, Unit};
+use heyday_core::{HOUR, Resolution, Scope, Unit};
 use heyday_db::POSTS;
 use heyday_input::Places;
 use heyday_query::{Coverage, Reconciled};
@@ -13,10 +13,9 @@ use serde::{Deserialize, Serialize};
 const VERSION: u32 = 1;
 /// That of a list with negative or decimal weights, which an earlier release would misread.
 const NET_VERSION: u32 = 2;
-pub(crate) const HOUR_MICROS: i64 = Resolution::Hour.micros();
 /// The windows that lists by count are published for.
 pub(crate) const WINDOWS: [(&str, i64); 3] =
-    [("1m", Resolution::Minute.micros()), ("1h", HOUR_MICROS), ("1d", 24 * HOUR_MICROS)];
+    [("1m", Resolution::Minute.micros()), ("1h", HOUR), ("1d", 24 * HOUR)];
 /// How many rows of a trend list are published, and ordered for a user.
 pub(crate) const CANDIDATES: usize = 500;
 

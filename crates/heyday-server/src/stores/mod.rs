@@ -8,7 +8,7 @@ mod listing;
 pub(crate) use self::breaker::{BRIEFLY, Guarded, PATIENTLY};
 pub(crate) use self::command_log::SharedLog;
 pub use self::command_log::{CommandCursor, CommandLog, CommandPage};
-pub(crate) use self::listing::{CANDIDATES, HOUR_MICROS, WINDOWS, top_name, trends_name};
+pub(crate) use self::listing::{CANDIDATES, WINDOWS, top_name, trends_name};
 pub use self::listing::{ListName, Listed, Listing};
 
 use std::ops::Range;

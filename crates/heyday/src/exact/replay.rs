@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use heyday_archive::{Replay, Replayed};
-use heyday_core::{CountPlan, MICROS_PER_SECOND, Resolution, Windows};
+use heyday_core::{CountPlan, HOUR, MICROS_PER_SECOND, Resolution, Windows};
 use heyday_db::{Clock, Db, Folder, Settings};
 use heyday_files::RunLabels;
 use heyday_query::{Answer, Query, Starts, Subject, TopList};
@@ -19,8 +19,6 @@ use crate::folder;
 use crate::output::{Printer, Style, grouped, note};
 use crate::progress::Steps;
 use crate::serve::{self, ConfigFile, Streams};
-
-const HOUR: i64 = Resolution::Hour.micros();
 
 pub fn replay(flags: ReplayFlags, file: &ConfigFile) -> Result<()> {
     let known = Streams::new(&flags.process, Some(&flags.events), file)?;

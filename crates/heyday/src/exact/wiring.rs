@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use heyday_archive::{Archive, ArchiveConfig, ArchiveService, Period};
 use heyday_client::http;
-use heyday_core::{Resolution, round_down};
+use heyday_core::{HOUR, round_down};
 use heyday_db::{Clock, wall_clock};
 use heyday_files::Source;
 use heyday_input::{Spec, TimeFormat};
@@ -19,7 +19,6 @@ use super::{ArchiveFlag, ArchiveFlags};
 use crate::memory;
 use crate::serve::ConfigFile;
 
-const HOUR: i64 = Resolution::Hour.micros();
 const LEAST_RECOUNT_BYTES: u64 = 512_000_000;
 /// From the year 1 to the year 9999.
 const ALL_HOURS: std::ops::Range<i64> = -17_259_888..70_389_000;

@@ -68,8 +68,6 @@ pub fn run(flags: ServeFlags, file: &ConfigFile, traffic: Traffic) -> Result<()>
             feeds.iter().all(|it| it.stream() != stream),
             "the stream `{stream}` has both a topic and --from"
         );
-        let fits = stream != POSTS || feed.source.service != Service::Wikipedia;
-        ensure!(fits, "the stream `{stream}` is of posts; give Wikipedia another with --stream");
         streams.add_feed(stream, feed.source.service)?;
         feeds.push(Arc::new(LiveFeed::new(feed.clone(), streams.schema(stream).clone())));
     }
@@ -181,7 +179,7 @@ pub fn store_settings<'a>(
     let max_idempotency_keys = flags.max_idempotency_keys.unwrap_or(most_keys.min(1_000_000));
     let has_room = max_idempotency_keys <= most_keys;
     ensure!(has_room, "--max-idempotency-keys needs 512 bytes of --memory for each key");
-    let names = ["events", "posts"].into_iter().chain(policies.keys().map(String::as_str)).chain(fed);
+    let names = [EVENTS, POSTS].into_iter().chain(policies.keys().map(String::as_str)).chain(fed);
     let streams = BTreeSet::from_iter(names.map(String::from));
     let len = streams.len();
     ensure!(len <= flags.max_streams, "--max-streams is less than the {len} that exist from the start");
@@ -255,7 +253,7 @@ fn mastodon_stream(flags: &HttpFlags, streams: &Streams) -> String {
             .public
             .iter()
             .map(|name| name.trim())
-            .filter(|name| !["none", EVENTS, "wikipedia"].contains(name))
+            .filter(|name| !["none", EVENTS, Service::Wikipedia.name()].contains(name))
     };
     let others = Vec::from_iter(streams.of_posts.iter().map(String::as_str).filter(|&name| name != POSTS));
     let chosen = public().find(|&name| streams.of_posts.contains(name)).or(public().next());

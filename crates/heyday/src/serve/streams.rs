@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use heyday_db::POSTS;
 use heyday_feeds::Service;
-use heyday_input::{Limits, Places, Schema};
+use heyday_input::{Kind, Limits, Places, Schema};
 use heyday_server::check_stream_name;
 use heyday_text::OwnStopWords;
 use heyday_trend::Policy;
@@ -88,15 +88,21 @@ impl Streams {
         })
     }
 
-    /// Says what a feed's stream holds. Wikipedia's has each wiki as a scope.
+    /// Says what a feed's stream holds, and gives it the feed's own kind of scope.
     pub fn add_feed(&mut self, stream: &str, service: Service) -> Result<()> {
-        if service != Service::Wikipedia {
-            self.of_posts.insert(stream.into());
-            return Ok(());
+        match service.kind() {
+            Kind::Posts => drop(self.of_posts.insert(stream.into())),
+            Kind::Events => ensure!(
+                !self.of_posts.contains(stream),
+                "the stream `{stream}` is of posts; give {} another with --stream",
+                service.title()
+            ),
         }
-        let schema = self.schema(stream).clone().with_scope("wiki");
-        self.schemas
-            .insert(stream.into(), schema.map_err(|cause| anyhow!("the stream `{stream}`: {cause}"))?);
+        if let Some(scope) = service.scope() {
+            let schema = self.schema(stream).clone().with_scope(scope);
+            self.schemas
+                .insert(stream.into(), schema.map_err(|cause| anyhow!("the stream `{stream}`: {cause}"))?);
+        }
         Ok(())
     }
 

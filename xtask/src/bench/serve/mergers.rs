@@ -12,6 +12,7 @@ use heyday_services::kafka::{BROKERS, line_producer, make_topic};
 use super::process::{Server, Services, agent, build};
 use super::topic::Topic;
 use super::traffic::{self, Drift, TOWNS, town_woeid};
+use super::truth::judge;
 
 const KEYS: u32 = 200_000;
 const START_MILLIS: u64 = 1_772_373_600_000;
@@ -73,21 +74,8 @@ fn work_off(flags: &str, processes: usize) -> Result<[f64; 2]> {
     })
 }
 
-/// Holds a top 100 to the true counts, and returns how many of it are proven.
-fn judge(server: &Server, scope: &str, truth: &[u64]) -> Result<u64> {
-    let list = server.list(&format!("window=1h&k=100&{scope}"))?;
-    ensure!(list["total"] == truth.iter().sum::<u64>(), "a total is wrong");
-    let mut unlisted = truth.to_vec();
-    for item in list["items"].as_array().context("no items")? {
-        let id = item["item_id"].as_str().and_then(|id| id.strip_prefix("item-")).context("no id")?;
-        let count = Some(std::mem::take(&mut unlisted[id.parse::<usize>()?]));
-        ensure!(
-            (item["lower"].as_u64()..=item["upper"].as_u64()).contains(&count),
-            "{item} is truly {count:?}"
-        );
-    }
-    ensure!(unlisted.into_iter().max() <= list["others_at_most"].as_u64(), "others_at_most is wrong");
-    list["proven"].as_u64().context("no proven")
+fn proven(server: &Server, scope: &str, truth: &[u64]) -> Result<u64> {
+    Ok(judge(&server.list(&format!("window=1h&k=100&{scope}"))?, 100, truth)?.proven)
 }
 
 /// The cells of a server that counts a topic, and writes all of it to its history.
@@ -97,8 +85,8 @@ fn serve(common: &str, topic: &str, truth: &Truth) -> Result<String> {
     wait_until(|| Ok(server.list("window=1h&k=100").is_ok_and(|list| list["total"] == events)))?;
     server.settle(&agent())?;
     let cores = server.processor_seconds()? / SECONDS as f64;
-    let world = judge(&server, "", &truth[0])?;
-    let town = judge(&server, &format!("region={}", town_woeid(TOWNS - 1)), &truth[1])?;
+    let world = proven(&server, "", &truth[0])?;
+    let town = proven(&server, &format!("region={}", town_woeid(TOWNS - 1)), &truth[1])?;
     Ok(format!("{cores:.2} | {:.0} MB | {world} | {town}", server.peak_megabytes()?))
 }
 

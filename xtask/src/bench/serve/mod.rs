@@ -17,6 +17,7 @@ mod simulation;
 mod subscribers;
 mod topic;
 pub(super) mod traffic;
+mod truth;
 
 pub use self::exact::{archiving, billion, recount};
 pub(super) use self::peers::post_all;

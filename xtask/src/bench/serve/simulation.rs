@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::Result;
 
 use super::mixed;
 use super::process::{Server, agent};
 use super::traffic::{self, COUNTRIES, Drift, TOWNS, country_of, country_woeid, town_woeid};
+use super::truth::{Quality, judge};
 use crate::bench::streams::FIRST_MINUTE;
 
 const DAY_MILLIS: u64 = 86_400_000;
@@ -59,31 +59,8 @@ fn feed(
     })
 }
 
-/// Holds a list to its promises, and returns its precision and how many items it proves.
-fn judge(list: &Value, truth: &[u32]) -> Result<(f64, f64)> {
-    let mut counts = truth.to_vec();
-    let (_, &mut least, _) = counts.select_nth_unstable_by(K - 1, |a, b| b.cmp(a));
-    ensure!(list["total"] == truth.iter().map(|&count| u64::from(count)).sum::<u64>(), "a total is wrong");
-    let (mut right, mut unlisted) = (0, truth.to_vec());
-    for item in list["items"].as_array().context("no items")? {
-        let id: usize =
-            item["item_id"].as_str().and_then(|id| id.strip_prefix("item-")).context("no id")?.parse()?;
-        let count = Some(u64::from(truth[id]));
-        ensure!(
-            (item["lower"].as_u64()..=item["upper"].as_u64()).contains(&count),
-            "{item} is truly {count:?}"
-        );
-        (right, unlisted[id]) = (right + usize::from(truth[id] >= least), 0);
-    }
-    ensure!(
-        unlisted.into_iter().max().map(u64::from) <= list["others_at_most"].as_u64(),
-        "others_at_most is wrong"
-    );
-    Ok((right as f64 / K as f64, list["proven"].as_f64().context("no proven")?))
-}
-
 /// The precision and the proven items of each place, from each town's true counts.
-fn judge_places(server: &Server, window: &str, towns: &[Vec<u32>]) -> Result<Vec<(f64, f64)>> {
+fn judge_places(server: &Server, window: &str, towns: &[Vec<u32>]) -> Result<Vec<Quality>> {
     let sum_of = |is_in: &dyn Fn(u64) -> bool| {
         let mut sum = vec![0; towns[0].len()];
         for town in (0..TOWNS).filter(|&town| is_in(town)) {
@@ -95,17 +72,17 @@ fn judge_places(server: &Server, window: &str, towns: &[Vec<u32>]) -> Result<Vec
     let places =
         places.chain((0..COUNTRIES).map(|n| (country_woeid(n), sum_of(&|town| country_of(town) == n))));
     let judge_place = |(woeid, truth): (u64, Vec<u32>)| {
-        judge(&server.list(&format!("{window}&k={K}&region={woeid}"))?, &truth)
+        judge(&server.list(&format!("{window}&k={K}&region={woeid}"))?, K, &truth)
     };
     places.chain([(1, sum_of(&|_| true))]).map(judge_place).collect()
 }
 
 /// Each place's mean over the windows, in a row of the table.
-fn print_row(name: &str, windows: &[Vec<(f64, f64)>]) {
-    let mean = |place: usize, figure: fn(&(f64, f64)) -> f64| {
+fn print_row(name: &str, windows: &[Vec<Quality>]) {
+    let mean = |place: usize, figure: fn(&Quality) -> f64| {
         windows.iter().map(|places| figure(&places[place])).sum::<f64>() / windows.len() as f64
     };
-    let [precisions, proven] = [|f: &(f64, f64)| f.0, |f: &(f64, f64)| f.1]
+    let [precisions, proven] = [|it: &Quality| it.precision, |it: &Quality| it.proven as f64]
         .map(|figure| Vec::from_iter((0..windows[0].len()).map(|place| mean(place, figure))));
     let [precision, proven] = [&precisions, &proven].map(|all| all.iter().sum::<f64>() / all.len() as f64);
     let worst = precisions.iter().copied().fold(1.0, f64::min);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use heyday_core::{MICROS_PER_SECOND, round_down};
+use heyday_core::{HOUR, MICROS_PER_SECOND, round_down};
 use heyday_db::wall_clock;
 use heyday_query::{Query, Subject};
 use heyday_trend::{Hold, Suspects, Trend, TrendList};
@@ -12,7 +12,6 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::json::timestamp;
-use crate::stores::HOUR_MICROS;
 
 /// A term stays for so long after a list last held it, unless that list lets it go. Past the limit, no more join.
 const LINGER: Duration = Duration::from_secs(600);
@@ -165,5 +164,5 @@ pub(crate) fn one_row_for_each_campaign(held: Vec<Held>) -> Vec<Held> {
 
 /// The query whose answer shows what is held overall.
 pub(crate) fn hourly_trends(stream: &str) -> Query {
-    Query::overall(stream, HOUR_MICROS, Subject::Rising(Default::default()))
+    Query::overall(stream, HOUR, Subject::Rising(Default::default()))
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::http::StatusCode;
-use heyday_core::{MICROS_PER_SECOND, Scope, link_stream};
+use heyday_core::{HOUR, MICROS_PER_SECOND, Scope, link_stream};
 use heyday_db::{LoggedCommand, Moderation, POSTS, SampleStore, wall_clock};
 use heyday_query::{Answer, Coverage, Executor, Query, ReadError, Series, Starts, Subject};
 use heyday_trend::{Formula, Rules};
@@ -25,8 +25,8 @@ use crate::metrics::Metrics;
 use crate::problem::{Problem, Result};
 use crate::replies::{HistoryReply, Page};
 use crate::stores::{
-    BRIEFLY, CommandCursor, Fetched, HOUR_MICROS, ListName, ListStore, Listed, Listing, PATIENTLY,
-    SharedStores, WINDOWS, top_name, trends_name,
+    BRIEFLY, CommandCursor, Fetched, ListName, ListStore, Listed, Listing, PATIENTLY, SharedStores, WINDOWS,
+    top_name, trends_name,
 };
 
 const LIFETIME: Duration = Duration::from_millis(450);
@@ -90,7 +90,7 @@ impl Remote {
         let window = WINDOWS.iter().find(|(_, micros)| micros == window_micros).map(|&(window, _)| window);
         let is_of_place = scope.is_world() || scope.region().is_some();
         let rules = self.rules(stream)?.0;
-        let has_trends = is_of_place && *window_micros == HOUR_MICROS;
+        let has_trends = is_of_place && *window_micros == HOUR;
         let ((tag, list), age) = match (subject, at, window) {
             (Subject::Top { .. }, None, Some(window)) => self.latest(top_name(stream, window, scope)).await?,
             (Subject::Rising(Formula::Hot), None, _) if has_trends => {
@@ -225,7 +225,7 @@ impl Backend for Remote {
         let others = self.config.schemas.keys().map(String::as_str).filter(|name| !usual.contains(name));
         let mut streams = Vec::new();
         for name in Vec::from_iter(usual.into_iter().chain(others)) {
-            let query = Query::overall(name, HOUR_MICROS, Subject::Top { k: 1 });
+            let query = Query::overall(name, HOUR, Subject::Top { k: 1 });
             let is_published = self.answer(&query).await.is_ok();
             streams.push((name.into(), is_published.then(wall_clock)));
         }

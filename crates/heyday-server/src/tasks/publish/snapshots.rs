@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use heyday_core::{MICROS_PER_SECOND, Resolution};
+use heyday_core::{HOUR, MICROS_PER_SECOND, MINUTE, Resolution};
 use heyday_db::{Clock, Edition, MinuteTotals, wall_clock};
 use heyday_query::ReadError;
 
@@ -15,8 +15,6 @@ use crate::problem::{Problem, Result};
 use crate::stores::{Guarded, Listing, PATIENTLY, Snapshots};
 use crate::tasks::publish::publisher::Publisher;
 
-const MINUTE: i64 = Resolution::Minute.micros();
-const HOUR: i64 = Resolution::Hour.micros();
 /// On the wall clock, a minute's events are given this long to arrive.
 const GRACE_MICROS: i64 = 5 * MICROS_PER_SECOND;
 const POLL: Duration = Duration::from_secs(1);

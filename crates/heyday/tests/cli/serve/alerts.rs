@@ -361,7 +361,7 @@ fn a_late_part_of_a_story_has_its_own_alert_and_a_blocked_term_none() {
 }
 
 #[test]
-fn a_damaged_notebook_is_named_and_a_repair_sets_it_aside() {
+fn a_damaged_metadata_database_is_named_and_a_repair_sets_it_aside() {
     let mut server = Server::configured(&Receiver::start(200).rule("news", "on = 'trending'"));
     server.kill();
     for end in ["wal", "shm"] {

@@ -63,7 +63,7 @@ fn the_first_meta_db_and_the_second_sample_store_keep_alerts_clicks_forecasts_an
     assert!(!rest_of(&mut server.messages).contains("WARN"));
 }
 
-/// Every file of a data folder, from commit 82dbb4a. It got `#Final` from 40 users and four times from eve, `#Ελλάδα`
+/// Every file of a data folder, from the first release. It got `#Final` from 40 users and four times from eve, `#Ελλάδα`
 /// from six users and dan, `#İzmir` from four and `#Απάτη` from five; a plain event under the key `first`; a block of
 /// `#Απάτη`, an alias, dan's ban, ann's profile, four impressions and a click. An alert found no receiver, and then came a
 /// clean stop. After the next start came `#Ελλάδα` from two users, `#Ψέμα` from three, a block of that, and a kill.

@@ -95,10 +95,10 @@ fn an_origin_is_the_bursts_own_and_names_accounts_only_to_an_administrator() {
     }
     server.send(&posts);
     let admin = [("authorization", "Bearer boss")];
-    let order = |method: &str, path: &str, body: &str| {
+    let command = |method: &str, path: &str, body: &str| {
         assert_eq!(server.call(method, path, &admin, body).status, 204)
     };
-    order("POST", "/v1/admin/checkpoint", "");
+    command("POST", "/v1/admin/checkpoint", "");
     let origin = |headers: &[(&str, &str)]| server.call("GET", "/v1/trends/%23quake/origin", headers, "");
     let (public, full) = (origin(&[]), origin(&admin).json());
     assert_eq!(
@@ -115,13 +115,13 @@ fn an_origin_is_the_bursts_own_and_names_accounts_only_to_an_administrator() {
     assert_eq!(each(&public.json()["posts"], "id"), each(&full["posts"], "id"));
     assert!(!public.text.contains("witness") && public.header("cache-control") == "no-store");
 
-    order("DELETE", &format!("/v1/posts/{first}"), "");
+    command("DELETE", &format!("/v1/posts/{first}"), "");
     assert_eq!(origin(&admin).json()["posts"][0]["user_id"], "witness1");
-    order("POST", "/v1/moderation/ban", r#"{"user_id": "witness1"}"#);
+    command("POST", "/v1/moderation/ban", r#"{"user_id": "witness1"}"#);
     assert!(!origin(&admin).text.contains("\"witness1\""));
-    order("POST", "/v1/moderation/unban", r#"{"user_id": "witness1"}"#);
+    command("POST", "/v1/moderation/unban", r#"{"user_id": "witness1"}"#);
     assert!(origin(&admin).text.contains("\"witness1\""));
-    order("POST", "/v1/moderation/block", r##"{"term": "#quake"}"##);
+    command("POST", "/v1/moderation/block", r##"{"term": "#quake"}"##);
     origin(&admin).refuses(404, "blocked");
     server.get("/v1/trends/%23tea/origin").refuses(404, "no burst");
 }

@@ -34,6 +34,23 @@ fn offsets_are_stored_with_the_counts_so_that_kills_lose_and_repeat_nothing() {
 }
 
 #[test]
+fn links_are_counted_once_through_kills_and_follow_edits() {
+    let (_turn, topic) = (need(&[Service::Kafka]), Topic::new(2));
+    let post = |id: u32, link: &str| json!({"post_id": id, "user_id": id, "text": format!("see {link}?utm_id={id}")});
+    let mut server = Server::start(&topic.direct("posts"));
+    for round in 0..3 {
+        let posts = (0..1_000).map(|id| post(1_000 * round + id, "https://a.example/"));
+        topic.send_keyed(&Vec::from_iter(posts), "user_id");
+        std::thread::sleep(Duration::from_millis(300 * u64::from(round)));
+        server.restart();
+    }
+    topic.send_keyed(&[post(7, "https://b.example/")], "user_id");
+    server.once("/v1/trending?stream=posts&kind=links", |list| {
+        list["items"].is_array() && counts(list) == [("https://a.example/", 2_999), ("https://b.example/", 1)]
+    });
+}
+
+#[test]
 fn an_idle_or_new_partition_stalls_nobody_and_a_record_gives_its_time() {
     let (_turn, topic, hour_ago) = (need(&[Service::Kafka]), Topic::new(2), (now() - HOUR - MINUTE) * 1_000);
     let tea = || topic.record(br#"{"item_id": "tea"}"#);

@@ -180,6 +180,32 @@ fn redis_alone_or_as_a_cluster_gets_lists_details_and_announcements() {
 }
 
 #[test]
+fn the_api_serves_a_public_streams_links_and_widget_under_the_servers_rules() {
+    let _turn = need(&[Service::Redis, Service::Postgres]);
+    let flags = format!("{} {} --public posts", empty_redis(), in_postgres(&database()));
+    let (server, api) = (Server::start(&flags), Server::start(&format!("api {flags}")));
+    let [kept, blocked, rare] =
+        ["https://kept.example/A", "https://bad-site.example/", "https://rare.example/"];
+    let mut posts = Posts::default();
+    for (link, users) in [(kept, 9), (blocked, 6), (rare, 2)] {
+        posts.spread(now() - 30, 20, users, link);
+    }
+    server.becomes_ready();
+    server.send(&posts);
+    api.trends("kind=links", &[kept, blocked]);
+    api.once("/v1/trending?stream=posts&kind=links", |list| {
+        list["items"].is_array() && counts(list) == [(kept, 9), (blocked, 6)]
+    });
+
+    server.moderate("block", json!({"term": "bad-site.example"}));
+    api.trends("kind=links", &[kept]);
+    let widget = api.get("/widget/trends?kind=links").text;
+    assert!(widget.contains(kept) && !widget.contains(blocked) && !widget.contains(rare), "{widget}");
+    let ranked = || redis::ask(redis::URL, &["ZREVRANGE", "posts@links:trends:woeid:1", "0", "-1"]).unwrap();
+    eventually(|| ranked() == kept);
+}
+
+#[test]
 fn reads_go_on_while_redis_is_emptied_frozen_or_down_and_it_refills_by_itself() {
     let _turn = need(&[Service::Redis, Service::Postgres]);
     let (stores, node) =

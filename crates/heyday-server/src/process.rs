@@ -133,6 +133,9 @@ async fn run_server(app: &Arc<App>, local: &Local, shares_profiles: bool, stop: 
     let data = local.counting.data.display().to_string();
     let seconds = started.elapsed().as_secs_f32();
     tracing::info!(url = format!("http://{address}"), data, seconds, "ready");
+    for stream in app.config.public.iter().filter(|stream| !db.has_stream(stream)) {
+        tracing::warn!(stream, "--public names a stream that does not exist yet");
+    }
     for rule in local.counting.alerts.clone() {
         keep_running("alerts", app, move |app| watch_rule(app, rule.clone()));
     }

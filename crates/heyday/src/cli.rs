@@ -316,6 +316,7 @@ pub struct ListFlags {
         value_name = "WORD,...",
         value_delimiter = ',',
         requires = "text",
+        conflicts_with = "key",
         help_heading = "Counting"
     )]
     pub stop_words: Vec<String>,
@@ -362,7 +363,7 @@ pub struct InputFlags {
     #[arg(long, value_name = "FIELD", conflicts_with = "key")]
     pub text: Option<Field>,
 
-    /// The kinds of term, with commas between them [default: all but links]
+    /// The kinds of term, with commas between them [default: all but links; for `send`, all]
     #[arg(long, value_name = "KINDS", value_delimiter = ',', requires = "text", conflicts_with = "key")]
     terms: Vec<Term>,
 

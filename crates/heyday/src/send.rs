@@ -210,7 +210,7 @@ fn note_totals(totals: &Totals) {
         ));
     } else if totals.late > 0 {
         note(
-            "late events are over a week behind the server's clock, so they count only in the history; to list an old file, ask with `at`, or serve with --clock event",
+            "late events are over a week behind the server's clock, so they count only in the history; ask for them with a longer window, a range or `at`, or if all of them are old, serve with --clock event",
         );
     }
     if totals.unscoped > 0 {

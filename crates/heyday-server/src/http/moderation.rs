@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use heyday_core::link_stream;
-use heyday_db::{Action, EVERY_STREAM, ModerationCommand, POSTS, StreamInfo};
+use heyday_db::{Action, Db, EVERY_STREAM, ModerationCommand, POSTS, StreamInfo};
 use heyday_text::{fold, link};
 use heyday_trend::Rule;
 use serde::{Deserialize, Serialize};
@@ -115,6 +115,16 @@ async fn log(app: &App, stream: &str, command: ModerationCommand) -> Result<u64>
     Ok(outcome.await.map_err(|_| Problem::stopping())??)
 }
 
+/// Where a live feed is the only source, a rule for the empty default stream would hide nothing.
+fn check_no_feed(db: &Db) -> Result<()> {
+    match db.feed_cursors().first() {
+        Some((fed, ..)) => Err(Problem::bad_request(format!(
+            "`{POSTS}` has had no posts, so name the stream, as in ?stream={fed}"
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// Block, approve or alias terms, or ban users
 ///
 /// It acts on the next read of every route. `clear` takes a term's rule away. A ban also takes back what the
@@ -139,6 +149,10 @@ pub(crate) async fn act(
     let results = app.results()?;
     let db = results.db();
     let info = db.stream(&stream)?;
+    let names_stream = Parameters::any(&head.uri)?.get("stream").is_some();
+    if !names_stream && !is_of_users(&action) && info.last_write.is_none() {
+        check_no_feed(db)?;
+    }
 
     let schema = app.config.schema(&stream);
     // A stream that is still empty may yet turn out to be of text.
@@ -156,7 +170,7 @@ pub(crate) async fn act(
         _ => vec![term.into()],
     };
     let command = request.command(&action, keys)?;
-    let is_everywhere = is_of_users(&action) && Parameters::any(&head.uri)?.get("stream").is_none();
+    let is_everywhere = is_of_users(&action) && !names_stream;
     let stream = if is_everywhere { EVERY_STREAM.into() } else { stream };
     let subjects = command.actions.len();
     let moderator = command.moderator.clone();

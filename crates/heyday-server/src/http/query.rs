@@ -218,6 +218,8 @@ pub(crate) struct PlaceParameters {
     kind: Option<String>,
     /// A WOEID or a country code; by default 1, the world.
     woeid: Option<String>,
+    /// Another name for `woeid`.
+    region: Option<String>,
     /// Instead of a place.
     lang: Option<String>,
     /// Instead of a place.
@@ -236,7 +238,7 @@ pub(crate) struct LimitParameter {
 }
 
 pub(crate) fn place_parameters(uri: &Uri, more: &[&str]) -> Result<Parameters> {
-    Parameters::among(uri, &[&["stream", "kind", "woeid", "lang", "category", "scope"], more])
+    Parameters::among(uri, &[&["stream", "kind", "woeid", "region", "lang", "category", "scope"], more])
 }
 
 pub(crate) fn limit_in(given: &Parameters) -> Result<usize> {

@@ -362,10 +362,14 @@ impl StreamSamples {
         let mut stats = SampleStats { posts, weight, bar: sample.bar, ..SampleStats::default() };
         let here = stats.posts.iter().filter(|post| post.scopes.holds(scope));
         // A term sample that was begun late knows only its latest users, unless those are all that keep coming.
-        let is_whole = self.seen.is_empty() || here.clone().map(|post| u32::from(post.uses)).sum::<u32>() > 4;
+        let was_begun_in_time = self.seen.is_empty()
+            || sample.first < times.start
+            || here.clone().map(|post| u32::from(post.uses)).sum::<u32>() > 4;
+        let may_lack_copies = sample.is_full() && stats.posts.len() >= MOST_COPIES;
+        let is_whole = was_begun_in_time && sample.has_all_users_since(times.start) && !may_lack_copies;
         // Later posts hide who was there in a past window, but it had no more users than the term has had since.
         let users = if sample.last < times.end { here.count() } else { sample.posts.len() };
-        stats.users = Some(users).filter(|&users| !sample.is_full() && is_whole && users > 0);
+        stats.users = Some(users).filter(|&users| is_whole && users > 0);
         if signals.contains(&Signal::SimilarTexts) {
             stats.copies = stats.find_copies(rise_posts);
         }

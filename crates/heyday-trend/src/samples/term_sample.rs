@@ -26,6 +26,9 @@ pub fn user_hash(user: &[u8]) -> u32 {
     xxh3_64(user) as u32
 }
 
+/// No hash of 32 bits gives a lower one.
+const LEAST_SAMPLING_KEY: f64 = -3.2;
+
 /// Gumbel noise, which makes the highest priorities a sample in proportion to weight.
 pub(super) fn sampling_key(user: u32) -> f32 {
     -(-((f64::from(user) + 0.5) / 2f64.powi(32)).ln()).ln() as f32
@@ -151,6 +154,11 @@ impl TermSample {
 
     pub fn within(&self, times: &Range<i64>) -> impl Iterator<Item = &SampledPost> + Clone {
         self.posts.iter().filter(|post| times.contains(&post.time))
+    }
+
+    /// Whether every user since this time has had a place, unless their post was one of many copies.
+    pub fn has_all_users_since(&self, time: i64) -> bool {
+        !self.is_full() || self.bar <= lifetimes(time) + LEAST_SAMPLING_KEY
     }
 
     /// Posts in a lifetime. A young term sample is judged by its pace so far, or no new term could ever stay.

@@ -79,6 +79,11 @@ impl UserEntry {
         if users[0] != Self::ANYBODY && events >= enough.into() { enough.into() } else { 1 }
     }
 
+    #[inline]
+    fn has_user(self) -> bool {
+        self.user != Self::ANYBODY
+    }
+
     fn visit(self) -> Visit {
         let scopes = u64::from(self.scopes);
         Visit::new(self.user, i64::from(self.minute) * MINUTE, ScopeMask(scopes | scopes << 32))
@@ -198,12 +203,12 @@ impl UserTable {
         slot.votes = MOST_VOTES.min(slot.votes + 1);
         slot.probation = slot.probation.saturating_sub(1);
 
-        if new.user == UserEntry::ANYBODY {
+        // An event without a user stands for a user of its own, but a sum without one for any number.
+        let is_known = |entry: &&mut UserEntry| entry.user == new.user && new.has_user();
+        if is_of_sum && !new.has_user() {
             *missing = new.minute.max(*missing);
-            if is_of_sum {
-                *lost = new.minute.max(*lost);
-            }
-        } else if let Some(known) = users[..slot.len.into()].iter_mut().find(|entry| entry.user == new.user) {
+            *lost = new.minute.max(*lost);
+        } else if let Some(known) = users[..slot.len.into()].iter_mut().find(is_known) {
             known.minute = known.minute.max(new.minute);
             known.scopes |= new.scopes;
         } else if usize::from(slot.len) < USERS_PER_ITEM {
@@ -213,6 +218,9 @@ impl UserTable {
             let left = std::mem::replace(&mut users[usize::from(slot.next)], new);
             *missing = left.minute.max(*missing);
             slot.next = (slot.next + 1) % USERS_PER_ITEM as u8;
+            if !left.has_user() {
+                return;
+            }
             if *lost < left.minute.saturating_sub(SKETCH_PAUSE) {
                 self.earlier.add(item, left.visit(), left.minute);
             } else {
@@ -236,6 +244,7 @@ impl UserTable {
         Some(
             recent
                 .iter()
+                .filter(|entry| entry.has_user())
                 .map(|entry| entry.visit())
                 .chain(self.earlier.visits(item).iter().copied())
                 .collect(),
@@ -335,10 +344,7 @@ mod tests {
             assert_eq!(all.users(b"hit", 0, world), Some(MAX_MIN_USERS));
             assert_eq!(all.users(b"hit", 30 * MINUTE, world), Some(2));
             assert_eq!(all.users(b"hit", 30 * MINUTE, world.with(b"US")), Some(1));
-            assert_eq!(
-                (all.users(b"open", 0, world), all.users(b"unseen", 0, world)),
-                (Some(MAX_MIN_USERS), None)
-            );
+            assert_eq!((all.users(b"open", 0, world), all.users(b"unseen", 0, world)), (Some(2), None));
             all.forget(|user| user == user_hash(b"bob"));
             assert_eq!(all.users(b"hit", 30 * MINUTE, world), Some(1));
         }

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Result, ensure};
 use heyday_core::List;
 use heyday_files::{Run, TopLists};
-use heyday_text::{fold_key_prefix, fold_prefix};
+use heyday_text::{fold_key_prefix, fold_prefix, link};
 
 use super::notes::{self, Accuracy};
 use super::setup::{self, TopOptions};
@@ -30,6 +30,7 @@ pub fn top(flags: TopFlags) -> Result<()> {
     let mut run = setup::run(&list, TopOptions { follows, half_life_seconds, algorithm })?;
     run.by_users = by_users;
     run.prefix = match prefix.unwrap_or_default() {
+        text if style.is_text && link::is_link(&text) => text.into(),
         text if style.is_text => fold_prefix(&text).into(),
         text if style.folds => fold_key_prefix(&text),
         text => text.into(),

@@ -61,6 +61,7 @@ impl ExplanationView {
             0 if total * NOTABLE_GROWTH.powi(2) < *baseline => {
                 "nothing grew, and the window has far less than usual; --until picks an earlier one".into()
             }
+            0 if fields.is_empty() => "no row was left to explain".into(),
             0 => format!("nothing unusual in {fields}"),
             _ if has_grown && explained < MOST => {
                 format!("these account for only {:.0}% of the growth", 100.0 * explained)

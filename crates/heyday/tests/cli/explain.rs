@@ -184,6 +184,12 @@ fn a_flood_that_doubles_no_single_value_is_named_by_a_pair() {
 }
 
 #[test]
+fn a_filter_that_leaves_nothing_says_so() {
+    let ran = run("explain --where status=999", Log::ordinary(1, 20, 1).text());
+    assert!(ran.succeeded && ran.stderr.contains("no row was left"), "{}", ran.stderr);
+}
+
+#[test]
 fn ordinary_traffic_has_no_cause_even_in_a_rush() {
     for (seed, visits, rush) in [(1, 20, 1), (2, 100, 1), (3, 1_000, 1), (4, 100, 3), (5, 300, 3)] {
         let ran = run("explain", Log::ordinary(seed, visits, rush).text());

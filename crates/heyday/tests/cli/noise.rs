@@ -168,3 +168,24 @@ fn a_short_past_before_a_gap_makes_nothing_rise_but_a_real_burst() {
         assert_eq!(rows, ["burst"], "{before} s, and then a gap of {gap} s");
     }
 }
+
+/// Ten weeks of a shop, whose dearer products bring in more. In the last, `new` sells forty times.
+fn sales() -> String {
+    let mut random = Random(3);
+    let mut table = String::from("time,item,weight\n");
+    for sale in 0..28_000 {
+        let item = random.zipf(3_000);
+        let cents = (1 + random.below(12)) * (40 + 30_000 / (item + 10));
+        table += &format!("{},{item},{}.{:02}\n", SATURDAY + sale * DAY / 400, cents / 100, cents % 100);
+    }
+    table.extend((0..40).map(|sale| format!("{},new,9.95\n", SATURDAY + 69 * DAY + sale * MINUTE)));
+    table
+}
+
+#[test]
+fn a_single_sale_is_no_trend_however_fine_the_unit_of_money() {
+    let lists = rising("--weight weight --every 1d", &sales());
+    let items = Vec::from_iter(lists.iter().flat_map(|list| each(&list["items"], "item_id")));
+    assert_eq!(items.last().unwrap(), "new");
+    assert!(items.len() <= lists.len() / 10, "{items:?}");
+}

@@ -10,6 +10,7 @@ fn refused(flags: &str, input: &str, cause: &str) {
 fn flags_that_cannot_work() {
     for (flags, cause) in [
         ("-k 0", "-k"),
+        ("--key 1 --stop-words tea", "cannot be used with"),
         ("--memory 1MB", "at least 16MB"),
         ("--window 1h", "--time"),
         ("--window 60", "with its unit"),

@@ -23,12 +23,14 @@ fn a_links_forms_are_one_row_in_a_file_and_on_a_server_and_change_no_other_list(
     share(&mut posts, 1, "javascript://example.com/%0Aalert(1) https://example.com/tea?id=7");
     let expected = [(TEA, 24), ("https://example.com/tea?id=7", 1)];
     assert_eq!(counts(&crate::lists("--text text --terms links", posts.text())[0]), expected);
+    let completions = crate::lists("--text text --terms links --prefix https://example.com/T", posts.text());
+    assert_eq!(counts(&completions[0]), [(TEA, 24)]);
     let rising =
         run("rising --text text --terms links --time created_at --user user_id --output json", posts.text());
     assert!(rising.stdout.contains(TEA), "{}", rising.stdout);
 
     let server = Server::start("");
-    assert_eq!(server.get("/v1/trends?kind=links").json()["trends"], json!([]));
+    assert_eq!(server.get("/v1/trends?kind=links&region=1").json()["trends"], json!([]));
     assert_eq!(server.send(&posts)["accepted"], posts.rows.len());
     links(&server, &expected);
     assert_eq!(server.trends("kind=links", &[TEA])["trends"][0]["url"], TEA);

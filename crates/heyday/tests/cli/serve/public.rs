@@ -196,3 +196,10 @@ fn crude_and_denied_words_are_on_no_public_list_until_they_are_approved() {
     server.moderate("approve", json!({"term": "#spamcoin"}));
     assert_eq!(names("/v1/trends", "trends"), ["#SpamCoin", "#Tea"]);
 }
+
+#[test]
+fn a_mistyped_public_stream_is_named_at_the_start() {
+    let mut server = Server::start("--public posts,blusky");
+    let message = server.messages.by_ref().lines().next().unwrap().unwrap();
+    assert!(message.contains("does not exist yet") && message.contains("blusky"), "{message}");
+}

@@ -124,6 +124,31 @@ fn plain_events_rise_too_but_not_from_one_user() {
     }
 }
 
+#[test]
+fn one_large_order_is_no_trend_after_many_earlier_customers_or_beside_one_guest() {
+    let mut events = Vec::new();
+    let mut order = |second: i64, item: &str, user: &str, weight: i64| {
+        events.push(json!({"item_id": item, "ts": SATURDAY + second, "user_id": user, "weight": weight}));
+    };
+    for second in (0..8 * HOUR).step_by(10) {
+        order(second, &format!("usual{}", second % 7), &format!("u{second}"), 1 + second % 3);
+    }
+    (0..40).for_each(|user| order(user * MINUTE, "known", &format!("u{user}"), 1));
+    let late = 8 * HOUR - 10 * MINUTE;
+    for (item, users) in [("known", &["ann"][..]), ("pair", &["ann", ""]), ("wanted", &["ann", "", ""])] {
+        users.iter().for_each(|user| order(late, item, user, 900));
+    }
+    let text = String::from_iter(events.iter().map(|event| format!("{event}\n")));
+    let ran = run("rising --key item_id --time ts --user user_id --weight weight --output json", &text);
+    assert_eq!(each(&serde_json::from_str::<Value>(&ran.stdout).unwrap()["items"], "item_id"), ["wanted"]);
+    for rules in ["", "holds = ['same_group']"] {
+        let server = Server::configured(&format!("clock = 'event'\n[streams.events]\n{rules}"));
+        server.post("", &text);
+        let list = server.once("/v1/trending?by=rising", |list| list["items"][0].is_object());
+        assert_eq!(each(&list["items"], "item_id"), ["wanted"], "{rules}");
+    }
+}
+
 fn one_user_is_too_few(server: &Server) {
     let event = |n: i64| match n {
         10_500.. if n % 3 == 0 => json!({"item_id": "New", "ts": SATURDAY + n, "user_id": n}),

@@ -37,6 +37,7 @@ fn posts_count_with_their_language_tags_and_links_at_the_time_they_came() {
     assert_eq!(trends["trends"][0]["label"], "popular");
     assert!(trends["trends"][0]["sample_tweets"][0].as_str().unwrap().starts_with("at://did:plc:"));
     assert_eq!(server.feed()["state"], "live");
+    server.call("POST", "/v1/moderation/block", &[], r##"{"term": "#odd"}"##).refuses(400, "?stream=bluesky");
     let request = &bluesky.stand_in.requests()[0];
     assert!(
         request.starts_with("GET /subscribe?wantedCollections=app.bsky.feed.post&")

@@ -16,6 +16,7 @@ const KEPT_SCOPES: usize = 4_096;
 const KEPT_SCOPE_BYTES: usize = 48 << 10;
 /// Fewer, for batches that are logged with all of their scopes.
 const INHERITED_SCOPES: usize = 1_024;
+const RECENT_SCOPE_BITS: u32 = 7;
 
 /// What a row has beside its items and scopes.
 #[derive(Clone, Copy, Default)]
@@ -90,6 +91,14 @@ fn fill<T: Clone>(column: &mut Vec<T>, rows: usize, absent: T) {
 #[inline(always)]
 fn scope_hash(context: u32, text: &[u8]) -> u64 {
     hash::of_short_key(text) ^ u64::from(context).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// A value of up to seven bytes as a number, with a 1 above its last byte.
+#[inline(always)]
+fn packed(bytes: &[u8], value: Span) -> Option<u64> {
+    let word = u64::from_le_bytes(*bytes[value.start as usize..].first_chunk()?);
+    let end_mark = 1_u64.checked_shl(8 * (value.end - value.start))?;
+    Some(word & (end_mark - 1) | end_mark)
 }
 
 impl BatchBuilder {
@@ -255,6 +264,63 @@ impl BatchBuilder {
             push_text_at(&mut batch.ids, row, id);
         }
         self.rows += 1;
+    }
+
+    /// Puts each of the next rows of a file in the scope of the value at one of these places in `bytes`. Then call
+    /// [`end_rows`](Self::end_rows).
+    #[inline]
+    pub fn set_scope_of_each(&mut self, bytes: &[u8], values: impl ExactSizeIterator<Item = Span>) {
+        if values.len() == 0 {
+            return;
+        }
+        if self.batch.scope_columns.is_empty() {
+            self.batch.scope_columns.push(Vec::new());
+        }
+        let mut column = std::mem::take(&mut self.batch.scope_columns[0]);
+        column.resize(self.rows, NO_SCOPE);
+        // Most scopes are a few short codes, which this finds in a third of the time.
+        let mut recent = [(0, NO_SCOPE); 1 << RECENT_SCOPE_BITS];
+        column.extend(values.map(|value| {
+            let Some(packed) = packed(bytes, value) else { return self.scope_of_file(value.of(bytes)) };
+            let slot = packed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - RECENT_SCOPE_BITS);
+            let (known, scope) = &mut recent[slot as usize];
+            if *known != packed {
+                (*known, *scope) = (packed, self.scope_of_file(value.of(bytes)));
+            }
+            *scope
+        }));
+        self.batch.scope_columns[0] = column;
+    }
+
+    #[inline(never)]
+    fn scope_of_file(&mut self, value: &[u8]) -> u32 {
+        self.find_scope(NO_SCOPE, value, |this| this.add_scope(Scope::of_file(value), NO_SCOPE))
+    }
+
+    /// Adds a row for the item at each of these places in `bytes`. `weights` and `times` are empty, or have one for each.
+    #[inline]
+    pub fn end_rows(
+        &mut self,
+        bytes: &[u8],
+        items: impl ExactSizeIterator<Item = Span> + Clone,
+        weights: &[Weight],
+        times: &[i64],
+    ) {
+        let (batch, first) = (&mut self.batch, self.rows);
+        self.rows += items.len();
+        batch.items.push_rows(bytes, items);
+        if !times.is_empty() {
+            batch.times.resize(first, self.default_time.unwrap_or(Batch::NO_TIME));
+            batch.times.extend_from_slice(times);
+        }
+        if !weights.is_empty() {
+            batch.weights.resize(first, 1);
+            batch.weights.extend(weights.iter().map(|weight| weight.magnitude));
+        }
+        if weights.iter().any(|weight| weight.kind != WeightKind::Whole) {
+            batch.weight_kinds.resize(first, WeightKind::Whole);
+            batch.weight_kinds.extend(weights.iter().map(|weight| weight.kind));
+        }
     }
 
     /// Adds a copy of another batch's post, with its verdicts and spellings.

@@ -23,6 +23,12 @@ pub struct Column {
     row_ends: Vec<u32>,
 }
 
+/// It is apart, or the compiler would make one call to `memcpy` of both kinds of copy.
+#[inline(never)]
+fn copy_long(to: &mut [u8], from: &[u8]) {
+    to.copy_from_slice(from);
+}
+
 impl Column {
     /// Adds a value to the row being built.
     #[inline]
@@ -36,6 +42,30 @@ impl Column {
         let start = self.bytes.len() as u32;
         write(&mut self.bytes);
         self.spans.push(Span { start, end: self.bytes.len() as u32 });
+    }
+
+    /// Adds a row with the value at each of these places in `bytes`.
+    #[inline]
+    pub fn push_rows(&mut self, bytes: &[u8], places: impl Iterator<Item = Span> + Clone) {
+        // Copying a fixed length is two stores, where `memcpy` would branch on the length.
+        const COPIED: usize = 32;
+        let mut end = self.bytes.len();
+        let len: usize = places.clone().map(|place| (place.end - place.start) as usize).sum();
+        self.bytes.resize(end + len + COPIED, 0);
+        let (buffer, first) = (&mut self.bytes[..], self.spans.len() as u32);
+        self.spans.extend(places.map(|place| {
+            let (start, len) = (end, (place.end - place.start) as usize);
+            end += len;
+            match bytes[place.start as usize..].first_chunk::<COPIED>() {
+                Some(look) if len <= COPIED => buffer[start..start + COPIED].copy_from_slice(look),
+                _ => copy_long(&mut buffer[start..end], place.of(bytes)),
+            }
+            Span { start: start as u32, end: end as u32 }
+        }));
+        self.bytes.truncate(end);
+        if !self.row_ends.is_empty() {
+            self.row_ends.extend(first + 1..=self.spans.len() as u32);
+        }
     }
 
     /// Adds the start of each of another column's values, with one copy of all their bytes.

@@ -22,6 +22,7 @@ mod postponed;
 mod report;
 mod row;
 mod row_reader;
+mod simple_rows;
 mod spec;
 pub mod text;
 mod value;

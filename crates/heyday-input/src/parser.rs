@@ -17,6 +17,7 @@ use crate::postponed::Postponed;
 use crate::report::FileReport;
 use crate::row::Row;
 use crate::row_reader::{RowOutcome, RowReader};
+use crate::simple_rows::SimpleRows;
 use crate::{Block, DateOrder, Error, Report, Skip, Spec};
 
 pub struct Parser {
@@ -30,6 +31,7 @@ struct RecordParser {
     spec: Arc<Spec>,
     reader: RowReader,
     row: Row,
+    simple_rows: SimpleRows,
     json_hints: json::Hints,
     /// If there is a `--regex`, its groups in the last row.
     groups: Option<CaptureLocations>,
@@ -164,8 +166,7 @@ fn is_header(layout: &Layout, record: &[u8]) -> bool {
 }
 
 impl RecordParser {
-    /// Adds records for as long as they are [simple](RowReader::read_simple), and returns those that are left. Each of
-    /// the commonest formats gets a loop of its own.
+    /// Adds records for as long as they are [simple](SimpleRows), and returns those that are left.
     #[inline]
     fn add_simple<'r, E>(
         &mut self,
@@ -179,71 +180,66 @@ impl RecordParser {
             return Ok(records);
         }
         let mut left = records;
-        loop {
-            let added = match &layout.shape {
-                Shape::Log { syntax, columns, words }
-                    if words.is_empty() && self.spec.log_format.is_some() =>
-                {
-                    self.add_run(layout, bytes, left, |record, _, row, _| {
-                        let is_read = syntax.extract(record, columns, row).is_ok();
-                        if is_read {
-                            common::derive(&layout.steps, record, row);
-                        }
-                        is_read
-                    })
-                }
-                _ if !layout.steps.is_empty() => 0,
-                Shape::Table { dialect, columns, directives: None, .. } if !self.has_quotes => {
-                    self.add_run(layout, bytes, left, |record, onward, row, _| {
-                        !dialect.is_empty_row(record)
-                            && !is_header(layout, record)
-                            && dialect.extract_unquoted(record, onward, columns, row).is_ok()
-                    })
-                }
-                Shape::AccessLog { parts, words, is_numbered } if words.is_empty() => {
-                    self.add_run(layout, bytes, left, |record, _, row, _| {
-                        access_log::extract(record, parts, *is_numbered, row).is_ok()
-                    })
-                }
-                Shape::Json { .. } => self.add_run(layout, bytes, left, |record, _, row, hints| {
-                    json::extract_as_hinted(record, hints, row) == Some(record.len())
-                }),
-                _ => 0,
-            };
+        while !left.is_empty() {
+            let run = self.simple_rows.next_run(left);
+            let found = &run[..self.find_simple_fields(layout, bytes, run)];
+            let added = self.simple_rows.add(&mut self.reader, layout, bytes, found, &mut self.builder);
+            self.updates += added;
             report.usable += added as u64;
             report.fields_seen |= if added > 0 { self.row.all_fields() } else { 0 };
             left = &left[added..];
-            if !self.builder.is_full(self.updates) {
-                return Ok(left);
+            if self.builder.is_full(self.updates) {
+                self.flush(count)?;
             }
-            self.flush(count)?;
-        }
-    }
-
-    /// Returns how many records it added before one was not simple, or the batch was full. `extract` also gets the
-    /// record with all that follows it.
-    #[inline(never)]
-    fn add_run(
-        &mut self,
-        layout: &Layout,
-        bytes: &[u8],
-        records: &[Span],
-        extract: impl Fn(&[u8], &[u8], &mut Row, &json::Hints) -> bool,
-    ) -> usize {
-        let mut added = 0;
-        for span in records {
-            let record = span.of(bytes);
-            self.row.clear();
-            let is_added = !self.builder.is_full(self.updates + added)
-                && extract(record, &bytes[span.start as usize..], &mut self.row, &self.json_hints)
-                && self.reader.read_simple(layout, &self.row, record, &mut self.builder).is_some();
-            if !is_added {
+            if added < run.len() {
                 break;
             }
-            added += 1;
         }
-        self.updates += added;
-        added
+        Ok(left)
+    }
+
+    /// Each of the commonest formats gets a loop of its own.
+    fn find_simple_fields(&mut self, layout: &Layout, bytes: &[u8], run: &[Span]) -> usize {
+        let Self { simple_rows, row, json_hints, .. } = self;
+        match &layout.shape {
+            Shape::Log { syntax, columns, words } if words.is_empty() && self.spec.log_format.is_some() => {
+                simple_rows.find_fields(bytes, run, |record, _, places| {
+                    row.clear();
+                    let is_read = syntax.extract(record, columns, row).is_ok();
+                    if is_read {
+                        common::derive(&layout.steps, record, row);
+                    }
+                    is_read && row.copy_places(places)
+                })
+            }
+            _ if !layout.steps.is_empty() => 0,
+            Shape::Table { dialect, columns, directives: None, .. }
+                if !self.has_quotes && columns.len() == layout.fields.len() =>
+            {
+                simple_rows.find_fields(bytes, run, |record, onward, places| {
+                    !dialect.is_empty_row(record)
+                        && !is_header(layout, record)
+                        && dialect.find_usual_cells(record, onward, columns, places)
+                })
+            }
+            Shape::AccessLog { parts, words, is_numbered }
+                if words.is_empty() && parts.len() == layout.fields.len() =>
+            {
+                simple_rows.find_fields(bytes, run, |record, _, places| {
+                    access_log::find_usual_parts(record, parts, places).is_some() || {
+                        row.clear();
+                        access_log::extract(record, parts, *is_numbered, row).is_ok()
+                            && row.copy_places(places)
+                    }
+                })
+            }
+            Shape::Json { .. } => simple_rows.find_fields(bytes, run, |record, _, places| {
+                row.clear();
+                json::extract_as_hinted(record, json_hints, row) == Some(record.len())
+                    && row.copy_places(places)
+            }),
+            _ => 0,
+        }
     }
 
     #[inline]
@@ -309,9 +305,7 @@ impl RecordParser {
                 return Err("the row has fewer cells than its `#Fields:` line");
             }
             Shape::Table { dialect, columns, .. } if quoted => dialect.extract(record, columns, row)?,
-            Shape::Table { dialect, columns, .. } => {
-                dialect.extract_unquoted(record, record, columns, row)?
-            }
+            Shape::Table { dialect, columns, .. } => dialect.extract_unquoted(record, columns, row)?,
             Shape::AccessLog { parts, words, is_numbered } => {
                 let outcome = access_log::extract(record, parts, *is_numbered, row);
                 if layout.needs_format {

@@ -6,7 +6,10 @@
 
 use std::ops::{Index, IndexMut, Range};
 
+use heyday_core::Span;
+
 use crate::fault::{Fault, IS_ARRAY, NOT_UTF8, fault};
+use crate::simple_rows::Places;
 
 /// One value of a field: bytes of the record, or of the row's own buffer if they had to be rewritten.
 #[derive(Clone, Copy, Default)]
@@ -257,13 +260,14 @@ impl Row {
         (self.plain >> field & 1 == 1).then(|| self.text(record, self.plain_values[field]))
     }
 
-    /// Gives any field's value, if all are plain and as the record has them.
+    /// Gives each field's place, if all are plain and as the record has them.
     #[inline(always)]
-    pub fn verbatim<'a>(&self, record: &'a [u8]) -> Option<impl Fn(usize) -> &'a [u8]> {
-        (self.is_all_plain() && self.buffer.is_empty()).then_some(move |field: usize| {
+    pub fn copy_places(&self, places: &mut Places) -> bool {
+        for (field, place) in places.iter_mut().enumerate().take(self.fields) {
             let Value { start, end, .. } = self.plain_values[field];
-            &record[start as usize..end as usize]
-        })
+            *place = Span { start, end };
+        }
+        self.is_all_plain() && self.buffer.is_empty()
     }
 
     /// Where a plain field's value starts, if it is as the record has it.

@@ -14,9 +14,9 @@ use crate::layout::{Layout, Shape};
 use crate::row::{Row, State};
 use crate::spec::Level;
 use crate::value::{Clock, address, is_public, refuse_future, weight};
-use crate::{Field, MAX_ROW_BYTES, Spec};
+use crate::{Field, MAX_ROW_BYTES, Spec, simple_rows};
 
-const MAX_SCOPE_BYTES: usize = 1_024;
+pub(crate) const MAX_SCOPE_BYTES: usize = 1_024;
 /// The most keys times scopes of one row.
 const MAX_UPDATES: usize = 10_000;
 /// Half a year of them, which is 25 windows of a week.
@@ -36,9 +36,9 @@ pub(crate) struct RowReader {
     spec: Arc<Spec>,
     /// Where the spec's fields are in a row.
     keys: Range<usize>,
-    weight: Option<usize>,
+    pub weight: Option<usize>,
     factor: Option<usize>,
-    scope: Option<usize>,
+    pub scope: Option<usize>,
     user: Option<usize>,
     id: Option<usize>,
     dimensions: Range<usize>,
@@ -84,43 +84,17 @@ impl RowReader {
         if !layout.found_dimensions.is_empty() {
             self.dimensions = layout.found_dimensions.clone();
         }
-        let Spec { explores, arrival_time, is_text, encoding, period, .. } = &*self.spec;
+        let Spec { explores, arrival_time, encoding, period, .. } = &*self.spec;
         self.is_simple = self.keys == (0..1)
             && [self.factor, self.user, self.id, layout.visibility].iter().all(Option::is_none)
             && self.dimensions.is_empty()
             && self.grouped.is_empty()
-            && !(*explores || *arrival_time || *is_text || encoding.is_some() || period.is_some());
+            && layout.fields.len() <= simple_rows::MAX_FIELDS
+            && !(*explores || *arrival_time || encoding.is_some() || period.is_some());
     }
 
-    /// The short way for a reader that is simple, and a row whose values are plain and good. It leaves any other row to
-    /// [`read`](Self::read), and gives `None`.
-    #[inline(always)]
-    pub fn read_simple(
-        &mut self,
-        layout: &Layout,
-        row: &Row,
-        record: &[u8],
-        builder: &mut BatchBuilder,
-    ) -> Option<()> {
-        let text_of = row.verbatim(record)?;
-        let mut values = RowValues::default();
-        if let Some(field) = self.weight {
-            values.weight = Some(weight::parse(text_of(field), layout.separator()).ok()?);
-        }
-        let scope = self.scope.map(&text_of);
-        if scope.is_some_and(|scope| scope.len() > MAX_SCOPE_BYTES) {
-            return None;
-        }
-        if layout.has_time {
-            let text = text_of(layout.fields.len() - 1);
-            let (Some(time), false) = self.clock.read(text).ok()? else { return None };
-            values.time = Some(refuse_future(time, self.now).ok()?);
-            self.newest = self.newest.max(time);
-        }
-        builder.set_scope_values(scope.into_iter());
-        builder.batch.items.push(text_of(0));
-        builder.end_row(values);
-        Some(())
+    pub fn is_text(&self) -> bool {
+        self.spec.is_text
     }
 
     #[inline(always)]

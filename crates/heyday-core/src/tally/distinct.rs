@@ -17,6 +17,10 @@ impl Distinct {
         self.seen.is_none()
     }
 
+    pub fn note_at_least(&mut self, len: usize) {
+        self.seen.take_if(|_| len > self.limit);
+    }
+
     pub fn extend(&mut self, hashes: impl IntoIterator<Item = u64>) {
         let Some(seen) = &mut self.seen else { return };
         let spread = |&short: &u32| crate::hash::of_number(short.into());

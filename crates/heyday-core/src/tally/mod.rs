@@ -309,11 +309,14 @@ impl Tally {
 
 impl Mode {
     /// Whether these cells may lose keys. If they may not, they are about to be closed, so `keys` learns them.
-    fn may_limit<'a>(&self, keys: &mut Distinct, cells: impl IntoIterator<Item = &'a Cell>) -> bool {
+    fn may_limit<'a>(&self, keys: &mut Distinct, cells: impl IntoIterator<Item = &'a Cell> + Clone) -> bool {
         match self {
             Self::Live => true,
             Self::Exact | Self::ExactFor(_) => false,
             Self::Bounded => {
+                // Open cells of one kind have no key in common, so a large count needs no look at them.
+                let whole = cells.clone().into_iter().filter(|cell| cell.kind == WeightKind::Whole);
+                keys.note_at_least(whole.map(Cell::len).sum());
                 keys.extend(cells.into_iter().flat_map(|cell| {
                     let seed = cell.hash();
                     cell.keys().map(move |key| xxh3_64_with_seed(key, seed))

@@ -103,13 +103,20 @@ impl Intake {
         }
         let waits_for_cap = self.ordering.is_some() && self.settings.per_user.is_some();
         let is_only_counted = !self.settings.needs_order() && self.uses.is_none();
+        // Checking all the texts at once is quicker, but there may be other bytes between them.
+        let all_text =
+            self.settings.kinds.and_then(|_| str::from_utf8(&batch.items.bytes).ok()).unwrap_or_default();
         for row in 0..batch.rows() {
             let values = batch.items.row(row).map(|item| batch.items.get(item));
             let items: Vec<_> = match self.settings.kinds {
                 Some(kinds) => {
                     self.terms.clear();
-                    for text in values {
-                        self.terms.add_text(str::from_utf8(text)?, kinds, None);
+                    for span in &batch.items.spans[batch.items.row(row)] {
+                        let text = match all_text.get(span.start as usize..span.end as usize) {
+                            Some(text) => text,
+                            None => str::from_utf8(span.of(&batch.items.bytes))?,
+                        };
+                        self.terms.add_text(text, kinds, None);
                     }
                     if is_only_counted {
                         self.gate.add_terms(&self.terms, batch, row, count)?;

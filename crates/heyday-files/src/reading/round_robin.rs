@@ -10,8 +10,10 @@ use heyday_input::{Block, Error};
 /// How far one thread may fall behind before the others wait for it.
 const QUEUE_BYTES: usize = 800 << 10;
 
-/// Another thread's read of a cached file is usually over sooner than a sleeping thread could wake.
+/// Another thread's read of a cached file is usually over sooner than a sleeping thread could wake. A thread that yielded
+/// instead would never sleep, and two that start on one core would then stay there.
 const MAX_SPINS: u32 = 64;
+const PAUSES_PER_SPIN: u32 = 32;
 
 /// Fills a block, and says whether there was anything to fill it with.
 pub trait BlockSource: FnMut(&mut Block) -> Result<bool, Error> {}
@@ -88,7 +90,7 @@ impl<D: BlockSource> RoundRobin<D> {
             } else if spins < MAX_SPINS {
                 drop(state);
                 spins += 1;
-                std::thread::yield_now();
+                (0..PAUSES_PER_SPIN).for_each(|_| std::hint::spin_loop());
                 state = self.state();
             } else {
                 state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);

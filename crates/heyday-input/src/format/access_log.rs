@@ -15,9 +15,10 @@ use heyday_core::Span;
 pub(crate) use super::client::is_numbered;
 use super::client::{self, Client};
 use super::request;
-use super::scan::{find_any, quoted, word};
+use super::scan::{Bits, bits_of_any, find_any, quoted, word};
 use crate::fault::Outcome;
 use crate::row::{Row, State};
+use crate::simple_rows::{MAX_FIELDS, Places};
 
 pub(crate) const NOT_A_LOG_LINE: &str = "this is not an access-log line";
 
@@ -52,6 +53,7 @@ pub(crate) const PARTS: [(&str, Part); 11] = [
 
 /// `15/Mar/2026:14:05:07 +0000`
 const USUAL_TIME_BYTES: usize = 26;
+const WORD_ENDS: [u8; 3] = *b" \"\\";
 
 /// Where each part is, as far as the line could be read.
 #[derive(Debug, Default, PartialEq)]
@@ -86,6 +88,22 @@ pub(crate) fn extract(line: &[u8], wanted: &[(Part, usize)], numbered: bool, row
         Some(client) => extract_after(line, &client, wanted, row),
         None => extract_unusual(line, wanted, numbered, row),
     }
+}
+
+/// The same for a line that takes every short way, if the wanted parts are as the line has them.
+#[inline(always)]
+pub(crate) fn find_usual_parts(line: &[u8], wanted: &[(Part, usize)], places: &mut Places) -> Option<()> {
+    let &(last, _) = wanted.last().filter(|(last, _)| *last <= Part::Path)?;
+    let mut found = Found::default();
+    let time_end = find_usual_time(line, &client::plain_ipv4_at(line, 0)?, &mut found)?;
+    if last > Part::Time {
+        find_usual_request(line, time_end, &mut found)?;
+    }
+    for &(part, field) in wanted {
+        let span = found.0[part as usize];
+        places[field % MAX_FIELDS] = Some(span).filter(|span| span.start < span.end)?;
+    }
+    Some(())
 }
 
 /// It is apart so that the usual client stays in registers.
@@ -177,14 +195,31 @@ fn find_any_time(line: &[u8], client: &Client, found: &mut Found) -> Option<usiz
     Some(time_end)
 }
 
+/// Where a request's method, path and URL end, if that is within these bytes.
+#[inline(always)]
+fn ends_in_one_look(look: &[u8; 64]) -> Option<[usize; 3]> {
+    let mut word_ends = Bits(bits_of_any(look, WORD_ENDS));
+    let [method_end, url_end] = [word_ends.next()?, word_ends.next()?];
+    let query = (bits_of_any(look, *b"?") >> method_end).trailing_zeros() as usize + method_end;
+    Some([method_end, query.min(url_end), url_end])
+}
+
 /// The short way to the request's closing quote, for a request of three words without escapes.
 #[inline(always)]
 fn find_usual_request(line: &[u8], time_end: usize, found: &mut Found) -> Option<usize> {
     let start = time_end + 3;
-    let method_end = find_any(line, start, *b" \"\\")?;
+    let [method_end, path_end, url_end] = match line.get(start..)?.first_chunk().and_then(ends_in_one_look) {
+        Some(ends) => ends.map(|end| start + end),
+        None => {
+            let method_end = find_any(line, start, WORD_ENDS)?;
+            [
+                method_end,
+                find_any(line, method_end + 1, *b" \"\\?")?,
+                find_any(line, method_end + 1, WORD_ENDS)?,
+            ]
+        }
+    };
     let url = method_end + 1;
-    let path_end = find_any(line, url, *b" \"\\?")?;
-    let url_end = find_any(line, url, *b" \"\\")?;
     let is_usual = line[time_end..start] == *b"] \""
         && line[method_end] == b' '
         && method_end > start
@@ -241,12 +276,17 @@ mod tests {
 
     #[test]
     fn the_short_ways_agree_with_the_general_ones_whatever_two_bytes_are_changed() {
-        let usual = br#"1.2.3.4 - - [15/Mar/2026:14:05:07 +0000] "GET /a?b=c HTTP/1.1" 200 5"#;
+        let short = r#"1.2.3.4 - - [15/Mar/2026:14:05:07 +0000] "GET /a?b=c HTTP/1.1" 200 5"#;
+        assert_ways_agree(short.as_bytes());
+        assert_ways_agree(format!(r#"{short} "-" "an agent whose name fills a whole look""#).as_bytes());
+    }
+
+    fn assert_ways_agree(usual: &[u8]) {
         let client = Client { text: 0..7, respelled: None, ident_end: 9 };
         let changes = Vec::from_iter((9..usual.len()).flat_map(|at| b" \"\\[]?x".map(|byte| (at, byte))));
         let mut taken = 0;
         for (first, second) in changes.iter().flat_map(|first| changes.iter().map(move |it| (first, it))) {
-            let mut line = *usual;
+            let mut line = usual.to_vec();
             line[first.0] = first.1;
             line[second.0] = second.1;
             let [mut short, mut general] = [(); 2].map(|()| Found::default());

@@ -4,26 +4,47 @@ use std::ops::Range;
 
 use heyday_core::Span;
 
-use super::scan::{find_either, newline_and_blank_bits};
+use super::scan::{bits_of_any, find_either, newline_and_blank_bits};
 use crate::row::Row;
 
-/// From this mean length on, lines repay a call to `memchr`, which has the widest vectors that the processor does.
+/// From this mean length on, 64 bytes seldom have two line ends.
 const LONG_LINE_BYTES: usize = 96;
 
-/// Replaces `lines` with those of `bytes` that are not blank, without their line ends. There are about `line_ends`.
+/// Replaces `lines` with those of `bytes` that are not blank, without their line ends. `line_ends` is their number of line feeds.
 pub(crate) fn split(bytes: &[u8], line_ends: usize, lines: &mut Vec<Span>) {
     lines.clear();
     match bytes.len() / line_ends.max(1) {
         ..32 => split_short::<6>(bytes, lines),
         32..LONG_LINE_BYTES => split_short::<2>(bytes, lines),
-        _ => {
-            let mut start = 0;
-            for end in memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]) {
-                lines.extend(tidied(bytes, start, end as u32));
-                start = end as u32 + 1;
+        _ => split_long(bytes, line_ends, lines),
+    }
+}
+
+/// A call to `memchr` for each line would mispredict where it ends.
+fn split_long(bytes: &[u8], line_ends: usize, lines: &mut Vec<Span>) {
+    let (chunks, tail) = bytes.as_chunks::<64>();
+    let mut last_chunk = [0xff; 64];
+    last_chunk[..tail.len()].copy_from_slice(tail);
+    lines.resize(line_ends + 1, Span::default());
+    let mut len = 0;
+    for (chunk, base) in chunks.iter().chain([&last_chunk]).zip((0..).step_by(64)) {
+        let mut newlines = bits_of_any(chunk, *b"\n");
+        loop {
+            lines[len].end = base + newlines.trailing_zeros();
+            len += usize::from(newlines != 0);
+            newlines &= newlines.wrapping_sub(1);
+            if newlines == 0 {
+                break;
             }
         }
     }
+    lines[len].end = bytes.len() as u32;
+    let mut start = 0;
+    lines.retain_mut(|line| {
+        let tidy = tidied(bytes, start, line.end);
+        start = line.end + 1;
+        tidy.map(|tidy| *line = tidy).is_some()
+    });
 }
 
 /// `EAGER` line ends are written per 64 bytes whether they exist or not, to save a mispredicted branch.
@@ -102,5 +123,24 @@ pub(crate) fn extract(line: &[u8], wanted: &[(usize, usize)], row: &mut Row) {
         }
         let Some(word) = word.clone() else { return };
         row.push(field, word);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_of_any_length_are_split_alike() {
+        for len in 0..300 {
+            let line = "x".repeat(len);
+            for end in ["", "\n", "\n \r\n"] {
+                let text = format!("{line}{line}\r\n\na\nb\n{line}\n\t\n{line}{line}{line}{end}");
+                let mut spans = vec![Span { start: 1, end: 2 }];
+                split(text.as_bytes(), text.matches('\n').count(), &mut spans);
+                let expected = text.lines().filter(|line| !line.trim().is_empty()).map(str::as_bytes);
+                assert!(spans.iter().map(|span| span.of(text.as_bytes())).eq(expected), "{text:?}");
+            }
+        }
     }
 }

@@ -11,8 +11,11 @@ const LOOK: usize = 32;
 
 #[inline(always)]
 fn bits_where<const N: usize>(bytes: &[u8; N], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let lanes = bytes.as_chunks().0.iter().enumerate();
-    lanes.fold(0, |bits, (i, &lane)| bits | u64::from(test(u8x16::from_array(lane)).to_bitmask()) << (16 * i))
+    let mut bits = 0;
+    for (i, &lane) in bytes.as_chunks().0.iter().enumerate() {
+        bits |= u64::from(test(u8x16::from_array(lane)).to_bitmask()) << (16 * i);
+    }
+    bits
 }
 
 /// One bit for each line feed, and one for each byte that is a space or a control character.
@@ -50,7 +53,22 @@ fn find(bytes: &[u8], mut at: usize, filler: u8, test: impl Fn(u8x16) -> u8x16) 
 /// One bit for each place in the first `len` bytes that has this byte.
 #[inline(always)]
 pub(super) fn bits_of(look: &[u8; 64], len: usize, wanted: u8) -> u64 {
-    bits_where(look, |lane| lane.simd_eq(u8x16::splat(wanted))) & !u64::MAX.unbounded_shl(len as u32)
+    bits_of_any(look, [wanted]) & !u64::MAX.unbounded_shl(len as u32)
+}
+
+/// One bit for each place that has any of these bytes.
+#[inline(always)]
+pub(super) fn bits_of_any<const N: usize>(look: &[u8; 64], wanted: [u8; N]) -> u64 {
+    bits_where(look, |lane| is_any(lane, wanted))
+}
+
+#[inline(always)]
+fn is_any<const N: usize>(lane: u8x16, wanted: [u8; N]) -> u8x16 {
+    let mut found = u8x16::splat(0);
+    for byte in wanted {
+        found |= lane.simd_eq(u8x16::splat(byte));
+    }
+    found
 }
 
 /// The positions of a word's bits.
@@ -151,9 +169,7 @@ pub(super) fn find_either(bytes: &[u8], at: usize, a: u8, b: u8) -> Option<usize
 /// The same for any number of bytes.
 #[inline(always)]
 pub(super) fn find_any<const N: usize>(bytes: &[u8], at: usize, wanted: [u8; N]) -> Option<usize> {
-    find(bytes, at, 0xff, |lane| {
-        wanted.iter().fold(u8x16::splat(0), |found, &byte| found | lane.simd_eq(u8x16::splat(byte)))
-    })
+    find(bytes, at, 0xff, |lane| is_any(lane, wanted))
 }
 
 #[inline(always)]

@@ -12,6 +12,7 @@ use super::lines;
 use super::scan::{Bits, Positions, bits_of, find_either};
 use crate::fault::Outcome;
 use crate::row::{Row, State};
+use crate::simple_rows::{MAX_FIELDS, Places};
 
 const TOO_WIDE: &str = "the row has more cells than the header; quote any cell that holds the separator, \
     or give --no-header and column numbers";
@@ -190,7 +191,7 @@ impl Dialect {
                 Quoting::Open if self.separator != b'\t' => {
                     row.mark(field, State::Bad("has no closing quote"))
                 }
-                Quoting::Bare => self.push_bare(record, cell.text.clone(), field, row),
+                Quoting::Bare => row.push(field, self.without_padding(record, cell.text.clone())),
                 _ => row.push(field, cell.text.clone()),
             }
         }
@@ -203,32 +204,57 @@ impl Dialect {
         Ok(())
     }
 
-    /// As [`extract`](Self::extract), but quicker, for a record without quotes. `onward` is the record and any bytes
-    /// that follow it, with which one look covers a short record whole.
+    /// The wanted cells of a record without quotes, if none is empty and it has no further cells than the header. `onward`
+    /// is the record and any bytes that follow it, with which one look covers a short record whole.
     #[inline(always)]
-    pub fn extract_unquoted(
+    pub fn find_usual_cells(
         self,
         record: &[u8],
         onward: &[u8],
         wanted: &[(usize, usize)],
-        row: &mut Row,
-    ) -> Outcome<()> {
+        places: &mut Places,
+    ) -> bool {
         match onward.first_chunk() {
-            Some(look) if record.len() <= look.len() => {
-                self.extract_between(record, Bits(bits_of(look, record.len(), self.separator)), wanted, row)
+            Some(look) if record.len() < look.len() => {
+                let ends = Bits(bits_of(look, record.len(), self.separator) | 1 << record.len());
+                self.find_between(record, ends, wanted, places)
             }
-            _ => self.extract_between(record, Positions::new(record, 0, self.separator), wanted, row),
+            _ => {
+                let ends = Positions::new(record, 0, self.separator).chain([record.len()]);
+                self.find_between(record, ends, wanted, places)
+            }
         }
     }
 
     #[inline(always)]
-    fn extract_between(
+    fn find_between(
         self,
         record: &[u8],
-        mut separators: impl Iterator<Item = usize>,
+        mut ends: impl Iterator<Item = usize>,
         wanted: &[(usize, usize)],
-        row: &mut Row,
-    ) -> Outcome<()> {
+        places: &mut Places,
+    ) -> bool {
+        let mut cell = 0..0;
+        let mut next_start = 0;
+        let mut cells = 0;
+        for &(column, field) in wanted {
+            while cells <= column {
+                let Some(end) = ends.next() else { return false };
+                (cell, next_start, cells) = (next_start..end, end + 1, cells + 1);
+            }
+            let Range { start, end } = self.without_padding(record, cell.clone());
+            if start == end {
+                return false;
+            }
+            places[field % MAX_FIELDS] = Span { start: start as u32, end: end as u32 };
+        }
+        self.max_cells.is_none() || next_start > record.len() || cells + ends.count() <= self.width
+    }
+
+    /// As [`extract`](Self::extract), but quicker, for a record without quotes.
+    #[inline(always)]
+    pub fn extract_unquoted(self, record: &[u8], wanted: &[(usize, usize)], row: &mut Row) -> Outcome<()> {
+        let mut separators = Positions::new(record, 0, self.separator);
         let mut start = 0;
         let mut end = separators.next();
         let mut column = 0;
@@ -237,7 +263,7 @@ impl Dialect {
                 let Some(separator) = end else { return Ok(()) };
                 (start, end, column) = (separator + 1, separators.next(), column + 1);
             }
-            self.push_bare(record, start..end.unwrap_or(record.len()), field, row);
+            row.push(field, self.without_padding(record, start..end.unwrap_or(record.len())));
         }
         if let (Some(end), Some(max_cells)) = (end, self.max_cells)
             && column + 2 + separators.count() > self.width
@@ -248,13 +274,13 @@ impl Dialect {
     }
 
     #[inline(always)]
-    fn push_bare(self, record: &[u8], mut cell: Range<usize>, field: usize, row: &mut Row) {
-        if self.padded {
-            let text = &record[cell.clone()];
-            let start = cell.end - text.trim_ascii_start().len();
-            cell = start..start + text.trim_ascii().len();
+    fn without_padding(self, record: &[u8], cell: Range<usize>) -> Range<usize> {
+        if !self.padded {
+            return cell;
         }
-        row.push(field, cell);
+        let text = &record[cell.clone()];
+        let start = cell.end - text.trim_ascii_start().len();
+        start..start + text.trim_ascii().len()
     }
 
     /// Checks the cells after the one in `column`, which ends at `end`.

@@ -288,7 +288,7 @@ impl Clock {
     }
 
     /// The time if it can be told yet, and whether it depends on the date order.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, text: &[u8]) -> Outcome<(Option<i64>, bool)> {
         // Neighbouring lines of a log mostly share their second.
         if let Some(ParsedTime::Certain(time)) = self.last_parsed
@@ -304,6 +304,11 @@ impl Clock {
             }
             return Ok((Some(time), false));
         }
+        self.read_spelled(text)
+    }
+
+    #[inline(never)]
+    fn read_spelled(&mut self, text: &[u8]) -> Outcome<(Option<i64>, bool)> {
         if text != self.last_text {
             text.clone_into(&mut self.last_text);
             let yearless = self.written_by.and_then(|time| self.format.read_yearless(text, time));

@@ -58,7 +58,16 @@ fn the_short_way_reads_damaged_rows_as_the_general_one() {
     let log = r#"1.2.3.4 - - [15/Mar/2026:14:05:07 +0000] "GET /a?b=c HTTP/1.1" 200 5"#;
     let by_format =
         r#"--key path --log-format $remote_addr␣-␣$remote_user␣[$time_local]␣"$request"␣$status␣$bytes_sent"#;
+    let combined = format!(r#"{log} "-" "an agent with a long name, which makes it a long line""#);
+    let [short_row, long_row] =
+        [20, 40].map(|len| format!("{},-1.5,,United Kingdom,{}", "k".repeat(len), "x".repeat(len)));
     for (name, header, row, flags, key) in [
+        ("a.log", "", &*combined, "--key path", "path"),
+        ("a.log", "", &combined, "--key ip --scope method --time time", "ip"),
+        ("a.csv", "k,w,e,s,x\n", &short_row, "--key k --weight w --scope s", "k"),
+        ("a.csv", "k,w,e,s,x\n", &long_row, "--key s --weight w --scope k", "s"),
+        ("a.csv", "k, w, s\n", "ab , 12, DE", "--key k --weight w --scope s", "k"),
+        ("a.jsonl", "", r#"{"k":"some text","s":"DE"}"#, "--text k --scope s", "s"),
         ("a.log", "", log, by_format, "path"),
         ("a.csv", "k,w,s,t\n", "ab,12,DE,1773583507", "--key k --weight w --scope s --time t", "k"),
         ("a.jsonl", "", r#"{"k":"ab","w":12,"s":"DE"}"#, "--key k --weight w --scope s", "k"),

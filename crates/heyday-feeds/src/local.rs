@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use heyday_db::{
     Db, Feed, FeedCursor, FeedState, FeedStatus, Rejection, RequestError, StreamKind, Written, wall_clock,
 };
-use heyday_input::{Kind, Schema};
+use heyday_input::{Kind, Parsed, Schema};
 
 use crate::sink::{Failure, Sink};
 use crate::source::Settings;
@@ -35,18 +35,35 @@ impl From<RequestError> for Failure {
     }
 }
 
+struct Rows {
+    json: Vec<u8>,
+    /// A write that fails uses them up.
+    parsed: Option<Parsed>,
+}
+
+impl DbSink<'_> {
+    fn parse(&self, json: &[u8]) -> Parsed {
+        self.feed.schema.parse(self.feed.settings.source.service.kind(), json, wall_clock(), 1)
+    }
+}
+
 impl Sink for DbSink<'_> {
+    type Rows = Rows;
+
     fn cursor(&self) -> Result<FeedCursor, Failure> {
         let Settings { source, stream, .. } = &self.feed.settings;
         Ok(self.db.feed_cursor(stream, &source.cursor_name()))
     }
 
-    fn write(&self, rows: &[u8], cursor: &FeedCursor) -> Result<Option<Rejection>, Failure> {
+    fn prepare(&self, json: Vec<u8>) -> Rows {
+        Rows { parsed: Some(self.parse(&json)), json }
+    }
+
+    fn write(&self, rows: &mut Rows, cursor: &FeedCursor) -> Result<Option<Rejection>, Failure> {
         let Settings { source, stream, .. } = &self.feed.settings;
-        let arrival = wall_clock();
-        let mut parsed = self.feed.schema.parse(source.service.kind(), rows, arrival, 1);
+        let mut parsed = rows.parsed.take().unwrap_or_else(|| self.parse(&rows.json));
         let mut written =
-            self.db.write_feed(stream, &source.cursor_name(), arrival, parsed.pieces, cursor)?;
+            self.db.write_feed(stream, &source.cursor_name(), wall_clock(), parsed.pieces, cursor)?;
         written.reply.rejected += parsed.rejected;
         written.reply.filtered += parsed.private;
         (self.observe)(&written);

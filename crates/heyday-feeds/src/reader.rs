@@ -206,7 +206,7 @@ impl<'a> Reader<'a> {
         message.advance(&mut self.cursor);
         let is_live = now - time <= LIVE_MICROS;
         self.status.lock().state = if is_live { FeedState::Live } else { FeedState::CatchingUp };
-        // The writer is gone only once all is over.
+        // The batcher is gone only once all is over.
         self.items.send(Item::Message(message)).ok();
     }
 

@@ -54,13 +54,19 @@ impl ServerSink {
 }
 
 impl Sink for ServerSink {
+    type Rows = Vec<u8>;
+
     fn cursor(&self) -> Result<FeedCursor, Failure> {
         let body = self.body(self.client.get("/feeds/v1/cursor", &self.query))?;
         serde_json::from_slice(&body)
             .map_err(|_| Failure::Lasting(format!("{}: {NOT_HEYDAYS}", self.client.url())))
     }
 
-    fn write(&self, rows: &[u8], cursor: &FeedCursor) -> Result<Option<Rejection>, Failure> {
+    fn prepare(&self, json: Vec<u8>) -> Vec<u8> {
+        json
+    }
+
+    fn write(&self, rows: &mut Vec<u8>, cursor: &FeedCursor) -> Result<Option<Rejection>, Failure> {
         let route = if self.kind == Kind::Posts { "posts" } else { "events" };
         let reply = self.post(route, &[json!(cursor).to_string().as_bytes(), b"\n", rows].concat())?;
         Ok(serde_json::from_slice::<Receipt>(&reply).unwrap_or_default().errors.into_iter().next())

@@ -23,16 +23,23 @@ pub(crate) enum Failure {
 }
 
 pub(crate) trait Sink: Sync {
+    type Rows: Send;
+
     fn cursor(&self) -> Result<FeedCursor, Failure>;
-    /// Stores JSON Lines and the cursor in one step. A repeat of the last call changes nothing. Gives the cause of the
+    /// Does what it can with some JSON Lines before their turn to be written.
+    fn prepare(&self, json: Vec<u8>) -> Self::Rows;
+    /// Stores rows and the cursor in one step. A repeat of the last call changes nothing. Gives the cause of the
     /// first row that was rejected, if any was.
-    fn write(&self, rows: &[u8], cursor: &FeedCursor) -> Result<Option<Rejection>, Failure>;
+    fn write(&self, rows: &mut Self::Rows, cursor: &FeedCursor) -> Result<Option<Rejection>, Failure>;
     /// Each up to a time.
     fn withdraw_posts_of(&self, users: &BTreeMap<String, i64>) -> Result<(), Failure>;
 }
 
 /// Tries until the failure is no passing one.
-pub(crate) fn retry<T>(is_over: &AtomicBool, attempt: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+pub(crate) fn retry<T>(
+    is_over: &AtomicBool,
+    mut attempt: impl FnMut() -> Result<T, Failure>,
+) -> Result<T, Failure> {
     for (failures, pause) in (1_u64..).zip(BACKOFF.build()) {
         match attempt() {
             Err(Failure::Passing(cause)) if failures.is_power_of_two() && failures > 2 => {

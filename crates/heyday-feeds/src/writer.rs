@@ -1,29 +1,22 @@
-//! Gathering what the reader hands on into writes, each with its cursor.
+//! Storing a feed's writes in order, and running the threads that make them.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::time::{Duration, Instant};
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
-use heyday_db::{FeedCursor, FeedStatus, rest};
+use heyday_db::{FeedStatus, rest};
 use parking_lot::Mutex;
 
-use crate::closings::{Closing, Closings};
-use crate::message::{Change, Message};
-use crate::reader::{Item, Reader};
+use crate::batcher::{Batcher, Write};
+use crate::closings::Closings;
+use crate::reader::Reader;
 use crate::sink::{Failure, Sink, retry};
 use crate::source::Settings;
 
-/// A write is due so long after it began, or at this size. Each later edit of a post reads its whole write again.
-const WRITE_EVERY: Duration = Duration::from_millis(250);
-const WRITE_BYTES: usize = 128 << 10;
-const WRITE_CLOSINGS: usize = 1_000;
-/// A cursor that has moved without any rows is stored less often.
-const IDLE_WRITE_EVERY: Duration = Duration::from_secs(2);
 const QUEUE_LEN: usize = 512;
 const AFTER_MOVE: Duration = Duration::from_secs(1);
+const WHILE_FULL: Duration = Duration::from_millis(250);
 
 /// What others may see of a feed while it runs.
 #[derive(Default)]
@@ -33,133 +26,31 @@ pub(crate) struct Progress {
     pub stored_time: AtomicI64,
 }
 
-/// The hashes of the latest new events, in the ring that a cursor stores.
-struct Seen {
-    ring: Vec<i64>,
-    hashes: HashSet<i64>,
-    next: usize,
-}
-
-impl Seen {
-    /// Each event empties the place after its own, which shows where the ring goes on.
-    fn new(stored: &BTreeMap<i32, i64>) -> Self {
-        let ring = Vec::from_iter(
-            (0..FeedCursor::SEEN as i32).map(|place| stored.get(&place).copied().unwrap_or(0)),
-        );
-        let next = ring.iter().position(|&hash| hash == 0).unwrap_or(0);
-        Self { hashes: ring.iter().copied().collect(), ring, next }
-    }
-
-    /// Says whether it is new, and notes what has changed.
-    fn add(&mut self, hash: i64, changes: &mut BTreeMap<i32, i64>) -> bool {
-        let hash = hash | 1;
-        if !self.hashes.insert(hash) {
-            return false;
-        }
-        let after = (self.next + 1) % self.ring.len();
-        self.hashes.remove(&self.ring[after]);
-        for (place, hash) in [(self.next, hash), (after, 0)] {
-            self.ring[place] = hash;
-            changes.insert(place as i32, hash);
-        }
-        self.next = after;
-        true
-    }
-}
-
-struct Writer<'a, S> {
-    sink: &'a S,
-    progress: &'a Progress,
-    closings: &'a Closings,
-    seen: Seen,
-    /// While it reads again for closed accounts that an earlier run left: from the last message's time to that run's.
-    rereading: Option<Range<i64>>,
-    /// Those of the next write.
-    cursor: FeedCursor,
-    rows: Vec<u8>,
-    accounts: Vec<(String, Closing)>,
-    rejections: u64,
-}
-
-impl<S: Sink> Writer<'_, S> {
-    fn add(&mut self, item: Item) {
-        let message = match item {
-            Item::Message(message) => message,
-            Item::Gap(gap) => {
-                self.cursor.gap_micros += gap.end - gap.start;
-                self.cursor.time = gap.end;
-                return;
-            }
-        };
-        message.advance(&mut self.cursor);
-        if let Some((rereading, time)) = self.rereading.as_mut().zip(message.time) {
-            rereading.start = time.max(rereading.start);
-            self.cursor.time = time.max(rereading.end);
-        }
-        self.rereading.take_if(|rereading| rereading.is_empty());
-        let Message { time, change, .. } = message;
-        match change {
-            Change::New(hash, _) if !self.seen.add(hash, &mut self.cursor.seen) => {}
-            Change::New(_, row) | Change::Amendment(row) => {
-                self.rows.extend(row);
-                self.rows.push(b'\n');
-            }
-            Change::Closed(user, until) => {
-                self.accounts.push((user, Closing { cursor_time: time.unwrap_or(until), until }));
-            }
-            Change::None => {}
-        }
-    }
-
-    fn write(&mut self, is_over: &AtomicBool) -> Result<(), Failure> {
-        let closings = self.accounts.iter().map(|(_, it)| it.cursor_time).chain(self.closings.oldest());
-        let unread = self.rereading.as_ref().map(|rereading| rereading.start);
-        self.cursor.closed_since = closings.chain(unread).min().unwrap_or(0);
-        self.cursor.writes += 1;
-        if let Some(rejection) = retry(is_over, || self.sink.write(&self.rows, &self.cursor))? {
-            self.rejections += 1;
-            if self.rejections.is_power_of_two() {
+/// Returns once the batcher has ended, and all of its writes are stored.
+fn store_all<S: Sink>(
+    writes: Receiver<Write<S::Rows>>,
+    sink: &S,
+    closings: &Closings,
+    progress: &Progress,
+    is_over: &AtomicBool,
+) -> Result<(), Failure> {
+    let mut rejections = 0_u64;
+    for Write { mut rows, mut cursor, accounts, unread_since } in writes {
+        let waiting = accounts.iter().map(|(_, closing)| closing.cursor_time).chain(closings.oldest());
+        cursor.closed_since = waiting.chain(unread_since).min().unwrap_or(0);
+        if let Some(rejection) = retry(is_over, || sink.write(&mut rows, &cursor))? {
+            rejections += 1;
+            if rejections.is_power_of_two() {
                 tracing::warn!(cause = rejection.error, "an event of a feed was rejected");
             }
         }
-        self.progress.stored_time.store(self.cursor.time, Ordering::Relaxed);
-        self.rows.clear();
-        self.cursor.seen.clear();
-        for (user, closing) in self.accounts.drain(..) {
-            self.closings.add(user, closing);
+        progress.stored_time.store(cursor.time, Ordering::Relaxed);
+        for (user, closing) in accounts {
+            closings.add(user, closing);
         }
-        while self.closings.is_full() && rest(WRITE_EVERY, is_over) {}
-        Ok(())
+        while closings.is_full() && rest(WHILE_FULL, is_over) {}
     }
-
-    /// Returns once the reader has ended, and all that it read is stored.
-    fn run(&mut self, items: &Receiver<Item>, is_over: &AtomicBool) -> Result<(), Failure> {
-        let mut last_write = Instant::now();
-        let mut has_moved = false;
-        loop {
-            let deadline = Instant::now() + WRITE_EVERY;
-            let mut has_ended = false;
-            while self.rows.len() < WRITE_BYTES && self.accounts.len() < WRITE_CLOSINGS && !has_ended {
-                let Some(left) = deadline.checked_duration_since(Instant::now()) else { break };
-                match items.recv_timeout(left) {
-                    Ok(item) => {
-                        self.add(item);
-                        has_moved = true;
-                    }
-                    Err(error) => has_ended = error == RecvTimeoutError::Disconnected,
-                }
-            }
-            let has_news = !self.rows.is_empty() || !self.accounts.is_empty();
-            if has_news || has_moved && (has_ended || last_write.elapsed() >= IDLE_WRITE_EVERY) {
-                self.write(is_over)?;
-                last_write = Instant::now();
-                has_moved = false;
-            }
-            if has_ended {
-                return Ok(());
-            }
-        }
-    }
+    Ok(())
 }
 
 /// From the stored cursor until `is_over`, or until the reader, the writer or the search for closed accounts fails.
@@ -171,31 +62,20 @@ fn run_once(
 ) -> Result<(), Failure> {
     let stored = retry(is_over, || sink.cursor())?;
     progress.stored_time.store(stored.time, Ordering::Relaxed);
-    let (sender, items) = sync_channel(QUEUE_LEN);
-    let reader = Reader::new(settings, &progress.status, &stored, sender);
+    let (item_sender, items) = sync_channel(QUEUE_LEN);
+    // The batcher prepares one write while the one before is being stored.
+    let (write_sender, writes) = sync_channel(1);
+    let reader = Reader::new(settings, &progress.status, &stored, item_sender);
     let closings = &Closings::default();
-    let seen = Seen::new(&stored.seen);
-    let rereading = (stored.closed_since > 0).then_some(stored.closed_since..stored.time);
-    let cursor = FeedCursor { seen: BTreeMap::new(), ..stored };
-    let mut writer = Writer {
-        sink,
-        progress,
-        closings,
-        seen,
-        cursor,
-        rereading,
-        rows: Vec::new(),
-        accounts: Vec::new(),
-        rejections: 0,
-    };
     let is_done = &AtomicBool::new(false);
     let end = |outcome: Result<(), Failure>| {
         is_done.store(true, Ordering::SeqCst);
         outcome
     };
     std::thread::scope(|scope| {
+        scope.spawn(move || Batcher::new(stored).run(sink, items, write_sender));
         let parts = [
-            scope.spawn(move || end(writer.run(&items, is_done))),
+            scope.spawn(move || end(store_all(writes, sink, closings, progress, is_done))),
             scope.spawn(move || {
                 end(reader.run(is_done).map_err(|error| Failure::Lasting(format!("{error:#}"))))
             }),
@@ -225,24 +105,6 @@ pub(crate) fn run(
         }
         if !rest(AFTER_MOVE, is_over) {
             return Ok(());
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_latest_events_are_known_after_any_restart() {
-        let mut stored = BTreeMap::new();
-        for run in 0..5 {
-            let mut seen = Seen::new(&stored);
-            let first = run * 3_000;
-            let latest = (first - (FeedCursor::SEEN as i64 - 1)).max(0)..first;
-            assert!(latest.into_iter().all(|event| !seen.add(2 * event, &mut stored)));
-            assert!((first..first + 3_000).all(|event| seen.add(2 * event, &mut stored)));
-            assert!(stored.len() <= FeedCursor::SEEN && seen.hashes.len() <= FeedCursor::SEEN);
         }
     }
 }

@@ -71,6 +71,15 @@ fn is_any<const N: usize>(lane: u8x16, wanted: [u8; N]) -> u8x16 {
     found
 }
 
+/// How many of the first `len` bytes come before this byte.
+#[inline(always)]
+pub(super) fn len_before(onward: &[u8], len: usize, wanted: u8) -> usize {
+    match onward.first_chunk() {
+        Some(look) if len <= look.len() => len.min(bits_of_any(look, [wanted]).trailing_zeros() as usize),
+        _ => memchr::memchr(wanted, &onward[..len]).unwrap_or(len),
+    }
+}
+
 /// The positions of a word's bits.
 pub(super) struct Bits(pub u64);
 

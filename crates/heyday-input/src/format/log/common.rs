@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::format::request::method_and_url;
-use crate::format::scan::find_non_ipv4;
+use crate::format::request::method_and_url_at_start;
+use crate::format::scan::{find_non_ipv4, len_before};
 use crate::row::Row;
 use crate::value::{address, path};
 
@@ -155,20 +155,16 @@ fn with_spaces(text: &[u8]) -> Change {
 pub(crate) fn derive(steps: &[(usize, Step)], record: &[u8], row: &mut Row) {
     for &(field, step) in steps {
         let Some(text) = row.plain_text(record, field) else { continue };
+        // A search is quickest if it may look past its text.
+        let onward = row.plain_start(field).map_or(text, |start| &record[start..]);
         // These are the common ones, and they copy nothing.
         let part = match step {
-            Step::Client
-                if row
-                    .plain_start(field)
-                    .is_some_and(|at| find_non_ipv4(record, at) == Some(at + text.len())) =>
-            {
-                continue;
-            }
+            Step::Client if find_non_ipv4(onward, 0) == Some(text.len()) => continue,
             Step::Bytes if text != b"-" => continue,
             Step::BeforePort => Some(0..memchr::memrchr(b':', text).unwrap_or(text.len())),
-            Step::Method => method_and_url(text, 0).map(|[method, _]| method),
-            Step::Url => method_and_url(text, 0).map(|[_, url]| url),
-            Step::BeforeQuery => Some(0..path::before_query(text).len()),
+            Step::Method => method_and_url_at_start(onward, text.len()).map(|[method, _]| method),
+            Step::Url => method_and_url_at_start(onward, text.len()).map(|[_, url]| url),
+            Step::BeforeQuery => Some(0..len_before(onward, text.len(), b'?')),
             _ => {
                 rewrite(field, step, record, row);
                 continue;

@@ -29,9 +29,8 @@ const CLIPPED_SHARE: f64 = 0.15;
 const CLIPPED_VARIANCE: f64 = 3.7;
 /// Among fewer independent events than this, a swing cannot be told from chance.
 const LEAST_EVENTS: f64 = 10.0;
-/// An item that comes in at most this share of the buckets mostly has one event in each.
-const SPARSE_SHARE: f64 = 0.25;
-const LEAST_SPARSE_ITEMS: usize = 5;
+/// With weights, at least this share of the rarest items' variance is put down to clumps.
+const LEAST_CLUMP_SHARE: f64 = 0.25;
 /// The bounds on an item's count must be this close, or the summaries' error would pass for noise.
 const MOST_ERROR: f64 = 0.1;
 
@@ -52,8 +51,7 @@ pub(super) struct Panel {
     bucket_micros: i64,
     /// The least that one event can weigh.
     unit: f64,
-    /// What one event usually weighs, as far as that shows.
-    event_weight: f64,
+    is_weighted: bool,
 }
 
 /// One item's mean count in a chunk, and its variance divided by that.
@@ -83,21 +81,6 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
     (values[(values.len() - 1) / 2] * values[values.len() / 2]).sqrt()
-}
-
-/// The usual count of an item that seldom comes, when it does. Where dearer items also sell more, the line through the
-/// panel's variances can start near 0, and a single sale would then pass for thousands of events.
-fn event_weight(rows: &[Row], items: &[(u64, usize)]) -> Option<f64> {
-    let most_buckets = ((SPARSE_SHARE * rows.len() as f64) as usize).max(1);
-    let mut weights = Vec::new();
-    for &(_, place) in items {
-        let counts =
-            Vec::from_iter(rows.iter().map(|row| row.counts[place] as f64).filter(|&count| count > 0.0));
-        if (1..=most_buckets).contains(&counts.len()) {
-            weights.push(median(counts.into_iter()));
-        }
-    }
-    (weights.len() >= LEAST_SPARSE_ITEMS).then(|| median(weights.into_iter()))
 }
 
 impl Panel {
@@ -147,9 +130,15 @@ impl Panel {
                 rows.push(Row { start, total, counts });
             }
         }
-        let unit = unit.max(1) as f64;
-        let event_weight = if plan.is_weighted { event_weight(&rows, &items).unwrap_or(unit) } else { unit };
-        Ok(Self { mix, items, rows, end: times.end, bucket_micros, unit, event_weight })
+        Ok(Self {
+            mix,
+            items,
+            rows,
+            end: times.end,
+            bucket_micros,
+            unit: unit.max(1) as f64,
+            is_weighted: plan.is_weighted,
+        })
     }
 
     /// The noise of counts over so long a time, or over the longest that the panel has several of. `None` if it has too
@@ -182,7 +171,7 @@ impl Panel {
             }
             points.push(point);
         }
-        Some(fit(points, self.event_weight))
+        Some(fit(points, self.unit, self.is_weighted))
     }
 
     /// The rows added up in chunks of this length, newest first, without an oldest chunk that is partly before them.
@@ -240,9 +229,9 @@ impl Point {
     }
 }
 
-fn fit(mut points: Vec<Point>, event_weight: f64) -> Noise {
+fn fit(mut points: Vec<Point>, unit: f64, is_weighted: bool) -> Noise {
     if points.is_empty() {
-        return Noise { dispersion: event_weight, swing: 0.0 };
+        return Noise { dispersion: unit, swing: 0.0 };
     }
     points.sort_by(|a, b| a.mean.total_cmp(&b.mean));
     let third = points.len().div_ceil(3);
@@ -251,9 +240,13 @@ fn fit(mut points: Vec<Point>, event_weight: f64) -> Noise {
         dispersion: median(points.iter().map(|point| point.dispersion)),
     });
     // Items of about one frequency cannot tell clumps from swings, and clumps are the more cautious guess for new items.
-    let span = (frequent.mean - rare.mean).max(rare.mean).max(LEAST_EVENTS * event_weight);
+    let span = (frequent.mean - rare.mean).max(rare.mean).max(LEAST_EVENTS * unit);
     let slope = (frequent.dispersion - rare.dispersion) / span;
-    let dispersion = (rare.dispersion - slope.max(0.0) * rare.mean).max(event_weight);
+    let mut dispersion = (rare.dispersion - slope.max(0.0) * rare.mean).max(unit);
+    // Where larger items also have heavier events, the line starts near 0. One sale would then pass for hundreds of cents.
+    if is_weighted {
+        dispersion = dispersion.max(LEAST_CLUMP_SHARE * rare.dispersion);
+    }
     let swing = (frequent.dispersion - dispersion).max(0.0) / frequent.mean.max(LEAST_EVENTS * dispersion);
     Noise { dispersion, swing }
 }

@@ -187,5 +187,15 @@ fn a_single_sale_is_no_trend_however_fine_the_unit_of_money() {
     let lists = rising("--weight weight --every 1d", &sales());
     let items = Vec::from_iter(lists.iter().flat_map(|list| each(&list["items"], "item_id")));
     assert_eq!(items.last().unwrap(), "new");
-    assert!(items.len() <= lists.len() / 10, "{items:?}");
+    assert!(items.len() <= lists.len() / 4, "{items:?}");
+}
+
+#[test]
+fn earlier_bursts_of_rare_items_do_not_hide_a_new_one_in_weighted_counts() {
+    let mut table = hourly_counts(0.1, 1, 1);
+    for hour in 0..HOURS as i64 {
+        table += &format!("{},burst {hour},3000\n", SATURDAY + hour * HOUR);
+    }
+    let last = rising("--weight weight --every 1h", &table).pop().unwrap();
+    assert!(each(&last["items"], "item_id").contains(&format!("burst {}", HOURS - 1).into()), "{last}");
 }

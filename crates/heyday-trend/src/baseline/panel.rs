@@ -29,7 +29,7 @@ const CLIPPED_SHARE: f64 = 0.15;
 const CLIPPED_VARIANCE: f64 = 3.7;
 /// Among fewer independent events than this, a swing cannot be told from chance.
 const LEAST_EVENTS: f64 = 10.0;
-/// With weights, at least this share of the rarest items' variance is put down to clumps.
+/// With weights, this share of the rarest items' variance is put down to clumps, unless their counts come in smaller steps.
 const LEAST_CLUMP_SHARE: f64 = 0.25;
 /// The bounds on an item's count must be this close, or the summaries' error would pass for noise.
 const MOST_ERROR: f64 = 0.1;
@@ -58,6 +58,8 @@ pub(super) struct Panel {
 struct Point {
     mean: f64,
     dispersion: f64,
+    /// Its least count in any bucket that has it. At least one of its events weighs no more.
+    least_count: f64,
 }
 
 /// Ranks that are evenly spaced on a logarithmic scale, as frequencies are.
@@ -169,7 +171,8 @@ impl Panel {
                     point.dispersion = point.dispersion.min(own.dispersion);
                 }
             }
-            points.push(point);
+            let in_buckets = self.rows.iter().map(|row| row.counts[place]).filter(|&count| count > 0);
+            points.push(Point { least_count: in_buckets.min().unwrap_or(0) as f64, ..point });
         }
         Some(fit(points, self.unit, self.is_weighted))
     }
@@ -225,7 +228,7 @@ impl Point {
         // The median of such estimates lies below their mean, by Wilson and Hilferty's formula.
         let median_share = (1.0 - 2.0 / (9.0 * (present - 1) as f64)).powi(3);
         let unclipped = 1.0 + CLIPPED_VARIANCE * clipped as f64 / present as f64;
-        Some(Self { mean: sum / len, dispersion: dispersion * unclipped / median_share })
+        Some(Self { mean: sum / len, dispersion: dispersion * unclipped / median_share, least_count: 0.0 })
     }
 }
 
@@ -238,6 +241,7 @@ fn fit(mut points: Vec<Point>, unit: f64, is_weighted: bool) -> Noise {
     let [rare, frequent] = [&points[..third], &points[points.len() - third..]].map(|points| Point {
         mean: median(points.iter().map(|point| point.mean)),
         dispersion: median(points.iter().map(|point| point.dispersion)),
+        least_count: median(points.iter().map(|point| point.least_count)),
     });
     // Items of about one frequency cannot tell clumps from swings, and clumps are the more cautious guess for new items.
     let span = (frequent.mean - rare.mean).max(rare.mean).max(LEAST_EVENTS * unit);
@@ -245,7 +249,7 @@ fn fit(mut points: Vec<Point>, unit: f64, is_weighted: bool) -> Noise {
     let mut dispersion = (rare.dispersion - slope.max(0.0) * rare.mean).max(unit);
     // Where larger items also have heavier events, the line starts near 0. One sale would then pass for hundreds of cents.
     if is_weighted {
-        dispersion = dispersion.max(LEAST_CLUMP_SHARE * rare.dispersion);
+        dispersion = dispersion.max(rare.least_count.min(LEAST_CLUMP_SHARE * rare.dispersion));
     }
     let swing = (frequent.dispersion - dispersion).max(0.0) / frequent.mean.max(LEAST_EVENTS * dispersion);
     Noise { dispersion, swing }

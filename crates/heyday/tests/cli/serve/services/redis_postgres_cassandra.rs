@@ -192,6 +192,7 @@ fn the_api_serves_a_public_streams_links_and_widget_under_the_servers_rules() {
     }
     server.becomes_ready();
     server.send(&posts);
+    api.once("/v1/trends?kind=links", |reply| reply["trends"].is_array());
     api.trends("kind=links", &[kept, blocked]);
     api.once("/v1/trending?stream=posts&kind=links", |list| {
         list["items"].is_array() && counts(list) == [(kept, 9), (blocked, 6)]

@@ -28,7 +28,7 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
-/// Why a request has failed, if that may pass.
+/// The cause of a failure that may be temporary, so that the request is worth retrying.
 pub struct Outage(pub String);
 
 impl Reply {

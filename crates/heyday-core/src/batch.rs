@@ -17,7 +17,7 @@ pub const KEY_OVERHEAD_BYTES: usize = 48;
 pub const CELL_OVERHEAD_BYTES: usize = 384;
 /// What an item may add to one scope's counts, beside its key.
 pub const ITEM_OVERHEAD_BYTES: usize = KEY_OVERHEAD_BYTES + CELL_OVERHEAD_BYTES;
-/// A batch with so many is full. Each takes a code for every row, so events with ever new names must not share a batch.
+/// A batch with this many dimensions is full. Each takes a code in every row, so their number must be bounded.
 pub const FULL_DIMENSIONS: usize = 96;
 
 /// What the rules decided about one item of one row.

@@ -278,7 +278,7 @@ impl BatchBuilder {
         }
         let mut column = std::mem::take(&mut self.batch.scope_columns[0]);
         column.resize(self.rows, NO_SCOPE);
-        // Most scopes are a few short codes, which this finds in a third of the time.
+        // Most scopes are a few short codes, so a small cache saves looking each one up.
         let mut recent = [(0, NO_SCOPE); 1 << RECENT_SCOPE_BITS];
         column.extend(values.map(|value| {
             let Some(packed) = packed(bytes, value) else { return self.scope_of_file(value.of(bytes)) };

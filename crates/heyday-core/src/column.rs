@@ -23,7 +23,7 @@ pub struct Column {
     row_ends: Vec<u32>,
 }
 
-/// It is apart, or the compiler would make one call to `memcpy` of both kinds of copy.
+/// Not inlined, or the compiler would merge short and long copies into one call to `memcpy`.
 #[inline(never)]
 fn copy_long(to: &mut [u8], from: &[u8]) {
     to.copy_from_slice(from);

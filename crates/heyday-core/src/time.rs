@@ -1,4 +1,4 @@
-//! Lengths of time. Every time and length in heyday is in microseconds, and times count from the Unix epoch.
+//! Lengths of time, in microseconds.
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MINUTE: i64 = 60 * MICROS_PER_SECOND;

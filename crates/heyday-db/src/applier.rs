@@ -23,8 +23,8 @@ pub(crate) struct Applier {
     pub queue: Arc<Queue>,
     pub replies: IdempotencyCache,
     /// Where the last checkpoint's barrier is, and what has come since.
-    pub cut_at: Lsn,
-    pub events_since_cut: u64,
+    pub barrier_at: Lsn,
+    pub events_since_barrier: u64,
     /// Whether a ban, an unban or an alias waits for a checkpoint to change past counts.
     pub has_pending_rewrites: bool,
     pub corrections: Corrections,
@@ -47,8 +47,8 @@ impl Applier {
     fn apply_batch(&mut self, mut batch: LoggedBatch, lsn: Lsn) -> Option<Reply> {
         let arrival = batch.arrival;
         let ending = batch.ending.take();
-        let has_long_replay = self.events_since_cut >= MAX_EVENTS_BETWEEN_CHECKPOINTS
-            || lsn.position - self.cut_at.position >= self.state.settings.log_bytes / 4;
+        let has_long_replay = self.events_since_barrier >= MAX_EVENTS_BETWEEN_CHECKPOINTS
+            || lsn.position - self.barrier_at.position >= self.state.settings.log_bytes / 4;
         let is_due = has_long_replay || self.corrections.bytes >= self.state.settings.queue_bytes();
         if self.queue.is_full() || (is_due && self.queue.may_checkpoint(true)) {
             let barrier = self.barrier(lsn, arrival);
@@ -93,7 +93,7 @@ impl Applier {
         let LoggedBatch { ref stream, arrival: time, events, form, edits, cut, .. } = batch;
         // A worker's sums no longer show which terms came together.
         let are_whole_posts = form == Form::Events;
-        self.events_since_cut += events.items.len() as u64;
+        self.events_since_barrier += events.items.len() as u64;
         let mut catalog = self.state.catalog.lock();
         let meta = catalog.meta(stream);
         let arrival = catalog.arrive(time, &self.state.settings);
@@ -140,8 +140,8 @@ impl Applier {
 
     /// All that a checkpoint at `lsn` needs from this stage.
     pub fn barrier(&mut self, lsn: Lsn, now: i64) -> Barrier {
-        self.cut_at = lsn;
-        self.events_since_cut = 0;
+        self.barrier_at = lsn;
+        self.events_since_barrier = 0;
         let catalog = self.state.catalog.lock().clone();
         catalog.tidy(&self.state.settings);
         self.replies.expire(catalog.clock.now());

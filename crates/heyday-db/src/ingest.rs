@@ -159,8 +159,8 @@ impl Ingest {
             state,
             queue,
             replies,
-            cut_at: from,
-            events_since_cut: 0,
+            barrier_at: from,
+            events_since_barrier: 0,
             has_pending_rewrites,
             corrections,
         };
@@ -376,7 +376,7 @@ impl Ingest {
 
     /// Whether anything was logged after the last checkpoint.
     pub fn has_news(&self) -> bool {
-        self.applier.cut_at != Lsn { position: self.wal.position(), records: 0 }
+        self.applier.barrier_at != Lsn { position: self.wal.position(), records: 0 }
     }
 
     /// The last checkpoint must have been written.

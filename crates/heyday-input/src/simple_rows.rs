@@ -42,7 +42,7 @@ fn column<'a>(
     })
 }
 
-/// Up to the first that is bad, or depends on the order of day and month.
+/// Reads times up to the first that is bad, or depends on the order of day and month.
 #[inline(always)]
 fn read_times<'a>(
     reader: &mut RowReader,

@@ -17,6 +17,7 @@ impl Distinct {
         self.seen.is_none()
     }
 
+    /// Stops tracking keys if `len`, a lower bound on their number, is over the limit.
     pub fn note_at_least(&mut self, len: usize) {
         self.seen.take_if(|_| len > self.limit);
     }
